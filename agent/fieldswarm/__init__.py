@@ -1,0 +1,28 @@
+"""A small robot swarm maps or patrols a field over MQTT, with no base station."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fieldswarm.errors import InputError
+
+if TYPE_CHECKING:
+    from fieldswarm.area.area import Area
+    from fieldswarm.mapping.field_map import FieldMap
+    from fieldswarm.navigation.roads import shortest_path
+    from fieldswarm.simulation.simulator import simulate
+
+__all__ = ["Area", "FieldMap", "InputError", "shortest_path", "simulate"]
+
+_HOMES = {
+    "Area": "area.area",
+    "FieldMap": "mapping.field_map",
+    "shortest_path": "navigation.roads",
+    "simulate": "simulation.simulator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `mission stop` does not wait for NumPy."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fieldswarm' has no attribute {name!r}")
+    return getattr(import_module(f"fieldswarm.{_HOMES[name]}"), name)

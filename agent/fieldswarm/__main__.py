@@ -1,0 +1,5 @@
+import sys
+
+from fieldswarm.cli.main import main
+
+sys.exit(main())

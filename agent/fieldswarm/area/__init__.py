@@ -1,0 +1,1 @@
+"""Free space, frames, and the files that they come from."""

@@ -1,0 +1,56 @@
+"""Where robots may drive."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fieldswarm.area.frame import Frame
+from fieldswarm.arrays import Bools, Floats, Ints, Point
+
+MAX_CELLS = 25_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """Free space as square cells in a metric frame. Row 0 is south."""
+
+    free: Bools
+    origin: Point  # the south-west corner
+    cell_m: float
+    frame: Frame | None = None  # None where the area has no place on the Earth
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Area":
+        """Read a raster, a ROS occupancy map or a boundary."""
+        from fieldswarm.area.files import read_area
+
+        return read_area(Path(path))
+
+    @classmethod
+    def rectangle(cls, width_m: float, height_m: float) -> "Area":
+        """An open area from (0, 0), with 100 to 1,000 cells along its longer side."""
+        cell_m = float(10 ** np.floor(np.log10(max(width_m, height_m) / 100)))
+        rows, columns = (max(1, int(side / cell_m + 1e-6)) for side in (height_m, width_m))
+        return cls(np.ones((rows, columns), bool), (0.0, 0.0), cell_m)
+
+    @property
+    def size_m(self) -> Point:
+        return self.free.shape[1] * self.cell_m, self.free.shape[0] * self.cell_m
+
+    @cached_property
+    def free_m2(self) -> float:
+        return np.count_nonzero(self.free) * self.cell_m**2
+
+    def cells(self, points: Floats) -> Ints:
+        """The (row, column) under each point, inside the grid or not."""
+        return np.asarray(np.floor((points - np.array(self.origin)) / self.cell_m)[..., ::-1], np.int64)
+
+    def centres(self, cells: Ints) -> Floats:
+        return np.asarray(self.origin + (cells[..., ::-1] + 0.5) * self.cell_m)
+
+    def contains(self, points: Floats) -> Bools:
+        cells = self.cells(points)
+        inside = np.clip(cells, 0, np.array(self.free.shape) - 1)
+        return np.asarray((cells == inside).all(-1) & self.free[inside[..., 0], inside[..., 1]])

@@ -1,0 +1,1 @@
+"""The thin loop around a robot: MQTT, disk, devices and systemd."""

@@ -1,0 +1,1 @@
+"""Mapping missions: estimators, and where to go next."""

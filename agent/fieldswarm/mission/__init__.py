@@ -1,0 +1,1 @@
+"""The mission file: its tables, and reading it."""

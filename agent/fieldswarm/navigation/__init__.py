@@ -1,0 +1,1 @@
+"""Routes, following them, and right of way."""

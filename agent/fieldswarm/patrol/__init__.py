@@ -1,0 +1,1 @@
+"""Patrol missions: estimators, and where to go next."""

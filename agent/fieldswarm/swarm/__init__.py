@@ -1,0 +1,1 @@
+"""Messages, membership and the replicated log."""

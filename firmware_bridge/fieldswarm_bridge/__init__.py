@@ -1,0 +1,1 @@
+"""Sensors, poses and drives behind three small protocols."""

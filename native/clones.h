@@ -1,0 +1,9 @@
+// Hot plain loops are compiled once per instruction set and chosen when the module loads,
+// so that the portable build runs near -march=native. aarch64 has NEON without this.
+#pragma once
+
+#if defined(__x86_64__) && defined(__linux__) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+#define CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define CLONED
+#endif
