@@ -1,7 +1,80 @@
-"""Ties an area's metric frame to the Earth."""
+"""Ties an area's metric frame to the Earth.
+
+The desktop fits cubics to the real projection, so a robot converts its fixes with no GIS library.
+"""
+
+import math
 
 import msgspec
+import numpy as np
+
+from fieldswarm.arrays import Floats, Point
+
+_POWERS = np.array([(i, j) for total in range(4) for i in range(total + 1) for j in [total - i]])
+_MIN_REACH_M = 2000.0
+_METRES_PER_DEGREE = 111_320.0
 
 
 class Frame(msgspec.Struct, frozen=True):
-    crs: str
+    crs: str  # `EPSG:32615`, or WKT
+    centre_deg: Point  # longitude, latitude
+    centre_m: Point
+    reach_deg: Point  # the fit holds this far from the centre
+    reach_m: float
+    to_metres: tuple[Point, ...]
+    to_degrees: tuple[Point, ...]
+
+    def __post_init__(self) -> None:
+        if not len(self.to_metres) == len(self.to_degrees) == len(_POWERS) or min(*self.reach_deg, self.reach_m) <= 0:
+            raise ValueError("the frame's polynomials are malformed")
+
+    @classmethod
+    def fit(cls, crs: str, origin: Point, size_m: Point) -> "Frame":
+        """The frame of the rectangle with this south-west corner, in a projection whose unit is the metre."""
+        from pyproj import Transformer
+
+        unproject = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform
+        x, y = origin[0] + size_m[0] / 2, origin[1] + size_m[1] / 2
+        longitude, latitude = unproject(x, y)
+        reach_m = max(*size_m, _MIN_REACH_M)
+        north_deg = reach_m / _METRES_PER_DEGREE
+        reach_deg = north_deg / math.cos(math.radians(latitude)), north_deg
+        metres = np.mgrid[-1:1:9j, -1:1:9j].reshape(2, -1).T
+        degrees = _wrapped(np.column_stack(unproject(*(metres * reach_m + (x, y)).T)) - (longitude, latitude))
+        degrees /= reach_deg
+        return cls(crs, (longitude, latitude), (x, y), reach_deg, reach_m, _fit(degrees, metres), _fit(metres, degrees))
+
+    def points(self, degrees: Floats) -> Floats:
+        """Rows of (longitude, latitude) as points."""
+        scaled = _wrapped(degrees - self.centre_deg) / self.reach_deg
+        return np.asarray(_terms(scaled) @ np.array(self.to_metres) * self.reach_m + self.centre_m)
+
+    def degrees(self, points: Floats) -> Floats:
+        """Points as rows of (longitude, latitude)."""
+        scaled = (points - self.centre_m) / self.reach_m
+        return _wrapped(_terms(scaled) @ np.array(self.to_degrees) * self.reach_deg + self.centre_deg)
+
+    def project(self, longitude: float, latitude: float, bearing_deg: float) -> tuple[float, float, float]:
+        """A fix, with its bearing clockwise from true north, as x, y and a heading anticlockwise from x."""
+        here, northward = self.points(np.array([(longitude, latitude), (longitude, latitude + 1e-5)]))
+        north_rad = math.atan2(northward[1] - here[1], northward[0] - here[0])
+        return float(here[0]), float(here[1]), math.remainder(north_rad - math.radians(bearing_deg), math.tau)
+
+
+def utm_crs(longitude: float, latitude: float) -> str:
+    return f"EPSG:{(32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60}"
+
+
+def _wrapped(degrees: Floats) -> Floats:
+    return np.asarray(degrees - 360 * np.round(degrees / 360))
+
+
+def _terms(scaled: Floats) -> Floats:
+    """Only the linear terms grow beyond the fit, so a distant fix can never fold back into the area."""
+    terms = np.prod(np.clip(scaled, -2, 2)[..., None, :] ** _POWERS, axis=-1)
+    terms[..., 1:3] = scaled[..., ::-1]
+    return np.asarray(terms)
+
+
+def _fit(source: Floats, target: Floats) -> tuple[Point, ...]:
+    return tuple((float(a), float(b)) for a, b in np.linalg.lstsq(_terms(source), target)[0])

@@ -1,0 +1,102 @@
+"""Writes the run folder."""
+
+import itertools
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fieldswarm.errors import InputError
+from fieldswarm.report.grids import map_cells, write_asc
+from fieldswarm.report.result import Result, end_s, known_truth, read_map, result_on, rms
+from fieldswarm.report.run import Run
+from fieldswarm.report.sheets import write_sheet
+
+FORMAT = 1
+_RUN_FILES = (
+    "samples.csv", "tracks.csv", "earlier.csv", "summary.json", "report.html", "contours.geojson", "tracks.geojson",
+    *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
+)  # fmt: skip
+
+
+def new_run_folder(out: Path | None, stem: str) -> Path:
+    """Where a run will go. Ask before the mission, so that a bad folder costs nothing."""
+    if out is not None:
+        _check_unused(out)
+        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise InputError(f"{nearest}: not a folder that you can write in; choose another --out")
+        return out
+    name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    folders = (Path("runs", f"{name}-{count}" if count > 1 else name) for count in itertools.count(1))
+    folder = next(folder for folder in folders if not folder.exists())
+    folder.mkdir(parents=True)
+    return folder
+
+
+def write_run(run: Run, folder: Path, *, report: bool = True) -> dict[str, Any]:
+    """Write every file of a run, the raw records first, and return its summary."""
+    _check_unused(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    frame = run.area.frame
+    write_sheet(folder / "samples.csv", run.samples, {"value": run.samples.values}, frame)
+    write_sheet(folder / "tracks.csv", run.tracks, {"heading_rad": run.tracks.values.round(4)}, frame)
+    if len(run.earlier):
+        write_sheet(folder / "earlier.csv", run.earlier, {"value": run.earlier.values}, frame)
+
+    result = None
+    if run.mission.mission.kind == "patrol" or np.isfinite([*run.samples.values, *run.earlier.values]).any():
+        result = result_on(run, map_cells(run.area))
+        _write_maps(run, result, folder)
+    summary = _summarise(run, result)
+    encoded = msgspec.json.encode(summary, enc_hook=lambda number: number.tolist())
+    (folder / "summary.json").write_bytes(msgspec.json.format(encoded) + b"\n")
+    if report:
+        from fieldswarm.report.report import render_report
+
+        (folder / "report.html").write_text(render_report(run, result, summary), encoding="utf-8")
+    return summary
+
+
+def _check_unused(folder: Path) -> None:
+    for name in _RUN_FILES:
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder}: it already holds a run's {name}, which is never overwritten; choose another --out"
+            )
+
+
+def _write_maps(run: Run, result: Result, folder: Path) -> None:
+    frame, grids = run.area.frame, {"map": result.mean, "uncertainty": result.deviation}
+    for name, grid in grids.items():
+        write_asc(grid, folder / f"{name}.asc")
+    if result.chart.rejected is not None:
+        columns = {"value": run.samples.values, "rejected": result.chart.rejected.astype(int)}
+        write_sheet(folder / "samples.csv", run.samples, columns, frame)
+    if frame:
+        from fieldswarm.report import gis
+
+        for name, grid in grids.items():
+            gis.write_geotiff(grid, folder / f"{name}.tif", frame, run.mission.sensor)
+        gis.write_contours(grids["map"], folder / "contours.geojson", frame, run.mission.sensor)
+        gis.write_tracks(run.tracks, folder / "tracks.geojson", frame)
+
+
+def _summarise(run: Run, result: Result | None) -> dict[str, Any]:
+    summary: dict[str, Any] = {"format": FORMAT, "samples": len(run.samples), "duration_s": end_s(run)}
+    if result:
+        summary["mean_uncertainty"] = float(np.mean(result.chart.deviation))
+        if result.chart.rejected is not None:
+            summary["rejected"] = int(result.chart.rejected.sum())
+        if known := known_truth(run):
+            points, truth = known
+            summary["rms_error"] = rms(read_map(result.mean, points) - truth)
+            summary["error"] = summary["rms_error"] / (float(truth.std()) or 1.0)
+        summary |= result.chart.figures
+    crs = run.area.frame.crs if run.area.frame else None
+    return (
+        summary | run.review.figures | {"robots": run.robots, "crs": crs, "mission": msgspec.to_builtins(run.mission)}
+    )

@@ -1,0 +1,105 @@
+"""A run's map, at its end or at any time before."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Floats
+from fieldswarm.method import Chart
+from fieldswarm.methods import find_method
+from fieldswarm.report.grids import fill, free_centres
+from fieldswarm.report.run import Run
+from fieldswarm.swarm.records import Samples
+
+_PROGRESS_SHARES = (0.1, 0.25, 0.5, 0.75, 0.175, 0.375, 0.625, 0.875)  # the most telling first
+_PROGRESS_BUDGET_S = 1.5
+_PROGRESS_POINTS = 3000
+
+
+@dataclass(frozen=True)
+class Result:
+    chart: Chart  # its `rejected` is for the run's own samples
+    cells: Area
+
+    @property
+    def mean(self) -> Grid:
+        return fill(self.cells, self.chart.mean)
+
+    @property
+    def deviation(self) -> Grid:
+        return fill(self.cells, self.chart.deviation)
+
+
+def chart_at(run: Run, points: Floats, until_s: float = np.inf) -> Chart:
+    """What the mission's method makes of the log up to a time. Earlier samples come first."""
+    own, tracks = (records.select(records.times_s <= until_s) for records in (run.samples, run.tracks))
+    method = find_method(run.mission.mission.kind, run.mission.mission.method)
+    return method.chart(run.mission, run.area, _joined(run.earlier, own), tracks, points)
+
+
+def result_on(run: Run, cells: Area, until_s: float = np.inf) -> Result:
+    chart = chart_at(run, free_centres(cells), until_s)
+    rejected = None if chart.rejected is None else chart.rejected[len(run.earlier) :]
+    return Result(Chart(chart.mean, chart.deviation, rejected, chart.layers, chart.figures), cells)
+
+
+def end_s(run: Run) -> float:
+    return float(max(records.times_s.max(initial=0) for records in (run.samples, run.tracks)))
+
+
+def known_truth(run: Run) -> tuple[Floats, Floats] | None:
+    """The centres of the truth's cells that lie in the area, and their values."""
+    truth = run.review.truth
+    if truth is None:
+        return None
+    cells = Area(np.isfinite(truth.values), truth.origin, truth.cell_m)
+    points = free_centres(cells)
+    inside = run.area.contains(points)
+    return (points[inside], truth.values[cells.free][inside]) if inside.any() else None
+
+
+def read_map(grid: Grid, points: Floats) -> Floats:
+    """Bilinearly, from those of the four nearest cells that hold data."""
+    known = np.isfinite(grid.values)
+    total, weight = (
+        Grid(values, grid.origin, grid.cell_m).at(points) for values in (np.where(known, grid.values, 0), 1.0 * known)
+    )
+    return np.asarray(total / np.where(weight > 0, weight, np.nan))
+
+
+def rms(values: Floats) -> float:
+    return float(np.sqrt(np.nanmean(values**2)))
+
+
+def progress(run: Run, result: Result) -> Floats:
+    """Rows of (time, samples, mean deviation, rms error or NaN): as many as a short wait allows."""
+    points, truth = known_truth(run) or (free_centres(result.cells), np.empty(0))
+    chosen = np.random.default_rng(0).permutation(len(points))[:_PROGRESS_POINTS]
+    points = points[chosen]
+
+    def row(time_s: float, mean: Floats, deviation: Floats) -> tuple[float, ...]:
+        error = rms(mean - truth[chosen]) if len(truth) else np.nan
+        return time_s, float(np.sum(run.samples.times_s <= time_s)), float(np.nanmean(deviation)), error
+
+    rows = [row(end_s(run), read_map(result.mean, points), read_map(result.deviation, points))]
+    started_s = time.process_time()
+    for time_s in end_s(run) * np.array(_PROGRESS_SHARES):
+        if time.process_time() - started_s < _PROGRESS_BUDGET_S and np.sum(run.samples.times_s <= time_s) > 3:
+            chart = chart_at(run, points, time_s)
+            rows.append(row(time_s, chart.mean, chart.deviation))
+    return np.array(sorted(rows))
+
+
+def _joined(earlier: Samples, own: Samples) -> Samples:
+    if not len(earlier):
+        return own
+    return Samples(
+        np.concatenate([earlier.times_s - earlier.times_s.max() - 1, own.times_s]),
+        np.concatenate([earlier.robots + len(own.names), own.robots]),
+        np.concatenate([earlier.points, own.points]),
+        np.concatenate([earlier.values, own.values]),
+        (*own.names, *(f"{name} (earlier)" for name in earlier.names)),
+    )
