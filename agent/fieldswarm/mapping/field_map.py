@@ -1,0 +1,99 @@
+"""A map that grows sample by sample."""
+
+from array import array
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Bools, Floats
+from fieldswarm.errors import InputError
+from fieldswarm.mapping.model import fit
+from fieldswarm.mapping.surface import Surface
+
+MAX_SAMPLES = 5_000_000
+MAX_MAGNITUDE = 1e100  # squares of sums stay finite
+REFIT_GROWTH = 1.15  # refitting at a fixed ratio keeps the cost per sample flat
+
+
+class FieldMap:
+    """An estimate of a scalar field over an area, with nothing to tune.
+
+    New samples enter by rank-1 updates, and the model is learnt anew whenever their number has grown by 15 %.
+    Either happens in `predict`, so adding is free.
+    """
+
+    def __init__(self, area: Area) -> None:
+        if not isinstance(area, Area):
+            raise InputError(f"a FieldMap needs an Area, not {type(area).__name__}; use Area.load(path)")
+        self.area = area
+        self._rows = array("d")  # x, y and value of each sample
+        self._fitted = self._absorbed = 0
+        self._surface: Surface | None = None
+        self._asked = np.empty((0, 2))
+        self._answer = np.empty((2, 0))
+
+    def __len__(self) -> int:
+        return len(self._rows) // 3
+
+    def add(self, points: ArrayLike, values: ArrayLike) -> None:
+        """Take rows of (x, y) in the area's frame and a value for each, or one point and one value."""
+        places, readings = _checked_points(points), _checked_numbers(values, "values").ravel()
+        if len(places) != len(readings):
+            raise InputError(f"there are {len(places)} points and {len(readings)} values; give one value a point")
+        if len(self) + len(readings) > MAX_SAMPLES:
+            raise InputError(f"a map holds at most {MAX_SAMPLES:,} samples; average them or split the survey")
+        self._rows.frombytes(np.column_stack([places, readings]).tobytes())
+
+    def predict(self, points: ArrayLike) -> tuple[Floats, Floats]:
+        """The field's mean and standard deviation at rows of (x, y). With no samples they are 0 and infinity."""
+        places = _checked_points(points)
+        if not len(self):
+            return np.zeros(len(places)), np.full(len(places), np.inf)
+        changed = None
+        if self._surface is None or len(self) > REFIT_GROWTH * self._fitted:
+            self._surface = None  # so that the old and the new are never both in memory
+            self._surface = Surface(fit(self.area, *self._samples(0), np.zeros(len(self), np.int64)))
+            self._fitted = len(self)
+        else:
+            changed = self._surface.absorb(*self._samples(self._absorbed))
+        self._absorbed = len(self)
+        if changed is None or len(changed) > 16 or not np.array_equal(places, self._asked):
+            self._asked, self._answer = places.copy(), np.array(self._surface.predict(places))
+        else:
+            stale = np.flatnonzero(self._within(changed, self._surface))
+            self._answer[:, stale] = self._surface.predict(places[stale])
+        return self._answer[0].copy(), self._answer[1].copy()
+
+    def _samples(self, first: int) -> tuple[Floats, Floats]:
+        rows = np.frombuffer(self._rows[3 * first :]).reshape(-1, 3)
+        return rows[:, :2], rows[:, 2]
+
+    def _within(self, boxes: Floats, surface: Surface) -> Bools:
+        low, high = surface.model.corner, surface.model.corner + surface.model.size_m
+        x, y = (np.clip(self._asked[:, axis], low[axis], high[axis]) for axis in (0, 1))
+        within = np.zeros(len(x), bool)
+        for (west, south), (east, north) in boxes:
+            within |= (x >= west) & (x <= east) & (y >= south) & (y <= north)
+        return within
+
+
+def _checked_numbers(given: ArrayLike, name: str) -> Floats:
+    try:
+        numbers = np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"`{name}` must be an array of numbers: {error}") from error
+    usable = np.abs(numbers) < MAX_MAGNITUDE
+    if np.ma.is_masked(given):
+        usable &= ~np.ma.getmaskarray(given)
+    if not usable.all():
+        row = np.argwhere(~np.atleast_1d(usable))[0, 0]
+        raise InputError(f"`{name}` has a missing or infinite number in row {row}; leave such rows out")
+    return numbers
+
+
+def _checked_points(points: ArrayLike) -> Floats:
+    places = _checked_numbers(points, "points")
+    if places.shape not in ((0,), (2,)) and (places.ndim != 2 or places.shape[1] != 2):
+        raise InputError(f"`points` must be rows of (x, y), but its shape is {places.shape}")
+    return places.reshape(-1, 2)

@@ -1,0 +1,167 @@
+#include "arrays.h"
+#include "kriging.h"
+#include "point_tree.h"
+#include "posterior.h"
+#include "quilt.h"
+
+namespace fieldswarm {
+namespace {
+
+Sites as_sites(const Floats& features) {
+    require(features.ndim() == 2 && features.shape(0) == kFeatures, "sites need one row for each feature");
+    return {features.data(), features.shape(1)};
+}
+
+Floats copy(const std::vector<double>& values) { return Floats(values.size(), values.data()); }
+
+template <class Search>
+Ints search(py::ssize_t queries, int count, Search run) {
+    require(count > 0, "ask for at least one neighbour");
+    Ints found({queries, py::ssize_t(count)});
+    without_gil([&] { run(found.mutable_data()); });
+    return found;
+}
+
+void bind_posterior(py::module_& module) {
+    py::class_<Posterior>(module, "Posterior", py::module_local())
+        .def(py::init([](const Floats& mean, const Floats& covariance) {
+            require(count_rows(covariance, mean.size()) == mean.size(), "the covariance must be square");
+            return Posterior(mean.size(), mean.data(), covariance.data());
+        }))
+        .def("update",
+             [](Posterior& self, const Floats& rows, const Floats& values, double noise_variance) {
+                 require(count_rows(rows, self.size()) == values.size(), "each row needs a value");
+                 without_gil([&] {
+                     for (py::ssize_t i = 0; i < values.size(); ++i)
+                         self.update(rows.data(i), values.data()[i], noise_variance);
+                 });
+             })
+        .def("mean", [](const Posterior& self) { return copy(self.mean()); })
+        .def("variances", [](const Posterior& self) { return copy(self.variances()); })
+        .def("covariance", [](Posterior& self) {
+            Floats out({self.size(), self.size()});
+            self.covariance(out.mutable_data());
+            return out;
+        });
+}
+
+void bind_point_tree(py::module_& module) {
+    py::class_<PointTree>(module, "PointTree")
+        .def(py::init([](const Floats& points) {
+            const int count = count_rows(points, 2);
+            return without_gil([&] { return PointTree(points.data(), count); });
+        }))
+        .def("nearest_others",
+             [](const PointTree& self, int count) {
+                 return search(self.size(), count, [&](int64_t* out) { self.nearest_others(count, out); });
+             })
+        .def("nearest_coarser",
+             [](PointTree& self, int count) {
+                 return search(self.size(), count, [&](int64_t* out) { self.nearest_coarser(count, out); });
+             })
+        .def("around", [](PointTree& self, const Floats& squares, double detail, int count) {
+            return search(count_rows(squares, 3), count, [&](int64_t* out) {
+                for (py::ssize_t i = 0; i < squares.shape(0); ++i) {
+                    const double *corner = squares.data(i), side = corner[2];
+                    self.around({corner[0], corner[1], corner[0] + side, corner[1] + side},
+                                detail + side / Quilt::kCore, count, out + i * count);
+                }
+            });
+        });
+}
+
+void bind_kriging(py::module_& module) {
+    module.attr("SCALES") = kScales;
+    module.def("regress", [](const Floats& features, const Ints& groups) {
+        const Sites sites = as_sites(features);
+        require(groups.ndim() == 2 && groups.shape(1) > 1, "a group is neighbours and then a target");
+        const py::ssize_t rows = groups.shape(0), width = groups.shape(1);
+        for (py::ssize_t row = 0; row < rows; ++row) {
+            const int64_t* group = groups.data(row);
+            require(group[width - 1] >= 0 && *std::max_element(group, group + width) < sites.count,
+                    "no such site");
+        }
+        Floats weights({rows, width - 1}), variances(rows);
+        without_gil([&] {
+            regress(sites, groups.data(), rows, width, weights.mutable_data(), variances.mutable_data());
+        });
+        return py::make_tuple(weights, variances);
+    });
+    module.def("condition", [](const Floats& features, const Floats& values, const Floats& node_features,
+                               bool joint) {
+        const Sites sites = as_sites(features), nodes = as_sites(node_features);
+        require(values.size() == sites.count, "each site needs a value");
+        Floats mean(nodes.count), variances(nodes.count), covariance({joint * nodes.count, nodes.count});
+        without_gil([&] {
+            condition(sites, values.data(), nodes, mean.mutable_data(), variances.mutable_data(),
+                      joint ? covariance.mutable_data() : nullptr);
+        });
+        return py::make_tuple(mean, joint ? covariance : variances);
+    });
+}
+
+py::tuple read_quilt(const Quilt& quilt, const Floats& means, const Floats& variances, const Floats& points) {
+    const py::ssize_t tiles = quilt.tiles().size(), count = count_rows(points, 2);
+    require(count_rows(means, Quilt::kNodes) == tiles && variances.size() == means.size(),
+            "one lattice a tile");
+    Floats mean(count), variance(count);
+    without_gil([&] {
+        const double* point = points.data();
+        for (py::ssize_t i = 0; i < count; ++i)
+            quilt.read(means.data(), variances.data(), point[2 * i], point[2 * i + 1], mean.mutable_data()[i],
+                       variance.mutable_data()[i]);
+    });
+    return py::make_tuple(mean, variance);
+}
+
+py::tuple tiles_over(const Quilt& quilt, const Floats& points) {
+    std::vector<int64_t> tiles, indices;
+    for (py::ssize_t i = 0; i < count_rows(points, 2); ++i)
+        quilt.visit(points.at(i, 0), points.at(i, 1), [&](const Quilt::Stencil& stencil) {
+            tiles.push_back(stencil.tile);
+            indices.push_back(i);
+        });
+    return py::make_tuple(Ints(tiles.size(), tiles.data()), Ints(indices.size(), indices.data()));
+}
+
+Floats lattice_rows(const Quilt& quilt, int tile, const Floats& points) {
+    Floats rows({count_rows(points, 2), py::ssize_t(Quilt::kNodes)});
+    std::fill_n(rows.mutable_data(), rows.size(), 0.0);
+    for (py::ssize_t i = 0; i < rows.shape(0); ++i)
+        quilt.visit(points.at(i, 0), points.at(i, 1), [&](const Quilt::Stencil& stencil) {
+            if (stencil.tile != tile) return;
+            for (int k = 0; k < 16; ++k)
+                rows.mutable_at(i, stencil.corner + k / 4 * Quilt::kSide + k % 4) =
+                    stencil.up()[k / 4] * stencil.across()[k % 4];
+        });
+    return rows;
+}
+
+void bind_quilt(py::module_& module) {
+    module.attr("TILE_STEPS") = Quilt::kCore;
+    module.attr("TILE_MARGIN") = Quilt::kMargin;
+    py::class_<Quilt>(module, "Quilt")
+        .def(py::init(
+            [](std::array<double, 2> size, const Floats& points, int most_points, double largest_side) {
+                require(size[0] > 0 && size[1] > 0 && largest_side > 0, "a quilt needs a size");
+                return Quilt({0, 0, size[0], size[1]}, points.data(), count_rows(points, 2), most_points,
+                             largest_side);
+            }))
+        .def(
+            "tiles",
+            [](const Quilt& self) { return Floats({self.tiles().size(), size_t(3)}, &self.tiles()[0].west); })
+        .def("read", read_quilt)
+        .def("tiles_over", tiles_over)
+        .def("lattice_rows", lattice_rows);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+    bind_posterior(module);
+    bind_point_tree(module);
+    bind_kriging(module);
+    bind_quilt(module);
+}
+
+}  // namespace fieldswarm
