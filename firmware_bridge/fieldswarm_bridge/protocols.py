@@ -1,5 +1,15 @@
-"""What a driver implements. No call may block; times are on the clock that `now_s` is read from."""
+"""What a driver implements. No call may block; times are on the clock that `now_s` is read from.
 
+A driver that raises is closed, and opened again a second later. It may also have any of these:
+    fault: str                    why it cannot work just now, or ""
+    timeout_s: float              a sensor or pose source that is silent for this long is opened again
+    error_m: float                a pose source's usual worst error
+    holonomic: bool               whether a drive can move sideways
+    battery_share: float | None   a drive's charge, from 0 to 1
+    poll(now_s)                   called on a drive once a control period, before those are read
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 
@@ -7,6 +17,22 @@ class Reading(NamedTuple):
     time_s: float
     value: float
     offset_m: tuple[float, float] = (0.0, 0.0)  # from the robot to what was read, along the area's x and y
+
+
+class VectorReading(NamedTuple):
+    """Three axes, which the rig calibrates and reduces to one value."""
+
+    time_s: float
+    vector: tuple[float, ...]
+
+
+class Fix(NamedTuple):
+    """A pose on the Earth, which the rig brings into the area's frame."""
+
+    time_s: float
+    longitude_deg: float
+    latitude_deg: float
+    bearing_deg: float  # clockwise from true north
 
 
 class Pose(NamedTuple):
@@ -35,13 +61,13 @@ class Sensed(NamedTuple):
 
 
 class Sensor(Protocol):
-    def read(self, now_s: float) -> list[Reading]: ...
+    def read(self, now_s: float) -> Sequence[Reading | VectorReading]: ...
 
     def close(self) -> None: ...
 
 
 class PoseSource(Protocol):
-    def locate(self, now_s: float) -> Pose | None: ...
+    def locate(self, now_s: float) -> Pose | Fix | None: ...
 
     def close(self) -> None: ...
 
@@ -52,3 +78,7 @@ class Drive(Protocol):
     def command(self, now_s: float, velocity: Velocity) -> None: ...
 
     def close(self) -> None: ...
+
+
+class DeviceError(Exception):
+    """A device misbehaves. The message gives the cure."""

@@ -1,0 +1,1 @@
+"""The built-in drivers, one module for each device or protocol."""

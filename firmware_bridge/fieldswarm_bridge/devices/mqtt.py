@@ -1,0 +1,180 @@
+"""A sensor, a pose and a drive as JSON over MQTT: how a ROS robot or any simulator plugs in."""
+
+import math
+import socket
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from fieldswarm_bridge.feeds import MAX_QUEUED, Stopwatch
+from fieldswarm_bridge.protocols import DeviceError, Fix, Pose, Reading, VectorReading, Velocity
+
+VALID_FOR_S = 0.3
+_URL = "mqtt://127.0.0.1:1883"
+_MAX_MESSAGE_BYTES = 4096
+_MAX_STATUS_AGE_S = 3.0
+_Topic = Annotated[str, msgspec.Meta(pattern=r"^[^#+]+$")]
+_Age = Annotated[float, msgspec.Meta(ge=0)]
+T = TypeVar("T")
+
+
+class _Value(msgspec.Struct):
+    value: float | tuple[float, float, float] | None
+    age_s: _Age = 0.0
+
+
+class _Place(msgspec.Struct):
+    x_m: float | None = None
+    y_m: float | None = None
+    heading_rad: float | None = None
+    longitude_deg: Annotated[float, msgspec.Meta(ge=-180, le=180)] | None = None
+    latitude_deg: Annotated[float, msgspec.Meta(ge=-90, le=90)] | None = None
+    bearing_deg: float | None = None
+    age_s: _Age = 0.0
+
+
+class _Status(msgspec.Struct):
+    battery_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    fault: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+
+class _MqttDriver:
+    def __init__(
+        self,
+        topic: _Topic,
+        url: str = _URL,
+        username: str | None = None,
+        password_file: str | None = None,
+        ca_file: str | None = None,
+    ) -> None:
+        address = urlsplit(url)
+        if address.scheme not in ("mqtt", "mqtts") or not address.hostname:
+            raise DeviceError(f"`url` must look like {_URL}")
+        self.topic = topic
+        self._inbox: deque[bytes] = deque(maxlen=MAX_QUEUED)
+        self._stopwatch = Stopwatch()
+        self._complaint = ""
+        self._unreachable = f"no connection to {address.hostname}; check `url`, the credentials and the broker"
+        self.client = Client(CallbackAPIVersion.VERSION2)
+        self.client.suppress_exceptions = True
+        self.client.on_socket_open = lambda _, __, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+        self.client.on_connect = lambda client, *_: client.subscribe(self.inbound_topic())
+        self.client.on_message = self._enqueue
+        if username:
+            self.client.username_pw_set(username, password_file and Path(password_file).read_text("utf-8").strip())
+        if address.scheme == "mqtts":
+            self.client.tls_set(ca_file)
+        self.client.reconnect_delay_set(1, 1)
+        self.client.connect_async(address.hostname, address.port or (8883 if address.scheme == "mqtts" else 1883), 2)
+        self.client.loop_start()
+
+    def inbound_topic(self) -> str:
+        return self.topic
+
+    @property
+    def fault(self) -> str:
+        return self._complaint if self.client.is_connected() else self._unreachable
+
+    def take(self, now_s: float, kind: type[T]) -> list[tuple[float, T]]:
+        arrival_s, messages = self._stopwatch.arrival_s(now_s), []
+        payloads = [self._inbox.popleft() for _ in range(len(self._inbox))]
+        if arrival_s is None:
+            return []
+        for payload in payloads:
+            try:
+                messages.append((arrival_s, msgspec.json.decode(payload, type=kind)))
+                self._complaint = ""
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                self._complaint = f"a message on {self.inbound_topic()} is wrong: {error}"
+        return messages
+
+    def close(self) -> None:
+        self.client.disconnect()
+        # Joining the network thread can take a second, which the control loop does not have.
+        threading.Thread(target=self.client.loop_stop, daemon=True).start()
+
+    def _enqueue(self, _client: Client, _data: object, message: Any) -> None:
+        if not message.retain and len(message.payload) <= _MAX_MESSAGE_BYTES:  # a retained one is of unknown age
+            self._inbox.append(message.payload)
+
+
+class MqttSensor(_MqttDriver):
+    timeout_s = 10.0
+
+    def read(self, now_s: float) -> list[Reading | VectorReading]:
+        return [
+            VectorReading(time_s - message.age_s, message.value)
+            if isinstance(message.value, tuple)
+            else Reading(time_s - message.age_s, message.value)
+            for time_s, message in self.take(now_s, _Value)
+            if message.value is not None
+        ]
+
+
+class MqttPose(_MqttDriver):
+    timeout_s = 5.0
+    error_m = 0.05
+
+    def locate(self, now_s: float) -> Pose | Fix | None:
+        pose: Pose | Fix | None = None
+        for time_s, place in self.take(now_s, _Place):
+            if place.x_m is not None and place.y_m is not None and place.heading_rad is not None:
+                pose = Pose(time_s - place.age_s, place.x_m, place.y_m, place.heading_rad)
+            elif place.longitude_deg and place.latitude_deg and place.bearing_deg is not None:
+                pose = Fix(time_s - place.age_s, place.longitude_deg, place.latitude_deg, place.bearing_deg)
+            else:
+                self._complaint = "no pose; send x_m, y_m, heading_rad, or longitude_deg, latitude_deg, bearing_deg"
+        return pose
+
+
+class MqttDrive(_MqttDriver):
+    """Publishes velocities that expire. The base may report on `<topic>/status`, and must then keep doing so."""
+
+    run_on_s = 0.5
+    battery_share: float | None = None
+    _status = _Status()
+    _status_s = math.inf
+
+    def __init__(
+        self,
+        topic: _Topic,
+        url: str = _URL,
+        username: str | None = None,
+        password_file: str | None = None,
+        ca_file: str | None = None,
+        run_on_s: Annotated[float, msgspec.Meta(ge=VALID_FOR_S, le=60)] = 0.5,
+    ) -> None:
+        super().__init__(topic, url, username, password_file, ca_file)
+        self.run_on_s = run_on_s
+
+    def inbound_topic(self) -> str:
+        return f"{self.topic}/status"
+
+    def poll(self, now_s: float) -> None:
+        for time_s, status in self.take(now_s, _Status):
+            self._status_s, self._status, self.battery_share = time_s, status, status.battery_share
+        silent = now_s - self._status_s > _MAX_STATUS_AGE_S
+        self._complaint = f"the base fell silent on {self.inbound_topic()}; restart it" if silent else self._status.fault
+
+    def command(self, now_s: float, velocity: Velocity) -> None:
+        # While the last one is still unsent, another would only arrive late.
+        if self.client.is_connected() and not (self.client.want_write() and any(velocity)):
+            self._publish(velocity)
+
+    def close(self) -> None:
+        with suppress(RuntimeError, ValueError):  # not connected: the last velocity expires
+            self._publish(Velocity()).wait_for_publish(0.2)
+        super().close()
+
+    def _publish(self, velocity: Velocity) -> Any:
+        fields = {name: float(speed) for name, speed in velocity._asdict().items()}
+        expiry = {"valid_for_s": VALID_FOR_S, "expires_unix_s": time.time() + VALID_FOR_S}
+        return self.client.publish(self.topic, msgspec.json.encode(fields | expiry))
