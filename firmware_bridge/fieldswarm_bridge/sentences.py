@@ -35,15 +35,15 @@ class Depth(NamedTuple):
 Sentence = Position | Clock | Heading | Depth
 
 
-def parse(line: str) -> Sentence | None:
+def parse(line: str, needs_checksum: bool = True) -> Sentence | None:
     """None for a line of any other kind. Raises ValueError for a damaged one."""
     matches = list(_SENTENCE.finditer(line))
     if not matches:
         return None
     body, kind, checksum = matches[-1].groups()
-    if checksum is None or reduce(xor, body.encode(), 0) != int(checksum, 16):
+    if needs_checksum if checksum is None else reduce(xor, body.encode(), 0) != int(checksum, 16):
         raise ValueError("a wrong or missing checksum")
-    fields = [*body.split(",")[1:], *[""] * 12]
+    fields = [*body.strip().split(",")[1:], *[""] * 12]
     match kind:
         case "GGA":
             return _position(fields[0], fields[1:5], fields[5] in _MEASURED_QUALITIES)

@@ -38,7 +38,9 @@ class Mmc5983ma(TriggeredSensor):
     def read(self, now_s: float) -> list[VectorReading]:
         pulse = self._pulse
         for time_s, data in self.measure(now_s):
-            counts = [int.from_bytes(data[2 * axis : 2 * axis + 2]) << 2 | data[6] >> 6 - 2 * axis & 3 for axis in range(3)]
+            counts = [
+                int.from_bytes(data[2 * axis : 2 * axis + 2]) << 2 | data[6] >> 6 - 2 * axis & 3 for axis in range(3)
+            ]
             if pulse == _SET:
                 self._after_set = time_s, counts
             elif self._after_set:

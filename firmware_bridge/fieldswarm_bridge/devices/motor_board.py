@@ -74,7 +74,9 @@ class MotorBoard(I2cDriver):
         if status is None:
             return
         stalled = ", ".join(str(wheel + 1) for wheel in range(4) if status[2] >> wheel & 1)
-        self.fault = stalled and f"wheel {stalled} does not turn as told; free it, check its encoder, restart the daemon"
+        self.fault = (
+            stalled and f"wheel {stalled} does not turn as told; free it, check its encoder, restart the daemon"
+        )
         if self._battery_v:
             empty_v, full_v = self._battery_v
             share = min(1.0, max(0.0, (status[3] / 1000 - empty_v) / (full_v - empty_v)))

@@ -65,7 +65,7 @@ class _MqttDriver:
         self._unreachable = f"no connection to {address.hostname}; check `url`, the credentials and the broker"
         self.client = Client(CallbackAPIVersion.VERSION2)
         self.client.suppress_exceptions = True
-        self.client.on_socket_open = lambda _, __, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+        self.client.on_socket_open = lambda _, __, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]
         self.client.on_connect = lambda client, *_: client.subscribe(self.inbound_topic())
         self.client.on_message = self._enqueue
         if username:
@@ -162,7 +162,9 @@ class MqttDrive(_MqttDriver):
         for time_s, status in self.take(now_s, _Status):
             self._status_s, self._status, self.battery_share = time_s, status, status.battery_share
         silent = now_s - self._status_s > _MAX_STATUS_AGE_S
-        self._complaint = f"the base fell silent on {self.inbound_topic()}; restart it" if silent else self._status.fault
+        self._complaint = (
+            f"the base fell silent on {self.inbound_topic()}; restart it" if silent else self._status.fault
+        )
 
     def command(self, now_s: float, velocity: Velocity) -> None:
         # While the last one is still unsent, another would only arrive late.

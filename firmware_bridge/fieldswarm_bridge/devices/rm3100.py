@@ -26,6 +26,8 @@ class Rm3100(TriggeredSensor):
 
     def read(self, now_s: float) -> list[VectorReading]:
         return [
-            VectorReading(time_s, tuple(int.from_bytes(data[at : at + 3], signed=True) / _COUNTS_PER_UT for at in (0, 3, 6)))
+            VectorReading(
+                time_s, tuple(int.from_bytes(data[at : at + 3], signed=True) / _COUNTS_PER_UT for at in (0, 3, 6))
+            )
             for time_s, data in self.measure(now_s)
         ]
