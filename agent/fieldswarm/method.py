@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.mission.tables import Mission
+from fieldswarm.mission.world_table import WorldTable
 from fieldswarm.swarm.records import Records, Samples
 
 if TYPE_CHECKING:
@@ -92,6 +93,11 @@ class Method:
 
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
         """A peer's broadcast, as soon as it arrives. Raise ValueError to have a malformed one counted."""
+
+    @classmethod
+    def rehearse(cls, mission: Mission, world: WorldTable) -> Mission:
+        """Fill in the physical facts that the method needs and that a user would state on a real run."""
+        return mission
 
     @classmethod
     def chart(cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats) -> Chart:

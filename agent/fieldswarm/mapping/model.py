@@ -1,6 +1,6 @@
 """A fit to the samples: the bases, the kernel, each robot's offset and the samples that are not believed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 

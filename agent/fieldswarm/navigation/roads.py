@@ -55,6 +55,11 @@ class Roads:
         """The nearest place where the robot fits."""
         return self._grid.snap(point)
 
+    def admits(self, point: Point) -> bool:
+        """Whether a robot can set out from here. From further off, the way to the road might cross anything."""
+        nearest = self.snap(point)
+        return math.dist(point, nearest) <= 2 * (self.clearance_m + self.cell_m) and self.visible(nearest, nearest)
+
     def visible(self, a: Point, b: Point) -> bool:
         return self._grid.visible(a, b)
 

@@ -1,0 +1,298 @@
+"""One robot, without I/O: events and the time go in, and what to do comes out.
+
+The daemon, the simulator and a replay all drive this class, and the same events give the same outputs.
+"""
+
+import hashlib
+import math
+from collections import deque
+
+import msgspec
+
+from fieldswarm.duty import Duty
+from fieldswarm.events import Event, Finished, Identity, Outputs, Received, Saved, Stored, shifted
+from fieldswarm.navigation.following import STILL
+from fieldswarm.outbox import Outbox
+from fieldswarm.swarm import messages
+from fieldswarm.swarm.commands import Command, Reply, Status, parse_json
+from fieldswarm.swarm.heartbeat import Heartbeat
+from fieldswarm.swarm.membership import SILENT_S, Membership
+from fieldswarm.swarm.messages import Beat, MalformedError, WrongVersionError
+from fieldswarm.swarm.start import Start
+from fieldswarm.swarm.topics import MAX_BYTES
+from fieldswarm_bridge.protocols import Sensed
+
+STATUS_PERIOD_S = 2.0
+TICKET_LIFE_S = 60.0  # a `start` made for a ticket two lives old is stale
+BRIEF_PERIOD_S = 3.0
+PROBLEM_LIFE_S = 10.0
+
+
+class Robot:
+    def __init__(self, identity: Identity, saved: Saved, host_now_s: float) -> None:
+        self.identity, self._log_id = identity, saved.log
+        self.outbox = Outbox()
+        self.membership = Membership(identity.name, identity.boot)
+        self._heartbeat = Heartbeat(self.membership, self.outbox.send)
+        self.duty: Duty | None = None
+        self.messages_dropped = 0
+        self._now_s, self._host_now_s = 0.0, host_now_s
+        self._missions_run = set(saved.missions_run)
+        self._obeyed: deque[str] = deque(maxlen=256)
+        self._halts = 0  # each one voids the tickets given before it
+        self._problems: dict[str, float] = {}
+        self._battery_share: float | None = None
+        self._status_at_s = self._brief_asked_at_s = self._brief_sent_at_s = -math.inf
+        self._described: tuple[str, str] = ("", "")
+        self._writer: Duty | None = None  # whose batch the host holds
+        if saved.memo is not None:
+            start = parse_json(saved.start, Start)
+            self.duty = Duty(
+                identity, saved.log, saved.memo.mission, start, saved.start, self.membership, self.outbox, saved.chunks
+            )
+            self.duty.recall(saved.memo, host_now_s)
+
+    def handle(self, host_now_s: float, event: Event) -> Outputs:
+        self._advance_clock(host_now_s)
+        if isinstance(event, Received):
+            self._receive(event)
+        elif isinstance(event, Sensed):
+            self._tick(event)
+        elif isinstance(event, Finished):
+            self._finish_job(event)
+        elif isinstance(event, Stored) and self._writer is not None:
+            self._writer.keeper.stored(event.error)
+            self._writer = None
+        if self.duty is not None and self.duty.halted:
+            self.outbox.outputs.velocity = STILL
+        if self._heartbeat.due(self._now_s, self._token()):
+            self._beat()
+        return self.outbox.take()
+
+    def status(self) -> Status:
+        now_s, duty = self._now_s, self.duty
+        problems = [text for text, at_s in self._problems.items() if now_s - at_s < PROBLEM_LIFE_S]
+        problems += [
+            f"two robots are named {name}; rename one"
+            for name, at_s in self.membership.rivals.items()
+            if now_s - at_s < PROBLEM_LIFE_S
+        ]
+        common = Status(
+            state="idle",
+            problems=tuple(problems[:8]),
+            battery_share=self._battery_share,
+            peers_heard=sum(self.membership.silence_s(peer) < SILENT_S for peer in self.membership.peers.values()),
+            bytes_sent=self.outbox.bytes_sent,
+            messages_dropped=self.messages_dropped,
+            ticket=self._ticket(now_s),
+        )
+        if duty is None:
+            return common
+        state, reason = duty.describe(now_s)
+        x_m, y_m, heading_rad = (round(value, 3) for value in duty.pose[1:]) if duty.pose else (None, None, None)
+        return msgspec.structs.replace(
+            common,
+            state=state,
+            reason=reason[:500],
+            mission=duty.id,
+            time_s=round(duty.time_s, 2),
+            x_m=x_m,
+            y_m=y_m,
+            heading_rad=heading_rad,
+            samples_held=duty.replica.log.samples_held,
+            distance_m=round(duty.distance_m, 2),
+        )
+
+    def _advance_clock(self, host_now_s: float) -> None:
+        step_s, self._host_now_s = host_now_s - self._host_now_s, host_now_s
+        if not 0 <= step_s <= self.identity.hardware.max_stall_s:
+            # If the time really passed, peers' beats mend the mission's clock.
+            step_s = self.identity.hardware.control_period_s
+        self._now_s += step_s
+        if self.duty is not None and not self.duty.finished:
+            self.duty.time_s += step_s
+
+    def _tick(self, sensed: Sensed) -> None:
+        now_s, duty, outputs = self._now_s, self.duty, self.outbox.outputs
+        self._battery_share = sensed.battery_share
+        outputs.velocity = STILL
+        described = ("idle", "")
+        if duty is not None:
+            outputs.velocity = duty.tick(now_s, shifted(sensed, now_s - self._host_now_s))
+            duty.replica.tick(now_s)
+            if self._writer is None:
+                outputs.batch = duty.keeper.next_batch(now_s, duty.time_s, lambda: duty.memo(self._host_now_s))
+                self._writer = duty if outputs.batch else None
+            described = duty.describe(now_s)
+        if described != self._described or now_s - self._status_at_s >= STATUS_PERIOD_S:
+            self._described, self._status_at_s = described, now_s
+            self.outbox.publish("status", msgspec.json.encode(self.status()))
+
+    def _token(self) -> int:
+        return self.duty.sortie.pilot.navigator.claim.token if self.duty and self.duty.sortie else 0
+
+    def _beat(self) -> None:
+        duty, sortie = self.duty, self.duty.sortie if self.duty else None
+        beat = self._heartbeat.blank(self._now_s, self._token())
+        if duty is not None:
+            beat = msgspec.structs.replace(beat, time_s=duty.time_s if duty.sure else None, orders=duty.orders)
+        if duty is not None and sortie is not None:
+            beat = msgspec.structs.replace(
+                beat,
+                stance=sortie.pilot.stance(),
+                working=duty.working,
+                movable=not duty.halted,
+                resting=sortie.resting or duty.finished,
+                plan_version=sortie.host.plan.version,
+                plan_left=len(sortie.pilot.navigator.goals),
+            )
+        self.outbox.send(beat)
+
+    def _finish_job(self, finished: Finished) -> None:
+        then = self.outbox.waiting.pop(finished.number, None)
+        if then is None or self.duty is None:
+            return
+        try:
+            if finished.error is not None:
+                raise finished.error
+            then(finished.result)
+        except Exception as error:
+            self.duty.fail(error)
+
+    def _receive(self, received: Received) -> None:
+        sender, channel, payload = received
+        try:
+            if channel == "command":
+                self._command(payload)
+            elif channel in ("swarm", "brief"):
+                self._hear(sender, messages.decode(payload, MAX_BYTES[channel]))
+        except MalformedError as error:
+            self.messages_dropped += 1
+            if isinstance(error, WrongVersionError) and len(self._problems) < 256:
+                self._problems[f"{sender} {error}"] = self._now_s
+
+    def _hear(self, sender: str, message: messages.AnyMessage) -> None:
+        duty, name = self.duty, self.identity.name
+        if isinstance(message, Beat):
+            if self.membership.hear(self._now_s, sender, message):
+                self._hear_beat(sender, message)
+            if duty is not None and duty.sortie is not None:
+                duty.sortie.pilot.collect_consent(duty.time_s)
+        elif sender == name:
+            return
+        elif isinstance(message, messages.Brief):
+            if self._may_join(message.mission) and self._now_s - self._brief_asked_at_s < 20 * BRIEF_PERIOD_S:
+                self._join(message.mission, parse_json(message.start, Start), message.start)
+        elif duty is None or message.mission != duty.id:
+            return
+        elif isinstance(message, messages.MethodNote):
+            self._pass_note(duty, sender, message.payload)
+        elif isinstance(message, messages.Chunk | messages.Digest | messages.AskRecords):
+            duty.replica.hear(self._now_s, sender, message)
+        elif isinstance(message, messages.Witness):
+            self.membership.hear_witness(message)
+        elif isinstance(message, messages.Plan):
+            if peer := self.membership.peers.get(sender):
+                peer.plan = message
+        elif message.helper == name:
+            if isinstance(message, messages.AskBrief):
+                self._send_brief(duty)
+            elif duty.sortie is not None:
+                duty.sortie.host.repeat_plan(duty.time_s)
+
+    def _hear_beat(self, sender: str, beat: Beat) -> None:
+        if self.duty is not None and beat.mission == self.duty.id:
+            self.duty.learn(beat)
+            self._heartbeat.bear_witness(self._now_s, beat)
+            return
+        running = beat.time_s is not None and not (beat.resting or beat.orders.stopped)
+        if running and self._may_join(beat.mission) and self._now_s - self._brief_asked_at_s >= BRIEF_PERIOD_S:
+            self._brief_asked_at_s = self._now_s
+            self.outbox.send(messages.AskBrief(beat.mission, sender))
+
+    def _pass_note(self, duty: Duty, sender: str, payload: bytes) -> None:
+        if duty.sortie is None or duty.finished or duty.failure:
+            return
+        try:
+            duty.sortie.host.method.receive(duty.time_s, sender, payload)
+        except ValueError as error:
+            raise MalformedError(str(error)) from error
+        except Exception as error:
+            duty.fail(error)
+
+    def _send_brief(self, duty: Duty) -> None:
+        # A large area takes a while on the radio, so it is repeated less often.
+        if self._now_s - self._brief_sent_at_s >= 1 + len(duty.payload) / 200_000:
+            self._brief_sent_at_s = self._now_s
+            self.outbox.send(messages.Brief(duty.id, duty.payload))
+
+    def _may_join(self, mission_id: str) -> bool:
+        free = self.duty is None or self.duty.finished or not self.duty.sure
+        return free and bool(mission_id) and mission_id not in self._missions_run
+
+    def _join(self, mission_id: str, start: Start, payload: bytes) -> Duty:
+        self._missions_run.add(mission_id)
+        self.outbox.waiting.clear()
+        self.outbox.bytes_sent = 0
+        self.duty = Duty(self.identity, self._log_id, mission_id, start, payload, self.membership, self.outbox)
+        return self.duty
+
+    def _command(self, payload: bytes) -> None:
+        try:
+            if len(payload) > MAX_BYTES["command"]:
+                raise MalformedError(f"it is longer than {MAX_BYTES['command']} bytes")
+            command = parse_json(payload, Command)
+        except MalformedError as error:
+            self._reply("", "", f"cannot read the command: {error}")
+            raise
+        duty, refusal = self.duty, ""
+        if command.robots and self.identity.name not in command.robots and command.action != "stop":
+            return
+        if command.action == "fetch":
+            if duty is not None and command.ask is not None and command.ask.mission == duty.id:
+                duty.replica.hear(self._now_s, "", command.ask)
+            return
+        if command.action == "start":
+            refusal = self._start(command, payload)
+        elif command.action == "brief":
+            if duty is not None:
+                self._send_brief(duty)
+            return
+        elif command.action != "status" and not (command.id and command.id in self._obeyed):
+            self._obeyed.append(command.id)
+            self._halts += command.action != "resume"
+            if duty is not None and not duty.finished:
+                duty.obey(command.action)
+                self._heartbeat.hurry()
+            elif command.action != "stop":
+                refusal = "no mission is running"
+        self._reply(command.id, command.action, refusal)
+
+    def _start(self, command: Command, payload: bytes) -> str:
+        """Returns why not, or nothing."""
+        mission_id, duty = command.id or hashlib.sha256(payload).hexdigest()[:16], self.duty
+        tickets = self._ticket(self._now_s), self._ticket(self._now_s - TICKET_LIFE_S)
+        fresh = command.tickets is None or command.tickets.get(self.identity.name) in tickets
+        if duty is not None and duty.id == mission_id and not duty.finished:
+            # Peers may have told it of the mission before the operator's own word came through.
+            if fresh and command.tickets is not None and duty.awaits_resume:
+                duty.begin()
+            return ""
+        if mission_id in self._missions_run:
+            return "this mission has already been run; a repeated start moves nothing"
+        if not self._may_join(mission_id):
+            return "another mission is running; stop it first"
+        if not fresh:
+            return "this start is stale; send it again"
+        try:
+            self._join(mission_id, parse_json(payload, Start), payload).begin()
+        except MalformedError as error:
+            return f"cannot read the mission: {error}"
+        return ""
+
+    def _reply(self, command_id: str, action: str, error: str) -> None:
+        reply = Reply(id=command_id, action=action, ok=not error, error=error[:500], status=self.status())
+        self.outbox.publish("reply", msgspec.json.encode(reply))
+
+    def _ticket(self, now_s: float) -> str:
+        return f"{self.identity.boot:x}-{self._halts}-{now_s // TICKET_LIFE_S:.0f}"

@@ -1,0 +1,88 @@
+"""One robot's part in one mission, once it knows where it is: work, sample, and come home."""
+
+import math
+from math import dist
+
+from fieldswarm.arrays import Point
+from fieldswarm.method import Briefing, Method
+from fieldswarm.method_host import MethodHost
+from fieldswarm.navigation.body import Body
+from fieldswarm.navigation.following import STILL
+from fieldswarm.navigation.homing import Homing
+from fieldswarm.navigation.pilot import Pilot
+from fieldswarm.outbox import Outbox
+from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.membership import Membership
+from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
+
+_HOME_RETRY_S = 2.0
+
+
+class Sortie:
+    def __init__(
+        self,
+        method: type[Method],
+        briefing: Briefing,
+        body: Body,
+        pose: Pose,
+        home: Point,
+        log: Log,
+        membership: Membership,
+        outbox: Outbox,
+    ) -> None:
+        self._table, self._sensor = briefing.mission.mission, briefing.mission.sensor
+        self._body, self._membership = body, membership
+        home_by_s = self._table.end_s if self._table.return_home else math.inf
+        self.pilot = Pilot(body, briefing.roads, membership, pose, home, home_by_s)
+        self.host = MethodHost(method, briefing, self.pilot, log, membership, outbox)
+        self._homing = Homing(body, briefing.roads, home)
+        self.homeward = ""  # why
+        self.resting = False  # it has nothing left to do but give way
+        self._sent_home_at_s = -math.inf
+
+    def go_home(self, reason: str) -> None:
+        self.homeward = self.homeward or reason
+        self.host.in_charge = False
+
+    def think(self, time_s: float, pose: Pose, sensed: Sensed) -> None:
+        """Decide whether to go on working, and if so let the method steer."""
+        work_left_s = self._table.end_s - time_s
+        if self._table.return_home:
+            work_left_s -= self._homing.reserve_s(len(self._membership.peers) + 1)
+        if not self.homeward:
+            self._check_reserves(time_s, pose, work_left_s, sensed.battery_share)
+        if self.homeward:
+            self._head_home(time_s, pose)
+        elif self.host.finished or sensed.sensor_fault:
+            self.resting = self.host.finished
+            if self.pilot.navigator.goals:
+                self.host.follow([])
+        elif self.host.show_records():
+            moving_share = self._sensor.period_s / (self._sensor.period_s + (self._sensor.settle_s or 0.0))
+            self.host.steer(time_s, max(0.0, work_left_s) * moving_share, pose)
+
+    def drive(self, now_s: float, time_s: float, pose: Pose, measuring: bool) -> Velocity:
+        velocity = self.pilot.drive(now_s, time_s, pose)
+        velocity = STILL if measuring else velocity
+        self._homing.note_drive(pose, velocity)
+        return velocity
+
+    def _check_reserves(self, time_s: float, pose: Pose, work_left_s: float, battery_share: float | None) -> None:
+        endurance_s = self._homing.endurance_s(time_s, battery_share)
+        deadline_s = work_left_s if self._table.return_home else math.inf
+        if self.host.finished and self._table.return_home:
+            self.go_home("the goal is met")
+        elif min(endurance_s, deadline_s) < math.inf and self._homing.must_leave(
+            time_s, pose, min(endurance_s, deadline_s)
+        ):
+            self.go_home("the battery is low" if endurance_s < deadline_s else "the time is nearly up")
+
+    def _head_home(self, time_s: float, pose: Pose) -> None:
+        navigator = self.pilot.navigator
+        near = dist((pose.x_m, pose.y_m), self.pilot.home) <= self._body.home_tolerance_m
+        self.resting = near and navigator.idle
+        # Once there, it may be asked to make room for a peer, and then has to come back.
+        first = math.isinf(self._sent_home_at_s)
+        if first or (not near and not navigator.goals and time_s - self._sent_home_at_s >= _HOME_RETRY_S):
+            self._sent_home_at_s, self.resting = time_s, False
+            self.host.follow([self.pilot.home], must_arrive=True)

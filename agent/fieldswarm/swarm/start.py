@@ -1,0 +1,80 @@
+"""The `start` command, which carries all that a robot needs: it has no copy of the files."""
+
+import zlib
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from fieldswarm.area.area import MAX_CELLS, Area
+from fieldswarm.area.frame import Frame
+from fieldswarm.errors import InputError
+from fieldswarm.mission.tables import Mission
+from fieldswarm.settings import Positive
+from fieldswarm.swarm.commands import Command
+from fieldswarm.swarm.messages import Count, MalformedError, Spot
+from fieldswarm.swarm.records import RECORD, Kind, Samples, parse_records
+from fieldswarm.swarm.topics import MAX_BYTES, Name
+
+
+class PackedArea(msgspec.Struct, frozen=True):
+    rows: Annotated[int, Meta(ge=1)]
+    columns: Annotated[int, Meta(ge=1)]
+    origin: Spot
+    cell_m: Positive
+    free: bytes  # zlib of one bit a cell, from the south-west corner, row by row
+    frame: Frame | None = None
+
+    @classmethod
+    def pack(cls, area: Area) -> "PackedArea":
+        rows, columns = area.free.shape
+        origin = float(area.origin[0]), float(area.origin[1])
+        bits = zlib.compress(np.packbits(area.free).tobytes())
+        return cls(rows, columns, origin, float(area.cell_m), bits, area.frame)
+
+    def unpack(self) -> Area:
+        cells = self.rows * self.columns
+        if cells > MAX_CELLS:
+            raise MalformedError(f"the area has {cells} cells, and the limit is {MAX_CELLS}")
+        try:
+            bits = zlib.decompressobj().decompress(self.free, (cells + 7) // 8)
+            free = np.unpackbits(np.frombuffer(bits, np.uint8))[:cells].reshape(self.rows, self.columns)
+        except (zlib.error, ValueError) as error:
+            raise MalformedError(f"the area's cells are damaged: {error}") from error
+        return Area(free.view(bool), self.origin, self.cell_m, self.frame)
+
+
+class Start(Command, frozen=True, kw_only=True):
+    mission: Mission
+    area: PackedArea
+    seed: Count = 0
+    earlier: dict[Name, bytes] = msgspec.field(default_factory=dict)  # records of earlier samples, by who took them
+
+    def earlier_samples(self) -> Samples:
+        return Samples.gather({name: parse_records(raw) for name, raw in self.earlier.items()}, Kind.SAMPLE)
+
+
+def start_command(
+    mission: Mission, area: Area, earlier: Samples, mission_id: str, tickets: dict[str, str], seed: int = 0
+) -> bytes:
+    rows = np.zeros(len(earlier), RECORD)
+    rows["time_s"], rows["value"] = earlier.times_s, earlier.values
+    rows["x_m"], rows["y_m"] = earlier.points.T
+    start = Start(
+        action="start",
+        id=mission_id,
+        robots=tuple(sorted(tickets)),
+        tickets=tickets,
+        mission=mission,
+        area=PackedArea.pack(area),
+        seed=seed,
+        earlier={f"earlier-{index}": rows[earlier.robots == index].tobytes() for index in np.unique(earlier.robots)},
+    )
+    payload = msgspec.json.encode(start)
+    if len(payload) > MAX_BYTES["command"]:
+        raise InputError(
+            f"the area and {len(earlier)} earlier samples need {len(payload)} bytes, and a start holds "
+            f"{MAX_BYTES['command']}; thin the samples or coarsen the area"
+        )
+    return payload

@@ -1,0 +1,43 @@
+"""Every MQTT topic, and the limits on what it carries."""
+
+from typing import Annotated, Literal, get_args
+from urllib.parse import quote, unquote
+
+from msgspec import Meta
+
+DEFAULT_ROOT = "fieldswarm"
+Name = Annotated[str, Meta(min_length=1, max_length=40, pattern=r"^[^\x00-\x1f\x7f]+\Z")]
+
+# The operator writes `command`; a robot writes the rest, under robot/<name>/.
+Channel = Literal["command", "reply", "status", "swarm", "brief"]
+CHANNELS: tuple[Channel, ...] = get_args(Channel)
+MAX_BYTES: dict[Channel, int] = {
+    "command": 8_000_000,  # `start` carries the area and any earlier samples
+    "brief": 8_001_000,  # the same, passed on to a late joiner
+    "swarm": 270_000,
+    "reply": 8_000,
+    "status": 16_000,
+}
+MAX_MESSAGES_PER_S = 2_000  # from one sender
+MAX_BYTES_PER_S = 16_000_000
+
+
+def account(name: str) -> str:
+    """A name as one topic level and as a broker account: `/`, `+` and `#` stay text."""
+    return quote(name, safe="")
+
+
+def topic_of(root: str, sender: str, channel: Channel) -> str:
+    return f"{root}/command" if channel == "command" else f"{root}/robot/{account(sender)}/{channel}"
+
+
+def parse_topic(root: str, topic: str) -> tuple[str, Channel] | None:
+    """The sender (empty for the operator) and the channel; None for a topic that is not ours."""
+    if topic == f"{root}/command":
+        return "", "command"
+    head, _, tail = topic.rpartition("/")
+    prefix, _, level = head.rpartition("/")
+    name = unquote(level)
+    if prefix != f"{root}/robot" or account(name) != level or not (0 < len(name) <= 40 and name.isprintable()):
+        return None
+    return next(((name, channel) for channel in CHANNELS[1:] if channel == tail), None)
