@@ -1,0 +1,2 @@
+add_native_module(paper_native mapping/paper)
+target_compile_options(paper_native PRIVATE -fopenmp-simd)
