@@ -17,7 +17,7 @@ class Mount(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def split(cls, table: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
         options = {key: value for key, value in table.items() if key not in cls.__struct_fields__}
-        return msgspec.convert(table, cls), options
+        return msgspec.convert(dict(table), cls, from_attributes=True), options
 
 
 class _InputMount(Mount, frozen=True, kw_only=True):

@@ -30,7 +30,8 @@ static volatile bool command_waiting;
 ISR(PCINT1_vect) {
     static uint8_t last_a;
     const uint8_t a = PINC, port_d = PIND;
-    const uint8_t b = (port_d >> PD2 & 1) | (port_d >> PD4 & 1) << 1 | (port_d >> PD7 & 1) << 2 | (PINB & 1) << 3;
+    const uint8_t b =
+        (port_d >> PD2 & 1) | (port_d >> PD4 & 1) << 1 | (port_d >> PD7 & 1) << 2 | (PINB & 1) << 3;
     uint8_t changed = a ^ last_a, forward = a ^ b;
     last_a = a;
     for (uint8_t at = 0; at < BOARD_WHEELS; at++, changed >>= 1, forward >>= 1) {

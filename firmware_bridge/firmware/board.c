@@ -37,7 +37,8 @@ void board_receive(Board* board, const uint8_t* frame) {
     board->sequence = body[0];
     if (body[1] & BOARD_CLEAR_STALL) board->stalled = 0;
     board->full_speed = get_u16(body + 2);
-    for (uint8_t at = 0; at < BOARD_WHEELS; at++) board->wheels[at].target = (int16_t)get_u16(body + 4 + 2 * at);
+    for (uint8_t at = 0; at < BOARD_WHEELS; at++)
+        board->wheels[at].target = (int16_t)get_u16(body + 4 + 2 * at);
     board->time_left_ms = BOARD_TIMEOUT_MS;
 }
 

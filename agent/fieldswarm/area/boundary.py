@@ -17,6 +17,7 @@ from fieldswarm.settings import suggest
 
 MAX_SIDE_M = 100_000
 _MIN_CELLS, _MAX_CELLS = 250, 2000  # along the longer side
+_MAX_SLIP = 0.001  # of a polygon's area
 _MIN_FILL = 0.01  # polygons that fill less of their extent are separate sites
 
 
@@ -34,7 +35,7 @@ def read_boundary(path: Path, choice: str | None, radius_m: float | None) -> Are
         zone._replace(shape=shapely.transform(zone.shape, lambda xy: np.column_stack(project(*xy.T)))) for zone in zones
     ]
     _check_one_site(path, zones)
-    return _rasterize(_free_shape(path, zones), crs, radius_m)
+    return rasterize(_free_shape(path, zones), crs, radius_m)
 
 
 def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
@@ -65,7 +66,7 @@ def _check_one_site(path: Path, zones: list[Zone]) -> None:
 
 
 def _free_shape(path: Path, zones: list[Zone]) -> Any:
-    zones = [zone._replace(shape=_valid(zone.shape)) for zone in zones if math.isfinite(zone.shape.length)]
+    zones = [zone._replace(shape=_valid(path, zone)) for zone in zones if math.isfinite(zone.shape.length)]
     named = [zone for zone in zones if zone.role == "survey"]
     surveys, fences, exclusions = (
         [zone.shape for zone in zones if zone.role == role] for role in ("survey", "fence", "exclusion")
@@ -85,19 +86,24 @@ def _free_shape(path: Path, zones: list[Zone]) -> Any:
     return free
 
 
-def _valid(shape: Any) -> Any:
-    return shapely.make_valid(shape, method="structure", keep_collapsed=False)
+def _valid(path: Path, zone: Zone) -> Any:
+    """A slip of the mouse is mended. An outline that really crosses itself has no clear inside."""
+    outline = shapely.make_valid(shapely.Polygon(zone.shape.exterior))
+    loops = sorted(part.area for piece in shapely.get_parts(outline) for part in shapely.get_parts(piece))
+    if sum(loops[:-1]) > _MAX_SLIP * sum(loops):
+        raise InputError(f"{path}: the outline of polygon `{zone.name}` crosses itself; put its corners in order")
+    return shapely.make_valid(zone.shape, method="structure", keep_collapsed=False)
 
 
-def _rasterize(shape: Any, crs: str, radius_m: float | None) -> Area:
+def rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area:
     """A cell is free only if all of it is, so no zone is too thin to count."""
     shape = shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area > 0])
     west, south, east, north = shape.bounds
     side_m = max(east - west, north - south)
-    cell_m = float(f"{max(side_m / _MAX_CELLS, min(side_m / _MIN_CELLS, radius_m or math.inf)):.2g}")
+    cell_m = float(f"{max(side_m / _MAX_CELLS, min(side_m / _MIN_CELLS, wanted_cell_m or math.inf)):.2g}")
     origin = round(math.floor(west / cell_m) * cell_m, 6), round(math.floor(south / cell_m) * cell_m, 6)
     size = math.ceil((north - origin[1]) / cell_m), math.ceil((east - origin[0]) / cell_m)
     placing = Affine(cell_m, 0, origin[0], 0, cell_m, origin[1])
     inside = features.rasterize([shape], size, transform=placing, dtype="uint8")
     edge = features.rasterize([shape.boundary], size, transform=placing, dtype="uint8", all_touched=True)
-    return Area(inside > edge, origin, cell_m, Frame.fit(crs, origin, (east - west, north - south)))
+    return Area(inside > edge, origin, cell_m, Frame.fit(crs, origin, (east - west, north - south)) if crs else None)

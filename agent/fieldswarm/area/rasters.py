@@ -119,12 +119,11 @@ def _warp(path: Path, source: Placed, target: str | None) -> Grid:
     from rasterio import Affine, warp
 
     values, placing, crs = source
-    placed = Affine(*placing)
     # A local raster needs only squaring, for which any one projection on both sides will do.
     systems: dict[str, Any] = {"src_crs": crs or "EPSG:3857", "dst_crs": target or "EPSG:3857"}
     rows, columns = values.shape
-    corners = [placed * corner for corner in ((0, 0), (columns, 0), (columns, rows), (0, rows))]
-    outline = np.array(warp.transform(*systems.values(), *zip(*corners, strict=True))).T
+    corners = np.reshape(placing, (2, 3)) @ [(0, columns, columns, 0), (0, 0, rows, rows), (1, 1, 1, 1)]
+    outline = np.array(warp.transform(*systems.values(), *corners)).T
     cell_m = float(min(math.dist(outline[0], outline[1]) / columns, math.dist(outline[1], outline[2]) / rows))
     west, south = outline.min(0).tolist()
     shape = np.ceil(np.ptp(outline, axis=0)[::-1] / cell_m - 1e-6)
@@ -133,7 +132,7 @@ def _warp(path: Path, source: Placed, target: str | None) -> Grid:
     warp.reproject(
         values,
         warped,
-        src_transform=placed,
+        src_transform=Affine(*placing),
         dst_transform=Affine(cell_m, 0, west, 0, -cell_m, south + len(warped) * cell_m),
         src_nodata=np.nan,
         dst_nodata=np.nan,

@@ -17,7 +17,8 @@ from fieldswarm.report.sheets import write_sheet
 
 FORMAT = 1
 _RUN_FILES = (
-    "samples.csv", "tracks.csv", "earlier.csv", "summary.json", "report.html", "contours.geojson", "tracks.geojson",
+    "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
+    "contours.geojson", "tracks.geojson",
     *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
 )  # fmt: skip
 

@@ -45,7 +45,7 @@ def _headlines(run: Run, summary: dict[str, Any]) -> dict[str, object]:
     minutes, seconds = divmod(round(summary["duration_s"]), 60)
     figures = {"Samples": summary["samples"], "Rejected": summary.get("rejected"), "Robots": len(run.robots)}
     figures["Duration"] = f"{minutes} min {seconds} s" if summary["duration_s"] else None
-    for label, key in (("Mean uncertainty (1σ)", "mean_uncertainty"), ("Error against the truth (rms)", "rms_error")):
+    for label, key in (("Mean uncertainty (1σ)", "mean_uncertainty"), ("True error (rms)", "rms_error")):
         figures[label] = f"{spell(summary[key])} {run.mission.sensor.unit}" if key in summary else None
     return {label: value for label, value in figures.items() if value is not None}
 

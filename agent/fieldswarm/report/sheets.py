@@ -5,9 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fieldswarm.area.frame import Frame
+from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -35,3 +37,15 @@ def write_sheet(path: Path, records: Samples, columns: dict[str, NDArray[Any]], 
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def read_sheet(path: Path) -> Samples:
+    """A sheet as `write_sheet` left it, with its first further column as the values."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            _, *rows = filter(None, csv.reader(file))
+        numbers = np.array([(row[0], row[2], row[3], row[4]) for row in rows], float).reshape(-1, 4)
+    except (ValueError, IndexError, csv.Error) as error:
+        raise InputError(f"{path}: edited or damaged ({error}); `fieldswarm map` reads such files") from error
+    names, robots = np.unique(np.array([row[1].removeprefix("'") for row in rows], object), return_inverse=True)
+    return Samples(numbers[:, 0], robots, numbers[:, 1:3], numbers[:, 3], tuple(names))

@@ -1,0 +1,119 @@
+"""Reads logs of any kind, and brings them into one area."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.area.text import read_text
+from fieldswarm.arrays import Bools, Floats
+from fieldswarm.errors import InputError
+from fieldswarm.report.csv_log import read_csv_log
+from fieldswarm.report.log import MAX_LOG_BYTES, Columns, LeftOut, Log
+from fieldswarm.report.nmea_log import read_nmea_log
+from fieldswarm.swarm.records import Samples
+
+_NMEA = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),")
+_AREA_MARGIN = 0.05  # of its longer side: samples this near an area still tell of its edge
+
+
+@dataclass(frozen=True)
+class Survey:
+    area: Area
+    samples: Samples
+    name: str
+    unit: str
+    left_out: list[LeftOut]
+
+
+def read_log(path: Path, columns: Columns, prefer_metres: bool = False) -> Log:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"{path}: a workbook; save its sheet as CSV")
+    text = read_text(path, MAX_LOG_BYTES)
+    if _NMEA.search(text, 0, 100_000):
+        return read_nmea_log(path, text)
+    return read_csv_log(path, text, columns, prefer_metres)
+
+
+def read_survey(paths: Sequence[Path], area: Area | None, columns: Columns) -> Survey:
+    """Each path is a log or a run folder. Without an area, one is drawn around the samples."""
+    files = dict.fromkeys(file for path in paths for file in _files(path))
+    logs = [read_log(file, columns, prefer_metres=area is not None and area.frame is None) for file in files]
+    left_out = [row for log in logs for row in log.left_out]
+    if not any(len(log.values) for log in logs):
+        raise InputError(f"{paths[0]}: no row has both a position and a value{_first_reason(left_out)}; check the file")
+    logs = [log for log in logs if len(log.values)]
+    labelled = _check_alike(logs)
+    if area is None:
+        from fieldswarm.report.extent import area_around
+
+        area, reason = area_around(logs), "a stray position, far from the rest"
+    else:
+        reason = "outside the area"
+    points = np.concatenate([_points(log, area) for log in logs])
+    near = _near(area, points)
+    if not near.any():
+        raise InputError(f"{paths[0]}: no sample lies in the area; check that both are of one site, in one frame")
+    origins = [(log.path, line) for log in logs for line in log.lines.tolist()]
+    left_out += [LeftOut(*origins[at], reason) for at in np.flatnonzero(~near)]
+    return Survey(area, _gather(logs, points, near), labelled.name, labelled.unit, sorted(left_out))
+
+
+def read_earlier(path: Path, area: Area) -> Samples:
+    """The samples of a run folder or a log that lie in the area."""
+    return read_survey([path], area, Columns()).samples
+
+
+def count_reasons(left_out: list[LeftOut]) -> dict[str, int]:
+    return dict(Counter(row.reason for row in left_out))
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [path / "samples.csv", *path.glob("earlier.csv")]
+
+
+def _first_reason(left_out: list[LeftOut]) -> str:
+    return f" (line {left_out[0].line}: {left_out[0].reason})" if left_out else ""
+
+
+def _check_alike(logs: list[Log]) -> Log:
+    """The log whose labels stand for all."""
+    labelled = next((log for log in logs if log.unit), logs[0])
+    for log in logs:
+        if log.unit and log.unit.casefold() != labelled.unit.casefold():
+            raise InputError(
+                f"{log.path}: its values are in {log.unit}, and those of {labelled.path} in {labelled.unit}; "
+                "convert one, or map them apart"
+            )
+    return labelled
+
+
+def _points(log: Log, area: Area) -> Floats:
+    if not log.geographic:
+        return log.places
+    if area.frame is None:
+        raise InputError(
+            f"{log.path}: it has latitudes and longitudes, but the area has no place on the Earth; "
+            "use a boundary or a GeoTIFF, or put a .prj file beside the grid"
+        )
+    return area.frame.points(log.places)
+
+
+def _near(area: Area, points: Floats) -> Bools:
+    margin_m = _AREA_MARGIN * max(area.size_m)
+    inside = points - np.array(area.origin)
+    return np.asarray(((inside >= -margin_m) & (inside <= np.add(area.size_m, margin_m))).all(1))
+
+
+def _gather(logs: list[Log], points: Floats, kept: Bools) -> Samples:
+    sources = np.array([source for log in logs for source in log.sources], object)[kept]
+    names, robots = np.unique(sources, return_inverse=True)
+    times_s, values = (np.concatenate([getattr(log, key) for log in logs])[kept] for key in ("times_s", "values"))
+    samples = Samples(times_s, robots, points[kept], values, tuple(names))
+    return samples.select(np.lexsort((robots, times_s)))

@@ -1,0 +1,98 @@
+"""A run folder, played back."""
+
+import functools
+import math
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fieldswarm.area.files import read_area, read_grid
+from fieldswarm.area.text import read_text
+from fieldswarm.errors import InputError
+from fieldswarm.mission.tables import Mission
+from fieldswarm.report.folder import FORMAT
+from fieldswarm.report.grids import free_centres
+from fieldswarm.report.result import chart_at, end_s, read_map
+from fieldswarm.report.run import Run
+from fieldswarm.report.scene import Easel, Picture, RobotView, Scene
+from fieldswarm.report.sheets import read_sheet
+from fieldswarm.swarm.records import Samples
+
+_MAX_SUMMARY_BYTES = 20_000_000
+_MAPS = 60  # over the whole run
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class _Summary(_Format):
+    mission: Mission
+    robots: dict[str, dict[str, object]]
+
+
+def read_run(folder: Path) -> Run:
+    path = folder / "summary.json"
+    if not (path.exists() and (folder / "map.asc").exists()):
+        raise InputError(f"{folder}: not a run folder with a map; name one that `simulate`, `emulate` or `map` wrote")
+    text = read_text(path, _MAX_SUMMARY_BYTES)
+    try:
+        if (found := msgspec.json.decode(text, type=_Format).format) != FORMAT:
+            raise InputError(f"{path}: format {found}, and this release reads {FORMAT}; use the release that wrote it")
+        summary = msgspec.json.decode(text, type=_Summary)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: damaged ({error}); `fieldswarm map {folder}` makes a new run of it") from error
+    earlier = read_sheet(folder / "earlier.csv") if (folder / "earlier.csv").exists() else Samples()
+    samples, tracks = read_sheet(folder / "samples.csv"), read_sheet(folder / "tracks.csv")
+    return Run(summary.mission, read_area(folder / "map.asc"), samples, tracks, summary.robots, earlier=earlier)
+
+
+class Playback:
+    def __init__(self, folder: Path) -> None:
+        self._run = read_run(folder)
+        self._end_s = end_s(self._run)
+        self._easel = Easel(self._run.mission, self._run.area)
+        self._points = free_centres(self._easel.cells)
+        mean, deviation = (read_map(read_grid(folder / f"{name}.asc"), self._points) for name in ("map", "uncertainty"))
+        self._final = self._easel.picture(mean, np.nan_to_num(deviation), {})
+        self._map_at = functools.cache(self._draw)
+
+    def scene(self, time_s: float) -> Scene:
+        time_s = min(time_s, self._end_s)
+        note = f"{np.sum(self._run.samples.times_s <= time_s):,} samples"
+        robots = [self._robot(index, time_s) for index in range(len(self._run.tracks.names))]
+        return Scene(
+            title=self._easel.title, note=note, live=False, time_s=time_s, duration_s=self._end_s, robots=robots
+        )
+
+    def picture(self, time_s: float) -> Picture:
+        return self._final if time_s >= self._end_s else self._map_at(math.floor(time_s / self._end_s * _MAPS))
+
+    def command(self, action: str) -> str:
+        return "This run has ended."
+
+    def _draw(self, step: int) -> Picture:
+        time_s = step / _MAPS * self._end_s
+        if not (len(self._run.earlier) or (self._run.samples.times_s <= time_s).any()):
+            return self._easel.blank()
+        chart = chart_at(self._run, self._points, time_s)
+        return self._easel.picture(chart.mean, chart.deviation, {}, self._final.layers[0].limits)
+
+    def _robot(self, index: int, time_s: float) -> RobotView:
+        tracks, name = self._run.tracks, self._run.tracks.names[index]
+        track = tracks.select((tracks.robots == index) & (tracks.times_s <= time_s))
+        if not len(track):
+            return RobotView(name=name, state="Not yet started")
+        steps_m = np.linalg.norm(np.diff(track.points, axis=0), axis=1)
+        ended = len(track) == np.sum(tracks.robots == index)
+        lost = time_s >= self._end_s and bool(self._run.robots.get(name, {}).get("lost"))
+        return RobotView(
+            name=name,
+            state="Lost" if lost else "Finished" if ended else "At work",
+            details=[f"Driven {steps_m.sum():,.0f} m"],
+            alarm=lost,
+            place=self._easel.place(track.points[-1]),
+            heading_rad=float(track.values[-1]),
+            track=self._easel.line(track.points),
+        )

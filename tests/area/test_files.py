@@ -1,0 +1,175 @@
+import json
+import math
+import zipfile
+
+import msgspec
+import numpy as np
+import pytest
+import rasterio
+from PIL import Image
+from pyproj import Geod, Transformer
+
+from fieldswarm import Area, InputError
+from fieldswarm.area.files import read_area, read_grid
+from fieldswarm.area.frame import Frame, utm_crs
+
+GRID = "ncols 3\nnrows 2\nxllcorner 10\nyllcorner 20\ncellsize 0.5\nNODATA_value -9999\n1.5 2 -9999\n4 5 6\n"
+
+
+def ring(west, south, east, north):
+    """In thousandths of a degree from 10 E, 50 N."""
+    corners = [(west, south), (east, south), (east, north), (west, north), (west, south)]
+    return [[10 + x / 1000, 50 + y / 1000] for x, y in corners]
+
+
+def is_free(area, x, y):
+    return bool(area.contains(area.frame.points(np.array([10 + x / 1000, 50 + y / 1000]))))
+
+
+def saved(path, text):
+    path.write_text(text)
+    return path
+
+
+def geojson(folder, *features):
+    features = [
+        {"type": "Feature", "properties": properties, "geometry": {"type": "Polygon", "coordinates": rings}}
+        for properties, *rings in features
+    ]
+    return saved(folder / "site.geojson", json.dumps({"type": "FeatureCollection", "features": features}))
+
+
+def placemark(name, outline):
+    vertices = " ".join(f"{x}, {y},0" for x, y in outline)
+    polygon = f"<outerBoundaryIs><LinearRing><coordinates>{vertices}</coordinates></LinearRing></outerBoundaryIs>"
+    return f"<Placemark><name>{name}</name><Polygon>{polygon}</Polygon></Placemark>"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GRID,
+        "\ufeff" + GRID.upper().replace("\n", "\r\n\r\n"),
+        GRID.replace(".", ","),
+        GRID.replace("xllcorner 10", "xllcenter 10.25").replace("yllcorner 20", "yllcenter 20.25"),
+        GRID.replace("-9999", "nan"),
+    ],
+)
+def test_an_ascii_grid_in_any_spelling(tmp_path, text):
+    grid = read_grid(saved(tmp_path / "GRID.ASC", text))
+    np.testing.assert_array_equal(grid.values, [[4, 5, 6], [1.5, 2, np.nan]])
+    assert (grid.origin, grid.cell_m) == ((10, 20), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.asc", GRID[:-3], "cut short"),
+        ("a.asc", GRID.replace("cellsize 0.5\n", ""), "cellsize"),
+        ("a.asc", GRID.replace("0.5", "0.0001"), "degrees"),
+        ("a.asc", GRID.replace("ncols 3", "ncols 3e9"), "crop"),
+        ("a.asc", GRID.replace(" 5 ", " five "), "five"),
+        ("a.tif", "text", "GeoTIFF"),
+        ("a.yaml", "image: a.pgm\norigin: [0, 0, 0]", "resolution"),
+        ("a.geojson", '{"type": "Point", "coordinates": [1, 2]}', "no polygon"),
+        ("a.geojson", '{"type": "Polygon", "coordinates": [[[5e5, 6e6], [6e5, 6e6], [6e5, 7e6]]]}', "longitude"),
+        ("a.geojson", "[" * 100_000, "boundary"),
+        ("a.kml", "<kml>", "line 1"),
+        ("a.kmz", "text", "zip"),
+        ("a.shp", "", "geojson"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, name, text, cause):
+    with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+        read_area(saved(tmp_path / name, text))
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32632", "EPSG:4326", "EPSG:3857"])
+def test_a_geotiff_in_any_projection_gets_true_metres(tmp_path, crs):
+    (west, east), (south, north) = Transformer.from_crs(4326, crs, always_xy=True).transform((10, 10.004), (50, 50.002))
+    placing = rasterio.Affine((east - west) / 40, 0, west, 0, (south - north) / 40, north)
+    values = np.ones((40, 40), np.int16)
+    values[:20, :20] = -1
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 40, 40, 1, crs, placing, "int16", nodata=-1) as file:
+        file.write(values, 1)
+    area = read_area(tmp_path / "a.tif")
+    assert area.free_m2 == pytest.approx(0.75 * 286.8 * 222.5, rel=0.04)
+    assert [is_free(area, 1, 1.5), is_free(area, 3, 1.5), is_free(area, 1, 0.5)] == [False, True, True]
+
+
+@pytest.mark.parametrize(("yaw_rad", "free_point"), [(0, (1.5, 3.5)), (math.pi / 2, (-0.5, 2.5))])
+def test_an_occupancy_map_is_placed_and_its_unknown_cells_are_not_free(tmp_path, yaw_rad, free_point):
+    Image.fromarray(np.array([[254, 205, 0], [0, 0, 205]], np.uint8)).save(tmp_path / "map.pgm")
+    text = f"image: /gone/map.pgm\nresolution: 1\norigin: [1, 2, {yaw_rad}]\nfree_thresh: 0.25\nnegate: 0\n"
+    area = read_area(saved(tmp_path / "map.yaml", text))
+    np.testing.assert_allclose(area.centres(np.argwhere(area.free)), [free_point], atol=1e-9)
+
+
+@pytest.mark.parametrize("label", [{"name": "Keep-out: rocks"}, {"Exclusion": True}, {"inclusion": False}])
+def test_holes_and_exclusion_zones_however_thin(tmp_path, label):
+    area = read_area(geojson(tmp_path, ({}, ring(0, 0, 4, 4), ring(1, 1, 2, 2)), (label, ring(3, -1, 3.0001, 2))))
+    assert [is_free(area, *place) for place in [(0.5, 0.5), (1.5, 1.5), (3.00005, 1), (3, 3)]] == [1, 0, 0, 1]
+
+
+def test_an_unlabelled_polygon_inside_another_is_asked_about(tmp_path):
+    path = geojson(tmp_path, ({"name": "Lake"}, ring(0, 0, 4, 4)), ({"name": "Island"}, ring(1, 1, 2, 2)))
+    with pytest.raises(InputError, match="`Island` lies inside `Lake`"):
+        read_area(path)
+    assert not is_free(Area.load(f"{path}#island"), 3, 3)
+
+
+def test_an_outline_that_crosses_itself_is_refused(tmp_path):
+    with pytest.raises(InputError, match="crosses itself"):
+        read_area(geojson(tmp_path, ({}, [ring(0, 0, 4, 4)[corner] for corner in (0, 2, 1, 3, 0)])))
+
+
+def test_a_kmz_with_a_folder_of_exclusion_zones(tmp_path):
+    zones = (
+        f"{placemark('Pond', ring(0, 0, 4, 4))}<Folder><name>No-go</name>{placemark('a', ring(1, 1, 2, 2))}</Folder>"
+    )
+    with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
+        archive.writestr("doc.kml", f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{zones}</Document></kml>')
+    area = read_area(tmp_path / "a.kmz")
+    assert is_free(area, 3, 3) and not is_free(area, 1.5, 1.5)
+
+
+def test_a_plan_is_its_survey_within_its_fences(tmp_path):
+    survey, fence = ([vertex[::-1] for vertex in ring(*box)[:4]] for box in [(0, 0, 4, 4), (-1, -1, 3, 5)])
+    circle = {"inclusion": False, "circle": {"center": [50.001, 10.001], "radius": 20}}
+    plan = {
+        "fileType": "Plan",
+        "mission": {"items": [{"complexItemType": "survey", "polygon": survey}]},
+        "geoFence": {"polygons": [{"inclusion": True, "polygon": fence}], "circles": [circle]},
+    }
+    area = read_area(saved(tmp_path / "a.plan", json.dumps(plan)))
+    assert [is_free(area, *place) for place in [(1, 1.17), (1, 1.22), (3.5, 2), (-0.5, 2)]] == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(("longitude", "latitude"), [(10, 50), (-93.7, -35), (179.999, 70), (0, 0)])
+def test_a_frame_agrees_with_the_real_projection(longitude, latitude):
+    crs = utm_crs(longitude, latitude)
+    project = Transformer.from_crs(4326, crs, always_xy=True).transform
+    corner = project(longitude, latitude)
+    frame = msgspec.json.decode(msgspec.json.encode(Frame.fit(crs, corner, (20_000, 20_000))), type=Frame)
+    points = corner + np.random.default_rng(0).uniform(0, 20_000, (50, 2))
+    degrees = np.column_stack(project(*points.T, direction="INVERSE"))
+    np.testing.assert_allclose(frame.points(degrees), points, atol=0.002, rtol=0)
+    np.testing.assert_allclose(frame.degrees(points), degrees, atol=1e-7, rtol=0)
+    east_m, north_m = project(*Geod(ellps="WGS84").fwd(*degrees[0], 30, 1)[:2]) - points[0]
+    assert frame.project(*degrees[0], 30)[2] == pytest.approx(math.atan2(north_m, east_m), abs=1e-4)
+
+
+def test_real_files(shared):
+    files, maps = shared / "data/user-files", shared / "data/maps"
+    assert [Area.load(path).free.sum() for path in sorted(maps.glob("tb3_sandbox/*.yaml"))] == [7903, 7903]
+    assert all(Area.load(path).free_m2 > 10 for path in maps.glob("*/*.yaml"))
+    tiff, grid = read_grid(files / "lake227_depth.tif"), read_grid(shared / "data/fields/lake227_depth.asc")
+    assert tiff.origin == grid.origin
+    np.testing.assert_allclose(tiff.values, grid.values, rtol=1e-6)
+    assert Area.load(files / "survey_and_geofence.plan").free_m2 == pytest.approx(150 * 150, rel=0.02)
+    assert (
+        Area.load(files / "polygon_with_hole.kml").free_m2 == Area.load(files / "kml_samples.kml#The Pentagon").free_m2
+    )
+    with pytest.raises(InputError, match="separate sites"):
+        Area.load(files / "kml_samples.kml")

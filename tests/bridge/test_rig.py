@@ -1,0 +1,79 @@
+import math
+import subprocess
+import sys
+
+import pytest
+
+from emulated.devices import IDLE
+from fieldswarm_bridge.protocols import Fix, Pose, Reading, VectorReading, Velocity
+
+
+def scripted(*script, **keys):
+    return IDLE | {"script": iter(script)} | keys
+
+
+def test_a_reading_is_dated_by_its_lag_and_offset_by_the_heading_of_that_time(rig_of):
+    rig = rig_of(
+        scripted(None, [Reading(2.0, 7.0)], lag_s=0.5, offset_m=(1.0, 0.0), calibration={"gain": 2.0, "bias": 1.0}),
+        scripted(Pose(1.0, 0, 0, 0.0), Pose(2.0, 0, 0, math.pi - 1e-9)),
+    )
+    rig.sense(1.0)
+    (reading,) = rig.sense(2.0).readings
+    assert (reading.time_s, reading.value, *reading.offset_m) == pytest.approx((1.5, 15.0, 0, 1), abs=1e-6)
+    assert rig.sense(2.1).readings == ()
+
+
+def test_the_pose_is_of_the_robots_centre_and_not_its_antenna(rig_of):
+    rig = rig_of(pose=scripted(Pose(1.0, 5, 5, math.pi / 2), offset_m=(0.5, 0.1), lag_s=0.2))
+    assert rig.sense(1.0).pose == pytest.approx((0.8, 5.1, 4.5, math.pi / 2))
+
+
+@pytest.mark.parametrize(("component", "expected"), [("magnitude", 5), ("y", 4)])
+def test_a_vector_is_calibrated_before_it_is_reduced(rig_of, component, expected):
+    table = scripted([VectorReading(0, (13, 4, 0))], component=component, calibration={"hard_iron": (10, 0, 0)})
+    assert rig_of(table).sense(0).readings[0].value == expected
+
+
+def test_a_failing_sensor_is_reported_and_retried(rig_of):
+    rig = rig_of(scripted(ZeroDivisionError("oops"), [Reading(0, 1.0), Reading(0, math.nan)]))
+    assert "oops" in rig.sense(0).sensor_fault
+    assert "oops" in rig.sense(0.5).sensor_fault
+    sensed = rig.sense(1.1)
+    assert ([reading.value for reading in sensed.readings], sensed.sensor_fault) == ([1.0], "")
+
+
+def test_a_silent_sensor_stays_faulty_until_it_reads(rig_of):
+    rig = rig_of(scripted(None, None, None, [Reading(5, 1.0)], timeout_s=2))
+    assert [bool(rig.sense(now_s).sensor_fault) for now_s in (0, 2.5, 4, 5)] == [False, True, True, False]
+
+
+def test_a_failed_pose_source_gives_no_pose(rig_of):
+    rig = rig_of(pose=scripted(Pose(0, 1, 2, 0), Pose(1, math.nan, 2, 0), OSError("gone")))
+    assert [rig.sense(now_s).pose for now_s in (0, 1, 2)] == [Pose(0, 1, 2, 0), Pose(0, 1, 2, 0), None]
+
+
+def test_a_fix_needs_an_area_on_the_earth(rig_of):
+    rig = rig_of(pose=scripted(Fix(0, 10, 50, 90)))
+    assert rig.sense(0).pose is None
+    rig.set_frame(None)
+    assert "use a boundary" in rig.sense(0.1).drive_fault
+    rig.set_frame(lambda longitude, latitude, bearing: (longitude * 2, latitude * 2, 0.5))
+    assert rig.sense(0.2).pose == (0, 20, 100, 0.5)
+
+
+def test_nonsense_and_closing_stop_the_motors(rig_of):
+    commands = []
+    rig = rig_of(drive=IDLE | {"commands": commands})
+    for velocity in (Velocity(math.nan), Velocity(1.0)):
+        rig.command(0, velocity)
+    rig.close()
+    assert commands == [Velocity(), Velocity(1.0), Velocity()]
+
+
+def test_the_bridge_stands_alone():
+    code = (
+        "import sys; from fieldswarm_bridge import drivers, rig\n"
+        "[drivers.find_driver(role, name) for role in drivers.BUILT_IN for name in drivers.BUILT_IN[role]]\n"
+        "assert 'fieldswarm' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
