@@ -63,8 +63,8 @@ void bind_point_tree(py::module_& module) {
             return search(count_rows(squares, 3), count, [&](int64_t* out) {
                 for (py::ssize_t i = 0; i < squares.shape(0); ++i) {
                     const double *corner = squares.data(i), side = corner[2];
-                    self.around({corner[0], corner[1], corner[0] + side, corner[1] + side},
-                                detail + side / Quilt::kCore, count, out + i * count);
+                    self.around({corner[0], corner[1], corner[0] + side, corner[1] + side}, detail * side,
+                                count, out + i * count);
                 }
             });
         });
@@ -157,11 +157,14 @@ void bind_quilt(py::module_& module) {
 
 }  // namespace
 
+void bind_tours(py::module_& module);
+
 PYBIND11_MODULE(_native, module) {
     bind_posterior(module);
     bind_point_tree(module);
     bind_kriging(module);
     bind_quilt(module);
+    bind_tours(module);
 }
 
 }  // namespace fieldswarm

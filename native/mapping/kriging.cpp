@@ -60,7 +60,7 @@ INLINED void covariances(const Site& a, const Pack& b, Lanes& __restrict out) {
         double r = std::sqrt(std::abs(yy * x * x - 2 * xy * x * y + xx * y * y)) * norm;
         r = r < 40 ? r : 40;
         double e = decay(r), sum = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int scale = 0; scale < kScales; ++scale) {
             sum += a(kAmplitude + scale, l) * b(kAmplitude + scale, l) * matern_polynomial(r) * e;
             e = e > 1e-20 ? e * e * e : 1e-60;  // stays clear of denormal numbers, which are slow

@@ -7,7 +7,7 @@
 
 namespace fieldswarm {
 
-constexpr int kScales = 4;  // each a third of the one before
+constexpr int kScales = 5;  // each a third of the one before
 
 enum Feature {
     kX,

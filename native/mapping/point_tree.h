@@ -53,8 +53,9 @@ class PointTree {
     void around(const Box& box, double detail, int count, int64_t* out) {
         order();
         search(
-            box, count, out, [&](double gap, const Node& node) { return gap / (node.spacing + detail); },
-            [&](double gap, const Item& item) { return gap / (item.spacing + detail); });
+            box, count, out,
+            [&](double gap, const Node& node) { return gap / std::pow(node.spacing + detail, 2); },
+            [&](double gap, const Item& item) { return gap / std::pow(item.spacing + detail, 2); });
     }
 
   private:

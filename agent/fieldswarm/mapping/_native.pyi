@@ -1,4 +1,4 @@
-from fieldswarm.arrays import Floats, Ints, Point
+from fieldswarm.arrays import Bools, Floats, Ints, Point
 
 SCALES: int
 TILE_STEPS: int
@@ -26,3 +26,17 @@ class Quilt:
 
 def regress(sites: Floats, groups: Ints, /) -> tuple[Floats, Floats]: ...
 def condition(sites: Floats, values: Floats, nodes: Floats, joint: bool, /) -> tuple[Floats, Floats]: ...
+
+class TourGround:
+    def __init__(self, free: Bools, /) -> None: ...
+    def improve(
+        self,
+        stages: list[tuple[Floats, Floats, float, float, float, float]],
+        errands: list[tuple[Floats, float, float, bool]],
+        turn_costs: tuple[float, float],
+        worth: float,
+        moves: int,
+        heat: float,
+        seed: int,
+        /,
+    ) -> list[Floats]: ...

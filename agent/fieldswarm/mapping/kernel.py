@@ -21,10 +21,13 @@ class Trait(IntEnum):
     NOISE = 5
     DRIFT = 6  # error that neighbouring readings of one track share
     DRIFT_LENGTH = 7
+    TREND = 8
 
 
+SHORTEN = 0.5
+CALM = np.array([[1], [0.5], [0], [0]])
 LEAST_NOISE_VARIANCE = 1e-7
-_SHRINKS = 3.0 ** np.arange(SCALES)[:, None]
+_SHRINKS = 3.0 ** np.arange(SCALES - 1)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +69,19 @@ class Kernel:
         traits = self.traits(points) if traits is None else traits
         sites = np.zeros((8 + SCALES, len(points)))
         sites[:2] = points.T / self.reference_m
-        length_squared = np.exp(2 * traits[Trait.LENGTH])
+        departure = traits[Trait.ROUGHNESS] - self.overall[Trait.ROUGHNESS]
+        usual_squared = np.exp(2 * traits[Trait.LENGTH])
+        length_squared = 9 * usual_squared * np.exp(-2 * SHORTEN * departure)
         along_x, diagonal = traits[Trait.STRETCH_X], traits[Trait.STRETCH_DIAGONAL]
         stretch = np.sqrt(along_x**2 + diagonal**2 + 1e-18)
         even, odd = np.cosh(stretch) * length_squared / 2, np.sinh(stretch) / stretch * length_squared / 2
         sites[2], sites[3], sites[4] = even + odd * along_x, odd * diagonal, even - odd * along_x
         powers = np.exp(-2 * np.log(_SHRINKS) * traits[Trait.SLOPE])
         # Fixing the change over the reference length keeps roughness apart from slope and length.
-        change = (powers * _SHRINKS**2 / (_SHRINKS**2 + 6 * length_squared)).sum(0)
-        sites[5 : 5 + SCALES] = np.sqrt(powers * (np.exp(2 * traits[Trait.ROUGHNESS]) * length_squared / change))
+        change = (powers * _SHRINKS**2 / (_SHRINKS**2 + 6 * usual_squared)).sum(0)
+        roughness = traits[Trait.ROUGHNESS] - CALM * departure
+        sites[6 : 5 + SCALES] = np.sqrt(powers * (np.exp(2 * roughness) * length_squared / change))
+        sites[5] = np.exp(traits[Trait.TREND]) * np.sqrt(length_squared)
         return sites
 
     def reading_sites(self, readings: Readings, traits: Floats | None = None) -> Floats:

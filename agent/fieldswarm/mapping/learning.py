@@ -19,11 +19,11 @@ MOST_TERMS = 1500  # enough to settle the overall traits
 MOST_NODES = 192  # along a side of the lattice
 NUDGE = 1e-3
 TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
-PRIOR_MEAN = np.array([-1.0, 0.0, 0.0, 1.0, 1.0, -2.5, -4.0, 1.0])
-PRIOR_DEVIATION = np.array([2.0, 0.4, 0.4, 0.6, 1.0, 2.0, 1.0, 0.7])
+PRIOR_MEAN = np.array([-1.0, 0.0, 0.0, 1.0, 0.5, -2.5, -4.0, 1.0, 0.0])
+PRIOR_DEVIATION = np.array([2.0, 0.4, 0.4, 0.6, 0.5, 2.0, 1.0, 0.7, 0.5])
 # For each trait that varies: its prior deviation, and the width in pitches over which evidence is pooled.
 LOCAL = [(0.7, 1.5), (0.5, 2.5), (0.5, 2.5)]
-WIDE = 0.05
+WIDE = 0.1
 ROUNDS = (5, 5)
 
 
@@ -47,7 +47,11 @@ class Likelihood:
         jacobian = np.empty((len(which), 2, len(groups)))
         for trait in which:
             traits[trait] += NUDGE
+            saved = kernel.overall[trait]
+            if len(which) == len(Trait):
+                kernel.overall[trait] += NUDGE
             new_mean, new_variance = predict(traits)
+            kernel.overall[trait] = saved
             traits[trait] -= NUDGE
             jacobian[trait] = (new_mean - mean) / np.sqrt(variance), np.log(new_variance / variance) / np.sqrt(2)
         surprise = (values[groups[:, -1]] - mean) / np.sqrt(variance)

@@ -50,13 +50,14 @@ def basis_groups(readings: Readings, extent_m: float) -> Ints:
     budget = max(UNMERGED, 1.25 * np.sqrt(UNMERGED * len(readings)))
     cell_m = extent_m / max(2000, len(readings) / 4)
     groups = np.arange(len(readings))
-    while True:
+    while len(readings) > budget:
         cells = np.floor(readings.points / cell_m).astype(np.int64)
         cells -= cells.min(0)
         keys = (cells[:, 0] * (cells[:, 1].max() + 1) + cells[:, 1]) * (readings.robots.max() + 1) + readings.robots
         distinct, inverse = np.unique(keys, return_inverse=True)
         groups = inverse[groups]
         if len(distinct) <= budget or cell_m > extent_m:
-            return groups
+            break
         readings = readings.merged(inverse)
         cell_m *= max(1.3, np.sqrt(len(distinct) / budget))
+    return groups

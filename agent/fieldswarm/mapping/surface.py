@@ -7,7 +7,8 @@ from fieldswarm.mapping import _native
 from fieldswarm.mapping.model import Model
 
 BASES_IN_TILE = 48
-BASES_PER_SOLVE = 160
+BASES_PER_SOLVE = 128
+DETAIL = 0.2
 MOST_LIVE_TILES = 256  # whose covariance is kept for rank-1 updates, at 0.35 MB each
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
@@ -21,7 +22,7 @@ class Surface:
         largest_side_m = max(size_m.max() / 64, 12 * np.sqrt(size_m.prod() / len(bases)))
         self._quilt = _native.Quilt((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
         self.tiles = self._quilt.tiles()
-        self._members = model.tree.around(self.tiles, 0.0, min(BASES_PER_SOLVE, len(bases)))
+        self._members = model.tree.around(self.tiles, DETAIL, min(BASES_PER_SOLVE, len(bases)))
         self._sites = model.kernel.reading_sites(bases)
         self._means, self._variances = np.empty((2, len(self.tiles), len(_UNIT_NODES)))
         for first in range(0, len(self.tiles), 32):

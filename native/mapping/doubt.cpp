@@ -1,0 +1,172 @@
+#include "doubt.h"
+
+#include <cstring>
+
+#include "clones.h"
+
+namespace fieldswarm {
+double tune[32];
+namespace {
+
+// Lengths in this file are in track spacings.
+constexpr int kLanes = Doubt::kLanes;
+#define kReach float(tune[0])
+#define kPower float(tune[1])
+
+// x^-kPower to three digits, and continuous, from the bits of a float.
+inline __attribute__((always_inline)) float falling_power(float x, float power) {
+    int32_t bits;
+    std::memcpy(&bits, &x, 4);
+    const float f = (bits & 0x7FFFFF) * 0x1p-23f;
+    const float exponent = 127 - power * ((bits >> 23) - 127 + f + f * (1 - f) * (0.42286f - 0.15638f * f));
+    const int32_t whole = exponent;
+    const float g = exponent - whole;
+    bits = whole << 23;
+    std::memcpy(&x, &bits, 4);
+    return x * (1 + g - g * (1 - g) * (0.30411f + 0.07906f * g));
+}
+
+inline __attribute__((always_inline)) void inform(Doubt::Block& block, float ax, float ay, float dx, float dy,
+                                                  float blur_squared, float times) {
+#pragma omp simd
+    for (int l = 0; l < kLanes; ++l) {
+        const float px = ax - block.x[l], py = ay - block.y[l];
+        const float x = block.xx[l] * px + block.xy[l] * py, y = block.xy[l] * px + block.yy[l] * py;
+        const float u = block.xx[l] * dx + block.xy[l] * dy, v = block.xy[l] * dx + block.yy[l] * dy;
+        // Everything is multiplied through by the leg's length, which saves a square root.
+        const float length_squared = u * u + v * v, cross = x * v - y * u;
+        const float aside = cross * cross + blur_squared * length_squared;
+        const float begin = x * u + y * v, end = begin + length_squared;
+        const float s = begin / std::sqrt(aside + begin * begin), t = end / std::sqrt(aside + end * end);
+        const float integral =
+            t * (1 + t * t * (-2.f / 3 + t * t * 0.2f)) - s * (1 + s * s * (-2.f / 3 + s * s * 0.2f));
+        const float closeness = length_squared / aside;
+        block.trial[l] += times * (integral > 0 ? integral : 0) * closeness * closeness * closeness;
+    }
+}
+
+CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* blocks,
+                        std::vector<Doubt::Block*>& touched, float ax, float ay, float bx, float by,
+                        float blur_squared, float times) {
+    const float dx = bx - ax, dy = by - ay, inverse = 1 / (dx * dx + dy * dy);
+    for (size_t group = 0; group < all.size(); ++group) {
+        const Doubt::Circles& circles = all[group];
+        if (std::max(ax, bx) < circles.west || std::min(ax, bx) > circles.east ||
+            std::max(ay, by) < circles.south || std::min(ay, by) > circles.north)
+            continue;
+        unsigned near = 0;
+#pragma omp simd reduction(| : near)
+        for (int l = 0; l < kLanes; ++l) {
+            const float x = circles.x[l] - ax, y = circles.y[l] - ay;
+            float along = (x * dx + y * dy) * inverse;
+            along = along < 0 ? 0 : along > 1 ? 1 : along;
+            const float east = x - along * dx, north = y - along * dy;
+            near |= unsigned(east * east + north * north < circles.reach[l] * circles.reach[l]) << l;
+        }
+        for (; near; near &= near - 1) {
+            Doubt::Block& block = blocks[group * kLanes + __builtin_ctz(near)];
+            if (!block.touched) {
+                block.touched = true;
+                touched.push_back(&block);
+                std::memcpy(block.trial, block.information, sizeof block.trial);
+            }
+            inform(block, ax, ay, dx, dy, blur_squared, times);
+        }
+    }
+}
+
+CLONED double change_in_doubt(const std::vector<Doubt::Block*>& touched) {
+    double change = 0;
+    const float power = kPower;
+    for (Doubt::Block* block : touched) {
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int l = 0; l < kLanes; ++l) sum += block->weight[l] * falling_power(block->trial[l], power);
+        block->trial_doubt = sum;
+        change += sum - block->doubt;
+    }
+    return change;
+}
+
+// Orders the probes so that each run of kLanes, and each run of kLanes such runs, is compact.
+void cluster(Probe* begin, Probe* end) {
+    const int count = end - begin, unit = count > kLanes * kLanes ? kLanes * kLanes : kLanes;
+    if (count <= kLanes) return;
+    const auto span = [&](double Probe::* axis) {
+        const auto [low, high] = std::minmax_element(
+            begin, end, [&](const Probe& a, const Probe& b) { return a.*axis < b.*axis; });
+        return high->*axis - low->*axis;
+    };
+    const auto axis = span(&Probe::x) > span(&Probe::y) ? &Probe::x : &Probe::y;
+    Probe* middle = begin + (count + unit - 1) / unit / 2 * unit;
+    std::nth_element(begin, middle, end, [&](const Probe& a, const Probe& b) { return a.*axis < b.*axis; });
+    cluster(begin, middle);
+    cluster(middle, end);
+}
+
+}  // namespace
+
+Doubt::Doubt(std::vector<Probe> probes, double spacing, double blur)
+    : spacing_(spacing),
+      blur_squared_(std::pow(blur / spacing, 2)),
+      probes_(probes.size()),
+      blocks_((probes.size() + kLanes - 1) / kLanes),
+      circles_((blocks_.size() + kLanes - 1) / kLanes, Circles{{}, {}, {}, 1e30f, 1e30f, -1e30f, -1e30f}) {
+    cluster(probes.data(), probes.data() + probes.size());
+    for (size_t b = 0; b < blocks_.size(); ++b) {
+        Block& block = blocks_[b];
+        float x = 0, y = 0, radius = 0;
+        for (int l = 0; l < kLanes; ++l) {
+            const Probe& probe = probes[std::min(b * kLanes + l, probes_ - 1)];
+            x += (block.x[l] = probe.x / spacing) / kLanes;
+            y += (block.y[l] = probe.y / spacing) / kLanes;
+            block.xx[l] = probe.xx, block.xy[l] = probe.xy, block.yy[l] = probe.yy;
+            block.weight[l] = b * kLanes + l < probes_ ? probe.weight : 0;
+            block.trial[l] = std::pow(kReach + tune[2], -6);
+        }
+        for (int l = 0; l < kLanes; ++l)
+            radius = std::max(radius, std::hypot(block.x[l] - x, block.y[l] - y));
+        Circles& circles = circles_[b / kLanes];
+        const float reach = radius + kReach;
+        circles.x[b % kLanes] = x, circles.y[b % kLanes] = y, circles.reach[b % kLanes] = reach;
+        circles.west = std::min(circles.west, x - reach), circles.east = std::max(circles.east, x + reach);
+        circles.south = std::min(circles.south, y - reach),
+        circles.north = std::max(circles.north, y + reach);
+        touched_.push_back(&block);
+    }
+    trial_total();
+    keep();
+}
+
+void Doubt::add(Point from, Point to, float times) {
+    // One order for both directions, so that a reversed leg cancels exactly.
+    if (std::pair(from.x, from.y) > std::pair(to.x, to.y)) std::swap(from, to);
+    const float ax = from.x / spacing_, ay = from.y / spacing_, bx = to.x / spacing_, by = to.y / spacing_;
+    if (std::abs(bx - ax) + std::abs(by - ay) < 1e-4f) return;
+    inform_near(circles_, blocks_.data(), touched_, ax, ay, bx, by, blur_squared_, times);
+}
+
+double Doubt::trial_total() { return trial_total_ = total_ + change_in_doubt(touched_); }
+
+void Doubt::keep() {
+    for (Block* block : touched_) {
+        std::memcpy(block->information, block->trial, sizeof block->trial);
+        block->doubt = block->trial_doubt;
+    }
+    total_ = trial_total_;
+    discard();
+}
+
+void Doubt::discard() {
+    for (Block* block : touched_) block->touched = false;
+    touched_.clear();
+}
+
+std::pair<Point, float> Doubt::probe(size_t number) const {
+    const Block& block = blocks_[number % probes_ / kLanes];
+    const int l = number % probes_ % kLanes;
+    return {{block.x[l] * spacing_, block.y[l] * spacing_},
+            block.weight[l] * falling_power(block.information[l], kPower)};
+}
+
+}  // namespace fieldswarm

@@ -1,0 +1,62 @@
+// A quick stand-in for the variance that a set of tracks would leave in the map.
+//
+// Each probe collects information from every stretch of track, falling with the seventh power of distance,
+// and its doubt is a small negative power of the sum. The steep fall makes the nearest track count most, so
+// that retracing gains little, while the sum lets a leg be added or taken away at a cost that does not depend
+// on the rest of the route.
+#pragma once
+
+#include <vector>
+
+#include "navigation/bit_grid.h"
+
+namespace fieldswarm {
+
+using navigation::Point;
+
+struct Probe {
+    double x, y, weight;
+    double xx, xy, yy;  // a symmetric map under which the field's features here are round
+};
+
+extern double tune[32];
+
+class Doubt {
+  public:
+    // `spacing` is the distance expected between tracks. Within `blur` of a track, getting nearer gains
+    // little.
+    Doubt(std::vector<Probe> probes, double spacing, double blur);
+
+    // A trial is any number of calls of `add`, then `trial_total`, then `keep` or `discard`.
+    void add(Point from, Point to, float times);
+    double trial_total();
+    void keep();
+    void discard();
+
+    double total() const { return total_; }
+
+    // The place and doubt of one probe; any number picks one.
+    std::pair<Point, float> probe(size_t number) const;
+
+    static constexpr int kLanes = 16;
+    struct alignas(64) Block {
+        float x[kLanes], y[kLanes], xx[kLanes], xy[kLanes], yy[kLanes], weight[kLanes];
+        double information[kLanes], trial[kLanes];  // in double, so that taking a leg away leaves no trace
+        float doubt, trial_doubt;
+        bool touched;
+    };
+    struct alignas(64) Circles {  // around kLanes blocks
+        float x[kLanes], y[kLanes], reach[kLanes];
+        float west, south, east, north;
+    };
+
+  private:
+    double spacing_, total_ = 0, trial_total_ = 0;
+    float blur_squared_;
+    size_t probes_;
+    std::vector<Block> blocks_;
+    std::vector<Circles> circles_;
+    std::vector<Block*> touched_;
+};
+
+}  // namespace fieldswarm
