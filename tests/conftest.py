@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from brokers import Mosquitto
+
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,3 +32,10 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture
+def mosquitto(program, tmp_path):
+    """The URL of a Mosquitto of the test's own, on loopback."""
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        yield broker.url

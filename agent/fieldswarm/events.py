@@ -80,7 +80,11 @@ class Stored(NamedTuple):
     error: str = ""
 
 
-Event = Sensed | Received | Finished | Stored
+class Dropped(NamedTuple):
+    messages: int  # that the host refused for their size or rate
+
+
+Event = Sensed | Received | Finished | Stored | Dropped
 
 
 @dataclass(slots=True)

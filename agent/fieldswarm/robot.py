@@ -10,7 +10,7 @@ from collections import deque
 import msgspec
 
 from fieldswarm.duty import Duty
-from fieldswarm.events import Event, Finished, Identity, Outputs, Received, Saved, Stored, shifted
+from fieldswarm.events import Dropped, Event, Finished, Identity, Outputs, Received, Saved, Stored, shifted
 from fieldswarm.navigation.following import STILL
 from fieldswarm.outbox import Outbox
 from fieldswarm.swarm import messages
@@ -60,7 +60,9 @@ class Robot:
             self._tick(event)
         elif isinstance(event, Finished):
             self._finish_job(event)
-        elif isinstance(event, Stored) and self._writer is not None:
+        elif isinstance(event, Dropped):
+            self.messages_dropped += event.messages
+        elif self._writer is not None:
             self._writer.keeper.stored(event.error)
             self._writer = None
         if self.duty is not None and self.duty.halted:
@@ -248,16 +250,12 @@ class Robot:
         duty, refusal = self.duty, ""
         if command.robots and self.identity.name not in command.robots and command.action != "stop":
             return
-        if command.action == "fetch":
-            if duty is not None and command.ask is not None and command.ask.mission == duty.id:
-                duty.replica.hear(self._now_s, "", command.ask)
+        if command.action in ("brief", "plan", "fetch"):
+            if duty is not None:
+                self._serve(duty, command)
             return
         if command.action == "start":
             refusal = self._start(command, payload)
-        elif command.action == "brief":
-            if duty is not None:
-                self._send_brief(duty)
-            return
         elif command.action != "status" and not (command.id and command.id in self._obeyed):
             self._obeyed.append(command.id)
             self._halts += command.action != "resume"
@@ -267,6 +265,15 @@ class Robot:
             elif command.action != "stop":
                 refusal = "no mission is running"
         self._reply(command.id, command.action, refusal)
+
+    def _serve(self, duty: Duty, command: Command) -> None:
+        """The operator cannot write as a peer, so asks for data with commands."""
+        if command.action == "brief":
+            self._send_brief(duty)
+        elif command.action == "plan" and duty.sortie is not None:
+            duty.sortie.host.repeat_plan(duty.time_s)
+        elif command.ask is not None and command.ask.mission == duty.id:
+            duty.replica.hear(self._now_s, "", command.ask)
 
     def _start(self, command: Command, payload: bytes) -> str:
         """Returns why not, or nothing."""

@@ -19,9 +19,18 @@ def seed(text: str) -> int:
     return int(text)
 
 
-def show_progress(share: float, detail: str = "") -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K[{'#' * int(30 * share):.<30}] {share:4.0%} {detail}", end="", file=sys.stderr, flush=True)
+class Progress:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+
+    def __init__(self) -> None:
+        self._tenths = 0
+
+    def __call__(self, share: float, detail: str = "") -> None:
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K[{'#' * int(30 * share):.<30}] {share:4.0%} {detail}", end="", file=sys.stderr, flush=True)
+        elif detail and int(10 * share) > self._tenths:
+            self._tenths = int(10 * share)
+            print(f"{share:4.0%} {detail}", file=sys.stderr, flush=True)
 
 
 def announce(summary: dict[str, Any], folder: Path) -> None:

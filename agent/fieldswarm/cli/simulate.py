@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from fieldswarm.cli.rehearsals import add_rehearsal_arguments, announce, show_progress
+from fieldswarm.cli.rehearsals import Progress, add_rehearsal_arguments, announce
 from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.folder import new_run_folder, write_run
 from fieldswarm.simulation.simulator import Simulator
@@ -12,4 +12,4 @@ configure = add_rehearsal_arguments
 def run(arguments: argparse.Namespace) -> None:
     simulator = Simulator(load_scenario(arguments.mission), arguments.seed, arguments.method)
     folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
-    announce(write_run(simulator.run(show_progress), folder), folder)
+    announce(write_run(simulator.run(Progress()), folder), folder)

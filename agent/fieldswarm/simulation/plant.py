@@ -56,6 +56,16 @@ class Plant:
     def lost(self, robot: int, time_s: float) -> bool:
         return time_s >= self._lost_at_s[robot]
 
+    def outage(self, robot: int, time_s: float) -> tuple[bool, int]:
+        """Whether the robot's daemon is down, and how many times its power has been cut."""
+        down, power_cuts = self.lost(robot, time_s), 0
+        for fault in self._faults:
+            if fault.robot == robot + 1:
+                down |= fault.kind == "late-join" and time_s < fault.at_s
+                down |= fault.kind in ("crash", "power-cut") and fault.strikes(robot, time_s)
+                power_cuts += fault.kind == "power-cut" and time_s >= fault.at_s
+        return down, power_cuts
+
     def pose(self, robot: int, time_s: float) -> Pose:
         self._catch_up(time_s)
         self._vehicles[robot].roll(time_s)

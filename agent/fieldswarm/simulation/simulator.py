@@ -132,17 +132,11 @@ class Simulator:
 
     def _power(self, index: int) -> None:
         seat, time_s = self.seats[index], self.time_s
-        down = self.plant.lost(index, time_s)
+        down, power_cuts = self.plant.outage(index, time_s)
+        if power_cuts != seat.machine_boot:
+            down, seat.machine_boot, seat.clock_offset_s = True, power_cuts, -time_s
         for fault in self._faults:
-            if fault.robot != index + 1:
-                continue
-            if fault.kind == "late-join":
-                down |= time_s < fault.at_s
-            elif fault.kind in ("crash", "power-cut") and fault.strikes(index, time_s):
-                down = True
-                if fault.kind == "power-cut":
-                    seat.machine_boot, seat.clock_offset_s = seat.machine_boot + 1, -time_s
-            elif fault.kind == "clock-jump" and time_s - self._step_s < fault.at_s <= time_s:
+            if fault.kind == "clock-jump" and fault.robot == index + 1 and 0 <= time_s - fault.at_s < self._step_s:
                 seat.clock_offset_s += fault.value or 0.0
         if down:
             seat.robot = None

@@ -8,7 +8,7 @@ from msgspec import Meta
 from fieldswarm.swarm.messages import VERSION, AskRecords, MalformedError, MissionId
 from fieldswarm.swarm.topics import Name
 
-Action = Literal["start", "pause", "resume", "home", "stop", "status", "brief", "fetch"]
+Action = Literal["start", "pause", "resume", "home", "stop", "status", "brief", "plan", "fetch"]
 State = Literal["idle", "preparing", "working", "paused", "held", "homing", "home", "done", "stopped", "offline"]
 ACTIVE: tuple[State, ...] = ("preparing", "working", "paused", "held", "homing", "home")
 T = TypeVar("T")

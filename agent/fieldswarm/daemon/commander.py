@@ -1,0 +1,105 @@
+"""The operator's end of the link: sends a command until it is answered. It loads no numerical library."""
+
+import secrets
+import threading
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.daemon.link import Delivery, Link
+from fieldswarm.swarm.commands import Action, Command, Reply, Status, parse_json
+from fieldswarm.swarm.messages import MalformedError
+from fieldswarm.swarm.topics import Channel
+
+REPEAT_S = 0.25
+ANSWER_S = 3.0
+ROLL_CALL_S = 0.4  # for robots that the broker has no status of
+MAX_NAMES = 256
+
+
+class Commander:
+    """A context manager. Hold `lock` while reading anything that messages change."""
+
+    channels: Sequence[Channel] = ("status", "reply")
+
+    def __init__(self, table: BrokerTable) -> None:
+        self.link = Link(table, "", self.channels)
+        self.lock = threading.Condition()
+        self.statuses: dict[str, Status] = {}
+        self.heard_at_s: dict[str, float] = {}  # monotonic; missing if the status is only the broker's memory
+        self._replies: dict[str, dict[str, Reply]] = {}  # by command, for those that are awaited
+        self._open = False
+        self._thread = threading.Thread(target=self._pump, daemon=True)
+
+    def __enter__(self) -> Self:
+        self.link.__enter__()
+        try:
+            self.link.await_connection()
+        except BaseException:
+            self.link.__exit__()
+            raise
+        self._open = True
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open = False
+        self.link.arrived.set()
+        self._thread.join()
+        self.link.__exit__()
+
+    def command(self, action: Action) -> dict[str, Reply]:
+        """The answer of each robot that gave one."""
+        command_id = secrets.token_hex(8)
+        return self.send(command_id, msgspec.json.encode(Command(action=action, id=command_id)))
+
+    def send(self, command_id: str, payload: bytes, awaited: Collection[str] | None = None) -> dict[str, Reply]:
+        """Repeat a command until the awaited robots answer, by default all that are not known to be offline."""
+        began_s, sent_s = time.monotonic(), None
+        repeat_s = REPEAT_S + len(payload) / 200_000
+        with self.lock:
+            replies = self._replies[command_id] = {}
+            while (now_s := time.monotonic()) - began_s < ANSWER_S + 3 * repeat_s:
+                online = {name for name, status in self.statuses.items() if status.state != "offline"}
+                settled = awaited is not None or now_s - began_s >= ROLL_CALL_S
+                if settled and replies and replies.keys() >= set(online if awaited is None else awaited):
+                    break
+                if sent_s is None or now_s - sent_s >= repeat_s:
+                    sent_s = now_s
+                    self.link.publish("command", payload)
+                self.lock.wait(0.02)
+            return self._replies.pop(command_id)
+
+    def hear(self, now_s: float, delivery: Delivery) -> None:
+        sender, channel, payload, retained = delivery
+        if channel == "reply":
+            reply = parse_json(payload, Reply)
+            self._replies.get(reply.id, {})[sender] = reply
+            status = reply.status
+        else:
+            status = parse_json(payload, Status) if payload else Status(state="offline")
+        if (retained and sender in self.heard_at_s) or (sender not in self.statuses and len(self.statuses) >= MAX_NAMES):
+            return
+        if status.state == "offline" and sender in self.statuses:
+            status = msgspec.structs.replace(self.statuses[sender], state="offline", reason="")
+        elif not retained:
+            self.heard_at_s[sender] = now_s
+        self.statuses[sender] = status
+
+    def tick(self, now_s: float) -> None:
+        """Called a few times a second, and after each burst of messages."""
+
+    def _pump(self) -> None:
+        while self._open:
+            self.link.arrived.wait(0.2)
+            self.link.arrived.clear()
+            while self._open and (delivery := self.link.take()):
+                with self.lock, suppress(MalformedError):
+                    self.hear(time.monotonic(), delivery)
+            with self.lock:
+                self.tick(time.monotonic())
+                self.lock.notify_all()

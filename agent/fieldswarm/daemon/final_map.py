@@ -1,0 +1,51 @@
+"""Once a mission is over and the log has settled, each robot draws the whole map into its data folder."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from fieldswarm.duty import Duty
+from fieldswarm.report.grids import map_cells, write_asc
+from fieldswarm.report.result import result_on
+from fieldswarm.report.run import Run
+from fieldswarm.swarm.replica import DIGEST_PERIOD_S
+
+
+
+def map_path(data: Path, mission: str) -> Path:
+    return data / f"map-{mission}.asc"
+
+
+class FinalMap:
+    def __init__(self, data: Path, submit: Callable[[Callable[[], None]], None]) -> None:
+        self._data, self._submit = data, submit
+        self._content: tuple[str, int] | None = None  # the mission, and how many records it has
+        self._changed_at_s = 0.0
+        self._asked = False
+
+    def update(self, now_s: float, duty: Duty | None) -> None:
+        if duty is None or not duty.finished or duty.briefing is None or not duty.replica.log.samples_held:
+            return
+        content, path = (duty.id, duty.replica.log.records_held), map_path(self._data, duty.id)
+        if content != self._content:
+            if self._content is None or self._content[0] != duty.id:
+                self._asked = path.exists()  # from before a restart
+            elif self._asked:
+                self._asked = False
+                self._submit(partial(path.unlink, missing_ok=True))
+            self._content, self._changed_at_s = content, now_s
+        elif not self._asked and duty.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
+            self._asked = True
+            briefing, log = duty.briefing, duty.replica.log
+            run = Run(briefing.mission, briefing.area, log.samples(), log.tracks(), {}, earlier=briefing.earlier)
+            self._submit(partial(_draw, run, path))
+
+
+def _draw(run: Run, path: Path) -> None:
+    try:
+        draft = path.with_suffix(".part")
+        write_asc(result_on(run, map_cells(run.area)).mean, draft)
+        draft.replace(path)
+    except Exception:
+        logging.getLogger("fieldswarm").exception("cannot draw the map; `mission export` still has every sample")

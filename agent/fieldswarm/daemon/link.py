@@ -1,0 +1,158 @@
+"""MQTT to several brokers at once. Nothing is queued offline: peers repair gaps, and an old command is a hazard."""
+
+import secrets
+import socket
+import ssl
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+
+from fieldswarm.daemon.broker_table import BrokerTable, parse_url
+from fieldswarm.errors import InputError
+from fieldswarm.swarm.allowance import Allowance
+from fieldswarm.swarm.topics import (
+    MAX_BYTES,
+    MAX_BYTES_PER_S,
+    MAX_MESSAGES_PER_S,
+    Channel,
+    parse_topic,
+    topic_of,
+)
+
+KEEPALIVE_S = 5
+MAX_INBOX = 5_000
+MAX_SENDERS = 256
+_OFFLINE = b'{"version":1,"state":"offline"}'
+
+
+class Delivery(NamedTuple):
+    sender: str
+    channel: Channel
+    payload: bytes
+    retained: bool
+
+
+class Link:
+    """A robot's link, or with no name the operator's. Use it as a context manager."""
+
+    def __init__(self, table: BrokerTable, name: str, channels: Sequence[Channel]) -> None:
+        self.table, self._name, self._channels = table, name, channels
+        self.arrived = threading.Event()
+        self.dropped = 0
+        self.troubles = dict.fromkeys(table.urls, "no answer")  # for each broker that is not connected, why
+        self._commands: deque[Delivery] = deque(maxlen=64)  # they overtake everything else
+        self._inbox: deque[Delivery] = deque(maxlen=MAX_INBOX)
+        self._allowances: dict[tuple[str, str], tuple[Allowance, Allowance]] = {}
+        self._clients = [self._client(url) for url in table.urls]
+
+    def __enter__(self) -> Self:
+        for client in self._clients:
+            client.loop_start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._name:
+            self.publish("status", b"")  # clears the retained one
+        for url, client in zip(self.table.urls, self._clients, strict=True):
+            connected = url not in self.troubles
+            client.disconnect()
+            # The thread of an absent broker may be deep in a connection attempt.
+            stopper = threading.Thread(target=client.loop_stop, daemon=True)
+            stopper.start()
+            stopper.join(1.0 if connected else 0.0)
+
+    @property
+    def connected(self) -> bool:
+        return len(self.troubles) < len(self._clients)
+
+    def await_connection(self, timeout_s: float = 4.0) -> None:
+        deadline_s = time.monotonic() + timeout_s
+        while not self.connected:
+            if time.monotonic() > deadline_s or "no answer" not in self.troubles.values():
+                reasons = "; ".join(f"{url}: {trouble}" for url, trouble in self.troubles.items())
+                raise InputError(f"cannot reach the broker ({reasons}); check that it runs, its address, and the login")
+            time.sleep(0.002)
+
+    def publish(self, channel: Channel, payload: bytes) -> None:
+        topic = topic_of(self.table.root, self._name, channel)
+        for client in self._clients:
+            if client.is_connected():
+                client.publish(topic, payload, retain=channel == "status")
+
+    def take(self) -> Delivery | None:
+        queue = self._commands or self._inbox
+        return queue.popleft() if queue else None
+
+    def _client(self, url: str) -> Client:
+        address, table = parse_url(url), self.table
+        # Nobody can guess a random id, and so nobody can evict this client by using it.
+        client = Client(CallbackAPIVersion.VERSION2, f"fs{secrets.token_hex(10)}", userdata=url)
+        client.suppress_exceptions = True  # or one would end the network thread and leave the client looking alive
+        client.reconnect_delay_set(1, 2)
+        if table.username is not None:
+            password = Path(table.password_file).read_bytes().strip() if table.password_file else None
+            client.username_pw_set(table.username, password)  # type: ignore[arg-type]
+        if address.tls:
+            try:
+                client.tls_set_context(ssl.create_default_context(cafile=table.ca_file))
+            except OSError as error:
+                raise InputError(f"{table.ca_file}: not a readable certificate; check `ca_file`") from error
+        if self._name:
+            client.will_set(topic_of(table.root, self._name, "status"), _OFFLINE, retain=True)
+        client.on_socket_open = _send_at_once
+        client.on_connect, client.on_subscribe, client.on_message = self._joined, self._subscribed, self._received
+        client.on_connect_fail, client.on_disconnect = self._failed, self._left
+        client.connect_async(address.host, address.port, KEEPALIVE_S)
+        return client
+
+    def _joined(self, client: Client, url: str, _flags: Any, reason: Any, _properties: Any) -> None:
+        if reason.is_failure:
+            self.troubles[url] = f"it refused the login: {reason}"
+            return
+        root = self.table.root
+        client.subscribe([(f"{root}/command" if c == "command" else f"{root}/robot/+/{c}", 0) for c in self._channels])
+
+    def _subscribed(self, _client: Client, url: str, *_: Any) -> None:
+        self.troubles.pop(url, None)
+
+    def _failed(self, _client: Client, url: str) -> None:
+        self.troubles[url] = str(sys.exception() or "no connection")
+
+    def _left(self, _client: Client, url: str, *_: Any) -> None:
+        self.troubles.setdefault(url, "the connection was lost")
+
+    def _received(self, _client: Client, url: str, message: MQTTMessage) -> None:
+        source = parse_topic(self.table.root, message.topic)
+        # Only a status may be old: a retained command was meant for another day.
+        if source is None or source[1] not in self._channels or (message.retain and source[1] != "status"):
+            return
+        sender, channel = source
+        if len(message.payload) > MAX_BYTES[channel] or not self._allow(url, sender, len(message.payload)):
+            self.dropped += 1
+            return
+        queue = self._commands if channel == "command" else self._inbox
+        self.dropped += len(queue) == queue.maxlen
+        queue.append(Delivery(sender, channel, message.payload, message.retain))
+        self.arrived.set()
+
+    def _allow(self, url: str, sender: str, size: int) -> bool:
+        if (url, sender) not in self._allowances:
+            if len(self._allowances) >= MAX_SENDERS:
+                self._allowances.clear()
+            rates = MAX_MESSAGES_PER_S, MAX_BYTES_PER_S
+            self._allowances[url, sender] = Allowance(rates[0], rates[0]), Allowance(rates[1], rates[1])
+        messages, volume = self._allowances[url, sender]
+        now_s = time.monotonic()
+        return messages.spend(now_s, 1) and volume.spend(now_s, size)
+
+
+def _send_at_once(_client: Client, _url: str, connection: Any) -> None:
+    """Nagle's algorithm would add 40 ms to every consensus round."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,188 @@
+"""The daemon: one thread drives the robot, and two more do its thinking and its writing."""
+
+import fcntl
+import secrets
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Protocol
+
+from fieldswarm.daemon.final_map import FinalMap
+from fieldswarm.daemon.journal import Journal
+from fieldswarm.daemon.link import Link
+from fieldswarm.daemon.recorder import Recorder
+from fieldswarm.daemon.store import Store
+from fieldswarm.daemon.systemd import notify
+from fieldswarm.errors import InputError
+from fieldswarm.events import Dropped, Event, Identity, Received, Stored
+from fieldswarm.navigation.body import Hardware
+from fieldswarm.robot import Robot
+from fieldswarm.swarm.topics import Channel
+from fieldswarm_bridge.protocols import Sensed, Velocity
+from fieldswarm_bridge.rig import Project
+
+ROBOT_CHANNELS: tuple[Channel, ...] = ("command", "swarm", "brief")
+CONTROL_PERIOD_S = 0.1
+_HOUSEKEEPING_S = 0.5
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+class Devices(Protocol):
+    @property
+    def run_on_s(self) -> float: ...
+
+    @property
+    def pose_error_m(self) -> float: ...
+
+    def set_frame(self, project: Project | None) -> None: ...
+
+    def sense(self, now_s: float) -> Sensed: ...
+
+    def command(self, now_s: float, velocity: Velocity) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _Worker:
+    """Runs tasks in order, and posts the events that they return."""
+
+    def __init__(self, post: Callable[[Event], None]) -> None:
+        self._tasks: SimpleQueue[Callable[[], Event | None] | None] = SimpleQueue()
+        self._post = post
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+        self.submit = self._tasks.put
+
+    def close(self, timeout_s: float) -> None:
+        self._tasks.put(None)
+        self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        while task := self._tasks.get():
+            if (event := task()) is not None:
+                self._post(event)
+
+
+class Daemon:
+    def __init__(
+        self,
+        name: str,
+        data: Path,
+        link: Link,
+        devices: Devices,
+        *,
+        speedup: float = 1.0,
+        control_period_s: float = CONTROL_PERIOD_S,
+        machine_boot: str | None = None,
+    ) -> None:
+        self._name, self._data, self._link, self._devices = name, data, link, devices
+        self._speedup, self._control_period_s = speedup, control_period_s
+        # Where the system cannot tell a crash from a power cycle, the robot assumes the latter, and waits.
+        self._machine_boot = machine_boot or (_BOOT_ID.read_text() if _BOOT_ID.exists() else secrets.token_hex())
+        self.stopping = threading.Event()
+        self.missed_periods = 0
+
+    def run(self) -> None:
+        """Until `stopping` is set, or SIGTERM or SIGINT comes. The motors are stopped however it ends."""
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: self.stopping.set())
+        self._data.mkdir(parents=True, exist_ok=True)
+        with (self._data / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise InputError(f"{self._data}: another daemon is using this data folder; stop it first") from error
+            store = Store(self._data)
+            with self._link:
+                try:
+                    self._devices.sense(self._clock())
+                    while not self.stopping.is_set():
+                        self._live(store)
+                finally:
+                    notify("STOPPING=1")
+                    self._devices.close()
+            store.close()
+
+    def _clock(self) -> float:
+        return time.monotonic() * self._speedup
+
+    def _hardware(self) -> Hardware:
+        devices = self._devices
+        return Hardware(self._control_period_s, devices.pose_error_m, devices.run_on_s, 5.0 * self._speedup)
+
+    def _live(self, store: Store) -> None:
+        """One life of the robot. It ends early if a device that came up late needs wider margins."""
+        hardware, saved, link = self._hardware(), store.read(), self._link
+        identity, born_s = Identity(self._name, secrets.randbits(40), self._machine_boot, hardware), self._clock()
+        robot, recorder = Robot(identity, saved, born_s), Recorder(self._data / "recordings", identity, saved, born_s)
+        del saved
+        done: deque[Event] = deque()
+
+        def post(event: Event) -> None:
+            done.append(event)
+            link.arrived.set()
+
+        thinker, writer = _Worker(post), _Worker(post)
+        final_map = FinalMap(self._data, thinker.submit)
+        driven: Velocity | None = None
+        mission = None
+
+        def step(now_s: float, event: Event) -> None:
+            nonlocal driven, mission
+            outputs = robot.handle(now_s, event)
+            if outputs.velocity is not None and (isinstance(event, Sensed) or outputs.velocity != driven):
+                driven = outputs.velocity
+                self._devices.command(now_s, driven)
+            for channel, payload in outputs.messages:
+                link.publish(channel, payload)
+            for job in outputs.jobs:
+                thinker.submit(job.run)
+            if (batch := outputs.batch) is not None:
+                writer.submit(lambda: Stored(store.write(batch)))
+            recorder.note(now_s, event, outputs)
+            if robot.duty is not mission and robot.duty is not None:
+                mission, frame = robot.duty, robot.duty.start.area.frame
+                self._devices.set_frame(frame.project if frame else None)
+
+        notify("READY=1")
+        tick_s = tidy_s = self._clock()
+        journal, dropped = Journal(), link.dropped
+        try:
+            while not self.stopping.is_set():
+                now_s = self._clock()
+                link.arrived.clear()
+                if now_s >= tick_s:
+                    sensed, wider = self._devices.sense(now_s), self._hardware()
+                    if wider.run_on_s > hardware.run_on_s or wider.pose_error_m > hardware.pose_error_m:
+                        return
+                    step(now_s, sensed)
+                    final_map.update(now_s, robot.duty)
+                    self.missed_periods += int((now_s - tick_s) / self._control_period_s)
+                    tick_s = max(tick_s + self._control_period_s, now_s + self._control_period_s / 2)
+                if done:
+                    step(self._clock(), done.popleft())
+                elif delivery := link.take():
+                    step(self._clock(), Received(*delivery[:3]))
+                else:
+                    link.arrived.wait((tick_s - self._clock()) / self._speedup)
+                if now_s >= tidy_s:
+                    tidy_s = now_s + _HOUSEKEEPING_S * self._speedup
+                    notify("WATCHDOG=1")
+                    if link.dropped > dropped:
+                        step(self._clock(), Dropped(link.dropped - dropped))
+                        dropped = link.dropped
+                    journal.update(robot, link)
+                    writer.submit(partial(recorder.write, recorder.take()))
+        finally:
+            self._devices.command(self._clock(), Velocity())
+            writer.submit(partial(recorder.write, recorder.take()))
+            thinker.close(0.0)
+            writer.close(3.0)
+
+

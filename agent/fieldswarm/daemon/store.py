@@ -1,0 +1,96 @@
+"""A robot's data folder: every mission's start, memo and records, in one SQLite file."""
+
+import secrets
+import sqlite3
+from pathlib import Path
+
+import msgspec
+
+from fieldswarm.errors import InputError
+from fieldswarm.events import Batch, Memo, Saved
+from fieldswarm.swarm.messages import Chunk
+from fieldswarm.swarm.records import last_time_s
+
+FORMAT = 1
+FILE_NAME = "log.sqlite"
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE identity (log INTEGER NOT NULL);
+CREATE TABLE missions (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, start BLOB NOT NULL);
+CREATE TABLE memos (mission TEXT PRIMARY KEY, memo TEXT NOT NULL);
+CREATE TABLE chunks (
+    mission TEXT, robot TEXT, log INTEGER, start INTEGER, last_s REAL NOT NULL, records BLOB NOT NULL,
+    PRIMARY KEY (mission, robot, log, start)
+) WITHOUT ROWID;
+INSERT INTO identity VALUES ({{log}});
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+# Each stream's last chunk stays, since it says where the numbering goes on.
+_FORGET = """
+DELETE FROM chunks AS old WHERE mission = ? AND last_s < ?
+AND start < (SELECT max(start) FROM chunks WHERE mission = old.mission AND robot = old.robot AND log = old.log)
+"""
+
+
+class Store:
+    def __init__(self, folder: Path, *, create: bool = True) -> None:
+        self.path = folder / FILE_NAME
+        if create:
+            folder.mkdir(parents=True, exist_ok=True)
+        elif not self.path.is_file():
+            raise InputError(f"{folder}: it has no {FILE_NAME}; give a robot's data folder")
+        try:
+            self._database = sqlite3.connect(self.path, check_same_thread=False)
+            (version,) = self._database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise InputError(f"{self.path}: format {version} is from a later release; upgrade fieldswarm")
+            if create:
+                self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if create and version == 0:
+                self._database.executescript(_SCHEMA.format(log=secrets.randbits(32)))
+        except sqlite3.Error as error:
+            raise self._damaged(error) from error
+
+    def close(self) -> None:
+        self._database.close()
+
+    def write(self, batch: Batch) -> str:
+        """Returns once the batch is on the disk, or with the reason why it is not."""
+        mission = batch.memo.mission
+        rows = [(mission, c.robot, c.log, c.start, last_time_s(c.records), c.records) for c in batch.chunks]
+        try:
+            with self._database as database:
+                if batch.start is not None:
+                    database.execute("INSERT OR IGNORE INTO missions (id, start) VALUES (?, ?)", (mission, batch.start))
+                database.execute("REPLACE INTO memos VALUES (?, ?)", (mission, msgspec.json.encode(batch.memo)))
+                database.executemany("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?)", rows)
+                if batch.forget_before_s is not None:
+                    database.execute(_FORGET, (mission, batch.forget_before_s))
+        except sqlite3.Error as error:
+            return str(error)
+        return ""
+
+    def read(self, mission: str | None = None) -> Saved:
+        """One mission, by default the last."""
+        query = self._database.execute
+        try:
+            with self._database:
+                query("BEGIN")
+                (log,) = query("SELECT log FROM identity").fetchone()
+                missions = tuple(row[0] for row in query("SELECT id FROM missions ORDER BY number"))
+                if mission is not None and mission not in missions:
+                    raise InputError(f"{self.path}: it has no mission {mission}; use one of {', '.join(missions)}")
+                if not missions:
+                    return Saved(log)
+                key = (mission or missions[-1],)
+                start, memo = query("SELECT start, memo FROM missions, memos WHERE id = ?1 AND mission = ?1", key).fetchone()
+                rows = query("SELECT robot, log, start, 0, records FROM chunks WHERE mission = ? ORDER BY 1, 2, 3", key)
+                chunks = tuple(Chunk(*key, *row) for row in rows)
+            return Saved(log, missions, msgspec.json.decode(memo, type=Memo), start, chunks)
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> InputError:
+        return InputError(f"{self.path}: cannot be read ({error}); check the disk, or move the file aside")

@@ -1,0 +1,1 @@
+"""Real daemons and a real broker, on simulated hardware."""

@@ -1,0 +1,48 @@
+"""A broker for a desktop that has none: amqtt, on loopback, in a process that ends with its parent."""
+
+import asyncio
+import logging
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from fieldswarm.errors import InputError
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def embedded_broker() -> Iterator[str]:
+    """Yields its URL."""
+    if find_spec("amqtt") is None:
+        raise ModuleNotFoundError(name="amqtt")
+    port = free_port()
+    command = [sys.executable, "-m", __name__, str(port)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            if not (process.stdout and process.stdout.readline()):
+                raise InputError("the embedded broker did not start; run Mosquitto, and name it with --broker")
+            yield f"mqtt://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+async def _serve(port: int) -> None:
+    from amqtt.broker import Broker
+
+    listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}}
+    plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    await Broker({"listeners": listeners, "plugins": plugins}).start()
+    print("ready", flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+if __name__ == "__main__":
+    logging.disable()
+    asyncio.run(_serve(int(sys.argv[1])))

@@ -1,0 +1,46 @@
+"""A Mosquitto process for a test."""
+
+import socket
+import subprocess
+import time
+from contextlib import suppress
+
+from fieldswarm.emulation.broker import free_port
+
+
+def wait_for(condition, timeout_s=30.0):
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+class Mosquitto:
+    def __init__(self, program, folder, config=None, port=None):
+        self.port = port or free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        if config is None:
+            config = folder / f"mosquitto-{self.port}.conf"
+            config.write_text(f"listener {self.port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n")
+        self._command = [program, "-c", str(config)]
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        wait_for(self._listening)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _listening(self):
+        assert self.process.poll() is None, "Mosquitto refused its configuration"
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
