@@ -10,7 +10,7 @@ from collections import deque
 import msgspec
 
 from fieldswarm.duty import Duty
-from fieldswarm.events import Dropped, Event, Finished, Identity, Outputs, Received, Saved, Stored, shifted
+from fieldswarm.events import Dropped, Event, Finished, Identity, Outputs, Received, Saved, shifted
 from fieldswarm.navigation.following import STILL
 from fieldswarm.outbox import Outbox
 from fieldswarm.swarm import messages

@@ -27,7 +27,9 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.verbose and outputs.velocity is not None:
                 print(f"{status.time_s:9.2f} s  at {status.x_m}, {status.y_m}  {outputs.velocity}")
         if not same:
-            print(f"Event {events} gave another decision. Replay with the robot's own release, on its kind of processor.")
+            print(
+                f"Event {events} gave another decision. Replay with the robot's own release, on its kind of processor."
+            )
             return 1
     print(f"{events} events gave the same decisions")
     return 0

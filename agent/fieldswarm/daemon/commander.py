@@ -82,7 +82,9 @@ class Commander:
             status = reply.status
         else:
             status = parse_json(payload, Status) if payload else Status(state="offline")
-        if (retained and sender in self.heard_at_s) or (sender not in self.statuses and len(self.statuses) >= MAX_NAMES):
+        if (retained and sender in self.heard_at_s) or (
+            sender not in self.statuses and len(self.statuses) >= MAX_NAMES
+        ):
             return
         if status.state == "offline" and sender in self.statuses:
             status = msgspec.structs.replace(self.statuses[sender], state="offline", reason="")

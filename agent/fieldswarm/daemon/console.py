@@ -1,8 +1,5 @@
 """A commander that also listens in on the fleet, for the live page, an export or an emulation."""
 
-import secrets
-from collections.abc import Mapping
-
 import msgspec
 
 from fieldswarm.daemon.broker_table import BrokerTable

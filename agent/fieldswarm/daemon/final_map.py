@@ -12,7 +12,6 @@ from fieldswarm.report.run import Run
 from fieldswarm.swarm.replica import DIGEST_PERIOD_S
 
 
-
 def map_path(data: Path, mission: str) -> Path:
     return data / f"map-{mission}.asc"
 

@@ -139,7 +139,7 @@ class Link:
             return
         queue = self._commands if channel == "command" else self._inbox
         self.dropped += len(queue) == queue.maxlen
-        queue.append(Delivery(sender, channel, message.payload, message.retain))
+        queue.append(Delivery(sender, channel, bytes(message.payload), message.retain))
         self.arrived.set()
 
     def _allow(self, url: str, sender: str, size: int) -> bool:

@@ -184,5 +184,3 @@ class Daemon:
             writer.submit(partial(recorder.write, recorder.take()))
             thinker.close(0.0)
             writer.close(3.0)
-
-

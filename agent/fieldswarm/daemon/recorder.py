@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -88,8 +89,9 @@ def replay(path: Path) -> Iterator[tuple[float, Robot, Outputs, bool]]:
         robot = Robot(*msgspec.msgpack.decode(next(entries, b""), type=tuple[Identity, Saved, float]))
         for entry in entries:
             now_s, kind, content, checksum = msgspec.msgpack.decode(entry, type=tuple[float, int, msgspec.Raw, int])
+            event: Any
             if _KINDS[kind] is Finished:
-                event: Event = jobs.pop(msgspec.msgpack.decode(content)).run()
+                event = jobs.pop(msgspec.msgpack.decode(content)).run()
             else:
                 event = msgspec.msgpack.decode(content, type=_KINDS[kind])
             outputs = robot.handle(now_s, event)

@@ -85,7 +85,9 @@ class Store:
                 if not missions:
                     return Saved(log)
                 key = (mission or missions[-1],)
-                start, memo = query("SELECT start, memo FROM missions, memos WHERE id = ?1 AND mission = ?1", key).fetchone()
+                start, memo = query(
+                    "SELECT start, memo FROM missions, memos WHERE id = ?1 AND mission = ?1", key
+                ).fetchone()
                 rows = query("SELECT robot, log, start, 0, records FROM chunks WHERE mission = ? ORDER BY 1, 2, 3", key)
                 chunks = tuple(Chunk(*key, *row) for row in rows)
             return Saved(log, missions, msgspec.json.decode(memo, type=Memo), start, chunks)

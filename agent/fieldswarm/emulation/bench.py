@@ -63,7 +63,9 @@ class Bench:
         theirs.close()
         data, boot = str(self.data(index)), str(machine_boot)
         radio = [fault for fault in self._faults if fault.kind in ("partition", "packet-loss")]
-        setup = robot_process.Setup(self.plant.names, index, data, self._broker, self._speedup, self._period_s, boot, radio)
+        setup = robot_process.Setup(
+            self.plant.names, index, data, self._broker, self._speedup, self._period_s, boot, radio
+        )
         ours.send_bytes(msgspec.msgpack.encode(setup))
         threading.Thread(target=self._serve, args=(index, ours), daemon=True).start()
 

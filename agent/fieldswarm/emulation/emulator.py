@@ -105,7 +105,9 @@ class Emulator:
                     own = Log.restore(self._id, store.read().chunks)
                 log.absorb(own)
             status = self._console.statuses.get(name)
-            robots[name] = robot_figures(tracks, name, own.samples_held, status.bytes_sent if status else 0, index not in alive)
+            robots[name] = robot_figures(
+                tracks, name, own.samples_held, status.bytes_sent if status else 0, index not in alive
+            )
             if (path := map_path(bench.data(index), self._id)).exists():
                 maps[name] = read_grid(path).values
         for name, values in maps.items():
@@ -127,5 +129,7 @@ class Emulator:
         for index, process in list(self._bench.processes.items()):
             if (code := process.poll()) is not None:
                 if code >= 0:
-                    raise InputError(f"the daemon of {self._names[index]} ended with status {code}; see its message above")
+                    raise InputError(
+                        f"the daemon of {self._names[index]} ended with status {code}; see its message above"
+                    )
                 self._bench.kill(index)

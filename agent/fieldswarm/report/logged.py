@@ -24,7 +24,9 @@ def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Stat
         lost = bool(statuses) and status.state == "offline"
         held = status.samples_held if statuses else log.samples_held
         robots[name] = robot_figures(tracks, name, held, status.bytes_sent, lost)
-    return Run(start.mission, area, Samples.gather(by_robot, Kind.SAMPLE), tracks, robots, earlier=start.earlier_samples())
+    return Run(
+        start.mission, area, Samples.gather(by_robot, Kind.SAMPLE), tracks, robots, earlier=start.earlier_samples()
+    )
 
 
 def _track(records: Records, period_s: float) -> Records:

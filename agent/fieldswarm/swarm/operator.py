@@ -66,7 +66,9 @@ class FleetView:
         if missions and self.mission_id not in missions:
             self._follow(max(sorted(missions), key=missions.count))
         commands = []
-        crew = sorted(name for name, status in statuses.items() if status in known and status.mission == self.mission_id)
+        crew = sorted(
+            name for name, status in statuses.items() if status in known and status.mission == self.mission_id
+        )
         if crew and now_s - self._brief_asked_at_s >= _BRIEF_RETRY_S:
             self._brief_asked_at_s, self._turn = now_s, self._turn + 1
             peers = self.membership.peers.items()
