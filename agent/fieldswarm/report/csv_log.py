@@ -92,7 +92,7 @@ class _Table:
         if np.mean(np.abs(places) > 1e5) > 0.5 and not np.nansum(places % 1):  # MAVLink's whole 1e-7 degrees
             places /= 1e7
         # Some loggers give the hemisphere a column of its own, after the angle.
-        for angle, axis, (positive, negative) in zip(places.T, axes, ("EW", "NS"), strict=True):
+        for angle, axis, (positive, negative) in zip(places.T, axes, (("E", "W"), ("N", "S")), strict=True):
             sides = np.array([cell.upper() for cell in self.cells(axis + 1)], object)
             if np.isin(sides, (positive, negative, "")).all():
                 angle[sides == negative] = -np.abs(angle[sides == negative])
@@ -129,5 +129,6 @@ class _Table:
                 times_s = np.interp(rows, rows[known], times_s[known]) * self.header.headings[column].scale(SECONDS_PER)
                 while np.median(times_s) > 1000 * _EPOCH_S:  # unlabelled milli-, micro- or nanoseconds
                     times_s /= 1000
-                return times_s - times_s.min() if by_clock or times_s.min() < 0 or times_s.min() > _EPOCH_S else times_s
+                relative = not by_clock and 0 <= times_s.min() <= _EPOCH_S
+                return np.asarray(times_s if relative else times_s - times_s.min())
         return rows

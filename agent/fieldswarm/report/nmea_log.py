@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fieldswarm.arrays import Floats
 from fieldswarm.errors import InputError
 from fieldswarm.report.log import DAY_S, LeftOut, Log
 from fieldswarm_bridge.sentences import Clock, Depth, Position, parse
@@ -38,7 +39,8 @@ def read_nmea_log(path: Path, text: str) -> Log:
         lacking = "depth (DBT or DPT)" if fixes else "position (GGA, RMC or GLL)"
         raise InputError(f"{path}: no {lacking} in it; log the receiver and the sounder into one file")
 
-    lines, depths = np.array(soundings[kind], float).T
+    table: Floats = np.array(soundings[kind], float)
+    lines, depths = table[:, 0], table[:, 1]
     fix_lines, clocks_s, longitudes, latitudes = np.array(fixes).T
     clocks_s = np.unwrap(clocks_s, period=DAY_S)
     known = np.isfinite(longitudes)

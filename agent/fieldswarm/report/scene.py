@@ -83,7 +83,8 @@ class Easel:
             self._layer("Uncertainty (1σ)", unit, "magma", deviation, (0.0, float(np.percentile(deviation, 99.5)))),
             *(self._layer(title, "", "viridis", values, None) for title, values in others.items()),
         ]
-        return Picture(self.cells.origin, self.cells.cell_m, *self.cells.free.shape, layers)
+        rows, columns = self.cells.free.shape
+        return Picture(self.cells.origin, self.cells.cell_m, rows, columns, layers)
 
     def blank(self) -> Picture:
         """The bare area, before there are samples."""

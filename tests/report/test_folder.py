@@ -1,0 +1,143 @@
+import csv
+import dataclasses
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from pyproj import Transformer
+
+from fieldswarm import Area, InputError
+from fieldswarm.area.files import read_area, read_grid
+from fieldswarm.area.frame import Frame
+from fieldswarm.area.grid import Grid
+from fieldswarm.mission.tables import FleetTable, Mission, MissionTable, SensorTable
+from fieldswarm.report import folder as run_folder
+from fieldswarm.report.folder import new_run_folder, write_run
+from fieldswarm.report.grids import free_centres
+from fieldswarm.report.logs import read_earlier
+from fieldswarm.report.playback import Playback, read_run
+from fieldswarm.report.run import Review, Run
+from fieldswarm.swarm.records import Samples
+
+CORNER = (450_000.0, 5_504_000.0)
+NAMES = ("<script>alert(1)</script>", "=1+1")
+
+
+def slope(points):
+    return (points - CORNER) @ (0.1, 0.03)
+
+
+@pytest.fixture(scope="module")
+def run():
+    free = np.ones((20, 30), bool)
+    free[:5, :5] = False
+    area = Area(free, CORNER, 2.0, Frame.fit("EPSG:32615", CORNER, (60, 40)))
+    points = free_centres(area)[::3]
+    samples = Samples(np.arange(len(points), dtype=float), np.arange(len(points)) % 2, points, slope(points), NAMES)
+    truth = np.full(free.shape, np.nan)
+    truth[free] = slope(free_centres(area))
+    mission = Mission(
+        mission=MissionTable(duration_s=200, method="lawnmower"),
+        fleet=FleetTable(speed_m_s=1, radius_m=0.5),
+        sensor=SensorTable(name=NAMES[0], unit="$\\bad{$", period_s=1),
+    )
+    return Run(
+        mission, area, samples, samples, {name: {"lost": False} for name in NAMES}, Review(Grid(truth, CORNER, 2))
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    write_run(run, folder)
+    return folder
+
+
+def rows(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_summary_gives_the_maps_real_error(run, folder):
+    points = free_centres(run.area)
+    error = np.sqrt(np.mean((read_grid(folder / "map.asc").at(points) - slope(points)) ** 2)) / slope(points).std()
+    summary = json.loads((folder / "summary.json").read_text())
+    assert summary["error"] == pytest.approx(error, rel=1e-3) and error < 0.05
+    assert (summary["format"], summary["samples"]) == (1, len(run.samples))
+    assert read_area(folder / "map.asc").frame.crs == "EPSG:32615"
+
+
+@pytest.mark.parametrize("name", ["map.tif", "map.asc"])
+def test_gdal_finds_a_samples_value_at_its_latitude_and_longitude(folder, program, name):
+    sample = rows(folder / "samples.csv")[100]
+    command = [
+        program("gdallocationinfo"),
+        "-valonly",
+        "-wgs84",
+        folder / name,
+        sample["longitude"],
+        sample["latitude"],
+    ]
+    assert float(subprocess.check_output(command)) == pytest.approx(float(sample["value"]), abs=0.02)
+
+
+def test_contours_and_tracks_lie_where_they_belong(run, folder):
+    project = Transformer.from_crs(4326, 32615, always_xy=True).transform
+
+    def lines(name):
+        for feature in json.loads((folder / name).read_text())["features"]:
+            yield feature["properties"], np.column_stack(project(*np.transpose(feature["geometry"]["coordinates"])))
+
+    misses = [np.median(slope(line)) - properties["value"] for properties, line in lines("contours.geojson")]
+    assert len(misses) > 5 and np.abs(misses).max() < 0.1
+    for index, (properties, line) in enumerate(lines("tracks.geojson")):
+        assert properties["robot"] == NAMES[index]
+        np.testing.assert_allclose(line, run.tracks.points[index::2], atol=0.005, rtol=0)
+
+
+def test_names_stay_text_and_come_back_unchanged(run, folder):
+    assert "<script" not in (folder / "report.html").read_text()
+    assert {row["robot"] for name in ("samples", "tracks") for row in rows(folder / f"{name}.csv")} == {
+        NAMES[0],
+        "'=1+1",
+    }
+    for samples in (read_run(folder).samples, read_earlier(folder, run.area)):
+        assert samples.names == NAMES
+        np.testing.assert_array_equal(samples.values, run.samples.values)
+
+
+def test_a_run_is_never_overwritten(run, folder, tmp_path, monkeypatch):
+    for attempt in (lambda: write_run(run, folder), lambda: new_run_folder(folder, "lab")):
+        with pytest.raises(InputError, match="never overwritten"):
+            attempt()
+    with pytest.raises(InputError, match="not a folder"):
+        new_run_folder(folder / "map.asc" / "run", "lab")
+    monkeypatch.chdir(tmp_path)
+    assert new_run_folder(None, "lab") != new_run_folder(None, "lab")
+
+
+def test_the_records_survive_a_failure_to_map(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(run_folder, "result_on", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        write_run(run, tmp_path)
+    assert len(rows(tmp_path / "samples.csv")) == len(rows(tmp_path / "tracks.csv")) == len(run.samples)
+
+
+def test_earlier_samples_count_in_the_map_alone(run, tmp_path):
+    later = dataclasses.replace(run, samples=run.samples.select(slice(5)), earlier=run.samples.select(slice(5, None)))
+    summary = write_run(later, tmp_path, report=False)
+    assert summary["error"] < 0.05 and len(rows(tmp_path / "samples.csv")) == 5
+    assert len(read_earlier(tmp_path, run.area)) == len(run.samples)
+
+
+def test_a_run_without_samples_has_no_made_up_map(run, tmp_path):
+    write_run(dataclasses.replace(run, samples=Samples(), tracks=Samples()), tmp_path)
+    assert "No sample" in (tmp_path / "report.html").read_text() and not (tmp_path / "map.asc").exists()
+
+
+def test_playback_shows_only_what_was_known_then(folder):
+    playback = Playback(folder)
+    assert playback.scene(9.5).note == "10 samples"
+    early, late = (np.nanmean(np.frombuffer(playback.picture(time_s).layers[1].values, "<f4")) for time_s in (30, 999))
+    assert early > 2 * late
