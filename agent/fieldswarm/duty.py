@@ -89,7 +89,9 @@ class Duty:
         crashed_only = memo.machine_boot == self._identity.machine_boot
         self.orders, self.finished, self.home = memo.orders, memo.finished, memo.home
         self.awaits_resume = memo.awaits_resume or not crashed_only
-        self.time_s = max(self._last_logged_s(), host_now_s - memo.clock_offset_s if crashed_only else 0.0)
+        self.time_s = max(
+            self._last_logged_s(), host_now_s - memo.clock_offset_s if crashed_only and not memo.finished else 0.0
+        )
         self.sure = memo.finished
         tracks = self.replica.log.by_robot().get(self._identity.name)
         if tracks is not None:
@@ -99,8 +101,8 @@ class Duty:
             self._membership.hear_witness(witness)
 
     def memo(self, host_now_s: float) -> Memo:
-        offset_s, silent = round(host_now_s - self.time_s, 1), tuple(self._membership.witnesses())
-        machine = self._identity.machine_boot
+        offset_s = 0.0 if self.finished else round(host_now_s - self.time_s, 1)
+        machine, silent = self._identity.machine_boot, tuple(self._membership.witnesses())
         return Memo(self.id, machine, offset_s, self.orders, self.awaits_resume, self.finished, self.home, silent)
 
     def obey(self, action: str) -> None:
