@@ -20,6 +20,7 @@ from fieldswarm.mapping.paper.readings import pool_readings, sensor_noise, usabl
 from fieldswarm.mapping.paper.splits import Seat
 from fieldswarm.method import Briefing, Chart, Host, Method, Situation
 from fieldswarm.mission.tables import Mission
+from fieldswarm.mission.world_table import WorldTable
 from fieldswarm.swarm.consensus import Consensus, Steps, gather, job
 from fieldswarm.swarm.records import Kind, Records, Samples
 
@@ -149,6 +150,11 @@ class Explorer(Method):
     @classmethod
     def _configured(cls, mission: Mission) -> Estimator:
         return replace(cls.ESTIMATOR, preconditioned=mission.paper.preconditioned, passes=mission.paper.passes)
+
+    @classmethod
+    def rehearse(cls, mission: Mission, world: WorldTable) -> Mission:
+        noise = world.noise if mission.sensor.noise is None else mission.sensor.noise
+        return msgspec.structs.replace(mission, sensor=msgspec.structs.replace(mission.sensor, noise=noise))
 
     @classmethod
     def chart(cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats) -> Chart:
