@@ -1,0 +1,85 @@
+"""robot.toml: one robot's name, broker and devices."""
+
+import inspect
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+
+from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.errors import InputError
+from fieldswarm.settings import Table, convert_settings, read_settings, suggest
+from fieldswarm.swarm.topics import Name
+from fieldswarm_bridge.drivers import BUILT_IN, find_driver
+from fieldswarm_bridge.mounts import MOUNTS
+from fieldswarm_bridge.rig import Rig
+
+DeviceTable = dict[str, Any]
+
+
+class _Tables(Table, frozen=True, kw_only=True):
+    name: Name
+    data: str = "data"
+    broker: BrokerTable
+    sensor: DeviceTable
+    pose: DeviceTable
+    drive: DeviceTable
+
+
+@dataclass(frozen=True)
+class RobotFile:
+    """Every path in it is absolute."""
+
+    path: Path
+    name: str
+    data: Path
+    broker: BrokerTable
+    sensor: DeviceTable
+    pose: DeviceTable
+    drive: DeviceTable
+
+
+def read_robot_file(path: Path) -> RobotFile:
+    tables = read_settings(path, _Tables)
+    broker = msgspec.structs.replace(tables.broker, **_with_paths(path, msgspec.structs.asdict(tables.broker)))
+    sensor, pose, drive = (_with_paths(path, _checked(path, role, getattr(tables, role))) for role in MOUNTS)
+    return RobotFile(path.absolute(), tables.name, _beside(path, tables.data), broker, sensor, pose, drive)
+
+
+def open_rig(robot_file: RobotFile) -> Rig:
+    return Rig(robot_file.sensor, robot_file.pose, robot_file.drive)
+
+
+def _beside(path: Path, name: str) -> Path:
+    return path.absolute().parent / Path(name).expanduser()
+
+
+def _with_paths(path: Path, table: dict[str, Any]) -> dict[str, Any]:
+    files = {key: name for key, name in table.items() if key.endswith("_file") and isinstance(name, str)}
+    return table | {key: str(_beside(path, name)) for key, name in files.items()}
+
+
+def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:
+    """The table, checked against its driver's parameters, so that a typing error shows before any device opens."""
+    name = table.get("driver")
+    if not isinstance(name, str) or (name.lower() not in BUILT_IN[role] and ":" not in name):
+        advice = f"{suggest(str(name or ''), BUILT_IN[role])} (or your own class, as `package.module:Class`)"
+        raise InputError(f"{path}: `driver` in [{role}] is {f'`{name}`' if name else 'missing'}; {advice}")
+    try:
+        driver = find_driver(role, name)
+        parameters = inspect.signature(driver).parameters.values()
+    except Exception as error:  # a user's module may raise anything
+        cure = "check its name and PYTHONPATH" if ":" in name else "install the extra: pip install '.[mavlink]'"
+        raise InputError(f"{path}: cannot load the {role} driver `{name}` ({error}); {cure}") from error
+    mount = MOUNTS[role]
+    hints = {} if ":" in name else get_type_hints(driver.__init__, include_extras=True)
+    keys: list[Any] = [
+        (key.name, hints.get(key.name, Any), *([] if key.default is key.empty else [None]))
+        for key in parameters
+        if key.kind not in (key.VAR_KEYWORD, key.VAR_POSITIONAL) and key.name not in mount.__struct_fields__
+    ]
+    closed = all(key.kind is not key.VAR_KEYWORD for key in parameters)
+    kind = msgspec.defstruct(role, keys, bases=(mount,), kw_only=True, frozen=True, forbid_unknown_fields=closed)
+    checked = getattr(convert_settings({role: table}, msgspec.defstruct("file", [(role, kind)]), str(path)), role)
+    return {key: getattr(checked, key, value) for key, value in table.items()}
