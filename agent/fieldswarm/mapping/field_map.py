@@ -84,7 +84,7 @@ def _checked_numbers(given: ArrayLike, name: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise InputError(f"`{name}` must be an array of numbers: {error}") from error
     usable = np.abs(numbers) < MAX_MAGNITUDE
-    if np.ma.is_masked(given):
+    if isinstance(given, np.ma.MaskedArray):
         usable &= ~np.ma.getmaskarray(given)
     if not usable.all():
         row = np.argwhere(~np.atleast_1d(usable))[0, 0]

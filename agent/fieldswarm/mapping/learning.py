@@ -93,7 +93,7 @@ def improve_local(likelihood: Likelihood, kernel: Kernel, values: Floats) -> Ker
         information = (jacobian[trait] ** 2).sum(0)
         pull = (jacobian[trait] * residuals).sum(0) + information * (local[trait][nodes] * weights).sum(0)
         spread = [np.bincount(nodes.ravel(), (weights * term).ravel(), local.shape[1]) for term in (pull, information)]
-        grids = np.reshape(spread, (2, *kernel.lattice.shape))
+        grids = np.array(spread, float).reshape(2, *kernel.lattice.shape)
         pooled_pull, pooled_information = (_blur(grids, width) + WIDE * _blur(grids, 3 * width)).reshape(2, -1)
         local[trait] += np.clip(pooled_pull / (pooled_information + deviation**-2) - local[trait], -0.7, 0.7)
     return replace(kernel, local=local)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 from fieldswarm.swarm.records import Samples
 
-T = {
+T: dict[str, Any] = {
     "reach": 2.0,
     "power": 0.3,
-    "floor": 0.0,
+    "floor": 1.0,
     "price": 1.0,
     "cold": 0.003,
     "soft": 0.02,
@@ -32,18 +33,18 @@ T = {
     "shift": 2.0,
     "insert": 2.0,
 }
-P = {
+P: dict[str, Any] = {
     "weights": (0.2, 0.125, 0.095, 0.58),
     "pitch": 2.2,
-    "blur": 0.2,
+    "blur": 0.15,
     "rough": 2.0,
     "stretch": 1.0,
     "moves": 400,
     "first": 3,
-    "heat": 0.3,
+    "heat": 1.0,
     "reheat": 0.1,
     "replans": 12,
-    "rim": 0.0,
+    "rim": 3.0,
     "hope": 0.0,
     "stride": 0.3,
 }
@@ -103,7 +104,7 @@ class Planner:
             errands.append(
                 (self._in_cells(np.array(rest)), _heading_rad(kept[mate.name], mate), horizon_m / self._cell_m, homing)
             )
-        stages = []
+        stages: list[Any] = []
         for until_m, weight in self._moments(situation, lead_m, left_m, horizon_m):
             promised = [[*a, *b, 1] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
             tracks = np.concatenate([driven, np.reshape(promised, (-1, 5))])

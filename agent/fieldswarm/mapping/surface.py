@@ -58,7 +58,7 @@ class Surface:
             self._absorbed.setdefault(tile, []).append((places[own], values[own]))
             self._means[tile], self._variances[tile] = posterior.mean(), posterior.variances()
         corners, sides = self.tiles[touched, :2], self.tiles[touched, 2:]
-        return np.stack([corners + _STEPS[1] * sides, corners + _STEPS[-2] * sides], 1) + model.corner
+        return np.stack([model.corner + corners + step * sides for step in _STEPS[[1, -2]]], 1)
 
     def _node_sites(self, tiles: Floats) -> Floats:
         nodes = tiles[:, None, :2] + tiles[:, None, 2:] * _UNIT_NODES
