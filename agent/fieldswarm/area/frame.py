@@ -12,7 +12,7 @@ from fieldswarm.arrays import Floats, Point
 
 _POWERS = np.array([(i, j) for total in range(4) for i in range(total + 1) for j in [total - i]])
 _MIN_REACH_M = 2000.0
-_METRES_PER_DEGREE = 111_320.0
+METRES_PER_DEGREE = 111_320.0
 
 
 class Frame(msgspec.Struct, frozen=True):
@@ -37,7 +37,7 @@ class Frame(msgspec.Struct, frozen=True):
         x, y = origin[0] + size_m[0] / 2, origin[1] + size_m[1] / 2
         longitude, latitude = unproject(x, y)
         reach_m = max(*size_m, _MIN_REACH_M)
-        north_deg = reach_m / _METRES_PER_DEGREE
+        north_deg = reach_m / METRES_PER_DEGREE
         reach_deg = north_deg / math.cos(math.radians(latitude)), north_deg
         metres = np.mgrid[-1:1:9j, -1:1:9j].reshape(2, -1).T
         degrees = _wrapped(np.column_stack(unproject(*(metres * reach_m + (x, y)).T)) - (longitude, latitude))

@@ -14,6 +14,7 @@ from fieldswarm.emulation.emulator import Emulator, check_faults, default_speedu
 from fieldswarm.errors import InputError
 from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.folder import new_run_folder, write_run
+from fieldswarm.report.live import serve_live
 from fieldswarm.simulation.rehearsal import prepare
 
 
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         console = stack.enter_context(Console(table))
         folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
         bench = stack.enter_context(Bench(scenario, arguments.seed, table, speedup, folder / "robots"))
+        print(f"Live page: {stack.enter_context(serve_live(console, open_browser=not arguments.no_browser))}")
         emulator = Emulator(scenario, arguments.seed, bench, console)
         emulator.start()
         print(f"{len(bench.plant.names)} robots on {', '.join(table.urls)}, at {speedup:.3g}x real time", flush=True)

@@ -1,9 +1,9 @@
 """`fieldswarm init`: commented starter files."""
 
 from argparse import ArgumentParser, Namespace
-from importlib.resources import files
 from pathlib import Path
 
+from fieldswarm.daemon.robot_file import starter
 from fieldswarm.errors import InputError
 
 _NAMES = ("mission.toml", "robot.toml")
@@ -21,7 +21,6 @@ def run(arguments: Namespace) -> None:
             raise InputError(f"{path}: it exists, and is never overwritten; name another folder")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for path in paths:
-        starter = files("fieldswarm") / "starters" / f"{'boat' if arguments.boat else 'rover'}-{path.name}"
-        path.write_bytes(starter.read_bytes())
+        path.write_text(starter(path.name, arguments.boat), encoding="utf-8")
     print(f"Wrote {paths[0]}; rehearse it with `fieldswarm emulate {paths[0]}`")
     print(f"Wrote {paths[1]}; edit it on each robot, then run `fieldswarm check {paths[1]}`")

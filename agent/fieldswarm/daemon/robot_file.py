@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -51,13 +52,26 @@ def open_rig(robot_file: RobotFile) -> Rig:
     return Rig(robot_file.sensor, robot_file.pose, robot_file.drive)
 
 
+def starter(name: str, boat: bool = False) -> str:
+    """The commented text of `mission.toml` or `robot.toml`."""
+    return (files("fieldswarm") / "starters" / f"{'boat' if boat else 'rover'}-{name}").read_text(encoding="utf-8")
+
+
+def robot_starter(name: str, broker: dict[str, Any], boat: bool = False) -> str:
+    """The starter robot.toml, with this name and [broker] table."""
+    text, quoted = starter("robot.toml", boat), msgspec.json.encode(name).decode()
+    table = "".join(f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in broker.items() if value)
+    parts = text[: text.index("[broker]")], text[text.index("[sensor]") :]
+    return f"[broker]\n{table}\n".join(part.replace('"boat-1"' if boat else '"rover-1"', quoted) for part in parts)
+
+
 def _beside(path: Path, name: str) -> Path:
     return path.absolute().parent / Path(name).expanduser()
 
 
 def _with_paths(path: Path, table: dict[str, Any]) -> dict[str, Any]:
-    files = {key: name for key, name in table.items() if key.endswith("_file") and isinstance(name, str)}
-    return table | {key: str(_beside(path, name)) for key, name in files.items()}
+    names = {key: name for key, name in table.items() if key.endswith("_file") and isinstance(name, str)}
+    return table | {key: str(_beside(path, name)) for key, name in names.items()}
 
 
 def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:

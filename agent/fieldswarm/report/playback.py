@@ -17,6 +17,7 @@ from fieldswarm.report.result import chart_at, end_s, read_map
 from fieldswarm.report.run import Run
 from fieldswarm.report.scene import Easel, Picture, RobotView, Scene
 from fieldswarm.report.sheets import read_sheet
+from fieldswarm.swarm.commands import Action
 from fieldswarm.swarm.records import Samples
 
 _MAX_SUMMARY_BYTES = 20_000_000
@@ -69,7 +70,7 @@ class Playback:
     def picture(self, time_s: float) -> Picture:
         return self._final if time_s >= self._end_s else self._map_at(math.floor(time_s / self._end_s * _MAPS))
 
-    def command(self, action: str) -> str:
+    def command(self, action: Action) -> str:
         return "This run has ended."
 
     def _draw(self, step: int) -> Picture:

@@ -11,6 +11,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.mission.tables import Mission
 from fieldswarm.report.grids import cropped, fill, map_cells
+from fieldswarm.swarm.commands import Action
 
 _MAX_CELLS_SHOWN = 90_000
 _MAX_LINE_POINTS = 3000  # the newest are shown
@@ -59,7 +60,7 @@ class Stage(Protocol):
 
     def picture(self, time_s: float) -> Picture | None: ...
 
-    def command(self, action: str) -> str:
+    def command(self, action: Action) -> str:
         """Says who answered."""
 
 

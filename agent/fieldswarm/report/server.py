@@ -18,9 +18,10 @@ import msgspec
 
 from fieldswarm.errors import InputError
 from fieldswarm.report.scene import Stage
+from fieldswarm.swarm.commands import Action
 
 LOOPBACK = "127.0.0.1"
-_ACTIONS = ("pause", "resume", "home", "stop")
+_ACTIONS: tuple[Action, ...] = ("pause", "resume", "home", "stop")
 _FILES = {
     "": ("view.html", "text/html"),
     "page.css": ("page.css", "text/css"),
