@@ -12,7 +12,7 @@ from fieldswarm.navigation.homing import Homing
 from fieldswarm.navigation.pilot import Pilot
 from fieldswarm.outbox import Outbox
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.membership import Membership
+from fieldswarm.swarm.membership import ABSENT_S, Membership
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
 _HOME_RETRY_S = 2.0
@@ -48,7 +48,9 @@ class Sortie:
         """Decide whether to go on working, and if so let the method steer."""
         work_left_s = self._table.end_s - time_s
         if self._table.return_home:
-            work_left_s -= self._homing.reserve_s(len(self._membership.peers) + 1)
+            crew = [peer for peer in self._membership.peers.values() if peer.last_placed]
+            any_silent = any(self._membership.silence_s(peer) > ABSENT_S for peer in crew)
+            work_left_s -= self._homing.reserve_s(len(crew) + 1, any_silent)
         if not self.homeward:
             self._check_reserves(time_s, pose, work_left_s, sensed.battery_share)
         if self.homeward:
@@ -63,8 +65,10 @@ class Sortie:
 
     def drive(self, now_s: float, time_s: float, pose: Pose, measuring: bool) -> Velocity:
         velocity = self.pilot.drive(now_s, time_s, pose)
-        velocity = STILL if measuring else velocity
-        self._homing.note_drive(pose, velocity)
+        if measuring:
+            return STILL
+        if self._membership.linked(now_s):
+            self._homing.note_drive(pose, velocity, self.pilot.navigator)
         return velocity
 
     def _check_reserves(self, time_s: float, pose: Pose, work_left_s: float, battery_share: float | None) -> None:

@@ -101,6 +101,20 @@ Path joined(Point start, Path rest) {
     return rest;
 }
 
+// Stamped lanes are wider than real ones, which leaves small kinks; each would cost a steered robot a turn.
+Path without_kinks(const BitGrid& grid, Path path, const std::vector<Lane>& lanes) {
+    for (size_t i = 1; i + 1 < path.size() && !lanes.empty();) {
+        Path shorter = path;
+        shorter.erase(shorter.begin() + i);
+        if (grid.visible(path[i - 1], path[i + 1]) && std::isinf(clear_length(shorter, lanes))) {
+            path = std::move(shorter);
+        } else {
+            ++i;
+        }
+    }
+    return path;
+}
+
 }  // namespace
 
 BitGrid shrink(const BitGrid& free, double clearance) {
@@ -154,7 +168,7 @@ Path route(const BitGrid& grid, Point start, Point goal, const std::vector<Lane>
     if (!first || !last) return {};
     Path path = joined(start, any_angle(open, *first, *last));
     if (!path.empty() && exact && distance(*exact, goal) > 0) path.push_back(goal);
-    return path;
+    return without_kinks(grid, path, lanes);
 }
 
 Path refuge(const BitGrid& grid, Point start, const std::vector<Lane>& lanes, const std::vector<Lane>& wanted,
@@ -168,7 +182,7 @@ Path refuge(const BitGrid& grid, Point start, const std::vector<Lane>& lanes, co
     const std::optional<Cell> found = flood(
         unseen, cell_of(*first), [&](Cell cell, int steps) { return steps > reach || safe.holds(cell); });
     if (!found || !safe.holds(*found)) return {};
-    return joined(start, any_angle(open, *first, centre_of(*found)));
+    return without_kinks(grid, joined(start, any_angle(open, *first, centre_of(*found))), lanes);
 }
 
 // Nearest in each column first; then, along each row, the lower envelope of those columns' parabolas.

@@ -27,6 +27,7 @@ class Neighbour:
     home: Point
     want: Sequence[Point] = ()
     rank: float = 0.0
+    beyond: Sequence[Point] = ()  # what it will want next, and so is no place to wait
 
     @property
     def lane(self) -> Lane:

@@ -6,39 +6,47 @@ from math import dist
 from fieldswarm.arrays import Point
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.following import driving_time_s
+from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.roads import Roads
+from fieldswarm.navigation.silent_return import LAG_S, LEAD_S
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 BATTERY_RESERVE = 0.15
 _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _DETOUR_ALLOWANCE = 1.08
-_PACE_MEMORY_S = 60.0
+_PACE_MEMORY_S = 180.0
 
 
 class Homing:
     def __init__(self, body: Body, roads: Roads, home: Point) -> None:
         self._body, self._roads, self._home = body, roads, home
         self._trip_s, self._trip_at_s = 0.0, -math.inf
-        self._asked_m = self._made_m = 10 * body.fleet.speed_m_s
+        self._asked_m = self._made_m = 20 * body.fleet.speed_m_s
         self._leg_start: Pose | None = None
         self._leg_asked_m = 0.0
         self._first_battery: tuple[float, float] | None = None
         self._battery, self._battery_at_s = 1.0, 0.0
 
-    def reserve_s(self, robots: int) -> float:
-        """Time to queue at a shared launch point, and to lose a few beats."""
-        return 6.0 + 5 * robots * self._body.reach_m / self._body.fleet.speed_m_s + robots
+    def reserve_s(self, robots: int, any_silent: bool) -> float:
+        """Time to queue at a shared launch point, to lose a few beats, and to let a silent robot pass."""
+        fleet = self._body.fleet
+        turn_s = math.pi / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
+        queue_s = robots * (1.0 + turn_s + 5 * self._body.reach_m / fleet.speed_m_s)
+        return 6.0 + queue_s + (LEAD_S + LAG_S if any_silent else 0.0)
 
-    def note_drive(self, pose: Pose, velocity: Velocity) -> None:
-        """Learn the real pace: a current or a tired motor makes the robot slower than it was told."""
-        start = self._leg_start = self._leg_start or pose
+    def note_drive(self, pose: Pose, velocity: Velocity, navigator: Navigator) -> None:
+        """Learn the real pace: traffic, a current or a tired motor make a robot slower than it was told."""
+        speed_m_s, start = self._body.fleet.speed_m_s, self._leg_start or pose
         if pose.time_s - start.time_s >= 1.0:
-            fade = math.exp(-self._leg_asked_m / self._body.fleet.speed_m_s / _PACE_MEMORY_S)
-            self._asked_m = self._asked_m * fade + self._leg_asked_m
-            self._made_m = self._made_m * fade + min(self._leg_asked_m, dist(start[1:3], pose[1:3]))
-            self._leg_start, self._leg_asked_m = pose, 0.0
-        self._leg_asked_m += math.hypot(*velocity[:2]) * self._body.hardware.control_period_s
+            fade = math.exp(-self._leg_asked_m / speed_m_s / _PACE_MEMORY_S)
+            made_m = 0.0 if navigator.retreating else min(self._leg_asked_m, dist(start[1:3], pose[1:3]))
+            self._asked_m, self._made_m = self._asked_m * fade + self._leg_asked_m, self._made_m * fade + made_m
+            start, self._leg_asked_m = pose, 0.0
+        self._leg_start = start
+        # Turning on the spot is already in the trip's time.
+        if navigator.goals and (velocity.forward_m_s or not velocity.turn_rad_s):
+            self._leg_asked_m += speed_m_s * self._body.hardware.control_period_s
 
     def must_leave(self, time_s: float, pose: Pose, available_s: float) -> bool:
         """Whether the trip home would take all of the available time."""

@@ -36,6 +36,7 @@ class Navigator:
         self._must_arrive = False
         self._leg: list[Point] = []  # from the claim's end to the next unclaimed goal, or to a refuge
         self._retreat: Retreat | None = None
+        self._pushing = False  # its retreat has been blocked, so others must move too
         self._rank, self._want_left_m = NO_RANK, 0.0
         self._stuck_since_s: float | None = None
         self._review_at_s = -math.inf
@@ -45,12 +46,16 @@ class Navigator:
         return not self.goals and len(self.claim.granted) == 1 and self._retreat is None
 
     @property
+    def retreating(self) -> bool:
+        return self._retreat is not None
+
+    @property
     def rank(self) -> float:
         return self._retreat.rank if self._retreat else self._rank
 
     @property
     def want(self) -> list[Point]:
-        if self.rank == NO_RANK:
+        if self.rank == NO_RANK or (self._retreat is not None and not self._pushing):
             return []
         path = self.claim.points + self._leg[1:]
         return split(path, math.inf if self._retreat else self._want_left_m)[0][:MAX_STEP_POINTS]
@@ -124,7 +129,8 @@ class Navigator:
     def _give_way(self, now_s: float, neighbours: Sequence[Neighbour]) -> None:
         if self._retreat is not None:
             above = seniors(self._name, self.rank, neighbours)
-            stale = len(self._leg) == 0 or pusher(self._retreat.path[-1], above) is not None
+            needless = not above and not self._retreat.cornered
+            stale = needless or len(self._leg) == 0 or pusher(self._retreat.path[-1], above) is not None
             arrived = len(self.claim.granted) == 1 and len(self._leg) == 1
             stuck = self._waited_s(now_s) > (4 if self._retreat.cornered else 2) * PATIENCE_S
             if not (stale or arrived or stuck):
@@ -134,7 +140,7 @@ class Navigator:
         if senior is not None:
             self._turn_off()
             self._retreat = plan_retreat(self._roads, self._name, self.claim.granted[-1], senior, neighbours)
-            self._leg = list(self._retreat.path) if self._retreat else []
+            self._leg, self._pushing = list(self._retreat.path) if self._retreat else [], False
 
     def _waited_s(self, now_s: float) -> float:
         return 0.0 if self._stuck_since_s is None else now_s - self._stuck_since_s
@@ -167,6 +173,7 @@ class Navigator:
         if len(path) > 1:
             self.claim.propose(path[1 : MAX_STEP_POINTS + 12])
             self._leg = self._leg if len(path) <= MAX_STEP_POINTS + 12 else []
+        self._pushing |= blocked
         if not blocked or len(path) > 1:
             self._stuck_since_s = None
         elif len(self.claim.granted) == 1:
@@ -190,12 +197,15 @@ class Navigator:
         """Go around the traffic if that costs less than the wait so far suggests."""
         waited_s = self._waited_s(now_s)
         route = self._roads.route(self._leg[0], self.goals[goal], lanes)
-        if route is None or length(route) > length(self._leg) + self._speed_m_s * (1.5 + waited_s):
+        allowed_m = self._speed_m_s * (1.5 + waited_s) + (8 * self._body.reach_m if waited_s else 0.0)
+        if route is None or length(route) > length(self._leg) + allowed_m:
             return False
         short_m = dist(route[-1], self.goals[goal])
-        if short_m and (not waited_s or (self._must_arrive and short_m > self._body.reach_m)):
+        if short_m and waited_s <= (2 * PATIENCE_S if self._must_arrive else 0):
             return False
-        self._leg = self._adopt(route, goal)
+        if self._must_arrive and short_m > self._body.reach_m:
+            return False
+        self._leg, self._rank = self._adopt(route, goal), NO_RANK
         return True
 
     def _adopt(self, route: list[Point], goal: int) -> list[Point]:

@@ -16,6 +16,7 @@ from fieldswarm.navigation.paths import Lane, length
 from fieldswarm.navigation.roads import Roads
 
 NO_RANK = 1e10
+_BERTH = 1.05  # so that a slight change in the senior's way does not move the junior again
 _STEP = 1e-3  # between a rank and one borrowed from it
 
 
@@ -45,7 +46,7 @@ def plan_retreat(
 ) -> Retreat | None:
     rank = senior.rank + _STEP
     above = seniors(name, rank, neighbours)
-    wanted = wanted_lanes(above)
+    wanted = [([*other.want, *other.beyond], _BERTH * other.apart_m) for other in above]
     fixed = [other.lane for other in neighbours if not other.movable]
     pushing = roads.refuge(place, fixed + [other.lane for other in above], wanted)
     if pushing is not None:

@@ -37,9 +37,9 @@ def announce_way_home(
     route = roads.route(start, home, lanes)
     if route is None or len(route) > _MAX_POINTS or math.isinf(end_s):
         return None
-    speed_m_s = _PACE * body.fleet.speed_m_s
-    if length(route) > 0:
-        speed_m_s = min(speed_m_s, length(route) / driving_time_s(body, route, 0.0))
+    # Slow enough for a steered robot to make its turns, of which the timetable's lag absorbs the first.
+    turning_s = max(0.0, driving_time_s(body, route, 0.0) - length(route) / body.fleet.speed_m_s - LAG_S / 2)
+    speed_m_s = _PACE / (1 / body.fleet.speed_m_s + turning_s / (length(route) + body.reach_m))
     homes = [home, *(other.home for other in neighbours)]
     spread_m = dist(*((pick(x for x, _ in homes), pick(y for _, y in homes)) for pick in (min, max)))
     gap_s = (min(spread_m, 40 * body.reach_m) + 6 * body.reach_m) / (_PACE * body.fleet.speed_m_s) + LAG_S

@@ -27,7 +27,8 @@ def neighbours(membership: Membership, reach_m: float, time_s: float) -> list[Ne
         found.append(Neighbour(name, claim, claim, apart_m, False, stance.home))
         for table in _timetables(peer):
             if way := table.stretch(time_s, time_s + LEAD_S):
-                found.append(Neighbour(name, claim, claim, apart_m, False, stance.home, way, _FIRST_RANK))
+                beyond = table.stretch(time_s + LEAD_S, math.inf)
+                found.append(Neighbour(name, claim, claim, apart_m, False, stance.home, way, _FIRST_RANK, beyond))
     return found
 
 
