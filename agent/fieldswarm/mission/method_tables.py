@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from fieldswarm.settings import Table
+from fieldswarm.settings import Positive, Share, Table
 
 
 class PaperTable(Table, frozen=True, kw_only=True):
@@ -22,3 +22,17 @@ class PaperTable(Table, frozen=True, kw_only=True):
 
 class PatrolTable(Table, frozen=True, kw_only=True):
     """[patrol]: patrol missions."""
+
+    # What a reading is: how long an intruder waited, what has piled up since the last visit, or a changing field.
+    readings: Literal["waits", "backlog", "field"] | None = None  # by default `waits`, or what the world gives
+    cell_m: Positive | None = None  # by default about one sensor period's drive
+    window_s: Positive | None = None  # the time that matters; by default `keep_s`, or the duration
+    # The rest is for `krls` and `klms`.
+    reward: Literal["direct", "cantelli", "bandit"] = "bandit"
+    move: Literal["argmax", "centroid"] = "argmax"
+    dictionary: Literal["budget", "threshold", "exact"] = "budget"
+    budget: Annotated[int, Meta(ge=8, le=10_000)] = 200  # the most samples stored, whatever the dictionary
+    threshold: Share = 0.001
+    bandwidth_cells: Positive = 10.0
+    range_cells: Annotated[float, Meta(ge=1, le=50)] = 5.0
+    patience_periods: Annotated[int, Meta(ge=1, le=100_000)] = 10

@@ -1,0 +1,1 @@
+"""What the `adaptive` patrol makes of each sort of reading."""

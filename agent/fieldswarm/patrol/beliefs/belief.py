@@ -1,0 +1,49 @@
+"""The interface between what a robot has learnt and where it goes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldswarm.arrays import Floats, Ints
+from fieldswarm.patrol.cells import Cells
+from fieldswarm.patrol.periods import Effort, Look
+
+
+class Need(NamedTuple):
+    weights: Floats  # what it is worth to watch each cell
+    dwell_cells: float  # for how long a place stays worth watching, as a distance that could be driven instead
+    leftover: float  # the share of its worth that ground keeps when a peer is bound for it
+
+
+class Belief:
+    """Its state is a few numbers for each cell, whatever the patrol's age."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.effort = cells, Effort(cells)
+
+    @property
+    def tour_steps(self) -> float:
+        """How long the team would take to watch every cell once. Times are reckoned in these."""
+        return self.cells.tour_steps(self.effort.robots)
+
+    def absorb(self, looks: list[Look]) -> None:
+        """One period's looks."""
+        self.effort.add(looks)
+        values = np.concatenate([look.values for look in looks])
+        if len(values):
+            self.learn(looks[0].period, np.concatenate([look.cells for look in looks]), values)
+
+    def learn(self, period: int, cells: Ints, values: Floats) -> None:
+        raise NotImplementedError
+
+    def settle(self, sweeps: int) -> None:
+        """Spread what is known to the cells around."""
+        raise NotImplementedError
+
+    def need(self, steps_left: float) -> Need:
+        """`steps_left` are those worth planning for."""
+        raise NotImplementedError
+
+    def estimate(self) -> tuple[Floats, Floats]:
+        """What a reading in each cell would show now, and its standard deviation."""
+        raise NotImplementedError

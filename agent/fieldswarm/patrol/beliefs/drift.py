@@ -1,0 +1,90 @@
+"""A changing field: a reading is its value and noise, and the map of it is to stay current.
+
+Each cell has a Kalman filter of its own. How fast the field changes is learnt, place by place, from how far readings
+have moved after an absence. A field is smooth, so a look also refreshes the ground around its footprint.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fieldswarm.arrays import Floats, Ints
+from fieldswarm.patrol.beliefs.belief import Belief, Need
+from fieldswarm.patrol.cells import Cells
+from fieldswarm.patrol.surface import Surface
+
+P: dict[str, Any] = {
+    "power": 2,
+    "dwell": 1,
+    "left": 0.3,
+    "mem": 2,
+    "shrink": 0.3,
+    "floor": 0.05,
+    "halo": 0.5,
+    "blur": 2,
+    "bend": 0.1,
+}
+
+
+class DriftBelief(Belief):
+    def __init__(self, cells: Cells) -> None:
+        super().__init__(cells)
+        self._field = Surface(cells)
+        self._mean, self._variance, self._last_value, self._moved, self._waited = np.zeros((5, len(cells)))
+        self._seen_at = np.full(len(cells), -np.inf)
+        self._rates = np.zeros(len(cells))  # variance gained in a step
+        self._noise_variance = self._repeats = 0.0
+        self._staleness = np.full(len(cells), self.tour_steps)
+        self._counted = np.zeros(len(cells))
+        self._aged_at = 0
+
+    def learn(self, period: int, cells: Ints, values: Floats) -> None:
+        gaps = np.maximum(period - self._seen_at[cells], 0)
+        if repeats := np.count_nonzero(gaps <= 1):
+            squares = np.sum((values - self._last_value[cells])[gaps <= 1] ** 2) / 2
+            self._repeats = min(self._repeats + repeats, 1000 * self.cells.footprint)
+            self._noise_variance += (squares - repeats * self._noise_variance) / self._repeats
+        is_first, misses = np.isinf(gaps), values - self._mean[cells]
+        gaps[is_first] = 0
+        back = gaps > 1
+        revisited, kept = cells[back], np.exp(-gaps[back] / (P["mem"] * 10 * self.tour_steps))
+        # Waiting says the more of the rate, the further it lifts the drift above the noise.
+        moved = misses[back] ** 2 - self._noise_variance - self._variance[revisited]
+        worth = gaps[back] / (gaps[back] + self.tour_steps)
+        self._moved[revisited] = kept * self._moved[revisited] + worth * moved
+        self._waited[revisited] = kept * self._waited[revisited] + worth * gaps[back]
+
+        doubt = self._variance[cells] + self._rates[cells] * gaps + 1e-300
+        gains = np.where(is_first, 1, doubt / (doubt + self._noise_variance))
+        self._mean[cells] += gains * misses
+        self._variance[cells] = gains * self._noise_variance
+        self._last_value[cells], self._seen_at[cells] = values, np.maximum(self._seen_at[cells], period)
+
+    def settle(self, sweeps: int) -> None:
+        moved, waited = self._moved, self._waited
+        for _ in range(P["blur"]):
+            moved, waited = (self.cells.footprint_sums(each) / self.cells.footprint for each in (moved, waited))
+        overall = max(moved.sum(), 0) / (waited.sum() + 1)
+        trust = P["shrink"] * self.tour_steps
+        self._rates = np.maximum((moved + overall * trust) / (waited + trust), P["floor"] * overall)
+
+    def need(self, steps_left: float) -> Need:
+        watched, self._counted = self.effort.counts - self._counted, self.effort.counts.copy()
+        nearness = self.cells.footprint_sums(watched) / self.cells.footprint
+        self._staleness = (self._staleness + self.effort.latest - self._aged_at) * np.exp(
+            -P["halo"] * nearness - P.get("own", 0.3) * watched
+        )
+        self._aged_at = self.effort.latest
+        rates = self._rates / self._rates.max() if self._rates.any() else 1.0
+        return Need(
+            rates ** P.get("rp", 1) * self._staleness ** P["power"], P["dwell"] * (self.cells.reach + 1), P["left"]
+        )
+
+    def estimate(self) -> tuple[Floats, Floats]:
+        known = np.isfinite(self._seen_at)
+        spread = float(self._mean[known].std()) if known.any() else 0.0
+        variance = self._variance + self._rates * np.where(known, self.effort.latest - self._seen_at, 0)
+        self._field.draw_to(
+            self._mean, known * (P["bend"] * spread) ** 2 / (variance + (1e-3 * spread) ** 2 + 1e-300), 300
+        )
+        return self._field.values, np.where(known, np.sqrt(variance), spread)

@@ -1,0 +1,120 @@
+"""The square cells that a patrol counts its effort in, numbered row by row from the south-west."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Floats, Ints, Point
+from fieldswarm.mission.tables import Mission
+from fieldswarm.navigation.roads import Roads
+from fieldswarm.patrol._native import lib
+from fieldswarm.patrol.structs import Struct, pointer
+
+MAX_CELLS = 12_000
+_MIN_REACH, _MAX_REACH = 2, 6  # cells in the footprint's radius
+_DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))  # as patrol.h orders them
+
+
+def patrol_area(mission: Mission, area: Area) -> Area:
+    """The area in the patrol's cells: a period's drive, or the multiple or share of it that suits the footprint."""
+    cell_m, footprint_m = mission.fleet.speed_m_s * mission.sensor.period_s, mission.sensor.footprint_m
+    if footprint_m:
+        cell_m *= math.ceil(footprint_m / _MAX_REACH / cell_m - 1e-9) / math.ceil(
+            _MIN_REACH * cell_m / footprint_m - 1e-9
+        )
+    rows, columns = (np.flatnonzero(area.free.any(axis)) for axis in (1, 0))
+    fewest = math.ceil(math.sqrt((np.ptp(rows) + 1) * (np.ptp(columns) + 1) / MAX_CELLS))
+    merged = max(fewest, round((mission.patrol.cell_m or cell_m) / area.cell_m))
+    south, west = rows[0] // merged * merged, columns[0] // merged * merged
+    free = area.free[south : rows[-1] + 1, west : columns[-1] + 1]
+    for axis, side in enumerate(free.shape):
+        free = np.logical_or.reduceat(free, np.arange(0, side, merged), axis)
+    origin = area.origin[0] + int(west) * area.cell_m, area.origin[1] + int(south) * area.cell_m
+    return Area(free, origin, merged * area.cell_m, area.frame)
+
+
+class Cells:
+    def __init__(self, area: Area, mission: Mission) -> None:
+        """`area` is already in the patrol's cells."""
+        self.area, self.free = area, area.free.ravel()
+        self.rows, self.columns = area.free.shape
+        self.reach = min(round((mission.sensor.footprint_m or 0) / area.cell_m), self.rows + self.columns)
+        self.footprint = 2 * self.reach * (self.reach + 1) + 1
+        self.stride = mission.fleet.speed_m_s * mission.sensor.period_s / area.cell_m  # cells driven in a period
+        self.free_count = int(np.count_nonzero(self.free))
+        self._links = np.full((len(self), len(_DIRECTIONS)), np.inf)
+        self._stands = self.centres
+        floats = {name: np.zeros(len(self)) for name in ("distances", "earnings")}
+        ints = {name: np.zeros(len(self), np.intc) for name in ("previous", "queue", "is_queued")}
+        shape = {"rows": self.rows, "columns": self.columns, "reach": self.reach}
+        self.struct = Struct("grid", links=self._links, **shape, **floats, **ints)
+
+    @classmethod
+    def of(cls, mission: Mission, area: Area) -> "Cells":
+        return cls(patrol_area(mission, area), mission)
+
+    def __len__(self) -> int:
+        return len(self.free)
+
+    @cached_property
+    def centres(self) -> Floats:
+        return self.area.centres(np.argwhere(np.ones_like(self.area.free)))
+
+    def tour_steps(self, robots: float) -> float:
+        """The periods between visits if the robots shared out parallel lanes, with no turn or detour to pay for."""
+        return max(1.0, self.free_count / (robots * min((2 * self.reach + 1) * self.stride, self.footprint)))
+
+    def at(self, point: Point) -> int:
+        """The nearest cell, for a point outside too."""
+        column, row = ((along - edge) // self.area.cell_m for along, edge in zip(point, self.area.origin, strict=True))
+        return int(min(max(row, 0), self.rows - 1) * self.columns + min(max(column, 0), self.columns - 1))
+
+    def under(self, points: Floats) -> Ints:
+        rows, columns = np.clip(self.area.cells(points), 0, (self.rows - 1, self.columns - 1)).T
+        return np.asarray(rows * self.columns + columns)
+
+    def as_grid(self, values: Floats, masked: bool = True) -> Grid:
+        shown = np.where(self.free, values, np.nan) if masked else values
+        return Grid(shown.reshape(self.rows, self.columns), self.area.origin, self.area.cell_m)
+
+    def watch(self, cell: int, counts: Floats) -> None:
+        """Add 1 throughout the footprint of a robot in this cell."""
+        lib.grid_watch(self.struct.c, cell, pointer(counts))
+
+    def footprint_sums(self, weights: Floats) -> Floats:
+        sums = np.empty(len(self))
+        lib.grid_footprint_sums(self.struct.c, pointer(weights), pointer(sums))
+        return sums
+
+    def link(self, roads: Roads) -> None:
+        """Find where a robot can stand in each cell, and how far it is by road to the cells around."""
+        self._stands = np.array([roads.snap((x, y)) for x, y in self.centres.tolist()])
+        fits = self.under(self._stands) == np.arange(len(self))
+        stands = [(x, y) for x, y in self._stands.tolist()]
+        for cell in range(len(self)):
+            for direction, (up, across) in enumerate(_DIRECTIONS):
+                row, column = cell // self.columns + up, cell % self.columns + across
+                other = row * self.columns + column
+                if not (0 <= row < self.rows and 0 <= column < self.columns and fits[other]):
+                    continue
+                if fits[cell] and other < cell:
+                    self._links[cell, direction] = self._links[other, direction ^ 2]
+                elif self.free[cell]:  # a robot may cut across the corner of a cell in which it has no stand
+                    ends = stands[cell], stands[other]
+                    route = ends if roads.visible(*ends) else roads.route(*ends)
+                    if route is not None:
+                        length = sum(map(math.dist, route, route[1:])) / self.area.cell_m
+                        self._links[cell, direction] = max(length, math.hypot(up, across))
+
+    def stand(self, cell: int) -> Point:
+        x, y = self._stands[cell].tolist()
+        return x, y
+
+    def best_way(self, start: int, gains: Floats, dwell: float) -> list[int]:
+        """The cells after `start` on the way that earns most for its length, with `dwell` cells' time at its end."""
+        way = np.empty(len(self), np.intc)
+        length = lib.grid_best_way(self.struct.c, start, pointer(gains), dwell, pointer(way))
+        return [*way[:length][::-1].tolist()]

@@ -1,0 +1,49 @@
+"""The default patrol: each robot drives the way that meets most need for its length, away from its peers' aims."""
+
+import math
+
+import numpy as np
+
+from fieldswarm.method import Briefing, Host, Situation
+from fieldswarm.patrol.base import new_belief, window_s
+from fieldswarm.patrol.periods import Look
+from fieldswarm.patrol.stepping import SteppingPatrol
+
+_SWEEPS_A_STEP = 2
+Q = {"rad": 2, "keep": 1.1}
+
+
+class AdaptivePatrol(SteppingPatrol):
+    def __init__(self, briefing: Briefing, host: Host) -> None:
+        super().__init__(briefing, host)
+        mission = briefing.mission
+        self.belief = new_belief(mission, self.cells)
+        self._period_s, self._window_s = mission.sensor.period_s, window_s(mission)
+        self._aim: int | None = None
+
+    def absorb(self, looks: list[Look]) -> None:
+        self.belief.absorb(looks)
+
+    def decide(self, situation: Situation) -> None:
+        cells, me = self.cells, situation.me
+        self.belief.settle(_SWEEPS_A_STEP)
+        steps_left = min(situation.work_left_s, self._window_s) / self._period_s
+        need = self.belief.need(steps_left)
+        weights = need.weights * cells.free
+        for mate in situation.team:
+            aim = mate.plan[-1] if mate.plan else mate.position
+            # Only the further of two robots gives way, or both would turn back at once, for ever.
+            if math.dist(mate.position, aim) < math.dist(me.position, aim):
+                gaps = np.linalg.norm(cells.centres - aim, axis=1) / cells.area.cell_m
+                weights[gaps < Q["rad"] * (cells.reach + 0.5)] *= need.leftover
+        gains = cells.footprint_sums(weights)
+        if self._aim is not None:
+            gains[self._aim] *= Q["keep"]
+        here = cells.at(me.position)
+        way = cells.best_way(here, gains, need.dwell_cells) or [here]
+        if way[-1] != self._aim or not me.plan:
+            self._aim = way[-1]
+            self.host.drive([cells.stand(cell) for cell in [*way[cells.reach : -2 : cells.reach + 1], way[-1]]])
+
+
+METHOD = AdaptivePatrol

@@ -1,0 +1,83 @@
+"""Puts the team's records back into sensor periods, in the order of time."""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldswarm.arrays import Floats, Ints
+from fieldswarm.patrol.cells import Cells
+from fieldswarm.swarm.records import Kind, Records
+
+
+class Look(NamedTuple):
+    """What one robot saw in one sensor period."""
+
+    period: int
+    robot: str
+    cell: int | None  # where it was; None for readings that came apart from their track record
+    cells: Ints  # of its readings
+    values: Floats
+
+
+class Periods:
+    """A catch-up brings one robot's whole log after another's, but effort must be counted as it was spent."""
+
+    def __init__(self, cells: Cells, period_s: float) -> None:
+        self._cells, self._period_s = cells, period_s
+        self._waiting: list[tuple[int, int, Look]] = []
+        self._order = itertools.count()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def add(self, robot: str, records: Records) -> None:
+        records = records[np.isfinite(records["value"] + records["x_m"] + records["y_m"] + records["time_s"])]
+        cells = self._cells.under(np.column_stack([records["x_m"], records["y_m"]]))
+        is_track = records["kind"] == Kind.TRACK
+        edges = sorted({0, *np.flatnonzero(is_track).tolist(), len(records)})
+        for first, end in itertools.pairwise(edges):
+            period = round(float(records["time_s"][first]) / self._period_s)
+            readings = slice(first + is_track[first], end)
+            stand = int(cells[first]) if is_track[first] else None
+            look = Look(period, robot, stand, cells[readings], records["value"][readings])
+            heapq.heappush(self._waiting, (period, next(self._order), look))
+
+    def take(self, most: int) -> Iterator[list[Look]]:
+        """The looks of each of the earliest periods."""
+        for _ in range(most):
+            if not self._waiting:
+                return
+            looks, period = [], self._waiting[0][0]
+            while self._waiting and self._waiting[0][0] == period:
+                looks.append(heapq.heappop(self._waiting)[2])
+            yield looks
+
+
+class Effort:
+    """How often each cell has been watched, since the earliest record that is known."""
+
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self.counts = np.zeros(len(cells))
+        self._first: int | None = None
+        self.latest = self._looks = 0
+
+    @property
+    def steps(self) -> int:
+        return self.latest - (self._first or 0) + 1
+
+    @property
+    def robots(self) -> float:
+        """How many have been at work, on average."""
+        return max(self._looks / self.steps, 1)
+
+    def add(self, looks: list[Look]) -> None:
+        for look in looks:
+            self._first = look.period if self._first is None else min(self._first, look.period)
+            self.latest = max(self.latest, look.period)
+            if look.cell is not None:
+                self._cells.watch(look.cell, self.counts)
+                self._looks += 1

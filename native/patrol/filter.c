@@ -1,0 +1,172 @@
+// KRLS as a Gaussian process on a dictionary of samples (Csato and Opper, 2002): the mean is k'weights and
+// the variance 1 - k'Rk. A sample that is not stored still counts, through its projection on those that are.
+#include <math.h>
+#include <string.h>
+
+#include "patrol.h"
+#include "triangle.h"
+
+// Bounds the condition of K, whose inverse is updated for ever and never recomputed.
+static const double JITTER = 1e-5;
+// A newcomer must be this much more novel than the sample that it replaces, so that swaps stay rare.
+static const double SWAP_MARGIN = 2;
+
+static double dot(const double* a, const double* b, int size) {
+    double sums[4] = {0};
+    for (int i = 0; i < size; i += 4) {
+        for (int lane = 0; lane < 4; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+    }
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+static double* centre(const struct filter* filter, int slot) {
+    return filter->centres + (long)slot * filter->dimensions;
+}
+
+static int is_over_budget(const struct filter* filter) {
+    return filter->kind == FILTER_BUDGET && filter->used == filter->slots;
+}
+
+// Fills `kernels`, and returns the mean.
+static double evaluate(struct filter* filter, const double* input) {
+    for (int slot = 0; slot < filter->used; ++slot) {
+        double squared = 0;
+        for (int axis = 0; axis < filter->dimensions; ++axis) {
+            const double gap = centre(filter, slot)[axis] - input[axis];
+            squared += gap * gap;
+        }
+        // Far kernels are zero, since denormal products are slow.
+        filter->kernels[slot] = squared < 100 ? exp(-squared / 2) : 0;
+    }
+    if (is_over_budget(filter)) filter->kernels[filter->spare] = 0;
+    return dot(filter->kernels, filter->weights, filter->used);
+}
+
+static int nearest_slot(const struct filter* filter) {
+    int nearest = 0;
+    for (int slot = 1; slot < filter->used; ++slot) {
+        if (filter->kernels[slot] > filter->kernels[nearest]) nearest = slot;
+    }
+    return nearest;
+}
+
+// For the input last evaluated. KRLS leaves Rk in `gain`.
+static double variance(struct filter* filter) {
+    if (filter->kind == FILTER_KLMS) return 1 - pow(filter->kernels[nearest_slot(filter)], 2);
+    const double* pending = filter->has_pending ? filter->pending : NULL;
+    triangle_multiply(filter->reduction, filter->used, pending, filter->kernels, filter->gain);
+    filter->has_pending = 0;
+    return fmax(1 - dot(filter->kernels, filter->gain, filter->used), 0);
+}
+
+static void klms_update(struct filter* filter, const double* input, double value) {
+    const double miss = value - evaluate(filter, input);
+    int slot = filter->used;
+    if (slot == filter->slots) {
+        // The oldest centre hands its weight to its nearest neighbour.
+        slot = filter->spare;
+        filter->spare = (slot + 1) % filter->slots;
+        evaluate(filter, centre(filter, slot));
+        filter->kernels[slot] = 0;
+        const int heir = nearest_slot(filter);
+        filter->weights[heir] += filter->kernels[heir] * filter->weights[slot];
+    } else {
+        ++filter->used;
+    }
+    memcpy(centre(filter, slot), input, filter->dimensions * sizeof *input);
+    filter->weights[slot] = filter->step_size * miss;
+}
+
+// The stored sample that the others stand in for best, apart from `exempt`.
+static int least_novel(const struct filter* filter, const double* input, int exempt, double* novelty) {
+    int weakest = 0;
+    double most = 0;
+    for (int slot = 0; slot < filter->used; ++slot) {
+        double redundancy = triangle_at(filter->inverse, slot, slot);
+        if (filter->fading_input >= 0) {
+            // A sample a bandwidth old counts for next to nothing.
+            const double age = input[filter->fading_input] - centre(filter, slot)[filter->fading_input];
+            const double fading = 1 + age * age * 4;
+            redundancy *= fading * fading * fading * fading;
+        }
+        if (slot != exempt && redundancy > most) most = redundancy, weakest = slot;
+    }
+    *novelty = 1 / most;
+    return weakest;
+}
+
+// Projects a stored sample on the others, and empties its slot.
+static void forget(struct filter* filter, int slot) {
+    const int size = filter->used;
+    double *projection = filter->projection, *own = filter->gain;
+    triangle_add(filter->reduction, size, 1, filter->pending);
+    filter->has_pending = 0;
+    const double pivot = triangle_at(filter->inverse, slot, slot), weight = filter->weights[slot];
+    const double corner = triangle_at(filter->reduction, slot, slot);
+    for (int other = 0; other < size; ++other) {
+        projection[other] = triangle_at(filter->inverse, other, slot) / pivot;
+        own[other] = triangle_at(filter->reduction, other, slot);
+        filter->weights[other] -= weight * projection[other];
+    }
+    triangle_add(filter->inverse, size, -pivot, projection);
+    // R += c pp' - pr' - rp', as two symmetric terms.
+    if (corner > 0) {
+        triangle_add(filter->reduction, size, -1 / corner, own);
+        for (int other = 0; other < size; ++other) own[other] -= corner * projection[other];
+        triangle_add(filter->reduction, size, 1 / corner, own);
+    }
+    triangle_clear_line(filter->inverse, size, slot);
+    triangle_clear_line(filter->reduction, size, slot);
+    filter->weights[slot] = 0;
+    filter->spare = slot;
+}
+
+static int is_worth_storing(const struct filter* filter, const double* input, double novelty) {
+    if (filter->kind == FILTER_THRESHOLD) return novelty > filter->threshold && filter->used < filter->slots;
+    if (!is_over_budget(filter)) return 1;
+    double weakest;
+    least_novel(filter, input, filter->spare, &weakest);
+    return novelty > SWAP_MARGIN * weakest;
+}
+
+static void krls_update(struct filter* filter, const double* input, double value) {
+    const int is_sparse = filter->kind != FILTER_EXACT;
+    const double miss = value - evaluate(filter, input);
+    const double deviation = sqrt(filter->regulariser + variance(filter) + is_sparse * JITTER);
+    double novelty = 0;
+    if (is_sparse) {
+        triangle_multiply(filter->inverse, filter->used, NULL, filter->kernels, filter->projection);
+        novelty = fmax(1 + JITTER - dot(filter->kernels, filter->projection, filter->used), JITTER);
+    }
+    const int stores = !is_sparse || is_worth_storing(filter, input, novelty);
+    int slot = -1;
+    if (stores) {
+        slot = is_over_budget(filter) ? filter->spare : filter->used++;
+        memcpy(centre(filter, slot), input, filter->dimensions * sizeof *input);
+        filter->gain[slot] = filter->projection[slot] = -1;
+        if (is_sparse) triangle_add(filter->inverse, filter->used, 1 / novelty, filter->projection);
+    }
+    const double scale = 1 / deviation;
+    for (int other = 0; other < filter->used; ++other) {
+        filter->pending[other] = ((stores ? 0 : filter->projection[other]) - filter->gain[other]) * scale;
+        filter->weights[other] += filter->pending[other] * miss * scale;
+    }
+    filter->has_pending = 1;
+    if (stores && is_over_budget(filter)) forget(filter, least_novel(filter, input, -1, &novelty));
+}
+
+int filter_update(struct filter* filter, const double* inputs, const double* values, int count) {
+    for (int sample = 0; sample < count; ++sample, inputs += filter->dimensions) {
+        if (filter->kind == FILTER_EXACT && filter->used == filter->slots) return sample;
+        (filter->kind == FILTER_KLMS ? klms_update : krls_update)(filter, inputs, values[sample]);
+    }
+    return count;
+}
+
+void filter_predict(struct filter* filter, const double* inputs, int count, double* means,
+                    double* variances) {
+    for (int point = 0; point < count; ++point, inputs += filter->dimensions) {
+        means[point] = evaluate(filter, inputs);
+        variances[point] = variance(filter);
+    }
+}
