@@ -14,9 +14,10 @@ from fieldswarm.report.result import chart_at
 from fieldswarm.report.scene import Easel, Picture, RobotView, Scene
 from fieldswarm.report.server import LOOPBACK, serve
 from fieldswarm.swarm.commands import Action, State, Status
-from fieldswarm.swarm.records import Samples
+from fieldswarm.swarm.records import Kind, Records
 
 _SILENT_S = 5.0
+_MAX_TRACK_RECORDS = 10_000  # the newest are shown
 _REST_RATIO = 4  # after making a map, wait this many times as long: the robots may share this computer
 _STATES: dict[State, str] = {
     "idle": "Waiting for a mission",
@@ -52,7 +53,7 @@ class Live:
         console = self._console
         with console.lock:
             easel, fleet, statuses = self._current_easel(), console.fleet, sorted(console.statuses.items())
-            tracks, samples = fleet.log.tracks(), fleet.log.samples_held
+            records, samples = fleet.log.by_robot(), fleet.log.samples_held
             routes = {name: peer.waypoints() for name, peer in fleet.membership.peers.items()}
             crew = {name: status for name, status in statuses if status.mission == fleet.mission_id}
         robots = [self._robot(name, status) for name, status in statuses]
@@ -64,7 +65,7 @@ class Live:
         for robot in robots:
             if (status := crew.get(robot.name)) and status.x_m is not None:
                 robot.place, robot.heading_rad = easel.place((status.x_m, status.y_m)), status.heading_rad
-                robot.track = easel.line(_own(tracks, robot.name))
+                robot.track = easel.line(_track(records[robot.name])) if robot.name in records else []
                 route = routes.get(robot.name, ()) if status.state in ("working", "paused", "held") else ()
                 robot.route = [robot.place, *easel.line(np.array(route))]
         time_s = max((status.time_s for status in crew.values()), default=0.0)
@@ -119,8 +120,9 @@ class Live:
         state = "Out of touch" if silent and status.state != "offline" else _STATES[status.state]
         remarks = [remark[0].upper() + remark[1:] for remark in (status.reason, *status.problems) if remark]
         alarm = silent or status.state == "held" or bool(status.problems)
-        return RobotView(name=name, state=state, details=[f"{battery} · {link}", *remarks], alarm=alarm)
+        return RobotView(name=name, state=state, details=[link, battery, *remarks], alarm=alarm)
 
 
-def _own(tracks: Samples, name: str) -> Floats:
-    return tracks.points[tracks.robots == (tracks.names.index(name) if name in tracks.names else -1)]
+def _track(records: Records) -> Floats:
+    track = records[records["kind"] == Kind.TRACK][-_MAX_TRACK_RECORDS:]
+    return np.column_stack([track["x_m"], track["y_m"]])

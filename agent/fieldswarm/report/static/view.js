@@ -39,7 +39,7 @@ function showScene(latest) {
   const time = clock(scene.time_s) + (scene.duration_s ? ` of ${clock(scene.duration_s)}` : "");
   note.textContent = scene.time_s || scene.duration_s ? `${time} · ${scene.note}` : scene.note;
   note.className = byId("robots").className = "";
-  byId("orders").hidden = !scene.live;
+  byId("orders").hidden = byId("key").hidden = !scene.live;
   byId("player").hidden = scene.live;
   byId("robots").replaceChildren(...scene.robots.slice(0, MAX_CARDS).map(card));
   draw();

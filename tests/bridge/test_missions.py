@@ -1,0 +1,158 @@
+"""Whole missions: real daemons and a real broker, through the real drivers."""
+
+import math
+import signal
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from brokers import wait_for
+from emulated import mujoco_lab
+from emulated.chips import Bus, Mmc5983ma, Rm3100
+from emulated.fleet import Fleet
+from emulated.rover import DRIVE, Rover
+from emulated.wires import free_udp_port, send_udp, vicon_packet
+from fieldswarm.report.playback import read_run
+
+BOOM_M = 0.3
+
+
+def mission(duration_s):
+    return {
+        "mission": {"duration_s": duration_s},
+        "area": {"size_m": [4, 3]},
+        "fleet": {"speed_m_s": 0.3, "radius_m": 0.15},
+        "sensor": {"period_s": 0.5},
+    }
+
+
+def field_ut(x_m, y_m):
+    return 45 + 3 * x_m - 2 * y_m
+
+
+class Robot:
+    """A rover with a magnetometer on a boom, under Vicon."""
+
+    def __init__(self, firmware, driver, *pose):
+        self.rover, self.port, self.frame, self.tracked = Rover(firmware, *pose), free_udp_port(), 0, True
+        address, chip = {"rm3100": (0x20, Rm3100), "mmc5983ma": (0x30, Mmc5983ma)}[driver]
+        self.bus = Bus({0x42: self.rover, address: chip(self._field)})
+        self.tables = {
+            "sensor": {"driver": driver, "offset_m": [BOOM_M, 0]},
+            "pose": {"driver": "vicon", "subject": "me", "port": f"udp:127.0.0.1:{self.port}"},
+            "drive": DRIVE,
+        }
+
+    @property
+    def place(self):
+        return self.rover.x_m, self.rover.y_m
+
+    def _field(self):
+        tip = self.place + BOOM_M * np.array([math.cos(self.rover.heading_rad), math.sin(self.rover.heading_rad)])
+        return field_ut(*tip) * np.array([0.6, 0, -0.8])
+
+    def advance(self, time_s):
+        self.rover.run_until(time_s)
+        self.frame += 1
+        if self.tracked:
+            send_udp(self.port, vicon_packet(self.frame, me=(*self.place, self.rover.heading_rad)))
+
+    def moves(self):
+        return abs(self.rover.speeds_m_s).max() > 0.1
+
+    def halts_within(self, duration_s):
+        deadline_s = self.rover.time_s + duration_s
+        wait_for(lambda: self.rover.time_s > deadline_s)
+        return not self.rover.duties.any()
+
+
+def test_two_rovers_map_a_room_and_come_home(mosquitto, firmware, tmp_path):
+    robots = [Robot(firmware, "rm3100", 0.6, 0.6, 0.5), Robot(firmware, "mmc5983ma", 3.4, 2.4, -2.0)]
+    starts, gaps_m = [robot.place for robot in robots], []
+
+    def advance(time_s):
+        for robot in robots:
+            robot.advance(time_s)
+        gaps_m.append(math.dist(*(robot.place for robot in robots)))
+
+    with Fleet(mosquitto, tmp_path, advance, speedup=3) as fleet:
+        for number, robot in enumerate(robots):
+            fleet.launch(f"rover-{number}", robot.tables, robot.bus)
+        fleet.start(mission(45))
+        wait_for(lambda: fleet.all_in("done"), 90)
+        samples = read_run(fleet.export()).samples
+    assert min(gaps_m) > 0.3
+    assert all(math.dist(robot.place, start) < 0.6 for robot, start in zip(robots, starts, strict=True))
+    assert np.bincount(samples.robots).min() > 40 and np.ptp(samples.values) > 8
+    # Ignoring the boom would cost 0.9 µT.
+    assert np.median(abs(samples.values - field_ut(*samples.points.T))) < 0.15
+
+
+@pytest.fixture
+def working(mosquitto, firmware, tmp_path):
+    """One rover under way, and the socket on which systemd would hear it."""
+    robot = Robot(firmware, "rm3100", 0.6, 0.6, 0.0)
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
+        Fleet(mosquitto, tmp_path, robot.advance, speedup=2) as fleet,
+    ):
+        systemd.bind(f"\0fieldswarm-{robot.port}")
+        systemd.settimeout(30)
+        fleet.launch("rover", robot.tables, robot.bus, {"NOTIFY_SOCKET": f"@fieldswarm-{robot.port}"})
+        fleet.start(mission(600))
+        wait_for(robot.moves)
+        yield fleet, robot, systemd
+
+
+def test_unplugging_any_device_stops_the_robot_until_it_is_back(working):
+    fleet, robot, _ = working
+    robot.tracked = False
+    assert robot.halts_within(2.5)
+    wait_for(lambda: "pose" in fleet.status("rover").reason)
+    robot.tracked = True
+    for address, within_s in ((0x42, 0.3), (0x20, 2.5)):
+        wait_for(lambda: robot.moves() and fleet.all_in("working"))
+        chip = robot.bus.chips.pop(address)
+        assert robot.halts_within(within_s)
+        wait_for(lambda: "wiring" in fleet.status("rover").reason)
+        robot.bus.chips[address] = chip
+    wait_for(robot.moves)
+
+
+def test_a_frozen_or_killed_daemon_stops_its_robot_and_its_watchdog(working):
+    fleet, robot, systemd = working
+    process = fleet.processes["rover"]
+    assert [systemd.recv(64) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
+    libraries = Path(f"/proc/{process.pid}/maps").read_text()
+    assert "numpy" in libraries
+    assert not [name for name in ("scipy/", "matplotlib", "shapely", "rasterio", "pyproj", "PIL") if name in libraries]
+
+    process.send_signal(signal.SIGSTOP)
+    assert robot.halts_within(0.35)
+    systemd.settimeout(1.0)
+    with pytest.raises(TimeoutError):
+        for _ in range(1000):
+            systemd.recv(64)
+    process.send_signal(signal.SIGCONT)
+    systemd.settimeout(30)
+    assert systemd.recv(64) == b"WATCHDOG=1"
+
+    wait_for(robot.moves)
+    process.kill()
+    assert robot.halts_within(0.35)
+
+
+def test_a_flat_battery_brings_the_robot_home(working):
+    fleet, robot, _ = working
+    wait_for(lambda: math.dist(robot.place, (0.6, 0.6)) > 1)
+    robot.rover.battery_mv = 9000
+    wait_for(lambda: "battery" in fleet.status("rover").reason, 60)
+    wait_for(lambda: fleet.all_in("done"))
+    assert math.dist(robot.place, (0.6, 0.6)) < 0.6
+
+
+def test_differential_rovers_in_mujoco_touch_nothing(mosquitto, tmp_path):
+    contacts, from_home_m, error = mujoco_lab.survey(mosquitto, tmp_path, speedup=6, duration_s=120)
+    assert contacts == 0 and from_home_m < 0.6 and error < 0.4

@@ -1,0 +1,31 @@
+"""`fieldswarm agent`, with its I2C bus at the far end of a pipe, and optionally a faster clock."""
+
+import sys
+from functools import partial
+from multiprocessing.connection import Connection
+
+import smbus2
+
+from fieldswarm.cli import agent
+from fieldswarm.cli.main import main
+
+
+class PipedBus:
+    def __init__(self, pipe, number):
+        self.pipe = pipe
+
+    def __getattr__(self, method):
+        def call(*arguments):
+            self.pipe.send((method, arguments))
+            if isinstance(result := self.pipe.recv(), OSError):
+                raise result
+            return result
+
+        return call
+
+
+if __name__ == "__main__":
+    path, descriptor, speedup = sys.argv[1:]
+    smbus2.SMBus = partial(PipedBus, Connection(int(descriptor)))
+    agent.Daemon = partial(agent.Daemon, speedup=float(speedup))
+    sys.exit(main(["agent", path]))
