@@ -30,7 +30,7 @@ def read_raster(path: Path, frame: Frame | None = None) -> tuple[Grid, Frame | N
     if np.isnan(values).all():
         raise InputError(f"{path}: no cell holds data; check its nodata value")
     width, shear_x, west, shear_y, height, north = placing
-    if crs is None and abs(width) < 0.002 and abs(west) <= 360 and abs(north) <= 90:
+    if crs is None and abs(width) < 0.002 and abs(west) <= 360 and abs(north) <= 90 and max(abs(west), abs(north)) > 2:
         raise InputError(f"{path}: cells of {width:g} look like degrees; add its .prj file, or use a GeoTIFF")
     target = crs and (frame.crs if frame else _metric_crs(path, crs, west, north))
     if target != crs or shear_x or shear_y or width <= 0 or not math.isclose(width, -height, rel_tol=1e-6):

@@ -71,4 +71,6 @@ def _as_run(survey: Survey) -> Run:
         robots[name] = {"samples_held": len(points), "distance_m": distance_m, "bytes_sent": 0, "lost": False}
     tracks = Samples(samples.times_s, samples.robots, samples.points, np.full(len(samples), np.nan), samples.names)
     figures = {"left_out": count_reasons(survey.left_out)} if survey.left_out else {}
-    return Run(mission, survey.area, samples, tracks, robots, Review(figures=figures))
+    return Run(
+        mission, survey.area, samples, tracks, robots, Review(figures=figures), from_logs=True, timed=survey.timed
+    )

@@ -41,8 +41,12 @@ def read_csv_log(path: Path, text: str, columns: Columns, prefer_metres: bool = 
         left_out += [LeftOut(path, line, reason) for line in table.lines[kept & faulty].tolist()]
         kept &= ~faulty
     sources = [source for source, keep in zip(table.sources(), kept, strict=True) if keep]
-    times_s = table.times_s()[kept]
-    return Log(path, table.lines[kept], times_s, sources, places[kept], geographic, values[kept], name, unit, left_out)
+    clock_s = table.times_s()
+    times_s = np.arange(len(sources), dtype=float) if clock_s is None else clock_s[kept]
+    return Log(
+        path, table.lines[kept], times_s, sources, places[kept], geographic, values[kept], name, unit, left_out,
+        timed=clock_s is not None,
+    )  # fmt: skip
 
 
 class _Table:
@@ -118,8 +122,8 @@ class _Table:
             return [f"{self.header.headings[column].text} {cell}" if cell.isdigit() else cell or stem for cell in cells]
         return [stem] * len(self.rows)
 
-    def times_s(self) -> Floats:
-        """Time only orders the samples, so a row without one is kept. With no time at all, a row is a second."""
+    def times_s(self) -> Floats | None:
+        """Time only orders the samples, so a row without one is kept."""
         rows = np.arange(len(self.rows), dtype=float)
         for column in self.header.with_role("time"):
             cells = self.cells(column)
@@ -131,4 +135,4 @@ class _Table:
                     times_s /= 1000
                 relative = not by_clock and 0 <= times_s.min() <= _EPOCH_S
                 return np.asarray(times_s if relative else times_s - times_s.min())
-        return rows
+        return None

@@ -13,6 +13,7 @@ from fieldswarm.report.log import Log
 
 _CELLS = 400  # along the longer side
 _MARGIN = 0.04  # of the longer side
+_LONE_SIDE_M = 25.0  # stands in where every sample is from one spot
 _MIN_GROUP_SHARE = 0.2  # of the largest group; a smaller one, far away, is stray
 _MIN_GNSS_REACH_M = 50.0
 _MAX_REACHES = 40  # groups farther apart than this are separate sites
@@ -40,7 +41,7 @@ def area_around(logs: list[Log]) -> Area:
             f"{first.path}: the samples are spread over {side_m / 1000:.1f} km, too far for one map; "
             "map one site at a time, or choose one with --area"
         )
-    side_m = side_m or 1.0
+    side_m = side_m or _LONE_SIDE_M
     hull = shapely.convex_hull(shapely.linestrings(np.vstack([points, points[:1]])))
     return rasterize(hull.buffer(_MARGIN * side_m), crs, side_m / _CELLS)
 

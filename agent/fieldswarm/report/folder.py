@@ -87,7 +87,11 @@ def _write_maps(run: Run, result: Result, folder: Path) -> None:
 
 
 def _summarise(run: Run, result: Result | None) -> dict[str, Any]:
-    summary: dict[str, Any] = {"format": FORMAT, "samples": len(run.samples), "duration_s": end_s(run)}
+    summary: dict[str, Any] = {
+        "format": FORMAT,
+        "samples": len(run.samples),
+        "duration_s": end_s(run) if run.timed else None,
+    }
     if result:
         summary["mean_uncertainty"] = float(np.mean(result.chart.deviation))
         if result.chart.rejected is not None:

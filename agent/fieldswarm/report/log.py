@@ -1,6 +1,6 @@
 """What a log's reader is asked, and what it finds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,4 +37,5 @@ class Log:
     values: Floats
     name: str
     unit: str
-    left_out: list[LeftOut] = field(default_factory=list)
+    left_out: list[LeftOut]
+    timed: bool = True

@@ -28,6 +28,7 @@ class Survey:
     name: str
     unit: str
     left_out: list[LeftOut]
+    timed: bool
 
 
 def read_log(path: Path, columns: Columns, prefer_metres: bool = False) -> Log:
@@ -60,7 +61,8 @@ def read_survey(paths: Sequence[Path], area: Area | None, columns: Columns) -> S
         raise InputError(f"{paths[0]}: no sample lies in the area; check that both are of one site, in one frame")
     origins = [(log.path, line) for log in logs for line in log.lines.tolist()]
     left_out += [LeftOut(*origins[at], reason) for at in np.flatnonzero(~near)]
-    return Survey(area, _gather(logs, points, near), labelled.name, labelled.unit, sorted(left_out))
+    timed = all(log.timed for log in logs)
+    return Survey(area, _gather(logs, points, near), labelled.name, labelled.unit, sorted(left_out), timed)
 
 
 def read_earlier(path: Path, area: Area) -> Samples:

@@ -24,7 +24,7 @@ _MAX_LINE_POINTS = 3000
 _MAX_LEGEND_LINES = 12
 _STYLE: Any = {
     "font.family": "sans-serif",
-    "font.size": 10,
+    "font.size": 12,
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "fieldswarm",
     "text.parse_math": False,

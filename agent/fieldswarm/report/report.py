@@ -17,8 +17,9 @@ _UNITS = {"_m": " (m)", "_s": " (s)", "_m2": " (m²)"}
 def render_report(run: Run, result: Result | None, summary: dict[str, Any]) -> str:
     mission, frame = run.mission.mission, run.area.frame
     place = f"in {frame.crs}" if frame and frame.crs.startswith("EPSG") else "in the area's own frame"
+    source = "Made from logs" if run.from_logs else f"Method: {mission.method}"
     parts = [
-        paragraph(f"Method: {mission.method}. Area: {spell(run.area.free_m2)} m². Coordinates are metres {place}."),
+        paragraph(f"{source}. Area: {spell(run.area.free_m2)} m². Coordinates are metres {place}."),
         tiles(_headlines(run, summary)),
     ]
     if result is None:
@@ -27,7 +28,10 @@ def render_report(run: Run, result: Result | None, summary: dict[str, Any]) -> s
         parts += [heading("Maps"), gallery(_maps(run, result))]
         if curves := list(_curves(run, result)):
             parts += [heading("Progress"), gallery(curves)]
-    if run.robots:
+    if run.from_logs:
+        counts = ([name, robot["samples_held"], robot["distance_m"]] for name, robot in run.robots.items())
+        parts += [heading("Sources"), table(["Source", "Samples", "Distance (m)"], counts)]
+    elif run.robots:
         keys = list(dict.fromkeys(key for robot in run.robots.values() for key in robot))
         rows = ([name, *map(robot.get, keys)] for name, robot in run.robots.items())
         parts += [heading("Robots"), table(["Robot", *map(_label, keys)], rows)]
@@ -42,8 +46,9 @@ def _label(key: str) -> str:
 
 
 def _headlines(run: Run, summary: dict[str, Any]) -> dict[str, object]:
-    minutes, seconds = divmod(round(summary["duration_s"]), 60)
-    figures = {"Samples": summary["samples"], "Rejected": summary.get("rejected"), "Robots": len(run.robots)}
+    minutes, seconds = divmod(round(summary["duration_s"] or 0), 60)
+    figures = {"Samples": summary["samples"], "Rejected": summary.get("rejected")}
+    figures["Sources" if run.from_logs else "Robots"] = len(run.robots)
     figures["Duration"] = f"{minutes} min {seconds} s" if summary["duration_s"] else None
     for label, key in (("Mean uncertainty (1σ)", "mean_uncertainty"), ("True error (rms)", "rms_error")):
         figures[label] = f"{spell(summary[key])} {run.mission.sensor.unit}" if key in summary else None
@@ -76,7 +81,7 @@ def _curves(run: Run, result: Result) -> Iterator[str]:
     lines = {"mean uncertainty": deviations} | ({"error (rms)": errors} if known else {})
     subject = "Error and uncertainty" if known else "Uncertainty"
     if len(times_s) > 1:
-        for name, x, label in (("time", times_s, "time (s)"), ("samples", counts, "samples")):
+        for name, x, label in [("time", times_s, "time (s)")] * run.timed + [("samples", counts, "samples")]:
             against = {line: (x, y) for line, y in lines.items()}
             yield line_plot(f"{subject} against {name}", against, label, run.mission.sensor.unit)
     for curve in [*run.review.curves, *([run.traffic] if run.traffic else [])]:

@@ -39,3 +39,5 @@ class Run:
     review: Review = field(default_factory=Review)
     earlier: Samples = field(default_factory=Samples)  # they count in the map, and are not in samples.csv
     traffic: Curve | None = None  # bytes sent so far, a line for each robot
+    from_logs: bool = False  # no fleet of ours took the samples
+    timed: bool = True  # if not, the times only number the samples

@@ -1,0 +1,60 @@
+import json
+import queue
+import time
+
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from brokers import Mosquitto, wait_for
+from fieldswarm_bridge.protocols import Fix, Velocity
+
+
+@pytest.fixture
+def base(program, tmp_path, rig_of):
+    """A rig on MQTT, its broker, and the client of the robot's base."""
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        client = Client(CallbackAPIVersion.VERSION2)
+        client.connect("127.0.0.1", broker.port)
+        client.loop_start()
+        client.publish("value", '{"value": 666}', 1, retain=True).wait_for_publish(5)
+        rig = rig_of(*({"driver": "mqtt", "url": broker.url, "topic": topic} for topic in ("value", "pose", "go")))
+        wait_for(lambda: not any((*rig.sense(0)[3:], rig.pose.fault)))
+        yield rig, broker, client
+        client.disconnect()
+
+
+def repeated(client, topic, payload, condition):
+    """The rig may not have subscribed yet."""
+    return wait_for(lambda: client.publish(topic, payload) and condition())
+
+
+def test_readings_and_poses_are_fresh_or_refused(base):
+    rig, _, client = base
+    readings = repeated(client, "value", '{"value": [3, 0, 4], "age_s": 0.5}', lambda: rig.sense(0).readings)
+    assert readings[0][:2] == (-0.5, 5)
+    repeated(client, "value", '{"value": "deep"}', lambda: "$.value" in rig.sense(0).sensor_fault)
+    fix = '{"latitude_deg": 50, "longitude_deg": 10, "bearing_deg": 90}'
+    assert repeated(client, "pose", fix, lambda: rig.sense(0) and rig.located) == Fix(0, 10, 50, 90)
+    repeated(client, "pose", fix.replace("50", "0").replace("10", "0"), lambda: rig.sense(0) and not rig.located)
+
+
+def test_a_velocity_expires_and_closing_sends_zero(base):
+    rig, _, client = base
+    orders = queue.Queue()
+    client.on_message = lambda _client, _data, message: orders.put(json.loads(message.payload))
+    client.subscribe("go")
+    sent_s = time.time()
+    wait_for(lambda: rig.command(0, Velocity(0.5, 0, -0.1)) or not orders.empty())
+    first = orders.get()
+    assert (first["forward_m_s"], first["turn_rad_s"], first["valid_for_s"]) == (0.5, -0.1, 0.3)
+    assert sent_s < first["expires_unix_s"] <= time.time() + 0.3
+    rig.close()
+    wait_for(lambda: orders.get(timeout=5)["forward_m_s"] == 0)
+
+
+def test_a_silent_base_and_a_lost_broker_are_faults(base):
+    rig, broker, client = base
+    assert repeated(client, "go/status", '{"battery_share": 0.4}', lambda: rig.sense(0).battery_share) == 0.4
+    assert "silent" in rig.sense(4).drive_fault
+    broker.kill()
+    wait_for(lambda: "no connection" in rig.sense(4).drive_fault)
