@@ -1,6 +1,5 @@
 import json
 import queue
-import socket
 import time
 
 import pytest
@@ -8,39 +7,12 @@ from mavsdk import ComponentType, Configuration, Mavsdk
 from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from emulated.wires import free_udp_port
+from emulated.autopilot import GUIDED, MANUAL, Autopilot
 from fieldswarm_bridge.protocols import Fix, Velocity
 
-GUIDED, MANUAL = 15, 0
 
-
-class Autopilot:
-    def __init__(self):
-        self.port = free_udp_port()
-        self.socket = socket.socket(type=socket.SOCK_DGRAM)
-        self.socket.connect(("127.0.0.1", self.port))
-        self.link = mavlink.MAVLink(self, 1, 1)
-
-    def write(self, data):
-        self.socket.send(data)
-
-    def beat(self, mode=GUIDED, armed=True, kind=mavlink.MAV_TYPE_SURFACE_BOAT):
-        self.link.heartbeat_send(kind, mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA, 1 | 128 * armed, mode, 4)
-
-    def position(self, fix_type):
-        self.link.gps_raw_int_send(0, fix_type, 0, 0, 0, 0, 0, 0, 0, 9)
-        self.link.global_position_int_send(0, 496_880_000, -936_890_000, 0, 0, 0, 0, 0, 27000)
-
-    def datagrams(self):
-        try:
-            while True:
-                yield self.socket.recv(512, socket.MSG_DONTWAIT)
-        except BlockingIOError:
-            return
-
-    def speeds(self):
-        messages = [self.link.parse_char(datagram) for datagram in self.datagrams()]
-        return [message.vx for message in messages if message.get_type() == "SET_POSITION_TARGET_LOCAL_NED"]
+def speeds(autopilot):
+    return [order.vx for order in autopilot.set_points()]
 
 
 @pytest.fixture
@@ -61,14 +33,14 @@ def boat(rig_of, autopilot):
 
 
 def test_one_link_gives_pose_depth_and_battery(boat, autopilot):
-    autopilot.position(fix_type=3)
+    autopilot.position(-93.689, 49.688, 270, fix_type=3)
     for distance_cm, orientation in ((420, 25), (100, 0), (0, 25), (5000, 25)):
         autopilot.link.distance_sensor_send(0, 20, 5000, distance_cm, 1, 0, orientation, 0)
     autopilot.link.sys_status_send(0, 0, 0, 0, 12000, 0, 64, 0, 0, 0, 0, 0, 0)
     sensed = boat.sense(0.2)
     assert ([reading.value for reading in sensed.readings], sensed.battery_share) == ([4.2], 0.64)
     assert boat.located == pytest.approx(Fix(0.15, -93.689, 49.688, 270))
-    autopilot.position(fix_type=1)
+    autopilot.position(-93.689, 49.688, 270, fix_type=1)
     boat.sense(0.3)
     assert boat.located is None
 
@@ -77,23 +49,23 @@ def test_it_yields_at_once_to_the_pilot_and_stops_on_closing(boat, autopilot):
     boat.command(0.1, Velocity(1.0))
     autopilot.beat(MANUAL)
     boat.command(0.2, Velocity(1.0))
-    assert autopilot.speeds() == [1.0]
+    assert speeds(autopilot) == [1.0]
     assert "pilot" in boat.sense(0.2).drive_fault
     autopilot.beat(GUIDED)
     boat.command(0.3, Velocity(0.5))
     boat.close()
-    assert autopilot.speeds() == [0.5, 0, 0]
+    assert speeds(autopilot) == [0.5, 0, 0]
 
 
 def test_it_drives_neither_a_disarmed_boat_nor_a_copter_nor_a_silent_one(boat, autopilot):
     for tenth in range(2, 30):
         boat.command(tenth / 10, Velocity(1.0))
-    assert autopilot.speeds()[-1] == 0
+    assert speeds(autopilot)[-1] == 0
     autopilot.beat(armed=False)
     boat.command(3.0, Velocity(1.0))
     autopilot.beat(kind=mavlink.MAV_TYPE_QUADROTOR)
     boat.command(3.1, Velocity(1.0))
-    assert autopilot.speeds() == [0]
+    assert speeds(autopilot) == [0]
 
 
 def test_mavsdk_decodes_the_set_point(boat, autopilot):

@@ -1,5 +1,6 @@
 """Whole missions: real daemons and a real broker, through the real drivers."""
 
+import json
 import math
 import signal
 import socket
@@ -7,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio.warp
+import shapely
 
 from brokers import wait_for
 from emulated import mujoco_lab
+from emulated.autopilot import Boat
 from emulated.chips import Bus, Mmc5983ma, Rm3100
 from emulated.fleet import Fleet
 from emulated.rover import DRIVE, Rover
@@ -156,3 +160,24 @@ def test_a_flat_battery_brings_the_robot_home(working):
 def test_differential_rovers_in_mujoco_touch_nothing(mosquitto, tmp_path):
     contacts, from_home_m, error = mujoco_lab.survey(mosquitto, tmp_path, speedup=6, duration_s=120)
     assert contacts == 0 and from_home_m < 0.6 and error < 0.4
+
+
+def test_a_boat_sounds_a_drawn_pond_through_mavlink_and_delivers_a_geotiff(mosquitto, tmp_path):
+    def depth_m(longitude, latitude):
+        return 3 + 2000 * (longitude - 12) + 4000 * (latitude - 60)
+
+    pond = shapely.box(12, 60, 12.001, 60.0005) - shapely.box(12.0004, 60.0002, 12.0006, 60.0006)
+    (tmp_path / "pond.geojson").write_text(json.dumps(pond.__geo_interface__))
+    boat = Boat(12.0002, 60.0003, depth_m)
+    link = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
+    fleet_table = {"drive": "differential", "speed_m_s": 1.0, "radius_m": 0.5, "turn_rate_rad_s": 0.5}
+    with boat.socket, Fleet(mosquitto, tmp_path, boat.advance, speedup=12) as fleet:
+        fleet.launch("boat", {"sensor": link, "pose": link | {"error_m": 0.5}, "drive": link | {"driver": "ardupilot"}})
+        fleet.start(mission(180) | {"area": {"boundary": "pond.geojson"}, "fleet": fleet_table})
+        wait_for(lambda: fleet.all_in("done"), 90)
+        run = fleet.export()
+    assert pond.contains(shapely.LineString(boat.wake)) and np.ptp([depth_m(*place) for place in boat.wake]) > 1
+    passed = boat.wake[len(boat.wake) // 2]
+    with rasterio.open(run / "map.tif") as tiff:
+        (point,) = zip(*rasterio.warp.transform("EPSG:4326", tiff.crs, *zip(passed)), strict=True)
+        assert next(tiff.sample([point]))[0] == pytest.approx(depth_m(*passed), abs=0.05)

@@ -25,6 +25,7 @@ def saved(tmp_path):
         "\ufeffLake survey, day 1\r\n\r\n" + CLEAN.replace("\n", ",,\r\n,,,\r\n"),
         CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
         CLEAN.replace(",", "\t").replace("-", "−").replace("1234", "1,234"),
+        CLEAN.replace("depth_m\n", "DEPTH\ns,degrees_north,degrees_east,[M]\n# calibrated\n"),
         "# " + CLEAN.replace(",", "   "),
         'Timestamp,GPS Latitude (deg),GPS Longitude (deg),Depth (m),Heading\n2026-01-02T23:59:59Z,"50,5","-10,25",'
         '"1234,5",3\n2026-01-03T00:00:01Z,"50,75","-10,5","-2,25",4\n',
@@ -34,7 +35,7 @@ def saved(tmp_path):
         "1700000002000000,507500000,-105000000,-2.25\n",
         "t,lat,ns,lon,ew,depth_m\n0,50.5,N,10.25,W,1234.5\n2,50.75,N,10.5,W,-2.25\n",
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_every_spelling_reads_the_same(saved, text):
     log = read_log(saved(text), Columns())
@@ -53,7 +54,7 @@ def test_every_spelling_reads_the_same(saved, text):
         ("1,2,3\n4,5,6\n", "no header"),
         ("lat,gps_lat,lon,v\n1,1,2,3\n", "latitude: lat, gps_lat"),
         ("lat,lon,v\n5030.5,01015.2,3\n", "line 2: a position off the Earth"),
-        ("x,y,v\n", "no column of numbers"),
+        ("x,y,v\n", "no rows"),
         (nmea("SDDPT,3.0,,"), "no position"),
     ],
     ids=range(8),
@@ -70,7 +71,7 @@ def test_the_answer_settles_it(saved):
 
 def test_each_row_left_out_has_its_line_and_reason_and_strays_do_not_stretch_the_area(saved):
     good = "".join(f"{50 + row / 1e5},{10 + row % 7 / 1e4},5\n" for row in range(60))
-    bad = "50,10,\n,,5\n0,0,5\n50,10,-9999\n50,10,5,5\n50.04,10,5\n50.04,10.0001,5\n-20,-170,5\n"
+    bad = "50,10,\n#VALUE!,,5\n0,0,5\n50,10,-9999\n50,10,5,5\n50.04,10,5\n50.04,10.0001,5\n-20,-170,5\n"
     survey = read_survey([saved("lat,lon,v\n" + bad + good)], None, Columns())
     reasons = ["no value", "no position", "no position", "no value", "more cells", "a stray", "a stray", "a stray"]
     assert [row.line for row in survey.left_out] == list(range(2, 10))

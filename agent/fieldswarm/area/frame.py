@@ -10,7 +10,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats, Point
 
-_POWERS = np.array([(i, j) for total in range(4) for i in range(total + 1) for j in [total - i]])
+_TERMS = 10
 _MIN_REACH_M = 2000.0
 METRES_PER_DEGREE = 111_320.0
 
@@ -25,7 +25,7 @@ class Frame(msgspec.Struct, frozen=True):
     to_degrees: tuple[Point, ...]
 
     def __post_init__(self) -> None:
-        if not len(self.to_metres) == len(self.to_degrees) == len(_POWERS) or min(*self.reach_deg, self.reach_m) <= 0:
+        if not len(self.to_metres) == len(self.to_degrees) == _TERMS or min(*self.reach_deg, self.reach_m) <= 0:
             raise ValueError("the frame's polynomials are malformed")
 
     @classmethod
@@ -71,9 +71,9 @@ def _wrapped(degrees: Floats) -> Floats:
 
 def _terms(scaled: Floats) -> Floats:
     """Only the linear terms grow beyond the fit, so a distant fix can never fold back into the area."""
-    terms = np.prod(np.clip(scaled, -2, 2)[..., None, :] ** _POWERS, axis=-1)
-    terms[..., 1:3] = scaled[..., ::-1]
-    return np.asarray(terms)
+    x, y = np.moveaxis(np.clip(scaled, -2, 2), -1, 0)
+    xx, xy, yy = x * x, x * y, y * y
+    return np.stack([np.ones_like(x), scaled[..., 0], scaled[..., 1], xx, xy, yy, xx * x, xx * y, x * yy, y * yy], -1)
 
 
 def _fit(source: Floats, target: Floats) -> tuple[Point, ...]:

@@ -15,6 +15,8 @@ def check_size(path: Path, max_bytes: int) -> None:
 def read_text(path: Path, max_bytes: int) -> str:
     check_size(path, max_bytes)
     text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if not text or text.isspace():
+        raise InputError(f"{path}: the file is empty; check the path")
     if "\0" in text[:16]:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
     return text

@@ -45,6 +45,8 @@ def read_zones(path: Path) -> list[Zone]:
 
 def _polygon(rings: list[Any]) -> Any:
     shell, *holes = (np.array([vertex[:2] for vertex in ring], float) for ring in rings)
+    if not all(np.isfinite(ring).all() for ring in (shell, *holes)):
+        raise ValueError("a vertex has no number")
     return shapely.Polygon(shell, holes)
 
 

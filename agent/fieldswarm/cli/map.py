@@ -2,6 +2,7 @@
 
 import csv
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -35,11 +36,9 @@ def run(arguments: Namespace) -> None:
     survey = read_survey(arguments.samples, area, Columns(*(getattr(arguments, role) for role in Columns._fields)))
     _tell_left_out(survey.left_out)
     width_m, height_m = survey.area.size_m
-    print(
-        f"Mapping {len(survey.samples):,} samples of {survey.name} over {width_m:,.0f} x {height_m:,.0f} m", flush=True
-    )
+    print(f"Found {len(survey.samples):,} samples of {survey.name} over {width_m:,.0f} x {height_m:,.0f} m", flush=True)
     folder = new_run_folder(arguments.out, "map")
-    summary = write_run(_as_run(survey), folder)
+    summary = write_run(_as_run(survey), folder, tell=partial(print, flush=True))
     if survey.left_out:
         with (folder / "left_out.csv").open("w", newline="", encoding="utf-8") as file:
             rows = ((as_text(str(path)), line, reason) for path, line, reason in survey.left_out)

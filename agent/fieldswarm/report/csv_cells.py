@@ -10,7 +10,8 @@ import numpy as np
 from fieldswarm.arrays import Floats
 from fieldswarm.report.log import DAY_S
 
-_PLAIN = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys(" \u00a0\u202f\u2009'’"))
+_SIGNS = str.maketrans("−–－．", "---.")
+_PLAIN = _SIGNS | str.maketrans("", "", " \u00a0\u202f\u2009'’")
 # A mark is surely decimal unless it could be grouping thousands, as in 1,234.
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{2,3}})*[{mark}]\d{{3}}") for mark in ".,"}
 _NUMBER = re.compile(r"([-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?)([^\d]{0,6})")
@@ -54,13 +55,16 @@ def angles(cells: list[str]) -> Floats:
     """Decimal degrees, or degrees, minutes and seconds, with a sign or a hemisphere."""
 
     def angle(cell: str) -> float:
-        cell = cell.strip().upper().replace(",", ".").replace("−", "-")
+        cell = cell.strip().upper().translate(_SIGNS).replace(",", ".")
         if not math.isnan(plain := _float(cell)) or not (match := _ANGLE.fullmatch(cell)):
             return plain
         size = sum(_float(part or "0") / 60**power for power, part in enumerate(match.groups()[2:5]))
         return -size if {match[1], match[2], match[6]} & {"-", "S", "W"} else size
 
-    return np.array([angle(cell) for cell in cells])
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        return np.array([angle(cell) for cell in cells])
 
 
 def clock_times_s(cells: list[str]) -> Floats:

@@ -34,9 +34,11 @@ _BYSTANDERS = {
     "rejected", "heading", "hdg", "course", "cog", "yaw", "pitch", "roll", "sog", "hdop", "vdop", "pdop", "sats",
     "satellites", "fix", "accuracy", "quality", "zone", "battery", "rad", "num", "0",
 }  # fmt: skip
-_UNIT = re.compile(
-    r"(.+?)\s*[(\[]([^)\]]*)[)\]]|(.+)[_ ](m|cm|mm|ft|[uµμn]T|dBm?|pp[mb]|m?V|degC|°C|h?Pa|lux|pct)", re.I
-)
+_UNITS = {"ut": "µT", "μt": "µT", "degc": "°C"} | {
+    unit.lower(): unit
+    for unit in ("m", "cm", "mm", "ft", "µT", "nT", "dB", "dBm", "ppm", "ppb", "V", "mV", "°C", "Pa", "hPa", "lux")
+}
+_LABEL = re.compile(rf"(.+?)\s*[(\[]([^)\]]*)[)\]]|(.+)[_ ]({'|'.join(_UNITS)})", re.I)
 
 
 class Heading(NamedTuple):
@@ -63,9 +65,9 @@ class Heading(NamedTuple):
         return next((units[word] for word in sorted(self.words) if word in units), 1.0)
 
     def name_and_unit(self) -> tuple[str, str]:
-        match = _UNIT.fullmatch(self.text)
+        match = _LABEL.fullmatch(self.text[:200])
         name, unit = (match[1] or match[3], match[2] or match[4] or "") if match else (self.text, "")
-        return name[:100], {"ut": "µT"}.get(unit.lower(), unit)[:100]
+        return name[:100], _UNITS.get(unit.lower(), unit)[:100]
 
 
 class Header(NamedTuple):

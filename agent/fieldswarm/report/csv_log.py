@@ -1,6 +1,7 @@
 """Samples from a table, however it was saved."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from fieldswarm.arrays import Floats
 from fieldswarm.errors import InputError
 from fieldswarm.report.csv_cells import angles, clock_times_s, decimal_mark, numbers
-from fieldswarm.report.csv_header import METRES_PER, SECONDS_PER, Header, find_header, rows_of
+from fieldswarm.report.csv_header import METRES_PER, SECONDS_PER, Header, Heading, find_header, rows_of
 from fieldswarm.report.log import Columns, LeftOut, Log
 
+_REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+$)|```")  # but not a spreadsheet's #VALUE!
+_UNITS_ROW = re.compile(r"(?!n/?a|nan|null|none)[(\[]?([^\W\d][\w/ :]{0,14}|[°%].?|-?)[)\]]?", re.I)
 _NO_DATA = (-9999, -99999, -999.25, -32768)
 _MAX_MAGNITUDE = 1e30  # beyond it a number marks a gap
 _SAMPLED_ROWS = 2000  # enough to tell how a table spells its numbers
@@ -26,7 +29,7 @@ def read_csv_log(path: Path, text: str, columns: Columns, prefer_metres: bool = 
     assert position is not None  # the header was found by it
     *axes, geographic = position
     value = table.header.named(columns.value) if columns.value else table.value_column(axes)
-    name, unit = table.header.headings[value].name_and_unit()
+    name, unit = table.labelled(value).name_and_unit()
     values = table.numbers(value, unit)
     places = table.degrees(axes) if geographic else table.metres(axes, confirmed=bool(columns.x or columns.y))
 
@@ -56,12 +59,22 @@ class _Table:
         for number, row in rows_of(lines[self.header.line :], self.header.delimiter):
             while row and not row[-1].strip():
                 row.pop()
-            if row and not (row[0].startswith("#") and not row[0].startswith("#N/A")):
+            if row and not _REMARK.match(row[0]):
                 self.rows.append(row)
                 numbered.append(self.header.line + number)
+        self._units: dict[int, str] = {}
+        if self.rows and len(self.rows[0]) > 1 and all(_UNITS_ROW.fullmatch(cell.strip()) for cell in self.rows[0]):
+            self._units = {column: cell.strip("()[] -") for column, cell in enumerate(self.rows.pop(0))}
+            del numbered[0]
         self.lines = np.array(numbered, np.int64)
         self._step = len(self.rows) // _SAMPLED_ROWS + 1
         self._mark = decimal_mark(cell for row in self.rows[:: self._step] for cell in row)
+
+    def labelled(self, column: int) -> Heading:
+        """With its unit, where a row under the header gives that."""
+        heading = self.header.headings[column]
+        unit = self._units.get(column)
+        return Heading.of(f"{heading.text} ({unit})") if unit and not heading.name_and_unit()[1] else heading
 
     def cells(self, column: int, step: int = 1) -> list[str]:
         return [row[column].strip() if column < len(row) else "" for row in self.rows[::step]]
@@ -87,6 +100,8 @@ class _Table:
             or [at for at in numeric if not headings[at].is_bystander]
             or [at for at in numeric if headings[at].words]
         )
+        if not self.rows:
+            raise InputError(f"{self.header.path}: no rows under the header; check the file")
         if not candidates:
             raise InputError(f"{self.header.path}: no column of numbers to map, beside the position; check the file")
         return self.header.only(candidates, "value")
@@ -104,7 +119,7 @@ class _Table:
 
     def metres(self, axes: list[int], confirmed: bool) -> Floats:
         x, y = (self.header.headings[axis] for axis in axes)
-        places = np.column_stack([self.numbers(axis) * self.header.headings[axis].scale(METRES_PER) for axis in axes])
+        places = np.column_stack([self.numbers(axis) * self.labelled(axis).scale(METRES_PER) for axis in axes])
         known = places[np.isfinite(places).all(1)]
         if len(known) and not confirmed and not x.words & {"m", *METRES_PER}:
             low, high = np.percentile(known, [10, 90], axis=0)
@@ -130,7 +145,7 @@ class _Table:
             by_clock = any(":" in cell for cell in cells[:: self._step])
             times_s = clock_times_s(cells) if by_clock else numbers(cells, self._mark or ".")
             if (known := np.isfinite(times_s)).any():
-                times_s = np.interp(rows, rows[known], times_s[known]) * self.header.headings[column].scale(SECONDS_PER)
+                times_s = np.interp(rows, rows[known], times_s[known]) * self.labelled(column).scale(SECONDS_PER)
                 while np.median(times_s) > 1000 * _EPOCH_S:  # unlabelled milli-, micro- or nanoseconds
                     times_s /= 1000
                 relative = not by_clock and 0 <= times_s.min() <= _EPOCH_S

@@ -3,6 +3,7 @@
 import itertools
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,10 @@ def new_run_folder(out: Path | None, stem: str) -> Path:
     return folder
 
 
-def write_run(run: Run, folder: Path, *, report: bool = True) -> dict[str, Any]:
-    """Write every file of a run, the raw records first, and return its summary."""
+def write_run(
+    run: Run, folder: Path, *, report: bool = True, tell: Callable[[str], None] = lambda _: None
+) -> dict[str, Any]:
+    """Write every file of a run, the raw records first, and return its summary. `tell` hears of each step."""
     _check_unused(folder)
     folder.mkdir(parents=True, exist_ok=True)
     frame = run.area.frame
@@ -50,7 +53,9 @@ def write_run(run: Run, folder: Path, *, report: bool = True) -> dict[str, Any]:
 
     result = None
     if run.mission.mission.kind == "patrol" or np.isfinite([*run.samples.values, *run.earlier.values]).any():
+        tell("Fitting the map")
         result = result_on(run, map_cells(run.area))
+        tell("Writing the map")
         _write_maps(run, result, folder)
     summary = _summarise(run, result)
     encoded = msgspec.json.encode(summary, enc_hook=lambda number: number.tolist())
@@ -58,6 +63,7 @@ def write_run(run: Run, folder: Path, *, report: bool = True) -> dict[str, Any]:
     if report:
         from fieldswarm.report.report import render_report
 
+        tell("Drawing the report")
         (folder / "report.html").write_text(render_report(run, result, summary), encoding="utf-8")
     return summary
 

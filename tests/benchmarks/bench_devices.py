@@ -1,0 +1,56 @@
+"""The whole `lab` in MuJoCo through the MQTT devices, and the daemon's memory on the lake."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from brokers import Mosquitto
+from emulated import mujoco_lab
+
+SHARED = Path(__file__).parents[3] / "shared"
+
+
+def peak_mb(status: str) -> float:
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+
+def daemon_peak_mb(url: str, folder: Path) -> float:
+    command = ["emulate", SHARED / "scenarios/lake.toml", "--broker", url, "--no-browser", "--out", folder / "lake"]
+    peaks = []
+    with subprocess.Popen([sys.executable, "-m", "fieldswarm", *command], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, TypeError):  # one has just ended
+                for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+                    if "robot_process" in Path(f"/proc/{child}/cmdline").read_text():
+                        peaks.append(peak_mb(Path(f"/proc/{child}/status").read_text()))
+            time.sleep(0.05)
+    assert process.returncode == 0
+    return max(peaks)
+
+
+def mavlink_mb() -> float:
+    code = "import numpy, serial{}; print(open('/proc/self/status').read())"
+    extras = (", fieldswarm_bridge.devices.ardupilot",) * 2 + ("",)  # the first run compiles it
+    _, loaded, bare = (
+        peak_mb(subprocess.check_output([sys.executable, "-c", code.format(x)], text=True)) for x in extras
+    )
+    return loaded - bare
+
+
+def figures() -> Iterator[tuple[str, float, str]]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker:
+            yield "daemon's peak memory on the lake, MB", daemon_peak_mb(broker.url, folder), "<= 100"
+        yield "more for the MAVLink drivers, MB", mavlink_mb(), ""
+        with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker:
+            contacts, from_home_m, error = mujoco_lab.survey(broker.url, folder, speedup=6)
+    yield "MuJoCo lab: contacts", contacts, "<= 0"
+    yield "MuJoCo lab: farthest from home at the end, m", from_home_m, "<= 0.6"
+    yield "MuJoCo lab: error over the field's spread", error, ""
