@@ -63,7 +63,7 @@ void bind_point_tree(py::module_& module) {
             return search(count_rows(squares, 3), count, [&](int64_t* out) {
                 for (py::ssize_t i = 0; i < squares.shape(0); ++i) {
                     const double *corner = squares.data(i), side = corner[2];
-                    self.around({corner[0], corner[1], corner[0] + side, corner[1] + side}, detail * side,
+                    self.around({corner[0], corner[1], corner[0] + side, corner[1] + side}, detail + side / 5,
                                 count, out + i * count);
                 }
             });

@@ -26,21 +26,20 @@ inline __attribute__((always_inline)) float falling_power(float x, float power) 
     return x * (1 + g - g * (1 - g) * (0.30411f + 0.07906f * g));
 }
 
-inline __attribute__((always_inline)) void inform(Doubt::Block& block, float ax, float ay, float dx, float dy,
-                                                  float blur_squared, float times) {
+// The integral of (distance² + blur²)^-3.5 along a leg that starts at (x, y) and has a unit direction.
+inline __attribute__((always_inline)) void inform(Doubt::Block& block, float x, float y, float east,
+                                                  float north, float length, float blur_squared,
+                                                  float times) {
 #pragma omp simd
     for (int l = 0; l < kLanes; ++l) {
-        const float px = ax - block.x[l], py = ay - block.y[l];
-        const float x = block.xx[l] * px + block.xy[l] * py, y = block.xy[l] * px + block.yy[l] * py;
-        const float u = block.xx[l] * dx + block.xy[l] * dy, v = block.xy[l] * dx + block.yy[l] * dy;
-        // Everything is multiplied through by the leg's length, which saves a square root.
-        const float length_squared = u * u + v * v, cross = x * v - y * u;
-        const float aside = cross * cross + blur_squared * length_squared;
-        const float begin = x * u + y * v, end = begin + length_squared;
-        const float s = begin / std::sqrt(aside + begin * begin), t = end / std::sqrt(aside + end * end);
+        const float px = x - block.x[l], py = y - block.y[l], cross = px * north - py * east;
+        const float aside = cross * cross + blur_squared, begin = px * east + py * north,
+                    end = begin + length;
+        const float to_begin = std::sqrt(aside + begin * begin), to_end = std::sqrt(aside + end * end);
+        const float inverse = 1 / (aside * to_begin * to_end), closeness = inverse * to_begin * to_end;
+        const float s = begin * to_end * aside * inverse, t = end * to_begin * aside * inverse;
         const float integral =
             t * (1 + t * t * (-2.f / 3 + t * t * 0.2f)) - s * (1 + s * s * (-2.f / 3 + s * s * 0.2f));
-        const float closeness = length_squared / aside;
         block.trial[l] += times * (integral > 0 ? integral : 0) * closeness * closeness * closeness;
     }
 }
@@ -48,7 +47,8 @@ inline __attribute__((always_inline)) void inform(Doubt::Block& block, float ax,
 CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* blocks,
                         std::vector<Doubt::Block*>& touched, float ax, float ay, float bx, float by,
                         float blur_squared, float times) {
-    const float dx = bx - ax, dy = by - ay, inverse = 1 / (dx * dx + dy * dy);
+    const float dx = bx - ax, dy = by - ay, length = std::sqrt(dx * dx + dy * dy),
+                inverse = 1 / (length * length);
     for (size_t group = 0; group < all.size(); ++group) {
         const Doubt::Circles& circles = all[group];
         if (std::max(ax, bx) < circles.west || std::min(ax, bx) > circles.east ||
@@ -70,7 +70,7 @@ CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* bl
                 touched.push_back(&block);
                 std::memcpy(block.trial, block.information, sizeof block.trial);
             }
-            inform(block, ax, ay, dx, dy, blur_squared, times);
+            inform(block, ax, ay, dx / length, dy / length, length, blur_squared, times);
         }
     }
 }
@@ -120,7 +120,6 @@ Doubt::Doubt(std::vector<Probe> probes, double spacing, double blur)
             const Probe& probe = probes[std::min(b * kLanes + l, probes_ - 1)];
             x += (block.x[l] = probe.x / spacing) / kLanes;
             y += (block.y[l] = probe.y / spacing) / kLanes;
-            block.xx[l] = probe.xx, block.xy[l] = probe.xy, block.yy[l] = probe.yy;
             block.weight[l] = b * kLanes + l < probes_ ? probe.weight : 0;
             block.trial[l] = std::pow(kReach + tune[2], -6);
         }

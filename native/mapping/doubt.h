@@ -16,7 +16,6 @@ using navigation::Point;
 
 struct Probe {
     double x, y, weight;
-    double xx, xy, yy;  // a symmetric map under which the field's features here are round
 };
 
 extern double tune[32];
@@ -40,7 +39,7 @@ class Doubt {
 
     static constexpr int kLanes = 16;
     struct alignas(64) Block {
-        float x[kLanes], y[kLanes], xx[kLanes], xy[kLanes], yy[kLanes], weight[kLanes];
+        float x[kLanes], y[kLanes], weight[kLanes];
         double information[kLanes], trial[kLanes];  // in double, so that taking a leg away leaves no trace
         float doubt, trial_doubt;
         bool touched;

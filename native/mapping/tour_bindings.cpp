@@ -12,7 +12,7 @@ using ErrandInput = std::tuple<Floats, double, double, bool>;
 Stage make_stage(const StageInput& input) {
     const auto& [probes, tracks, spacing, blur, until, weight] = input;
     const auto* first = reinterpret_cast<const Probe*>(probes.data());
-    const py::ssize_t count = count_rows(probes, 6);
+    const py::ssize_t count = count_rows(probes, 3);
     require(count > 0 && spacing > 0 && blur > 0, "a stage needs probes and a scale");
     Doubt doubt({first, first + count}, spacing, blur);
     for (py::ssize_t i = 0; i < count_rows(tracks, 5); ++i) {

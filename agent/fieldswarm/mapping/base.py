@@ -1,11 +1,15 @@
 """What mapping methods share: the default estimator's chart."""
 
+from typing import Any
+
 import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
-from fieldswarm.mapping.model import fit
+from fieldswarm.mapping.kernel import Trait
+from fieldswarm.mapping.model import Model, fit
 from fieldswarm.mapping.surface import Surface
+from fieldswarm.mapping.validation import cross_validated_error, crossover_differences
 from fieldswarm.method import Chart, Method
 from fieldswarm.mission.tables import Mission
 from fieldswarm.swarm.records import Samples
@@ -15,6 +19,24 @@ class MappingMethod(Method):
     @classmethod
     def chart(cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats) -> Chart:
         if not len(samples):
-            return Chart(np.zeros(len(points)), np.ones(len(points)), np.zeros(0, bool))
+            return Chart(np.full(len(points), np.nan), np.full(len(points), np.nan), np.zeros(0, bool))
         model = fit(area, samples.points, samples.values, samples.robots)
-        return Chart(*Surface(model).predict(points), model.rejected)
+        return Chart(*Surface(model).predict(points), model.rejected, figures=_figures(samples, model))
+
+
+def _figures(samples: Samples, model: Model) -> dict[str, Any]:
+    """Errors are root-mean-square, in the sensor's unit."""
+    raw, corrected = crossover_differences(samples, model)
+    figures: dict[str, Any] = {
+        "sensor_noise": model.spread * model.kernel.variance_of(Trait.NOISE) ** 0.5,
+        "crossovers": len(raw),
+    }
+    if (error := cross_validated_error(model)) is not None:
+        figures["cross_validated_error"] = error
+    if len(raw):
+        figures["crossover_difference"] = float(np.sqrt(np.mean(raw**2)))
+    if model.offsets.any():
+        figures["offsets"] = dict(zip(samples.names, model.offsets.tolist(), strict=False))
+        if len(raw):
+            figures["crossover_difference_without_offsets"] = float(np.sqrt(np.mean(corrected**2)))
+    return figures

@@ -1,6 +1,9 @@
-"""What is believed about a field before its values are seen: how rough it is, where, and in which direction."""
+"""What is believed about a field before its values are seen: how rough it is, where, and in which direction.
 
-from dataclasses import dataclass
+The kernel is a trend plus four scales of detail, each a third of the one before.
+"""
+
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -13,21 +16,23 @@ from fieldswarm.mapping.readings import Readings
 class Trait(IntEnum):
     """The kernel's parameters. All but the slope are logarithms, and values are in units of their spread."""
 
-    ROUGHNESS = 0  # how much the field changes over the reference length
+    ROUGHNESS = 0  # how much the detail changes over the reference length
     STRETCH_X = 1  # features are longer along x than along y
     STRETCH_DIAGONAL = 2  # or along the rising diagonal than across it
     SLOPE = 3  # how fast amplitude falls with scale: 0.5 is a Brownian surface, and above 2 is smooth
-    LENGTH = 4  # of the coarsest scale, in reference lengths
-    NOISE = 5
-    DRIFT = 6  # error that neighbouring readings of one track share
-    DRIFT_LENGTH = 7
-    TREND = 8
+    LENGTH = 4  # of the coarsest detail, in reference lengths
+    TREND = 5
+    NOISE = 6
+    DRIFT = 7  # error that neighbouring readings of one track share
+    DRIFT_LENGTH = 8
 
 
-SHORTEN = 0.5
-CALM = np.array([[1], [0.5], [0], [0]])
 LEAST_NOISE_VARIANCE = 1e-7
 _SHRINKS = 3.0 ** np.arange(SCALES - 1)[:, None]
+# Rough ground has shorter features and stronger fine detail. Scaling the coarse detail too would print the
+# outline of each rough patch into the map.
+_SHORTENING = 0.5
+_ROUGHENING = np.array([[0.0], [0.5], [1.0], [1.0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +45,13 @@ class Lattice:
 
     def stencil(self, points: Floats) -> tuple[Ints, Floats]:
         """The four nodes around each point as flat indices, and their bilinear weights."""
-        place = np.clip((points - self.corner) / self.pitch_m, 0, np.array(self.shape) - 1.000001).T
-        low = place.astype(np.int64)
-        east, north = place - low
-        nodes = low[0] * self.shape[1] + low[1] + np.array([[0], [1], [self.shape[1]], [self.shape[1] + 1]])
+        x, y = (
+            np.clip((points[:, axis] - self.corner[axis]) / self.pitch_m, 0, self.shape[axis] - 1.000001)
+            for axis in (0, 1)
+        )
+        column, row = x.astype(np.int64), y.astype(np.int64)
+        east, north = x - column, y - row
+        nodes = column * self.shape[1] + row + np.array([[0], [1], [self.shape[1]], [self.shape[1] + 1]])
         return nodes, np.array([(1 - east) * (1 - north), (1 - east) * north, east * (1 - north), east * north])
 
 
@@ -52,43 +60,51 @@ class Kernel:
     reference_m: float
     overall: Floats  # one for each trait
     lattice: Lattice
-    local: Floats  # the first few traits' departures from `overall`, a row each, on the flattened lattice
+    local: Floats  # how the first three traits depart from `overall`: a row each, on the flattened lattice
 
-    def traits(self, points: Floats) -> Floats:
-        traits = np.repeat(self.overall[:, None], len(points), 1)
+    def variance_of(self, trait: Trait) -> float:
+        return float(np.exp(2 * self.overall[trait])) + LEAST_NOISE_VARIANCE
+
+    def wary_of_drift(self) -> "Kernel":
+        """For prediction, most of the drift counts as plain noise.
+
+        Real drift comes in bursts. A model that is sure of its smoothness reads each burst as a slope of the
+        field, and draws a map that leaves the samples behind.
+        """
+        overall, drift = self.overall.copy(), self.variance_of(Trait.DRIFT)
+        overall[Trait.NOISE] = np.log(self.variance_of(Trait.NOISE) + 0.75 * drift) / 2
+        overall[Trait.DRIFT] = np.log(0.25 * drift) / 2
+        return replace(self, overall=overall)
+
+    def departures(self, points: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(points)
-        for trait, departures in enumerate(self.local):
-            traits[trait] += np.einsum("ij,ij->j", departures[nodes], weights)
-        return traits
+        return np.array([np.einsum("ij,ij->j", trait[nodes], weights) for trait in self.local])
 
-    def noise_variance(self) -> float:
-        return float(np.exp(2 * self.overall[Trait.NOISE]) + LEAST_NOISE_VARIANCE)
-
-    def field_sites(self, points: Floats, traits: Floats | None = None) -> Floats:
+    def field_sites(self, points: Floats, departures: Floats | None = None) -> Floats:
         """The features that native/mapping/kriging.h lists, for the field itself."""
-        traits = self.traits(points) if traits is None else traits
+        rougher, along_x, diagonal = self.departures(points) if departures is None else departures
+        overall = self.overall
         sites = np.zeros((8 + SCALES, len(points)))
         sites[:2] = points.T / self.reference_m
-        departure = traits[Trait.ROUGHNESS] - self.overall[Trait.ROUGHNESS]
-        usual_squared = np.exp(2 * traits[Trait.LENGTH])
-        length_squared = 9 * usual_squared * np.exp(-2 * SHORTEN * departure)
-        along_x, diagonal = traits[Trait.STRETCH_X], traits[Trait.STRETCH_DIAGONAL]
+        trend_length = 3 * np.exp(overall[Trait.LENGTH] - _SHORTENING * rougher)
+        along_x, diagonal = along_x + overall[Trait.STRETCH_X], diagonal + overall[Trait.STRETCH_DIAGONAL]
         stretch = np.sqrt(along_x**2 + diagonal**2 + 1e-18)
-        even, odd = np.cosh(stretch) * length_squared / 2, np.sinh(stretch) / stretch * length_squared / 2
-        sites[2], sites[3], sites[4] = even + odd * along_x, odd * diagonal, even - odd * along_x
-        powers = np.exp(-2 * np.log(_SHRINKS) * traits[Trait.SLOPE])
+        even, odd = np.cosh(stretch), np.sinh(stretch) / stretch
+        sites[2:5] = even + odd * along_x, odd * diagonal, even - odd * along_x
+        sites[2:5] *= trend_length**2 / 2
+        powers = _SHRINKS ** (-2 * overall[Trait.SLOPE])
         # Fixing the change over the reference length keeps roughness apart from slope and length.
-        change = (powers * _SHRINKS**2 / (_SHRINKS**2 + 6 * usual_squared)).sum(0)
-        roughness = traits[Trait.ROUGHNESS] - CALM * departure
-        sites[6 : 5 + SCALES] = np.sqrt(powers * (np.exp(2 * roughness) * length_squared / change))
-        sites[5] = np.exp(traits[Trait.TREND]) * np.sqrt(length_squared)
+        powers /= (powers * _SHRINKS**2 / (_SHRINKS**2 + 6 * np.exp(2 * overall[Trait.LENGTH]))).sum()
+        sites[5] = np.exp(overall[Trait.TREND])
+        sites[6 : 5 + SCALES] = np.sqrt(powers) * np.exp(overall[Trait.ROUGHNESS] + _ROUGHENING * rougher)
+        sites[5 : 5 + SCALES] *= trend_length
         return sites
 
-    def reading_sites(self, readings: Readings, traits: Floats | None = None) -> Floats:
+    def reading_sites(self, readings: Readings, departures: Floats | None = None) -> Floats:
         """The same for readings, which also have errors."""
-        traits = self.traits(readings.points) if traits is None else traits
-        sites = self.field_sites(readings.points, traits)
-        sites[-3] = np.exp(traits[Trait.DRIFT])
-        sites[-2] = readings.odometer_m / self.reference_m * np.exp(-traits[Trait.DRIFT_LENGTH]) + readings.robots
-        sites[-1] = np.exp(2 * traits[Trait.NOISE]) / readings.counts + LEAST_NOISE_VARIANCE
+        sites = self.field_sites(readings.points, departures)
+        fading_m = self.reference_m * np.exp(self.overall[Trait.DRIFT_LENGTH])
+        sites[-3] = np.exp(self.overall[Trait.DRIFT])
+        sites[-2] = readings.odometer_m / fading_m + readings.robots  # no two robots share a drift
+        sites[-1] = self.variance_of(Trait.NOISE) / readings.counts + LEAST_NOISE_VARIANCE
         return sites

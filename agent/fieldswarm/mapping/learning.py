@@ -1,6 +1,6 @@
-"""Learns the kernel and the robots' offsets from the readings.
+"""Learns the kernel from the bases.
 
-The likelihood is Vecchia's: each reading is predicted from its nearest coarser ones, which costs the same for
+The likelihood is Vecchia's: each basis is predicted from its nearest coarser ones, which costs the same for
 each however many there are. Every term of it belongs to a place, so Fisher scoring on the terms near a place
 gives the traits there.
 """
@@ -15,102 +15,101 @@ from fieldswarm.mapping.kernel import Kernel, Lattice, Trait
 from fieldswarm.mapping.readings import Readings
 
 NEIGHBOURS = 16
-MOST_TERMS = 1500  # enough to settle the overall traits
+MOST_TERMS = 2000  # enough to settle the overall traits
 MOST_NODES = 192  # along a side of the lattice
 NUDGE = 1e-3
 TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
-PRIOR_MEAN = np.array([-1.0, 0.0, 0.0, 1.0, 0.5, -2.5, -4.0, 1.0, 0.0])
-PRIOR_DEVIATION = np.array([2.0, 0.4, 0.4, 0.6, 0.5, 2.0, 1.0, 0.7, 0.5])
+PRIORS = {  # mean and deviation
+    Trait.ROUGHNESS: (-1.0, 2.0),
+    Trait.STRETCH_X: (0.0, 0.4),
+    Trait.STRETCH_DIAGONAL: (0.0, 0.4),
+    Trait.SLOPE: (1.0, 0.6),
+    Trait.LENGTH: (0.5, 0.5),
+    Trait.TREND: (0.0, 0.5),
+    Trait.NOISE: (-2.5, 2.0),
+    Trait.DRIFT: (-4.0, 1.0),
+    Trait.DRIFT_LENGTH: (1.0, 0.7),
+}
 # For each trait that varies: its prior deviation, and the width in pitches over which evidence is pooled.
 LOCAL = [(0.7, 1.5), (0.5, 2.5), (0.5, 2.5)]
-WIDE = 0.1
-ROUNDS = (5, 5)
-
-
-class Likelihood:
-    def __init__(self, readings: Readings) -> None:
-        self.readings = readings
-        self.tree = _native.PointTree(readings.points)
-        neighbours = self.tree.nearest_coarser(NEIGHBOURS)
-        self.groups = np.column_stack([neighbours, np.arange(len(readings))])
-
-    def slopes(self, kernel: Kernel, values: Floats, groups: Ints, which: range) -> tuple[Floats, Floats]:
-        """For each term, a pair of residuals and their Jacobian: scoring is least squares on these."""
-        traits = kernel.traits(self.readings.points)
-        known = values[groups[:, :-1]]
-
-        def predict(nudged: Floats) -> tuple[Floats, Floats]:
-            weights, variance = _native.regress(kernel.reading_sites(self.readings, nudged), groups)
-            return np.einsum("ij,ij->i", weights, known), variance
-
-        mean, variance = predict(traits)
-        jacobian = np.empty((len(which), 2, len(groups)))
-        for trait in which:
-            traits[trait] += NUDGE
-            saved = kernel.overall[trait]
-            if len(which) == len(Trait):
-                kernel.overall[trait] += NUDGE
-            new_mean, new_variance = predict(traits)
-            kernel.overall[trait] = saved
-            traits[trait] -= NUDGE
-            jacobian[trait] = (new_mean - mean) / np.sqrt(variance), np.log(new_variance / variance) / np.sqrt(2)
-        surprise = (values[groups[:, -1]] - mean) / np.sqrt(variance)
-        trust = (TAIL + 3) / (TAIL + surprise**2)
-        return np.array([trust * surprise, (trust * surprise**2 - 1) / np.sqrt(2)]), jacobian / NUDGE
+WIDE_SHARE = 0.1  # of evidence from three times as far, which speaks for ground between tracks
 
 
 def first_kernel(points: Floats, size_m: Floats) -> Kernel:
     inside = np.clip(points, 0, size_m)
     low, span = inside.min(0), np.ptp(inside, axis=0)
-    if len(points) < 30:
-        span = np.maximum(span, size_m / 4)
-    span = np.maximum(span, max(span.max() / 10, size_m.max() / 1000))
+    span = np.maximum(span, max(span.max() / 10, size_m.max() / (4 if len(points) < 30 else 1000)))
     spacing_m = float(np.sqrt(span.prod() / len(points)))
     pitch_m = max(spacing_m, span.max() / MOST_NODES)
     columns, rows = (span / pitch_m).astype(int) + 10
     lattice = Lattice(low - 4 * pitch_m, pitch_m, (columns, rows))
-    return Kernel(2 * spacing_m, PRIOR_MEAN, lattice, np.zeros((len(LOCAL), columns * rows)))
+    overall = np.array([PRIORS[trait][0] for trait in Trait])
+    return Kernel(2 * spacing_m, overall, lattice, np.zeros((len(LOCAL), columns * rows)))
 
 
-def improve_overall(likelihood: Likelihood, kernel: Kernel, values: Floats) -> Kernel:
-    stride = -(-len(values) // MOST_TERMS)
-    residuals, jacobian = likelihood.slopes(kernel, values, likelihood.groups[::stride], range(len(Trait)))
+def coarse_to_fine(tree: _native.PointTree) -> Ints:
+    """For each basis a row of its nearest coarser bases, and then itself."""
+    neighbours = tree.nearest_coarser(NEIGHBOURS)
+    return np.column_stack([neighbours, np.arange(len(neighbours))])
+
+
+def predict_last(sites: Floats, values: Floats, groups: Ints) -> tuple[Floats, Floats]:
+    """The mean and variance of each group's last reading, given its others."""
+    weights, variance = _native.regress(sites, groups)
+    return np.einsum("ij,ij->i", weights, values[groups[:, :-1]]), variance
+
+
+def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
+    groups = groups[:: -(-len(groups) // MOST_TERMS)]
+    departures = kernel.departures(bases.points)
+    kernels = [kernel, *(replace(kernel, overall=kernel.overall + nudge) for nudge in NUDGE * np.eye(len(Trait)))]
+    predictions = [predict_last(each.reading_sites(bases, departures), bases.values, groups) for each in kernels]
+    residuals, jacobian = _linearise(bases.values[groups[:, -1]], np.array(predictions))
     jacobian = jacobian.reshape(len(Trait), -1)
-    precision = PRIOR_DEVIATION**-2
-    pull = jacobian @ residuals.ravel() + precision * (PRIOR_MEAN - kernel.overall)
-    information = jacobian @ jacobian.T + np.diag(precision)
+    expected, deviation = np.array([PRIORS[trait] for trait in Trait]).T
+    pull = jacobian @ residuals.ravel() + (expected - kernel.overall) / deviation**2
+    information = jacobian @ jacobian.T + np.diag(deviation**-2)
     damping = 2.0
     while np.abs(step := np.linalg.solve(information + damping * np.eye(len(Trait)), pull)).max() > 1:
         damping *= 2
     return replace(kernel, overall=kernel.overall + step)
 
 
-def improve_local(likelihood: Likelihood, kernel: Kernel, values: Floats) -> Kernel:
-    residuals, jacobian = likelihood.slopes(kernel, values, likelihood.groups, range(len(LOCAL)))
-    nodes, weights = kernel.lattice.stencil(likelihood.readings.points)
-    local = kernel.local.copy()
+def improve_local(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
+    departures = kernel.departures(bases.points)
+    nudged = [departures, *(departures + nudge[:, None] for nudge in NUDGE * np.eye(len(LOCAL)))]
+    predictions = [predict_last(kernel.reading_sites(bases, each), bases.values, groups) for each in nudged]
+    residuals, jacobian = _linearise(bases.values, np.array(predictions))
+    nodes, weights = kernel.lattice.stencil(bases.points)
+
+    def pooled(terms: Floats, width: float) -> Floats:
+        grid = np.bincount(nodes.ravel(), (weights * terms).ravel(), kernel.local.shape[1]).astype(float)
+        grid = grid.reshape(kernel.lattice.shape)
+        return np.ravel(_blur(grid, width) + WIDE_SHARE * _blur(grid, 3 * width))
+
+    wanted = np.empty_like(kernel.local)
     for trait, (deviation, width) in enumerate(LOCAL):
         information = (jacobian[trait] ** 2).sum(0)
-        pull = (jacobian[trait] * residuals).sum(0) + information * (local[trait][nodes] * weights).sum(0)
-        spread = [np.bincount(nodes.ravel(), (weights * term).ravel(), local.shape[1]) for term in (pull, information)]
-        grids = np.array(spread, float).reshape(2, *kernel.lattice.shape)
-        pooled_pull, pooled_information = (_blur(grids, width) + WIDE * _blur(grids, 3 * width)).reshape(2, -1)
-        local[trait] += np.clip(pooled_pull / (pooled_information + deviation**-2) - local[trait], -0.7, 0.7)
-    return replace(kernel, local=local)
+        pull = (jacobian[trait] * residuals).sum(0) + information * departures[trait]
+        wanted[trait] = pooled(pull, width) / (pooled(information, width) + deviation**-2)
+    return replace(kernel, local=kernel.local + np.clip(wanted - kernel.local, -0.7, 0.7))
 
 
-def _blur(grids: Floats, width: float) -> Floats:
-    across, up = (
-        np.exp(-0.5 * np.minimum((np.subtract.outer(*[np.arange(n)] * 2) / width) ** 2, 200)) for n in grids.shape[1:]
-    )
-    return np.asarray(across @ grids @ up)
+def _linearise(values: Floats, predictions: Floats) -> tuple[Floats, Floats]:
+    """Two residuals a term and their Jacobian, from a prediction and its nudged variants.
+
+    A step of Fisher scoring is least squares on these.
+    """
+    (mean, variance), (means, variances) = predictions[0], predictions[1:].swapaxes(0, 1)
+    jacobian = np.stack([(means - mean) / np.sqrt(variance), np.log(variances / variance) / np.sqrt(2)], 1)
+    surprise = (values - mean) / np.sqrt(variance)
+    trust = (TAIL + 3) / (TAIL + surprise**2)
+    return np.array([trust * surprise, (trust * surprise**2 - 1) / np.sqrt(2)]), jacobian / NUDGE
 
 
-def learn(likelihood: Likelihood, kernel: Kernel, values: Floats) -> Kernel:
-    for _ in range(ROUNDS[0]):
-        kernel = improve_overall(likelihood, kernel, values)
-    for round_ in range(ROUNDS[1]):
-        kernel = improve_local(likelihood, kernel, values)
-        if round_ % 2:
-            kernel = improve_overall(likelihood, kernel, values)
-    return kernel
+def _blur(grid: Floats, width: float) -> Floats:
+    def bell(count: int) -> Floats:
+        steps = np.arange(count)
+        return np.asarray(np.exp(-np.minimum((steps / width) ** 2 / 2, 100))[np.abs(steps - steps[:, None])])
+
+    return bell(grid.shape[0]) @ grid @ bell(grid.shape[1])

@@ -1,6 +1,6 @@
 """A fit to the samples: the bases, the kernel, each robot's offset and the samples that are not believed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,10 +8,18 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import Kernel, Trait
-from fieldswarm.mapping.learning import Likelihood, first_kernel, learn
+from fieldswarm.mapping.learning import coarse_to_fine, first_kernel, improve_local, improve_overall, predict_last
+from fieldswarm.mapping.offsets import learn_offsets
 from fieldswarm.mapping.readings import Readings, basis_groups
+from fieldswarm.mapping.screening import Screen
 
 PADDING = 0.02  # of the area's longer side
+NEIGHBOURS = 20  # from which one reading is predicted
+# The steps of a fit. Offsets are learnt and samples judged after each round.
+ROUNDS = (
+    (improve_overall,) * 5 + (improve_local,) * 2,
+    (improve_overall, improve_local, improve_local, improve_overall, improve_local),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,27 +38,61 @@ class Model:
 
     @property
     def error_variance(self) -> float:
-        return self.kernel.noise_variance() + float(np.exp(2 * self.kernel.overall[Trait.DRIFT]))
+        return self.kernel.variance_of(Trait.NOISE) + self.kernel.variance_of(Trait.DRIFT)
 
 
 def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
     """Needs at least one sample. Each robot's samples come in the order in which it took them."""
     padding_m = PADDING * max(area.size_m)
     corner, size_m = np.array(area.origin) - padding_m, np.array(area.size_m) + 2 * padding_m
-    level = float(np.median(values))
-    spread = float(values.std()) or abs(level) or 1.0
-    readings = Readings.along_tracks(points - corner, (values - level) / spread, robots)
-    bases = readings.merged(basis_groups(readings, size_m.max()))
-    likelihood = Likelihood(bases)
-    kernel = learn(likelihood, first_kernel(bases.points, size_m), bases.values)
-    return Model(
-        corner,
-        size_m,
-        level,
-        spread,
-        bases,
-        likelihood.tree,
-        kernel,
-        np.zeros(robots.max() + 1),
-        np.zeros(len(values), bool),
-    )
+    readings = Readings.along_tracks(points - corner, values, robots)
+    screen = Screen(readings)
+    rejected, offsets = screen.suspects, np.zeros(robots.max() + 1)
+    level, spread = _level_and_spread(values, rejected)
+    readings = replace(readings, values=(values - level) / spread)
+    cells = basis_groups(readings, size_m.max())
+    tested = screen.worth_testing(np.bincount(cells)[cells] == 1)
+
+    def believed() -> tuple[Readings, Ints]:
+        """The bases, and the one that each sample went into, or -1."""
+        used = np.bincount(cells, ~rejected) > 0
+        owners = np.where(rejected, -1, (np.cumsum(used) - 1)[cells])
+        bases = readings.select(~rejected).merged(owners[~rejected])
+        return replace(bases, values=bases.values - offsets[bases.robots]), owners
+
+    bases, owners = believed()
+    tree, kernel = _native.PointTree(bases.points), first_kernel(bases.points, size_m)
+    for steps in ROUNDS:
+        groups = coarse_to_fine(tree)
+        for step in steps:
+            kernel = step(kernel, bases, groups)
+        present, offsets = offsets, learn_offsets(kernel, bases, groups, offsets)
+        bases = replace(bases, values=bases.values + (present - offsets)[bases.robots])
+        targets = readings.select(tested)
+        mean, variance = predict_readings(kernel, bases, tree, targets, owners[tested])
+        verdict = screen.verdict(tested, targets.values - offsets[targets.robots] - mean, np.sqrt(variance))
+        if not (np.array_equal(verdict, rejected) or verdict.all()):
+            rejected = verdict
+            bases, owners = believed()
+            tree = _native.PointTree(bases.points)
+    return Model(corner, size_m, level, spread, bases, tree, kernel, offsets * spread, rejected)
+
+
+def predict_readings(
+    kernel: Kernel, bases: Readings, tree: _native.PointTree, targets: Readings, without: Ints | None = None
+) -> tuple[Floats, Floats]:
+    """The mean and variance of what the targets should read, each perhaps without one of the bases."""
+    squares = np.column_stack([targets.points, np.zeros(len(targets))])
+    neighbours = tree.around(squares, kernel.reference_m, NEIGHBOURS)
+    if without is not None:
+        neighbours[neighbours == without[:, None]] = -1
+    groups = np.column_stack([neighbours, len(bases) + np.arange(len(targets))])
+    return predict_last(np.hstack([kernel.reading_sites(bases), kernel.reading_sites(targets)]), bases.values, groups)
+
+
+def _level_and_spread(values: Floats, suspects: Bools) -> tuple[float, float]:
+    # Clipping keeps a run of codes such as -9999 from setting the scale.
+    usual = np.clip(values[~suspects], *np.quantile(values[~suspects], [0.005, 0.995]))
+    level = float(np.median(usual))
+    least = 1e-12 * abs(level)
+    return level, next((spread for part in (usual, values) if (spread := float(part.std())) > least), abs(level) or 1.0)

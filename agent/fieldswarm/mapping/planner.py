@@ -12,13 +12,14 @@ from fieldswarm.arrays import Floats, Point
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import Trait
 from fieldswarm.mapping.model import Model
+from fieldswarm.mapping.surface import Surface
 from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 from fieldswarm.swarm.records import Samples
 
 T: dict[str, Any] = {
     "reach": 2.0,
-    "power": 0.3,
+    "power": 0.2,
     "floor": 1.0,
     "price": 1.0,
     "cold": 0.003,
@@ -39,15 +40,20 @@ P: dict[str, Any] = {
     "blur": 0.15,
     "rough": 2.0,
     "stretch": 1.0,
-    "moves": 400,
-    "first": 3,
+    "moves": 250,
+    "first": 4,
     "heat": 1.0,
     "reheat": 0.1,
     "replans": 12,
     "rim": 3.0,
-    "hope": 0.0,
+    "ring": 0.5,
+    "rim0": 3.0,
+    "rough0": 2.0,
+    "level": 0.35,
+    "level0": 0.5,
     "stride": 0.3,
 }
+_COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 MOST_PROBES = 8000
 MOST_SPACINGS = 150  # in one robot's route; a longer mission is planned a part at a time
 MOST_TRACK_PIECES = 20_000
@@ -68,7 +74,7 @@ class Planner:
 
     def __init__(self, briefing: Briefing, home: Point) -> None:
         self._area, self._mission, self._roads = briefing.area, briefing.mission, briefing.roads
-        ground = briefing.roads.reachable(home)
+        self._reachable = ground = briefing.roads.reachable(home)
         self._ground = _native.TourGround(ground.free)
         self._origin, self._cell_m = np.array(ground.origin), ground.cell_m
         self._ground_m2 = max(min(self._area.free_m2, 2 * ground.free_m2), self._cell_m**2)
@@ -112,7 +118,7 @@ class Planner:
             gap_m = spacing_m(until_m)
             blur_m = math.hypot(P["blur"] * gap_m, P["stride"] * min(self._stride_m, gap_m))
             lengths = (metres / self._cell_m for metres in (gap_m, blur_m, until_m))
-            stages.append((self._probes(gap_m, model, random), tracks, *lengths, weight))
+            stages.append((self._probes(gap_m, model, random, until_m == horizon_m), tracks, *lengths, weight))
         turn_costs = (0.0, 0.0)
         if fleet.drive == "differential":
             turn_costs = (self._speed_m_s / fleet.turn_rate_rad_s / self._cell_m, 0.3 * self._speed_m_s / self._cell_m)
@@ -150,7 +156,7 @@ class Planner:
         steps *= np.minimum(1, self._stride_m / (np.hypot(*steps.T) + 1e-12))[:, None]
         return np.column_stack([starts, starts + steps, np.full(len(starts), every)])
 
-    def _probes(self, spacing_m: float, model: Model | None, random: np.random.Generator) -> Floats:
+    def _probes(self, spacing_m: float, model: Model | None, random: np.random.Generator, last: bool) -> Floats:
         """A lattice over the area, turned at random so that no route can learn its rows."""
         area, pitch_m = self._area, spacing_m / P["pitch"]
         points = np.empty((0, 2))
@@ -160,21 +166,18 @@ class Planner:
             y = (rows[:, None] + (0.381966 * columns[None, :] + random.random()) % 1 * 0.5 - random.random()) * pitch_m
             points = np.column_stack([x.ravel(), y.ravel()]) + area.origin
             points, pitch_m = points[area.contains(points)], pitch_m / 2
-        weights, along_x, diagonal = np.ones(len(points)), np.zeros(len(points)), np.zeros(len(points))
+        around = points[:, None] + P["ring"] * spacing_m * _COMPASS
+        weights = 1 + (P["rim"] if last else P["rim0"]) * (1 - area.contains(around).mean(1))
         if model is not None:
-            traits = model.kernel.traits(points - model.corner)
-            weights = np.exp(P["rough"] * (traits[Trait.ROUGHNESS] - model.kernel.overall[Trait.ROUGHNESS]))
-            along_x, diagonal = -P["stretch"] / 2 * traits[[Trait.STRETCH_X, Trait.STRETCH_DIAGONAL]]
-        if P["rim"]:
-            around = points[:, None] + spacing_m / 2 * np.array(
-                [[1, 0], [0, 1], [-1, 0], [0, -1], [0.7, 0.7], [-0.7, 0.7], [0.7, -0.7], [-0.7, -0.7]]
-            )
-            weights = weights * (1 + P["rim"] * (1 - area.contains(around).mean(1)))
-        stretch = np.sqrt(along_x**2 + diagonal**2 + 1e-18)
-        even, odd = np.cosh(stretch), np.sinh(stretch) / stretch
-        return np.column_stack(
-            [self._in_cells(points), weights, even + odd * along_x, odd * diagonal, even - odd * along_x]
-        )
+            roughness = model.kernel.departures(points - model.corner)[Trait.ROUGHNESS]
+            weights *= np.exp((P["rough"] if last else P["rough0"]) * roughness)
+            if P["level"]:
+                relief = Surface(model).predict(around.reshape(-1, 2))[0].reshape(-1, 8).var(1)
+                weights *= (relief / (relief.mean() + 1e-300) + 0.3) ** (P["level"] if last else P["level0"])
+        # Ground that no robot can get near would only make them pace along the wall.
+        near = self._reachable.contains(points) | self._reachable.contains(2 * around - points[:, None]).any(1)
+        weights[~(near | self._reachable.contains(around).any(1))] *= 0.1
+        return np.column_stack([self._in_cells(points), weights])
 
 
 def _heading_rad(kept: list[Point], mate: Teammate) -> float:

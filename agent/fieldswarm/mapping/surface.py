@@ -8,7 +8,7 @@ from fieldswarm.mapping.model import Model
 
 BASES_IN_TILE = 48
 BASES_PER_SOLVE = 128
-DETAIL = 0.2
+CAUTION = 1.2  # on the variance, for the kernel being an estimate too
 MOST_LIVE_TILES = 256  # whose covariance is kept for rank-1 updates, at 0.35 MB each
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
@@ -22,13 +22,16 @@ class Surface:
         largest_side_m = max(size_m.max() / 64, 12 * np.sqrt(size_m.prod() / len(bases)))
         self._quilt = _native.Quilt((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
         self.tiles = self._quilt.tiles()
-        self._members = model.tree.around(self.tiles, DETAIL, min(BASES_PER_SOLVE, len(bases)))
-        self._sites = model.kernel.reading_sites(bases)
+        self._members = model.tree.around(self.tiles, 0.0, min(BASES_PER_SOLVE, len(bases)))
+        self._sites = model.kernel.wary_of_drift().reading_sites(bases)
         self._means, self._variances = np.empty((2, len(self.tiles), len(_UNIT_NODES)))
         for first in range(0, len(self.tiles), 32):
             nodes = self._node_sites(self.tiles[first : first + 32])
             for tile in range(first, first + len(nodes)):
                 self._means[tile], self._variances[tile] = self._solve(tile, nodes[tile - first], joint=False)
+        # Detail this faint cannot be told from noise; and if no robot is without offset, the level is in doubt.
+        self._unseen_variance = 2 * model.error_variance / np.sqrt(bases.counts.sum())
+        self._unseen_variance += np.abs(model.offsets[np.unique(bases.robots)] / model.spread).min() ** 2
         self._live: dict[int, _native.Posterior] = {}
         self._absorbed: dict[int, list[tuple[Floats, Floats]]] = {}
 
@@ -41,7 +44,7 @@ class Surface:
         if len(beyond):  # doubt grows with the distance from the last tile
             gap_m = np.hypot(*(places[beyond] - np.clip(places[beyond], 0, model.size_m)).T)
             variance[beyond] += 2 * gap_m / (gap_m + 4 * model.kernel.reference_m)
-        return model.level + model.spread * mean, model.spread * np.sqrt(variance)
+        return model.level + model.spread * mean, model.spread * np.sqrt(CAUTION * variance + self._unseen_variance)
 
     def absorb(self, points: Floats, values: Floats) -> Floats:
         """Condition on further samples by rank-1 updates. Returns the boxes (low, high) in which the map changed."""
