@@ -93,6 +93,7 @@ def test_the_avr_build_stops_the_motors_within_300_ms(rig_of, rover, program, tm
     seen = dict(line.split(": ") for line in output.splitlines() if ": " in line)
     assert seen["before"] == "0 0 0 0"
     assert np.sign(np.array(seen["driving"].split(), int)).tolist() == [-1, 1, 1, -1]
+    print("stopped after", seen["stopped after ms"], "ms")
     assert 200 < float(seen["stopped after ms"]) <= 300
     status = bytes.fromhex(seen["status"])
     assert status[:3] == bytes([1, frame[1], 0])

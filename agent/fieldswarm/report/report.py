@@ -77,7 +77,7 @@ def _maps(run: Run, result: Result) -> Iterator[str]:
 
 def _curves(run: Run, result: Result) -> Iterator[str]:
     times_s, counts, deviations, errors = progress(run, result).T
-    known = np.isfinite(errors).any()
+    known = np.isfinite(errors).any() and run.mission.mission.kind == "map"  # a patrol's truth changes as it goes
     lines = {"mean uncertainty": deviations} | ({"error (rms)": errors} if known else {})
     subject = "Error and uncertainty" if known else "Uncertainty"
     if len(times_s) > 1:
