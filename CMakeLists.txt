@@ -26,3 +26,5 @@ foreach(part ${parts})
   get_filename_component(folder ${part} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+install(DIRECTORY broker_config DESTINATION fieldswarm)

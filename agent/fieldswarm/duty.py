@@ -158,18 +158,8 @@ class Duty:
         pose = self.pose = self.reckoning.now(now_s)
         self._sensor_fault = sensed.sensor_fault
         self.hold_reason = self._why_hold(now_s, sensed)
-        if self.sortie is None and pose and self.briefing and not self._misplaced(pose):
-            self.home = self.home or (pose.x_m, pose.y_m)
-            self.sortie = Sortie(
-                self._method,
-                self.briefing,
-                self._body,
-                pose,
-                self.home,
-                self.replica.log,
-                self._membership,
-                self._outbox,
-            )
+        if self.sortie is None and pose and self.briefing and not (self.error or self._misplaced(pose)):
+            self._set_out(self.briefing, pose)
         self._log(now_s, sensed)
         self._check_end()
         velocity = self._drive(now_s, sensed)
@@ -179,11 +169,19 @@ class Duty:
     def fail(self, error: Exception) -> None:
         """The method broke. Driving does not depend on it, so the robot can still come home."""
         self.error = error
-        self.failure = str(error) if self.briefing is None else f"the method failed: {error!r}"
+        self.failure = str(error) if self.sortie is None else f"the method failed: {error!r}"
         if self.sortie is None:
             self.finished = True
         else:
             self.sortie.go_home(self.failure)
+
+    def _set_out(self, briefing: Briefing, pose: Pose) -> None:
+        self.home = self.home or (pose.x_m, pose.y_m)
+        swarm = self.replica.log, self._membership, self._outbox
+        try:
+            self.sortie = Sortie(self._method, briefing, self._body, pose, self.home, *swarm)
+        except Exception as error:
+            self.fail(error)
 
     def _drive(self, now_s: float, sensed: Sensed) -> Velocity:
         sortie, pose = self.sortie, self.pose

@@ -100,6 +100,10 @@ class Method:
         return mission
 
     @classmethod
+    def check(cls, mission: Mission) -> None:
+        """Raise InputError if the mission lacks something that the method needs, before any robot is told."""
+
+    @classmethod
     def chart(cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats) -> Chart:
         """The result, from the log alone."""
         raise NotImplementedError

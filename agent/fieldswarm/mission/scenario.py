@@ -56,7 +56,7 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
     mission = Mission(**{key: getattr(file, key) for key in Mission.__struct_fields__})
     try:
         if not rehearsal:  # which may choose another
-            find_method(mission.mission.kind, mission.mission.method)
+            find_method(mission.mission.kind, mission.mission.method).check(mission)
         area = _read_area(file, path.parent)
         truth = read_grid(path.parent / file.world.field, area.frame) if rehearsal and file.world.field else None
         earlier = Samples()

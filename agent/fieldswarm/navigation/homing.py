@@ -33,7 +33,8 @@ class Homing:
         fleet = self._body.fleet
         turn_s = math.pi / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
         queue_s = robots * (1.0 + turn_s + 5 * self._body.reach_m / fleet.speed_m_s)
-        return 6.0 + queue_s + (LEAD_S + LAG_S if any_silent else 0.0)
+        # In a large block of robots, those that are parked must make way for those that belong further in.
+        return 6.0 + queue_s * max(1.0, robots / 10) + (LEAD_S + LAG_S if any_silent else 0.0)
 
     def note_drive(self, pose: Pose, velocity: Velocity, navigator: Navigator) -> None:
         """Learn the real pace: traffic, a current or a tired motor make a robot slower than it was told."""

@@ -14,11 +14,11 @@ from math import dist
 import numpy as np
 
 from fieldswarm.arrays import Point
-from fieldswarm.navigation._native import clear_length
+from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.claim import Neighbour
 from fieldswarm.navigation.following import driving_time_s
-from fieldswarm.navigation.paths import length, split
+from fieldswarm.navigation.paths import Lane, length, split
 from fieldswarm.navigation.roads import Roads
 from fieldswarm.swarm.messages import Stance, WayHome
 
@@ -27,6 +27,7 @@ DOUBT_S = 5.0  # by which the two sides may disagree on when the link was lost
 LAG_S = 10.0  # that a robot may fall behind its timetable
 LEAD_S = 20.0  # that peers keep clear ahead of it
 _PACE = 0.8  # of full speed, which leaves room to catch up
+_BERTH_S = 4.0
 _MAX_POINTS = 256
 
 
@@ -35,6 +36,12 @@ def announce_way_home(
 ) -> WayHome | None:
     lanes = [other.lane for other in neighbours] + [([other.home], other.apart_m) for other in neighbours]
     route = roads.route(start, home, lanes)
+    # Peers' claims grow, and one that grows across the way would bar it; so give their ends a wide berth.
+    ends: list[Lane] = [(other.claim[-1:], other.apart_m + _BERTH_S * body.fleet.speed_m_s) for other in neighbours]
+    ends = [end for end in ends if not (covered(start, [end]) or covered(home, [end]))]
+    if route is not None and clear_length(route, ends) < math.inf:
+        wider = roads.route(start, home, lanes + ends)
+        route = wider if wider and length(wider) < 1.5 * length(route) else route
     if route is None or len(route) > _MAX_POINTS or math.isinf(end_s):
         return None
     # Slow enough for a steered robot to make its turns, of which the timetable's lag absorbs the first.

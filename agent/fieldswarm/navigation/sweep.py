@@ -52,7 +52,7 @@ def join(roads: Roads, pieces: Sequence[Piece], start: Point | None = None) -> l
 
 
 def share_out(
-    roads: Roads, path: list[Point], starts: Sequence[Point], budget_m: float, round_trip: bool
+    roads: Roads, path: list[Point], starts: Sequence[Point], homes: Sequence[Point] | None, budget_m: float
 ) -> tuple[list[list[Point]], bool]:
     """Consecutive parts of the path, one for each start and each within the budget; and whether they cover it."""
 
@@ -66,8 +66,8 @@ def share_out(
         out_m, robot = min((transit_m(starts[robot], path[0]), robot) for robot in waiting)
         waiting.remove(robot)
         taken_m = min(budget_m - out_m, length(path) + 1e-6)
-        while round_trip and taken_m > 0:
-            excess_m = out_m + taken_m + transit_m(split(path, taken_m)[1][0], starts[robot]) - budget_m
+        while homes and taken_m > 0:
+            excess_m = out_m + taken_m + transit_m(split(path, taken_m)[1][0], homes[robot]) - budget_m
             if excess_m <= 0:
                 break
             taken_m -= max(excess_m / 2, budget_m / 200)

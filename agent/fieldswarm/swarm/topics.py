@@ -22,6 +22,10 @@ MAX_MESSAGES_PER_S = 2_000  # from one sender
 MAX_BYTES_PER_S = 16_000_000
 
 
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= 40 and text.isprintable()
+
+
 def account(name: str) -> str:
     """A name as one topic level and as a broker account: `/`, `+` and `#` stay text."""
     return quote(name, safe="")
@@ -38,6 +42,6 @@ def parse_topic(root: str, topic: str) -> tuple[str, Channel] | None:
     head, _, tail = topic.rpartition("/")
     prefix, _, level = head.rpartition("/")
     name = unquote(level)
-    if prefix != f"{root}/robot" or account(name) != level or not (0 < len(name) <= 40 and name.isprintable()):
+    if prefix != f"{root}/robot" or account(name) != level or not is_name(name):
         return None
     return next(((name, channel) for channel in CHANNELS[1:] if channel == tail), None)

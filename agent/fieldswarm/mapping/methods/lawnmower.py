@@ -1,9 +1,12 @@
 """The surveyor's pattern: parallel lanes, as close together as the time allows, shared between the robots."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
@@ -14,16 +17,24 @@ from fieldswarm.navigation.sweep import Piece, breadth_m, join, lane_pieces, sha
 from fieldswarm.swarm.records import Kind, Records
 
 _INSET = 0.25  # lanes stop this many spacings short of the edge
-_SLACK = 0.985  # of the distance, for giving way
 _MAX_LANES = 400
+_RETRY_S = 10.0
+_FILL_S = 120.0  # of driving planned at a time, once a robot's share is done
+
+
+class Survey(NamedTuple):
+    lanes: int
+    axis: int
+    waypoints: list[Point]
 
 
 class Lawnmower(MappingMethod):
     def __init__(self, briefing: Briefing, host: Host) -> None:
         super().__init__(briefing, host)
         self._visited: list[Floats] = []
+        self._survey: Survey | None = None
+        self._team: list[str] = []
         self._planning = False
-        self._lanes: tuple[int, int] | None = None  # how many, and along which axis
         self._retry_at_s = 0.0
 
     def observe(self, robot: str, records: Records) -> None:
@@ -31,76 +42,86 @@ class Lawnmower(MappingMethod):
         self._visited.append(np.column_stack([tracks["x_m"], tracks["y_m"]]))
 
     def steer(self, situation: Situation) -> None:
-        if not (self._planning or situation.me.plan) and situation.time_s >= self._retry_at_s:
-            self._planning, self._retry_at_s = True, situation.time_s + 10.0
-            self.host.think(partial(self._plan, situation, self._lanes, list(self._visited)), self._follow)
+        team = [mate.name for mate in situation.team]
+        # Near the end robots leave the team one by one, for home, and there is nothing to share out again.
+        regroup = team != self._team and situation.work_left_s > self.briefing.mission.mission.end_s / 4
+        if self._planning or not (regroup or (not situation.me.plan and situation.time_s >= self._retry_at_s)):
+            return
+        self._planning, self._team, self._retry_at_s = True, team, situation.time_s + _RETRY_S
+        if self._survey is None or regroup:
+            self.host.think(partial(self._lay_out, situation, list(self._visited)), self._follow)
+        else:
+            self.host.think(partial(self._fill_in, situation, list(self._visited), self._survey), self._follow)
 
-    def _follow(self, result: tuple[tuple[int, int], list[Point]]) -> None:
-        self._planning, self._lanes = False, result[0]
-        self.host.drive(result[1])
+    def _follow(self, survey: Survey) -> None:
+        self._planning, self._survey = False, survey
+        self.host.drive(survey.waypoints)
 
-    def _plan(
-        self, situation: Situation, lanes: tuple[int, int] | None, visited: list[Floats]
-    ) -> tuple[tuple[int, int], list[Point]]:
-        me, speed_m_s = situation.me, self.briefing.mission.fleet.speed_m_s
-        ground = self.briefing.roads.reachable(me.home)
-        if lanes is None:
-            # Every robot lays out the same survey, from facts that all of them share.
-            homes = [mate.home for mate in situation.team]
-            whole_s = self.briefing.mission.mission.end_s
-            budget_m = whole_s * speed_m_s * _SLACK * round(situation.work_left_s / (whole_s - situation.time_s), 2)
-            layouts = [self._densest(ground, homes, budget_m, axis) for axis in (0, 1)]
-            lanes, parts = min(layouts, key=lambda layout: breadth_m(ground, layout[0][1]) / layout[0][0])
-            if math.dist(me.position, me.home) < 4 * self.briefing.roads.clearance_m and (
-                share := parts[homes.index(me.home)]
-            ):
-                return lanes, share
-        # What a lost or slow robot left comes first, and then the lines between the lanes.
-        for count in (lanes[0], 2 * lanes[0], 4 * lanes[0]):
-            if pieces := _undriven(ground, count, lanes[1], situation, visited):
-                path = join(self.briefing.roads, pieces, me.position)
-                return lanes, split(path, min(length(path) / len(situation.team), 120 * speed_m_s) + 1e-6)[0][1:]
-        return lanes, []
+    def _lay_out(self, situation: Situation, visited: list[Floats]) -> Survey:
+        """Every robot lays out the same survey of what is left, and takes its own share."""
+        mission, roads, team = self.briefing.mission, self.briefing.roads, situation.team
+        ground, fleet = roads.reachable(situation.me.home), mission.fleet
+        setting_out = all(math.dist(mate.position, mate.home) < 4 * roads.clearance_m for mate in team)
+        starts = [mate.home if setting_out else mate.position for mate in team]
+        homes = [mate.home for mate in team] if mission.mission.return_home else None
+        # Rounded, so that robots that plan a moment apart have the same budget.
+        grain_s = mission.mission.end_s / 50
+        budget_m = fleet.speed_m_s * grain_s * max(0.5, round(situation.work_left_s / grain_s) - 0.5)
+        half_turn_m = math.pi / fleet.turn_rate_rad_s * fleet.speed_m_s if fleet.drive == "differential" else 0.0
 
-    def _densest(
-        self, ground: Area, homes: list[Point], budget_m: float, axis: int
-    ) -> tuple[tuple[int, int], list[list[Point]]]:
-        roads, mission = self.briefing.roads, self.briefing.mission
-        turning = mission.fleet.drive == "differential"
-        half_turn_m = math.pi / mission.fleet.turn_rate_rad_s * mission.fleet.speed_m_s if turning else 0.0
+        def attempt(lanes: int, axis: int) -> tuple[Survey, bool]:
+            pieces = (
+                lane_pieces(ground, lanes, axis, _INSET) if setting_out else _undriven(ground, lanes, axis, visited)
+            )
+            path = join(roads, pieces) if pieces else starts[:1]
+            driving_m = budget_m - half_turn_m * len(pieces) / len(team)
+            shares = [share_out(roads, way, starts, homes, driving_m) for way in (path, path[::-1])]
+            parts, covered = max(shares, key=lambda share: share[1])
+            return Survey(lanes, axis, parts[team.index(situation.me)]), covered
 
-        def attempt(lanes: int) -> tuple[list[list[Point]], bool]:
-            pieces = lane_pieces(ground, lanes, axis, _INSET)
-            driving_m = budget_m - half_turn_m * len(pieces) / len(homes)
-            return share_out(roads, join(roads, pieces), homes, driving_m, mission.mission.return_home)
+        def densest(axis: int) -> Survey:
+            whole_m = mission.mission.end_s * fleet.speed_m_s * len(team)
+            best = attempt(1, axis)[0]
+            too_many = min(_MAX_LANES, 2 + int(whole_m * breadth_m(ground, axis) / ground.free_m2))
+            while too_many - best.lanes > 1:
+                survey, covered = attempt((best.lanes + too_many) // 2, axis)
+                best, too_many = (survey, too_many) if covered else (best, survey.lanes)
+            return best
 
-        fits, best = 1, attempt(1)[0]
-        too_many = min(_MAX_LANES, 2 + int(budget_m * len(homes) * breadth_m(ground, axis) / ground.free_m2))
-        while too_many - fits > 1:
-            lanes = (fits + too_many) // 2
-            parts, covered = attempt(lanes)
-            fits, too_many, best = (lanes, too_many, parts) if covered else (fits, lanes, best)
-        return (fits, axis), best
+        return min(map(densest, (0, 1)), key=lambda survey: breadth_m(ground, survey.axis) / survey.lanes)
+
+    def _fill_in(self, situation: Situation, visited: list[Floats], survey: Survey) -> Survey:
+        """What nobody has driven or plans to: first on the lanes, and then between them."""
+        roads, me = self.briefing.roads, situation.me
+        ground = roads.reachable(me.home)
+        step_m = breadth_m(ground, survey.axis) / survey.lanes / 24
+        taken = visited + [_dots([mate.position, *mate.plan], step_m) for mate in situation.team]
+        for lanes in (survey.lanes, 2 * survey.lanes, 4 * survey.lanes):
+            if pieces := _undriven(ground, lanes, survey.axis, taken):
+                path = join(roads, pieces, me.position)
+                share_m = min(length(path) / len(situation.team), _FILL_S * self.briefing.mission.fleet.speed_m_s)
+                return survey._replace(waypoints=split(path, share_m)[0][1:])
+        return survey._replace(waypoints=[])
 
 
-def _undriven(ground: Area, lanes: int, axis: int, situation: Situation, visited: list[Floats]) -> list[Piece]:
-    """The stretches of these lanes that nobody has driven or plans to."""
+def _dots(path: Sequence[Point], step_m: float) -> Floats:
+    along = np.r_[0, np.cumsum(np.hypot(*np.diff(path, axis=0).T))]
+    marks = np.linspace(0, along[-1], int(along[-1] / step_m) + 2)
+    return np.column_stack([np.interp(marks, along, side) for side in np.array(path).T])
+
+
+def _undriven(ground: Area, lanes: int, axis: int, visited: list[Floats]) -> list[Piece]:
+    """The stretches of these lanes that have no visited point within about half a spacing."""
     spacing_m = breadth_m(ground, axis) / lanes
-    bin_m = spacing_m / 3
 
-    def dots(path: list[Point]) -> Floats:
-        along = np.r_[0, np.cumsum(np.hypot(*np.diff(path, axis=0).T))]
-        marks = np.linspace(0, along[-1], int(2 * along[-1] / bin_m) + 2)
-        return np.column_stack([np.interp(marks, along, side) for side in np.array(path).T])
+    def bins(points: Floats) -> NDArray[np.complex128]:
+        return np.asarray(np.floor(points / (spacing_m / 4)) @ np.array([1, 1j]))
 
-    def bins(points: Floats) -> np.typing.NDArray[np.complex128]:
-        return np.asarray(np.floor(points / bin_m) @ np.array([1, 1j]))
-
-    planned = [dots([mate.position, *mate.plan]) for mate in situation.team]
-    taken = np.unique(bins(np.concatenate([*visited, *planned])))
+    around = np.array([complex(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
+    taken = np.unique(np.unique(bins(np.concatenate([np.empty((0, 2)), *visited])))[:, None] + around)
     pieces = []
     for piece in lane_pieces(ground, lanes, axis, _INSET):
-        points = dots(list(piece))
+        points = _dots(piece, spacing_m / 6)
         fresh = ~np.isin(bins(points), taken)
         for first, after in np.flatnonzero(np.diff(fresh, prepend=False, append=False)).reshape(-1, 2):
             a, b = points[[first, after - 1]].tolist()

@@ -1,0 +1,62 @@
+import pytest
+from msgspec.structs import replace
+
+from brokers import Mosquitto, wait_for
+from fieldswarm import InputError
+from fieldswarm.cli.main import main
+from fieldswarm.daemon.broker_table import read_operator_file
+from fieldswarm.daemon.link import Link
+from fieldswarm.daemon.robot_file import read_robot_file
+from fieldswarm.emulation.broker import free_port
+from fieldswarm.swarm.topics import CHANNELS
+
+
+@pytest.fixture
+def fleet(program, tmp_path, capsys):
+    port, out = free_port(), tmp_path / "fleet"
+    assert main(["provision", "ada", "=1+1", "--host", "127.0.0.1", "--port", str(port), "--out", str(out)]) == 0
+    assert (out / "robots/ada/password").read_text().strip() not in capsys.readouterr().out
+    config = out / "broker/mosquitto.conf"
+    config.write_text(config.read_text().replace(f"listener {port}", f"listener {port} 127.0.0.1"))
+    with Mosquitto(program("mosquitto"), tmp_path, config, port):
+        robots = [read_robot_file(path) for path in out.glob("robots/*/robot.toml")]
+        yield {robot.name: robot.broker for robot in robots} | {"": read_operator_file(out / "operator/operator.toml")}
+
+
+def heard_after(fleet, account, name, channel):
+    """What a peer hears when an account writes on a channel under a name, and then says something allowed."""
+    with Link(fleet["=1+1"], "=1+1", CHANNELS) as peer, Link(fleet[account], name, ("reply",)) as writer:
+        peer.await_connection()
+        writer.await_connection()
+        writer.publish(channel, b"attempt")
+        writer._name = account
+        writer.publish("swarm" if account else "command", b"allowed")
+        heard = []
+        wait_for(lambda: heard.append(peer.take()) or any(d and d.payload == b"allowed" for d in heard))
+        return any(delivery and delivery.payload == b"attempt" for delivery in heard)
+
+
+def test_each_account_writes_only_its_own_topics(fleet):
+    assert heard_after(fleet, "ada", "ada", "swarm")
+    assert heard_after(fleet, "=1+1", "=1+1", "swarm")
+    assert heard_after(fleet, "", "", "command")
+    assert not heard_after(fleet, "ada", "=1+1", "swarm")
+    assert not heard_after(fleet, "ada", "ada", "command")
+    assert not heard_after(fleet, "", "ada", "swarm")
+
+
+def test_strangers_and_impostors_are_turned_away(fleet):
+    ada = fleet["ada"]
+    for table, why in (
+        (replace(ada, username=None), "refused the login"),
+        (replace(ada, password_file=fleet[""].password_file), "refused the login"),
+        (replace(ada, ca_file=None), "certificate"),
+    ):
+        with Link(table, "ada", CHANNELS) as link, pytest.raises(InputError, match=why):
+            link.await_connection()
+
+
+def test_secrets_are_private_and_never_overwritten(fleet, tmp_path):
+    paths = list((tmp_path / "fleet").rglob("*"))
+    assert len(paths) > 12 and not any(path.stat().st_mode & 0o077 for path in paths)
+    assert main(["provision", "ada", "--host", "127.0.0.1", "--out", str(tmp_path / "fleet")]) == 2

@@ -1,0 +1,97 @@
+"""Real daemons on a real Mosquitto."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from brokers import Mosquitto, wait_for
+from fieldswarm.cli.main import main
+from fieldswarm.daemon.recorder import replay
+from fieldswarm_bridge.protocols import Velocity
+from fleets import finish, kill_at_random, lossy_network, running
+from missions import scenario
+
+
+def test_kills_lose_nothing_that_was_sent(mosquitto, tmp_path):
+    faults, seen = kill_at_random(mosquitto, tmp_path, kills=6)
+    assert faults == [] and seen > 100
+
+
+def test_the_mission_outlives_a_restart_of_its_broker(program, tmp_path):
+    with Mosquitto(program("mosquitto"), tmp_path) as broker, running(scenario(), [broker.url], tmp_path, 8) as fleet:
+        emulator, bench, _ = fleet
+        wait_for(lambda: bench.time_s > 15)
+        broker.kill()
+        wait_for(lambda: bench.time_s > 35)
+        broker.start()
+        assert finish(emulator, bench) == []
+
+
+def test_with_two_brokers_either_may_die(program, tmp_path):
+    with Mosquitto(program("mosquitto"), tmp_path) as first, Mosquitto(program("mosquitto"), tmp_path) as second:
+        case = scenario(mission={"duration_s": 80})
+        with running(case, [first.url, second.url], tmp_path, 8) as (emulator, bench, console):
+            wait_for(lambda: bench.time_s > 10)
+            first.kill()
+            wait_for(lambda: bench.time_s > 30)
+            assert {reply.status.state for reply in console.command("status").values()} <= {"working", "homing"}
+            assert finish(emulator, bench) == []
+
+
+def test_packet_loss_and_a_partition_between_network_namespaces(program):
+    for name in ("ip", "nft", "unshare", "nsenter"):
+        program(name)
+    if os.geteuid() != 0:
+        pytest.skip("network namespaces need root")
+    assert lossy_network(program("mosquitto")) == {"was cut off": True, "faults": []}
+
+
+def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path, capsys):
+    def mission(*words):
+        code = main(["mission", *words, "--broker", mosquitto])
+        return code, capsys.readouterr().out
+
+    case = scenario(mission={"duration_s": 3000, "method": "adaptive"})
+    with running(case, [mosquitto], tmp_path, 6) as (_, bench, console):
+        wait_for(lambda: console.statuses["robot-1"].samples_held > 40)
+        code, said = mission("pause")
+        assert code == 0 and said.count("paused") == 3 and "3 of 3 robots answered" in said
+        assert mission("start", "lab")[0] == 2  # one is running
+        assert mission("resume")[0] == 0
+        assert mission("export", "--out", str(tmp_path / "during"))[0] == 0
+        port = mosquitto.rpartition(":")[2]
+        subprocess.run(
+            [
+                program("mosquitto_pub"),
+                "-h",
+                "127.0.0.1",
+                "-p",
+                port,
+                "-t",
+                "fieldswarm/command",
+                "-m",
+                '{"action": "stop"}',
+            ],
+            check=True,
+        )
+        wait_for(lambda: {status.state for status in console.statuses.values()} == {"stopped"})
+        wait_for(lambda: len({status.samples_held for status in console.statuses.values()}) == 1)
+        time.sleep(0.5)
+        bench.kill(1)
+        bench.kill(2)
+        code, said = mission("status")
+        assert code == 1 and "robot-2: NO ANSWER" in said
+        assert mission("export", "--out", str(tmp_path / "after"))[0] == 0
+        assert mission("export", "--data", str(bench.data(2)), "--out", str(tmp_path / "disk"))[0] == 0
+        assert mission("start", "lab")[1].count("robot-1: working") == 1
+    during, after, disk = ((tmp_path / name / "samples.csv").read_text() for name in ("during", "after", "disk"))
+    assert 40 < during.count("\n") <= after.count("\n") and after == disk
+    assert all(f"robot-{number}" in after for number in (1, 2, 3))
+    recording = bench.data(2) / "recordings/000001.rec"
+    steps = [(outputs.velocity, same) for _, _, outputs, same in replay(recording)]
+    assert all(same for _, same in steps) and any(velocity not in (None, Velocity()) for velocity, _ in steps)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fieldswarm.navigation.navigator.HORIZON_S", 5.0)
+        assert main(["replay", str(recording)]) == 1

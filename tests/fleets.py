@@ -1,0 +1,133 @@
+"""Missions on real daemon processes and a real Mosquitto, with real faults."""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+from unittest import mock
+
+from brokers import Mosquitto, wait_for
+from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.daemon.console import Console
+from fieldswarm.daemon.store import Store
+from fieldswarm.emulation.bench import Bench
+from fieldswarm.emulation.emulator import Emulator
+from fieldswarm.simulation.rehearsal import prepare
+from fieldswarm.swarm.log import Log
+from missions import scenario
+from ordeal import broken_by_driving
+
+
+@contextmanager
+def running(case, urls, folder, speedup):
+    case, table = prepare(case, 0), BrokerTable(urls=tuple(urls))
+    with Console(table) as console, Bench(case, 0, table, speedup, folder) as bench:
+        emulator = Emulator(case, 0, bench, console)
+        emulator.start()
+        yield emulator, bench, console
+
+
+def finish(emulator, bench):
+    """What is wrong with the way the mission ends."""
+    emulator.watch(lambda *_: None)
+    run = emulator.result(set(bench.processes))
+    robots = run.robots.values()
+    faults = broken_by_driving(run)
+    if {robot["samples_held"] for robot in robots} != {len(run.samples)} or not len(run.samples):
+        faults.append(f"samples missing: {run.robots}")
+    if any(robot.get("map_difference", 1) > 1e-6 for robot in robots):
+        faults.append(f"unequal maps: {run.robots}")
+    return faults
+
+
+def kill_at_random(url, folder, kills, seed=0):
+    """Returns what is wrong, and how many records had been seen on the air."""
+    chance, faults, seen = random.Random(seed), [], 0
+    case = scenario(mission={"duration_s": 10_000}, sensor={"period_s": 0.25})
+    with running(case, [url], folder, speedup=6) as (emulator, bench, console):
+        for _ in range(kills):
+            index = chance.randrange(3)
+            name = bench.plant.names[index]
+            time.sleep(chance.uniform(0, 0.4))
+            bench.kill(index)
+            with console.lock:
+                sent = console.fleet.log.by_robot().get(name)
+            with closing(Store(bench.data(index))) as store:
+                stored = Log.restore("", store.read().chunks).by_robot().get(name)
+            if sent is not None:
+                seen += len(sent)
+                faults += [f"{name} lost what it had sent"] * (not stored.tobytes().startswith(sent.tobytes()))
+            bench.launch(index)
+            # Another kill may come during start-up, as long as one robot is left to vouch for the mission.
+            if chance.random() < 0.2:
+                time.sleep(chance.uniform(0, 0.5))
+                bench.kill(index)
+                bench.launch(index)
+            ticket = console.statuses[name].ticket[:8]
+            wait_for(lambda: (s := console.statuses[name]).state == "working" and s.ticket[:8] != ticket)  # noqa: B023
+        console.command("home")
+        return faults + finish(emulator, bench), seen
+
+
+def _in_private_network(mosquitto):
+    """Runs in a network namespace of its own, and gives each robot another, joined to it by a lossy link."""
+
+    def sh(command):
+        subprocess.run(command.split(), check=True)
+
+    sh("ip link set lo up")
+    sh("ip address add 10.77.0.1/32 dev lo")
+    holders = [
+        subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; read line"], stdin=-1, stdout=-1) for _ in range(3)
+    ]
+    for number, holder in enumerate(holders, 1):
+        holder.stdout.readline()
+        sh(f"ip link add hub{number} type veth peer name radio netns {holder.pid}")
+        sh(f"ip address add 10.77.{number}.1/24 dev hub{number}")
+        sh(f"ip link set hub{number} up")
+        for step in (
+            f"address add 10.77.{number}.2/24 dev radio",
+            "link set radio up",
+            f"route add default via 10.77.{number}.1",
+        ):
+            sh(f"nsenter -t {holder.pid} -n ip {step}")
+    popen, pids = subprocess.Popen, iter(holder.pid for holder in holders)
+
+    def in_namespace(command, **options):
+        prefix = ["nsenter", "-t", str(next(pids)), "-n"] if "pass_fds" in options else []
+        return popen([*prefix, *command], **options)
+
+    with tempfile.TemporaryDirectory() as name, mock.patch("subprocess.Popen", in_namespace):
+        folder = Path(name)
+        (folder / "conf").write_text("listener 1883\nallow_anonymous true\nset_tcp_nodelay true\n")
+        case = scenario(mission={"duration_s": 110})
+        with (
+            Mosquitto(mosquitto, folder, folder / "conf", 1883),
+            running(case, ["mqtt://10.77.0.1"], folder, 3) as fleet,
+        ):
+            emulator, bench, console = fleet
+            sh("nft add table ip radio")
+            for hook, side in (("input", "iifname"), ("output", "oifname")):
+                sh(f"nft add chain ip radio {hook} {{ type filter hook {hook} priority 0 ; }}")
+                sh(f"nft add rule ip radio {hook} {side} hub* numgen random mod 100 < 30 counter drop")
+            wait_for(lambda: bench.time_s > 20)
+            sh("nft add rule ip radio input iifname hub2 drop")
+            wait_for(lambda: bench.time_s > 45)
+            behind = console.statuses["robot-2"].time_s < 30
+            sh("nft flush ruleset")
+            print(json.dumps({"was cut off": behind, "faults": finish(emulator, bench)}))
+
+
+def lossy_network(mosquitto):
+    result = subprocess.run(
+        ["unshare", "--net", sys.executable, __file__, mosquitto], stdout=subprocess.PIPE, check=True, timeout=200
+    )
+    return json.loads(result.stdout)
+
+
+if __name__ == "__main__":
+    _in_private_network(sys.argv[1])

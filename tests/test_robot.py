@@ -1,0 +1,308 @@
+"""The robot's promises, each in a small simulated fleet."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+from fieldswarm import Area
+from fieldswarm.events import Identity, Received, Saved
+from fieldswarm.mapping.methods.random import RandomMapping
+from fieldswarm.navigation.body import Hardware
+from fieldswarm.robot import Robot
+from fieldswarm.simulation.simulator import MISSION_ID, Simulator
+from fieldswarm.swarm.messages import Beat, encode
+from fieldswarm.swarm.records import last_time_s
+from fieldswarm.swarm.start import start_command
+from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
+from missions import area_of, place_at, scenario, track_of
+from ordeal import broken_by_driving, broken_promises
+
+
+def fleet(*faults, **tables):
+    return Simulator(scenario(faults=faults, **tables))
+
+
+def states(simulator):
+    return [robot.status().state for robot in simulator.survivors().values()]
+
+
+def driven_m(simulator, robot, from_s, until_s):
+    track = _track(simulator, robot)
+    return np.linalg.norm(np.diff(place_at(track, np.arange(from_s, until_s, 0.25)), axis=0), axis=1).sum()
+
+
+def _track(simulator, robot):
+    tracks = simulator.plant.tracks(simulator.time_s)
+    return np.column_stack([tracks.times_s, tracks.points])[tracks.robots == robot - 1]
+
+
+def tamper(simulator, robot, change):
+    """Alter what one robot's devices report."""
+    honest = simulator.plant.sense
+    simulator.plant.sense = lambda index, time_s: (
+        change(honest(index, time_s), time_s) if index == robot - 1 else honest(index, time_s)
+    )
+
+
+@pytest.mark.parametrize("drive", ["holonomic", "differential"])
+def test_a_mission_ends_at_home_with_every_sample_shared(drive):
+    simulator = fleet(fleet={"drive": drive})
+    run = simulator.run()
+    assert broken_promises(simulator, run) == []
+    assert len(run.samples) > 250
+    assert {robot["samples_held"] for robot in run.robots.values()} == {len(run.samples)}
+
+
+def test_one_seed_gives_one_result():
+    case = scenario(faults=[{"kind": "packet-loss", "share": 0.3}], mission={"duration_s": 50})
+    first, again, other = (Simulator(case, seed).run().samples for seed in (1, 1, 2))
+    assert np.array_equal(first.points, again.points) and np.array_equal(first.values, again.values)
+    assert not np.array_equal(first.values[:50], other.values[:50])
+
+
+def test_stop_zeroes_the_drive_in_the_step_that_receives_it():
+    simulator = fleet()
+    simulator.run_until(20)
+    outputs = simulator.seats[0].robot.handle(20.01, Received("", "command", b'{"action": "stop"}'))
+    assert outputs.velocity == Velocity()
+    assert [json.loads(payload)["status"]["state"] for channel, payload in outputs.messages if channel == "reply"] == [
+        "stopped"
+    ]
+
+
+@pytest.mark.parametrize(("action", "state"), [("stop", "stopped"), ("pause", "paused")])
+def test_a_missed_order_arrives_from_a_peer(action, state):
+    simulator = fleet({"kind": "partition", "robot": 2, "at_s": 19, "for_s": 2})
+    simulator.run_until(20)
+    simulator.command(json.dumps({"action": action}).encode())
+    simulator.run_until(20.5)
+    assert states(simulator) == [state, "working", state]
+    simulator.run_until(40)
+    assert states(simulator) == [state] * 3
+    assert driven_m(simulator, 2, 22, 40) == 0
+
+
+def test_a_repeated_resume_does_not_undo_a_later_pause():
+    simulator = fleet()
+    for time_s, action, name in ((10, "pause", "a"), (12, "resume", "b"), (16, "pause", "c"), (18, "resume", "b")):
+        simulator.run_until(time_s)
+        simulator.command(json.dumps({"action": action, "id": name}).encode())
+    simulator.run_until(25)
+    assert driven_m(simulator, 1, 12, 16) > 2
+    assert driven_m(simulator, 1, 16.5, 25) == 0
+
+
+def test_home_ends_the_mission_early_even_where_no_return_was_planned():
+    simulator = fleet(mission={"return_home": False, "duration_s": 500})
+    simulator.run_until(30)
+    simulator.command(b'{"action": "home"}')
+    run = simulator.run()
+    assert simulator.time_s < 100
+    assert all(math.dist(*track_of(run, name)[[0, -1], 1:]) < 2 for name in run.robots)
+
+
+def test_a_stale_or_repeated_start_moves_nothing():
+    simulator = fleet({"kind": "crash", "robot": 2, "at_s": 15, "for_s": 1})
+    case = simulator.scenario
+
+    def start(mission_id):
+        tickets = {name: robot.status().ticket for name, robot in simulator.survivors().items()}
+        return start_command(case.mission, case.area, case.earlier, mission_id, tickets)
+
+    simulator.run_until(10)
+    made_before_the_stop = start("second")
+    simulator.command(b'{"action": "stop"}')
+    simulator.run_until(20)
+    simulator.command(made_before_the_stop)
+    simulator.command(start(MISSION_ID))
+    simulator.run_until(30)
+    assert states(simulator) == ["stopped"] * 3
+    grown_old = start("third")
+    simulator.run_until(160)
+    simulator.command(grown_old)
+    simulator.run_until(165)
+    assert states(simulator) == ["stopped"] * 3
+    simulator.command(start("fourth"))
+    simulator.run_until(175)
+    assert states(simulator) == ["working"] * 3
+
+
+def test_after_a_crash_it_rejoins_once_it_hears_a_peer():
+    simulator = fleet(
+        {"kind": "crash", "robot": 2, "at_s": 20, "for_s": 2},
+        {"kind": "partition", "robot": 2, "at_s": 20, "for_s": 15},
+    )
+    run = simulator.run()
+    assert driven_m(simulator, 2, 20.5, 35) < 0.001
+    assert driven_m(simulator, 2, 42, 52) > 3
+    assert broken_promises(simulator, run) == []
+
+
+@pytest.mark.parametrize("fault", [{"kind": "power-cut", "at_s": 20, "for_s": 10}, {"kind": "late-join", "at_s": 30}])
+def test_after_a_power_cycle_or_a_late_join_it_learns_the_mission_and_waits(fault):
+    simulator = fleet({"robot": 3, **fault}, starts=[(20, 20), (25, 20), (0.7, 0.7)])
+    simulator.run_until(50)
+    status = simulator.seats[2].robot.status()
+    assert (status.state, status.mission) == ("held", MISSION_ID) and "resume" in status.reason
+    assert status.time_s == pytest.approx(50, abs=0.5)
+    assert status.samples_held > 90
+    assert driven_m(simulator, 3, 21, 50) == 0
+    simulator.command(b'{"action": "resume"}')
+    run = simulator.run()
+    assert driven_m(simulator, 3, 50, 60) > 3
+    assert broken_promises(simulator, run) == []
+
+
+def test_with_a_full_disk_it_holds_says_why_and_sends_nothing_unstored():
+    simulator = fleet({"kind": "full-disk", "robot": 1, "at_s": 20, "for_s": 20})
+    simulator.run_until(35)
+    assert "disk is full" in simulator.seats[0].robot.status().reason
+    assert simulator.seats[1].robot.duty.replica.log.by_robot()["robot-1"]["time_s"].max() < 20
+    run = simulator.run()
+    assert driven_m(simulator, 1, 21, 40) == 0
+    assert np.diff(run.samples.times_s[run.samples.robots == 0]).max() < 1.5
+
+
+@pytest.mark.parametrize("max_silence_s", [3, 30])
+def test_cut_off_it_holds_within_the_silence_allowed(max_silence_s):
+    simulator = fleet(
+        {"kind": "partition", "robot": 1, "at_s": 20, "for_s": 45},
+        fleet={"max_silence_s": max_silence_s},
+        mission={"return_home": False},
+    )
+    simulator.run_until(80)
+    assert driven_m(simulator, 1, 20.25 + max_silence_s, 65) == 0
+    assert driven_m(simulator, 1, 65, 80) > 5
+
+
+@pytest.mark.parametrize("drive", ["holonomic", "differential"])
+@pytest.mark.parametrize("who", [{"robot": 2}, {}], ids=["one robot", "the broker"])
+def test_cut_off_for_good_it_takes_its_announced_way_home(drive, who):
+    faults = [{"kind": "partition", "at_s": 100, "for_s": 420, **who}]
+    area = Area(np.ones((60, 60), bool), (0.0, 0.0), 2.0)
+    run = fleet(*faults, area=area, fleet={"drive": drive}, mission={"duration_s": 500}).run()
+    assert math.dist(place_at(track_of(run, "robot-2"), 140), (5, 2)) > 10
+    assert broken_by_driving(run) == []
+
+
+def test_cut_off_with_a_peer_in_its_way_it_stays_where_it_is():
+    passage = area_of("." * 60, cell_m=1.5)
+    simulator = fleet(
+        {"kind": "partition", "at_s": 40},
+        area=passage,
+        starts=[(2, 0.75), (5, 0.75)],
+        mission={"duration_s": 300, "method": "lawnmower"},
+    )
+    assert {rule.split(":")[0] for rule in broken_by_driving(simulator.run())} == {"late"}
+
+
+@pytest.mark.parametrize("jump_s", [-5000, 5000])
+def test_a_clock_jump_changes_nobody_s_mission_time(jump_s):
+    simulator = fleet({"kind": "clock-jump", "robot": 1, "at_s": 10, "value": jump_s})
+    simulator.run_until(30)
+    assert [robot.status().time_s for robot in simulator.survivors().values()] == pytest.approx([30] * 3, abs=0.5)
+    assert driven_m(simulator, 1, 20, 30) > 3
+
+
+def test_a_stale_pose_stops_it_and_no_reading_is_misplaced():
+    simulator = fleet(noise=0)
+    tamper(simulator, 1, lambda sensed, time_s: sensed._replace(pose=None) if 20 < time_s < 30 else sensed)
+    run = simulator.run()
+    assert driven_m(simulator, 1, 22, 30) == 0
+    own = run.samples.select(run.samples.robots == 0)
+    assert np.abs(place_at(track_of(run, "robot-1"), own.times_s) - own.points).max() < 0.01
+
+
+def test_it_steers_by_one_late_fix_a_second():
+    simulator, fixes = fleet(fleet={"drive": "differential"}), []
+
+    def slow_receiver(sensed, time_s):
+        fixes.extend([sensed.pose] * (time_s % 1 == 0))
+        return sensed._replace(pose=next((pose for pose in fixes[::-1] if pose.time_s <= time_s - 0.25), None))
+
+    tamper(simulator, 1, slow_receiver)
+    run = simulator.run()
+    assert broken_by_driving(run) == []
+    assert run.robots["robot-1"]["distance_m"] > 50
+
+
+def test_a_low_battery_sends_it_home_with_charge_to_spare():
+    simulator = fleet(mission={"duration_s": 400, "return_home": False})
+    tamper(simulator, 1, lambda sensed, time_s: sensed._replace(battery_share=1 - time_s / 200))
+    simulator.run_until(100)
+    assert states(simulator)[0] == "working"
+    simulator.run_until(175)
+    assert states(simulator) == ["home", "working", "working"]
+    assert simulator.seats[0].robot.status().reason == "the battery is low"
+
+
+def test_peers_take_over_from_a_failed_sensor():
+    simulator = fleet(mission={"method": "lawnmower", "duration_s": 200, "return_home": False})
+    broken = {"readings": (), "sensor_fault": "unplugged"}
+    tamper(simulator, 2, lambda sensed, time_s: sensed._replace(**broken) if time_s > 5 else sensed)
+    simulator.run_until(20)
+    assert "unplugged" in simulator.seats[1].robot.status().reason
+    points, spots = simulator.run().samples.points, np.mgrid[2:29:2, 2:29:2].reshape(2, -1).T
+    assert max(np.linalg.norm(points - spot, axis=1).min() for spot in spots) < 3
+
+
+def test_stop_to_measure_reads_only_after_standing_still():
+    run = fleet(sensor={"settle_s": 1.5, "period_s": 2.0}, mission={"return_home": False}).run()
+    own, track = run.samples.select(run.samples.robots == 0), track_of(run, "robot-1")
+    assert len(own) > 20 and run.robots["robot-1"]["distance_m"] > 30
+    assert np.abs(place_at(track, own.times_s - 1.45) - own.points).max() < 1e-6
+
+
+def test_a_patrol_forgets_old_records_and_is_not_refilled():
+    simulator = fleet(
+        {"kind": "partition", "robot": 2, "at_s": 20, "for_s": 100},
+        {"kind": "crash", "robot": 3, "at_s": 150, "for_s": 2},
+        mission={"kind": "patrol", "duration_s": None, "keep_s": 30},
+        sensor={"footprint_m": 2},
+        kind="intruders",
+    )
+    simulator.run_until(200)
+    assert states(simulator) == ["working"] * 3
+    for seat in simulator.seats:
+        tracks = seat.robot.duty.replica.log.tracks()
+        assert tracks.times_s.min() > 160 and len(set(tracks.robots[tracks.times_s > 195])) == 3
+        assert sum(last_time_s(chunk.records) < 160 for chunk in seat.disk.chunks) == 0
+
+
+def test_a_method_that_breaks_sends_the_robot_home(monkeypatch):
+    simulator = fleet()
+    simulator.run_until(20)
+    monkeypatch.setattr(RandomMapping, "steer", lambda *_: 1 / 0)
+    robot = simulator.seats[0].robot
+    robot.handle(20.25, simulator.plant.sense(0, 20.25))
+    assert robot.status().state == "homing" and "ZeroDivisionError" in robot.status().reason
+
+
+def lone_robot():
+    return Robot(Identity("ada", 1, "boot", Hardware()), Saved(7), 0.0)
+
+
+def test_a_wrong_version_is_counted_and_named():
+    robot = lone_robot()
+    robot.handle(0.1, Received("bob", "swarm", b"\x09future"))
+    assert robot.status().messages_dropped == 1
+    assert "bob speaks protocol version 9" in robot.status().problems[0]
+
+
+def test_a_robot_that_hears_its_own_name_holds_and_says_so():
+    simulator = fleet()
+    simulator.run_until(10)
+    robot = simulator.seats[0].robot
+    robot.handle(10.1, Received("robot-1", "swarm", encode(Beat(MISSION_ID, 12345, 1, True))))
+    assert robot.handle(10.25, simulator.plant.sense(0, 10.25)).velocity == Velocity()
+    assert "also named robot-1" in robot.status().reason
+
+
+def test_a_robot_outside_the_area_does_not_set_out():
+    case, robot = scenario(), lone_robot()
+    start = start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket})
+    robot.handle(0.1, robot.handle(0.0, Received("", "command", start)).jobs[0].run())
+    assert robot.handle(0.2, Sensed(Pose(0.2, -40.0, 3.0, 0.0))).velocity == Velocity()
+    assert "outside the area" in robot.status().reason
