@@ -90,6 +90,7 @@ def _in_private_network(mosquitto):
         sh(f"ip address add 10.77.{number}.1/24 dev hub{number}")
         sh(f"ip link set hub{number} up")
         for step in (
+            "link set lo up",
             f"address add 10.77.{number}.2/24 dev radio",
             "link set radio up",
             f"route add default via 10.77.{number}.1",

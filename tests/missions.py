@@ -45,7 +45,7 @@ MISSION_FILE = """
 duration_s = {duration_s}
 method = "{method}"
 [area]
-size_m = [30, 20]
+size_m = {size_m}
 [fleet]
 speed_m_s = 1.0
 radius_m = 0.5
@@ -57,7 +57,7 @@ starts = [[2, 2], [5, 2]]
 """
 
 
-def mission_file(folder, duration_s=60, method="lawnmower", more=""):
+def mission_file(folder, duration_s=60, method="lawnmower", size_m=(30, 20), more=""):
     path = folder / "mission.toml"
-    path.write_text(MISSION_FILE.format(duration_s=duration_s, method=method) + more)
+    path.write_text(MISSION_FILE.format(duration_s=duration_s, method=method, size_m=list(size_m)) + more)
     return path

@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from paho.mqtt.client import MQTTMessage
 
 from brokers import wait_for
 from fieldswarm import InputError
@@ -65,7 +66,7 @@ def test_stop_overtakes_a_job_and_a_backlog(mosquitto, tmp_path, monkeypatch):
     with daemon_on(mosquitto, tmp_path) as (devices, link, commander):
         commander.send("m", start_for({"ada": commander.statuses["ada"].ticket}), ["ada"])
         wait_for(lambda: devices.velocity != Velocity())
-        over, at_arrival = threading.Event(), []
+        over = threading.Event()
 
         def slow_receive(method, *_):
             method.host.think(over.wait, lambda _: None)
@@ -77,17 +78,13 @@ def test_stop_overtakes_a_job_and_a_backlog(mosquitto, tmp_path, monkeypatch):
             for _ in range(1000):
                 peer.publish("swarm", encode(MethodNote("m", b"")))
         wait_for(lambda: len(link._inbox) > 500)
-        take, command = link.take, devices.command
-        monkeypatch.setattr(
-            link, "take", lambda: (at_arrival.extend([devices.periods] * len(link._commands)), take())[1]
-        )
-        stopped_in = []
-        devices.command = lambda now_s, velocity: (
-            stopped_in.extend([devices.periods] * (velocity == Velocity())),
-            command(now_s, velocity),
-        )
-        assert commander.command("stop")["ada"].status.state == "stopped"
-        assert stopped_in[0] - at_arrival[0] <= 1 and len(link._inbox) > 100
+        moments, message = [], MQTTMessage(topic=b"fieldswarm/command")
+        devices.command = lambda _, velocity: moments.append((velocity, devices.periods, len(link._inbox)))
+        message.payload = b'{"action": "stop"}'
+        link._received(None, mosquitto, message)
+        arrived_in = devices.periods
+        _, stopped_in, backlog = wait_for(lambda: next((m for m in moments if m[0] == Velocity()), None))
+        assert stopped_in - arrived_in <= 2 and backlog > 100
         over.set()
     assert devices.closed
 

@@ -11,7 +11,7 @@ from fieldswarm.cli.main import main
 from fieldswarm.daemon.recorder import replay
 from fieldswarm_bridge.protocols import Velocity
 from fleets import finish, kill_at_random, lossy_network, running
-from missions import scenario
+from missions import mission_file, scenario
 
 
 def test_kills_lose_nothing_that_was_sent(mosquitto, tmp_path):
@@ -85,7 +85,9 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
         assert code == 1 and "robot-2: NO ANSWER" in said
         assert mission("export", "--out", str(tmp_path / "after"))[0] == 0
         assert mission("export", "--data", str(bench.data(2)), "--out", str(tmp_path / "disk"))[0] == 0
-        assert mission("start", "lab")[1].count("robot-1: working") == 1
+        assert "outside the area" in mission("start", str(mission_file(tmp_path, size_m=[0.9, 0.9])))[1]
+        mission("stop")
+        assert "robot-1: working" in mission("start", str(mission_file(tmp_path, size_m=[30, 30])))[1]
     during, after, disk = ((tmp_path / name / "samples.csv").read_text() for name in ("during", "after", "disk"))
     assert 40 < during.count("\n") <= after.count("\n") and after == disk
     assert all(f"robot-{number}" in after for number in (1, 2, 3))

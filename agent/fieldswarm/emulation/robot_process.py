@@ -74,6 +74,7 @@ def main() -> None:
     connection = Connection(int(sys.argv[1]))
     with suppress(EOFError, ConnectionError):
         setup, body = msgspec.msgpack.decode(connection.recv_bytes(), type=Setup), RemoteBody(connection)
+        sys.setswitchinterval(sys.getswitchinterval() / max(1.0, setup.speedup))  # as short in mission time
         Daemon(
             setup.names[setup.index],
             Path(setup.data),
