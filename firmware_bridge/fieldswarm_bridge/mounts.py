@@ -35,4 +35,8 @@ class PoseMount(_InputMount, frozen=True, kw_only=True):
     error_m: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None  # the driver's own if left out
 
 
-MOUNTS: dict[str, type[Mount]] = {"sensor": SensorMount, "pose": PoseMount, "drive": Mount}
+class DriveMount(Mount, frozen=True, kw_only=True):
+    run_on_s: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0.0  # counts only where it exceeds the driver's own
+
+
+MOUNTS: dict[str, type[Mount]] = {"sensor": SensorMount, "pose": PoseMount, "drive": DriveMount}

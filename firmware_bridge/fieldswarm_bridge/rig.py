@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fieldswarm_bridge.mounts import Mount, PoseMount, SensorMount
+from fieldswarm_bridge.mounts import DriveMount, PoseMount, SensorMount
 from fieldswarm_bridge.protocols import Fix, Pose, Reading, Sensed, VectorReading, Velocity
 from fieldswarm_bridge.supervised import Supervised
 
@@ -23,9 +23,8 @@ class Rig:
         self.sensor = Supervised("sensor", self._sensor_mount.driver, options, self._sensor_mount.timeout_s)
         self._pose_mount, options = PoseMount.split(pose)
         self.pose = Supervised("pose", self._pose_mount.driver, options, self._pose_mount.timeout_s)
-        mount, options = Mount.split(drive)
-        self.drive = Supervised("drive", mount.driver, options, timeout_s=math.inf)
-        self._stated_run_on_s = float(options.get("run_on_s", 0))
+        self._drive_mount, options = DriveMount.split(drive)
+        self.drive = Supervised("drive", self._drive_mount.driver, options, timeout_s=math.inf)
         self.located: Pose | Fix | None = None  # the newest, as the source gave it
         self._project: Project | None = None
         self._area_is_local = False
@@ -36,7 +35,7 @@ class Rig:
     @property
     def run_on_s(self) -> float:
         """How long the robot may keep moving after its host dies."""
-        return max(self._stated_run_on_s, self.drive.get("run_on_s", 0.0))
+        return max(self._drive_mount.run_on_s, self.drive.get("run_on_s", 0.0))
 
     @property
     def pose_error_m(self) -> float:

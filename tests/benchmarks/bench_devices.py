@@ -1,5 +1,6 @@
 """The whole `lab` in MuJoCo through the MQTT devices, and the daemon's memory on the lake."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -34,13 +35,16 @@ def daemon_peak_mb(url: str, folder: Path) -> float:
     return max(peaks)
 
 
-def mavlink_mb() -> float:
-    code = "import numpy, serial{}; print(open('/proc/self/status').read())"
-    extras = (", fieldswarm_bridge.devices.ardupilot",) * 2 + ("",)  # the first run compiles it
-    _, loaded, bare = (
-        peak_mb(subprocess.check_output([sys.executable, "-c", code.format(x)], text=True)) for x in extras
-    )
-    return loaded - bare
+def mavlink_mb(folder: Path) -> float:
+    """With compiled bytecode, as pip installs it."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+
+    def after_importing(modules: str) -> float:
+        code = f"import {modules}; print(open('/proc/self/status').read())"
+        outputs = [subprocess.check_output([sys.executable, "-c", code], text=True, env=environment) for _ in range(2)]
+        return peak_mb(outputs[-1])
+
+    return after_importing("numpy, fieldswarm_bridge.devices.ardupilot") - after_importing("numpy")
 
 
 def figures() -> Iterator[tuple[str, float, str]]:
@@ -48,7 +52,7 @@ def figures() -> Iterator[tuple[str, float, str]]:
         folder = Path(name)
         with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker:
             yield "daemon's peak memory on the lake, MB", daemon_peak_mb(broker.url, folder), "<= 100"
-        yield "more for the MAVLink drivers, MB", mavlink_mb(), ""
+        yield "more for the MAVLink drivers, MB", mavlink_mb(folder), ""
         with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker:
             contacts, from_home_m, error = mujoco_lab.survey(broker.url, folder, speedup=6)
     yield "MuJoCo lab: contacts", contacts, "<= 0"

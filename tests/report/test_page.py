@@ -87,7 +87,7 @@ def test_the_buttons_pause_resume_and_stop_a_real_emulation(page, tmp_path):
         page.get_by_role("button", name="Stop").click()
         expect(page.locator("#answer")).to_have_text("Stop: 2 of 2 robots confirmed.")
         assert process.wait(60) == 0
-        expect(page.locator("#note")).to_contain_text("lost touch")
+        expect(page.locator("#note")).to_contain_text(re.compile("has ended|lost touch"))
     tracks = read_run(tmp_path / "run").tracks
     assert pressed_s - 2 < tracks.times_s.max() < pressed_s + 60
 

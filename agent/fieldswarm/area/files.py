@@ -34,6 +34,8 @@ def read_area(path: Path, radius_m: float | None = None) -> Area:
 
         area = read_boundary(path, choice, radius_m)
     else:
+        if suffix in (".pgm", ".png"):
+            raise InputError(f"{path}: a picture has no scale; name the YAML file that describes it")
         kinds = ", ".join(_RASTERS + _OCCUPANCY_MAPS + _BOUNDARIES)
         raise InputError(f"{path}: not a kind of file that holds an area; use one of {kinds}")
     if not area.free.any():

@@ -13,7 +13,7 @@ from fieldswarm.report.grids import free_centres
 from fieldswarm.report.result import chart_at
 from fieldswarm.report.scene import Easel, Picture, RobotView, Scene
 from fieldswarm.report.server import LOOPBACK, serve
-from fieldswarm.swarm.commands import Action, State, Status
+from fieldswarm.swarm.commands import ACTIVE, Action, State, Status
 from fieldswarm.swarm.records import Kind, Records
 
 _SILENT_S = 5.0
@@ -70,10 +70,14 @@ class Live:
                 robot.route = [robot.place, *easel.line(np.array(route))]
         time_s = max((status.time_s for status in crew.values()), default=0.0)
         duration_s = easel.mission.mission.duration_s
-        return Scene(title=easel.title, note=note, live=True, time_s=time_s, duration_s=duration_s, robots=robots)
+        ended = bool(crew) and not any(status.state in ACTIVE for status in crew.values())
+        return Scene(
+            title=easel.title, note=note, live=True, ended=ended, time_s=time_s, duration_s=duration_s, robots=robots
+        )
 
     def picture(self, time_s: float) -> Picture | None:
         with self._drawing:
+            began_s = time.monotonic()
             with self._console.lock:
                 easel, records = self._current_easel(), self._console.fleet.log.records_held
                 if easel is None:
@@ -81,7 +85,6 @@ class Live:
                 resting = self._drawn and self._drawn[0] is easel and time.monotonic() < self._rest_until_s
                 run = None if resting or self._drawn == (easel, records) else self._console.run_so_far()
             if run is not None:
-                began_s = time.monotonic()
                 if len(run.samples) or len(run.earlier) or run.mission.mission.kind == "patrol":
                     chart = chart_at(run, free_centres(easel.cells))
                     self._picture = easel.picture(chart.mean, chart.deviation, chart.layers)

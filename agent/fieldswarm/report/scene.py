@@ -32,6 +32,7 @@ class Scene(msgspec.Struct, kw_only=True):
     title: str
     note: str
     live: bool
+    ended: bool = False
     time_s: float = 0.0
     duration_s: float | None = None
     robots: list[RobotView] = []

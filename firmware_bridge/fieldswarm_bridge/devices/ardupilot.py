@@ -4,12 +4,9 @@ The driver never arms the vehicle or changes its mode. The pilot hands it over b
 back with any other mode.
 """
 
-from typing import Annotated
-
-from msgspec import Meta
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from fieldswarm_bridge.devices.mavlink import BAUD, MavlinkDriver
+from fieldswarm_bridge.devices.mavlink import MavlinkDriver
 from fieldswarm_bridge.protocols import Velocity
 
 _GUIDED = 15
@@ -22,11 +19,7 @@ class ArduPilotRover(MavlinkDriver):
     holonomic = False
     battery_share: float | None = None
     fault = MavlinkDriver.SILENT
-
-    def __init__(self, port: str, baud: int = BAUD, run_on_s: Annotated[float, Meta(ge=3, le=60)] = 3.0) -> None:
-        super().__init__(port, baud)
-        self.run_on_s = run_on_s
-        self._guided = False
+    _guided = False
 
     def poll(self, now_s: float) -> None:
         for _, message in self.feed.take(self, now_s):

@@ -9,7 +9,7 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from fieldswarm_bridge.feeds import Feed, FeedDriver
 from fieldswarm_bridge.protocols import DeviceError, Fix, Reading
 
-BAUD = 115200
+_BAUD = 115200
 _MAX_HEARTBEAT_AGE_S = 2.5
 _MAX_FIX_AGE_S = 3.0
 _ASK_AGAIN_S = 5.0
@@ -57,7 +57,7 @@ class MavlinkDriver(FeedDriver):
     SILENT = "no heartbeat from the autopilot; check `port`, `baud`, and its SERIALn_PROTOCOL = 2"
     feed: MavlinkFeed
 
-    def __init__(self, port: str, baud: int = BAUD) -> None:
+    def __init__(self, port: str, baud: int = _BAUD) -> None:
         self.feed = MavlinkFeed.join(self, port, baud)
 
 
@@ -92,7 +92,7 @@ class MavlinkValue(MavlinkDriver):
     def __init__(
         self,
         port: str,
-        baud: int = BAUD,
+        baud: int = _BAUD,
         message: str = "DISTANCE_SENSOR",
         field: str = "current_distance",
         where: dict[str, int | str] | None = None,

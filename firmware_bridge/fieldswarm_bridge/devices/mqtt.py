@@ -143,18 +143,6 @@ class MqttDrive(_MqttDriver):
     _status = _Status()
     _status_s = math.inf
 
-    def __init__(
-        self,
-        topic: _Topic,
-        url: str = _URL,
-        username: str | None = None,
-        password_file: str | None = None,
-        ca_file: str | None = None,
-        run_on_s: Annotated[float, msgspec.Meta(ge=VALID_FOR_S, le=60)] = 0.5,
-    ) -> None:
-        super().__init__(topic, url, username, password_file, ca_file)
-        self.run_on_s = run_on_s
-
     def inbound_topic(self) -> str:
         return f"{self.topic}/status"
 

@@ -53,6 +53,11 @@ function showPicture(picture) {
 }
 
 function showOutage() {
+  if (scene?.ended) {
+    note.textContent = "The mission has ended, and fieldswarm has closed. `fieldswarm view RUN` plays a run back.";
+    byId("orders").hidden = true;
+    return;
+  }
   note.textContent = "This page has lost touch with fieldswarm. What it shows is old.";
   note.className = "alarm";
   byId("robots").className = "stale";
