@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
-from fieldswarm.arrays import Floats, Ints, Point
+from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.mission.tables import Mission
 from fieldswarm.navigation.roads import Roads
 from fieldswarm.patrol._native import lib
@@ -76,6 +76,11 @@ class Cells:
         rows, columns = np.clip(self.area.cells(points), 0, (self.rows - 1, self.columns - 1)).T
         return np.asarray(rows * self.columns + columns)
 
+    def within(self, point: Point, radius_cells: float) -> Bools:
+        east, north = (np.subtract(point, self.area.origin) / self.area.cell_m - 0.5).tolist()
+        across, up = (np.arange(self.columns) - east) ** 2, (np.arange(self.rows) - north) ** 2
+        return np.asarray(across < radius_cells**2 - up[:, None]).ravel()
+
     def as_grid(self, values: Floats, masked: bool = True) -> Grid:
         shown = np.where(self.free, values, np.nan) if masked else values
         return Grid(shown.reshape(self.rows, self.columns), self.area.origin, self.area.cell_m)
@@ -88,6 +93,10 @@ class Cells:
         sums = np.empty(len(self))
         lib.grid_footprint_sums(self.struct.c, pointer(weights), pointer(sums))
         return sums
+
+    def blur(self, values: Floats) -> Floats:
+        """A weighted mean over twice the footprint's radius."""
+        return self.footprint_sums(self.footprint_sums(values)) / self.footprint**2
 
     def link(self, roads: Roads) -> None:
         """Find where a robot can stand in each cell, and how far it is by road to the cells around."""

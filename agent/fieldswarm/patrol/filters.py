@@ -57,7 +57,7 @@ class KernelFilter:
         rows = np.array(inputs, float, order="C", ndmin=2) / self._bandwidth
         if rows.shape[1:] != (self._dimensions,) or not np.isfinite(rows).all():
             raise InputError(f"each input must be a row of {self._dimensions} finite numbers")
-        return rows
+        return np.asarray(rows)
 
 
 def klms(dimensions: int, bandwidth: float, *, step_size: float = 0.2, budget: int = 200) -> KernelFilter:

@@ -23,4 +23,4 @@ class Struct:
             key: pointer(value) if isinstance(value, np.ndarray) else value for key, value in fields.items()
         }
         plain = {key: value.c if isinstance(value, Struct) else value for key, value in self._fields.items()}
-        self.c = ffi.new(f"struct {name} *", plain)
+        self.c: Any = ffi.new(f"struct {name} *", plain)

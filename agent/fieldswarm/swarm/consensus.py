@@ -28,6 +28,9 @@ VERSION = 1
 FIRST_RETRY_S = 0.08
 LAST_RETRY_S = 1.0
 _HEADER = struct.Struct("<B?HIII")  # version, asks again, zero to align the floats, then a Tag
+# A retry costs the time of many rounds, so for a while after a loss each message is sent several times.
+_COPIES_WHEN_LOSSY = 3
+_LOSS_MEMORY_ROUNDS = 100
 _MAX_EPOCH = 2**31
 _KEPT_ROUNDS = 3  # a neighbour is never more than one round away; the rest is for overtaken messages
 
@@ -107,6 +110,7 @@ class Consensus:
         self._inbox: dict[str, dict[Tag, bytes]] = {}
         self._now_s = self._asked_at_s = 0.0
         self._retry_s = FIRST_RETRY_S
+        self._lossy_rounds = 0
 
     @property
     def is_running(self) -> bool:
@@ -140,6 +144,8 @@ class Consensus:
         if sender in self.team and sender not in self._neighbours and tag[:2] == self._tag[:2]:
             return
         kept = self._inbox.setdefault(sender, {})
+        if tag in kept and not asks_again:
+            return
         kept[tag] = payload[_HEADER.size :]
         if len(kept) > _KEPT_ROUNDS:
             del kept[min(kept, key=lambda old: (old.epoch, old.round))]
@@ -158,6 +164,7 @@ class Consensus:
             if (bodies := self._arrived()) is not None:
                 self._resume(bodies)
             elif tag[:2] == self._tag[:2] and number > self._tag.round and self._tag not in kept and not asks_again:
+                self._lossy_rounds = _LOSS_MEMORY_ROUNDS
                 self._ask_again()
 
     def _as_rounds(self, steps: Steps[T], then: Callable[[T], None]) -> Generator[bytes | Callable[[], Any], Any, None]:
@@ -203,6 +210,7 @@ class Consensus:
                 self._host.think(request, lambda result: self._resume(result) if self._rounds is rounds else None)
                 return
             self._sent.append((self._tag, request))
+            self._lossy_rounds = max(self._lossy_rounds - 1, 0)
             self._send(self._tag, request)
             self._is_waiting, self._asked_at_s, self._retry_s = True, self._now_s, FIRST_RETRY_S
             if (answer := self._arrived()) is None:
@@ -219,4 +227,5 @@ class Consensus:
         self._send(*self._sent[-1], asks_again=True)
 
     def _send(self, tag: Tag, body: bytes, asks_again: bool = False) -> None:
-        self._host.send(_HEADER.pack(VERSION, asks_again, 0, *tag) + body)
+        for _ in range(_COPIES_WHEN_LOSSY if self._lossy_rounds and not asks_again else 1):
+            self._host.send(_HEADER.pack(VERSION, asks_again, 0, *tag) + body)

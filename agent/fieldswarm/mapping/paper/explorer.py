@@ -21,10 +21,11 @@ from fieldswarm.mapping.paper.splits import Seat
 from fieldswarm.method import Briefing, Chart, Host, Method, Situation
 from fieldswarm.mission.tables import Mission
 from fieldswarm.mission.world_table import WorldTable
-from fieldswarm.swarm.consensus import Consensus, Steps, gather, job
+from fieldswarm.swarm.consensus import Consensus, Steps, averaging_gains, gather, job
 from fieldswarm.swarm.records import Kind, Records, Samples
 
 _REMEMBERED_MISSES = 16
+_MAX_ATTEMPTS = 8
 _DETOUR_FACTOR = 3.0
 _SPARE_S = 15.0
 _GOALS_APART_RADII = 4.0
@@ -56,6 +57,7 @@ class Explorer(Method):
         self._until_s: float | None = None  # when the phase must end; None until it has begun
         self._goal: int | None = None
         self._team: list[str] = []
+        self._attempts = 0  # at the present estimate
         self.estimate: Estimate | None = None
         self._estimated_by: list[str] = []
 
@@ -81,16 +83,16 @@ class Explorer(Method):
             self._keep_estimating(situation)
 
     def _keep_estimating(self, situation: Situation) -> None:
-        team = [mate.name for mate in situation.team]
-        if team != self._team or not self._consensus.is_running:
-            self._team = team
-        elif situation.time_s > self._consensus.heard_at_s + self._patience_s:
-            # The robots disagree on who is in the team. One estimate made alone keeps this one moving.
-            team = [self.briefing.name]
-        else:
-            self._consensus.tick(situation.time_s)
+        team, consensus = [mate.name for mate in situation.team], self._consensus
+        is_stalled = consensus.is_running and situation.time_s > consensus.heard_at_s + self._patience_s
+        if consensus.is_running and team == self._team and not is_stalled:
+            consensus.tick(situation.time_s)
             return
-        self._consensus.begin(situation.time_s, team, self._plan(team, situation.me.position), self._set_off)
+        self._team, self._attempts = team, self._attempts + 1
+        if is_stalled or self._attempts > _MAX_ATTEMPTS:
+            # The robots disagree on the team or on the log. One estimate made alone keeps this one moving.
+            team = [self.briefing.name]
+        consensus.begin(situation.time_s, team, self._plan(team, situation.me.position), self._set_off)
 
     def _plan(self, team: list[str], position: Point) -> Steps[tuple[list[str], Estimate, int | None]]:
         mission, seat = self.briefing.mission, Seat(team.index(self.briefing.name), len(team))
@@ -106,7 +108,8 @@ class Explorer(Method):
         if self._estimator.splits_features or seat.number == 0:
             rows.append(np.column_stack([self.briefing.earlier.points, self.briefing.earlier.values]))
         known = yield from job(lambda: pool_readings(rows, self._noise, self._bases))
-        estimate = yield from self._estimator.as_agent(self._bases, known, seat, earlier, mission.paper.max_rounds)
+        iterations = mission.paper.max_rounds // max(len(averaging_gains(mission.paper.topology, len(team))), 1)
+        estimate = yield from self._estimator.as_agent(self._bases, known, seat, earlier, iterations)
 
         def choose() -> int | None:
             rule, noise = (
@@ -124,6 +127,7 @@ class Explorer(Method):
     def _set_off(self, plan: tuple[list[str], Estimate, int | None]) -> None:
         self._estimated_by, self.estimate, self._goal = plan
         self._phase, self._until_s = _Phase.DRIVING, None
+        self._attempts = 0
 
     def _watch_drive(self, situation: Situation) -> None:
         position = situation.me.position

@@ -3,8 +3,6 @@
 Each cell's growth is learnt from what is found after each absence, and what a visit clears from readings in a row.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
@@ -12,7 +10,12 @@ from fieldswarm.patrol.beliefs.belief import Belief, Need
 from fieldswarm.patrol.cells import Cells
 from fieldswarm.patrol.surface import Surface
 
-P: dict[str, Any] = {"power": 4, "dwell": 1, "left": 0.3, "mem": 0.5, "pull": 1, "ahead": 0, "bonus": 1}
+_MEMORY_TOURS = 5.0
+_FIRM_TOURS = 0.1  # of absence, after which a cell's own growth counts as much as its neighbours'
+_AHEAD_TOURS = 0.1  # about the time that it takes to get there
+_LEAST_GROWTH = 0.05  # of the fastest: growth may begin anywhere, so no cell is trusted to stay slower
+_URGENCY = 6  # the power of a backlog that is worth clearing; a high one looks after the largest
+_LEFTOVER = 0.05
 
 
 class BacklogBelief(Belief):
@@ -31,7 +34,7 @@ class BacklogBelief(Belief):
         gaps[is_first] = self.effort.steps
         back = gaps > 1
         gains, revisited = (values - self._left(cells))[back], cells[back]
-        kept = np.exp(-gaps[back] / (P["mem"] * self.tour_steps * 10))
+        kept = np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
         self._gained[revisited] = kept * self._gained[revisited] + gains
         self._waited[revisited] = kept * self._waited[revisited] + gaps[back]
         self._found[cells[gaps >= 0]], self._seen_at[cells[gaps >= 0]] = values[gaps >= 0], period
@@ -41,16 +44,14 @@ class BacklogBelief(Belief):
 
     def settle(self, sweeps: int) -> None:
         rates = self._gained / np.maximum(self._waited, 1)
-        self._growth.draw_to(rates, P["pull"] * (10 * self._waited / self.tour_steps) ** 2, sweeps)
+        self._growth.draw_to(rates, (self._waited / (_FIRM_TOURS * self.tour_steps)) ** 2, sweeps)
 
     def need(self, steps_left: float) -> Need:
-        backlog, _ = self.estimate()
-        backlog = np.maximum(backlog + P["ahead"] * self.tour_steps * self._growth.values, 0)
-        growth = self._growth.values[self.cells.free]
-        # Growth may begin anywhere, so no cell is trusted to stay much slower than the fastest.
-        backlog = np.maximum(backlog, P.get("floor", 0.05) * growth.max() * self._absence())
-        weights = (backlog / (backlog[self.cells.free].max() or 1.0)) ** P["power"]
-        return Need(weights + P["bonus"] * np.isinf(self._seen_at), P["dwell"] * (self.cells.reach + 1), P["left"])
+        cells, growth = self.cells, self._growth.values
+        growth = np.maximum(growth, _LEAST_GROWTH * max(growth[cells.free].max(), 0))
+        backlog = self._left(slice(None)) + growth * (self._absence() + _AHEAD_TOURS * self.tour_steps)
+        weights = (backlog / (backlog[cells.free].max() or 1.0)) ** _URGENCY
+        return Need(weights + np.isinf(self._seen_at), cells.reach + 1, _LEFTOVER)
 
     def estimate(self) -> tuple[Floats, Floats]:
         piled = np.maximum(self._growth.values, 0) * self._absence()

@@ -4,8 +4,6 @@ Each cell has a Kalman filter of its own. How fast the field changes is learnt, 
 have moved after an absence. A field is smooth, so a look also refreshes the ground around its footprint.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
@@ -13,17 +11,14 @@ from fieldswarm.patrol.beliefs.belief import Belief, Need
 from fieldswarm.patrol.cells import Cells
 from fieldswarm.patrol.surface import Surface
 
-P: dict[str, Any] = {
-    "power": 2,
-    "dwell": 1,
-    "left": 0.3,
-    "mem": 2,
-    "shrink": 0.3,
-    "floor": 0.05,
-    "halo": 0.5,
-    "blur": 2,
-    "bend": 0.1,
-}
+_MEMORY_TOURS = 20.0
+_NOISE_MEMORY_FOOTPRINTS = 1000
+_OVERALL_TOURS = 0.3  # how much the whole area's rate counts in each cell's, as time spent waiting there
+_LEAST_RATE = 0.05  # of the overall one, so that ground which starts to drift is noticed
+_REFRESH_WATCHED, _REFRESH_AROUND = 0.3, 0.5  # what a step of watching takes off the logarithm of staleness
+_BEND_SPREADS = 0.1  # how much the field is expected to bend from cell to cell
+_MAP_SWEEPS = 300
+_LEFTOVER = 0.1
 
 
 class DriftBelief(Belief):
@@ -42,12 +37,12 @@ class DriftBelief(Belief):
         gaps = np.maximum(period - self._seen_at[cells], 0)
         if repeats := np.count_nonzero(gaps <= 1):
             squares = np.sum((values - self._last_value[cells])[gaps <= 1] ** 2) / 2
-            self._repeats = min(self._repeats + repeats, 1000 * self.cells.footprint)
+            self._repeats = min(self._repeats + repeats, _NOISE_MEMORY_FOOTPRINTS * self.cells.footprint)
             self._noise_variance += (squares - repeats * self._noise_variance) / self._repeats
         is_first, misses = np.isinf(gaps), values - self._mean[cells]
         gaps[is_first] = 0
         back = gaps > 1
-        revisited, kept = cells[back], np.exp(-gaps[back] / (P["mem"] * 10 * self.tour_steps))
+        revisited, kept = cells[back], np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
         # Waiting says the more of the rate, the further it lifts the drift above the noise.
         moved = misses[back] ** 2 - self._noise_variance - self._variance[revisited]
         worth = gaps[back] / (gaps[back] + self.tour_steps)
@@ -61,30 +56,24 @@ class DriftBelief(Belief):
         self._last_value[cells], self._seen_at[cells] = values, np.maximum(self._seen_at[cells], period)
 
     def settle(self, sweeps: int) -> None:
-        moved, waited = self._moved, self._waited
-        for _ in range(P["blur"]):
-            moved, waited = (self.cells.footprint_sums(each) / self.cells.footprint for each in (moved, waited))
+        moved, waited = self.cells.blur(self._moved), self.cells.blur(self._waited)
         overall = max(moved.sum(), 0) / (waited.sum() + 1)
-        trust = P["shrink"] * self.tour_steps
-        self._rates = np.maximum((moved + overall * trust) / (waited + trust), P["floor"] * overall)
+        trust = _OVERALL_TOURS * self.tour_steps
+        self._rates = np.maximum((moved + overall * trust) / (waited + trust), _LEAST_RATE * overall)
 
     def need(self, steps_left: float) -> Need:
-        watched, self._counted = self.effort.counts - self._counted, self.effort.counts.copy()
-        nearness = self.cells.footprint_sums(watched) / self.cells.footprint
-        self._staleness = (self._staleness + self.effort.latest - self._aged_at) * np.exp(
-            -P["halo"] * nearness - P.get("own", 0.3) * watched
-        )
-        self._aged_at = self.effort.latest
-        rates = self._rates / self._rates.max() if self._rates.any() else 1.0
-        return Need(
-            rates ** P.get("rp", 1) * self._staleness ** P["power"], P["dwell"] * (self.cells.reach + 1), P["left"]
-        )
+        cells, effort = self.cells, self.effort
+        watched, self._counted = effort.counts - self._counted, effort.counts.copy()
+        refreshed = _REFRESH_WATCHED * watched + _REFRESH_AROUND * cells.footprint_sums(watched) / cells.footprint
+        self._staleness = (self._staleness + effort.latest - self._aged_at) * np.exp(-refreshed)
+        self._aged_at = effort.latest
+        return Need(self._staleness * (self._rates if self._rates.any() else 1.0), cells.reach + 1, _LEFTOVER)
 
     def estimate(self) -> tuple[Floats, Floats]:
         known = np.isfinite(self._seen_at)
         spread = float(self._mean[known].std()) if known.any() else 0.0
         variance = self._variance + self._rates * np.where(known, self.effort.latest - self._seen_at, 0)
-        self._field.draw_to(
-            self._mean, known * (P["bend"] * spread) ** 2 / (variance + (1e-3 * spread) ** 2 + 1e-300), 300
-        )
+        pull = known * (_BEND_SPREADS * spread) ** 2 / (variance + (1e-3 * spread) ** 2 + 1e-300)
+        self._field.values[:] = np.where(known, self._mean, self._mean[known].mean() if known.any() else 0)
+        self._field.draw_to(self._mean, pull, _MAP_SWEEPS)
         return self._field.values, np.where(known, np.sqrt(variance), spread)

@@ -1,154 +1,97 @@
 """Intruders: a reading says how long one waited before trying a cell, and the shortest wait is to be raised.
 
-A cell's wait is taken as a base of its own plus a slope times the share of time that it has been watched. Both are
-learnt. Where readings come in whole steps of some size, each bounds the base from both sides, and a cell that
-has been read at several levels of effort is known far more finely than the step.
+Every constant here is a pure number: waits are measured by their own spread or by what the team's effort adds,
+lengths by the footprint, and times by a tour of the area or by the patrol's age.
 """
-
-from typing import Any
 
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.patrol.beliefs.belief import Belief, Need
+from fieldswarm.patrol.beliefs.cell_waits import CellWaits
 from fieldswarm.patrol.cells import Cells
 from fieldswarm.patrol.surface import Surface
 
-P: dict[str, Any] = {
-    "pull": 0.02,
-    "pess": 0.03,
-    "t0": 0.1,
-    "t1": 1.5,
-    "d0": 1.5,
-    "d1": 0.05,
-    "look": 0.7,
-    "left": 0.35,
-    "bonus": 1,
-    "stale": 20,
-    "bend": 0.1,
-    "near": 2,
-    "cap": 30,
-    "share": 0.7,
-    "gap": 0.1,
-}
-_SURPRISE_DEVIATIONS = 4.0
-_TOLERATED_SURPRISES = 0.03
+_MIDDLE_PULL = 0.007  # towards the middle of a cell's bounds, where smoothness leaves a choice
+_BEND_SPREADS = 0.08  # how much the field is expected to bend from cell to cell
+_CAUTION = 0.025  # the share of the way to its lower bound at which a base is planned for
+_UNEXPLORED_SPREADS = 2.0  # how far below the estimate unexplored ground might lie
+_EXPLORED_SHARE = 0.25  # of the cells around, read lately, for ground to count as explored
+_FRESH_TOURS = 20.0
+_PATIENCE_READINGS = 4.0
+# Levelling the field for a later time than now lets a robot finish one weak region before it drives to the next.
+_LOOK_AHEAD = 0.66  # of the patrol's age, and of the time left
+_TEMPERATURE_NOW, _TEMPERATURE_AHEAD = 0.08, 2.5  # of the mean rise that the team's effort brings
+_DWELL_REACHES, _DWELL_AHEAD = 1.3, 0.04
+_LEFTOVER = 0.22
 
 
 class WaitBelief(Belief):
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
-        self._base = Surface(cells)
-        self._seen, self._mean_wait, self._mean_share, self._last_wait, self._seen_at = np.zeros((5, len(cells)))
-        # The readings that bound each base most tightly, each with the share of time watched by then.
-        self._floor_wait, self._floor_share, self._ceiling_wait, self._ceiling_share = np.zeros((4, len(cells)))
-        self._lows, self._highs = np.zeros((2, len(cells)))
-        self._share_squares = self._share_products = self._noise_variance = self._repeats = self._alarm = 0.0
-        self._resolution, self._spread = np.inf, 0.0
-
-    @property
-    def _slope(self) -> float:
-        return max(self._share_products, 0.0) / (self._share_squares + 0.01)
-
-    @property
-    def _is_stepped(self) -> bool:
-        return bool(2 * self._noise_variance < self._resolution**2 < np.inf)
+        self.waits, self._base = CellWaits(len(cells), cells.footprint), Surface(cells)
+        self._counts_when_seen, self._lows, self._highs = np.zeros((3, len(cells)))
+        self._seen_at = np.full(len(cells), -np.inf)
+        self._spread, self._readings = 0.0, 0
 
     def learn(self, period: int, cells: Ints, values: Floats) -> None:
-        if self._resolution == np.inf and not self._seen.any():
-            self._base.values[:] = values.mean()
-        shares, seen = self.effort.counts[cells] / self.effort.steps, self._seen[cells]
-        steps = np.abs(values - self._last_wait[cells])[seen > 0]
-        self._resolution = steps.min(initial=self._resolution, where=steps > 1e-6 * np.abs(values).max())
-        share_gaps, wait_gaps = shares - self._mean_share[cells], values - self._mean_wait[cells]
-        misses = wait_gaps - self._slope * share_gaps
-        slope_doubt = self._slope_doubt()
-        tolerance = _SURPRISE_DEVIATIONS * (
-            np.sqrt(self._noise_variance * (1 + 1 / np.maximum(seen, 1))) + slope_doubt * np.abs(share_gaps)
-        )
-        if self._repeats < 4 * self.cells.footprint:
-            tolerance[:] = np.inf
-        elif self._is_stepped:
-            tolerance = np.maximum(tolerance, 1.1 * self._resolution)
-        surprising = (seen > 0) & (np.abs(misses) > tolerance)
-        worth = seen / (seen + 1)
-        if repeats := np.count_nonzero(seen):
-            self._repeats += repeats
-            squares = worth @ np.minimum(np.abs(misses), tolerance) ** 2
-            self._noise_variance += (squares - repeats * self._noise_variance) / max(
-                repeats, min(self._repeats / 2, 40 * self.cells.footprint)
-            )
-        seen[surprising] = worth[surprising] = 0
-        worth *= share_gaps**2 / (share_gaps**2 + P["gap"] ** 2)
-        self._share_squares += float(worth @ share_gaps**2)
-        self._share_products += float(worth @ (share_gaps * wait_gaps))
+        # The intruder chose to go at some time between the last step and this one.
+        shares = np.maximum(self.effort.counts[cells] - 0.5, 0) / (self.effort.steps - 0.5)
+        self.waits.learn(cells, values, shares)
+        self._readings += len(values)
+        self._note_seen(cells, period)
+        if self.waits.has_changed:
+            self.waits.forget()
+            self._seen_at[:] = -np.inf
 
-        self._seen[cells] = np.minimum(seen + 1, P["cap"])
-        self._mean_share[cells] += share_gaps / (seen + 1)
-        self._mean_wait[cells] += wait_gaps / (seen + 1)
-        self._last_wait[cells], self._seen_at[cells] = values, period
-        for waits, then, side in (
-            (self._floor_wait, self._floor_share, 1),
-            (self._ceiling_wait, self._ceiling_share, -1),
-        ):
-            drift = shares - then[cells]
-            tighter = (seen == 0) | (
-                side * (values - waits[cells] - self._slope * drift) + slope_doubt * np.abs(drift) >= 0
-            )
-            waits[cells[tighter]], then[cells[tighter]] = values[tighter], shares[tighter]
-
-        self._alarm = max(0.0, self._alarm + np.count_nonzero(surprising) - _TOLERATED_SURPRISES * repeats)
-        if self._alarm > self.cells.footprint:
-            self._seen[:], self._alarm = 0, 0.0
-
-    def _slope_doubt(self) -> float:
-        return float(np.sqrt(self._noise_variance / (self._share_squares + 0.01)))
+    def _note_seen(self, cells: Ints, period: int) -> None:
+        self._seen_at[cells], self._counts_when_seen[cells] = period, self.effort.counts[cells]
 
     def settle(self, sweeps: int) -> None:
-        known, slope = self._seen > 0, self._slope
+        waits, known = self.waits, np.sign(self.waits.counts)
         if not known.any():
             return
-        middles = self._mean_wait - slope * self._mean_share
-        self._spread = float(np.sqrt(middles[known].var() + self._noise_variance)) or 1.0
-        if self._is_stepped:
-            floors = self._floor_wait - slope * self._floor_share - self._resolution / 2
-            ceilings = self._ceiling_wait - slope * self._ceiling_share + self._resolution / 2
-            self._lows, self._highs = np.minimum(floors, ceilings), np.maximum(floors, ceilings)
-            pull = (
-                known
-                * P["pull"]
-                * self._resolution**2
-                / ((self._highs - self._lows) ** 2 + (0.1 * self._resolution) ** 2)
-            )
-            self._base.relax(self._lows, self._highs, known.astype(float), pull, sweeps)
+        bases = waits.bases()
+        if not self._spread:
+            self._base.values[:] = bases[known > 0].mean()
+        self._spread = float(np.sqrt(bases[known > 0].var() + waits.noise_variance)) or 1.0
+        if waits.is_stepped:
+            self._lows, self._highs = waits.bounds()
+            pull = known * _MIDDLE_PULL / (((self._highs - self._lows) / waits.resolution) ** 2 + 0.01)
+            self._base.relax(self._lows, self._highs, known, pull, sweeps)
         else:
-            variances = (self._noise_variance + (1e-3 * self._spread) ** 2) / np.maximum(self._seen, 1)
-            deviations = np.sqrt(variances)
-            self._lows, self._highs = middles - deviations, middles + deviations
-            pull = known * (P["bend"] * self._spread) ** 2 / variances
-            self._base.draw_to(middles, pull, sweeps)
+            deviations = np.sqrt((waits.noise_variance + (1e-3 * self._spread) ** 2) / np.maximum(waits.counts, 1))
+            self._lows, self._highs = bases - deviations, bases + deviations
+            self._base.draw_to(bases, known * (_BEND_SPREADS * self._spread / deviations) ** 2, sweeps)
 
     def need(self, steps_left: float) -> Need:
-        cells, steps, known = self.cells, self.effort.steps, self._seen > 0
-        tour_steps = self.tour_steps
-        freshness = np.where(
-            known, np.clip(2 - (self.effort.latest - self._seen_at) / (P["stale"] * tour_steps), 0, 1), 0.0
-        )
-        unexplored = np.maximum(1 - cells.footprint_sums(freshness) / cells.footprint * P["near"], 0) * (1 - freshness)
+        cells, effort, known = self.cells, self.effort, self.waits.counts > 0
         if not known.any():
-            return Need(1.0 / (1 + self.effort.counts), cells.reach + 1, P["left"])
-        ahead = min(P["look"] * (steps + tour_steps), P["share"] * steps_left)
-        slope = max(self._slope, self._spread / 2)
-        base = self._base.values - known * P["pess"] * np.maximum(self._base.values - self._lows, 0)
-        levels = base + slope * self.effort.counts / (steps + ahead)
-        lift = slope * self.effort.robots * cells.footprint / cells.free_count
-        temperature = lift * (P["t0"] + P["t1"] * ahead / (steps + ahead))
-        weights = np.exp(np.clip((levels[known].min() - levels) / temperature, -50, 0))
-        dwell = P["d0"] * (cells.reach + 1) + P["d1"] * ahead * cells.stride
-        return Need(weights + P["bonus"] * unexplored, dwell, P["left"])
+            return Need(1 / (1 + effort.counts) ** 2, cells.reach + 1, _LEFTOVER)
+        ahead = _LOOK_AHEAD * min(effort.steps + self.tour_steps, steps_left)
+        # If watching seemed to do nothing, every robot would stand on the weakest cell for ever.
+        slope = max(self.waits.slope, self._spread / 2)
+        base = self._base.values - known * _CAUTION * np.maximum(self._base.values - self._lows, 0)
+        levels = base + slope * effort.counts / (effort.steps + ahead)
+        rise = slope * effort.robots * cells.footprint / cells.free_count
+        temperature = rise * (_TEMPERATURE_NOW + _TEMPERATURE_AHEAD * ahead / (effort.steps + ahead))
+        unexplored = self._unexplored()
+        shortfalls = levels[known].min() - levels + _UNEXPLORED_SPREADS * self._spread * unexplored
+        weights = np.exp(np.clip(shortfalls / temperature, -50, 0)) + unexplored**2
+        return Need(weights, _DWELL_REACHES * (cells.reach + 1) + _DWELL_AHEAD * ahead * cells.stride, _LEFTOVER)
 
     def estimate(self) -> tuple[Floats, Floats]:
-        mean = self._base.values + self._slope * self.effort.counts / self.effort.steps
-        return mean, np.where(
-            self._seen > 0, np.hypot((self._highs - self._lows) / np.sqrt(12), 0.05 * self._spread), self._spread
+        mean = self._base.values + self.waits.slope * self.effort.counts / self.effort.steps
+        own = np.where(self.waits.counts > 0, (self._highs - self._lows) / np.sqrt(12), self._spread / 4)
+        return mean, np.hypot(own, 2 * self._spread * self._unexplored())
+
+    def _unexplored(self) -> Floats:
+        """From 0 where cells have been read lately to 1 far from any."""
+        cells, effort = self.cells, self.effort
+        # Where intruders are rare, a cell is given up on once it has had several readings' worth of watching.
+        in_vain = effort.counts - self._counts_when_seen > _PATIENCE_READINGS * effort.counts.sum() / (
+            self._readings + 1
         )
+        self._note_seen(np.flatnonzero(in_vain), effort.latest)
+        fresh = np.clip(2 - (effort.latest - self._seen_at) / (_FRESH_TOURS * self.tour_steps), 0, 1)
+        return np.asarray(np.maximum(1 - cells.blur(fresh) / _EXPLORED_SHARE, 0) * (1 - fresh))

@@ -2,15 +2,14 @@
 
 import math
 
-import numpy as np
-
 from fieldswarm.method import Briefing, Host, Situation
 from fieldswarm.patrol.base import new_belief, window_s
 from fieldswarm.patrol.periods import Look
 from fieldswarm.patrol.stepping import SteppingPatrol
 
 _SWEEPS_A_STEP = 2
-Q = {"rad": 2, "keep": 1.1}
+_CLAIM_FOOTPRINTS = 1.6  # the radius of the ground that is left to a peer, around its aim
+_LOYALTY = 1.1  # to the present aim, so that near ties do not turn the robot round
 
 
 class AdaptivePatrol(SteppingPatrol):
@@ -33,12 +32,11 @@ class AdaptivePatrol(SteppingPatrol):
         for mate in situation.team:
             aim = mate.plan[-1] if mate.plan else mate.position
             # Only the further of two robots gives way, or both would turn back at once, for ever.
-            if math.dist(mate.position, aim) < math.dist(me.position, aim):
-                gaps = np.linalg.norm(cells.centres - aim, axis=1) / cells.area.cell_m
-                weights[gaps < Q["rad"] * (cells.reach + 0.5)] *= need.leftover
+            if (math.dist(mate.position, aim), mate.name) < (math.dist(me.position, aim), me.name):
+                weights[cells.within(aim, _CLAIM_FOOTPRINTS * (cells.reach + 0.5))] *= need.leftover
         gains = cells.footprint_sums(weights)
         if self._aim is not None:
-            gains[self._aim] *= Q["keep"]
+            gains[self._aim] *= _LOYALTY
         here = cells.at(me.position)
         way = cells.best_way(here, gains, need.dwell_cells) or [here]
         if way[-1] != self._aim or not me.plan:
