@@ -69,6 +69,11 @@ def test_the_answer_settles_it(saved):
     assert (log.places.tolist(), log.values.tolist(), log.geographic) == ([[10.001, 50.001]], [7], True)
 
 
+def test_a_temperature_named_t_is_not_also_the_time(saved):
+    log = read_log(saved("x,y,T\n1,2,21.5\n8,9,19\n"), Columns(value="T"))
+    assert (log.values.tolist(), log.timed) == ([21.5, 19], False)
+
+
 def test_each_row_left_out_has_its_line_and_reason_and_strays_do_not_stretch_the_area(saved):
     good = "".join(f"{50 + row / 1e5},{10 + row % 7 / 1e4},5\n" for row in range(60))
     bad = "50,10,\n#VALUE!,,5\n0,0,5\n50,10,-9999\n50,10,5,5\n50.04,10,5\n50.04,10.0001,5\n-20,-170,5\n"

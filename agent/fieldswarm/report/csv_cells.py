@@ -16,6 +16,7 @@ _PLAIN = _SIGNS | str.maketrans("", "", " \u00a0\u202f\u2009'’")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{2,3}})*[{mark}]\d{{3}}") for mark in ".,"}
 _NUMBER = re.compile(r"([-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?)([^\d]{0,6})")
 _ANGLE = re.compile(r"([NSEW]?)\s*([-+]?)(\d[\d.]*)[°º:\s]*(?:(\d[\d.]*)['′’:\s]*(?:(\d[\d.]*)[\"″”'\s]*)?)?([NSEW]?)")
+_MAX_ANGLE_CHARACTERS = 32
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([AP]M)?", re.I)
 
 
@@ -56,7 +57,11 @@ def angles(cells: list[str]) -> Floats:
 
     def angle(cell: str) -> float:
         cell = cell.strip().upper().translate(_SIGNS).replace(",", ".")
-        if not math.isnan(plain := _float(cell)) or not (match := _ANGLE.fullmatch(cell)):
+        if (
+            not math.isnan(plain := _float(cell))
+            or len(cell) > _MAX_ANGLE_CHARACTERS
+            or not (match := _ANGLE.fullmatch(cell))
+        ):
             return plain
         size = sum(_float(part or "0") / 60**power for power, part in enumerate(match.groups()[2:5]))
         return -size if {match[1], match[2], match[6]} & {"-", "S", "W"} else size

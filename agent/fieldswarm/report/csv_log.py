@@ -17,6 +17,7 @@ _UNITS_ROW = re.compile(r"(?!n/?a|nan|null|none)[(\[]?([^\W\d][\w/ :]{0,14}|[°%
 _NO_DATA = (-9999, -99999, -999.25, -32768)
 _MAX_MAGNITUDE = 1e30  # beyond it a number marks a gap
 _SAMPLED_ROWS = 2000  # enough to tell how a table spells its numbers
+_MAX_SOURCES = 1000  # a column with more is a counter, and the file is one source
 _EPOCH_S = 1e8  # a larger time is counted from 1970
 
 
@@ -44,7 +45,7 @@ def read_csv_log(path: Path, text: str, columns: Columns, prefer_metres: bool = 
         left_out += [LeftOut(path, line, reason) for line in table.lines[kept & faulty].tolist()]
         kept &= ~faulty
     sources = [source for source, keep in zip(table.sources(), kept, strict=True) if keep]
-    clock_s = table.times_s()
+    clock_s = table.times_s(value)
     times_s = np.arange(len(sources), dtype=float) if clock_s is None else clock_s[kept]
     return Log(
         path, table.lines[kept], times_s, sources, places[kept], geographic, values[kept], name, unit, left_out,
@@ -103,7 +104,9 @@ class _Table:
         if not self.rows:
             raise InputError(f"{self.header.path}: no rows under the header; check the file")
         if not candidates:
-            raise InputError(f"{self.header.path}: no column of numbers to map, beside the position; check the file")
+            raise InputError(
+                f"{self.header.path}: no column of numbers to map, beside the position; name one with --value"
+            )
         return self.header.only(candidates, "value")
 
     def degrees(self, axes: list[int]) -> Floats:
@@ -133,14 +136,15 @@ class _Table:
     def sources(self) -> list[str]:
         stem = self.header.path.stem
         for column in self.header.with_role("source"):
-            cells = (cell.removeprefix("'") for cell in self.cells(column))
-            return [f"{self.header.headings[column].text} {cell}" if cell.isdigit() else cell or stem for cell in cells]
+            cells, label = [cell.removeprefix("'") for cell in self.cells(column)], self.header.headings[column].text
+            if len(set(cells)) <= _MAX_SOURCES:
+                return [f"{label} {cell}" if cell.isdigit() else cell or stem for cell in cells]
         return [stem] * len(self.rows)
 
-    def times_s(self) -> Floats | None:
+    def times_s(self, value_column: int) -> Floats | None:
         """Time only orders the samples, so a row without one is kept."""
         rows = np.arange(len(self.rows), dtype=float)
-        for column in self.header.with_role("time"):
+        for column in sorted(set(self.header.with_role("time")) - {value_column}):
             cells = self.cells(column)
             by_clock = any(":" in cell for cell in cells[:: self._step])
             times_s = clock_times_s(cells) if by_clock else numbers(cells, self._mark or ".")
