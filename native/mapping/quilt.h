@@ -13,8 +13,8 @@ namespace fieldswarm {
 
 class Quilt {
   public:
-    static constexpr int kCore = 12;  // lattice steps across a tile
-    static constexpr int kFade = 1;   // steps to either side of its edge over which it fades out
+    static constexpr int kCore = 10;  // lattice steps across a tile
+    static constexpr int kFade = 3;   // steps to either side of its edge over which it fades out
     static constexpr int kMargin = kFade + 1, kSide = kCore + 2 * kMargin + 1, kNodes = kSide * kSide;
 
     struct Tile {
@@ -136,8 +136,8 @@ class Quilt {
         if (std::min(u, v) <= -kFade || std::max(u, v) >= kCore + kFade) return;
         const int column = std::min(int(u + kFade), kSide - 4), row = std::min(int(v + kFade), kSide - 4);
         // A small tile outweighs a large neighbour, whose lattice is too coarse for what lies there.
-        use(Stencil{node.tile, row * kSide + column, fade(u) * fade(v) * density * density,
-                    u + kFade - column, v + kFade - row});
+        use(Stencil{node.tile, row * kSide + column, fade(u) * fade(v) * density, u + kFade - column,
+                    v + kFade - row});
     }
 
     Box bounds_;

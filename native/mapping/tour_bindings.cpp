@@ -4,7 +4,7 @@
 namespace fieldswarm {
 namespace {
 
-// Stages arrive as (probes, tracks, spacing, blur, until, weight). A track is (x, y, x, y, times).
+// Stages arrive as (probes, tracks, spacing, blur, until, weight). A track is (x, y, x, y).
 using StageInput = std::tuple<Floats, Floats, double, double, double, double>;
 // Errands arrive as (path, heading, budget, fixed end).
 using ErrandInput = std::tuple<Floats, double, double, bool>;
@@ -15,9 +15,9 @@ Stage make_stage(const StageInput& input) {
     const py::ssize_t count = count_rows(probes, 3);
     require(count > 0 && spacing > 0 && blur > 0, "a stage needs probes and a scale");
     Doubt doubt({first, first + count}, spacing, blur);
-    for (py::ssize_t i = 0; i < count_rows(tracks, 5); ++i) {
+    for (py::ssize_t i = 0; i < count_rows(tracks, 4); ++i) {
         const double* track = tracks.data(i);
-        doubt.add({track[0], track[1]}, {track[2], track[3]}, track[4]);
+        doubt.add({track[0], track[1]}, {track[2], track[3]}, 1);
     }
     doubt.trial_total();
     doubt.keep();

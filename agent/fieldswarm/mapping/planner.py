@@ -1,186 +1,182 @@
 """Poses the search for the routes that leave the least doubt, at the end and on the way there."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from fieldswarm.arrays import Floats, Point
-from fieldswarm.mapping import _native
-from fieldswarm.mapping.kernel import Trait
-from fieldswarm.mapping.model import Model
+from fieldswarm.arrays import Floats, Ints, Point
+from fieldswarm.mapping import _native, probes
+from fieldswarm.mapping.model import fit
+from fieldswarm.mapping.proposal import Proposal
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
-from fieldswarm.swarm.records import Samples
 
 T: dict[str, Any] = {
-    "reach": 2.0,
-    "power": 0.2,
-    "floor": 1.0,
-    "price": 1.0,
-    "cold": 0.003,
-    "soft": 0.02,
-    "stiff": 0.5,
-    "adapt": 30,
-    "route": 0.03,
-    "turn": 0.005,
-    "corner": 0.01,
-    "gain": 4,
-    "visit": 0.02,
-    "shift": 2.0,
-    "insert": 2.0,
-}
-P: dict[str, Any] = {
-    "weights": (0.2, 0.125, 0.095, 0.58),
-    "pitch": 2.2,
-    "blur": 0.15,
-    "rough": 2.0,
-    "stretch": 1.0,
-    "moves": 250,
-    "first": 4,
-    "heat": 1.0,
-    "reheat": 0.1,
-    "replans": 12,
-    "rim": 3.0,
-    "ring": 0.5,
-    "rim0": 3.0,
-    "rough0": 2.0,
-    "level": 0.35,
-    "level0": 0.5,
-    "stride": 0.3,
-}
-_COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
+    "reach": 2.0, "power": 0.2, "floor": 1.0, "price": 1.0, "cold": 0.003, "soft": 0.02, "stiff": 0.5, "adapt": 30,
+    "route": 0.03, "turn": 0.005, "corner": 0.01, "gain": 4, "visit": 0.02, "shift": 2.0, "insert": 2.0,
+}  # fmt: skip
+MOMENTS = {0.25: 0.2, 0.5: 0.125, 0.75: 0.095}  # shares of the mission at which the map counts, and how much
+AT_THE_END = 0.58
+PLANS = 12  # in a mission, if nothing goes wrong
+LEAST_RENEWAL_S = 10.0
+LEAST_SAMPLES = 30
+# Routes are measured in spacings, the distance between tracks if they were spread evenly.
+MOST_SPACINGS = 150  # for one robot; a longer mission is planned a part at a time
+MOST_TEAM_SPACINGS = 800
 MOST_PROBES = 8000
-MOST_SPACINGS = 150  # in one robot's route; a longer mission is planned a part at a time
-MOST_TRACK_PIECES = 20_000
-MOST_MOVES = 300_000
+MOVES = {True: 1000, False: 250}  # for each spacing, afresh or not
+MOST_MOVES = 250_000
+MOST_MOVES_PER_S = 500  # of the mission, so that a short one is not held up
+HEAT = {True: 1.0, False: 0.1}
+BLUR = 0.15  # of a spacing
+CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The samples so far, a robot at a time."""
+
+    points: Floats
+    values: Floats
+    robots: Ints
+    every: int  # one in this many was kept
 
 
 @dataclass(frozen=True)
 class Request:
     situation: Situation
-    movers: Sequence[Teammate]  # whose routes may change; the others are taken at their word
-    lead_s: float  # the routes stay as they are for this long, while the search runs and its result travels
+    survey: Survey
+    alone: bool  # only this robot's route may change
     afresh: bool  # the routes need more than touching up
-    seed: int
+    lead_s: float  # they stay as they are for this long, while the search runs and its result travels
 
 
 class Planner:
-    """Read-only once built, so that jobs may use it."""
-
     def __init__(self, briefing: Briefing, home: Point) -> None:
         self._area, self._mission, self._roads = briefing.area, briefing.mission, briefing.roads
-        self._reachable = ground = briefing.roads.reachable(home)
-        self._ground = _native.TourGround(ground.free)
-        self._origin, self._cell_m = np.array(ground.origin), ground.cell_m
-        self._ground_m2 = max(min(self._area.free_m2, 2 * ground.free_m2), self._cell_m**2)
+        self._seed = briefing.seed
+        self._reachable = reachable = briefing.roads.reachable(home)
+        self._ground = _native.TourGround(reachable.free)
+        self._origin, self._cell_m = np.array(reachable.origin), reachable.cell_m
+        self._ground_m2 = max(min(self._area.free_m2, 2 * reachable.free_m2), self._area.free_m2 / 20)
         self._speed_m_s = self._mission.fleet.speed_m_s
         self._stride_m = self._speed_m_s * self._mission.sensor.period_s
 
-    def plan(self, request: Request, samples: Samples, model: Model | None) -> dict[str, list[Point]]:
-        """Each mover's route, from where it is."""
+    def plan(self, request: Request) -> Proposal:
         for i, v in enumerate(T.values()):
             _native.tune(i, v)
-        situation, fleet = request.situation, self._mission.fleet
-        team, random = situation.team, np.random.default_rng(request.seed)
-        driven = self._driven(samples)
-        driven_m = float(np.hypot(*(driven[:, 2:4] - driven[:, :2]).T) @ driven[:, 4])
+        situation, survey, table = request.situation, request.survey, self._mission.mission
+        random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
+        surface = None
+        if len(survey.values) >= LEAST_SAMPLES:
+            surface = Surface(fit(self._area, survey.points, survey.values, survey.robots))
+            if table.target_uncertainty and self._is_certain(surface, table.target_uncertainty, random):
+                return Proposal(1, situation.time_s, table.end_s, True, {})
+        tracks = self._tracks(survey)
         lead_m = self._speed_m_s * min(request.lead_s, situation.work_left_s)
         left_m = self._speed_m_s * situation.work_left_s - lead_m
+        driven_m = float(np.hypot(*(tracks[:, 2:] - tracks[:, :2]).T).sum()) + lead_m * len(situation.team)
+        horizon_m = self._horizon_m(driven_m, left_m, len(situation.team))
 
-        def spacing_m(each_m: float) -> float:
-            finest_m = P["pitch"] * math.sqrt(self._ground_m2 / MOST_PROBES)
-            wanted_m = self._ground_m2 / (driven_m + len(team) * (lead_m + each_m) + 1e-9)
-            return min(max(wanted_m, finest_m), math.sqrt(self._ground_m2) / 2)
-
-        horizon_m = left_m
-        while horizon_m > MOST_SPACINGS * spacing_m(horizon_m):
-            horizon_m *= 0.8
-        homing = self._mission.mission.return_home and horizon_m == left_m
-        paths = {mate.name: [mate.position, *mate.plan] for mate in team}
-        kept, errands = {}, []
-        for mate in request.movers:
-            kept[mate.name], rest = split(paths[mate.name], lead_m)
-            paths[mate.name] = kept[mate.name]
-            rest = [self._roads.snap(point) for point in [*split(rest, 1.05 * horizon_m)[0], *[mate.home] * homing]]
+        paths = {mate.name: [mate.position, *mate.plan] for mate in situation.team}
+        movers = [
+            mate
+            for mate in situation.team
+            if mate.name == situation.me.name or (not request.alone and self._shares_ground(mate))
+        ]
+        errands = []
+        for mate in movers:
+            paths[mate.name], rest = split(paths[mate.name], lead_m)
             errands.append(
-                (self._in_cells(np.array(rest)), _heading_rad(kept[mate.name], mate), horizon_m / self._cell_m, homing)
+                self._errand(mate, paths[mate.name], rest, horizon_m, table.return_home and horizon_m == left_m)
             )
-        stages: list[Any] = []
+        stages = []
         for until_m, weight in self._moments(situation, lead_m, left_m, horizon_m):
-            promised = [[*a, *b, 1] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
-            tracks = np.concatenate([driven, np.reshape(promised, (-1, 5))])
-            tracks[:, :4] = self._in_cells(tracks[:, :4].reshape(-1, 2)).reshape(-1, 4)
-            gap_m = spacing_m(until_m)
-            blur_m = math.hypot(P["blur"] * gap_m, P["stride"] * min(self._stride_m, gap_m))
-            lengths = (metres / self._cell_m for metres in (gap_m, blur_m, until_m))
-            stages.append((self._probes(gap_m, model, random, until_m == horizon_m), tracks, *lengths, weight))
-        turn_costs = (0.0, 0.0)
-        if fleet.drive == "differential":
-            turn_costs = (self._speed_m_s / fleet.turn_rate_rad_s / self._cell_m, 0.3 * self._speed_m_s / self._cell_m)
-        spacings = len(errands) * horizon_m / spacing_m(horizon_m)
-        moves = min(MOST_MOVES, int(P["moves"] * (spacings + 1) * (P["first"] if request.afresh else 1)))
-        worth = self._ground_m2 / spacing_m(horizon_m) ** 2
-        heat = P["heat"] if request.afresh else P["reheat"]
-        found = self._ground.improve(stages, errands, turn_costs, worth, moves, heat, int(random.integers(2**62)))
-        return {
-            name: [*start, *((x, y) for x, y in (self._origin + path[1:] * self._cell_m).tolist())]
-            for (name, start), path in zip(kept.items(), found, strict=True)
-        }
+            promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
+            spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
+            points = probes.scatter(self._area, spacing_m / probes.PER_SPACING, random)
+            weights = probes.weigh(points, spacing_m, self._area, self._reachable, surface)
+            blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
+            known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
+            lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
+            stages.append((np.column_stack([self._in_cells(points), weights]), known, *lengths, weight))
 
-    def _in_cells(self, points: Floats) -> Floats:
-        return np.asarray((points - self._origin) / self._cell_m)
+        moves = int(MOVES[request.afresh] * (1 + len(movers) * horizon_m / spacing_m))
+        moves = min(moves, MOST_MOVES, int(MOST_MOVES_PER_S * max(table.end_s, 20)))
+        worth, seed = self._ground_m2 / spacing_m**2, int(random.integers(2**62))
+        found = self._ground.improve(stages, errands, self._turn_costs(), worth, moves, HEAT[request.afresh], seed)
+        routes = {
+            mate.name: paths[mate.name] + [(x, y) for x, y in (self._origin + path[1:] * self._cell_m).tolist()]
+            for mate, path in zip(movers, found, strict=True)
+        }
+        wait_s = min(table.end_s / PLANS, horizon_m / self._speed_m_s / 3 if horizon_m < left_m else math.inf)
+        return Proposal(1, situation.time_s, situation.time_s + max(wait_s, LEAST_RENEWAL_S), False, routes)
+
+    def _is_certain(self, surface: Surface, target: float, random: np.random.Generator) -> bool:
+        """A model knows only of the kinds of ground that it has seen, so no large part may be unvisited."""
+        side_m, model = math.sqrt(self._area.free_m2), surface.model
+        points = probes.scatter(self._area, side_m / 50, random)
+        places = points[self._reachable.contains(points)] - model.corner
+        nearest = model.tree.around(np.column_stack([places, np.zeros(len(places))]), 1e3 * side_m, 1)[:, 0]
+        remote = np.hypot(*(model.bases.points[nearest] - places).T) > side_m / 8
+        return bool(remote.sum() <= 0.01 * len(remote) and surface.predict(points)[1].mean() <= target)
+
+    def _tracks(self, survey: Survey) -> Floats:
+        """Rows of (x, y, x, y). A jump, as between robots or among scattered samples, counts as one stride."""
+        starts, steps = survey.points[:-1], np.diff(survey.points, axis=0)
+        steps *= np.minimum(1, survey.every * self._stride_m / (np.hypot(*steps.T) + 1e-12))[:, None]
+        return np.column_stack([starts, starts + steps])
+
+    def _spacing_m(self, track_m: float) -> float:
+        finest_m = probes.PER_SPACING * math.sqrt(self._ground_m2 / MOST_PROBES)
+        return min(max(self._ground_m2 / (track_m + 1e-9), finest_m), math.sqrt(self._ground_m2) / 2)
+
+    def _horizon_m(self, driven_m: float, left_m: float, robots: int) -> float:
+        horizon_m = left_m
+        if self._mission.mission.target_uncertainty:  # the end may come at any time, so work from coarse to fine
+            horizon_m = min(left_m, max(driven_m, 8 * math.sqrt(self._ground_m2)) / robots)
+        while horizon_m > min(MOST_SPACINGS, MOST_TEAM_SPACINGS / robots) * self._spacing_m(
+            driven_m + robots * horizon_m
+        ):
+            horizon_m *= 0.8
+        return horizon_m
 
     def _moments(
         self, situation: Situation, lead_m: float, left_m: float, horizon_m: float
     ) -> list[tuple[float, float]]:
-        """How far each robot will have driven at the moments when the map is judged, and how much each counts."""
+        """How much farther each robot will have driven at the moments that count, and their weights."""
         end_s = self._mission.mission.end_s
         pace_m_s = (lead_m + left_m) / max(end_s - situation.time_s, 1e-9)
         moments = [
-            ((part / 4 * end_s - situation.time_s) * pace_m_s - lead_m, P["weights"][part - 1]) for part in (1, 2, 3)
+            ((share * end_s - situation.time_s) * pace_m_s - lead_m, weight) for share, weight in MOMENTS.items()
         ]
         moments = [(until_m, weight) for until_m, weight in moments if 0 < until_m < horizon_m]
-        return [*moments, (horizon_m, P["weights"][3])]
+        if horizon_m < left_m and not moments:
+            moments = [(horizon_m / 3, 1 - AT_THE_END)]
+        return [*moments, (horizon_m, AT_THE_END)]
 
-    def _driven(self, samples: Samples) -> Floats:
-        """Rows of (x, y, x, y, times): a piece of track for each sample, or for every few of a long survey."""
-        every = len(samples) // MOST_TRACK_PIECES + 1
-        points = samples.points[np.argsort(samples.robots, kind="stable")]
-        starts, steps = points[:-1:every], points[1::every] - points[:-1:every]
-        # A jump, as between robots or in scattered earlier samples, is no track.
-        steps *= np.minimum(1, self._stride_m / (np.hypot(*steps.T) + 1e-12))[:, None]
-        return np.column_stack([starts, starts + steps, np.full(len(starts), every)])
+    def _shares_ground(self, mate: Teammate) -> bool:
+        return bool(self._reachable.contains(np.array(self._roads.snap(mate.position))))
 
-    def _probes(self, spacing_m: float, model: Model | None, random: np.random.Generator, last: bool) -> Floats:
-        """A lattice over the area, turned at random so that no route can learn its rows."""
-        area, pitch_m = self._area, spacing_m / P["pitch"]
-        points = np.empty((0, 2))
-        while len(points) < 16:
-            rows, columns = (np.arange(int(side / pitch_m) + 2) for side in area.size_m[::-1])
-            x = (columns[None, :] + (0.381966 * rows[:, None] + random.random()) % 1 - 1) * pitch_m
-            y = (rows[:, None] + (0.381966 * columns[None, :] + random.random()) % 1 * 0.5 - random.random()) * pitch_m
-            points = np.column_stack([x.ravel(), y.ravel()]) + area.origin
-            points, pitch_m = points[area.contains(points)], pitch_m / 2
-        around = points[:, None] + P["ring"] * spacing_m * _COMPASS
-        weights = 1 + (P["rim"] if last else P["rim0"]) * (1 - area.contains(around).mean(1))
-        if model is not None:
-            roughness = model.kernel.departures(points - model.corner)[Trait.ROUGHNESS]
-            weights *= np.exp((P["rough"] if last else P["rough0"]) * roughness)
-            if P["level"]:
-                relief = Surface(model).predict(around.reshape(-1, 2))[0].reshape(-1, 8).var(1)
-                weights *= (relief / (relief.mean() + 1e-300) + 0.3) ** (P["level"] if last else P["level0"])
-        # Ground that no robot can get near would only make them pace along the wall.
-        near = self._reachable.contains(points) | self._reachable.contains(2 * around - points[:, None]).any(1)
-        weights[~(near | self._reachable.contains(around).any(1))] *= 0.1
-        return np.column_stack([self._in_cells(points), weights])
+    def _errand(
+        self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool
+    ) -> tuple[Floats, float, float, bool]:
+        path = [self._roads.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
+        heading_rad = mate.heading_rad
+        if len(kept) > 1:
+            heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
+        return self._in_cells(np.array(path)), heading_rad, horizon_m / self._cell_m, homing
 
+    def _turn_costs(self) -> tuple[float, float]:
+        """In cells, for a radian and for a corner."""
+        fleet = self._mission.fleet
+        cells_per_s = fleet.speed_m_s / self._cell_m if fleet.drive == "differential" else 0.0
+        return cells_per_s / fleet.turn_rate_rad_s, cells_per_s * CORNER_S
 
-def _heading_rad(kept: list[Point], mate: Teammate) -> float:
-    if len(kept) < 2:
-        return mate.heading_rad
-    return math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
+    def _in_cells(self, rows: Floats) -> Floats:
+        """For rows of one point or of several."""
+        return np.asarray((rows.reshape(-1, 2) - self._origin) / self._cell_m).reshape(rows.shape)

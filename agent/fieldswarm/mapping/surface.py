@@ -6,10 +6,10 @@ from fieldswarm.arrays import Floats
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.model import Model
 
-BASES_IN_TILE = 48
+BASES_IN_TILE = 40
 BASES_PER_SOLVE = 128
 CAUTION = 1.2  # on the variance, for the kernel being an estimate too
-MOST_LIVE_TILES = 256  # whose covariance is kept for rank-1 updates, at 0.35 MB each
+MOST_LIVE_TILES = 200  # whose covariance is kept for rank-1 updates, at 0.55 MB each
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
 
@@ -19,7 +19,7 @@ class Surface:
         self.model = model
         bases, size_m = model.bases, model.size_m
         # Empty ground is tiled too, finely enough to take the samples that may come before the next fit.
-        largest_side_m = max(size_m.max() / 64, 12 * np.sqrt(size_m.prod() / len(bases)))
+        largest_side_m = max(size_m.max() / 64, 10 * np.sqrt(size_m.prod() / len(bases)))
         self._quilt = _native.Quilt((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
         self.tiles = self._quilt.tiles()
         self._members = model.tree.around(self.tiles, 0.0, min(BASES_PER_SOLVE, len(bases)))

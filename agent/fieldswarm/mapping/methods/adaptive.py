@@ -1,91 +1,119 @@
 """Drives the routes that leave the least doubt, and plans them again as the field's roughness is learnt.
 
-Robots take turns to plan. The one whose turn it is improves its own and its nearest peers' announced routes
-together, and proposes the result. Nothing waits for a proposal: a robot that hears none keeps to its route,
-and plans for itself when that runs out.
+Robots take turns to plan. The one whose turn it is improves the team's announced routes together, and
+proposes the result. Nobody is needed: if a proposal is overdue the next robot makes it, and a robot that
+hears none keeps to its route, and plans for itself when that runs out.
 """
 
 import math
+from array import array
 from functools import partial
 
-import msgspec
 import numpy as np
 
-from fieldswarm.arrays import Point
 from fieldswarm.mapping.base import MappingMethod
-from fieldswarm.mapping.model import fit
-from fieldswarm.mapping.planner import P, Planner, Request
+from fieldswarm.mapping.planner import Planner, Request, Survey
+from fieldswarm.mapping.proposal import Proposal
 from fieldswarm.method import Briefing, Host, Situation
-from fieldswarm.navigation.paths import length, split
-from fieldswarm.swarm.records import Kind, Records, Samples
+from fieldswarm.swarm.records import Kind, Records
 
-MOST_MOVERS = 6
-LEAST_SAMPLES = 30
-
-
-class Proposal(msgspec.Struct, frozen=True, array_like=True):
-    time_s: float
-    routes: dict[str, list[Point]]
+GATHER_S = 0.5  # after a change in the team, for further changes
+MOST_SAMPLES = 20_000  # to plan from; the roughness is well known by then
+MOST_SAMPLES_FOR_TARGET = 200_000
 
 
 class Adaptive(MappingMethod):
     def __init__(self, briefing: Briefing, host: Host) -> None:
         super().__init__(briefing, host)
-        self._records: dict[str, list[Records]] = {}
+        self._rows: dict[tuple[bool, str], array[float]] = {}  # x, y and value, by (is it earlier, robot)
+        earlier = briefing.earlier
+        for index, name in enumerate(earlier.names):
+            rows = np.column_stack([earlier.points, earlier.values])[earlier.robots == index]
+            self._rows[True, name] = array("d", rows.tobytes())
         self._planner: Planner | None = None
         self._thinking = False
         self._team: list[str] = []
-        self._turn = -1
+        self._latest = (-math.inf, "")  # the time and author of the newest proposal
         self._offer: Proposal | None = None
-        self._idle_until_s = 0.0
-        self._lead_s = 1.5
+        self._due_s = self._idle_until_s = math.inf
+        self._changed_s = -math.inf  # when the team last changed
+        self._delay_s = 1.0  # from a situation to the proposal that answers it
+        self._afresh = True
 
     def observe(self, robot: str, records: Records) -> None:
-        self._records.setdefault(robot, []).append(records[records["kind"] == Kind.SAMPLE])
+        samples = records[records["kind"] == Kind.SAMPLE]
+        if len(samples):
+            rows = np.column_stack([samples["x_m"], samples["y_m"], samples["value"]])
+            self._rows.setdefault((False, robot), array("d")).frombytes(rows.tobytes())
 
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
-        self._offer = msgspec.msgpack.decode(payload, type=Proposal)
+        proposal = Proposal.decode(payload)
+        if proposal.time_s < time_s + self._patience_s():  # one from the future would outrank all that follow
+            self._consider(sender, proposal)
 
     def steer(self, situation: Situation) -> None:
-        me, team = situation.me, [mate.name for mate in situation.team]
+        time_s, team = situation.time_s, [mate.name for mate in situation.team]
+        if team != self._team:
+            self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
+            self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._patience_s()
         if self._offer is not None:
-            offer, self._offer = self._offer, None
-            if me.name in offer.routes:
-                self.host.drive(self._ahead(offer.routes[me.name], situation.time_s - offer.time_s, me.position))
-                return
-        if self._thinking:
+            self._take(self._offer, situation)
+        elif self._thinking:
             return
-        turn = int(situation.time_s / self.briefing.mission.mission.end_s * P["replans"])
-        changed, due = team != self._team, turn != self._turn
-        self._team, self._turn = team, turn
-        if (changed or due) and team[turn % len(team)] == me.name:
-            movers = sorted(situation.team, key=lambda mate: math.dist(mate.position, me.position))[:MOST_MOVERS]
-        elif not me.plan and situation.time_s >= self._idle_until_s and not (changed or due):
-            movers = [me]
-        else:
-            if changed or due:
-                self._idle_until_s = situation.time_s + 3
-            return
-        self._thinking, self._idle_until_s = True, situation.time_s + 3
-        request = Request(situation, movers, self._lead_s, changed, self.briefing.seed * 1000 + turn)
-        self.host.think(partial(self._plan, request, {k: list(v) for k, v in self._records.items()}), self._propose)
+        elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._patience_s():
+            self._think(situation, alone=False)
+        elif not situation.me.plan and time_s >= self._idle_until_s:
+            self._think(situation, alone=True)
 
-    def _plan(self, request: Request, records: dict[str, list[Records]]) -> Proposal:
+    def _patience_s(self) -> float:
+        return 2 * self._delay_s + 3.0
+
+    def _place_in_queue(self) -> int:
+        return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.briefing.name)
+
+    def _think(self, situation: Situation, alone: bool) -> None:
+        request = Request(situation, self._survey(), alone, self._afresh or alone, 1.25 * self._delay_s + 0.75)
+        self._thinking = True
+        self.host.think(partial(self._plan, request), partial(self._planned, alone))
+
+    def _survey(self) -> Survey:
+        """A copy for a job to read, thinned so that a plan costs no more late in a long mission."""
+        most = MOST_SAMPLES_FOR_TARGET if self.briefing.mission.mission.target_uncertainty else MOST_SAMPLES
+        every = sum(map(len, self._rows.values())) // 3 // most + 1
+        parts = [np.frombuffer(self._rows[key]).reshape(-1, 3)[::every] for key in sorted(self._rows)]
+        rows = np.concatenate([np.empty((0, 3)), *parts])
+        return Survey(rows[:, :2], rows[:, 2], np.repeat(np.arange(len(parts)), [len(part) for part in parts]), every)
+
+    def _plan(self, request: Request) -> Proposal:
         self._planner = self._planner or Planner(self.briefing, request.situation.me.home)
-        samples = Samples.gather({name: np.concatenate(parts) for name, parts in records.items()}, Kind.SAMPLE)
-        model = None
-        if len(samples) >= LEAST_SAMPLES:
-            model = fit(self.briefing.area, samples.points, samples.values, samples.robots)
-        return Proposal(request.situation.time_s, self._planner.plan(request, samples, model))
+        return self._planner.plan(request)
 
-    def _propose(self, proposal: Proposal) -> None:
-        self._thinking, self._offer = False, proposal
-        self.host.send(msgspec.msgpack.encode(proposal))
+    def _planned(self, alone: bool, proposal: Proposal) -> None:
+        self._thinking = False
+        if not alone:
+            self._consider(self.briefing.name, proposal)
+            self.host.send(proposal.encode())
+        elif self._offer is None and proposal.time_s > self._latest[0]:
+            self._offer = proposal
 
-    def _ahead(self, route: list[Point], age_s: float, position: Point) -> list[Point]:
-        reach_m = self.briefing.mission.fleet.speed_m_s * (max(age_s, 0) + 1)
-        marks_m = np.linspace(0, min(reach_m, length(route)), 20).tolist()
-        return min((split(route, mark_m)[1] for mark_m in marks_m), key=lambda rest: math.dist(rest[0], position))[1:]
+    def _consider(self, author: str, proposal: Proposal) -> None:
+        if (proposal.time_s, author) > self._latest:
+            self._latest, self._offer = (proposal.time_s, author), proposal
+            # One that was made for another team does not put off the next.
+            self._afresh = sorted(proposal.routes) != self._team and proposal.time_s < self._changed_s
+            self._due_s = -math.inf if self._afresh else proposal.renew_s
+
+    def _take(self, proposal: Proposal, situation: Situation) -> None:
+        me, age_s = situation.me, max(0.0, situation.time_s - proposal.time_s)
+        self._offer, self._delay_s = None, min(age_s, self.briefing.mission.mission.end_s / 20)
+        self._idle_until_s = situation.time_s + self._patience_s()
+        self._due_s = max(self._due_s, situation.time_s)
+        if proposal.goal_met:
+            self.host.finish()
+        elif me.name in proposal.routes:
+            self.host.drive(
+                proposal.waypoints(me.name, me.position, self.briefing.mission.fleet.speed_m_s * (age_s + 1))
+            )
 
 
 METHOD = Adaptive
