@@ -188,11 +188,11 @@ def test_cut_off_for_good_it_takes_its_announced_way_home(drive, who):
 
 
 def test_cut_off_with_a_peer_in_its_way_it_stays_where_it_is():
-    passage = area_of("." * 60, cell_m=1.5)
+    passage = area_of("." * 45, cell_m=2.0)
     simulator = fleet(
         {"kind": "partition", "at_s": 40, "for_s": 2000},
         area=passage,
-        starts=[(2, 0.75), (5, 0.75)],
+        starts=[(2, 1), (5, 1)],
         mission={"duration_s": 300, "method": "lawnmower"},
     )
     assert {rule.split(":")[0] for rule in broken_by_driving(simulator.run())} == {"late"}

@@ -77,7 +77,7 @@ def million_samples():
         simulator.scenario.mission, FIELD, samples, log.tracks(), places[:, 0] % 1000
     )
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return len(samples), peak_mb, np.mean(costs_s[50:1050]) / 100, np.mean(costs_s[-1000:]) / 100
+    return [len(samples), peak_mb, sum(costs_s[50:1050]) / 100_000, sum(costs_s[-1000:]) / 100_000]
 
 
 def tenth_of_a_core():
@@ -126,7 +126,7 @@ def figures():
         speeds.append(duration_s / (time.process_time() - began_s))
     yield "simulate, the slowest of six mapping scenarios: times real time", min(speeds), ">= 30"
     yield from traffic()
-    script = f"import sys; sys.path[:0] = {sys.path[:2]!r}; import bench_swarm; print(list(map(float, bench_swarm.million_samples())))"
+    script = f"import sys; sys.path[:0] = {sys.path[:2]!r}; import bench_swarm; print(bench_swarm.million_samples())"
     samples, peak_mb, early_s, late_s = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     yield f"{samples:,.0f} samples: one robot's peak memory, MB", peak_mb, "<= 512"
     yield "µs a sample, planning included, over the last 100,000", late_s * 1e6, ""
