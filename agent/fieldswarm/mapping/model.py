@@ -34,6 +34,7 @@ class Model:
     tree: _native.PointTree
     kernel: Kernel
     offsets: Floats  # for each robot, in the sensor's unit
+    offset_doubts: Floats  # their expected squared errors
     rejected: Bools  # for each sample
 
     @property
@@ -66,7 +67,8 @@ def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
         groups = coarse_to_fine(tree)
         for step in steps:
             kernel = step(kernel, bases, groups)
-        present, offsets = offsets, learn_offsets(kernel, bases, groups, offsets)
+        present = offsets
+        offsets, doubts = learn_offsets(kernel, bases, groups, present)
         bases = replace(bases, values=bases.values + (present - offsets)[bases.robots])
         targets = readings.select(tested)
         mean, variance = predict_readings(kernel, bases, tree, targets, owners[tested])
@@ -75,7 +77,7 @@ def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
             rejected = verdict
             bases, owners = believed()
             tree = _native.PointTree(bases.points)
-    return Model(corner, size_m, level, spread, bases, tree, kernel, offsets * spread, rejected)
+    return Model(corner, size_m, level, spread, bases, tree, kernel, offsets * spread, doubts, rejected)
 
 
 def predict_readings(

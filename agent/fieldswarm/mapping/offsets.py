@@ -8,19 +8,21 @@ from fieldswarm.mapping.kernel import Kernel
 from fieldswarm.mapping.readings import Readings
 
 SIGNIFICANT = 3.0  # standard errors
+PRIOR_ODDS = 0.1  # that a robot has an offset
+USUAL_OFFSET = 0.2  # of the field's spread
 MOST_ROBOTS = 256
 MOST_ENTRIES = 2_000_000
 
 
-def learn_offsets(kernel: Kernel, bases: Readings, groups: Ints, present: Floats) -> Floats:
-    """New offsets, given bases from which the `present` ones have been taken.
+def learn_offsets(kernel: Kernel, bases: Readings, groups: Ints, present: Floats) -> tuple[Floats, Floats]:
+    """New offsets and their expected squared errors, given bases from which the `present` ones have been taken.
 
     Only differences between robots can be seen. Most sensors are right, so a robot gets an offset only when
     the evidence is clear, and the median robot gets none.
     """
     robots = len(present)
     if not 1 < robots <= MOST_ROBOTS:
-        return present
+        return present, np.zeros(robots)
     groups = groups[:: len(groups) * robots // MOST_ENTRIES + 1]
     weights, variance = _native.regress(kernel.reading_sites(bases), groups)
     whitening = np.column_stack([-weights, np.ones(len(groups))]) / np.sqrt(variance)[:, None]
@@ -42,4 +44,13 @@ def learn_offsets(kernel: Kernel, bases: Readings, groups: Ints, present: Floats
     offsets = np.zeros(robots)
     offsets[chosen] = np.linalg.solve(information[np.ix_(chosen, chosen)], pull[chosen])
     sampled = np.bincount(bases.robots, minlength=robots) > 0
-    return np.asarray((offsets - np.median(offsets[sampled])) * sampled)
+    doubts = _risk_of_ignoring(left_pull, np.maximum(left_information.diagonal(), 1))
+    doubts[chosen] = np.linalg.inv(information[np.ix_(chosen, chosen)]).diagonal()
+    return (offsets - np.median(offsets[sampled])) * sampled, doubts * sampled
+
+
+def _risk_of_ignoring(pull: Floats, information: Floats) -> Floats:
+    """The expected square of an offset for which the evidence was too weak."""
+    precision = information + USUAL_OFFSET**-2
+    log_odds = np.log(PRIOR_ODDS / np.sqrt(precision) / USUAL_OFFSET) + pull**2 / precision / 2
+    return np.asarray(((pull / precision) ** 2 + 1 / precision) / (1 + np.exp(-log_odds)))

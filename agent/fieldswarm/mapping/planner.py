@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fieldswarm.arrays import Floats, Ints, Point
+from fieldswarm.arrays import Floats, Point
 from fieldswarm.mapping import _native, probes
 from fieldswarm.mapping.model import fit
 from fieldswarm.mapping.proposal import Proposal
 from fieldswarm.mapping.surface import Surface
+from fieldswarm.mapping.survey import Survey
+from fieldswarm.mapping.tie_lines import doubted_robot, with_tie_line
 from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 
@@ -33,17 +35,8 @@ MOST_MOVES = 250_000
 MOST_MOVES_PER_S = 500  # of the mission, so that a short one is not held up
 HEAT = {True: 1.0, False: 0.1}
 BLUR = 0.15  # of a spacing
+HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """The samples so far, a robot at a time."""
-
-    points: Floats
-    values: Floats
-    robots: Ints
-    every: int  # one in this many was kept
 
 
 @dataclass(frozen=True)
@@ -78,7 +71,7 @@ class Planner:
                 return Proposal(1, situation.time_s, table.end_s, True, {})
         tracks = self._tracks(survey)
         lead_m = self._speed_m_s * min(request.lead_s, situation.work_left_s)
-        left_m = self._speed_m_s * situation.work_left_s - lead_m
+        left_m = (self._speed_m_s * situation.work_left_s - lead_m) / (HOMING_SLACK if table.return_home else 1)
         driven_m = float(np.hypot(*(tracks[:, 2:] - tracks[:, :2]).T).sum()) + lead_m * len(situation.team)
         horizon_m = self._horizon_m(driven_m, left_m, len(situation.team))
 
@@ -99,7 +92,7 @@ class Planner:
             promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
             spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
             points = probes.scatter(self._area, spacing_m / probes.PER_SPACING, random)
-            weights = probes.weigh(points, spacing_m, self._area, self._reachable, surface)
+            weights = probes.weigh(points, spacing_m, self._stride_m, self._area, self._reachable, surface)
             blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
             known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
             lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
@@ -114,7 +107,11 @@ class Planner:
             for mate, path in zip(movers, found, strict=True)
         }
         wait_s = min(table.end_s / PLANS, horizon_m / self._speed_m_s / 3 if horizon_m < left_m else math.inf)
-        return Proposal(1, situation.time_s, situation.time_s + max(wait_s, LEAST_RENEWAL_S), False, routes)
+        wait_s = max(wait_s, LEAST_RENEWAL_S)
+        if surface and (name := doubted_robot(surface.model, survey, spacing_m, self._stride_m)) in routes:
+            stretch_m = lead_m, min(wait_s * self._speed_m_s, left_m - 2 * spacing_m)
+            routes[name] = with_tie_line(routes[name], stretch_m, name, survey, self._roads, spacing_m)
+        return Proposal(1, situation.time_s, situation.time_s + wait_s, False, routes)
 
     def _is_certain(self, surface: Surface, target: float, random: np.random.Generator) -> bool:
         """A model knows only of the kinds of ground that it has seen, so no large part may be unvisited."""

@@ -4,14 +4,18 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
-from fieldswarm.mapping.kernel import Trait
+from fieldswarm.mapping import _native
+from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Kernel, Trait
 from fieldswarm.mapping.surface import Surface
 
 PER_SPACING = 2.2
 LEAST = 16
-RIM = 6.0  # a map extrapolates at the area's edge, so doubt there counts up to this much more
+RIM = 4.0  # a map extrapolates at the area's edge, so doubt there counts up to this much more
 RELIEF = 0.4  # the power with which the map's own variation speaks for variation not yet seen
 OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
+ROUGH = 2.5
+RIM_GAIN = 4.0
+MOST_RIM = 8.0
 RING = 0.35
 _GOLDEN = (3 - 5**0.5) / 2
 _COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
@@ -30,15 +34,36 @@ def scatter(area: Area, pitch_m: float, random: np.random.Generator) -> Floats:
             return np.asarray(points)
 
 
-def weigh(points: Floats, spacing_m: float, area: Area, reachable: Area, surface: Surface | None) -> Floats:
+def weigh(
+    points: Floats, spacing_m: float, stride_m: float, area: Area, reachable: Area, surface: Surface | None
+) -> Floats:
     ring = points[:, None] + RING * spacing_m * _COMPASS
-    weights = 1 + RIM * (1 - area.contains(ring).mean(1))
+    weights, rim = np.ones(len(points)), RIM
+    if surface is not None:
+        model = surface.model
+        between, beyond, noiseless = lane_variances(model.kernel, spacing_m, stride_m)
+        rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
+        relief = surface.predict(ring[:, ::2].reshape(-1, 2))[0].reshape(len(points), -1).var(1) / model.spread**2
+        weights = np.exp(ROUGH * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
+        weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF
+        # Where noise and not detail limits the map, quiet ground needs nearly as many samples as rough.
+        weights **= 0.25 + 0.75 * noiseless / between
     remote = np.flatnonzero(~reachable.contains(points))
     around = points[remote, None] + spacing_m * np.concatenate([_COMPASS / 2, _COMPASS])
     weights[remote[~reachable.contains(around).any(1)]] *= OUT_OF_REACH
-    if surface is not None:
-        model = surface.model
-        weights *= np.exp(2 * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
-        relief = surface.predict(ring[:, ::2].reshape(-1, 2))[0].reshape(len(points), -1).var(1) / model.spread**2
-        weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF
-    return np.asarray(weights)
+    return np.asarray(weights * (1 + rim * (1 - area.contains(ring).mean(1))))
+
+
+def lane_variances(kernel: Kernel, spacing_m: float, stride_m: float) -> tuple[float, float, float]:
+    """The variance midway between parallel lanes, as far beyond the last lane, and midway with a perfect sensor."""
+    step_m = max(stride_m, spacing_m / 2)
+    x, y = np.meshgrid((np.arange(4) - 1.5) * spacing_m, (np.arange(6) - 2.5) * step_m)
+    points = np.vstack([np.column_stack([x.ravel(), y.ravel()]), [[0, 0], [2 * spacing_m, 0]]])
+    round_ = np.zeros((3, len(points))) - [[0], *kernel.overall[[Trait.STRETCH_X, Trait.STRETCH_DIAGONAL], None]]
+    sites = kernel.field_sites(points, round_)
+    lanes, targets, nothing = sites[:, :-2], sites[:, -2:], np.zeros(len(points) - 2)
+    lanes[-1] = LEAST_NOISE_VARIANCE
+    noiseless = _native.condition(lanes, nothing, targets, False)[1][0]
+    lanes[-1] += kernel.wary_of_drift().variance_of(Trait.NOISE) * stride_m / step_m
+    between, beyond = np.maximum(_native.condition(lanes, nothing, targets, False)[1], 1e-12)
+    return between, max(beyond, between), min(max(noiseless, 0), between)

@@ -6,16 +6,14 @@ hears none keeps to its route, and plans for itself when that runs out.
 """
 
 import math
-from array import array
 from functools import partial
 
-import numpy as np
-
 from fieldswarm.mapping.base import MappingMethod
-from fieldswarm.mapping.planner import Planner, Request, Survey
+from fieldswarm.mapping.planner import Planner, Request
 from fieldswarm.mapping.proposal import Proposal
+from fieldswarm.mapping.survey import Notebook
 from fieldswarm.method import Briefing, Host, Situation
-from fieldswarm.swarm.records import Kind, Records
+from fieldswarm.swarm.records import Records
 
 GATHER_S = 0.5  # after a change in the team, for further changes
 MOST_SAMPLES = 20_000  # to plan from; the roughness is well known by then
@@ -25,11 +23,7 @@ MOST_SAMPLES_FOR_TARGET = 200_000
 class Adaptive(MappingMethod):
     def __init__(self, briefing: Briefing, host: Host) -> None:
         super().__init__(briefing, host)
-        self._rows: dict[tuple[bool, str], array[float]] = {}  # x, y and value, by (is it earlier, robot)
-        earlier = briefing.earlier
-        for index, name in enumerate(earlier.names):
-            rows = np.column_stack([earlier.points, earlier.values])[earlier.robots == index]
-            self._rows[True, name] = array("d", rows.tobytes())
+        self._notebook = Notebook(briefing.earlier)
         self._planner: Planner | None = None
         self._thinking = False
         self._team: list[str] = []
@@ -41,10 +35,7 @@ class Adaptive(MappingMethod):
         self._afresh = True
 
     def observe(self, robot: str, records: Records) -> None:
-        samples = records[records["kind"] == Kind.SAMPLE]
-        if len(samples):
-            rows = np.column_stack([samples["x_m"], samples["y_m"], samples["value"]])
-            self._rows.setdefault((False, robot), array("d")).frombytes(rows.tobytes())
+        self._notebook.add(robot, records)
 
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
         proposal = Proposal.decode(payload)
@@ -72,17 +63,12 @@ class Adaptive(MappingMethod):
         return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.briefing.name)
 
     def _think(self, situation: Situation, alone: bool) -> None:
-        request = Request(situation, self._survey(), alone, self._afresh or alone, 1.25 * self._delay_s + 0.75)
+        most = MOST_SAMPLES_FOR_TARGET if self.briefing.mission.mission.target_uncertainty else MOST_SAMPLES
+        request = Request(
+            situation, self._notebook.survey(most), alone, self._afresh or alone, 1.25 * self._delay_s + 0.75
+        )
         self._thinking = True
         self.host.think(partial(self._plan, request), partial(self._planned, alone))
-
-    def _survey(self) -> Survey:
-        """A copy for a job to read, thinned so that a plan costs no more late in a long mission."""
-        most = MOST_SAMPLES_FOR_TARGET if self.briefing.mission.mission.target_uncertainty else MOST_SAMPLES
-        every = sum(map(len, self._rows.values())) // 3 // most + 1
-        parts = [np.frombuffer(self._rows[key]).reshape(-1, 3)[::every] for key in sorted(self._rows)]
-        rows = np.concatenate([np.empty((0, 3)), *parts])
-        return Survey(rows[:, :2], rows[:, 2], np.repeat(np.arange(len(parts)), [len(part) for part in parts]), every)
 
     def _plan(self, request: Request) -> Proposal:
         self._planner = self._planner or Planner(self.briefing, request.situation.me.home)
