@@ -1,5 +1,6 @@
 """`fieldswarm calibrate`: fits a [sensor.calibration] table for robot.toml."""
 
+import logging
 import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -58,6 +59,7 @@ def _iron(arguments: Namespace) -> None:
 
 
 def _read_vectors(path: Path, duration_s: float) -> Floats:
+    logging.getLogger("fieldswarm_bridge").setLevel(logging.ERROR)  # a failure is raised below
     rig, vectors = open_rig(read_robot_file(path)), []
     print(f"# Turn the robot slowly on one spot for {duration_s:g} s, and tumble it if you can.", flush=True)
     end_s = time.monotonic() + duration_s

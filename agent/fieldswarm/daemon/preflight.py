@@ -17,13 +17,13 @@ from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.loop import CONTROL_PERIOD_S
 from fieldswarm.daemon.robot_file import RobotFile
 from fieldswarm.errors import InputError
+from fieldswarm.navigation.reckoning import STALE_POSE_S
 from fieldswarm.swarm.commands import Status
 from fieldswarm_bridge.protocols import Fix, Pose, Sensed, Velocity
 from fieldswarm_bridge.rig import Rig
 
 MIN_FREE_BYTES = 500_000_000
 _ECHO_S = 2.0
-_MAX_POSE_AGE_S = 1.0
 _MOVE_S = 2.0
 _TURN_RAD_S = 0.4
 _MIN_SPEED_M_S, _MAX_SPEED_M_S = 0.1, 0.5
@@ -144,8 +144,8 @@ def _steps(rig: Rig, duration_s: float) -> Iterator[Sensed]:
 
 
 def _pose_fault(rig: Rig) -> str:
-    fresh = rig.located is not None and time.monotonic() - rig.located.time_s <= _MAX_POSE_AGE_S
-    return rig.pose.fault or ("" if fresh else "no fresh pose; check that it is sent, at least twice a second")
+    fresh = rig.located is not None and time.monotonic() - rig.located.time_s <= STALE_POSE_S
+    return rig.pose.fault or ("" if fresh else "no fresh pose; check that it is sent, at least once a second")
 
 
 def _describe(located: Pose | Fix | None) -> str:
