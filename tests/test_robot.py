@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from fieldswarm import Area
-from fieldswarm.events import Identity, Received, Saved
 from fieldswarm.mapping.methods.random import RandomMapping
 from fieldswarm.navigation.body import Hardware
+from fieldswarm.onboard.events import Identity, Received, Saved
 from fieldswarm.robot import Robot
 from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.messages import Beat, encode
@@ -213,6 +213,14 @@ def test_a_stale_pose_stops_it_and_no_reading_is_misplaced():
     assert driven_m(simulator, 1, 22, 30) == 0
     own = run.samples.select(run.samples.robots == 0)
     assert np.abs(place_at(track_of(run, "robot-1"), own.times_s) - own.points).max() < 0.01
+
+
+def test_a_fix_dated_ahead_does_not_pass_for_fresh():
+    simulator = fleet()
+    frozen = Pose(5000.0, 2.0, 2.0, 0.0)
+    tamper(simulator, 1, lambda sensed, time_s: sensed._replace(pose=frozen) if time_s > 10 else sensed)
+    simulator.run_until(30)
+    assert driven_m(simulator, 1, 12, 30) == 0
 
 
 def test_it_steers_by_one_late_fix_a_second():

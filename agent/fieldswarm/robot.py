@@ -9,10 +9,10 @@ from collections import deque
 
 import msgspec
 
-from fieldswarm.duty import Duty
-from fieldswarm.events import Dropped, Event, Finished, Identity, Outputs, Received, Saved, shifted
 from fieldswarm.navigation.following import STILL
-from fieldswarm.outbox import Outbox
+from fieldswarm.onboard.duty import Duty
+from fieldswarm.onboard.events import Batch, Dropped, Event, Finished, Identity, Outputs, Received, Saved, shifted
+from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Command, Reply, Status, parse_json
 from fieldswarm.swarm.heartbeat import Heartbeat
@@ -70,6 +70,10 @@ class Robot:
         if self._heartbeat.due(self._now_s, self._token()):
             self._beat()
         return self.outbox.take()
+
+    def shut_down(self) -> Batch | None:
+        """What is left to store. The robot takes no more events."""
+        return self.duty and self.duty.keeper.last_batch(self.duty.memo(self._host_now_s))
 
     def status(self) -> Status:
         now_s, duty = self._now_s, self.duty
@@ -190,6 +194,8 @@ class Robot:
         elif isinstance(message, messages.MethodNote):
             self._pass_note(duty, sender, message.payload)
         elif isinstance(message, messages.Chunk | messages.Digest | messages.AskRecords):
+            if isinstance(message, messages.Chunk) and message.floor and duty.start.mission.mission.keep_s is None:
+                raise MalformedError("a chunk says to forget records, in a mission that keeps them all")
             duty.replica.hear(self._now_s, sender, message)
         elif isinstance(message, messages.Witness):
             self.membership.hear_witness(message)

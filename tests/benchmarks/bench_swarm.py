@@ -15,8 +15,8 @@ from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fieldswarm.daemon.recorder import replay
-from fieldswarm.events import Received
 from fieldswarm.mission.scenario import load_scenario
+from fieldswarm.onboard.events import Received
 from fieldswarm.report.folder import write_run
 from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.messages import Chunk, encode

@@ -4,7 +4,7 @@ import pytest
 
 from fieldswarm import InputError
 from fieldswarm.daemon.store import Store
-from fieldswarm.events import Batch, Memo
+from fieldswarm.onboard.events import Batch, Memo
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Chunk, Orders
 from fieldswarm.swarm.records import RECORD_LAYOUT

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fieldswarm.events import Received
+from fieldswarm.onboard.events import Received
 from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.messages import MalformedError, decode, encode
@@ -107,8 +107,9 @@ def test_a_damaged_start_is_answered_and_never_crashes_a_robot(data):
         encode(messages.MethodNote(MISSION_ID, bytes(300_000))),
         encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, b"short")),
         encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, RECORD_LAYOUT.pack(0, math.nan, 0, 0, 0))),
+        encode(messages.Chunk(MISSION_ID, "x", 1, 99, 99, b"")),
     ],
-    ids=["empty", "nested", "pickle", "oversize", "torn record", "nan place"],
+    ids=["empty", "nested", "pickle", "oversize", "torn record", "nan place", "forgetting"],
 )
 def test_a_malformed_message_is_dropped_and_counted(payload):
     robot = running_fleet()[0].seats[0].robot

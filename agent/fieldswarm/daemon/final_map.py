@@ -5,10 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from fieldswarm.duty import Duty
+from fieldswarm.method import Briefing
+from fieldswarm.onboard.duty import Duty
 from fieldswarm.report.grids import map_cells, write_asc
 from fieldswarm.report.result import result_on
 from fieldswarm.report.run import Run
+from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.replica import DIGEST_PERIOD_S
 
 
@@ -36,13 +38,12 @@ class FinalMap:
             self._content, self._changed_at_s = content, now_s
         elif not self._asked and duty.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
             self._asked = True
-            briefing, log = duty.briefing, duty.replica.log
-            run = Run(briefing.mission, briefing.area, log.samples(), log.tracks(), {}, earlier=briefing.earlier)
-            self._submit(partial(_draw, run, path))
+            self._submit(partial(_draw, duty.briefing, duty.replica.log.snapshot(), path))
 
 
-def _draw(run: Run, path: Path) -> None:
+def _draw(briefing: Briefing, log: Log, path: Path) -> None:
     try:
+        run = Run(briefing.mission, briefing.area, log.samples(), log.tracks(), {}, earlier=briefing.earlier)
         draft = path.with_suffix(".part")
         write_asc(result_on(run, map_cells(run.area)).mean, draft)
         draft.replace(path)

@@ -19,8 +19,8 @@ from fieldswarm.daemon.recorder import Recorder
 from fieldswarm.daemon.store import Store
 from fieldswarm.daemon.systemd import notify
 from fieldswarm.errors import InputError
-from fieldswarm.events import Dropped, Event, Identity, Received, Stored
 from fieldswarm.navigation.body import Hardware
+from fieldswarm.onboard.events import Dropped, Event, Identity, Received, Stored
 from fieldswarm.robot import Robot
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import Sensed, Velocity
@@ -85,7 +85,6 @@ class Daemon:
         # Where the system cannot tell a crash from a power cycle, the robot assumes the latter, and waits.
         self._machine_boot = machine_boot or (_BOOT_ID.read_text() if _BOOT_ID.exists() else secrets.token_hex())
         self.stopping = threading.Event()
-        self.missed_periods = 0
 
     def run(self) -> None:
         """Until `stopping` is set, or SIGTERM or SIGINT comes. The motors are stopped however it ends."""
@@ -163,7 +162,6 @@ class Daemon:
                         return
                     step(now_s, sensed)
                     final_map.update(now_s, robot.duty)
-                    self.missed_periods += int((now_s - tick_s) / self._control_period_s)
                     tick_s = max(tick_s + self._control_period_s, now_s + self._control_period_s / 2)
                 if done:
                     step(self._clock(), done.popleft())
@@ -181,6 +179,8 @@ class Daemon:
                     writer.submit(partial(recorder.write, recorder.take()))
         finally:
             self._devices.command(self._clock(), Velocity())
+            if (last := robot.shut_down()) is not None:
+                writer.submit(lambda: Stored(store.write(last)))
             writer.submit(partial(recorder.write, recorder.take()))
             thinker.close(0.0)
             writer.close(3.0)

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from fieldswarm.errors import InputError
-from fieldswarm.events import Dropped, Event, Finished, Identity, Job, Outputs, Received, Saved, Stored
+from fieldswarm.onboard.events import Dropped, Event, Finished, Identity, Job, Outputs, Received, Saved, Stored
 from fieldswarm.robot import Robot
 from fieldswarm_bridge.protocols import Sensed
 

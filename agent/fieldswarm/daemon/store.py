@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from fieldswarm.errors import InputError
-from fieldswarm.events import Batch, Memo, Saved
+from fieldswarm.onboard.events import Batch, Memo, Saved
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
 

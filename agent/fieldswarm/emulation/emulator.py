@@ -11,10 +11,10 @@ from fieldswarm.area.files import read_grid
 from fieldswarm.daemon.console import Console
 from fieldswarm.daemon.final_map import map_path
 from fieldswarm.daemon.store import Store
-from fieldswarm.duty import OVERTIME_S
 from fieldswarm.emulation.bench import Bench
 from fieldswarm.errors import InputError
 from fieldswarm.mission.scenario import Scenario
+from fieldswarm.onboard.duty import OVERTIME_S
 from fieldswarm.report.run import Run
 from fieldswarm.simulation.rehearsal import control_period_s
 from fieldswarm.swarm.commands import ACTIVE

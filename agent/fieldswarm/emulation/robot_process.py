@@ -11,8 +11,8 @@ import msgspec
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Delivery, Link
 from fieldswarm.daemon.loop import ROBOT_CHANNELS, Daemon
-from fieldswarm.events import shifted
 from fieldswarm.mission.fault_table import Fault
+from fieldswarm.onboard.events import shifted
 from fieldswarm.simulation.radio import Radio
 from fieldswarm_bridge.protocols import Sensed, Velocity
 from fieldswarm_bridge.rig import Project

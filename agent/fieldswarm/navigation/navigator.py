@@ -165,14 +165,13 @@ class Navigator:
             blocked = clear_m < spare_m
             if blocked and clear_m < self._body.margin_m / 4:
                 break
-            step_m = min(clear_m, spare_m, length(self._leg[:MAX_STEP_POINTS]) + 1e-9)
+            step_m = min(clear_m, spare_m, length(self._leg[: MAX_STEP_POINTS - len(path) + 1]) + 1e-9)
             piece, self._leg = split(self._leg, step_m)
             path += piece[1:]
             spare_m -= length(piece) + 1e-9
             goal += goal < len(self.goals) and piece[-1] is self.goals[goal]
         if len(path) > 1:
-            self.claim.propose(path[1 : MAX_STEP_POINTS + 12])
-            self._leg = self._leg if len(path) <= MAX_STEP_POINTS + 12 else []
+            self.claim.propose(path[1:])
         self._pushing |= blocked
         if not blocked or len(path) > 1:
             self._stuck_since_s = None

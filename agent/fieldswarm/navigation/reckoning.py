@@ -8,6 +8,7 @@ from fieldswarm.navigation.paths import between
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 STALE_POSE_S = 1.5  # allows a receiver that gives one fix a second
+_CLOCK_SLACK_S = 0.25
 _HISTORY = 300
 
 
@@ -27,8 +28,9 @@ class Reckoning:
         self._fixes: deque[Pose] = deque(maxlen=_HISTORY)
         self._commands: deque[tuple[float, Velocity]] = deque(maxlen=_HISTORY)
 
-    def fix(self, pose: Pose) -> None:
-        usable = abs(pose.time_s) + abs(pose.x_m) + abs(pose.y_m) + abs(pose.heading_rad) < 1e10
+    def fix(self, now_s: float, pose: Pose) -> None:
+        # A fix dated ahead would never go stale, and would shut out the true ones.
+        usable = pose.time_s < now_s + _CLOCK_SLACK_S and abs(pose.x_m) + abs(pose.y_m) + abs(pose.heading_rad) < 1e9
         if usable and (not self._fixes or pose.time_s > self._fixes[-1].time_s + 1e-6):
             self._fixes.append(pose)
 

@@ -1,6 +1,6 @@
 """A robot's disk, in memory."""
 
-from fieldswarm.events import Batch, Memo, Saved
+from fieldswarm.onboard.events import Batch, Memo, Saved
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
 

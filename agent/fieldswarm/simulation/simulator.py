@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldswarm.duty import OVERTIME_S
 from fieldswarm.errors import InputError
-from fieldswarm.events import Event, Identity, Received, Stored, shifted
 from fieldswarm.mission.scenario import Scenario, load_scenario
 from fieldswarm.navigation.body import Hardware
+from fieldswarm.onboard.duty import OVERTIME_S
+from fieldswarm.onboard.events import Event, Identity, Received, Stored, shifted
 from fieldswarm.report.run import Curve, Run
 from fieldswarm.robot import Robot
 from fieldswarm.simulation.disk import VirtualDisk

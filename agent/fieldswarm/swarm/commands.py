@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: Action
-    id: MissionId = ""  # a repeat is answered and not obeyed again; for `start` it names the mission
+    id: Annotated[str, Meta(max_length=100)] = ""  # a repeat is answered and not obeyed again
     robots: tuple[Name, ...] = ()  # who is meant; everyone if empty
     tickets: dict[Name, str] | None = None  # from each robot's status: proves that a `start` is fresh
     ask: AskRecords | None = None  # for `fetch`

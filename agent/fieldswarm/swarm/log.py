@@ -1,6 +1,7 @@
 """One mission's records from every robot, each author's in its own numbered stream."""
 
 from collections.abc import Iterable
+from copy import copy
 
 import numpy as np
 from msgspec.structs import replace
@@ -64,6 +65,12 @@ class Log:
         for chunk in chunks:
             log.add(replace(chunk, floor=chunk.start))
         return log
+
+    def snapshot(self) -> "Log":
+        """A cheap copy for another thread to read: records are shared, since they never change."""
+        frozen = copy(self)
+        frozen.streams = {key: copy(stream) for key, stream in self.streams.items()}
+        return frozen
 
     def absorb(self, other: "Log") -> None:
         for key, stream in other.streams.items():

@@ -66,6 +66,8 @@ class FleetView:
         if missions and self.mission_id not in missions:
             self._follow(max(sorted(missions), key=missions.count))
         commands = []
+        if self.start is not None and (keep_s := self.start.mission.mission.keep_s) is not None:
+            self.log.forget_before(max((s.time_s for s in known if s.mission == self.mission_id), default=0) - keep_s)
         crew = sorted(
             name for name, status in statuses.items() if status in known and status.mission == self.mission_id
         )

@@ -13,7 +13,7 @@ from fieldswarm.errors import InputError
 from fieldswarm.mission.tables import Mission
 from fieldswarm.settings import Positive
 from fieldswarm.swarm.commands import Command
-from fieldswarm.swarm.messages import Count, MalformedError, Spot
+from fieldswarm.swarm.messages import Count, MalformedError, MissionId, Spot
 from fieldswarm.swarm.records import RECORD, Kind, Samples, parse_records
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
@@ -46,6 +46,7 @@ class PackedArea(msgspec.Struct, frozen=True):
 
 
 class Start(Command, frozen=True, kw_only=True):
+    id: MissionId = ""  # names the mission
     mission: Mission
     area: PackedArea
     seed: Count = 0

@@ -39,7 +39,8 @@ class Lawnmower(MappingMethod):
 
     def observe(self, robot: str, records: Records) -> None:
         tracks = records[records["kind"] == Kind.TRACK]
-        self._visited.append(np.column_stack([tracks["x_m"], tracks["y_m"]]))
+        if len(tracks):
+            self._visited.append(np.column_stack([tracks["x_m"], tracks["y_m"]]))
 
     def steer(self, situation: Situation) -> None:
         team = [mate.name for mate in situation.team]

@@ -7,17 +7,17 @@ from math import dist
 from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
-from fieldswarm.events import Identity, Memo
-from fieldswarm.keeper import Keeper
 from fieldswarm.method import Briefing, Method
 from fieldswarm.methods import find_method
 from fieldswarm.navigation.body import Body
-from fieldswarm.navigation.following import STILL
+from fieldswarm.navigation.following import STILL, wrap
 from fieldswarm.navigation.reckoning import Reckoning
 from fieldswarm.navigation.roads import Roads
-from fieldswarm.outbox import Outbox
-from fieldswarm.sampling import Sampler
-from fieldswarm.sortie import Sortie
+from fieldswarm.onboard.events import Identity, Memo
+from fieldswarm.onboard.keeper import Keeper
+from fieldswarm.onboard.outbox import Outbox
+from fieldswarm.onboard.sampling import Sampler
+from fieldswarm.onboard.sortie import Sortie
 from fieldswarm.swarm.commands import State
 from fieldswarm.swarm.membership import SILENT_S, UNLINKED_S, Membership
 from fieldswarm.swarm.messages import Beat, Chunk, Orders
@@ -154,7 +154,7 @@ class Duty:
 
     def tick(self, now_s: float, sensed: Sensed) -> Velocity:
         if sensed.pose is not None:
-            self.reckoning.fix(sensed.pose)
+            self.reckoning.fix(now_s, sensed.pose)
         pose = self.pose = self.reckoning.now(now_s)
         self._sensor_fault = sensed.sensor_fault
         self.hold_reason = self._why_hold(now_s, sensed)
@@ -237,7 +237,7 @@ class Duty:
             here = pose.x_m, pose.y_m
             self.distance_m += dist(here, self._tracked_at or here)
             self._tracked_period, self._tracked_at = period, here
-            self.replica.record(Kind.TRACK, self.time_s, *here, pose.heading_rad)
+            self.replica.record(Kind.TRACK, self.time_s, *here, wrap(pose.heading_rad))
         # A robot that is paused or parked may be in someone's hands.
         if self.orders.paused or self.awaits_resume or sortie is None or sortie.resting:
             self._sampler.rest()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from fieldswarm.events import Batch, Memo
+from fieldswarm.onboard.events import Batch, Memo
 from fieldswarm.swarm.replica import Replica
 
 SYNC_PERIOD_S = 0.5  # spares the SD card; a power cut loses at most this much, none of it sent
@@ -44,6 +44,11 @@ class Keeper:
             self._batch, self._memo = Batch(memo, self._start, chunks, self._forget(now_s, time_s)), memo
         self._writing, self._sent_at_s = True, now_s
         return self._batch
+
+    def last_batch(self, memo: Memo) -> Batch:
+        """Everything that is not known to be safe, for a host that is shutting down."""
+        unsure = self._batch.chunks if self._batch else []
+        return Batch(memo, self._start, unsure + self._replica.take_unstored(), None)
 
     def stored(self, error: str) -> None:
         self._writing, self._error = False, error

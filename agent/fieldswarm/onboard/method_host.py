@@ -7,7 +7,7 @@ from typing import TypeVar
 from fieldswarm.arrays import Point
 from fieldswarm.method import Briefing, Method, Situation, Teammate
 from fieldswarm.navigation.pilot import Pilot
-from fieldswarm.outbox import Outbox
+from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm.log import Log, StreamKey
 from fieldswarm.swarm.membership import ABSENT_S, Membership
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, MethodNote, Plan

@@ -5,12 +5,12 @@ from math import dist
 
 from fieldswarm.arrays import Point
 from fieldswarm.method import Briefing, Method
-from fieldswarm.method_host import MethodHost
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.following import STILL
 from fieldswarm.navigation.homing import Homing
 from fieldswarm.navigation.pilot import Pilot
-from fieldswarm.outbox import Outbox
+from fieldswarm.onboard.method_host import MethodHost
+from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.membership import ABSENT_S, Membership
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from fieldswarm.events import Job, Outputs
+from fieldswarm.onboard.events import Job, Outputs
 from fieldswarm.swarm.messages import Brief, Message, encode
 from fieldswarm.swarm.topics import Channel
 

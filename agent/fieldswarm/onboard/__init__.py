@@ -1,0 +1,1 @@
+"""The parts of the I/O-free robot in robot.py."""
