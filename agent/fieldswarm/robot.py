@@ -3,54 +3,47 @@
 The daemon, the simulator and a replay all drive this class, and the same events give the same outputs.
 """
 
-import hashlib
 import math
-from collections import deque
 
 import msgspec
 
 from fieldswarm.navigation.following import STILL
+from fieldswarm.onboard.duties import Duties
 from fieldswarm.onboard.duty import Duty
 from fieldswarm.onboard.events import Batch, Dropped, Event, Finished, Identity, Outputs, Received, Saved, shifted
+from fieldswarm.onboard.obedience import Obedience
 from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Command, Reply, Status, parse_json
 from fieldswarm.swarm.heartbeat import Heartbeat
 from fieldswarm.swarm.membership import SILENT_S, Membership
 from fieldswarm.swarm.messages import Beat, MalformedError, WrongVersionError
-from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.topics import MAX_BYTES
 from fieldswarm_bridge.protocols import Sensed
 
 STATUS_PERIOD_S = 2.0
-TICKET_LIFE_S = 60.0  # a `start` made for a ticket two lives old is stale
-BRIEF_PERIOD_S = 3.0
 PROBLEM_LIFE_S = 10.0
 
 
 class Robot:
     def __init__(self, identity: Identity, saved: Saved, host_now_s: float) -> None:
-        self.identity, self._log_id = identity, saved.log
+        self.identity = identity
         self.outbox = Outbox()
         self.membership = Membership(identity.name, identity.boot)
         self._heartbeat = Heartbeat(self.membership, self.outbox.send)
-        self.duty: Duty | None = None
+        self._duties = Duties(identity, saved, host_now_s, self.membership, self.outbox)
+        self._obedience = Obedience(identity, self._duties)
         self.messages_dropped = 0
         self._now_s, self._host_now_s = 0.0, host_now_s
-        self._missions_run = set(saved.missions_run)
-        self._obeyed: deque[str] = deque(maxlen=256)
-        self._halts = 0  # each one voids the tickets given before it
         self._problems: dict[str, float] = {}
         self._battery_share: float | None = None
-        self._status_at_s = self._brief_asked_at_s = self._brief_sent_at_s = -math.inf
+        self._status_at_s = -math.inf
         self._described: tuple[str, str] = ("", "")
         self._writer: Duty | None = None  # whose batch the host holds
-        if saved.memo is not None:
-            start = parse_json(saved.start, Start)
-            self.duty = Duty(
-                identity, saved.log, saved.memo.mission, start, saved.start, self.membership, self.outbox, saved.chunks
-            )
-            self.duty.recall(saved.memo, host_now_s)
+
+    @property
+    def duty(self) -> Duty | None:
+        return self._duties.current
 
     def handle(self, host_now_s: float, event: Event) -> Outputs:
         self._advance_clock(host_now_s)
@@ -73,7 +66,7 @@ class Robot:
 
     def shut_down(self) -> Batch | None:
         """What is left to store. The robot takes no more events."""
-        return self.duty and self.duty.keeper.last_batch(self.duty.memo(self._host_now_s))
+        return self.duty.keeper.last_batch(self.duty.memo(self._host_now_s)) if self.duty else None
 
     def status(self) -> Status:
         now_s, duty = self._now_s, self.duty
@@ -90,7 +83,7 @@ class Robot:
             peers_heard=sum(self.membership.silence_s(peer) < SILENT_S for peer in self.membership.peers.values()),
             bytes_sent=self.outbox.bytes_sent,
             messages_dropped=self.messages_dropped,
-            ticket=self._ticket(now_s),
+            ticket=self._obedience.ticket(now_s),
         )
         if duty is None:
             return common
@@ -187,8 +180,7 @@ class Robot:
         elif sender == name:
             return
         elif isinstance(message, messages.Brief):
-            if self._may_join(message.mission) and self._now_s - self._brief_asked_at_s < 20 * BRIEF_PERIOD_S:
-                self._join(message.mission, parse_json(message.start, Start), message.start)
+            self._duties.hear_brief(self._now_s, message)
         elif duty is None or message.mission != duty.id:
             return
         elif isinstance(message, messages.MethodNote):
@@ -204,7 +196,7 @@ class Robot:
                 peer.plan = message
         elif message.helper == name:
             if isinstance(message, messages.AskBrief):
-                self._send_brief(duty)
+                self._duties.send_brief(self._now_s)
             elif duty.sortie is not None:
                 duty.sortie.host.repeat_plan(duty.time_s)
 
@@ -212,11 +204,8 @@ class Robot:
         if self.duty is not None and beat.mission == self.duty.id:
             self.duty.learn(beat)
             self._heartbeat.bear_witness(self._now_s, beat)
-            return
-        running = beat.time_s is not None and not (beat.resting or beat.orders.stopped)
-        if running and self._may_join(beat.mission) and self._now_s - self._brief_asked_at_s >= BRIEF_PERIOD_S:
-            self._brief_asked_at_s = self._now_s
-            self.outbox.send(messages.AskBrief(beat.mission, sender))
+        else:
+            self._duties.hear_of(self._now_s, sender, beat)
 
     def _pass_note(self, duty: Duty, sender: str, payload: bytes) -> None:
         if duty.sortie is None or duty.finished or duty.failure:
@@ -228,23 +217,6 @@ class Robot:
         except Exception as error:
             duty.fail(error)
 
-    def _send_brief(self, duty: Duty) -> None:
-        # A large area takes a while on the radio, so it is repeated less often.
-        if self._now_s - self._brief_sent_at_s >= 1 + len(duty.payload) / 200_000:
-            self._brief_sent_at_s = self._now_s
-            self.outbox.send(messages.Brief(duty.id, duty.payload))
-
-    def _may_join(self, mission_id: str) -> bool:
-        free = self.duty is None or self.duty.finished or not self.duty.sure
-        return free and bool(mission_id) and mission_id not in self._missions_run
-
-    def _join(self, mission_id: str, start: Start, payload: bytes) -> Duty:
-        self._missions_run.add(mission_id)
-        self.outbox.waiting.clear()
-        self.outbox.bytes_sent = 0
-        self.duty = Duty(self.identity, self._log_id, mission_id, start, payload, self.membership, self.outbox)
-        return self.duty
-
     def _command(self, payload: bytes) -> None:
         try:
             if len(payload) > MAX_BYTES["command"]:
@@ -253,59 +225,11 @@ class Robot:
         except MalformedError as error:
             self._reply("", "", f"cannot read the command: {error}")
             raise
-        duty, refusal = self.duty, ""
-        if command.robots and self.identity.name not in command.robots and command.action != "stop":
-            return
-        if command.action in ("brief", "plan", "fetch"):
-            if duty is not None:
-                self._serve(duty, command)
-            return
-        if command.action == "start":
-            refusal = self._start(command, payload)
-        elif command.action != "status" and not (command.id and command.id in self._obeyed):
-            self._obeyed.append(command.id)
-            self._halts += command.action != "resume"
-            if duty is not None and not duty.finished:
-                duty.obey(command.action)
-                self._heartbeat.hurry()
-            elif command.action != "stop":
-                refusal = "no mission is running"
-        self._reply(command.id, command.action, refusal)
-
-    def _serve(self, duty: Duty, command: Command) -> None:
-        """The operator cannot write as a peer, so asks for data with commands."""
-        if command.action == "brief":
-            self._send_brief(duty)
-        elif command.action == "plan" and duty.sortie is not None:
-            duty.sortie.host.repeat_plan(duty.time_s)
-        elif command.ask is not None and command.ask.mission == duty.id:
-            duty.replica.hear(self._now_s, "", command.ask)
-
-    def _start(self, command: Command, payload: bytes) -> str:
-        """Returns why not, or nothing."""
-        mission_id, duty = command.id or hashlib.sha256(payload).hexdigest()[:16], self.duty
-        tickets = self._ticket(self._now_s), self._ticket(self._now_s - TICKET_LIFE_S)
-        fresh = command.tickets is None or command.tickets.get(self.identity.name) in tickets
-        if duty is not None and duty.id == mission_id and not duty.finished:
-            # Peers may have told it of the mission before the operator's own word came through.
-            if fresh and command.tickets is not None and duty.awaits_resume:
-                duty.begin()
-            return ""
-        if mission_id in self._missions_run:
-            return "this mission has already been run; a repeated start moves nothing"
-        if not self._may_join(mission_id):
-            return "another mission is running; stop it first"
-        if not fresh:
-            return "this start is stale; send it again"
-        try:
-            self._join(mission_id, parse_json(payload, Start), payload).begin()
-        except MalformedError as error:
-            return f"cannot read the mission: {error}"
-        return ""
+        refusal = self._obedience.obey(self._now_s, command, payload)
+        if refusal is not None:
+            self._reply(command.id, command.action, refusal)
+            self._heartbeat.hurry()  # so that peers that missed the command learn of it
 
     def _reply(self, command_id: str, action: str, error: str) -> None:
         reply = Reply(id=command_id, action=action, ok=not error, error=error[:500], status=self.status())
         self.outbox.publish("reply", msgspec.json.encode(reply))
-
-    def _ticket(self, now_s: float) -> str:
-        return f"{self.identity.boot:x}-{self._halts}-{now_s // TICKET_LIFE_S:.0f}"

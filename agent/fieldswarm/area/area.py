@@ -8,6 +8,7 @@ import numpy as np
 
 from fieldswarm.area.frame import Frame
 from fieldswarm.arrays import Bools, Floats, Ints, Point
+from fieldswarm.errors import InputError
 
 MAX_CELLS = 25_000_000
 
@@ -30,9 +31,11 @@ class Area:
 
     @classmethod
     def rectangle(cls, width_m: float, height_m: float) -> "Area":
-        """An open area from (0, 0), with 100 to 1,000 cells along its longer side."""
-        cell_m = float(10 ** np.floor(np.log10(max(width_m, height_m) / 100)))
-        rows, columns = (max(1, int(side / cell_m + 1e-6)) for side in (height_m, width_m))
+        """An open area from (0, 0), with at least 100 cells along its longer side and 20 along its shorter."""
+        cell_m = float(10 ** np.floor(np.log10(min(max(width_m, height_m) / 100, min(width_m, height_m) / 20))))
+        rows, columns = (int(side / cell_m + 1e-6) for side in (height_m, width_m))
+        if rows * columns > MAX_CELLS:
+            raise InputError(f"an area of {width_m:g} by {height_m:g} m is too long for its width; split it in parts")
         return cls(np.ones((rows, columns), bool), (0.0, 0.0), cell_m)
 
     @property
