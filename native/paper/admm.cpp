@@ -26,14 +26,21 @@ Admm::Admm(MatrixView gram, const double* penalties, const double* start, const 
     : lasso_(gram, start),
       penalties_(penalties, penalties + gram.rows),
       message_(state, state + size),
-      dual_(size) {
-    message_.resize(size + 2);
+      dual_(size),
+      last_weights_(lasso_.weights()) {
+    message_.resize(size + 4);
     record(1, 0);  // no step has been taken, so this cannot pass for convergence
 }
 
 void Admm::record(double squared_step, double squared_dual) {
-    message_[dual_.size()] = squared_step;
-    message_[dual_.size() + 1] = squared_dual;
+    const int count = last_weights_.size();
+    add_scaled(last_weights_.data(), -1, weights().data(), count);
+    double* sizes = &message_[dual_.size()];
+    sizes[0] = squared_step;
+    sizes[1] = squared_dual;
+    sizes[2] = dot(last_weights_.data(), last_weights_.data(), count);
+    sizes[3] = dot(weights().data(), weights().data(), count);
+    last_weights_ = weights();
 }
 
 ExampleAdmm::ExampleAdmm(MatrixView metric, MatrixView response, const double* moments, int agents,

@@ -11,7 +11,8 @@ class Admm {
   public:
     virtual ~Admm() = default;
 
-    // The state, then the squared sizes of the last step and of the dual, whose sums decide when to stop.
+    // The state, then four squared sizes whose sums decide when to stop: of the last step, of the dual, of
+    // the last change of the weights, and of the weights.
     const Vector& message() const { return message_; }
     virtual void advance(const double* team_sum) = 0;
     const Vector& weights() const { return lasso_.weights(); }
@@ -22,7 +23,7 @@ class Admm {
     void record(double squared_step, double squared_dual);
 
     Lasso lasso_;
-    Vector penalties_, message_, dual_;
+    Vector penalties_, message_, dual_, last_weights_;
 };
 
 // Splitting over examples: the agent has some rows, and all agree on the weights. The state is P(v + u).

@@ -14,9 +14,12 @@ class SteppingPatrol(PatrolMethod):
     def __init__(self, briefing: Briefing, host: Host) -> None:
         super().__init__(briefing, host)
         self.cells = Cells.of(briefing.mission, briefing.area)
-        self.cells.link(briefing.roads)
         self._periods = Periods(self.cells, briefing.mission.sensor.period_s)
-        self._has_looked = False
+        self._has_looked = self._is_linked = False
+        host.think(lambda: self.cells.link(briefing.roads), self._note_linked)
+
+    def _note_linked(self, _: None) -> None:
+        self._is_linked = True
 
     def observe(self, robot: str, records: Records) -> None:
         self._periods.add(robot, records)
@@ -27,7 +30,7 @@ class SteppingPatrol(PatrolMethod):
     def steer(self, situation: Situation) -> None:
         if self._has_looked:
             self._catch_up()
-            if not self._periods:
+            if self._is_linked and not self._periods:
                 self._has_looked = False
                 self.decide(situation)
 

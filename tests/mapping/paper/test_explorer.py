@@ -5,13 +5,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from bump_fields import gap
 from fieldswarm import InputError
 from fieldswarm.cli.main import main
 from fieldswarm.mapping.paper import Estimator, Measurements
 from fieldswarm.mapping.paper.chart import CRITERION_LAYER
 from fieldswarm.mapping.paper.explorer import Explorer
-from fieldswarm.mapping.paper.readings import sensor_noise
 from fieldswarm.methods import find_method
 from fieldswarm.mission.method_tables import PaperTable
 from fieldswarm.report.comparison import measure
@@ -64,7 +62,10 @@ def test_a_ring_with_a_fifth_of_its_messages_lost_agrees_on_the_central_map(meth
         *(np.concatenate(column) for column in list(zip(*map(astuple, shares), strict=True))[:3])
     )
     central = find_method("map", method).ESTIMATOR.centrally(estimates[0].bases, everything, 4)
-    assert all(estimate.converged and gap(estimate, central) < 0.03 for estimate in estimates)
+    assert all(estimate.converged for estimate in estimates)
+    # A few straight legs between bases' centres leave the LASSO tied between the bases on either side.
+    expected = central.predict(everything.points)
+    assert max(np.std(each.predict(everything.points) - expected) for each in estimates) < 0.01 * expected.std()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -108,7 +109,7 @@ def test_the_rounds_of_an_estimate_are_capped_and_robots_stop_to_measure(plans):
 
 def test_a_real_run_must_state_its_noise():
     with pytest.raises(InputError, match="`noise` in"):
-        sensor_noise(scenario().mission)
+        find_method("map", "admm-soe").check(scenario().mission)
 
 
 @pytest.mark.parametrize("method", METHODS)

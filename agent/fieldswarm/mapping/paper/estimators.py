@@ -17,6 +17,8 @@ from fieldswarm.swarm.consensus import Steps, job, run_in_lockstep, team_sum
 
 LASSO_PENALTY = 2.0  # μ, for a field of unit spread
 MAX_ROUNDS = 20_000
+# ADMM stops once its step is this share of the dual, and the weights have settled as the split demands.
+_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,7 @@ class Estimator:
             start = earlier[number] if earlier else progress[-1] if progress else None
             admm = split.start(penalties, start)
             allowed = max(1, (max_rounds - rounds) // (passes - number))
-            used, settled = yield from _iterate(admm, split.TOLERANCE, allowed)
+            used, settled = yield from _iterate(admm, split.weight_tolerance, allowed)
             rounds, converged = rounds + used, converged and settled
             progress.append(Progress(admm.weights(), admm.dual(), split.keys))
             variances = np.abs(admm.weights()) / penalties
@@ -109,11 +111,12 @@ class Estimator:
         return Estimate(bases, split.units, weights, variances, None, rounds, converged, (*progress,))
 
 
-def _iterate(admm: Admm, tolerance: float, max_rounds: int) -> Steps[tuple[int, bool]]:
+def _iterate(admm: Admm, weight_tolerance: float, max_rounds: int) -> Steps[tuple[int, bool]]:
     for rounds in range(1, max_rounds + 1):
         total = yield admm.message()
         admm.advance(total)
-        if total[-2] <= tolerance**2 * total[-1]:
+        step, dual, change, weights = total[-4:].tolist()
+        if step <= _TOLERANCE**2 * dual and change <= weight_tolerance**2 * weights:
             return rounds, True
     return max_rounds, False
 

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cached_property
 from math import dist, hypot
 from typing import ClassVar
 
@@ -13,7 +14,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.mapping.paper.bases import Bases
 from fieldswarm.mapping.paper.chart import central_chart
-from fieldswarm.mapping.paper.criteria import criterion_for, default_rule
+from fieldswarm.mapping.paper.criteria import Candidates, criterion_for, default_rule
 from fieldswarm.mapping.paper.estimators import Estimate, Estimator
 from fieldswarm.mapping.paper.goals import Report, choose_goals, drivable_candidates
 from fieldswarm.mapping.paper.readings import pool_readings, sensor_noise, usable_rows
@@ -45,8 +46,6 @@ class Explorer(Method):
         mission = briefing.mission
         self._estimator = self._configured(mission)
         self._noise = sensor_noise(mission)
-        self._bases = Bases.over_area(briefing.area, mission.paper.bases)
-        self._candidates = drivable_candidates(self._bases, briefing.roads)
         self._consensus = Consensus(briefing.name, mission.paper.topology, host)
         self._stop_s = mission.paper.readings * (mission.sensor.period_s + (mission.sensor.settle_s or 0))
         # Long enough for the slowest teammate to arrive and measure.
@@ -60,6 +59,15 @@ class Explorer(Method):
         self._attempts = 0  # at the present estimate
         self.estimate: Estimate | None = None
         self._estimated_by: list[str] = []
+
+    # These two take a while on a large map, and are first used in jobs.
+    @cached_property
+    def _bases(self) -> Bases:
+        return Bases.over_area(self.briefing.area, self.briefing.mission.paper.bases)
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        return drivable_candidates(self._bases, self.briefing.roads)
 
     def observe(self, robot: str, records: Records) -> None:
         if self._estimator.splits_features or robot == self.briefing.name:
@@ -154,6 +162,10 @@ class Explorer(Method):
     @classmethod
     def _configured(cls, mission: Mission) -> Estimator:
         return replace(cls.ESTIMATOR, preconditioned=mission.paper.preconditioned, passes=mission.paper.passes)
+
+    @classmethod
+    def check(cls, mission: Mission) -> None:
+        sensor_noise(mission)
 
     @classmethod
     def rehearse(cls, mission: Mission, world: WorldTable) -> Mission:

@@ -1,7 +1,7 @@
 """The two ways to share a LASSO among agents. Each sets up one agent's ADMM; the iterations are in C++."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fieldswarm.swarm.consensus import Steps, job, team_sum
 # A measurement where strips meet must yield far more than one inside a strip, which concerns one agent alone.
 _INNER_COMPLIANCE = 3.0
 _SEAM_COMPLIANCE = 2.0
+# The fit to the measurements settles long before the map between them does. So the more bases have no measurement
+# within their width, the stiller the weights must stand.
+_BLIND_WEIGHT_TOLERANCE = 3e-5
 _RIDGE_SHARE = 1e-6
 
 
@@ -37,14 +40,13 @@ class Progress(NamedTuple):
 class ExampleSplit:
     """SOE: the agent's own measurements, and every basis."""
 
-    TOLERANCE: ClassVar[float] = 1e-3  # on the step, as a share of the dual
-
     units: Units
     gram: Floats  # the team's D
     metric: Floats
     response: Floats
     moments: Floats
     agents: int
+    weight_tolerance: float = 1.0  # each round solves for all the weights at once, so they never lag the fit
 
     @classmethod
     def agree(cls, bases: Bases, own: Measurements, seat: Seat, preconditioned: bool) -> Steps["ExampleSplit"]:
@@ -80,8 +82,6 @@ class ExampleSplit:
 class FeatureSplit:
     """SOF: every measurement, and the agent's own strip of bases."""
 
-    TOLERANCE: ClassVar[float] = 5e-4
-
     units: Units
     gram: Floats  # the strip's block of D
     columns: Floats
@@ -90,17 +90,22 @@ class FeatureSplit:
     compliance: Floats
     team_compliance: Floats
     keys: Ints
+    weight_tolerance: float
 
     @classmethod
     def agree(cls, bases: Bases, shared: Measurements, seat: Seat, preconditioned: bool) -> Steps["FeatureSplit"]:
         units = Units.from_sums(shared.sums())
+        precisions = units.precision(shared.noise)
         strip = Bases(bases.centres[bases.strip(*seat)], bases.width)
         design, targets = yield from job(lambda: shared.whiten(strip.design(shared.points), units))
         reach = np.linalg.norm(design, axis=1) + 1e-9
-        team_reach, team_squares = np.split((yield from team_sum(np.concatenate([reach, reach**2]))), 2)
+        unmeasured = np.count_nonzero(~(design > np.exp(-0.5) * np.sqrt(precisions)[:, None]).any(0))
+        total = yield from team_sum(np.concatenate([reach, reach**2, [unmeasured]]))
+        team_reach, team_squares = np.split(total[:-1], 2)
+        weight_tolerance = _BLIND_WEIGHT_TOLERANCE * (len(bases) / (1 + round(total[-1]))) ** 2
 
         def factorise() -> "FeatureSplit":
-            stiffness = np.sqrt(units.precision(shared.noise)) * len(bases) / max(len(shared), 1)
+            stiffness = np.sqrt(precisions) * len(bases) / max(len(shared), 1)
             if preconditioned:
                 seam = np.maximum(1 - team_squares / team_reach**2, 0)
                 team_compliance = _INNER_COMPLIANCE + _SEAM_COMPLIANCE * seam * stiffness
@@ -109,7 +114,9 @@ class FeatureSplit:
                 compliance, team_compliance = stiffness / 2, stiffness / 2 * seat.agents
             softened = design / np.sqrt(compliance)[:, None]
             columns, grams = np.ascontiguousarray(design.T), (design.T @ design, softened.T @ softened)
-            return cls(units, grams[0], columns, grams[1], targets, compliance, team_compliance, shared.keys)
+            return cls(
+                units, grams[0], columns, grams[1], targets, compliance, team_compliance, shared.keys, weight_tolerance
+            )
 
         return (yield from job(factorise))
 

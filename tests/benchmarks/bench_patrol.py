@@ -1,0 +1,172 @@
+"""Whole patrols of 3,000 steps, judged by the outside scorer. It takes about 20 minutes of one core."""
+
+import json
+import sys
+import tempfile
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from fieldswarm import simulate
+from fieldswarm.area.grid import Grid
+from fieldswarm.report.grids import write_asc
+from fieldswarm.report.sheets import write_sheet
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+BORDER, WELLS = SHARED / "scenarios/border.toml", SHARED / "scenarios/border-wells.toml"
+SEEDS, FEW_SEEDS = range(10), range(3)
+MISSION = """
+[mission]
+kind = "patrol"
+duration_s = 3000
+return_home = false
+[area]
+size_m = [{side_m}, {side_m}]
+[fleet]
+speed_m_s = {cell_m}
+radius_m = {radius_m}
+[sensor]
+period_s = 1.0
+footprint_m = {footprint_m}
+[world]
+kind = "{kind}"
+field = "field.asc"
+robots = {robots}
+noise = {noise}
+{more}
+"""
+
+
+def judged(path, seed, method):
+    """The scorer's figures and the world's own."""
+    sys.path.insert(0, str(SHARED / "tools"))
+    run = simulate(path, seed=seed, method=method)
+    with tempfile.TemporaryDirectory() as folder:
+        write_sheet(Path(folder, "tracks.csv"), run.tracks, {}, None)
+        verdict = import_module("score_patrol").score(path, Path(folder))
+    if verdict["broken"]:
+        raise AssertionError(f"{method} on {path.name}, seed {seed}: {json.dumps(verdict['broken'])}")
+    return run.review.figures | verdict
+
+
+def patrol(field, seed, method, kind="intruders", cell_m=1.0, reach=3, robots=3, noise=0.0, more=""):
+    sizes = {"side_m": len(field) * cell_m, "radius_m": cell_m / 5, "footprint_m": reach * cell_m, "cell_m": cell_m}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "mission.toml")
+        path.write_text(MISSION.format(kind=kind, robots=robots, noise=noise, more=more, **sizes))
+        write_asc(Grid(field, (0.0, 0.0), cell_m), Path(folder, "field.asc"))
+        return judged(path, seed, method)
+
+
+def column(results, key):
+    return np.array([result[key] for result in results])
+
+
+@cache
+def scenario_runs(path, method):
+    return [judged(path, seed, method) for seed in SEEDS]
+
+
+def waves(side=50):
+    wave = np.sin(2 * np.pi * (np.arange(side) + 0.5) / side)
+    return np.outer(wave, wave)
+
+
+def wells(seed, side, count):
+    random, (y, x) = np.random.default_rng([seed, 77]), np.mgrid[:side, :side]
+    sites = random.uniform((0, 0, 2.5), (side, side, 7), (count, 3))
+    return 0.75 - 0.5 * np.minimum(1, sum(np.exp(-((x - a) ** 2 + (y - b) ** 2) / (2 * c**2)) for a, b, c in sites))
+
+
+def blocks(seed, side, count):
+    random, field = np.random.default_rng([seed, 78]), np.full((side, side), 0.7)
+    for x, y, width, height in random.integers((0, 0, 5, 5), (side - 6, side - 6, 18, 18), (count, 4)):
+        field[y : y + height, x : x + width] = random.uniform(0.2, 0.45)
+    return field
+
+
+def the_papers_method():
+    runs = scenario_runs(BORDER, "krls")
+    yield "border, krls: score", column(runs, "minimum").mean(), "0.81 to 0.87"
+    yield "border, krls: variance", column(runs, "variance").mean(), "0.60 to 0.67"
+
+
+def the_default_method():
+    runs = scenario_runs(BORDER, "adaptive")
+    yield "border, adaptive: score", column(runs, "minimum").mean(), ">= 0.95"
+    yield "border, adaptive: worst seed", column(runs, "minimum").min(), ">= 0.93"
+    yield "border, adaptive: variance", column(runs, "variance").mean(), ""
+
+
+def scattered_wells():
+    ours, theirs = (column(scenario_runs(WELLS, method), "minimum") for method in ("adaptive", "krls"))
+    yield "wells, adaptive: score", ours.mean(), ">= 0.85"
+    yield "wells: lead over krls", (ours - theirs).mean(), ">= 0.08"
+    yield "wells: least lead over krls", (ours - theirs).min(), ">= 0"
+
+
+def the_papers_variants():
+    variants = [("klms", ""), ("krls", 'reward = "direct"'), ("krls", 'reward = "cantelli"')]
+    for method, setting in [*variants, ("krls", 'move = "centroid"'), ("lawnmower", "")]:
+        runs = [patrol(0.5 + 0.25 * waves(), seed, method, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS]
+        for key in ("minimum", "variance"):
+            yield f"border, {method} {setting}: {key}", column(runs, key).mean(), ""
+
+
+def other_priors():
+    cases = {
+        "30 cells, 2 robots": (wells(0, 30, 3), {"robots": 2}),
+        "80 cells, 10 robots": (wells(1, 80, 12), {"robots": 10}),
+        "5 m cells, footprint of 2": (wells(2, 40, 4), {"cell_m": 5.0, "reach": 2}),
+        "footprint of 5, 2 robots": (wells(3, 60, 6), {"reach": 5, "robots": 2}),
+        "four times the difficulty": (4 * wells(4, 50, 6), {}),
+        "a third of the difficulty": (wells(5, 50, 6) / 3, {"robots": 2}),
+        "sharp edges, 4 robots": (blocks(6, 50, 4), {"robots": 4}),
+        "sharp edges, noise 0.5": (blocks(7, 50, 3), {"noise": 0.5}),
+        "noise 2": (wells(8, 50, 6), {"noise": 2.0}),
+        "waves, noise 0.3, 2 robots": (0.6 + 0.3 * waves(40), {"noise": 0.3, "robots": 2}),
+    }
+    leads = []
+    for seed, (name, (field, settings)) in enumerate(cases.items()):
+        ours, theirs = (patrol(field, seed, method, **settings)["minimum"] for method in ("adaptive", "krls"))
+        leads.append(ours - theirs)
+        yield f"{name}: adaptive", ours, ""
+        yield f"{name}: lead over krls", leads[-1], ">= 0"
+    yield "other priors: mean lead over krls", np.mean(leads), ">= 0.08"
+
+
+def mishaps():
+    flip, loss = "changes = [{at_s = 1500}]", 'faults = [{kind = "loss", robot = 2, at_s = 1000}]'
+    for name, more in (("prior flipped at 1,500", flip), ("a robot lost at 1,000", loss)):
+        starts = "starts = [[10, 10], [25, 40], [40, 15]]"
+        for method in ("adaptive", "krls"):
+            yield (
+                f"{name}, {method}: score",
+                patrol(0.5 + 0.25 * waves(), 0, method, more=f"{starts}\n{more}")["score"],
+                "",
+            )
+
+
+def against_the_lawnmower():
+    corner = np.full((50, 50), 0.00005)
+    corner[20:, 28:] = 0.004
+    cases = {
+        "sweeping: peak backlog": (0.002 + 0.018 * np.maximum(0, -waves()) ** 2, "sweeping", 0.02, "<= 0.7"),
+        "drifting everywhere: error": (np.full((50, 50), 0.001), "drifting", 0.5, "<= 1"),
+        "drifting in one corner: error": (corner, "drifting", 0.5, "<= 0.85"),
+    }
+    for name, (field, kind, noise, target) in cases.items():
+        ours, theirs = (
+            np.mean([patrol(field, seed, method, kind, noise=noise)["score"] for seed in FEW_SEEDS])
+            for method in ("adaptive", "lawnmower")
+        )
+        yield name, ours, ""
+        yield f"{name} over the lawnmower's", ours / theirs, target
+
+
+def figures():
+    sections = the_papers_method, the_papers_variants, the_default_method, scattered_wells, other_priors, mishaps
+    for section in (*sections, against_the_lawnmower):
+        yield from section()
