@@ -52,7 +52,7 @@ def judged(path, seed, method):
 
 
 def patrol(field, seed, method, kind="intruders", cell_m=1.0, reach=3, robots=3, noise=0.0, more=""):
-    sizes = {"side_m": len(field) * cell_m, "radius_m": cell_m / 5, "footprint_m": reach * cell_m, "cell_m": cell_m}
+    sizes = {"side_m": len(field) * cell_m, "radius_m": cell_m * 0.45, "footprint_m": reach * cell_m, "cell_m": cell_m}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mission.toml")
         path.write_text(MISSION.format(kind=kind, robots=robots, noise=noise, more=more, **sizes))
@@ -118,7 +118,7 @@ def the_papers_variants():
 def other_priors():
     cases = {
         "30 cells, 2 robots": (wells(0, 30, 3), {"robots": 2}),
-        "80 cells, 10 robots": (wells(1, 80, 12), {"robots": 10}),
+        "70 cells, 10 robots": (wells(1, 70, 10), {"robots": 10}),
         "5 m cells, footprint of 2": (wells(2, 40, 4), {"cell_m": 5.0, "reach": 2}),
         "footprint of 5, 2 robots": (wells(3, 60, 6), {"reach": 5, "robots": 2}),
         "four times the difficulty": (4 * wells(4, 50, 6), {}),
