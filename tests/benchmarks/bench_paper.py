@@ -1,12 +1,20 @@
-"""The exploration paper's solvers: speed beside their peers, and ADMM rounds beside the textbook method's."""
+"""The exploration paper's solvers beside their peers, ADMM's rounds beside the textbook method's, and long missions."""
 
+import sys
+import tempfile
 import time
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 from bump_fields import NOISE, ROOM_BASES, BumpField, gap
+from fieldswarm import simulate
+from fieldswarm.report.result import chart_at, known_truth, rms
+from fieldswarm.report.sheets import write_sheet
 from fieldswarm.mapping.paper import ADMM_SOE, ADMM_SOF, DRARD_SOE, DRARD_SOF, sparse_bayes, weighted_lasso
 
+SHARED = Path(__file__).resolve().parents[3] / "shared"
 SIZES = [(samples, robots) for samples in (100, 300, 500) for robots in (2, 4)]
 # Cold and warm rounds of over-relaxed ADMM with its best scalar penalty, for each size, on fields of this kind.
 TEXTBOOK_ROUNDS = {
@@ -89,6 +97,35 @@ def rounds():
         yield f"{name}: worst distance from the central map", max(gaps), "<= 0.03"
 
 
+def broken_rules(path, run):
+    sys.path.insert(0, str(SHARED / "tools"))
+    judge, sheet = import_module("score"), path.with_suffix(".csv")
+    write_sheet(sheet, run.tracks, {}, None)
+    tracks = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m"))
+    write_sheet(sheet, run.samples, {"value": run.samples.values}, None)
+    samples, rules = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m", "value")), judge.Scenario.load(path)
+    return judge.broken_by_driving(rules, tracks) + judge.broken_by_sampling(rules, samples, tracks)
+
+
+def long_missions():
+    """These methods do not plan for the mission's end, so a long run's first quarter is the short run."""
+    for site in ("lab", "lake"):
+        text = (SHARED / f"scenarios/{site}.toml").read_text(encoding="utf-8").replace("_s = 900", "_s = 3600")
+        for key in ("raster", "field"):
+            text = text.replace(f'{key} = "', f'{key} = "{SHARED}/scenarios/')
+        for method in TEXTBOOK_ROUNDS:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "long.toml")
+                path.write_text(text, encoding="utf-8")
+                run = simulate(path, method=method)
+                yield f"{site}, {method}: broken rules", len(broken_rules(path, run)), "== 0"
+            points, truth = known_truth(run)
+            short, long = (rms(chart_at(run, points, end_s).mean - truth) / truth.std() for end_s in (900, 3600))
+            yield f"{site}, {method}: error at 900 s", short, ""
+            yield f"{site}, {method}: error at 3,600 s", long, f"< {short:.4f}"
+
+
 def figures():
     yield from speeds()
     yield from rounds()
+    yield from long_missions()

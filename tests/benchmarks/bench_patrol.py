@@ -1,4 +1,4 @@
-"""Whole patrols of 3,000 steps, judged by the outside scorer. It takes about 20 minutes of one core."""
+"""Whole patrols of 3,000 steps, judged by the outside scorer. It takes about 15 minutes of one core."""
 
 import json
 import sys
@@ -51,8 +51,8 @@ def judged(path, seed, method):
     return run.review.figures | verdict
 
 
-def patrol(field, seed, method, kind="intruders", cell_m=1.0, reach=3, robots=3, noise=0.0, more=""):
-    sizes = {"side_m": len(field) * cell_m, "radius_m": cell_m * 0.45, "footprint_m": reach * cell_m, "cell_m": cell_m}
+def patrol(field, seed, method, kind="intruders", cell_m=1.0, reach=3, robots=3, noise=0.0, radius=0.45, more=""):
+    sizes = {"side_m": len(field) * cell_m, "radius_m": radius * cell_m, "footprint_m": reach * cell_m, "cell_m": cell_m}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mission.toml")
         path.write_text(MISSION.format(kind=kind, robots=robots, noise=noise, more=more, **sizes))
@@ -110,7 +110,7 @@ def scattered_wells():
 def the_papers_variants():
     variants = [("klms", ""), ("krls", 'reward = "direct"'), ("krls", 'reward = "cantelli"')]
     for method, setting in [*variants, ("krls", 'move = "centroid"'), ("lawnmower", "")]:
-        runs = [patrol(0.5 + 0.25 * waves(), seed, method, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS]
+        runs = [patrol(0.5 + 0.25 * waves(), seed, method, radius=0.2, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS]
         for key in ("minimum", "variance"):
             yield f"border, {method} {setting}: {key}", column(runs, key).mean(), ""
 

@@ -152,3 +152,16 @@ def test_real_daemons_patrol_an_office_floor_without_contact(shared, mosquitto, 
     for heading in np.arange(8) * np.pi / 4:
         assert floor.contains(places + 0.2 * np.array([np.cos(heading), np.sin(heading)])).all()
     assert np.linalg.norm(np.diff(places, axis=1), axis=2).sum(1).min() > 8
+
+
+def test_the_chart_follows_a_drifting_field():
+    run = simulate(patrol(np.full((24, 24), 0.002), steps=400, kind="drifting", noise=0.3))
+    points, truth = known_truth(run)
+    assert np.std(chart_at(run, points).mean - truth) < 0.45
+
+
+def test_a_sweeper_keeps_moving_where_its_sensor_has_nothing_to_say():
+    field = np.full((24, 24), 0.01)
+    field[:, :6] = np.nan
+    run = simulate(patrol(field, steps=200, kind="sweeping"))
+    assert run.review.figures["score"] < 1.2

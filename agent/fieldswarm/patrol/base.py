@@ -20,6 +20,7 @@ EFFORT_LAYER = "Effort: share of the time watched"
 _BELIEFS = {"waits": WaitBelief, "backlog": BacklogBelief, "field": DriftBelief}
 _WORLD_READINGS = {"sweeping": "backlog", "drifting": "field"}
 _CHART_SWEEPS = 300
+_STEPS_A_SETTLING = 16  # what is made of a reading may depend on what was learnt before it
 
 
 def new_belief(mission: Mission, cells: Cells) -> Belief:
@@ -44,8 +45,10 @@ class PatrolMethod(Method):
         for robot, name in enumerate(tracks.names):
             own = samples.robots == (samples.names.index(name) if name in samples.names else -1)
             periods.add(name, _as_logged(samples.select(own), tracks.select(tracks.robots == robot), period_s))
-        for looks in periods.take(len(periods)):
+        for step, looks in enumerate(periods.take(len(periods))):
             belief.absorb(looks)
+            if step % _STEPS_A_SETTLING == 0:
+                belief.settle(1)
         belief.settle(_CHART_SWEEPS)
         layers = *belief.estimate(), belief.effort.counts / belief.effort.steps
         mean, deviation, effort = (cells.as_grid(values, masked=False).at(points) for values in layers)

@@ -37,7 +37,7 @@ class Coverage(SteppingPatrol):
         self._idle: dict[str, Any] = defaultdict(lambda: ffi.new("int *"))
         # Backlog is the one reading of which more is worse.
         self._sign = -1.0 if table.readings == "backlog" else 1.0
-        self._is_due = False
+        self._is_due, self._goal = False, -1
 
     @staticmethod
     def new_filter(table: PatrolTable) -> KernelFilter:
@@ -56,12 +56,13 @@ class Coverage(SteppingPatrol):
             self._is_due |= bool(is_due) and look.robot == self.briefing.name
 
     def decide(self, situation: Situation) -> None:
-        if self._is_due:
-            self._is_due = False
-            peers = [self.cells.at(mate.position) for mate in situation.team if mate.name != self.briefing.name]
-            here = self.cells.at(situation.me.position)
-            goal = self.cells.stand(lib.coverage_move(self.loop.c, here, peers, len(peers), self._effort.steps))
-            # A way round a wall may lead through other cells, from which the choice would be undone.
-            plan = situation.me.plan
-            if not plan or self.briefing.roads.visible(situation.me.position, plan[-1]):
-                self.host.drive([goal])
+        position, plan = situation.me.position, situation.me.plan
+        # A way round a wall may lead through other cells, from which the choice would be undone.
+        if not self._is_due or (plan and not self.briefing.roads.visible(position, plan[-1])):
+            return
+        here = self.cells.at(position)
+        peers = [self.cells.at(mate.position) for mate in situation.team if mate.name != self.briefing.name]
+        if not plan and self._goal not in (-1, here):
+            peers.append(self._goal)  # something stands there, perhaps a dead robot
+        self._is_due, self._goal = False, lib.coverage_move(self.loop.c, here, peers, len(peers), self._effort.steps)
+        self.host.drive([self.cells.stand(self._goal)])

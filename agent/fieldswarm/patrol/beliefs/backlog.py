@@ -23,7 +23,8 @@ class BacklogBelief(Belief):
         super().__init__(cells)
         self._growth = Surface(cells)
         self._found, self._gained, self._waited = np.zeros((3, len(cells)))
-        self._seen_at = np.full(len(cells), -np.inf)
+        self._seen_at, self._watched_at = np.full((2, len(cells)), -np.inf)
+        self._counted = np.zeros(len(cells))
         self._cleared = 0.0  # the most that one step has been seen to take away
 
     def learn(self, period: int, cells: Ints, values: Floats) -> None:
@@ -47,15 +48,19 @@ class BacklogBelief(Belief):
         self._growth.draw_to(rates, (self._waited / (_FIRM_TOURS * self.tour_steps)) ** 2, sweeps)
 
     def need(self, steps_left: float) -> Need:
-        cells, growth = self.cells, self._growth.values
+        cells, effort, growth = self.cells, self.effort, self._growth.values
+        # A watched cell is cleared whether or not the sensor says anything of it.
+        self._watched_at[effort.counts > self._counted], self._counted = effort.latest, effort.counts.copy()
+        self._found[self._watched_at > self._seen_at + 1] = 0
         growth = np.maximum(growth, _LEAST_GROWTH * max(growth[cells.free].max(), 0))
         backlog = self._left(slice(None)) + growth * (self._absence() + _AHEAD_TOURS * self.tour_steps)
         weights = (backlog / (backlog[cells.free].max() or 1.0)) ** _URGENCY
-        return Need(weights + np.isinf(self._seen_at), cells.reach + 1, _LEFTOVER)
+        return Need(weights + (effort.counts == 0), cells.reach + 1, _LEFTOVER)
 
     def estimate(self) -> tuple[Floats, Floats]:
         piled = np.maximum(self._growth.values, 0) * self._absence()
         return self._left(slice(None)) + piled, piled * self._absence() / (self._waited + self._absence() + 1)
 
     def _absence(self) -> Floats:
-        return np.asarray(np.minimum(self.effort.latest - self._seen_at, self.effort.steps))
+        visited_at = np.maximum(self._seen_at, self._watched_at)
+        return np.asarray(np.minimum(self.effort.latest - visited_at, self.effort.steps))

@@ -1,6 +1,7 @@
 """The default patrol: each robot drives the way that meets most need for its length, away from its peers' aims."""
 
 import math
+from collections import deque
 
 from fieldswarm.method import Briefing, Host, Situation
 from fieldswarm.patrol.base import new_belief, window_s
@@ -9,6 +10,7 @@ from fieldswarm.patrol.stepping import SteppingPatrol
 
 _SWEEPS_A_STEP = 2
 _CLAIM_FOOTPRINTS = 1.6  # the radius of the ground that is left to a peer, around its aim
+_REMEMBERED_MISSES = 6  # aims that could not be reached, as where a dead robot stands; their neighbours will do
 _LOYALTY = 1.1  # to the present aim, so that near ties do not turn the robot round
 
 
@@ -19,12 +21,13 @@ class AdaptivePatrol(SteppingPatrol):
         self.belief = new_belief(mission, self.cells)
         self._period_s, self._window_s = mission.sensor.period_s, window_s(mission)
         self._aim: int | None = None
+        self._missed: deque[int] = deque(maxlen=_REMEMBERED_MISSES)
 
     def absorb(self, looks: list[Look]) -> None:
         self.belief.absorb(looks)
 
     def decide(self, situation: Situation) -> None:
-        cells, me = self.cells, situation.me
+        cells, me, here = self.cells, situation.me, self.cells.at(situation.me.position)
         self.belief.settle(_SWEEPS_A_STEP)
         steps_left = min(situation.work_left_s, self._window_s) / self._period_s
         need = self.belief.need(steps_left)
@@ -37,7 +40,9 @@ class AdaptivePatrol(SteppingPatrol):
         gains = cells.footprint_sums(weights)
         if self._aim is not None:
             gains[self._aim] *= _LOYALTY
-        here = cells.at(me.position)
+            if not me.plan and here != self._aim:
+                self._missed.append(self._aim)
+        gains[list(self._missed)] = 0
         way = cells.best_way(here, gains, need.dwell_cells) or [here]
         if way[-1] != self._aim or not me.plan:
             self._aim = way[-1]
