@@ -3,7 +3,6 @@
 import json
 import sys
 import tempfile
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -52,7 +51,12 @@ def judged(path, seed, method):
 
 
 def patrol(field, seed, method, kind="intruders", cell_m=1.0, reach=3, robots=3, noise=0.0, radius=0.45, more=""):
-    sizes = {"side_m": len(field) * cell_m, "radius_m": radius * cell_m, "footprint_m": reach * cell_m, "cell_m": cell_m}
+    sizes = {
+        "side_m": len(field) * cell_m,
+        "radius_m": radius * cell_m,
+        "footprint_m": reach * cell_m,
+        "cell_m": cell_m,
+    }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mission.toml")
         path.write_text(MISSION.format(kind=kind, robots=robots, noise=noise, more=more, **sizes))
@@ -64,9 +68,8 @@ def column(results, key):
     return np.array([result[key] for result in results])
 
 
-@cache
-def scenario_runs(path, method):
-    return [judged(path, seed, method) for seed in SEEDS]
+def scenario_runs(path, method, seeds=SEEDS):
+    return [judged(path, seed, method) for seed in seeds]
 
 
 def waves(side=50):
@@ -101,16 +104,19 @@ def the_default_method():
 
 
 def scattered_wells():
-    ours, theirs = (column(scenario_runs(WELLS, method), "minimum") for method in ("adaptive", "krls"))
+    ours = column(scenario_runs(WELLS, "adaptive"), "minimum")
+    theirs = column(scenario_runs(WELLS, "krls", FEW_SEEDS), "minimum")
     yield "wells, adaptive: score", ours.mean(), ">= 0.85"
-    yield "wells: lead over krls", (ours - theirs).mean(), ">= 0.08"
-    yield "wells: least lead over krls", (ours - theirs).min(), ">= 0"
+    yield "wells, krls: score", theirs.mean(), ""
+    yield "wells: adaptive's worst seed less the best of krls", ours.min() - theirs.max(), ">= 0.08"
 
 
 def the_papers_variants():
     variants = [("klms", ""), ("krls", 'reward = "direct"'), ("krls", 'reward = "cantelli"')]
     for method, setting in [*variants, ("krls", 'move = "centroid"'), ("lawnmower", "")]:
-        runs = [patrol(0.5 + 0.25 * waves(), seed, method, radius=0.2, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS]
+        runs = [
+            patrol(0.5 + 0.25 * waves(), seed, method, radius=0.2, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS
+        ]
         for key in ("minimum", "variance"):
             yield f"border, {method} {setting}: {key}", column(runs, key).mean(), ""
 

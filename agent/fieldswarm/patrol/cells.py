@@ -46,7 +46,7 @@ class Cells:
         self.stride = mission.fleet.speed_m_s * mission.sensor.period_s / area.cell_m  # cells driven in a period
         self.free_count = int(np.count_nonzero(self.free))
         self._links = np.full((len(self), len(_DIRECTIONS)), np.inf)
-        self._stands = self.centres
+        self._stands, self._keepers = self.centres, np.arange(len(self))
         floats = {name: np.zeros(len(self)) for name in ("distances", "earnings")}
         ints = {name: np.zeros(len(self), np.intc) for name in ("previous", "queue", "is_queued")}
         shape = {"rows": self.rows, "columns": self.columns, "reach": self.reach}
@@ -103,6 +103,7 @@ class Cells:
         self._stands = np.array([roads.snap((x, y)) for x, y in self.centres.tolist()])
         fits = self.under(self._stands) == np.arange(len(self))
         stands = [(x, y) for x, y in self._stands.tolist()]
+        self._lay_lanes(roads, stands)
         for cell in range(len(self)):
             for direction, (up, across) in enumerate(_DIRECTIONS):
                 row, column = cell // self.columns + up, cell % self.columns + across
@@ -117,6 +118,21 @@ class Cells:
                     if route is not None:
                         length = sum(map(math.dist, route, route[1:])) / self.area.cell_m
                         self._links[cell, direction] = max(length, math.hypot(up, across))
+
+    def _lay_lanes(self, roads: Roads, stands: list[Point]) -> None:
+        """Give each cell to the place on a lane from which it is watched, or else to the nearest stand."""
+        lanes = math.ceil(self.rows / (2 * self.reach + 1))
+        rows, columns = np.divmod(np.arange(len(self)), self.columns)
+        lane_rows = ((np.floor((rows + 0.5) * lanes / self.rows) + 0.5) * self.rows / lanes).astype(int)
+        on_lane, nearest = lane_rows * self.columns + columns, self.under(self._stands)
+        sees = [roads.visible(stand, stands[other]) for stand, other in zip(stands, on_lane.tolist(), strict=True)]
+        keepers = np.where((nearest[on_lane] == on_lane) & sees, on_lane, nearest)
+        gaps = np.abs(keepers // self.columns - rows) + np.abs(keepers % self.columns - columns)
+        self._keepers = np.where(gaps <= self.reach, keepers, len(self))
+
+    def lane_sums(self, weights: Floats) -> Floats:
+        """Like `footprint_sums`, for robots that keep to parallel lanes and so leave no slivers between them."""
+        return np.asarray(np.bincount(self._keepers, weights, len(self) + 1)[:-1], np.float64)
 
     def stand(self, cell: int) -> Point:
         x, y = self._stands[cell].tolist()

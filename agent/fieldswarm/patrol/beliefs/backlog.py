@@ -12,10 +12,12 @@ from fieldswarm.patrol.surface import Surface
 
 _MEMORY_TOURS = 5.0
 _FIRM_TOURS = 0.1  # of absence, after which a cell's own growth counts as much as its neighbours'
-_AHEAD_TOURS = 0.1  # about the time that it takes to get there
+_AHEAD_TOURS = 0.2  # about the time that it takes to get there
 _LEAST_GROWTH = 0.05  # of the fastest: growth may begin anywhere, so no cell is trusted to stay slower
-_URGENCY = 6  # the power of a backlog that is worth clearing; a high one looks after the largest
+_URGENCY = 8  # the power of a backlog that is worth clearing; a high one looks after the largest
 _LEFTOVER = 0.05
+# Chasing the largest pile wastes driving. It pays only if the fastest growth is this many times the mean.
+_EVEN_GROWTH = 2.4
 
 
 class BacklogBelief(Belief):
@@ -55,7 +57,11 @@ class BacklogBelief(Belief):
         growth = np.maximum(growth, _LEAST_GROWTH * max(growth[cells.free].max(), 0))
         backlog = self._left(slice(None)) + growth * (self._absence() + _AHEAD_TOURS * self.tour_steps)
         weights = (backlog / (backlog[cells.free].max() or 1.0)) ** _URGENCY
-        return Need(weights + (effort.counts == 0), cells.reach + 1, _LEFTOVER)
+        fastest = growth[cells.free].max()
+        # The rim of a lane is watched for one step only.
+        in_lanes = bool(self._cleared > fastest * self.tour_steps)
+        is_even = in_lanes and bool(fastest < _EVEN_GROWTH * growth[cells.free].mean())
+        return Need(weights + (effort.counts == 0), 1 if in_lanes else cells.reach + 1, _LEFTOVER, in_lanes, is_even)
 
     def estimate(self) -> tuple[Floats, Floats]:
         piled = np.maximum(self._growth.values, 0) * self._absence()

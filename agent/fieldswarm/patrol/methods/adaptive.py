@@ -5,6 +5,7 @@ from collections import deque
 
 from fieldswarm.method import Briefing, Host, Situation
 from fieldswarm.patrol.base import new_belief, window_s
+from fieldswarm.patrol.methods.lawnmower import Lawnmower
 from fieldswarm.patrol.periods import Look
 from fieldswarm.patrol.stepping import SteppingPatrol
 
@@ -20,6 +21,7 @@ class AdaptivePatrol(SteppingPatrol):
         mission = briefing.mission
         self.belief = new_belief(mission, self.cells)
         self._period_s, self._window_s = mission.sensor.period_s, window_s(mission)
+        self._lawnmower = Lawnmower(briefing, host)
         self._aim: int | None = None
         self._missed: deque[int] = deque(maxlen=_REMEMBERED_MISSES)
 
@@ -31,13 +33,17 @@ class AdaptivePatrol(SteppingPatrol):
         self.belief.settle(_SWEEPS_A_STEP)
         steps_left = min(situation.work_left_s, self._window_s) / self._period_s
         need = self.belief.need(steps_left)
+        if need.is_even:
+            self._aim = None
+            self._lawnmower.steer(situation)
+            return
         weights = need.weights * cells.free
         for mate in situation.team:
             aim = mate.plan[-1] if mate.plan else mate.position
             # Only the further of two robots gives way, or both would turn back at once, for ever.
             if (math.dist(mate.position, aim), mate.name) < (math.dist(me.position, aim), me.name):
                 weights[cells.within(aim, _CLAIM_FOOTPRINTS * (cells.reach + 0.5))] *= need.leftover
-        gains = cells.footprint_sums(weights)
+        gains = cells.lane_sums(weights) if need.in_lanes else cells.footprint_sums(weights)
         if self._aim is not None:
             gains[self._aim] *= _LOYALTY
             if not me.plan and here != self._aim:
