@@ -5,20 +5,20 @@
 #include "clones.h"
 
 namespace fieldswarm {
-double tune[32];
 namespace {
 
 // Lengths in this file are in track spacings.
 constexpr int kLanes = Doubt::kLanes;
-#define kReach float(tune[0])
-#define kPower float(tune[1])
+constexpr float kReach = 2;       // beyond this a track is not counted
+constexpr float kUnexplored = 3;  // a probe that no track reaches is as doubtful as one this far from a track
+constexpr float kPower = 0.2f;
 
 // x^-kPower to three digits, and continuous, from the bits of a float.
-inline __attribute__((always_inline)) float falling_power(float x, float power) {
+inline __attribute__((always_inline)) float falling_power(float x) {
     int32_t bits;
     std::memcpy(&bits, &x, 4);
     const float f = (bits & 0x7FFFFF) * 0x1p-23f;
-    const float exponent = 127 - power * ((bits >> 23) - 127 + f + f * (1 - f) * (0.42286f - 0.15638f * f));
+    const float exponent = 127 - kPower * ((bits >> 23) - 127 + f + f * (1 - f) * (0.42286f - 0.15638f * f));
     const int32_t whole = exponent;
     const float g = exponent - whole;
     bits = whole << 23;
@@ -77,11 +77,10 @@ CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* bl
 
 CLONED double change_in_doubt(const std::vector<Doubt::Block*>& touched) {
     double change = 0;
-    const float power = kPower;
     for (Doubt::Block* block : touched) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum)
-        for (int l = 0; l < kLanes; ++l) sum += block->weight[l] * falling_power(block->trial[l], power);
+        for (int l = 0; l < kLanes; ++l) sum += block->weight[l] * falling_power(block->trial[l]);
         block->trial_doubt = sum;
         change += sum - block->doubt;
     }
@@ -121,7 +120,7 @@ Doubt::Doubt(std::vector<Probe> probes, double spacing, double blur)
             x += (block.x[l] = probe.x / spacing) / kLanes;
             y += (block.y[l] = probe.y / spacing) / kLanes;
             block.weight[l] = b * kLanes + l < probes_ ? probe.weight : 0;
-            block.trial[l] = std::pow(kReach + tune[2], -6);
+            block.trial[l] = std::pow(kUnexplored, -6);
         }
         for (int l = 0; l < kLanes; ++l)
             radius = std::max(radius, std::hypot(block.x[l] - x, block.y[l] - y));
@@ -165,7 +164,7 @@ std::pair<Point, float> Doubt::probe(size_t number) const {
     const Block& block = blocks_[number % probes_ / kLanes];
     const int l = number % probes_ % kLanes;
     return {{block.x[l] * spacing_, block.y[l] * spacing_},
-            block.weight[l] * falling_power(block.information[l], kPower)};
+            block.weight[l] * falling_power(block.information[l])};
 }
 
 }  // namespace fieldswarm

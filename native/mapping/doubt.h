@@ -18,8 +18,6 @@ struct Probe {
     double x, y, weight;
 };
 
-extern double tune[32];
-
 class Doubt {
   public:
     // `spacing` is the distance expected between tracks. Within `blur` of a track, getting nearer gains

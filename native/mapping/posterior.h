@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <new>
 #include <vector>
 
 #include "clones.h"
@@ -15,66 +16,111 @@ namespace fieldswarm {
 
 namespace triangle {
 
-// Strips of kStrip rows, each a run of square blocks that ends with the whole block on the diagonal.
-constexpr int kStrip = 4;
+// Strips of rows, each a run of square blocks that ends with the whole block on the diagonal. A block's row
+// is one vector register.
+inline int widest_strip() {
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__)
+    if (__builtin_cpu_supports("avx512vl")) return 8;
+#endif
+    return 4;
+}
 constexpr int kBatch = 8;
-typedef double Row __attribute__((vector_size(kStrip * sizeof(double)), aligned(8), may_alias));
 
-inline size_t strip_start(size_t strip) { return strip * (strip + 1) / 2 * kStrip * kStrip; }
+struct Narrow {
+    typedef double Row __attribute__((vector_size(32), aligned(8), may_alias));
+};
+struct Wide {
+    typedef double Row __attribute__((vector_size(64), aligned(8), may_alias));
+};
 
-inline size_t place(int row, int column) {
-    if (row < column) std::swap(row, column);
-    return strip_start(row / kStrip) + (column / kStrip * kStrip + row % kStrip) * kStrip + column % kStrip;
-}
+template <class Width>
+struct Kernels {
+    typedef typename Width::Row Row;
+    static constexpr int kStrip = sizeof(Row) / sizeof(double);
 
-// y += A x. Going backwards every other time meets the strips that are still in the cache first.
-CLONED static void multiply(const double* matrix, int strips, const double* x, double* y, bool backwards) {
-    const Row* xs = reinterpret_cast<const Row*>(x);
-    Row* ys = reinterpret_cast<Row*>(y);
-    for (int step = 0; step < strips; ++step) {
-        const int strip = backwards ? strips - 1 - step : step;
-        const Row* block = reinterpret_cast<const Row*>(matrix + strip_start(strip));
-        const Row own = xs[strip];
-        Row sums[kStrip] = {};
-        for (int j = 0; j < strip; ++j, block += kStrip) {
-            for (int r = 0; r < kStrip; ++r) sums[r] += block[r] * xs[j];
-            ys[j] += block[0] * own[0] + block[1] * own[1] + block[2] * own[2] + block[3] * own[3];
-        }
-        for (int r = 0; r < kStrip; ++r) {
-            const Row sum = sums[r] + block[r] * own;
-            y[strip * kStrip + r] += sum[0] + sum[1] + sum[2] + sum[3];
-        }
-    }
-}
+    static const Row* rows(const double* entries) { return reinterpret_cast<const Row*>(entries); }
+    static Row* rows(double* entries) { return reinterpret_cast<Row*>(entries); }
 
-// A -= sum of u u' over a batch of vectors, which are interleaved kStrip entries at a time.
-CLONED static void subtract(double* matrix, int strips, const double* batch) {
-    Row* block = reinterpret_cast<Row*>(matrix);
-    for (int strip = 0; strip < strips; ++strip) {
-        double own[kBatch * kStrip];
-        std::copy_n(batch + strip * kBatch * kStrip, kBatch * kStrip, own);
-        const Row* other = reinterpret_cast<const Row*>(batch);
-        for (int j = 0; j <= strip; ++j, block += kStrip, other += kBatch) {
-            Row rows[kStrip] = {block[0], block[1], block[2], block[3]};
-            for (int k = 0; k < kBatch; ++k)
-                for (int r = 0; r < kStrip; ++r) rows[r] -= other[k] * own[k * kStrip + r];
-            for (int r = 0; r < kStrip; ++r) block[r] = rows[r];
+    // y += A x. Going backwards every other time meets the strips that are still in the cache first.
+    __attribute__((always_inline)) static void multiply(const double* matrix, int strips, const double* x,
+                                                        double* y, bool backwards) {
+        for (int step = 0; step < strips; ++step) {
+            const int strip = backwards ? strips - 1 - step : step;
+            const Row* block = rows(matrix) + size_t(strip) * (strip + 1) / 2 * kStrip;
+            const double* own = x + strip * kStrip;
+            Row sums[kStrip] = {};
+            for (int j = 0; j < strip; ++j, block += kStrip) {
+                Row mirrored = rows(y)[j];
+                for (int r = 0; r < kStrip; ++r) {
+                    sums[r] += block[r] * rows(x)[j];
+                    mirrored += block[r] * own[r];
+                }
+                rows(y)[j] = mirrored;
+            }
+            for (int r = 0; r < kStrip; ++r) {
+                const Row sum = sums[r] + block[r] * rows(x)[strip];
+                for (int l = 0; l < kStrip; ++l) y[strip * kStrip + r] += sum[l];
+            }
         }
     }
-}
 
-// y -= sum of u (u . x) over a batch.
-CLONED static void correct(const double* batch, int strips, const double* x, double* y) {
-    const Row* vectors = reinterpret_cast<const Row*>(batch);
-    Row sums[kBatch] = {};
-    for (int j = 0; j < strips; ++j)
+    // A -= sum of u u' over a batch of vectors, which are interleaved kStrip entries at a time.
+    __attribute__((always_inline)) static void subtract(double* matrix, int strips, const double* batch) {
+        Row* block = rows(matrix);
+        for (int strip = 0; strip < strips; ++strip) {
+            double own[kBatch * kStrip];
+            std::copy_n(batch + strip * kBatch * kStrip, kBatch * kStrip, own);
+            const Row* other = rows(batch);
+            for (int j = 0; j <= strip; ++j, block += kStrip, other += kBatch) {
+                Row kept[kStrip];
+                for (int r = 0; r < kStrip; ++r) kept[r] = block[r];
+                for (int k = 0; k < kBatch; ++k)
+                    for (int r = 0; r < kStrip; ++r) kept[r] -= other[k] * own[k * kStrip + r];
+                for (int r = 0; r < kStrip; ++r) block[r] = kept[r];
+            }
+        }
+    }
+
+    // y -= sum of u (u . x) over a batch.
+    __attribute__((always_inline)) static void correct(const double* batch, int strips, const double* x,
+                                                       double* y) {
+        Row sums[kBatch] = {};
+        for (int j = 0; j < strips; ++j)
+            for (int k = 0; k < kBatch; ++k) sums[k] += rows(batch)[j * kBatch + k] * rows(x)[j];
+        double dots[kBatch] = {};
         for (int k = 0; k < kBatch; ++k)
-            sums[k] += vectors[j * kBatch + k] * reinterpret_cast<const Row*>(x)[j];
-    double dots[kBatch];
-    for (int k = 0; k < kBatch; ++k) dots[k] = sums[k][0] + sums[k][1] + sums[k][2] + sums[k][3];
-    for (int j = 0; j < strips; ++j)
-        for (int k = 0; k < kBatch; ++k) reinterpret_cast<Row*>(y)[j] -= vectors[j * kBatch + k] * dots[k];
+            for (int l = 0; l < kStrip; ++l) dots[k] += sums[k][l];
+        for (int j = 0; j < strips; ++j)
+            for (int k = 0; k < kBatch; ++k) rows(y)[j] -= rows(batch)[j * kBatch + k] * dots[k];
+    }
+};
+
+CLONED static void multiply(int strip, const double* matrix, int strips, const double* x, double* y,
+                            bool backwards) {
+    strip == 8 ? Kernels<Wide>::multiply(matrix, strips, x, y, backwards)
+               : Kernels<Narrow>::multiply(matrix, strips, x, y, backwards);
 }
+
+CLONED static void subtract(int strip, double* matrix, int strips, const double* batch) {
+    strip == 8 ? Kernels<Wide>::subtract(matrix, strips, batch)
+               : Kernels<Narrow>::subtract(matrix, strips, batch);
+}
+
+CLONED static void correct(int strip, const double* batch, int strips, const double* x, double* y) {
+    strip == 8 ? Kernels<Wide>::correct(batch, strips, x, y) : Kernels<Narrow>::correct(batch, strips, x, y);
+}
+
+// Keeps a block's rows from straddling cache lines.
+template <class T>
+struct OnCacheLines {
+    using value_type = T;
+    T* allocate(size_t count) {
+        return static_cast<T*>(operator new(count * sizeof(T), std::align_val_t(64)));
+    }
+    void deallocate(T* entries, size_t) { operator delete(entries, std::align_val_t(64)); }
+    bool operator==(OnCacheLines) const { return true; }
+    bool operator!=(OnCacheLines) const { return false; }
+};
 
 }  // namespace triangle
 
@@ -83,19 +129,18 @@ class Posterior {
     // `covariance` is a full symmetric matrix of `size` rows.
     Posterior(int size, const double* mean, const double* covariance)
         : size_(size),
-          strips_((size + triangle::kStrip - 1) / triangle::kStrip),
+          strips_((size + strip_ - 1) / strip_),
           mean_(mean, mean + size),
           variances_(size),
-          matrix_(triangle::strip_start(strips_)),
-          row_(strips_ * triangle::kStrip),
+          matrix_(strip_start(strips_)),
+          row_(strips_ * strip_),
           gain_(row_.size()),
           batch_(row_.size() * triangle::kBatch) {
-        using triangle::kStrip;
         double* entry = matrix_.data();
-        for (int top = 0; top < size; top += kStrip)
-            for (int left = 0; left <= top; left += kStrip)
-                for (int i = top; i < top + kStrip; ++i)
-                    for (int j = left; j < left + kStrip; ++j)
+        for (int top = 0; top < size; top += strip_)
+            for (int left = 0; left <= top; left += strip_)
+                for (int i = top; i < top + strip_; ++i)
+                    for (int j = left; j < left + strip_; ++j)
                         *entry++ = i < size && j < size ? covariance[size_t(i) * size + j] : 0;
         for (int i = 0; i < size; ++i) variances_[i] = covariance[size_t(i) * size + i];
     }
@@ -109,7 +154,6 @@ class Posterior {
 
     // Conditions on value = row . weights + noise.
     void update(const double* row, double value, double noise_variance) {
-        using triangle::place;
         std::copy_n(row, size_, row_.begin());
         std::fill(gain_.begin(), gain_.end(), 0.0);
         if (std::count(row, row + size_, 0.0) > size_ - size_ / kSparseBelow) {
@@ -117,9 +161,9 @@ class Posterior {
                 if (row[j] != 0)
                     for (int i = 0; i < size_; ++i) gain_[i] += matrix_[place(i, j)] * row[j];
         } else {
-            triangle::multiply(matrix_.data(), strips_, row_.data(), gain_.data(), waiting_ % 2 == 0);
+            triangle::multiply(strip_, matrix_.data(), strips_, row_.data(), gain_.data(), waiting_ % 2 == 0);
         }
-        triangle::correct(batch_.data(), strips_, row_.data(), gain_.data());
+        triangle::correct(strip_, batch_.data(), strips_, row_.data(), gain_.data());
         absorb(value, noise_variance);
     }
 
@@ -127,14 +171,23 @@ class Posterior {
     void covariance(double* out) {
         flush();
         for (int i = 0; i < size_; ++i)
-            for (int j = 0; j < size_; ++j) out[size_t(i) * size_ + j] = matrix_[triangle::place(i, j)];
+            for (int j = 0; j < size_; ++j) out[size_t(i) * size_ + j] = matrix_[place(i, j)];
     }
 
   private:
     static constexpr int kSparseBelow = 32;  // picking columns beats a full pass below one entry in this many
 
+    size_t strip_start(size_t strip) const { return strip * (strip + 1) / 2 * strip_ * strip_; }
+
+    size_t place(int row, int column) const {
+        if (row < column) std::swap(row, column);
+        const int within = strip_ - 1;
+        return strip_start(row >> __builtin_ctz(strip_)) + ((column & ~within) + (row & within)) * strip_ +
+               (column & within);
+    }
+
     void absorb(double value, double noise_variance) {
-        using triangle::kBatch, triangle::kStrip;
+        using triangle::kBatch;
         double expected = 0, variance = 0;
         for (int i = 0; i < size_; ++i) {
             expected += row_[i] * mean_[i];
@@ -146,19 +199,22 @@ class Posterior {
             const double gain = gain_[i] *= scale;
             mean_[i] += gain * surprise;
             variances_[i] -= gain * gain;
-            batch_[(i / kStrip * kBatch + waiting_) * kStrip + i % kStrip] = gain;
+            batch_[(i & -strip_) * kBatch + waiting_ * strip_ + (i & (strip_ - 1))] = gain;
         }
         if (++waiting_ == kBatch) flush();
     }
 
     void flush() {
-        triangle::subtract(matrix_.data(), strips_, batch_.data());
+        triangle::subtract(strip_, matrix_.data(), strips_, batch_.data());
         std::fill(batch_.begin(), batch_.end(), 0.0);
         waiting_ = 0;
     }
 
+    int strip_ = triangle::widest_strip();
     int size_, strips_, waiting_ = 0;
-    std::vector<double> mean_, variances_, matrix_, row_, gain_, batch_;
+    std::vector<double> mean_, variances_;
+    std::vector<double, triangle::OnCacheLines<double>> matrix_;
+    std::vector<double> row_, gain_, batch_;
 };
 
 }  // namespace fieldswarm

@@ -50,7 +50,6 @@ std::vector<Floats> improve(const navigation::BitGrid& roads, const std::vector<
 }  // namespace
 
 void bind_tours(py::module_& module) {
-    module.def("tune", [](int i, double v) { tune[i] = v; });
     py::class_<navigation::BitGrid>(module, "TourGround", py::module_local())
         .def(py::init([](const Array<bool>& free) {
             require(free.ndim() == 2, "the ground is a grid");

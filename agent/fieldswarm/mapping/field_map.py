@@ -14,6 +14,7 @@ from fieldswarm.mapping.surface import Surface
 MAX_SAMPLES = 5_000_000
 MAX_MAGNITUDE = 1e100  # squares of sums stay finite
 REFIT_GROWTH = 1.15  # refitting at a fixed ratio keeps the cost per sample flat
+SURPRISES = 0.005  # this share of samples that the model cannot explain brings the refit forward
 
 
 class FieldMap:
@@ -51,12 +52,14 @@ class FieldMap:
         if not len(self):
             return np.zeros(len(places)), np.full(len(places), np.inf)
         changed = None
-        if self._surface is None or len(self) > REFIT_GROWTH * self._fitted:
+        if self._surface is not None and len(self) <= REFIT_GROWTH * self._fitted:
+            changed = self._surface.absorb(*self._samples(self._absorbed))
+            if self._surface.held_back > 1 + SURPRISES * self._fitted:
+                changed = None
+        if self._surface is None or changed is None:
             self._surface = None  # so that the old and the new are never both in memory
             self._surface = Surface(fit(self.area, *self._samples(0), np.zeros(len(self), np.int64)))
             self._fitted = len(self)
-        else:
-            changed = self._surface.absorb(*self._samples(self._absorbed))
         self._absorbed = len(self)
         if changed is None or len(changed) > 16 or not np.array_equal(places, self._asked):
             self._asked, self._answer = places.copy(), np.array(self._surface.predict(places))

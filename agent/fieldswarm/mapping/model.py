@@ -47,7 +47,7 @@ def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
     padding_m = PADDING * max(area.size_m)
     corner, size_m = np.array(area.origin) - padding_m, np.array(area.size_m) + 2 * padding_m
     readings = Readings.along_tracks(points - corner, values, robots)
-    screen = Screen(readings)
+    screen = Screen(readings.points, values)
     rejected, offsets = screen.suspects, np.zeros(robots.max() + 1)
     level, spread = _level_and_spread(values, rejected)
     readings = replace(readings, values=(values - level) / spread)
@@ -72,7 +72,9 @@ def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
         bases = replace(bases, values=bases.values + (present - offsets)[bases.robots])
         targets = readings.select(tested)
         mean, variance = predict_readings(kernel, bases, tree, targets, owners[tested])
-        verdict = screen.verdict(tested, targets.values - offsets[targets.robots] - mean, np.sqrt(variance))
+        verdict = screen.verdict(
+            tested, spread * (targets.values - offsets[targets.robots] - mean), spread * np.sqrt(variance)
+        )
         if not (np.array_equal(verdict, rejected) or verdict.all()):
             rejected = verdict
             bases, owners = believed()

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -17,12 +16,8 @@ from fieldswarm.mapping.tie_lines import doubted_robot, with_tie_line
 from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 
-T: dict[str, Any] = {
-    "reach": 2.0, "power": 0.2, "floor": 1.0, "price": 1.0, "cold": 0.003, "soft": 0.02, "stiff": 0.5, "adapt": 30,
-    "route": 0.03, "turn": 0.005, "corner": 0.01, "gain": 4, "visit": 0.02, "shift": 2.0, "insert": 2.0,
-}  # fmt: skip
-MOMENTS = {0.25: 0.2, 0.5: 0.125, 0.75: 0.095}  # shares of the mission at which the map counts, and how much
-AT_THE_END = 0.58
+MOMENTS = {0.25: 0.33, 0.5: 0.15, 0.75: 0.07}  # shares of the mission at which the map counts, and how much
+AT_THE_END = 0.5
 PLANS = 12  # in a mission, if nothing goes wrong
 LEAST_RENEWAL_S = 10.0
 LEAST_SAMPLES = 30
@@ -60,8 +55,6 @@ class Planner:
         self._stride_m = self._speed_m_s * self._mission.sensor.period_s
 
     def plan(self, request: Request) -> Proposal:
-        for i, v in enumerate(T.values()):
-            _native.tune(i, v)
         situation, survey, table = request.situation, request.survey, self._mission.mission
         random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
         surface = None

@@ -10,12 +10,13 @@ from fieldswarm.mapping.surface import Surface
 
 PER_SPACING = 2.2
 LEAST = 16
-RIM = 4.0  # a map extrapolates at the area's edge, so doubt there counts up to this much more
+RIM = 7.0  # a map extrapolates at the area's edge, so doubt there counts up to this much more
 RELIEF = 0.4  # the power with which the map's own variation speaks for variation not yet seen
 OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
 ROUGH = 2.5
-RIM_GAIN = 4.0
+RIM_GAIN = 6.0
 MOST_RIM = 8.0
+HOPE = 2.0
 RING = 0.35
 _GOLDEN = (3 - 5**0.5) / 2
 _COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
@@ -43,9 +44,12 @@ def weigh(
         model = surface.model
         between, beyond, noiseless = lane_variances(model.kernel, spacing_m, stride_m)
         rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
-        relief = surface.predict(ring[:, ::2].reshape(-1, 2))[0].reshape(len(points), -1).var(1) / model.spread**2
+        mean, deviation = np.reshape(surface.predict(ring[:, ::2].reshape(-1, 2)), (2, len(points), -1)) / model.spread
+        relief, unknown = mean.var(1), 1 - np.exp(-HOPE * deviation.mean(1) ** 2)
         weights = np.exp(ROUGH * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
         weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF
+        # Unseen ground looks flat, but is as likely to be rough as any.
+        weights += unknown * np.maximum(np.average(weights, weights=1.001 - unknown) - weights, 0)
         # Where noise and not detail limits the map, quiet ground needs nearly as many samples as rough.
         weights **= 0.25 + 0.75 * noiseless / between
     remote = np.flatnonzero(~reachable.contains(points))
@@ -58,7 +62,7 @@ def lane_variances(kernel: Kernel, spacing_m: float, stride_m: float) -> tuple[f
     """The variance midway between parallel lanes, as far beyond the last lane, and midway with a perfect sensor."""
     step_m = max(stride_m, spacing_m / 2)
     x, y = np.meshgrid((np.arange(4) - 1.5) * spacing_m, (np.arange(6) - 2.5) * step_m)
-    points = np.vstack([np.column_stack([x.ravel(), y.ravel()]), [[0, 0], [2 * spacing_m, 0]]])
+    points = np.column_stack([np.r_[x.ravel(), 0, 2 * spacing_m], np.r_[y.ravel(), 0, 0]])
     round_ = np.zeros((3, len(points))) - [[0], *kernel.overall[[Trait.STRETCH_X, Trait.STRETCH_DIAGONAL], None]]
     sites = kernel.field_sites(points, round_)
     lanes, targets, nothing = sites[:, :-2], sites[:, -2:], np.zeros(len(points) - 2)

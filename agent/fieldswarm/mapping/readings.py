@@ -59,5 +59,5 @@ def basis_groups(readings: Readings, extent_m: float) -> Ints:
         if len(distinct) <= budget or cell_m > extent_m:
             break
         readings = readings.merged(inverse)
-        cell_m *= max(1.3, np.sqrt(len(distinct) / budget))
+        cell_m *= max(1.1, np.sqrt(len(distinct) / budget))
     return groups

@@ -5,6 +5,7 @@ import numpy as np
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.model import Model
+from fieldswarm.mapping.screening import WILD
 
 BASES_IN_TILE = 40
 BASES_PER_SOLVE = 128
@@ -32,6 +33,7 @@ class Surface:
         # Detail this faint cannot be told from noise; and if no robot is without offset, the level is in doubt.
         self._unseen_variance = 2 * model.error_variance / np.sqrt(bases.counts.sum())
         self._unseen_variance += np.abs(model.offsets[np.unique(bases.robots)] / model.spread).min() ** 2
+        self.held_back = 0  # samples that `absorb` has left for the next fit
         self._live: dict[int, _native.Posterior] = {}
         self._absorbed: dict[int, list[tuple[Floats, Floats]]] = {}
 
@@ -50,8 +52,12 @@ class Surface:
         """Condition on further samples by rank-1 updates. Returns the boxes (low, high) in which the map changed."""
         model = self.model
         places, values = points - model.corner, (values - model.level) / model.spread
-        inside = ((places >= 0) & (places <= model.size_m)).all(1)
-        places, values = places[inside], values[inside]
+        # A wild sample waits for the next fit, which can tell a spike from a peak.
+        mean, variance = self._quilt.read(self._means, self._variances, places)
+        usable = ((places >= 0) & (places <= model.size_m)).all(1)
+        usable &= np.abs(values - mean) < 2 * WILD * np.sqrt(variance + model.error_variance)
+        places, values = places[usable], values[usable]
+        self.held_back += len(usable) - len(values)
         tiles, samples = self._quilt.tiles_over(places)
         touched = np.unique(tiles)
         for tile in touched.tolist():

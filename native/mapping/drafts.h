@@ -1,0 +1,130 @@
+// Drafts of one or two new routes, put together from pieces of the present ones. Lengths are in road cells.
+#pragma once
+
+#include <array>
+
+#include "navigation/routes.h"
+
+namespace fieldswarm {
+
+using navigation::Path;
+using navigation::Point;
+
+constexpr int kMostStages = 5;
+
+inline bool same(Point a, Point b) { return a.x == b.x && a.y == b.y; }
+
+struct Leg {
+    Point from, to;
+    float length, east, north;  // the last two are its direction
+    int stage;                  // the first that counts it whole, or the number of stages if none does
+};
+
+struct Route {
+    Point start, end;
+    std::vector<Leg> legs;
+    std::array<std::pair<Point, Point>, kMostStages> partial{};  // where each stage ends within a leg
+    double effort = 0;                                           // length, with turns as the length they cost
+    double turning = 0;                                          // the sum of the corners' squared angles
+
+    int size() const { return legs.size(); }
+    Point corner(int index) const { return index ? legs[index - 1].to : start; }
+};
+
+struct Errand {
+    navigation::Path path;  // the present route, from its fixed first point
+    Point heading;          // a unit vector
+    double budget;
+    bool fixed_end;
+};
+
+class Drafts {
+  public:
+    Drafts(const navigation::BitGrid& roads, const std::vector<Route>& routes,
+           const std::vector<Errand>& errands, int stages)
+        : roads_(roads), routes_(routes), errands_(errands), stages_(stages) {}
+
+    int count = 0;
+    Route drafts[2];
+    int owners[2] = {};
+    std::vector<char> reused[2];  // for each leg of the owner's present route, whether some draft has it
+    bool valid = true;
+    bool may_route = false;  // around a wall, which is dear; otherwise a blocked leg spoils the draft
+
+    void begin(bool may) { count = 0, valid = true, may_route = may; }
+
+    // Starts a draft for this robot with its route up to a corner.
+    void head(int r, int last) { open(r), follow(r, 0, last); }
+
+    void go(Point to) {
+        if (!valid || same(draft_->end, to)) return;
+        if (roads_.visible(draft_->end, to)) return step(to);
+        const bool open_ground = may_route && roads_.holds(navigation::cell_of(to));
+        const Path way = open_ground ? navigation::route(roads_, draft_->end, to, {}) : Path{};
+        for (Point point : way) step(point);
+        valid = !way.empty();
+    }
+
+    // Goes to one corner of a route and follows it, either way, to another.
+    void follow(int r, int first, int last) {
+        const Route& source = routes_[r];
+        go(source.corner(first));
+        if (!valid || first == last) return;
+        const auto [low, high] = std::minmax(first, last);
+        std::fill_n(reused[slot(r)].begin() + low, high - low, true);
+        if (first < last)
+            draft_->legs.insert(draft_->legs.end(), &source.legs[low], source.legs.data() + high);
+        for (int i = first - 1; i >= last; --i) {
+            const Leg& leg = source.legs[i];
+            draft_->legs.push_back({leg.to, leg.from, leg.length, -leg.east, -leg.north, leg.stage});
+        }
+        draft_->end = source.corner(last);
+    }
+
+    // A fixed end is left out, since `finish` adds the way to the right one.
+    int last_free(int r) const { return std::max(0, routes_[r].size() - errands_[r].fixed_end); }
+
+    void tail(int r, int first) {
+        const int last = &drafts[slot(r)] == draft_ ? routes_[r].size() : last_free(r);
+        if (first <= last) follow(r, first, last);
+    }
+
+    // Takes each draft to its fixed end, if it has one.
+    void finish() {
+        may_route |= count > 1;
+        for (int d = 0; d < count; ++d)
+            if (errands_[owners[d]].fixed_end) open(owners[d]), go(routes_[owners[d]].end);
+    }
+
+  private:
+    void enlist(int r) {
+        owners[count] = r;
+        reused[count].assign(routes_[r].size(), false);
+        drafts[count].start = drafts[count].end = routes_[r].start;
+        drafts[count++].legs.clear();
+    }
+
+    int slot(int r) {
+        if (!count || (owners[0] != r && count == 1)) enlist(r);
+        return owners[0] != r;
+    }
+
+    void open(int r) { draft_ = &drafts[slot(r)]; }
+
+    void step(Point to) {
+        const Point from = draft_->end;
+        const double length = navigation::distance(from, to);
+        if (length == 0) return;
+        draft_->legs.push_back({from, to, float(length), float((to.x - from.x) / length),
+                                float((to.y - from.y) / length), stages_});
+        draft_->end = to;
+    }
+
+    const navigation::BitGrid& roads_;
+    const std::vector<Route>& routes_;
+    const std::vector<Errand>& errands_;
+    int stages_;
+    Route* draft_ = nullptr;
+};
+
+}  // namespace fieldswarm

@@ -1,0 +1,200 @@
+"""The default estimator beside its peers: speed, scale, and error on real tracks with stretches held out."""
+
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from fieldswarm import FieldMap
+from fieldswarm.mapping import _native
+from fieldswarm.mapping.base import MappingMethod
+from fieldswarm.mapping.field_map import REFIT_GROWTH
+from fieldswarm.swarm.records import Samples
+from surveys import SQUARE, half_rough, lanes, mesh, rms, waves
+
+TRACKS = Path(__file__).parents[3] / "shared/data/tracks"
+COLUMNS = {
+    "aburatsubo_depth": "depth_m",
+    "flat_ble_rssi": "rssi2_dBm",
+    "lake227_depth": "depth_m",
+    "mall_magnetic": "b_uT",
+}
+CELLS = mesh(119)[:14_000]
+
+
+def timed(work, repeats=1):
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        result = work()
+        times.append(time.process_time() - started)
+    return min(times), result
+
+
+def covariance_update(size):
+    from scipy.linalg.blas import dsymv, dsyr
+
+    rows = np.random.default_rng(0).normal(size=(64, size))
+    ours, theirs = _native.Posterior(np.zeros(size), np.eye(size)), np.asfortranarray(np.eye(size))
+
+    def blas():
+        for row in rows:
+            gain = dsymv(1.0, theirs, row)
+            dsyr(-1 / (1 + row @ gain), gain, a=theirs, overwrite_a=True)
+
+    ratio = timed(blas, 7)[0] / timed(lambda: ours.update(rows, np.zeros(len(rows)), 1.0), 7)[0]
+    assert np.allclose(np.triu(theirs), np.triu(ours.covariance()))
+    return ratio
+
+
+def one_more_sample():
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    points = lanes(14, 80)
+    values = waves(0)(points) + np.random.default_rng(0).normal(0, 0.05, len(points))
+    peer = GaussianProcessRegressor(kernels.Matern(20, nu=1.5), alpha=0.0025, optimizer=None)
+    theirs_s, _ = timed(lambda: peer.fit(points[:1001], values[:1001]).predict(CELLS, return_std=True), 3)
+    growing = FieldMap(SQUARE)
+    growing.add(points[:1000], values[:1000])
+    growing.predict(CELLS)
+
+    def grow():
+        for point, value in zip(points[1000:], values[1000:], strict=True):
+            growing.add(point, value)
+            growing.predict(CELLS)
+
+    ours_s = timed(grow)[0] / (len(points) - 1000)
+    yield "one more sample to 14,000 cells, between refits: ms", 1e3 * ours_s, ""
+    yield "one more sample to 14,000 cells: speed over a scikit-learn refit", theirs_s / ours_s, ">= 500"
+
+
+def twenty_thousand():
+    """Each peer is tried from cheap to dear. If none gets as low an error, the closest one sets the time."""
+    import verde
+    from pykrige.ok import OrdinaryKriging
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    field, points, random = half_rough(5), lanes(40, 500), np.random.default_rng(0)
+    values = field(points) + random.normal(0, 0.1, len(points))
+    samples = Samples(np.arange(len(points), dtype=float), np.zeros(len(points), int), points, values, ("a",))
+    shuffled = random.permutation(len(points))
+
+    def window(neighbours):
+        # PyKrige's own variogram fit takes every pair of samples, so it gets a few to fit on, for free.
+        few = shuffled[:1500]
+        fitted = OrdinaryKriging(*points[few].T, values[few], "spherical", nlags=60, weight=True)
+        sill, reach, nugget = fitted.variogram_model_parameters
+        variogram = {"psill": sill, "range": reach, "nugget": max(nugget, 0.01)}
+        return lambda: OrdinaryKriging(*points.T, values, "spherical", variogram).execute(
+            "points", *CELLS.T, backend="C", n_closest_points=neighbours
+        )[0]
+
+    def spline(block_m):
+        chain = verde.Chain([("blocks", verde.BlockReduce(np.mean, block_m)), ("spline", verde.Spline(damping=1e-10))])
+        return lambda: chain.fit(tuple(points.T), values).predict(tuple(CELLS.T))
+
+    def process(count):
+        peer = GaussianProcessRegressor(kernels.Matern(12, nu=2.5), alpha=0.01, optimizer=None)
+        return lambda: peer.fit(points[shuffled[:count]], values[shuffled[:count]]).predict(CELLS)
+
+    ours_s, chart = timed(lambda: MappingMethod.chart(None, SQUARE, samples, Samples(), CELLS), 2)
+    our_error, results = rms(chart.mean - field(CELLS)), []
+    yield "20,000 samples to 14,000 cells: s", ours_s, ""
+    peers = {"PyKrige, 32 neighbours": window(32), "verde, 2 m blocks": spline(2.0), "verde, 1 m blocks": spline(1.0)}
+    for name, peer in (peers | {"scikit-learn, 8,000 of them": process(8000)}).items():
+        theirs_s, mean = timed(peer)
+        results.append((max(1, rms(mean - field(CELLS)) / our_error), theirs_s / ours_s))
+        yield f"20,000 samples, {name}: its error over ours", rms(mean - field(CELLS)) / our_error, ""
+        yield f"20,000 samples, {name}: its time over ours", theirs_s / ours_s, ""
+    yield "20,000 samples: speed over the fastest peer as good, or else the closest", min(results)[1], ">= 10"
+
+
+def long_survey():
+    """Twenty robots bounce around the square at ten readings a second, and the map is read every two seconds."""
+    field, random, growing = waves(0, shortest_m=0.8, slope=0.8, count=30), np.random.default_rng(0), FieldMap(SQUARE)
+    starts, angles = random.uniform(0, 100, (20, 2)), random.uniform(0, 2 * np.pi, 20)
+    steps = 0.03 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+    def drive(count):
+        ticks = len(growing) // 20 + np.arange(count // 20)
+        points = np.abs((starts + ticks[:, None, None] * steps + 100) % 200 - 100).reshape(-1, 2)
+        values = field(points) + random.normal(0, 0.02, len(points))
+        return timed(lambda: (growing.add(points, values), growing.predict(points[-20:])))[0]
+
+    costs, errors = [], []
+    for size in (10_000, 100_000, 870_000):
+        while len(growing) < size:
+            drive(size - len(growing))
+        spent_s = 0.0
+        while len(growing) <= REFIT_GROWTH * size:  # a whole cycle, with its refit
+            spent_s += drive(400 if size != 100_000 else 8000)
+        costs.append(spent_s / (len(growing) - size))
+        errors.append(rms(growing.predict(CELLS)[0] - field(CELLS)))
+    return costs, errors, len(growing._surface.model.bases), _peak_mb()
+
+
+def _peak_mb():
+    # Unlike getrusage, this does not inherit the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def scale():
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        costs, errors, bases, peak_mb = pool.submit(long_survey).result()
+    yield "a million samples: bases", bases, ">= 40000"
+    yield "a million samples: peak memory, MB", peak_mb, "<= 512"
+    yield "a million samples: µs a sample, refit included", 1e6 * costs[2], ""
+    yield "a million samples: cost of a sample over that at 10,000", costs[2] / costs[0], "<= 1.5"
+    yield "a million samples: error over that at 115,000", errors[2] / errors[1], "< 1"
+
+
+def kriged(points, values, targets):
+    """Matérn-3/2 kriging, fitted by likelihood on up to 1,000 samples and solved on up to 6,000."""
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    order, extent = np.random.default_rng(0).permutation(len(values)), np.ptp(points, axis=0).max()
+    kernel = kernels.ConstantKernel() * kernels.Matern(extent / 10, nu=1.5) + kernels.WhiteKernel(0.1)
+    kernel = GaussianProcessRegressor(kernel, normalize_y=True).fit(points[order[:1000]], values[order[:1000]]).kernel_
+    peer = GaussianProcessRegressor(kernel, normalize_y=True, optimizer=None)
+    return peer.fit(points[order[:6000]], values[order[:6000]]).predict(targets)
+
+
+def held_out():
+    from scipy.interpolate import griddata
+
+    from fieldswarm.report.log import Columns
+    from fieldswarm.report.logs import read_survey
+
+    ratios = []
+    for name, column in COLUMNS.items():
+        survey = read_survey(
+            [TRACKS / f"{name}.csv"], None, Columns(*[None] * len(Columns._fields))._replace(value=column)
+        )
+        samples, errors = survey.samples, []
+        along_tracks = np.argsort(np.argsort(samples.robots, kind="stable"))
+        for fold in range(5):
+            held = along_tracks * 50 // len(samples) % 5 == fold
+            known, targets = samples.select(~held), samples.points[held]
+            linear, nearest = (griddata(known.points, known.values, targets, way) for way in ("linear", "nearest"))
+            ours = MappingMethod.chart(None, survey.area, known, Samples(), targets).mean
+            guesses = ours, np.where(np.isnan(linear), nearest, linear), kriged(known.points, known.values, targets)
+            errors.append([rms(guess - samples.values[held]) for guess in guesses])
+        ours, *theirs = map(rms, np.transpose(errors))
+        ratios.append(ours / np.array(theirs))
+        yield f"{name}, stretches held out: error over linear interpolation's", ratios[-1][0], "<= 1.05"
+        yield f"{name}, stretches held out: error over kriging's", ratios[-1][1], "<= 1.05"
+    for peer, ratio in zip(("linear interpolation", "kriging"), np.mean(ratios, 0), strict=True):
+        yield f"four tracks: mean error over {peer}'s", ratio, "< 1"
+
+
+def figures():
+    warnings.simplefilter("ignore")  # the peers' own
+    for size in (560, 2000):
+        yield f"covariance update, N = {size}: speed over BLAS dsymv + dsyr", covariance_update(size), ">= 2"
+    yield from one_more_sample()
+    yield from twenty_thousand()
+    yield from scale()
+    yield from held_out()

@@ -1,0 +1,137 @@
+"""`adaptive` as the outside judge scores it: on the shared scenarios, on further ones, and beside the paper."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fieldswarm import Area, simulate
+from fieldswarm.mission.scenario import load_scenario
+from fieldswarm.report.folder import write_run
+from fieldswarm.report.result import chart_at, known_truth
+from surveys import half_rough, mesh, plumes, rms, waves
+
+SHARED = Path(__file__).parents[3] / "shared"
+MAIN = ("lake", "coast", "terrain", "mall", "plume", "flat")
+SEEDS = range(3)
+MISSION = """
+[mission]
+duration_s = {duration_s}
+return_home = false
+[area]
+raster = "{name}.asc"
+[fleet]
+speed_m_s = {speed_m_s}
+radius_m = {radius_m}
+[sensor]
+period_s = {period_s}
+[world]
+field = "{name}.asc"
+noise = {noise}
+starts = {starts}
+"""
+
+
+def write_scenario(folder, name, field, starts, free=None, cell_m=1.0, **settings):
+    """The field is stretched from its 100 m square over the grid."""
+    free = np.ones((100, 100), bool) if free is None else free
+    points = mesh(max(free.shape)).reshape(max(free.shape), -1, 2)[: free.shape[0], : free.shape[1]].reshape(-1, 2)
+    header = (
+        f"ncols {free.shape[1]}\nnrows {free.shape[0]}\nxllcorner 0\nyllcorner 0\ncellsize {cell_m}\nNODATA_value -9999"
+    )
+    values = np.where(free, field(points).reshape(free.shape), -9999)
+    np.savetxt(folder / f"{name}.asc", values[::-1], "%.5f", header=header, comments="")
+    settings = {"speed_m_s": 1.0, "radius_m": 0.3, "period_s": 2.0, "noise": 0.05, **settings}
+    (folder / f"{name}.toml").write_text(MISSION.format(name=name, starts=starts, **settings))
+    return folder / f"{name}.toml"
+
+
+def further_scenarios(folder):
+    """None of these was used to choose a constant."""
+    yield write_scenario(folder, "one-robot", half_rough(11), [[50.5, 2.5]], duration_s=1000)
+    yield write_scenario(folder, "ridges", waves(12, 8, stretch=4), [[2.5, 50.5], [2.5, 53.5]], duration_s=500)
+    yield write_scenario(folder, "leaks", plumes(13), [[97.5, 97.5], [94.5, 97.5], [97.5, 94.5]], duration_s=400)
+    crowd = [[2.5 + 3 * i, 2.5] for i in range(8)]
+    yield write_scenario(folder, "eight-robots", waves(14, 6, 0.8), crowd, duration_s=250, noise=0.15)
+    free = Area.load(SHARED / "data/maps/warehouse/map.yaml").free[:420, :280].reshape(84, 5, 56, 5).all((1, 3))
+    from scipy import ndimage
+
+    labels = ndimage.label(free)[0]
+    free = labels == np.bincount(labels[free]).argmax()
+    roomy = np.argwhere(ndimage.binary_erosion(free, iterations=2))
+    starts = ((roomy[[0, 5], ::-1] + 0.5) * 0.25).tolist()
+    rover = {"speed_m_s": 0.25, "radius_m": 0.08, "duration_s": 500}
+    yield write_scenario(folder, "warehouse", waves(15, 6, 0.7), starts, free, 0.25, **rover)
+
+
+def judged(path, seeds=SEEDS):
+    """The judge's figures as means over the seeds, with the speed of the simulation."""
+    rows = []
+    for seed in seeds:
+        started = time.process_time()
+        run = simulate(path, seed=seed)
+        speed = run.mission.mission.end_s / (time.process_time() - started)
+        with tempfile.TemporaryDirectory() as folder:
+            write_run(run, Path(folder))
+            command = [sys.executable, SHARED / "tools/score.py", path, folder]
+            score = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+        rows.append(score | {"broken": len(score["broken"]), "speed": speed})
+    keys = "error", "final", "anytime", "coverage", "ranking", "broken", "speed"
+    return {key: np.mean([row[key] for row in rows]) for key in keys}
+
+
+def summary(title, scores, final, anytime):
+    for name, score in scores.items():
+        for key, target in ("final", "<= 1"), ("anytime", "<= 1"), ("coverage", "0.90 to 0.98"):
+            yield f"{name}: {key}", score[key], target
+    column = {key: np.array([score[key] for score in scores.values()]) for key in next(iter(scores.values()))}
+    yield f"{title}: final, geometric mean", np.exp(np.log(column["final"]).mean()), final
+    yield f"{title}: anytime, geometric mean", np.exp(np.log(column["anytime"]).mean()), anytime
+    yield f"{title}: ranking, mean", column["ranking"].mean(), ">= 0.3"
+    yield f"{title}: broken rules", column["broken"].sum(), "== 0"
+    yield f"{title}: simulation over real time, slowest", column["speed"].min(), ">= 30"
+
+
+def shared_scenarios():
+    scores = {name: judged(SHARED / f"scenarios/{name}.toml") for name in MAIN}
+    yield from summary("six scenarios", scores, "<= 0.83", "<= 0.80")
+    lost, dirty = (judged(SHARED / f"scenarios/{name}.toml") for name in ("coast-lost-boat", "lake-dirty"))
+    home = judged(SHARED / "scenarios/coast-home.toml", [0])
+    yield "coast-lost-boat: final", lost["final"], "<= 0.70"
+    yield "lake-dirty: error over the lake's", dirty["error"] / scores["lake"]["error"], "<= 1.15"
+    yield "coast-home: final", home["final"], ""
+    yield "these three: broken rules", lost["broken"] + dirty["broken"] + home["broken"], "== 0"
+
+
+def held_aside():
+    with tempfile.TemporaryDirectory() as folder:
+        scores = {path.stem: judged(path, [0]) for path in further_scenarios(Path(folder))}
+    yield from summary("further scenarios", scores, "", "")
+
+
+def beside_the_paper():
+    def error(run, until_s=np.inf):
+        points, truth = known_truth(run)
+        return rms(chart_at(run, points, until_s).mean - truth)
+
+    for name in ("lab", "lake"):
+        scenario = load_scenario(SHARED / f"scenarios/{name}.toml")
+        instant = replace(scenario, world=msgspec.structs.replace(scenario.world, latency_s=0.0))
+        best = min(
+            error(simulate(instant, method=method)) for method in ("admm-soe", "admm-sof", "drard-soe", "drard-sof")
+        )
+        run, end_s = simulate(scenario), scenario.mission.mission.end_s
+        share = next((share for share in np.arange(1, 61) / 60 if error(run, share * end_s) <= best), np.inf)
+        yield f"{name}: share of the time to reach the final error of the paper's best method", share, "<= 0.334"
+
+
+def figures():
+    yield from shared_scenarios()
+    yield from held_aside()
+    yield from beside_the_paper()

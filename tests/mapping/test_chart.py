@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from fieldswarm.mapping.base import MappingMethod
+from fieldswarm.swarm.records import Samples
+from surveys import SQUARE, lanes, mesh, plumes, rms, waves
+
+CELLS, NOISE = mesh(40), 0.05
+TRACKS = [lanes(7, 50), lanes(6, 50, across=True), lanes(4, 50)]
+POINTS, ROBOTS = np.vstack(TRACKS), np.repeat([0, 1, 2], list(map(len, TRACKS)))
+
+
+def depth(points):
+    return 8 + waves(3, shortest_m=20)(points)
+
+
+def readings(field=depth):
+    return field(POINTS) + np.random.default_rng(0).normal(0, NOISE, len(POINTS))
+
+
+def chart(values, points=CELLS):
+    samples = Samples(np.arange(len(values), dtype=float), ROBOTS, POINTS, values, ("a", "b", "c"))
+    return MappingMethod.chart(None, SQUARE, samples, Samples(), points)
+
+
+def error(result):
+    return rms(result.mean - depth(CELLS))
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return chart(readings())
+
+
+def test_clean_readings_are_all_believed(clean):
+    assert not clean.rejected.any()
+    assert "offsets" not in clean.figures
+    assert clean.figures["sensor_noise"] == pytest.approx(NOISE, rel=0.2)
+    assert clean.figures["crossovers"] >= 6 * 11
+    assert NOISE < clean.figures["crossover_difference"] < 2 * NOISE
+    assert NOISE < clean.figures["cross_validated_error"] < 3 * rms([NOISE, error(clean)])
+
+
+@pytest.mark.parametrize("share", [0.002, 0.02, 0.1])
+@pytest.mark.parametrize("code", [0.0, -9999.0])
+def test_dropouts_are_rejected(clean, share, code):
+    lost = np.random.default_rng(1).random(len(POINTS)) < share
+    lost[100] = True
+    result = chart(np.where(lost, code, readings()))
+    assert (result.rejected == lost).all()
+    assert error(result) < 1.2 * error(clean)
+
+
+def test_a_long_run_of_dropouts_is_rejected(clean):
+    lost = np.zeros(len(POINTS), bool)
+    lost[[*range(60, 80), 200, 410, 555, 700]] = True
+    assert (chart(np.where(lost, 0.0, readings())).rejected == lost).all()
+
+
+def test_spikes_of_any_size_do_little_harm(clean):
+    random = np.random.default_rng(2)
+    spikes = (random.random(len(POINTS)) < 0.03) * random.normal(0, 3, len(POINTS))
+    result = chart(readings() + spikes)
+    assert result.rejected[np.abs(spikes) > 1.5].all()
+    assert error(result) < 1.2 * error(clean)
+
+
+@pytest.mark.parametrize("width_m", [1.2, 2.0, 4.0])
+def test_a_real_narrow_peak_is_kept(width_m):
+    top = POINTS[75]
+    values = readings(lambda points: depth(points) + 5 * np.exp(-((points - top) ** 2).sum(1) / (2 * width_m**2)))
+    result = chart(values, top[None])
+    assert not result.rejected.any()
+    assert result.mean[0] - depth(top[None])[0] > 3
+
+
+def test_a_plume_and_a_cliff_are_kept():
+    assert not chart(readings(plumes(0))).rejected.any()
+    assert not chart(readings(lambda points: 5.0 * (points.sum(1) > 90))).rejected.any()
+
+
+def test_a_coarse_sensor_and_one_that_reads_zero_in_clean_air_are_believed():
+    assert not chart(np.round(readings() / 2)).rejected.any()
+    assert not chart(np.maximum(readings(plumes(1)) - 0.5, 0)).rejected.any()
+
+
+def test_one_robots_offset_is_learnt(clean):
+    result = chart(readings() + 0.4 * (ROBOTS == 1))
+    assert list(result.figures["offsets"].values()) == pytest.approx([0, 0.4, 0], abs=0.03)
+    assert result.figures["crossover_difference"] == pytest.approx(0.4, abs=0.04)
+    assert result.figures["crossover_difference_without_offsets"] < 2 * NOISE
+    assert error(result) < 1.05 * error(clean)
+
+
+def test_errors_shared_along_a_track_do_not_make_the_map_overconfident():
+    drift = np.convolve(np.random.default_rng(3).normal(0, 0.3 / 8**0.5, len(POINTS)), np.ones(8), "same")
+    result = chart(readings() + drift)
+    assert error(result) < 0.75 * drift.std()
+    assert np.mean(np.abs(result.mean - depth(CELLS)) < 1.96 * result.deviation) > 0.88

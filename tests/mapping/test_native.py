@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from fieldswarm.mapping import _native
+from fieldswarm.mapping.learning import first_kernel
+from fieldswarm.mapping.readings import Readings
+
+
+@pytest.mark.parametrize("density", [1.0, 0.02])
+def test_ten_thousand_updates_equal_a_batch_solve(density):
+    random, size, count, noise = np.random.default_rng(0), 203, 10_003, 0.01
+    root = random.normal(size=(size, size))
+    mean, covariance = random.normal(size=size), root @ root.T / size + 0.1 * np.eye(size)
+    rows = random.normal(size=(count, size)) * (random.random((count, size)) < density)
+    values = rows @ random.normal(size=size) + random.normal(0, noise**0.5, count)
+    posterior = _native.Posterior(mean, covariance)
+    posterior.update(rows, values, noise)
+    wanted = np.linalg.inv(np.linalg.inv(covariance) + rows.T @ rows / noise)
+    wanted_mean = wanted @ (np.linalg.solve(covariance, mean) + values @ rows / noise)
+    assert np.abs(posterior.mean() - wanted_mean).max() < 1e-6
+    assert posterior.variances() == pytest.approx(wanted.diagonal(), rel=1e-6)
+    assert np.abs(posterior.covariance() - wanted).max() < 1e-6 * wanted.max()
+
+
+def test_the_tree_finds_the_nearest_points():
+    points = np.random.default_rng(0).random((500, 2))
+    assert (_native.PointTree(points).nearest_others(5) == cdist(points, points).argsort(1)[:, 1:6]).all()
+
+
+def test_the_first_points_in_the_coarse_order_have_few_neighbours_and_lie_far_apart():
+    points = np.random.default_rng(0).random((500, 2))
+    ranks = (_native.PointTree(points).nearest_coarser(499) >= 0).sum(1)
+    assert sorted(ranks) == list(range(500))
+    gaps = cdist(points[np.argsort(ranks)], points[np.argsort(ranks)])
+    for rank in (1, 2, 10, 200):
+        assert gaps[rank, :rank].min() == gaps[rank:, :rank].min(1).max()
+
+
+def test_both_solvers_agree_with_a_dense_solve():
+    random = np.random.default_rng(0)
+    points, values = random.uniform(0, 10, (71, 2)), random.normal(size=70)
+    kernel = first_kernel(points, np.array([10.0, 10.0]))
+    kernel.local[:] = random.normal(0, 0.5, kernel.local.shape)
+    sites = kernel.reading_sites(Readings.along_tracks(points, np.zeros(71), np.zeros(71, int)))
+    prior = _native.condition(sites[:, :0], values[:0], sites, True)[1]
+    assert np.linalg.eigvalsh(prior).min() > 0
+    weights = np.linalg.solve(prior[:70, :70] + np.diag(sites[-1, :70]), prior[70, :70])
+    variance = prior[70, 70] - weights @ prior[70, :70]
+    assert np.ravel(_native.condition(sites[:, :70], values, sites[:, 70:], False)) == pytest.approx(
+        [weights @ values, variance]
+    )
+    found, left = _native.regress(sites, np.array([[*range(70), -1, 70]]))
+    assert found[0] == pytest.approx([*weights, 0], abs=1e-8)
+    assert left[0] == pytest.approx(variance + sites[-1, 70])
