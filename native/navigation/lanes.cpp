@@ -7,6 +7,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// A robot that was stopped at a lane's edge is not in the lane, whatever the rounding.
+constexpr double kTolerance = 1e-6;
+
 struct Span {
     double first = kInfinity, last = -kInfinity;
     void add(double from, double to) {
@@ -51,7 +54,7 @@ double clear_length(const Path& path, const std::vector<Lane>& lanes) {
     double clear = kInfinity;
     if (path.empty()) return clear;
     for_each_piece(lanes, [&](Point a, Point b, double radius) {
-        const double limit = std::min(radius, distance(path[0], a, b)) - 1e-6 * radius;
+        const double limit = std::min(radius, distance(path[0], a, b)) - kTolerance * radius;
         double driven = 0;
         for (size_t i = 1; i < path.size() && driven < clear && limit > 0; ++i) {
             const Point from = path[i - 1], to = path[i];
@@ -69,7 +72,9 @@ double clear_length(const Path& path, const std::vector<Lane>& lanes) {
 
 bool covered(Point point, const std::vector<Lane>& lanes) {
     bool found = false;
-    for_each_piece(lanes, [&](Point a, Point b, double radius) { found |= distance(point, a, b) < radius; });
+    for_each_piece(lanes, [&](Point a, Point b, double radius) {
+        found |= distance(point, a, b) < radius * (1 - 2 * kTolerance);
+    });
     return found;
 }
 

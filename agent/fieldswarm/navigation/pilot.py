@@ -93,7 +93,7 @@ class Pilot:
         self.navigator.review(time_s, lambda: self._look_around(time_s))
         if claim.token != token:
             if self._home_by_s < float("inf"):
-                others = list({other.name: other for other in self._look_around(time_s)}.values())
+                others = self._look_around(time_s)
                 self._way_home = announce_way_home(
                     self._membership.name, self._body, self._roads, claim.points[-1], self.home, self._home_by_s, others
                 )

@@ -9,7 +9,6 @@ clear of every peer's last known ground and timetable; otherwise it holds.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import dist
 
 import numpy as np
 
@@ -47,10 +46,10 @@ def announce_way_home(
     # Slow enough for a steered robot to make its turns, of which the timetable's lag absorbs the first.
     turning_s = max(0.0, driving_time_s(body, route, 0.0) - length(route) / body.fleet.speed_m_s - LAG_S / 2)
     speed_m_s = _PACE / (1 / body.fleet.speed_m_s + turning_s / (length(route) + body.reach_m))
-    homes = [home, *(other.home for other in neighbours)]
-    spread_m = dist(*((pick(x for x, _ in homes), pick(y for _, y in homes)) for pick in (min, max)))
+    homes = {name: home} | {other.name: other.home for other in neighbours}
+    spread_m = float(np.hypot(*np.ptp(list(homes.values()), axis=0)))
     gap_s = (min(spread_m, 40 * body.reach_m) + 6 * body.reach_m) / (_PACE * body.fleet.speed_m_s) + LAG_S
-    turn = sum(other.name < name for other in neighbours)
+    turn = sorted(homes).index(name)
     offsets = (np.array(route[1:]) - start).astype("<f4").tobytes()
     return WayHome(start, offsets, speed_m_s, end_s - LAG_S - turn * gap_s, len(homes) * gap_s)
 

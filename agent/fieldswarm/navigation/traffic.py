@@ -5,7 +5,7 @@ import math
 from fieldswarm.navigation._native import clear_length
 from fieldswarm.navigation.claim import Neighbour
 from fieldswarm.navigation.paths import split
-from fieldswarm.navigation.silent_return import LEAD_S, Timetable, timetables
+from fieldswarm.navigation.silent_return import LAG_S, LEAD_S, Timetable, timetables
 from fieldswarm.swarm.membership import SILENT_S, Membership, Peer
 from fieldswarm.swarm.messages import Stance
 
@@ -26,7 +26,9 @@ def neighbours(membership: Membership, reach_m: float, time_s: float) -> list[Ne
             continue
         found.append(Neighbour(name, claim, claim, apart_m, False, stance.home))
         for table in _timetables(peer):
-            if way := table.stretch(time_s, time_s + LEAD_S):
+            if time_s > table.arrival_s + LAG_S:
+                found.append(Neighbour(name, table.course[-1:], table.course[-1:], apart_m, False, stance.home))
+            elif way := table.stretch(time_s, time_s + LEAD_S):
                 beyond = table.stretch(time_s + LEAD_S, math.inf)
                 found.append(Neighbour(name, claim, claim, apart_m, False, stance.home, way, _FIRST_RANK, beyond))
     return found
