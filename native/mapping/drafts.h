@@ -51,7 +51,13 @@ class Drafts {
     bool valid = true;
     bool may_route = false;  // around a wall, which is dear; otherwise a blocked leg spoils the draft
 
-    void begin(bool may) { count = 0, valid = true, may_route = may; }
+    void begin(bool may) {
+        count = 0, valid = true, may_route = may;
+        searchable_ += kCellsSearchedPerMove;
+    }
+
+    // For the present routes, which must be joined up whatever it costs.
+    void allow_searches(int searches) { searchable_ += searches * cells(); }
 
     // Starts a draft for this robot with its route up to a corner.
     void head(int r, int last) { open(r), follow(r, 0, last); }
@@ -59,7 +65,8 @@ class Drafts {
     void go(Point to) {
         if (!valid || same(draft_->end, to)) return;
         if (roads_.visible(draft_->end, to)) return step(to);
-        const bool open_ground = may_route && roads_.holds(navigation::cell_of(to));
+        const bool open_ground = may_route && searchable_ > 0 && roads_.holds(navigation::cell_of(to));
+        searchable_ -= open_ground * cells();
         const Path way = open_ground ? navigation::route(roads_, draft_->end, to, {}) : Path{};
         for (Point point : way) step(point);
         valid = !way.empty();
@@ -97,6 +104,10 @@ class Drafts {
     }
 
   private:
+    // A search costs as the grid is large, so on a huge map few moves get one.
+    static constexpr double kCellsSearchedPerMove = 50'000;
+    double cells() const { return double(roads_.rows) * roads_.columns; }
+
     void enlist(int r) {
         owners[count] = r;
         reused[count].assign(routes_[r].size(), false);
@@ -124,6 +135,7 @@ class Drafts {
     const std::vector<Route>& routes_;
     const std::vector<Errand>& errands_;
     int stages_;
+    double searchable_ = 0;
     Route* draft_ = nullptr;
 };
 

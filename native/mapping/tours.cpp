@@ -27,6 +27,7 @@ class Annealer {
         for (const Errand& errand : errands) routes_.push_back({errand.path[0], errand.path[0], {}});
         for (size_t r = 0; r < errands.size(); ++r) {
             moves_.begin(true);
+            moves_.allow_searches(20);
             moves_.head(r, 0);
             for (Point point : errands[r].path)
                 moves_.go(point), moves_.valid = true;  // skips what it cannot reach

@@ -34,7 +34,8 @@ def peer_plan(peer, problem, folder):
     script = Path(__file__).parent / f"peers/plan_with_{peer}.py"
     one_thread = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
     command = [python, script, folder / "problem.npz", folder / "paths.npz"]
-    subprocess.run(command, check=True, env=os.environ | one_thread, stdout=subprocess.DEVNULL)
+    finished = subprocess.run(command, env=os.environ | one_thread, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stderr
     return dict(np.load(folder / "paths.npz"))
 
 

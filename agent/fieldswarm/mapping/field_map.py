@@ -12,8 +12,9 @@ from fieldswarm.mapping.model import fit
 from fieldswarm.mapping.surface import Surface
 
 MAX_SAMPLES = 5_000_000
-MAX_MAGNITUDE = 1e100  # squares of sums stay finite
+MAX_MAGNITUDE = {"points": 1e12, "values": 1e100}  # so that cell numbers and sums of squares cannot overflow
 REFIT_GROWTH = 1.15  # refitting at a fixed ratio keeps the cost per sample flat
+BULK = 0.05  # for this share of new samples at once, a refit is cheaper than their updates
 SURPRISES = 0.005  # this share of samples that the model cannot explain brings the refit forward
 
 
@@ -52,7 +53,8 @@ class FieldMap:
         if not len(self):
             return np.zeros(len(places)), np.full(len(places), np.inf)
         changed = None
-        if self._surface is not None and len(self) <= REFIT_GROWTH * self._fitted:
+        few = len(self) - self._absorbed <= max(1000, BULK * self._fitted)
+        if self._surface is not None and few and len(self) <= REFIT_GROWTH * self._fitted:
             changed = self._surface.absorb(*self._samples(self._absorbed))
             if self._surface.held_back > 1 + SURPRISES * self._fitted:
                 changed = None
@@ -86,12 +88,12 @@ def _checked_numbers(given: ArrayLike, name: str) -> Floats:
         numbers = np.asarray(given, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"`{name}` must be an array of numbers: {error}") from error
-    usable = np.abs(numbers) < MAX_MAGNITUDE
+    usable = np.abs(numbers) < MAX_MAGNITUDE[name]
     if isinstance(given, np.ma.MaskedArray):
         usable &= ~np.ma.getmaskarray(given)
     if not usable.all():
         row = np.argwhere(~np.atleast_1d(usable))[0, 0]
-        raise InputError(f"`{name}` has a missing or infinite number in row {row}; leave such rows out")
+        raise InputError(f"`{name}` has a missing or impossibly large number in row {row}; leave such rows out")
     return numbers
 
 

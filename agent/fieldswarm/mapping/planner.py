@@ -25,9 +25,9 @@ LEAST_SAMPLES = 30
 MOST_SPACINGS = 150  # for one robot; a longer mission is planned a part at a time
 MOST_TEAM_SPACINGS = 800
 MOST_PROBES = 8000
-MOVES = {True: 1000, False: 250}  # for each spacing, afresh or not
+MOVES = {True: 1000, False: 200}  # for each spacing, afresh or not
 MOST_MOVES = 250_000
-MOST_MOVES_PER_S = 500  # of the mission, so that a short one is not held up
+MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short one is not held up
 HEAT = {True: 1.0, False: 0.1}
 BLUR = 0.15  # of a spacing
 HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
@@ -58,7 +58,8 @@ class Planner:
         situation, survey, table = request.situation, request.survey, self._mission.mission
         random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
         surface = None
-        if len(survey.values) >= LEAST_SAMPLES:
+        last_steps = request.alone and situation.work_left_s < table.end_s / PLANS / 2  # not worth a fit
+        if len(survey.values) >= LEAST_SAMPLES and not last_steps:
             surface = Surface(fit(self._area, survey.points, survey.values, survey.robots))
             if table.target_uncertainty and self._is_certain(surface, table.target_uncertainty, random):
                 return Proposal(1, situation.time_s, table.end_s, True, {})
@@ -91,8 +92,9 @@ class Planner:
             lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
             stages.append((np.column_stack([self._in_cells(points), weights]), known, *lengths, weight))
 
-        moves = int(MOVES[request.afresh] * (1 + len(movers) * horizon_m / spacing_m))
-        moves = min(moves, MOST_MOVES, int(MOST_MOVES_PER_S * max(table.end_s, 20)))
+        moves = self._moves(
+            len(movers) * horizon_m / spacing_m, driven_m + horizon_m * len(situation.team), request.afresh
+        )
         worth, seed = self._ground_m2 / spacing_m**2, int(random.integers(2**62))
         found = self._ground.improve(stages, errands, self._turn_costs(), worth, moves, HEAT[request.afresh], seed)
         routes = {
@@ -123,7 +125,7 @@ class Planner:
 
     def _spacing_m(self, track_m: float) -> float:
         finest_m = probes.PER_SPACING * math.sqrt(self._ground_m2 / MOST_PROBES)
-        return min(max(self._ground_m2 / (track_m + 1e-9), finest_m), math.sqrt(self._ground_m2) / 2)
+        return min(max(self._ground_m2 / (track_m + 1e-9), finest_m, self._stride_m), math.sqrt(self._ground_m2) / 2)
 
     def _horizon_m(self, driven_m: float, left_m: float, robots: int) -> float:
         horizon_m = left_m
@@ -148,6 +150,12 @@ class Planner:
         if horizon_m < left_m and not moments:
             moments = [(horizon_m / 3, 1 - AT_THE_END)]
         return [*moments, (horizon_m, AT_THE_END)]
+
+    def _moves(self, spacings: float, track_m: float, afresh: bool) -> int:
+        spacings = min(spacings + 1, MOST_SPACINGS_PER_S * max(self._mission.mission.end_s, 20))
+        # Once tracks lie as close as the samples along them, little depends on where exactly they run.
+        sparseness = np.clip(self._ground_m2 / (track_m + 1e-9) / (1.5 * self._stride_m), 0.5, 1)
+        return min(MOST_MOVES, int(MOVES[afresh] * spacings * sparseness**2))
 
     def _shares_ground(self, mate: Teammate) -> bool:
         return bool(self._reachable.contains(np.array(self._roads.snap(mate.position))))

@@ -10,14 +10,14 @@ from fieldswarm.mapping.surface import Surface
 
 PER_SPACING = 2.2
 LEAST = 16
-RIM = 7.0  # a map extrapolates at the area's edge, so doubt there counts up to this much more
-RELIEF = 0.4  # the power with which the map's own variation speaks for variation not yet seen
-OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
-ROUGH = 2.5
+# A map extrapolates at the area's edge, so doubt there counts more: the more, the smoother the field.
+RIM = 7.0  # before anything is known
 RIM_GAIN = 6.0
 MOST_RIM = 8.0
-HOPE = 2.0
-RING = 0.35
+RING = 0.35  # spacings around a probe, within which the edge and the map's relief are looked for
+ROUGH = 2.5  # the power of roughness; above 2, since the learnt departures are shrunk
+RELIEF = 0.4  # the power with which the map's own variation speaks for variation not yet seen
+OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
 _GOLDEN = (3 - 5**0.5) / 2
 _COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 
@@ -45,7 +45,7 @@ def weigh(
         between, beyond, noiseless = lane_variances(model.kernel, spacing_m, stride_m)
         rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
         mean, deviation = np.reshape(surface.predict(ring[:, ::2].reshape(-1, 2)), (2, len(points), -1)) / model.spread
-        relief, unknown = mean.var(1), 1 - np.exp(-HOPE * deviation.mean(1) ** 2)
+        relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
         weights = np.exp(ROUGH * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
         weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF
         # Unseen ground looks flat, but is as likely to be rough as any.
