@@ -20,7 +20,7 @@ from fieldswarm.cli.main import main
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.console import Console
 from fieldswarm.daemon.link import Link
-from fieldswarm.report.live import serve_live
+from fieldswarm.daemon.live_page import serve_live
 from fieldswarm.report.playback import read_run
 from fieldswarm.report.server import serve
 from fieldswarm.swarm.commands import Status

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fieldswarm.cli.brokers import add_broker_arguments, broker_table
 from fieldswarm.daemon.console import Console
-from fieldswarm.report.live import Live
+from fieldswarm.daemon.live_page import Live
 from fieldswarm.report.playback import Playback
 from fieldswarm.report.server import LOOPBACK, serve
 
