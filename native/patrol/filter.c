@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "clones.h"
 #include "patrol.h"
 #include "triangle.h"
 
@@ -11,35 +12,52 @@ static const double JITTER = 1e-5;
 // A newcomer must be this much more novel than the sample that it replaces, so that swaps stay rare.
 static const double SWAP_MARGIN = 2;
 
-static double dot(const double* a, const double* b, int size) {
-    double sums[4] = {0};
-    for (int i = 0; i < size; i += 4) {
-        for (int lane = 0; lane < 4; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+CLONED static double dot(const double* a, const double* b, int size) {
+    double sums[BLOCK] = {0}, total = 0;
+    for (int i = 0; i < size; i += BLOCK) {
+        for (int lane = 0; lane < BLOCK; ++lane) sums[lane] += a[i + lane] * b[i + lane];
     }
-    return sums[0] + sums[1] + sums[2] + sums[3];
+    for (int lane = 0; lane < BLOCK; ++lane) total += sums[lane];
+    return total;
 }
 
-static double* centre(const struct filter* filter, int slot) {
-    return filter->centres + (long)slot * filter->dimensions;
+static double* coordinates(const struct filter* filter, int axis) {
+    return filter->centres + (long)axis * filter->slots;
+}
+
+static void store(struct filter* filter, int slot, const double* input) {
+    for (int axis = 0; axis < filter->dimensions; ++axis) coordinates(filter, axis)[slot] = input[axis];
 }
 
 static int is_over_budget(const struct filter* filter) {
     return filter->kind == FILTER_BUDGET && filter->used == filter->slots;
 }
 
-// Fills `kernels`, and returns the mean.
-static double evaluate(struct filter* filter, const double* input) {
-    for (int slot = 0; slot < filter->used; ++slot) {
-        double squared = 0;
-        for (int axis = 0; axis < filter->dimensions; ++axis) {
-            const double gap = centre(filter, slot)[axis] - input[axis];
-            squared += gap * gap;
-        }
-        // Far kernels are zero, since denormal products are slow.
-        filter->kernels[slot] = squared < 100 ? exp(-squared / 2) : 0;
+// exp(-squared / 2) to 1e-13, as the 256th power of a Taylor series, which the compiler can vectorise.
+// Far kernels are zero, since denormal products are slow.
+static inline double gaussian(double squared) {
+    const double x = squared < 100 ? squared / -512 : 0;
+    double sum = 1;
+#pragma GCC unroll 10
+    for (int order = 10; order > 0; --order) sum = 1 + sum * (x * (1.0 / order));
+#pragma GCC unroll 8
+    for (int squaring = 0; squaring < 8; ++squaring) sum *= sum;
+    return squared < 100 ? sum : 0;
+}
+
+// Fills `kernels`, and returns the mean. The input's entries are `stride` apart.
+CLONED static double evaluate(struct filter* filter, const double* input, long stride) {
+    const int used = filter->used;
+    double* restrict kernels = filter->kernels;
+    memset(kernels, 0, used * sizeof *kernels);
+    for (int axis = 0; axis < filter->dimensions; ++axis) {
+        const double *centres = coordinates(filter, axis), own = input[axis * stride];
+        for (int slot = 0; slot < used; ++slot)
+            kernels[slot] += (centres[slot] - own) * (centres[slot] - own);
     }
-    if (is_over_budget(filter)) filter->kernels[filter->spare] = 0;
-    return dot(filter->kernels, filter->weights, filter->used);
+    for (int slot = 0; slot < used; ++slot) kernels[slot] = gaussian(kernels[slot]);
+    if (is_over_budget(filter)) kernels[filter->spare] = 0;
+    return dot(kernels, filter->weights, filter->used);
 }
 
 static int nearest_slot(const struct filter* filter) {
@@ -54,26 +72,34 @@ static int nearest_slot(const struct filter* filter) {
 static double variance(struct filter* filter) {
     if (filter->kind == FILTER_KLMS) return 1 - pow(filter->kernels[nearest_slot(filter)], 2);
     const double* pending = filter->has_pending ? filter->pending : NULL;
-    triangle_multiply(filter->reduction, filter->used, pending, filter->kernels, filter->gain);
+    triangle_multiply(filter->reduction, filter->used, filter->backwards, pending, filter->kernels,
+                      filter->gain);
+    filter->backwards = !filter->backwards;
     filter->has_pending = 0;
     return fmax(1 - dot(filter->kernels, filter->gain, filter->used), 0);
 }
 
+// Fills `projection` for the input last evaluated, and returns its novelty: the variance that is left over.
+static double project(struct filter* filter, int backwards) {
+    triangle_multiply(filter->inverse, filter->used, backwards, NULL, filter->kernels, filter->projection);
+    return fmax(1 + JITTER - dot(filter->kernels, filter->projection, filter->used), JITTER);
+}
+
 static void klms_update(struct filter* filter, const double* input, double value) {
-    const double miss = value - evaluate(filter, input);
+    const double miss = value - evaluate(filter, input, 1);
     int slot = filter->used;
     if (slot == filter->slots) {
         // The oldest centre hands its weight to its nearest neighbour.
         slot = filter->spare;
         filter->spare = (slot + 1) % filter->slots;
-        evaluate(filter, centre(filter, slot));
+        evaluate(filter, filter->centres + slot, filter->slots);
         filter->kernels[slot] = 0;
         const int heir = nearest_slot(filter);
         filter->weights[heir] += filter->kernels[heir] * filter->weights[slot];
     } else {
         ++filter->used;
     }
-    memcpy(centre(filter, slot), input, filter->dimensions * sizeof *input);
+    store(filter, slot, input);
     filter->weights[slot] = filter->step_size * miss;
 }
 
@@ -85,7 +111,7 @@ static int least_novel(const struct filter* filter, const double* input, int exe
         double redundancy = triangle_at(filter->inverse, slot, slot);
         if (filter->fading_input >= 0) {
             // A sample a bandwidth old counts for next to nothing.
-            const double age = input[filter->fading_input] - centre(filter, slot)[filter->fading_input];
+            const double age = input[filter->fading_input] - coordinates(filter, filter->fading_input)[slot];
             const double fading = 1 + age * age * 4;
             redundancy *= fading * fading * fading * fading;
         }
@@ -129,20 +155,20 @@ static int is_worth_storing(const struct filter* filter, const double* input, do
     return novelty > SWAP_MARGIN * weakest;
 }
 
-static void krls_update(struct filter* filter, const double* input, double value) {
+CLONED static void krls_update(struct filter* filter, const double* input, double value) {
     const int is_sparse = filter->kind != FILTER_EXACT;
-    const double miss = value - evaluate(filter, input);
+    const double miss = value - evaluate(filter, input, 1);
+    // The two matrices are read there and back again, so that half of each update finds its data in the
+    // cache.
+    const int backwards = filter->backwards;
+    double novelty = is_sparse && backwards ? project(filter, backwards) : 0;
     const double deviation = sqrt(filter->regulariser + variance(filter) + is_sparse * JITTER);
-    double novelty = 0;
-    if (is_sparse) {
-        triangle_multiply(filter->inverse, filter->used, NULL, filter->kernels, filter->projection);
-        novelty = fmax(1 + JITTER - dot(filter->kernels, filter->projection, filter->used), JITTER);
-    }
+    if (is_sparse && !backwards) novelty = project(filter, backwards);
     const int stores = !is_sparse || is_worth_storing(filter, input, novelty);
     int slot = -1;
     if (stores) {
         slot = is_over_budget(filter) ? filter->spare : filter->used++;
-        memcpy(centre(filter, slot), input, filter->dimensions * sizeof *input);
+        store(filter, slot, input);
         filter->gain[slot] = filter->projection[slot] = -1;
         if (is_sparse) triangle_add(filter->inverse, filter->used, 1 / novelty, filter->projection);
     }
@@ -166,7 +192,7 @@ int filter_update(struct filter* filter, const double* inputs, const double* val
 void filter_predict(struct filter* filter, const double* inputs, int count, double* means,
                     double* variances) {
     for (int point = 0; point < count; ++point, inputs += filter->dimensions) {
-        means[point] = evaluate(filter, inputs);
+        means[point] = evaluate(filter, inputs, 1);
         variances[point] = variance(filter);
     }
 }

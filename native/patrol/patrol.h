@@ -17,13 +17,14 @@ struct filter {
     int slots;         // each vector has this many entries, rounded up to a multiple of 8
     int fading_input;  // the input that is time, or -1: a budget gives up samples from long ago
     double regulariser, threshold, step_size;
-    double* centres;  // one row for each slot
+    double* centres;  // one row for each dimension
     double *weights, *kernels, *projection, *gain, *pending;
     double *reduction, *inverse;  // triangles: what the samples take off the prior variance, and K^-1
     // The rest starts at zero.
     int used;
-    int spare;  // a budget's empty slot once it is full; KLMS's oldest
-    int has_pending;
+    int spare;        // a budget's empty slot once it is full; KLMS's oldest
+    int has_pending;  // a rank-1 term that `reduction` has yet to take
+    int backwards;
 };
 
 long triangle_entries(int size);

@@ -1,5 +1,7 @@
 #include "triangle.h"
 
+#include <string.h>
+
 #include "clones.h"
 #include "patrol.h"
 
@@ -39,14 +41,19 @@ CLONED void triangle_add(double* matrix, int size, double factor, const double* 
     }
 }
 
-__attribute__((always_inline)) static inline void multiply(lanes* entries, int size, int adds,
+__attribute__((always_inline)) static inline void multiply(double* matrix, int size, int backwards, int adds,
                                                            const double* u, const double* x, double* y) {
-    for (int top = 0; top < size; top += BLOCK) {
-        double own_u[BLOCK], own_x[BLOCK];
+    const int strips = (size + BLOCK - 1) / BLOCK;
+    memset(y, 0, strips * BLOCK * sizeof *y);
+    for (int turn = 0; turn < strips; ++turn) {
+        const int strip = backwards ? strips - 1 - turn : turn, top = strip * BLOCK;
+        lanes* entries = (lanes*)(matrix + strip_start(strip));
+        double own_u[BLOCK], own_x[BLOCK], own_y[BLOCK];
         lanes sums[BLOCK];
         for (int row = 0; row < BLOCK; ++row) {
             own_u[row] = u[top + row];
             own_x[row] = x[top + row];
+            own_y[row] = y[top + row];
             sums[row] = (lanes){0};
         }
         for (int left = 0; left < top + BLOCK; left += LANES, entries += BLOCK) {
@@ -63,14 +70,15 @@ __attribute__((always_inline)) static inline void multiply(lanes* entries, int s
         }
         // The diagonal block is stored whole, so this rightly overwrites what was mirrored from it.
         for (int row = 0; row < BLOCK; ++row)
-            y[top + row] = sums[row][0] + sums[row][1] + sums[row][2] + sums[row][3];
+            y[top + row] = own_y[row] + sums[row][0] + sums[row][1] + sums[row][2] + sums[row][3];
     }
 }
 
-CLONED void triangle_multiply(double* matrix, int size, const double* u, const double* x, double* y) {
+CLONED void triangle_multiply(double* matrix, int size, int backwards, const double* u, const double* x,
+                              double* y) {
     if (u) {
-        multiply((lanes*)matrix, size, 1, u, x, y);
+        multiply(matrix, size, backwards, 1, u, x, y);
     } else {
-        multiply((lanes*)matrix, size, 0, x, x, y);
+        multiply(matrix, size, backwards, 0, x, x, y);
     }
 }

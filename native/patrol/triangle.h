@@ -9,4 +9,5 @@ void triangle_clear_line(double* matrix, int size, int line);
 // matrix += factor u u'
 void triangle_add(double* matrix, int size, double factor, const double* u);
 // y = matrix x. With `u`, it first adds u u' in the same pass, so that the matrix is read once.
-void triangle_multiply(double* matrix, int size, const double* u, const double* x, double* y);
+// Going `backwards` every other time meets first what is still in the cache.
+void triangle_multiply(double* matrix, int size, int backwards, const double* u, const double* x, double* y);

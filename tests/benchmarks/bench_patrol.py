@@ -165,7 +165,12 @@ def against_the_lawnmower():
     }
     for name, (field, kind, noise, target) in cases.items():
         ours, theirs = (
-            np.mean([patrol(field, seed, method, kind, noise=noise)["score"] for seed in FEW_SEEDS])
+            np.mean(
+                [
+                    patrol(field, seed, method, kind, noise=noise, radius=0.2 if kind == "sweeping" else 0.45)["score"]
+                    for seed in FEW_SEEDS
+                ]
+            )
             for method in ("adaptive", "lawnmower")
         )
         yield name, ours, ""

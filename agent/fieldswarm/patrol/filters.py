@@ -25,7 +25,7 @@ class KernelFilter:
             kind=kind,
             dimensions=dimensions,
             slots=slots,
-            centres=np.zeros((slots, dimensions)),
+            centres=np.zeros((dimensions, slots)),
             reduction=_aligned_zeros(entries * (kind != lib.FILTER_KLMS)),
             inverse=_aligned_zeros(entries * (kind in (lib.FILTER_THRESHOLD, lib.FILTER_BUDGET))),
             **{name: _aligned_zeros(slots + 8) for name in _VECTORS},

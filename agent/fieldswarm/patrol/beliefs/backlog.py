@@ -61,7 +61,8 @@ class BacklogBelief(Belief):
         # The rim of a lane is watched for one step only.
         in_lanes = bool(self._cleared > fastest * self.tour_steps)
         is_even = in_lanes and bool(fastest < _EVEN_GROWTH * growth[cells.free].mean())
-        return Need(weights + (effort.counts == 0), 1 if in_lanes else cells.reach + 1, _LEFTOVER, in_lanes, is_even)
+        dwell_cells = 1 if in_lanes else cells.reach + 1
+        return Need(weights + (effort.counts == 0), dwell_cells, _LEFTOVER, in_lanes=in_lanes, is_even=is_even)
 
     def estimate(self) -> tuple[Floats, Floats]:
         piled = np.maximum(self._growth.values, 0) * self._absence()

@@ -13,6 +13,7 @@ class Need(NamedTuple):
     weights: Floats  # what it is worth to watch each cell
     dwell_cells: float  # for how long a place stays worth watching, as a distance that could be driven instead
     leftover: float  # the share of its worth that ground keeps when a peer is bound for it
+    claim_footprints: float = 1.6  # the radius of that ground, around the peer's aim
     in_lanes: bool = False  # whether every single cell must be met in its turn
     is_even: bool = False  # whether a fixed round of the whole area serves best
 

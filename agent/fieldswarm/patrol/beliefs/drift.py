@@ -15,10 +15,12 @@ _MEMORY_TOURS = 20.0
 _NOISE_MEMORY_FOOTPRINTS = 1000
 _OVERALL_TOURS = 0.3  # how much the whole area's rate counts in each cell's, as time spent waiting there
 _LEAST_RATE = 0.05  # of the overall one, so that ground which starts to drift is noticed
-_REFRESH_WATCHED, _REFRESH_AROUND = 0.3, 0.5  # what a step of watching takes off the logarithm of staleness
+_REFRESH_WATCHED, _REFRESH_AROUND = 0.3, 7.0  # what a step of watching takes off the logarithm of staleness
 _BEND_SPREADS = 0.1  # how much the field is expected to bend from cell to cell
 _MAP_SWEEPS = 300
-_LEFTOVER = 0.1
+_RATE_POWER = 0.8  # below 1, since the rates are known only roughly
+_DWELL_REACHES = 3.5
+_LEFTOVER, _CLAIM_FOOTPRINTS = 0.1, 3.0
 
 
 class DriftBelief(Belief):
@@ -67,7 +69,8 @@ class DriftBelief(Belief):
         refreshed = _REFRESH_WATCHED * watched + _REFRESH_AROUND * cells.footprint_sums(watched) / cells.footprint
         self._staleness = (self._staleness + effort.latest - self._aged_at) * np.exp(-refreshed)
         self._aged_at = effort.latest
-        return Need(self._staleness * (self._rates if self._rates.any() else 1.0), cells.reach + 1, _LEFTOVER)
+        weights = self._staleness * (self._rates**_RATE_POWER if self._rates.any() else 1.0)
+        return Need(weights, _DWELL_REACHES * (cells.reach + 1), _LEFTOVER, _CLAIM_FOOTPRINTS)
 
     def estimate(self) -> tuple[Floats, Floats]:
         known = np.isfinite(self._seen_at)

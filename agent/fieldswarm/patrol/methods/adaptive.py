@@ -10,7 +10,6 @@ from fieldswarm.patrol.periods import Look
 from fieldswarm.patrol.stepping import SteppingPatrol
 
 _SWEEPS_A_STEP = 2
-_CLAIM_FOOTPRINTS = 1.6  # the radius of the ground that is left to a peer, around its aim
 _REMEMBERED_MISSES = 6  # aims that could not be reached, as where a dead robot stands; their neighbours will do
 _LOYALTY = 1.1  # to the present aim, so that near ties do not turn the robot round
 
@@ -42,7 +41,7 @@ class AdaptivePatrol(SteppingPatrol):
             aim = mate.plan[-1] if mate.plan else mate.position
             # Only the further of two robots gives way, or both would turn back at once, for ever.
             if (math.dist(mate.position, aim), mate.name) < (math.dist(me.position, aim), me.name):
-                weights[cells.within(aim, _CLAIM_FOOTPRINTS * (cells.reach + 0.5))] *= need.leftover
+                weights[cells.within(aim, need.claim_footprints * (cells.reach + 0.5))] *= need.leftover
         gains = cells.lane_sums(weights) if need.in_lanes else cells.footprint_sums(weights)
         if self._aim is not None:
             gains[self._aim] *= _LOYALTY
