@@ -34,6 +34,8 @@ def test_the_packed_gram_matrix_loses_nothing(bases):
 
 def test_the_packed_gram_matrix_is_small():
     assert len(ROOM_BASES.pack_gram(np.zeros((1, 2)), np.ones(1))) == 55 * 39
+    moat = np.pad(np.zeros((396, 396), bool), 2, constant_values=True)
+    assert len(Bases.over_area(Area(moat, (0.0, 0.0), 1.0)).pack_gram(np.zeros((1, 2)), np.ones(1))) < 2500
 
 
 def test_the_readings_of_a_stop_become_one_measurement():

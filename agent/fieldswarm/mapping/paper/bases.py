@@ -12,6 +12,7 @@ from fieldswarm.arrays import Floats, Ints
 PAPER_COUNT = 560
 # Smaller features are set to zero: their products would be denormal numbers, which slow BLAS badly.
 _SMALLEST_EXPONENT = -40.0
+_SMALLEST_OVERLAP = 1e-15  # far pairs are left out, or a winding area's midpoints would fill all that it encloses
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +73,15 @@ class Bases:
     @cached_property
     def _midpoints(self) -> tuple[Floats, Ints, Floats]:
         """The distinct midpoints, which of them each pair has, and the height of each pair's product."""
-        codes = np.zeros((len(self), len(self)), np.int64)
-        for along in (self.centres - self.centres[0]).T / self.width:
-            levels, level = np.unique(along.round(7), return_inverse=True)
-            sums = np.add.outer(levels, levels).ravel()
-            order = np.argsort(sums)
-            rank = np.empty(len(sums), np.int64)
-            rank[order] = np.cumsum(np.diff(sums[order], prepend=sums.min()) > 1e-6)
-            codes = codes * (rank.max() + 1) + rank.reshape(len(levels), -1)[np.ix_(level, level)]
-        _, first, which = np.unique(codes.ravel(), return_index=True, return_inverse=True)
-        one, other = np.divmod(first, len(self))
         overlaps = _gaussians(self.centres, self.centres, self.width * np.sqrt(2))
-        return (self.centres[one] + self.centres[other]) / 2, which.reshape(codes.shape), overlaps
+        overlaps[overlaps < _SMALLEST_OVERLAP] = 0
+        one, other = np.nonzero(np.triu(overlaps))
+        midpoints = (self.centres[one] + self.centres[other]) / 2
+        rounded = np.round((midpoints - self.centres[0]) / self.width * 1e6).astype(np.int64)
+        _, first, distinct = np.unique(rounded, axis=0, return_index=True, return_inverse=True)
+        which = np.zeros(overlaps.shape, np.int64)
+        which[one, other] = which[other, one] = distinct.ravel()
+        return midpoints[first], which, overlaps
 
 
 def _gaussians(points: Floats, centres: Floats, width: float) -> Floats:
