@@ -129,6 +129,58 @@ def test_a_stale_or_repeated_start_moves_nothing():
     assert states(simulator) == ["working"] * 3
 
 
+def test_a_robot_that_missed_the_stop_halts_on_hearing_the_next_mission():
+    simulator = fleet({"kind": "partition", "robot": 1, "at_s": 20, "for_s": 20})
+    case = simulator.scenario
+    simulator.run_until(25)
+    simulator.command(b'{"action": "stop"}')
+    simulator.run_until(30)
+    tickets = {name: robot.status().ticket for name, robot in simulator.survivors().items() if name != "robot-1"}
+    simulator.command(start_command(case.mission, case.area, case.earlier, "next", tickets))
+    simulator.run_until(60)
+    assert driven_m(simulator, 1, 41, 60) == 0
+    assert simulator.seats[0].robot.status().mission == "next"
+
+
+def test_a_pause_is_obeyed_however_often_its_id_is_used_and_a_late_resume_is_not():
+    simulator = fleet()
+    for time_s, action in ((5, "pause"), (7, "resume")):
+        simulator.run_until(time_s)
+        simulator.command(json.dumps({"action": action, "id": "button"}).encode())
+    simulator.run_until(10)
+    tickets = {name: robot.status().ticket for name, robot in simulator.survivors().items()}
+    simulator.command(b'{"action": "pause", "id": "button"}')
+    simulator.run_until(12)
+    simulator.command(json.dumps({"action": "resume", "id": "late", "tickets": tickets}).encode())
+    simulator.command(b'{"action": "resume", "robots": ["robot-2"]}')
+    simulator.run_until(15)
+    assert states(simulator) == ["paused"] * 3
+
+
+def test_nobody_sets_out_while_a_robot_has_no_position():
+    simulator = fleet()
+    tamper(simulator, 3, lambda sensed, time_s: sensed._replace(pose=None) if time_s < 20 else sensed)
+    simulator.run_until(19)
+    assert "where robot-3 is" in simulator.seats[0].robot.status().reason
+    simulator.run_until(30)
+    assert driven_m(simulator, 1, 0, 20) == 0 and driven_m(simulator, 1, 20, 30) > 3
+
+
+def test_carried_outside_the_area_it_does_not_drive_back():
+    simulator = fleet()
+    tamper(
+        simulator, 1, lambda sensed, time_s: sensed._replace(pose=Pose(time_s, -15, 5, 0)) if time_s > 10 else sensed
+    )
+    simulator.run_until(20)
+    assert driven_m(simulator, 1, 10.5, 20) == 0
+    assert "outside the area" in simulator.seats[0].robot.status().reason
+
+
+def test_it_gets_home_to_the_very_edge_of_a_vast_area():
+    run = fleet(area=Area.rectangle(5000, 5000), starts=[(2, 2), (12, 2)]).run()
+    assert broken_by_driving(run) == []
+
+
 def test_after_a_crash_it_rejoins_once_it_hears_a_peer():
     simulator = fleet(
         {"kind": "crash", "robot": 2, "at_s": 20, "for_s": 2},

@@ -134,7 +134,8 @@ class Robot:
         duty, sortie = self.duty, self.duty.sortie if self.duty else None
         beat = self._heartbeat.blank(self._now_s, self._token())
         if duty is not None:
-            beat = msgspec.structs.replace(beat, time_s=duty.time_s if duty.sure else None, orders=duty.orders)
+            time_s, left_behind = duty.time_s if duty.sure else None, self._duties.left_behind
+            beat = msgspec.structs.replace(beat, time_s=time_s, orders=duty.orders, left_behind=left_behind)
         if duty is not None and sortie is not None:
             beat = msgspec.structs.replace(
                 beat,

@@ -23,6 +23,8 @@ def add_broker_arguments(parser: argparse.ArgumentParser, default: str = DEFAULT
 
 def broker_table(arguments: argparse.Namespace, default_url: str = DEFAULT_URL) -> BrokerTable:
     urls = arguments.broker or [default_url]
+    if len(urls) > 1 and any(url.endswith(".toml") for url in urls):
+        raise InputError("an operator.toml names all the brokers; give no other --broker with it")
     try:
         table = read_operator_file(Path(urls[0])) if urls[0].endswith(".toml") else BrokerTable(urls=tuple(urls))
         return table if arguments.root is None else replace(table, root=arguments.root)

@@ -22,6 +22,8 @@ _STALL_S = 20.0
 
 
 def export(arguments: argparse.Namespace) -> int:
+    if arguments.id and not arguments.data:
+        raise InputError("robots serve only their last mission; for --id, copy a data folder and give --data")
     if arguments.out is not None:
         new_run_folder(arguments.out, "")
     run = _from_disk(arguments.data, arguments.id) if arguments.data else _from_fleet(broker_table(arguments))

@@ -55,7 +55,7 @@ def _start(arguments: argparse.Namespace) -> int:
         present = commander.command("status")
         if not present:
             return _report(commander, present)
-        if busy := [name for name, reply in present.items() if reply.status.state in ACTIVE]:
+        if busy := [name for name, status in list(commander.statuses.items()) if status.state in ACTIVE]:
             raise InputError(f"{', '.join(sorted(busy))}: a mission is still running; `resume` it, or `stop` it first")
         check_log_size(scenario.mission, len(present))
         mission_id, tickets = secrets.token_hex(6), {name: reply.status.ticket for name, reply in present.items()}
@@ -79,6 +79,8 @@ def _report(commander: Commander, replies: dict[str, Reply]) -> int:
             print(f"{name}: NO ANSWER, last known to be {status.state}")
         else:
             print(f"{name}: {_describe(status)}" + (f"; REFUSED: {reply.error}" if reply.error else ""))
+    if replies and len(replies) < len(statuses):
+        print("A robot that is cut off may still drive home when its mission's time is up; keep its way clear")
     print(f"{len(replies)} of {len(statuses)} robots answered")
     return int(not replies or len(replies) < len(statuses) or not all(reply.ok for reply in replies.values()))
 

@@ -54,8 +54,11 @@ class Commander:
 
     def command(self, action: Action) -> dict[str, Reply]:
         """The answer of each robot that gave one."""
-        command_id = secrets.token_hex(8)
-        return self.send(command_id, msgspec.json.encode(Command(action=action, id=command_id)))
+        command_id, tickets = secrets.token_hex(8), None
+        if action in ("resume", "home"):
+            tickets = {name: reply.status.ticket for name, reply in self.command("status").items()}
+        payload = msgspec.json.encode(Command(action=action, id=command_id, tickets=tickets))
+        return self.send(command_id, payload, tickets)
 
     def send(self, command_id: str, payload: bytes, awaited: Collection[str] | None = None) -> dict[str, Reply]:
         """Repeat a command until the awaited robots answer, by default all that are not known to be offline."""

@@ -62,7 +62,7 @@ class Navigator:
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
         """Replace the waypoints. Unless it must arrive, the robot skips one that stays out of reach."""
-        goals = deque(self._roads.snap(point) for point in waypoints)
+        goals = deque((x, y) if must_arrive else self._roads.snap((x, y)) for x, y in waypoints)
         same_first = bool(goals and self.goals and goals[0] == self.goals[0])
         if same_first:
             goals[0] = self.goals[0]

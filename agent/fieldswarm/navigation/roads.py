@@ -57,8 +57,13 @@ class Roads:
 
     def admits(self, point: Point) -> bool:
         """Whether a robot can set out from here. From further off, the way to the road might cross anything."""
+        if self.visible(point, point):
+            return True
+        limit_m, area = 2 * (self.clearance_m + self.cell_m), self.area
+        if not all(-limit_m <= point[axis] - area.origin[axis] <= area.size_m[axis] + limit_m for axis in (0, 1)):
+            return False
         nearest = self.snap(point)
-        return math.dist(point, nearest) <= 2 * (self.clearance_m + self.cell_m) and self.visible(nearest, nearest)
+        return math.dist(point, nearest) <= limit_m and self.visible(nearest, nearest)
 
     def visible(self, a: Point, b: Point) -> bool:
         return self._grid.visible(a, b)

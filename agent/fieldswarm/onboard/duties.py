@@ -21,7 +21,8 @@ class Duties:
     ) -> None:
         self._identity, self._log_id, self._membership, self._outbox = identity, saved.log, membership, outbox
         self.current: Duty | None = None
-        self.ever_joined = set(saved.missions_run)
+        self.ever_joined = dict.fromkeys(saved.missions_run)  # in order
+        self.left_behind: tuple[str, ...] = ()
         self._asked_at_s = self._briefed_at_s = -math.inf
         if saved.memo is not None:
             self.join(saved.memo.mission, saved.start, saved).recall(saved.memo, host_now_s)
@@ -32,7 +33,8 @@ class Duties:
 
     def join(self, mission_id: str, payload: bytes, saved: Saved | None = None) -> Duty:
         start, outbox = parse_json(payload, Start), self._outbox
-        self.ever_joined.add(mission_id)
+        self.ever_joined[mission_id] = None
+        self.left_behind = tuple(self.ever_joined)[-3:-1]
         outbox.waiting.clear()
         outbox.bytes_sent = 0
         stored = saved.chunks if saved else None
@@ -41,6 +43,8 @@ class Duties:
 
     def hear_of(self, now_s: float, sender: str, beat: Beat) -> None:
         """A peer is on another mission than this robot."""
+        if self.current is not None and self.current.id in beat.left_behind:
+            self.current.obey("stop")  # it was out of reach when the fleet moved on
         running = beat.time_s is not None and not (beat.resting or beat.orders.stopped)
         if running and self.may_join(beat.mission) and now_s - self._asked_at_s >= _ASK_PERIOD_S:
             self._asked_at_s = now_s

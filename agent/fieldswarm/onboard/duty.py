@@ -29,6 +29,7 @@ from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 OVERTIME_S = 600.0  # that a late robot may go on making for home
 CLOCK_TOLERANCE_S = 0.5
 MAP_TRACK_PERIOD_S = 1.0
+_ROLL_CALL_S = 2.0
 
 
 class Duty:
@@ -67,7 +68,7 @@ class Duty:
         self._method: type[Method] = Method
         self._sensor_fault = ""
         self._listening_until_s = membership.link_s + SILENT_S
-        self._roster: tuple[str, ...] = ()
+        self._unplaced: set[str] = set()  # robots that were started with it, and have not said where they are
         self._tracked_period = -1
         self._tracked_at: Point | None = None
         outbox.think(self._prepare, self._prepared)
@@ -83,7 +84,10 @@ class Duty:
 
     def begin(self) -> None:
         """On the operator's own fresh `start`."""
-        self.sure, self.awaits_resume, self._roster = True, False, self.start.robots
+        self.sure, self.awaits_resume = True, False
+        self._unplaced = set(self.start.robots) - {self._identity.name}
+        if self.start.robots:
+            self._listening_until_s = -math.inf
 
     def recall(self, memo: Memo, host_now_s: float) -> None:
         crashed_only = memo.machine_boot == self._identity.machine_boot
@@ -115,7 +119,7 @@ class Duty:
         elif action == "stop":
             self.orders = replace(self.orders, stopped=True)
         if action == "resume":
-            self.sure, self.awaits_resume = True, False
+            self.sure, self.awaits_resume, self._unplaced = True, False, set()
 
     def learn(self, beat: Beat) -> None:
         """Take the orders and the clock from a peer. Delay only makes a clock look slow, so the later wins."""
@@ -146,6 +150,11 @@ class Duty:
             return "held", self.hold_reason
         if self.orders.paused or sortie is None:
             return "paused" if self.orders.paused else "preparing", ""
+        if self._unplaced and self.time_s > _ROLL_CALL_S:
+            unplaced = ", ".join(sorted(self._unplaced))
+            return "held", f"it does not know where {unplaced} is; see to that, or clear the way and `resume`"
+        if self._unplaced:
+            return "preparing", ""
         if sortie.homeward:
             return "home" if sortie.resting else "homing", self.failure or sortie.homeward
         if not self._membership.linked(now_s):
@@ -209,9 +218,7 @@ class Duty:
             return f"another robot is also named {self._identity.name}; rename one"
         if self.pose is None:
             return "it has no fresh pose"
-        if self.sortie is None and (misplaced := self._misplaced(self.pose)):
-            return misplaced
-        return sensed.drive_fault or self.keeper.fault(now_s)
+        return self._misplaced(self.pose) or sensed.drive_fault or self.keeper.fault(now_s)
 
     def _misplaced(self, pose: Pose) -> str:
         if self.briefing is None or self.briefing.roads.admits((pose.x_m, pose.y_m)):
@@ -220,12 +227,10 @@ class Duty:
 
     def _listening(self) -> bool:
         """Before it first moves, a robot gives every peer the time to be heard."""
-        if self._membership.link_s >= self._listening_until_s:
-            return False
-        heard = {name for name, peer in self._membership.heard().items() if peer.last_placed}
-        if self._roster and heard | {self._identity.name} >= set(self._roster):
-            self._listening_until_s = -math.inf
-        return True
+        if self._unplaced:
+            self._unplaced -= {name for name, peer in self._membership.peers.items() if peer.last_placed}
+            return True
+        return self._membership.link_s < self._listening_until_s
 
     def _log(self, now_s: float, sensed: Sensed) -> None:
         pose, sortie = self.pose, self.sortie

@@ -16,9 +16,9 @@ T = TypeVar("T")
 
 class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: Action
-    id: Annotated[str, Meta(max_length=100)] = ""  # a repeat is answered and not obeyed again
+    id: Annotated[str, Meta(max_length=100)] = ""  # a repeated command to move is not obeyed again
     robots: tuple[Name, ...] = ()  # who is meant; everyone if empty
-    tickets: dict[Name, str] | None = None  # from each robot's status: proves that a `start` is fresh
+    tickets: dict[Name, str] | None = None  # from each robot's status: proves that a command to move is fresh
     ask: AskRecords | None = None  # for `fetch`
 
 

@@ -86,6 +86,7 @@ class Beat(Message, frozen=True, tag=0):
     resting: bool = False
     plan_version: Count = 0
     plan_left: Count = 0
+    left_behind: Annotated[tuple[MissionId, ...], Meta(max_length=4)] = ()  # the missions before this one
 
 
 class Witness(Message, frozen=True, tag=1):
