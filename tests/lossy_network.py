@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fieldswarm.swarm.consensus import Consensus
+from fieldswarm.mapping.paper.consensus import Consensus
 
 LATENCY_S, TICK_S = 0.02, 0.1
 

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from fieldswarm import Area, simulate
-from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.folder import write_run
 from fieldswarm.report.result import chart_at, known_truth
+from fieldswarm.scenario import load_scenario
 from surveys import half_rough, mesh, plumes, rms, waves
 
 SHARED = Path(__file__).parents[3] / "shared"

@@ -17,8 +17,8 @@ from bench_mapping import SHARED, write_scenario
 
 from fieldswarm import FieldMap, simulate
 from fieldswarm.mapping.planner import Planner
-from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.result import known_truth
+from fieldswarm.scenario import load_scenario
 from surveys import half_rough, rms, waves
 
 ENVIRONMENTS = Path(os.environ.get("FIELDSWARM_PEERS", Path.home() / ".cache/fieldswarm-peers"))

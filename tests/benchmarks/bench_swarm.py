@@ -15,9 +15,9 @@ from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fieldswarm.daemon.recorder import replay
-from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.onboard.events import Received
 from fieldswarm.report.folder import write_run
+from fieldswarm.scenario import load_scenario
 from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.messages import Chunk, encode
 from fieldswarm.swarm.records import RECORD

@@ -9,11 +9,11 @@ import pytest
 
 from fieldswarm import Area, simulate
 from fieldswarm.cli.main import main
-from fieldswarm.mission.scenario import EXAMPLES
 from fieldswarm.patrol.base import EFFORT_LAYER
 from fieldswarm.patrol.beliefs.cell_waits import CellWaits
 from fieldswarm.patrol.periods import Look
 from fieldswarm.report.result import chart_at, known_truth
+from fieldswarm.scenario import EXAMPLES
 from fieldswarm.simulation.simulator import Simulator
 from patrols import patrol, well
 

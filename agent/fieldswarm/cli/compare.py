@@ -18,9 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fieldswarm.methods import find_method, method_names
-    from fieldswarm.mission.scenario import load_scenario
     from fieldswarm.report.comparison import FILES, as_text, measure, write_comparison
     from fieldswarm.report.folder import new_run_folder
+    from fieldswarm.scenario import load_scenario
     from fieldswarm.simulation.simulator import simulate
 
     if not 1 <= arguments.seeds <= MAX_SEEDS:

@@ -13,8 +13,8 @@ from fieldswarm.emulation.bench import Bench
 from fieldswarm.emulation.broker import embedded_broker
 from fieldswarm.emulation.emulator import Emulator, check_faults, default_speedup
 from fieldswarm.errors import InputError
-from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.folder import new_run_folder, write_run
+from fieldswarm.scenario import load_scenario
 from fieldswarm.simulation.rehearsal import prepare
 
 

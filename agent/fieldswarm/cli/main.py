@@ -25,20 +25,24 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    # BLAS threads would fight the control loop, and each other in an emulation.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """Only the command that is asked for is imported."""
     parser = argparse.ArgumentParser(prog="fieldswarm", description="Map or patrol a field with a robot swarm.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words and words[0] == name:
+            module = import_module(f"fieldswarm.cli.{name}")
+            module.configure(command)
+            command.set_defaults(handler=module.run)
+    return parser.parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # BLAS threads would fight the control loop, and each other in an emulation.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        for name, summary in COMMANDS.items():
-            command = commands.add_parser(name, help=summary, description=summary)
-            if words[:1] == [name]:
-                module = import_module(f"fieldswarm.cli.{name}")
-                module.configure(command)
-                command.set_defaults(handler=module.run)
-        arguments = parser.parse_args(words)
+        arguments = parse(sys.argv[1:] if argv is None else argv)
         return int(arguments.handler(arguments) or 0)
     except InputError as error:
         return _refuse(str(error))

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _start(arguments: argparse.Namespace) -> int:
-    from fieldswarm.mission.scenario import load_scenario
+    from fieldswarm.scenario import load_scenario
     from fieldswarm.swarm.log import check_log_size
     from fieldswarm.swarm.start import start_command
 

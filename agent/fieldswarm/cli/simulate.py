@@ -2,8 +2,8 @@ import argparse
 from pathlib import Path
 
 from fieldswarm.cli.rehearsals import Progress, add_rehearsal_arguments, announce
-from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.folder import new_run_folder, write_run
+from fieldswarm.scenario import load_scenario
 from fieldswarm.simulation.simulator import Simulator
 
 configure = add_rehearsal_arguments

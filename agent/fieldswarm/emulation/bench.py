@@ -15,7 +15,7 @@ import msgspec
 
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.emulation import robot_process
-from fieldswarm.mission.scenario import Scenario
+from fieldswarm.scenario import Scenario
 from fieldswarm.simulation.plant import Plant
 from fieldswarm.simulation.rehearsal import control_period_s
 from fieldswarm_bridge.protocols import Velocity

@@ -13,9 +13,9 @@ from fieldswarm.daemon.final_map import map_path
 from fieldswarm.daemon.store import Store
 from fieldswarm.emulation.bench import Bench
 from fieldswarm.errors import InputError
-from fieldswarm.mission.scenario import Scenario
 from fieldswarm.onboard.duty import OVERTIME_S
 from fieldswarm.report.run import Run
+from fieldswarm.scenario import Scenario
 from fieldswarm.simulation.rehearsal import control_period_s
 from fieldswarm.swarm.commands import ACTIVE
 from fieldswarm.swarm.log import Log

@@ -6,9 +6,9 @@ from importlib import import_module
 
 import numpy as np
 
-from fieldswarm.mission.scenario import Scenario
 from fieldswarm.navigation.following import STILL, wrap
 from fieldswarm.navigation.reckoning import advance
+from fieldswarm.scenario import Scenario
 from fieldswarm.simulation.rehearsal import robot_names
 from fieldswarm.simulation.worlds.world import World
 from fieldswarm.swarm.records import RECORD, Kind, Samples

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from fieldswarm.arrays import Point
 from fieldswarm.errors import InputError
 from fieldswarm.methods import find_method
-from fieldswarm.mission.scenario import Scenario
 from fieldswarm.navigation.body import Body, Hardware
 from fieldswarm.navigation.roads import Roads
+from fieldswarm.scenario import Scenario
 from fieldswarm.swarm.log import check_log_size
 
 DEFAULT_ROBOTS = 2

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from fieldswarm.errors import InputError
-from fieldswarm.mission.scenario import Scenario, load_scenario
 from fieldswarm.navigation.body import Hardware
 from fieldswarm.onboard.duty import OVERTIME_S
 from fieldswarm.onboard.events import Event, Identity, Received, Stored, shifted
 from fieldswarm.report.run import Curve, Run
 from fieldswarm.robot import Robot
+from fieldswarm.scenario import Scenario, load_scenario
 from fieldswarm.simulation.disk import VirtualDisk
 from fieldswarm.simulation.plant import Plant
 from fieldswarm.simulation.radio import Radio

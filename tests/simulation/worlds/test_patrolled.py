@@ -5,8 +5,8 @@ import pytest
 
 from fieldswarm import InputError
 from fieldswarm.area.grid import Grid
-from fieldswarm.mission.scenario import load_scenario
 from fieldswarm.report.grids import write_asc
+from fieldswarm.scenario import load_scenario
 from fieldswarm.simulation.worlds.drifting import DriftingWorld
 from fieldswarm.simulation.worlds.intruders import IntruderWorld
 from fieldswarm.simulation.worlds.sweeping import SweepingWorld

@@ -10,10 +10,10 @@ from fieldswarm.arrays import Floats, Ints
 from fieldswarm.errors import InputError
 from fieldswarm.mapping.paper._native import Admm, Lasso
 from fieldswarm.mapping.paper.bases import Bases
+from fieldswarm.mapping.paper.consensus import Steps, job, run_in_lockstep, team_sum
 from fieldswarm.mapping.paper.measurements import Measurements, Units
 from fieldswarm.mapping.paper.sparse import HYPERPRIOR, PASSES, reweight, unexplained
 from fieldswarm.mapping.paper.splits import ExampleSplit, FeatureSplit, Progress, Seat
-from fieldswarm.swarm.consensus import Steps, job, run_in_lockstep, team_sum
 
 LASSO_PENALTY = 2.0  # μ, for a field of unit spread
 MAX_ROUNDS = 20_000

@@ -14,6 +14,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.mapping.paper.bases import Bases
 from fieldswarm.mapping.paper.chart import central_chart
+from fieldswarm.mapping.paper.consensus import Consensus, Steps, averaging_gains, gather, job
 from fieldswarm.mapping.paper.criteria import Candidates, criterion_for, default_rule
 from fieldswarm.mapping.paper.estimators import Estimate, Estimator
 from fieldswarm.mapping.paper.goals import Report, choose_goals, drivable_candidates
@@ -22,7 +23,6 @@ from fieldswarm.mapping.paper.splits import Seat
 from fieldswarm.method import Briefing, Chart, Host, Method, Situation
 from fieldswarm.mission.tables import Mission
 from fieldswarm.mission.world_table import WorldTable
-from fieldswarm.swarm.consensus import Consensus, Steps, averaging_gains, gather, job
 from fieldswarm.swarm.records import Kind, Records, Samples
 
 _REMEMBERED_MISSES = 16

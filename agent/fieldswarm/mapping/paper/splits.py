@@ -8,9 +8,9 @@ import numpy as np
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.mapping.paper._native import ExampleAdmm, FeatureAdmm
 from fieldswarm.mapping.paper.bases import Bases
+from fieldswarm.mapping.paper.consensus import Steps, job, team_sum
 from fieldswarm.mapping.paper.measurements import Measurements, Units
 from fieldswarm.mapping.paper.sparse import inverse_root
-from fieldswarm.swarm.consensus import Steps, job, team_sum
 
 # A measurement where strips meet must yield far more than one inside a strip, which concerns one agent alone.
 _INNER_COMPLIANCE = 3.0

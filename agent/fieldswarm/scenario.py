@@ -16,7 +16,7 @@ from fieldswarm.mission.world_table import WorldTable
 from fieldswarm.settings import Positive, Table, read_settings, suggest
 from fieldswarm.swarm.records import Samples
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parent / "examples"
 
 
 class AreaTable(Table, frozen=True, kw_only=True):
