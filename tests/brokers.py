@@ -1,5 +1,6 @@
 """A Mosquitto process for a test."""
 
+import shutil
 import socket
 import subprocess
 import time
@@ -24,6 +25,10 @@ class Mosquitto:
             config = folder / f"mosquitto-{self.port}.conf"
             config.write_text(f"listener {self.port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n")
         self._command = [program, "-c", str(config)]
+
+    @staticmethod
+    def find():
+        return shutil.which("mosquitto") or "/usr/sbin/mosquitto"
 
     def __enter__(self):
         self.start()

@@ -1,6 +1,5 @@
 """The fault simulation at full length, crowds on real maps, and kills of real daemons."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -28,6 +27,6 @@ def figures():
             yield f"20 {drive} robots in {name}: broken rules", len(broken_by_driving(run)), "== 0"
     with (
         tempfile.TemporaryDirectory() as name,
-        Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", Path(name)) as broker,
+        Mosquitto(Mosquitto.find(), Path(name)) as broker,
     ):
         yield "100 kills of real daemons: faults", len(kill_at_random(broker.url, Path(name), 100)[0]), "== 0"

@@ -2,7 +2,6 @@
 
 import json
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from fieldswarm.scenario import load_scenario
 from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.messages import Chunk, encode
 from fieldswarm.swarm.records import RECORD
+from fleets import running
 from missions import scenario
 from ordeal import broken_by_driving
 
@@ -82,13 +82,11 @@ def million_samples():
 
 def tenth_of_a_core():
     """Ten times real time on a whole core leaves a daemon the same work for each control period."""
-    from fleets import running
-
     case = load_scenario(SCENARIOS / "lake.toml")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with (
-            Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker,
+            Mosquitto(Mosquitto.find(), folder) as broker,
             running(case, [broker.url], folder, 10) as (emulator, bench, _),
         ):
             emulator.watch(lambda *_: None)
