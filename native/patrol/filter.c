@@ -87,6 +87,10 @@ static double project(struct filter* filter, int backwards) {
 
 static void klms_update(struct filter* filter, const double* input, double value) {
     const double miss = value - evaluate(filter, input, 1);
+    if (filter->used > 0 && variance(filter) < filter->threshold) {
+        filter->weights[nearest_slot(filter)] += filter->step_size * miss;
+        return;
+    }
     int slot = filter->used;
     if (slot == filter->slots) {
         // The oldest centre hands its weight to its nearest neighbour.

@@ -56,7 +56,7 @@ def test_a_budget_follows_a_drifting_field_for_a_hundred_thousand_steps():
 
 
 def test_klms_by_hand_and_on_a_budget():
-    plain = klms(2, 10)
+    plain = klms(2, 10, budget=200)
     plain.update([[0, 0], [0, 0]], [5, 5])
     assert np.allclose(plain.predict([[0, 0], [10, 0]]), [[1.8, 1.8 * np.exp(-0.5)], [0, 1 - np.exp(-1)]])
     inputs, values = samples(5000)

@@ -31,7 +31,7 @@ class PatrolTable(Table, frozen=True, kw_only=True):
     reward: Literal["direct", "cantelli", "bandit"] = "bandit"
     move: Literal["argmax", "centroid"] = "argmax"
     dictionary: Literal["budget", "threshold", "exact"] = "budget"
-    budget: Annotated[int, Meta(ge=8, le=10_000)] = 200  # the most samples stored, whatever the dictionary
+    budget: Annotated[int, Meta(ge=8, le=10_000)] | None = None  # the most samples stored
     threshold: Share = 0.001
     bandwidth_cells: Positive = 10.0
     range_cells: Annotated[float, Meta(ge=1, le=50)] = 5.0

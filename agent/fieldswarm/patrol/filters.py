@@ -60,9 +60,14 @@ class KernelFilter:
         return np.asarray(rows)
 
 
-def klms(dimensions: int, bandwidth: float, *, step_size: float = 0.2, budget: int = 200) -> KernelFilter:
-    """Once the budget is used up, the oldest sample hands its weight to the nearest."""
-    return KernelFilter(lib.FILTER_KLMS, dimensions, bandwidth, budget, step_size=step_size)
+def klms(
+    dimensions: int, bandwidth: float, *, step_size: float = 0.2, threshold: float = 0.02, budget: int = 1000
+) -> KernelFilter:
+    """A sample is merged into the nearest one stored if that leaves less than `threshold` of its variance.
+
+    Once the budget is used up, the oldest sample hands its weight to its nearest neighbour.
+    """
+    return KernelFilter(lib.FILTER_KLMS, dimensions, bandwidth, budget, step_size=step_size, threshold=threshold)
 
 
 def krls(

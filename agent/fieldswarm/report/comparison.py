@@ -104,7 +104,7 @@ def write_comparison(title: str, histories: Histories, folder: Path) -> Path:
             }
             is_bytes = cost == _COSTS[-1]  # methods differ in these by orders of magnitude
             lines = {method: (np.log10(1 + x) if is_bytes else x, y) for method, (x, y) in means.items()}
-            plots.append(line_plot(f"Against {cost}", lines, f"log₁₀ of {cost}" if is_bytes else cost, score, is_map))
+            plots.append(line_plot(f"Against {cost}", lines, f"log₁₀ of {cost}" if is_bytes else cost, score))
         parts += [heading(score.capitalize()), gallery(plots)]
     page_path.write_text(page(f"Methods compared on {title}", *parts), encoding="utf-8")
     return page_path

@@ -8,7 +8,7 @@ from fieldswarm.patrol.filters import KernelFilter, klms
 class KlmsCoverage(Coverage):
     @staticmethod
     def new_filter(table: PatrolTable) -> KernelFilter:
-        return klms(INPUTS, table.bandwidth_cells, budget=table.budget)
+        return klms(INPUTS, table.bandwidth_cells, budget=table.budget or 1000)
 
 
 METHOD = KlmsCoverage
