@@ -92,8 +92,10 @@ def twenty_thousand():
             "points", *CELLS.T, backend="C", n_closest_points=neighbours
         )[0]
 
-    def spline(block_m):
-        chain = verde.Chain([("blocks", verde.BlockReduce(np.mean, block_m)), ("spline", verde.Spline(damping=1e-10))])
+    def spline(block_m, damping):
+        chain = verde.Chain(
+            [("blocks", verde.BlockReduce(np.mean, block_m)), ("spline", verde.Spline(damping=damping))]
+        )
         return lambda: chain.fit(tuple(points.T), values).predict(tuple(CELLS.T))
 
     def process(count):
@@ -103,7 +105,8 @@ def twenty_thousand():
     ours_s, chart = timed(lambda: MappingMethod.chart(None, SQUARE, samples, Samples(), CELLS), 2)
     our_error, results = rms(chart.mean - field(CELLS)), []
     yield "20,000 samples to 14,000 cells: s", ours_s, ""
-    peers = {"PyKrige, 32 neighbours": window(32), "verde, 2 m blocks": spline(2.0), "verde, 1 m blocks": spline(1.0)}
+    peers = {"PyKrige, 32 neighbours": window(32), "verde, 2 m blocks": spline(2.0, 1e-10)}
+    peers |= {f"verde, 1 m blocks, damping {damping}": spline(1.0, damping) for damping in (1e-8, 1e-6)}
     for name, peer in (peers | {"scikit-learn, 8,000 of them": process(8000)}).items():
         theirs_s, mean = timed(peer)
         results.append((max(1, rms(mean - field(CELLS)) / our_error), theirs_s / ours_s))

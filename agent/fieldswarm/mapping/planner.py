@@ -16,7 +16,7 @@ from fieldswarm.mapping.tie_lines import doubted_robot, with_tie_line
 from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 
-MOMENTS = {0.25: 0.33, 0.5: 0.15, 0.75: 0.07}  # shares of the mission at which the map counts, and how much
+MOMENTS = {0.25: 0.45, 0.5: 0.2, 0.75: 0.08}  # shares of the mission at which the map counts, and how much
 AT_THE_END = 0.5
 PLANS = 12  # in a mission, if nothing goes wrong
 LEAST_RENEWAL_S = 10.0
@@ -29,7 +29,7 @@ MOVES = {True: 1000, False: 200}  # for each spacing, afresh or not
 MOST_MOVES = 250_000
 MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short one is not held up
 HEAT = {True: 1.0, False: 0.1}
-BLUR = 0.15  # of a spacing
+BLUR = {"early": 0.4, "last": 0.15}  # of a spacing; a coarse map draws on tracks farther off
 HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
@@ -86,8 +86,9 @@ class Planner:
             promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
             spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
             points = probes.scatter(self._area, spacing_m / probes.PER_SPACING, random)
-            weights = probes.weigh(points, spacing_m, self._stride_m, self._area, self._reachable, surface)
-            blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
+            stage = "last" if until_m == horizon_m else "early"
+            weights = probes.weigh(points, spacing_m, self._stride_m, self._area, self._reachable, surface, stage)
+            blur_m = math.hypot(BLUR[stage] * spacing_m, 0.3 * min(self._stride_m, spacing_m))
             known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
             lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
             stages.append((np.column_stack([self._in_cells(points), weights]), known, *lengths, weight))
@@ -154,7 +155,7 @@ class Planner:
     def _moves(self, spacings: float, track_m: float, afresh: bool) -> int:
         spacings = min(spacings + 1, MOST_SPACINGS_PER_S * max(self._mission.mission.end_s, 20))
         # Once tracks lie as close as the samples along them, little depends on where exactly they run.
-        sparseness = np.clip(self._ground_m2 / (track_m + 1e-9) / (1.5 * self._stride_m), 0.5, 1)
+        sparseness = np.clip(self._ground_m2 / (track_m + 1e-9) / self._stride_m, 0.5, 1)
         return min(MOST_MOVES, int(MOVES[afresh] * spacings * sparseness**2))
 
     def _shares_ground(self, mate: Teammate) -> bool:

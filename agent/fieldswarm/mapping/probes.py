@@ -11,12 +11,13 @@ from fieldswarm.mapping.surface import Surface
 PER_SPACING = 2.2
 LEAST = 16
 # A map extrapolates at the area's edge, so doubt there counts more: the more, the smoother the field.
-RIM = 7.0  # before anything is known
-RIM_GAIN = 6.0
+RIM = 4.0  # before anything is known
+RIM_GAIN = 5.0
 MOST_RIM = 8.0
-RING = 0.35  # spacings around a probe, within which the edge and the map's relief are looked for
-ROUGH = 2.5  # the power of roughness; above 2, since the learnt departures are shrunk
-RELIEF = 0.4  # the power with which the map's own variation speaks for variation not yet seen
+RING = 0.5  # spacings around a probe, within which the edge and the map's relief are looked for
+# The powers with which roughness, and the map's own relief, speak for what lies between tracks. Fine roughness
+# says little about the wide gaps early in a mission.
+POWERS = {"early": (1.0, 0.8), "last": (2.4, 0.4)}
 OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
 _GOLDEN = (3 - 5**0.5) / 2
 _COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
@@ -36,7 +37,7 @@ def scatter(area: Area, pitch_m: float, random: np.random.Generator) -> Floats:
 
 
 def weigh(
-    points: Floats, spacing_m: float, stride_m: float, area: Area, reachable: Area, surface: Surface | None
+    points: Floats, spacing_m: float, stride_m: float, area: Area, reachable: Area, surface: Surface | None, stage: str
 ) -> Floats:
     ring = points[:, None] + RING * spacing_m * _COMPASS
     weights, rim = np.ones(len(points)), RIM
@@ -46,8 +47,9 @@ def weigh(
         rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
         mean, deviation = np.reshape(surface.predict(ring[:, ::2].reshape(-1, 2)), (2, len(points), -1)) / model.spread
         relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
-        weights = np.exp(ROUGH * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
-        weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF
+        rough_power, relief_power = POWERS[stage]
+        weights = np.exp(rough_power * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
+        weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** relief_power
         # Unseen ground looks flat, but is as likely to be rough as any.
         weights += unknown * np.maximum(np.average(weights, weights=1.001 - unknown) - weights, 0)
         # Where noise and not detail limits the map, quiet ground needs nearly as many samples as rough.

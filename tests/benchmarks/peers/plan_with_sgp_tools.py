@@ -10,7 +10,7 @@ from sgptools.utils.gpflow import get_model_params
 from sgptools.utils.misc import get_inducing_pts
 from sgptools.utils.tsp import run_tsp
 
-PILOT_SAMPLES, WAYPOINTS, SIDE = 300, 20, 50.0
+PILOT_SAMPLES, SIDE = 300, 50.0
 
 problem = np.load(sys.argv[1])
 np.random.seed(0)
@@ -21,14 +21,18 @@ readings = problem["truth"][pilot] + np.random.normal(0, problem["noise"], PILOT
 standardised = ((readings - readings.mean()) / readings.std())[:, None]
 _, noise, kernel = get_model_params(points[pilot], standardised, lengthscales=5.0, verbose=False)
 targets = points[np.random.permutation(len(points))[:1000]]
-# As many stops as a tour of this length can visit.
-stops = int(min(WAYPOINTS * len(starts), (budget * len(starts) / 0.9 / SIDE) ** 2))
-routes, _ = run_tsp(get_inducing_pts(targets, stops), len(starts), resample=WAYPOINTS, start_nodes=starts, time_limit=5)
+# Its search keeps near the length of its first routes, so these get as many stops as fill the budget.
+stops = (budget * len(starts) / 0.9 / SIDE) ** 2
+for _ in range(3):
+    waypoints = int(1.2 * stops / len(starts)) + 2
+    nodes = get_inducing_pts(targets, int(stops))
+    routes, lengths = run_tsp(nodes, len(starts), 1.5 * budget, resample=waypoints, start_nodes=starts, time_limit=5)
+    stops *= (1.05 * budget / np.mean(lengths)) ** 2
 transform = IPPTransform(
-    num_robots=len(starts), sampling_rate=5, distance_budget=budget, constraint_weight=500, Xu_fixed=starts[:, None]
+    num_robots=len(starts), sampling_rate=3, distance_budget=budget, constraint_weight=500, Xu_fixed=starts[:, None]
 )
 planner = get_method("ContinuousSGP")(
-    WAYPOINTS, targets, kernel, noise, transform, num_robots=len(starts), X_init=np.reshape(routes, (-1, 2))
+    waypoints, targets, kernel, noise, transform, num_robots=len(starts), X_init=np.reshape(routes, (-1, 2))
 )
 started = time.process_time()
 paths = planner.optimize(max_steps=500)
