@@ -61,7 +61,7 @@ def test_klms_by_hand_and_on_a_budget():
     assert np.allclose(plain.predict([[0, 0], [10, 0]]), [[1.8, 1.8 * np.exp(-0.5)], [0, 1 - np.exp(-1)]])
     inputs, values = samples(5000)
     plain.update(inputs, values)
-    assert len(plain) == 200 and np.std(plain.predict(inputs[-200:])[0] - values[-200:]) < 0.5
+    assert len(plain) == 200 and np.std(plain.predict(inputs[-200:])[0] - values[-200:]) < 0.6 * values.std()
 
 
 @pytest.mark.parametrize(
