@@ -11,16 +11,28 @@ from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.claim import Claim, Neighbour
 from fieldswarm.navigation.following import Follower
 from fieldswarm.navigation.paths import Lane, length, split
-from fieldswarm.navigation.right_of_way import NO_RANK, Retreat, plan_retreat, pusher, seniors, wanted_lanes
+from fieldswarm.navigation.right_of_way import (
+    NO_RANK,
+    Retreat,
+    borrowed,
+    leads,
+    plan_retreat,
+    pusher,
+    seniors,
+    shuffle,
+    wanted_lanes,
+)
 from fieldswarm.navigation.roads import Roads
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 HORIZON_S = 8.0  # of driving claimed at a time: enough to outlast lost beats, little enough not to block others
 REVIEW_S = 0.4  # between attempts while blocked
 PATIENCE_S = 1.5  # before a blocked robot asks others to move
+KNOT_S = 15.0  # before it tries any step at all
 GIVE_UP_S = 45.0  # before it skips the waypoint
 WANT_S = 20.0  # of driving announced as wanted
 MAX_STEP_POINTS = 24
+_GOLDEN = 0.618034  # its multiples spread evenly over a turn
 
 
 class Navigator:
@@ -36,6 +48,8 @@ class Navigator:
         self._must_arrive = False
         self._leg: list[Point] = []  # from the claim's end to the next unclaimed goal, or to a refuge
         self._retreat: Retreat | None = None
+        self._lent_rank = NO_RANK  # by a senior in the queue behind
+        self._moved_at_s, self._shuffles = -math.inf, token % 97
         self._pushing = False  # its retreat has been blocked, so others must move too
         self._rank, self._want_left_m = NO_RANK, 0.0
         self._stuck_since_s: float | None = None
@@ -109,6 +123,7 @@ class Navigator:
         self._review_at_s = now_s + REVIEW_S
         neighbours = look_around()
         self._give_way(now_s, neighbours)
+        self._loosen(now_s, neighbours)
         spare_m = self._horizon_m - length(self.claim.granted)
         if spare_m >= self._horizon_m / 3 and len(self.claim.granted) < MAX_STEP_POINTS:
             self._extend(now_s, spare_m, neighbours)
@@ -137,10 +152,24 @@ class Navigator:
                 return
             self._retreat, self._leg, self._stuck_since_s = None, [], None
         senior = pusher(self.claim.granted[-1], seniors(self._name, self._rank, neighbours))
-        if senior is not None:
+        self._lent_rank, queueing = NO_RANK, self._waited_s(now_s) < 4 * PATIENCE_S
+        if senior is not None and queueing and leads(self._leg, senior):
+            self._lent_rank = borrowed(senior)
+        elif senior is not None:
             self._turn_off()
             self._retreat = plan_retreat(self._roads, self._name, self.claim.granted[-1], senior, neighbours)
             self._leg, self._pushing = list(self._retreat.path) if self._retreat else [], False
+
+    def _loosen(self, now_s: float, neighbours: Sequence[Neighbour]) -> None:
+        """The last resort: a robot that has long been hemmed in gives up its rank, and steps anywhere."""
+        hemmed_in = self.rank != NO_RANK and len(self.claim.granted) == 1
+        if not hemmed_in:
+            self._moved_at_s = now_s
+        elif now_s - self._moved_at_s > KNOT_S:
+            self._moved_at_s, self._shuffles = now_s, self._shuffles + 1
+            self._retreat = shuffle(self._roads, self.claim.granted[0], neighbours, self._shuffles * _GOLDEN)
+            self._leg = list(self._retreat.path) if self._retreat else []
+            self._rank = NO_RANK
 
     def _waited_s(self, now_s: float) -> float:
         return 0.0 if self._stuck_since_s is None else now_s - self._stuck_since_s
@@ -230,7 +259,7 @@ class Navigator:
             del self.goals[goal]
             self._stuck_since_s, self._rank = None, NO_RANK
         elif clear_length(self._leg, claims) < self._body.margin_m:
-            self._rank = min(self._rank, self._stuck_since_s)
+            self._rank = min(self._rank, now_s, self._lent_rank)
             self._want_left_m = max(self._speed_m_s * WANT_S, 6 * self._body.reach_m)
         if waited_s % (4 * PATIENCE_S) < REVIEW_S or self._stuck_since_s is None:
             self._leg = []  # the robots that it was routed around may have moved, or stopped

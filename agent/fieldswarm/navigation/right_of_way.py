@@ -2,7 +2,8 @@
 
 A robot that is stuck announces the way it wants, with a rank: the time at which it got stuck. Juniors keep
 out of a senior's way, and leave it if they are in it. One that leaves borrows the senior's rank, so that it
-can move others in turn. One with nowhere to go takes precedence instead, and the senior backs off.
+can move others in turn. One with nowhere to go takes precedence instead, and the senior backs off. One
+that is going the same way just goes on, with the borrowed rank.
 """
 
 import math
@@ -10,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fieldswarm.arrays import Point
-from fieldswarm.navigation._native import covered
+from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.claim import Neighbour
-from fieldswarm.navigation.paths import Lane, length
+from fieldswarm.navigation.paths import Lane, length, split
 from fieldswarm.navigation.roads import Roads
 
 NO_RANK = 1e10
@@ -24,7 +25,7 @@ _STEP = 1e-3  # between a rank and one borrowed from it
 class Retreat:
     path: list[Point]
     rank: float
-    cornered: bool = False
+    cornered: bool = False  # it goes on even if no senior is left
 
 
 def seniors(name: str, rank: float, neighbours: Sequence[Neighbour]) -> list[Neighbour]:
@@ -41,10 +42,31 @@ def pusher(place: Point, robots: Sequence[Neighbour]) -> Neighbour | None:
     return min(pushing, key=lambda other: (other.rank, other.name), default=None)
 
 
+def leads(leg: Sequence[Point], senior: Neighbour) -> bool:
+    """Whether a robot's own way takes it away from the senior, as at the head of a queue."""
+    ahead = split(leg, 4 * senior.apart_m)[0]
+    return senior.movable and length(ahead) > senior.apart_m and clear_length(ahead, [senior.lane]) == math.inf
+
+
+def borrowed(senior: Neighbour) -> float:
+    return senior.rank + _STEP
+
+
+def shuffle(roads: Roads, place: Point, neighbours: Sequence[Neighbour], turn: float) -> Retreat | None:
+    """Any short step that is open, to loosen a knot of robots that stand too tight for a route."""
+    lanes = [other.lane for other in neighbours]
+    for step_m in (2 * roads.clearance_m, roads.clearance_m / 2):
+        for angle_rad in (math.tau * (turn + count / 16) for count in range(16)):
+            path = [place, (place[0] + step_m * math.cos(angle_rad), place[1] + step_m * math.sin(angle_rad))]
+            if roads.visible(*path) and clear_length(path, lanes) == math.inf:
+                return Retreat(path, NO_RANK, cornered=True)
+    return None
+
+
 def plan_retreat(
     roads: Roads, name: str, place: Point, senior: Neighbour, neighbours: Sequence[Neighbour]
 ) -> Retreat | None:
-    rank = senior.rank + _STEP
+    rank = borrowed(senior)
     above = seniors(name, rank, neighbours)
     wanted = [([*other.want, *other.beyond], _BERTH * other.apart_m) for other in above]
     fixed = [other.lane for other in neighbours if not other.movable]

@@ -19,6 +19,7 @@ from fieldswarm.swarm.records import Kind, Records
 _INSET = 0.25  # lanes stop this many spacings short of the edge
 _MAX_LANES = 400
 _RETRY_S = 10.0
+_FILL_PIECES = 40
 _FILL_S = 120.0  # of driving planned at a time, once a robot's share is done
 
 
@@ -99,7 +100,8 @@ class Lawnmower(MappingMethod):
         taken = visited + [_dots([mate.position, *mate.plan], step_m) for mate in situation.team]
         for lanes in (survey.lanes, 2 * survey.lanes, 4 * survey.lanes):
             if pieces := _undriven(ground, lanes, survey.axis, taken):
-                path = join(roads, pieces, me.position)
+                nearest = sorted(pieces, key=lambda piece: min(math.dist(me.position, end) for end in piece))
+                path = join(roads, nearest[:_FILL_PIECES], me.position)
                 share_m = min(length(path) / len(situation.team), _FILL_S * self.briefing.mission.fleet.speed_m_s)
                 return survey._replace(waypoints=split(path, share_m)[0][1:])
         return survey._replace(waypoints=[])
