@@ -114,7 +114,7 @@ def test_a_real_run_must_state_its_noise():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_real_daemons_estimate_together_over_mosquitto(method, mosquitto, tmp_path):
-    path = mission_file(tmp_path, 70, method, "[paper]\nbases = 60\nmax_rounds = 30\n")
+    path = mission_file(tmp_path, 70, method, more="[paper]\nbases = 60\nmax_rounds = 30\n")
     out = tmp_path / "run"
     assert (
         main(["emulate", str(path), "--broker", mosquitto, "--speedup", "20", "--no-browser", "--out", str(out)]) == 0

@@ -18,6 +18,7 @@ _URGENCY = 8  # the power of a backlog that is worth clearing; a high one looks 
 _LEFTOVER = 0.05
 # Chasing the largest pile wastes driving. It pays only if the fastest growth is this many times the mean.
 _EVEN_GROWTH = 2.4
+_OVERDUE_TOURS = 3.0
 
 
 class BacklogBelief(Belief):
@@ -61,6 +62,8 @@ class BacklogBelief(Belief):
         # The rim of a lane is watched for one step only.
         in_lanes = bool(self._cleared > fastest * self.tour_steps)
         is_even = in_lanes and bool(fastest < _EVEN_GROWTH * growth[cells.free].mean())
+        # A fixed round can miss the same cell every time.
+        is_even &= bool(backlog[cells.free].max() < _OVERDUE_TOURS * fastest * self.tour_steps)
         dwell_cells = 1 if in_lanes else cells.reach + 1
         return Need(weights + (effort.counts == 0), dwell_cells, _LEFTOVER, in_lanes=in_lanes, is_even=is_even)
 
