@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <new>
+#include <cstdint>
 #include <vector>
 
 #include "clones.h"
@@ -110,14 +110,21 @@ CLONED static void correct(int strip, const double* batch, int strips, const dou
     strip == 8 ? Kernels<Wide>::correct(batch, strips, x, y) : Kernels<Narrow>::correct(batch, strips, x, y);
 }
 
-// Keeps a block's rows from straddling cache lines.
+// Keeps a block's rows from straddling cache lines. It aligns by hand, because glibc does not reuse a freed
+// aligned block for the next of the same size, and the heap would grow with every posterior.
 template <class T>
 struct OnCacheLines {
     using value_type = T;
     T* allocate(size_t count) {
-        return static_cast<T*>(operator new(count * sizeof(T), std::align_val_t(64)));
+        char* block = new char[count * sizeof(T) + 64];
+        const int shift = 64 - reinterpret_cast<uintptr_t>(block) % 64;
+        block[shift - 1] = shift;
+        return reinterpret_cast<T*>(block + shift);
     }
-    void deallocate(T* entries, size_t) { operator delete(entries, std::align_val_t(64)); }
+    void deallocate(T* entries, size_t) {
+        char* aligned = reinterpret_cast<char*>(entries);
+        delete[] (aligned - aligned[-1]);
+    }
     bool operator==(OnCacheLines) const { return true; }
     bool operator!=(OnCacheLines) const { return false; }
 };

@@ -1,5 +1,7 @@
 """The posterior over the whole area, as tiles that each depend on a bounded number of bases."""
 
+from array import array
+
 import numpy as np
 
 from fieldswarm.arrays import Floats
@@ -10,7 +12,7 @@ from fieldswarm.mapping.screening import WILD
 BASES_IN_TILE = 40
 BASES_PER_SOLVE = 128
 CAUTION = 1.2  # on the variance, for the kernel being an estimate too
-MOST_LIVE_TILES = 200  # whose covariance is kept for rank-1 updates, at 0.55 MB each
+MOST_LIVE_TILES = 160  # whose covariance is kept for rank-1 updates, at 0.55 MB each
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
 
@@ -35,7 +37,8 @@ class Surface:
         self._unseen_variance += np.abs(model.offsets[np.unique(bases.robots)] / model.spread).min() ** 2
         self.held_back = 0  # samples that `absorb` has left for the next fit
         self._live: dict[int, _native.Posterior] = {}
-        self._absorbed: dict[int, list[tuple[Floats, Floats]]] = {}
+        # Rows of (x, y, value), one buffer a tile: many small arrays would fragment the heap between posteriors.
+        self._absorbed: dict[int, array[float]] = {}
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and its standard deviation."""
@@ -64,7 +67,7 @@ class Surface:
             own = samples[tiles == tile]
             posterior = self._posterior(tile)
             self._update(posterior, tile, places[own], values[own])
-            self._absorbed.setdefault(tile, []).append((places[own], values[own]))
+            self._absorbed.setdefault(tile, array("d")).frombytes(np.column_stack([places[own], values[own]]).tobytes())
             self._means[tile], self._variances[tile] = posterior.mean(), posterior.variances()
         corners, sides = self.tiles[touched, :2], self.tiles[touched, 2:]
         return np.stack([model.corner + corners + step * sides for step in _STEPS[[1, -2]]], 1)
@@ -83,8 +86,8 @@ class Surface:
         posterior = self._live.pop(tile, None)
         if posterior is None:
             posterior = _native.Posterior(*self._solve(tile, self._node_sites(self.tiles[[tile]])[0], joint=True))
-            for places, values in self._absorbed.get(tile, []):
-                self._update(posterior, tile, places, values)
+            rows = np.array(self._absorbed.get(tile, [])).reshape(-1, 3)
+            self._update(posterior, tile, rows[:, :2], rows[:, 2])
             if len(self._live) == MOST_LIVE_TILES:
                 del self._live[next(iter(self._live))]
         self._live[tile] = posterior
