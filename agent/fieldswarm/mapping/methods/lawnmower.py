@@ -77,16 +77,18 @@ class Lawnmower(MappingMethod):
             )
             path = join(roads, pieces) if pieces else starts[:1]
             driving_m = budget_m - half_turn_m * len(pieces) / len(team)
-            shares = [share_out(roads, way, starts, homes, driving_m) for way in (path, path[::-1])]
-            parts, covered = max(shares, key=lambda share: share[1])
+            parts, covered = share_out(roads, path, starts, homes, driving_m)
+            if not covered and length(path) < driving_m * len(team):
+                parts, covered = share_out(roads, path[::-1], starts, homes, driving_m)
             return Survey(lanes, axis, parts[team.index(situation.me)]), covered
 
         def densest(axis: int) -> Survey:
             whole_m = mission.mission.end_s * fleet.speed_m_s * len(team)
             best = attempt(1, axis)[0]
             too_many = min(_MAX_LANES, 2 + int(whole_m * breadth_m(ground, axis) / ground.free_m2))
-            while too_many - best.lanes > 1:
-                survey, covered = attempt((best.lanes + too_many) // 2, axis)
+            # From below, since dense layouts are the dear ones to try.
+            while too_many - best.lanes > max(1, best.lanes // 16):
+                survey, covered = attempt(min(4 * best.lanes, (best.lanes + too_many) // 2), axis)
                 best, too_many = (survey, too_many) if covered else (best, survey.lanes)
             return best
 

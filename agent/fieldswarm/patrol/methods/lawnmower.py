@@ -34,9 +34,9 @@ class Lawnmower(PatrolMethod):
     def _share(self, home: Point, turn: int, robots: int) -> list[Point]:
         roads, cells = self.briefing.roads, Cells.of(self.briefing.mission, self.briefing.area)
         ground, swath_m = roads.reachable(home), (2 * cells.reach + 1) * cells.area.cell_m
-        paths = [
-            join(roads, lane_pieces(ground, math.ceil(breadth_m(ground, axis) / swath_m), axis)) for axis in (0, 1)
-        ]
+        # The lanes must also watch the rim, on which the robot cannot stand.
+        lanes = [math.ceil((breadth_m(ground, axis) + 2 * roads.clearance_m) / swath_m) for axis in (0, 1)]
+        paths = [join(roads, lane_pieces(ground, lanes[axis], axis)) for axis in (0, 1)]
         path = min(paths, key=length)
         share_m = length(path) / robots
         return split(split(path, turn * share_m)[1], share_m)[0]
