@@ -105,7 +105,8 @@ def _in_private_network(mosquitto):
     with tempfile.TemporaryDirectory() as name, mock.patch("subprocess.Popen", in_namespace):
         folder = Path(name)
         (folder / "conf").write_text("listener 1883\nallow_anonymous true\nset_tcp_nodelay true\n")
-        case = scenario(mission={"duration_s": 110})
+        # TCP's back-off and the keepalive run in real time, so rejoining can take a minute of this faster clock.
+        case = scenario(mission={"duration_s": 210})
         with (
             Mosquitto(mosquitto, folder, folder / "conf", 1883),
             running(case, ["mqtt://10.77.0.1"], folder, 3) as fleet,
