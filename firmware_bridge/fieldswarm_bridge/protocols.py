@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 
 class Reading(NamedTuple):
     time_s: float
-    value: float
+    value: float  # NaN if the sensor answered and had none, like a sounder without an echo
     offset_m: tuple[float, float] = (0.0, 0.0)  # from the robot to what was read, along the area's x and y
 
 

@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from fieldswarm_bridge.mounts import DriveMount, PoseMount, SensorMount
-from fieldswarm_bridge.protocols import Fix, Pose, Reading, Sensed, VectorReading, Velocity
+from fieldswarm_bridge.protocols import DeviceError, Fix, Pose, Reading, Sensed, VectorReading, Velocity
 from fieldswarm_bridge.supervised import Supervised
+from fieldswarm_bridge.watches import BlankWatch, PoseWatch
 
 # (longitude, latitude, bearing in degrees) to (x, y, heading in radians)
 Project = Callable[[float, float, float], tuple[float, float, float]]
 
 _POSES_KEPT = 1024  # enough for the longest lag
 _REFUSAL_S = 10.0
+_MAX_AGE_S = 3600.0  # of a reading or a pose; beyond it the driver has read another clock
 
 
 class Rig:
@@ -31,6 +33,7 @@ class Rig:
         self._poses: deque[Pose] = deque(maxlen=_POSES_KEPT)
         self._refusing_until_s = -math.inf
         self._commanded_s: float | None = None
+        self._pose_watch, self._blank_watch = PoseWatch(), BlankWatch()
 
     @property
     def run_on_s(self) -> float:
@@ -55,15 +58,18 @@ class Rig:
         if pose and not (self._poses and self._poses[-1].time_s == pose.time_s):
             self._poses.append(pose)
         readings = self.sensor.use(now_s, lambda sensor: self._read(now_s, sensor))
-        self.drive.use(now_s, lambda drive: drive.poll(now_s) if hasattr(drive, "poll") else None)
-        battery_share = self.drive.get("battery_share", None)
-        return Sensed(pose, readings or (), battery_share, self.sensor.fault, self._drive_fault(now_s))
+        self.drive.use(now_s, lambda drive: self._poll(now_s, drive))
+        sensor_fault = self.sensor.fault or self._blank_watch.fault(now_s)
+        return Sensed(
+            pose, readings or (), self.drive.get("battery_share", None), sensor_fault, self._drive_fault(now_s)
+        )
 
     def command(self, now_s: float, velocity: Velocity) -> None:
         if abs(velocity.left_m_s) > 1e-6 and not self.drive.get("holonomic", True):
             self._refusing_until_s = now_s + _REFUSAL_S
-        if now_s < self._refusing_until_s or not math.isfinite(sum(velocity)):
+        if now_s < self._refusing_until_s or self._pose_watch.fault or not math.isfinite(sum(velocity)):
             velocity = Velocity()
+        self._pose_watch.drive(now_s, velocity)
         self.drive.use(now_s, lambda drive: drive.command(now_s, velocity))
         self._commanded_s = now_s
 
@@ -80,11 +86,19 @@ class Rig:
             return 'this robot cannot move sideways; set `drive = "differential"` in the mission\'s [fleet]'
         if self._area_is_local and isinstance(self.located, Fix):
             return "the pose is a latitude and longitude, but the area has none; use a boundary or a GeoTIFF"
-        return self.drive.fault
+        return self.drive.fault or self._pose_watch.fault
+
+    def _poll(self, now_s: float, drive: Any) -> None:
+        if not (hasattr(drive, "run_on_s") or self._drive_mount.run_on_s):
+            raise DeviceError("nothing says how long it moves once commands stop; set `run_on_s` in [drive]")
+        if hasattr(drive, "poll"):
+            drive.poll(now_s)
 
     def _note(self, now_s: float, located: Pose | Fix | None) -> None:
         if located is not None and located != self.located and math.isfinite(sum(located)):
+            _check_clock(now_s, located[0])
             self.located = located if isinstance(located, Fix) else Pose(*located)
+            self._pose_watch.see(located[1:])
             self.pose.heard(now_s)
 
     def _centre(self, located: Pose | Fix) -> Pose | None:
@@ -97,10 +111,13 @@ class Rig:
         return Pose(time_s, located.x_m - east_m, located.y_m - north_m, located.heading_rad)
 
     def _read(self, now_s: float, sensor: Any) -> tuple[Reading, ...]:
-        readings = tuple(self._corrected(reading) for reading in sensor.read(now_s))
-        readings = tuple(reading for reading in readings if math.isfinite(reading.time_s + reading.value))
-        if readings:
+        answers = [self._corrected(reading) for reading in sensor.read(now_s)]
+        readings = tuple(reading for reading in answers if math.isfinite(reading.value))
+        for answer in answers:
+            _check_clock(now_s, answer.time_s)
+        if answers:
             self.sensor.heard(now_s)
+            self._blank_watch.note(now_s, bool(readings))
         return readings
 
     def _corrected(self, reading: Reading | VectorReading) -> Reading:
@@ -122,6 +139,11 @@ class Rig:
                 return pose.heading_rad + share * math.remainder(later.heading_rad - pose.heading_rad, math.tau)
             later = pose
         return later.heading_rad if later else 0.0
+
+
+def _check_clock(now_s: float, time_s: float) -> None:
+    if not abs(now_s - time_s) <= _MAX_AGE_S:
+        raise DeviceError(f"its data are dated {time_s - now_s:+.0f} s from now; date them by `now_s`, or by their age")
 
 
 def _turned(offset_m: tuple[float, float], heading_rad: float) -> tuple[float, float]:

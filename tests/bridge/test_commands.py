@@ -51,14 +51,17 @@ def test_check_gives_a_cure_for_each_failure(chips, tmp_path, capsys):
     assert all("; check" in line or "; set" in line for line in lines)
 
 
-def test_check_leaves_a_running_daemons_devices_alone_and_can_stop_the_motors(chips, firmware, rig_of, tmp_path):
+def test_a_running_daemons_devices_are_left_alone_and_check_can_stop_the_motors(
+    chips, firmware, rig_of, tmp_path, capsys
+):
     rover = chips[0x42] = Rover(firmware)
     rig_of(drive=DRIVE).command(0, Velocity(0.3))
     command = ["check", robot_file(tmp_path, "127.0.0.1:1", 1), "--stop-motors"]
     (tmp_path / "data").mkdir()
     with (tmp_path / "data/lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        assert main(command) == 2
+        assert main(command) == main(["calibrate", "iron", command[1], "--seconds", "0"]) == 2
+        assert capsys.readouterr().err.count("its daemon is running") == 2
     rover.run_until(0.02)
     assert rover.duties.all()
     assert main(command) == 0

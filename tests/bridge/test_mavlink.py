@@ -81,3 +81,27 @@ def test_mavsdk_decodes_the_set_point(boat, autopilot):
         fields = json.loads(decoded.get(timeout=5))
     wanted = {"coordinate_frame": 9, "type_mask": 1511, "vx": 1.25, "vy": 0, "yaw_rate": -0.5, "target_system": 1}
     assert {key: fields[key] for key in wanted} == wanted
+
+
+@pytest.mark.parametrize("system_id", [None, 1])
+def test_another_boat_on_the_link_is_never_driven(rig_of, autopilot, system_id):
+    table = {"driver": "mavlink", "port": f"udp:127.0.0.1:{autopilot.port}"}
+    rig = rig_of(table, table, table | {"driver": "ardupilot", "system_id": system_id})
+    rig.sense(0)
+    for autopilot.link.srcSystem, longitude in ((2, 20), (1, 10), (2, 20)):
+        autopilot.beat()
+        autopilot.position(longitude, 50, 0)
+    fault = rig.sense(0.1).drive_fault
+    rig.command(0.1, Velocity(1.0))
+    orders = [(order.target_system, order.vx) for order in autopilot.set_points()]
+    if system_id is None:
+        assert "set `system_id`" in fault and rig.located is None and orders == []
+    else:
+        assert not fault and rig.located.longitude_deg == 10 and orders == [(1, 1.0)]
+
+
+def test_a_sounder_that_has_lost_the_bottom_has_not_failed(boat, autopilot):
+    for half in range(1, 40):
+        autopilot.link.distance_sensor_send(0, 20, 5000, 0, 1, 0, 25, 0)
+        sensed = boat.sense(half / 2)
+        assert not (sensed.readings or sensed.sensor_fault)

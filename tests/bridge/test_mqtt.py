@@ -58,3 +58,10 @@ def test_a_silent_base_and_a_lost_broker_are_faults(base):
     assert "silent" in rig.sense(4).drive_fault
     broker.kill()
     wait_for(lambda: "no connection" in rig.sense(4).drive_fault)
+
+
+def test_a_status_that_cannot_be_read_is_a_fault(base):
+    rig, _, client = base
+    repeated(client, "go/status", '{"battery_share": 80}', lambda: "battery_share" in rig.sense(0).drive_fault)
+    repeated(client, "go/status", '{"fault": "bumper"}', lambda: rig.sense(0).drive_fault == "bumper")
+    repeated(client, "go/status", '{"fault": null}', lambda: not rig.sense(0).drive_fault)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from emulated.devices import IDLE
+from emulated.devices import IDLE, Scripted
 from fieldswarm_bridge.protocols import Fix, Pose, Reading, VectorReading, Velocity
 
 
@@ -77,3 +77,32 @@ def test_the_bridge_stands_alone():
         "assert 'fieldswarm' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_pose_that_freezes_stops_the_motors_until_it_changes(rig_of):
+    commands, places = [], [5.0] * 60 + [5.1]
+    poses = scripted(*(Pose(step / 10, x_m, 0, 0) for step, x_m in enumerate(places)))
+    rig, faults = rig_of(pose=poses, drive=IDLE | {"commands": commands}), []
+    for step in range(len(places)):
+        faults.append(rig.sense(step / 10).drive_fault)
+        rig.command(step / 10, Velocity(0.3 * (step >= 30)))
+    assert not any(faults[:50]) and "never changed" in faults[52] and not faults[-1]
+    assert [commands[step].forward_m_s for step in (49, 52, 59, 60)] == [0.3, 0, 0, 0.3]
+
+
+def test_a_sensor_without_a_value_fails_only_after_a_minute(rig_of):
+    values = [math.nan] * 70 + [1.0]
+    rig = rig_of(scripted(*([Reading(now_s, value)] for now_s, value in enumerate(values)), timeout_s=10))
+    faults = [rig.sense(now_s).sensor_fault for now_s in range(len(values))]
+    assert not any(faults[:60]) and "without a value" in faults[69] and not faults[70]
+
+
+def test_data_dated_by_the_wall_clock_are_a_fault(rig_of):
+    rig = rig_of(scripted([Reading(1.8e9, 1.0)]), scripted(Pose(1.8e9, 0, 0, 0)))
+    assert "`now_s`" in rig.sense(100).sensor_fault and "`now_s`" in rig.pose.fault
+
+
+def test_a_drive_must_say_how_long_it_runs_on(rig_of, monkeypatch):
+    monkeypatch.delattr(Scripted, "run_on_s")
+    assert "`run_on_s`" in rig_of().sense(0).drive_fault
+    assert not rig_of(drive=IDLE | {"run_on_s": 1.0}).sense(0).drive_fault

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fieldswarm.arrays import Floats
+from fieldswarm.daemon.preflight import refuse_if_running
 from fieldswarm.daemon.robot_file import open_rig, read_robot_file
 from fieldswarm.errors import InputError
 from fieldswarm.report.log import Columns
@@ -60,7 +61,9 @@ def _iron(arguments: Namespace) -> None:
 
 def _read_vectors(path: Path, duration_s: float) -> Floats:
     logging.getLogger("fieldswarm_bridge").setLevel(logging.ERROR)  # a failure is raised below
-    rig, vectors = open_rig(read_robot_file(path)), []
+    robot = read_robot_file(path)
+    refuse_if_running(robot)
+    rig, vectors = open_rig(robot), []
     print(f"# Turn the robot slowly on one spot for {duration_s:g} s, and tumble it if you can.", flush=True)
     end_s = time.monotonic() + duration_s
     try:

@@ -1,6 +1,7 @@
 """robot.toml: one robot's name, broker and devices."""
 
 import inspect
+import sys
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -80,11 +81,17 @@ def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:
     if not isinstance(name, str) or (name.lower() not in BUILT_IN[role] and ":" not in name):
         advice = f"{suggest(str(name or ''), BUILT_IN[role])} (or your own class, as `package.module:Class`)"
         raise InputError(f"{path}: `driver` in [{role}] is {f'`{name}`' if name else 'missing'}; {advice}")
+    if ":" in name and (folder := str(path.absolute().parent)) not in sys.path:
+        sys.path.append(folder)  # a service has neither the shell's PYTHONPATH nor its working folder
     try:
         driver = find_driver(role, name)
         parameters = inspect.signature(driver).parameters.values()
     except Exception as error:  # a user's module may raise anything
-        cure = "check its name and PYTHONPATH" if ":" in name else "install the extra: pip install '.[mavlink]'"
+        cure = (
+            f"check its name, and put its module beside {path.name}"
+            if ":" in name
+            else "install the extra: pip install '.[mavlink]'"
+        )
         raise InputError(f"{path}: cannot load the {role} driver `{name}` ({error}); {cure}") from error
     mount = MOUNTS[role]
     hints = {} if ":" in name else get_type_hints(driver.__init__, include_extras=True)

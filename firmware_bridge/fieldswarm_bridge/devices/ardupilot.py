@@ -28,7 +28,8 @@ class ArduPilotRover(MavlinkDriver):
         self.feed.ask_for(now_s, "SYS_STATUS", 1.0)
         heartbeat = self.feed.heartbeat(now_s)
         if heartbeat is None:
-            self.fault = self.SILENT
+            self.fault = self.feed.ambiguity or self.SILENT
+            self._guided &= not self.feed.ambiguity
             return
         is_rover = heartbeat.autopilot == mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA and heartbeat.type in _VEHICLES
         self._guided = is_rover and heartbeat.custom_mode == _GUIDED

@@ -21,6 +21,7 @@ VALID_FOR_S = 0.3
 _URL = "mqtt://127.0.0.1:1883"
 _MAX_MESSAGE_BYTES = 4096
 _MAX_STATUS_AGE_S = 3.0
+_MAX_FAULT_CHARACTERS = 200
 _Topic = Annotated[str, msgspec.Meta(pattern=r"^[^#+]+$")]
 _Age = Annotated[float, msgspec.Meta(ge=0)]
 T = TypeVar("T")
@@ -43,7 +44,7 @@ class _Place(msgspec.Struct):
 
 class _Status(msgspec.Struct):
     battery_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
-    fault: Annotated[str, msgspec.Meta(max_length=200)] = ""
+    fault: str | None = None
 
 
 class _MqttDriver:
@@ -113,9 +114,8 @@ class MqttSensor(_MqttDriver):
         return [
             VectorReading(time_s - message.age_s, message.value)
             if isinstance(message.value, tuple)
-            else Reading(time_s - message.age_s, message.value)
+            else Reading(time_s - message.age_s, math.nan if message.value is None else message.value)
             for time_s, message in self.take(now_s, _Value)
-            if message.value is not None
         ]
 
 
@@ -126,10 +126,12 @@ class MqttPose(_MqttDriver):
     def locate(self, now_s: float) -> Pose | Fix | None:
         pose: Pose | Fix | None = None
         for time_s, place in self.take(now_s, _Place):
-            if place.x_m is not None and place.y_m is not None and place.heading_rad is not None:
-                pose = Pose(time_s - place.age_s, place.x_m, place.y_m, place.heading_rad)
-            elif place.longitude_deg and place.latitude_deg and place.bearing_deg is not None:
-                pose = Fix(time_s - place.age_s, place.longitude_deg, place.latitude_deg, place.bearing_deg)
+            local: Any = place.x_m, place.y_m, place.heading_rad
+            degrees: Any = place.longitude_deg, place.latitude_deg, place.bearing_deg
+            if None not in local:
+                pose = Pose(time_s - place.age_s, *local)
+            elif None not in degrees and any(degrees[:2]):  # receivers say 0, 0 without a fix
+                pose = Fix(time_s - place.age_s, *degrees)
             else:
                 self._complaint = "no pose; send x_m, y_m, heading_rad, or longitude_deg, latitude_deg, bearing_deg"
         return pose
@@ -140,19 +142,23 @@ class MqttDrive(_MqttDriver):
 
     run_on_s = 0.5
     battery_share: float | None = None
-    _status = _Status()
     _status_s = math.inf
+    _base_fault = ""
 
     def inbound_topic(self) -> str:
         return f"{self.topic}/status"
 
     def poll(self, now_s: float) -> None:
+        """A status that cannot be read stays a fault until the next, since it may have told of one."""
         for time_s, status in self.take(now_s, _Status):
-            self._status_s, self._status, self.battery_share = time_s, status, status.battery_share
-        silent = now_s - self._status_s > _MAX_STATUS_AGE_S
-        self._complaint = (
-            f"the base fell silent on {self.inbound_topic()}; restart it" if silent else self._status.fault
-        )
+            self._status_s, self.battery_share = time_s, status.battery_share
+            self._base_fault = (status.fault or "")[:_MAX_FAULT_CHARACTERS]
+        if now_s - self._status_s > _MAX_STATUS_AGE_S:
+            self._base_fault = f"the base fell silent on {self.inbound_topic()}; restart it"
+
+    @property
+    def fault(self) -> str:
+        return super().fault or self._base_fault
 
     def command(self, now_s: float, velocity: Velocity) -> None:
         # While the last one is still unsent, another would only arrive late.

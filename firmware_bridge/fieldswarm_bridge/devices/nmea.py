@@ -34,7 +34,11 @@ class NmeaDepth(FeedDriver):
     def read(self, now_s: float) -> list[Reading]:
         readings = []
         for time_s, sentence in self.feed.take(self, now_s):
-            if isinstance(sentence, Depth) and sentence.depth_m is not None:
+            if not isinstance(sentence, Depth):
+                continue
+            if sentence.depth_m is None:
+                readings.append(Reading(time_s, math.nan))
+            else:
                 # Many sounders give each echo twice, and only DPT has the draught.
                 self._dbt_in_a_row = self._dbt_in_a_row + 1 if sentence.sentence == "DBT" else 0
                 if self._dbt_in_a_row not in (1, 2):
