@@ -174,3 +174,39 @@ def test_real_files(shared):
     )
     with pytest.raises(InputError, match="separate sites"):
         Area.load(files / "kml_samples.kml")
+
+
+def test_gaps_that_the_header_does_not_name_exactly_are_not_free(tmp_path):
+    rounded = GRID.replace("_value -9999", "_value -3.40282e+38").replace("-9999", "-3.4028234663852886e+38")
+    profile = {"width": 3, "height": 2, "count": 1, "dtype": "float32", "transform": rasterio.Affine(1, 0, 0, 0, -1, 2)}
+    with rasterio.open(tmp_path / "bare.tif", "w", **profile) as file:
+        file.write(np.array([[1, 2, -9999], [4, 5, 6]], np.float32), 1)
+    for path in (saved(tmp_path / "rounded.asc", rounded), tmp_path / "bare.tif"):
+        assert Area.load(path).free.tolist() == [[True, True, True], [True, True, False]]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("Inclusion", 0), ("inclusion", "false"), ("obstacle", "Yes"), ("kind", "no_go_1")]
+)
+def test_an_attribute_marks_an_exclusion_alike_in_geojson_and_kml(tmp_path, key, value):
+    site, pier = ring(0, 0, 4, 4), ring(3, 1, 9, 2)
+    data = f'<ExtendedData><Data name="{key}"><value>{value}</value></Data></ExtendedData><Polygon>'
+    kml = f"<kml>{placemark('lake', site)}{placemark('pier', pier).replace('<Polygon>', data)}</kml>"
+    for path in (geojson(tmp_path, ({}, site), ({key: value}, pier)), saved(tmp_path / "site.kml", kml)):
+        area = Area.load(path)
+        assert [is_free(area, x, 1.5) for x in (1, 3.5, 6)] == [True, False, False]
+
+
+def test_a_damaged_kmz_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "site.kmz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("doc.kml", f"<kml>{placemark('lake', ring(0, 0, 4, 4))}</kml>")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:37] + b"\xff" * 8 + whole[45:])
+    with pytest.raises(InputError, match="export the file again"):
+        Area.load(path)
+
+
+@pytest.mark.parametrize("size_m", [(0, 5), (-1, 5), (math.nan, 5), (2e5, 2e5), (1e5, 0.01)])
+def test_a_rectangle_beyond_the_limits_is_refused(size_m):
+    with pytest.raises(InputError, match="an area of"):
+        Area.rectangle(*size_m)

@@ -11,6 +11,7 @@ from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.errors import InputError
 
 MAX_CELLS = 25_000_000
+MAX_SIDE_M = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,12 @@ class Area:
     cell_m: float
     frame: Frame | None = None  # None where the area has no place on the Earth
 
+    def __post_init__(self) -> None:
+        if self.free.ndim != 2 or not 0 < self.cell_m < np.inf:
+            raise InputError("an area needs a two-dimensional grid, and cells of a size above 0")
+        if self.free.size > MAX_CELLS:
+            raise InputError(f"an area of {self.free.size:,} cells, where {MAX_CELLS:,} fit; crop or coarsen it")
+
     @classmethod
     def load(cls, path: str | Path) -> "Area":
         """Read a raster, a ROS occupancy map or a boundary."""
@@ -32,6 +39,10 @@ class Area:
     @classmethod
     def rectangle(cls, width_m: float, height_m: float) -> "Area":
         """An open area from (0, 0), with at least 100 cells along its longer side and 20 along its shorter."""
+        if not all(0.001 <= side_m <= MAX_SIDE_M for side_m in (width_m, height_m)):
+            raise InputError(
+                f"an area of {width_m:g} by {height_m:g} m: give sides from 1 mm to {MAX_SIDE_M // 1000} km"
+            )
         cell_m = float(10 ** np.floor(np.log10(min(max(width_m, height_m) / 100, min(width_m, height_m) / 20))))
         rows, columns = (int(side / cell_m + 1e-6) for side in (height_m, width_m))
         if rows * columns > MAX_CELLS:

@@ -9,13 +9,12 @@ import shapely
 from pyproj import Transformer
 from rasterio import Affine, features
 
-from fieldswarm.area.area import Area
+from fieldswarm.area.area import MAX_SIDE_M, Area
 from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.area.zone_files import Zone, read_zones
 from fieldswarm.errors import InputError
 from fieldswarm.settings import suggest
 
-MAX_SIDE_M = 100_000
 _MIN_CELLS, _MAX_CELLS = 250, 2000  # along the longer side
 _MAX_SLIP = 0.001  # of a polygon's area
 _MIN_FILL = 0.01  # polygons that fill less of their extent are separate sites

@@ -34,9 +34,10 @@ class _Description(msgspec.Struct):
 
 
 def read_occupancy(path: Path) -> Area:
+    text = read_text(path, MAX_FILE_BYTES)
     try:
-        content = yaml.safe_load(read_text(path, MAX_FILE_BYTES))
-    except (yaml.YAMLError, RecursionError) as error:
+        content = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}; correct that line") from error
     description = convert_settings(content, _Description, str(path))
     picture = path.parent / description.image

@@ -17,6 +17,8 @@ from fieldswarm.errors import InputError
 
 MAX_RASTER_BYTES = 500_000_000
 _HEADER_LINE = re.compile(r"\s*(ncols|nrows|[xy]llc(?:orner|enter)|cellsize|d[xy]|nodata_value)\s+(\S+)", re.I)
+_USUAL_NODATA = -9999.0  # where a file names none
+_HUGE = 1e30  # the ends of the 32-bit range mark gaps too, and the header may round them otherwise
 _MAX_SCALE_ERROR = 0.005  # UTM stays well under this; web Mercator does not
 
 # Values with the first row north, GDAL's six placing coefficients (a, b, c, d, e, f), and the CRS if known.
@@ -26,7 +28,7 @@ Placed = tuple[Floats, tuple[float, ...], str | None]
 def read_raster(path: Path, frame: Frame | None = None) -> tuple[Grid, Frame | None]:
     """The raster in `frame`, or else in its own projection if that is metric, or else in UTM."""
     values, placing, crs = _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_ascii(path)
-    values[~np.isfinite(values)] = np.nan
+    values[~(np.abs(values) < _HUGE)] = np.nan
     if np.isnan(values).all():
         raise InputError(f"{path}: no cell holds data; check its nodata value")
     width, shear_x, west, shear_y, height, north = placing
@@ -70,9 +72,9 @@ def _read_ascii(path: Path) -> Placed:
         raise InputError(f"{path}: `cellsize` must be above 0 and the corner finite; correct the header")
     if len(values) != int(rows) * int(columns):
         raise InputError(f"{path}: {len(values)} values for {columns:g} x {rows:g} cells; is the file cut short?")
-    values[values == header.get("nodata_value", -9999)] = np.nan
-    projection = path.with_suffix(".prj")
-    crs = _crs_name(projection, read_text(projection, 10**6)) if projection.exists() else None
+    values[values == header.get("nodata_value", _USUAL_NODATA)] = np.nan
+    projection = next(filter(Path.exists, map(path.with_suffix, (".prj", ".PRJ"))), None)
+    crs = _crs_name(projection, read_text(projection, 10**6)) if projection else None
     return values.reshape(int(rows), -1), (width, 0, west, 0, -height, south + rows * height), crs
 
 
@@ -85,7 +87,10 @@ def _read_tiff(path: Path) -> Placed:
             check_cells(path, file.height, file.width)
             if file.transform.is_identity:
                 raise InputError(f"{path}: the picture has no coordinates; export it as a GeoTIFF")
-            values = file.read(1, masked=True).astype(float).filled(np.nan) * file.scales[0] + file.offsets[0]
+            values = file.read(1, masked=True).astype(float).filled(np.nan)
+            if file.nodata is None:
+                values[values == _USUAL_NODATA] = np.nan
+            values = values * file.scales[0] + file.offsets[0]
             return values, tuple(file.transform)[:6], _crs_name(path, file.crs.to_wkt()) if file.crs else None
     except rasterio.errors.RasterioError as error:
         raise InputError(f"{path}: not a readable GeoTIFF ({error}); export it again") from error

@@ -1,4 +1,4 @@
-"""Reads users' text files, and numbers as they spell them."""
+"""Reads users' text files, within a limit of size."""
 
 from pathlib import Path
 

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from fieldswarm.area.text import check_size, read_text
 from fieldswarm.errors import InputError
 
 MAX_BOUNDARY_BYTES = 50_000_000
-_EXCLUDING = re.compile(r"exclu(de|sion)|keep[\W_]*out|\bno[\W_]*go\b|obstacle|forbidden", re.I)
+_EXCLUDING = re.compile(r"exclu(de|sion)|keep[\W_]*out|(?<![a-z])no[\W_]*go(?![a-z])|obstacle|forbidden", re.I)
+_YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
+_PROSE = ("description", "comment", "notes")
 
 
 class Zone(NamedTuple):
@@ -37,8 +40,8 @@ def read_zones(path: Path) -> list[Zone]:
     except KeyError as error:
         raise InputError(f"{path}: `{error.args[0]}` is missing; export the file again") from error
     except (
-        ValueError, TypeError, LookupError, AttributeError, RecursionError,
-        ElementTree.ParseError, zipfile.BadZipFile, pyproj.exceptions.ProjError,
+        ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError, EOFError,
+        ElementTree.ParseError, zipfile.BadZipFile, zlib.error, shapely.errors.ShapelyError,
     ) as error:  # fmt: skip
         raise InputError(f"{path}: cannot be read as a boundary ({error}); export the file again") from error
 
@@ -54,18 +57,22 @@ def _role(*labels: object) -> str:
     return "exclusion" if any(isinstance(label, str) and _EXCLUDING.search(label) for label in labels) else "survey"
 
 
+def _role_by_attributes(attributes: dict[str, Any]) -> str:
+    """An attribute may tell by its value, as `kind = obstacle` does, or by its name, as `obstacle = yes` does."""
+    said = {key.lower(): str(value).strip().lower() for key, value in attributes.items()}
+    if said.get("inclusion") in _NO:
+        return "exclusion"
+    flagged = [key for key, word in said.items() if word in _YES]
+    return _role(*flagged, *(value for key, value in attributes.items() if key.lower() not in _PROSE))
+
+
 def _geojson_zones(content: dict[str, Any]) -> Iterator[Zone]:
     # QGIS keeps a layer's own projection, and names it in this older member.
     crs = (content.get("crs") or {}).get("properties", {}).get("name", "EPSG:4326")
     unproject = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform
     for feature in content["features"] if content["type"] == "FeatureCollection" else [content]:
         properties = {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
-        flagged = [key for key, value in properties.items() if str(value).lower() in ("true", "1", "yes")]
-        prose = ("description", "comment", "notes")
-        role = _role(*flagged, *(value for key, value in properties.items() if key not in prose))
-        if properties.get("inclusion") is False:
-            role = "exclusion"
-        name = str(properties.get("name") or "")
+        name, role = str(properties.get("name") or ""), _role_by_attributes(properties)
         shapes = list(_geojson_polygons(feature.get("geometry", feature)))
         _check_drawn(name, role, shapes)
         for shape in shapes:
@@ -105,8 +112,9 @@ def _kml_zones(element: ElementTree.Element, in_excluded_folder: bool) -> Iterat
         for child in element:
             yield from _kml_zones(child, excluded)
         return
-    data = [node.text for kind in ("value", "SimpleData") for node in element.iterfind(f".//{{*}}{kind}")]
-    role = "exclusion" if in_excluded_folder else _role(name, *data)
+    data = {node.get("name", ""): node.findtext("{*}value") for node in element.iterfind(".//{*}Data")}
+    data |= {node.get("name", ""): node.text for node in element.iterfind(".//{*}SimpleData")}
+    role = "exclusion" if in_excluded_folder or _role(name) == "exclusion" else _role_by_attributes(data)
     shapes = [
         _polygon([*_kml_rings(polygon, "outerBoundaryIs"), *_kml_rings(polygon, "innerBoundaryIs")])
         for polygon in element.iterfind(".//{*}Polygon")

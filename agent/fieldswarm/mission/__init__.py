@@ -1,1 +1,1 @@
-"""The mission file: its tables, and reading it."""
+"""The mission file's tables. `scenario.py` reads the file."""
