@@ -63,7 +63,7 @@ def test_whole_logs_are_merged_in_the_order_of_time():
     for robot in "ab":
         rows = [(100 + step, 4, 4, step, kind) for step in range(3) for kind in (Kind.TRACK, Kind.SAMPLE)]
         periods.add(robot, np.array(rows[:3], RECORD))
-        periods.add(robot, np.array([*rows[3:], (102, 4, 4, np.nan, Kind.SAMPLE)], RECORD))
+        periods.add(robot, np.array([*rows[3:], (102, 11, 4, 99, Kind.SAMPLE)], RECORD))  # beyond the area
     for step, looks in enumerate(periods.take(10)):
         effort.add(looks)
         assert np.concatenate([look.values for look in looks]).tolist() == [step, step]

@@ -69,8 +69,15 @@ class Cells:
 
     def at(self, point: Point) -> int:
         """The nearest cell, for a point outside too."""
-        column, row = ((along - edge) // self.area.cell_m for along, edge in zip(point, self.area.origin, strict=True))
+        (west_m, south_m), cell_m = self.area.origin, self.area.cell_m
+        column, row = (point[0] - west_m) // cell_m, (point[1] - south_m) // cell_m
         return int(min(max(row, 0), self.rows - 1) * self.columns + min(max(column, 0), self.columns - 1))
+
+    def holding(self, x_m: float, y_m: float) -> int | None:
+        """The cell of a point, if it has one."""
+        (west_m, south_m), cell_m = self.area.origin, self.area.cell_m
+        column, row = (x_m - west_m) // cell_m, (y_m - south_m) // cell_m
+        return int(row * self.columns + column) if 0 <= row < self.rows and 0 <= column < self.columns else None
 
     def under(self, points: Floats) -> Ints:
         rows, columns = np.clip(self.area.cells(points), 0, (self.rows - 1, self.columns - 1)).T

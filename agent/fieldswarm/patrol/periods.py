@@ -34,16 +34,18 @@ class Periods:
         return len(self._waiting)
 
     def add(self, robot: str, records: Records) -> None:
-        records = records[np.isfinite(records["value"] + records["x_m"] + records["y_m"] + records["time_s"])]
-        cells = self._cells.under(np.column_stack([records["x_m"], records["y_m"]]))
-        is_track = records["kind"] == Kind.TRACK
-        edges = sorted({0, *np.flatnonzero(is_track).tolist(), len(records)})
-        for first, end in itertools.pairwise(edges):
-            period = round(float(records["time_s"][first]) / self._period_s)
-            readings = slice(first + is_track[first], end)
-            stand = int(cells[first]) if is_track[first] else None
-            look = Look(period, robot, stand, cells[readings], records["value"][readings])
-            heapq.heappush(self._waiting, (period, next(self._order), look))
+        """Records come a few at a time, and for so few plain Python is quicker than NumPy."""
+        looks: list[tuple[float, int | None, list[int], list[float]]] = []
+        for time_s, x_m, y_m, value, kind in records.tolist():
+            if kind == Kind.TRACK:
+                looks.append((time_s, self._cells.at((x_m, y_m)), [], []))
+            elif (cell := self._cells.holding(x_m, y_m)) is not None:  # a footprint may reach beyond the area
+                looks = looks or [(time_s, None, [], [])]
+                looks[-1][2].append(cell)
+                looks[-1][3].append(value)
+        for time_s, stand, cells, values in looks:
+            look = Look(round(time_s / self._period_s), robot, stand, np.array(cells, np.int64), np.array(values))
+            heapq.heappush(self._waiting, (look.period, next(self._order), look))
 
     def take(self, most: int) -> Iterator[list[Look]]:
         """The looks of each of the earliest periods."""

@@ -1,21 +1,22 @@
 """The baseline: parallel lanes a footprint apart, with each robot going round its own share for ever."""
 
-import math
+from collections import deque
 from functools import partial
+from itertools import islice
 
 from fieldswarm.arrays import Point
 from fieldswarm.method import Briefing, Host, Situation
-from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.sweep import breadth_m, join, lane_pieces
 from fieldswarm.patrol.base import PatrolMethod
-from fieldswarm.patrol.cells import Cells
+from fieldswarm.patrol.rounds import Rounds
+
+_WAYPOINTS_A_PLAN = 500  # a plan holds a limited number, so a longer round is given out in parts
 
 
 class Lawnmower(PatrolMethod):
     def __init__(self, briefing: Briefing, host: Host) -> None:
         super().__init__(briefing, host)
         self._team: list[str] = []
-        self._round: list[Point] = []
+        self._round: deque[Point] = deque()
         self._planning = False
 
     def steer(self, situation: Situation) -> None:
@@ -25,21 +26,20 @@ class Lawnmower(PatrolMethod):
             share = partial(self._share, situation.me.home, team.index(situation.me.name), len(team))
             self.host.think(share, self._follow)
         elif len(situation.me.plan) < 2 and len(self._round) > 1:
-            self.host.drive([*situation.me.plan, *self._round])
+            self.host.drive([*situation.me.plan, *self._next_part()])
 
     def _follow(self, waypoints: list[Point]) -> None:
-        self._round, self._planning = waypoints, False
-        self.host.drive(waypoints)
+        self._round, self._planning = deque(waypoints), False
+        self.host.drive(self._next_part())
+
+    def _next_part(self) -> list[Point]:
+        part = list(islice(self._round, _WAYPOINTS_A_PLAN))
+        self._round.rotate(-len(part))
+        return part
 
     def _share(self, home: Point, turn: int, robots: int) -> list[Point]:
-        roads, cells = self.briefing.roads, Cells.of(self.briefing.mission, self.briefing.area)
-        ground, swath_m = roads.reachable(home), (2 * cells.reach + 1) * cells.area.cell_m
-        # The lanes must also watch the rim, on which the robot cannot stand.
-        lanes = [math.ceil((breadth_m(ground, axis) + 2 * roads.clearance_m) / swath_m) for axis in (0, 1)]
-        paths = [join(roads, lane_pieces(ground, lanes[axis], axis)) for axis in (0, 1)]
-        path = min(paths, key=length)
-        share_m = length(path) / robots
-        return split(split(path, turn * share_m)[1], share_m)[0]
+        rounds = Rounds(self.briefing, home).share_out(robots)
+        return rounds[turn][:-1] if rounds else []
 
 
 METHOD = Lawnmower
