@@ -9,7 +9,8 @@ import shapely
 from pyproj import Transformer
 from rasterio import Affine, features
 
-from fieldswarm.area.area import MAX_SIDE_M, Area
+from fieldswarm.area.area import MAX_SIDE_M as MAX_SIDE_M
+from fieldswarm.area.area import Area
 from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.area.zone_files import Zone, read_zones
 from fieldswarm.errors import InputError

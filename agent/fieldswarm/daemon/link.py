@@ -17,6 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from fieldswarm.daemon.broker_table import BrokerTable, parse_url
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.allowance import Allowance
+from fieldswarm.swarm.messages import VERSION
 from fieldswarm.swarm.topics import (
     MAX_BYTES,
     MAX_BYTES_PER_S,
@@ -29,7 +30,7 @@ from fieldswarm.swarm.topics import (
 KEEPALIVE_S = 5
 MAX_INBOX = 5_000
 MAX_SENDERS = 256
-_OFFLINE = b'{"version":1,"state":"offline"}'
+_OFFLINE = b'{"version":%d,"state":"offline"}' % VERSION
 
 
 class Delivery(NamedTuple):

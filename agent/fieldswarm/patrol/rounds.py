@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.method import Briefing
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.roads import Roads
 from fieldswarm.navigation.sweep import Piece, join, lane_pieces
 from fieldswarm.patrol.cells import Cells
 
