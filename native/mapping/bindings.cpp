@@ -49,6 +49,7 @@ void bind_point_tree(py::module_& module) {
     py::class_<PointTree>(module, "PointTree")
         .def(py::init([](const Floats& points) {
             const int count = count_rows(points, 2);
+            require(count <= PointTree::kMostPoints, "too many points for one tree");
             return without_gil([&] { return PointTree(points.data(), count); });
         }))
         .def("nearest_others",
@@ -60,27 +61,38 @@ void bind_point_tree(py::module_& module) {
                  return search(self.size(), count, [&](int64_t* out) { self.nearest_coarser(count, out); });
              })
         .def("around", [](PointTree& self, const Floats& squares, double detail, int count) {
-            return search(count_rows(squares, 3), count, [&](int64_t* out) {
-                for (py::ssize_t i = 0; i < squares.shape(0); ++i) {
-                    const double *corner = squares.data(i), side = corner[2];
-                    self.around({corner[0], corner[1], corner[0] + side, corner[1] + side}, detail + side / 5,
-                                count, out + i * count);
-                }
-            });
+            const py::ssize_t queries = count_rows(squares, 3);
+            return search(queries, count,
+                          [&](int64_t* out) { self.around(squares.data(), queries, detail, count, out); });
         });
+}
+
+void check_groups(const Ints& groups, Sites sites) {
+    require(groups.ndim() == 2 && groups.shape(1) > 1, "a group is neighbours and then a target");
+    const py::ssize_t width = groups.shape(1);
+    for (const int64_t* group = groups.data(); group < groups.data() + groups.size(); group += width)
+        require(group[width - 1] >= 0 && *std::max_element(group, group + width) < sites.count,
+                "no such site");
 }
 
 void bind_kriging(py::module_& module) {
     module.attr("SCALES") = kScales;
+    module.def("linearise", [](const Floats& features, const Floats& values, const Ints& groups) {
+        const Sites sites = as_sites(features);
+        check_groups(groups, sites);
+        require(values.size() == sites.count, "each site needs a value");
+        const py::ssize_t rows = groups.shape(0), lines = 1 + kKnobs;
+        Floats means({lines, rows}), variances({lines, rows});
+        without_gil([&] {
+            linearise(sites, values.data(), groups.data(), rows, groups.shape(1), means.mutable_data(),
+                      variances.mutable_data());
+        });
+        return py::make_tuple(means, variances);
+    });
     module.def("regress", [](const Floats& features, const Ints& groups) {
         const Sites sites = as_sites(features);
-        require(groups.ndim() == 2 && groups.shape(1) > 1, "a group is neighbours and then a target");
+        check_groups(groups, sites);
         const py::ssize_t rows = groups.shape(0), width = groups.shape(1);
-        for (py::ssize_t row = 0; row < rows; ++row) {
-            const int64_t* group = groups.data(row);
-            require(group[width - 1] >= 0 && *std::max_element(group, group + width) < sites.count,
-                    "no such site");
-        }
         Floats weights({rows, width - 1}), variances(rows);
         without_gil([&] {
             regress(sites, groups.data(), rows, width, weights.mutable_data(), variances.mutable_data());

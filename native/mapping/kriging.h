@@ -22,6 +22,18 @@ enum Feature {
     kFeatures
 };
 
+// Ways to change the kernel at all sites alike. Each is a logarithm.
+enum Knob {
+    kVarianceKnob,  // one for each scale
+    kLengthKnob = kVarianceKnob + kScales,
+    kStretchXKnob,
+    kStretchDiagonalKnob,
+    kDriftKnob,  // its variance
+    kDriftLengthKnob,
+    kNoiseKnob,
+    kKnobs
+};
+
 struct Sites {
     const double* features;  // kFeatures rows of `count`
     int64_t count;
@@ -30,6 +42,11 @@ struct Sites {
 // For each row of `groups`, whose last entry is the target and whose -1 entries are skipped: the weights
 // that predict the target's reading from the others' readings, and the variance that remains.
 void regress(Sites sites, const int64_t* groups, int64_t rows, int width, double* weights, double* variances);
+
+// For the same groups: the mean and the variance of the target's reading. Each is a row of `rows` entries,
+// followed by a row for its derivative by each knob.
+void linearise(Sites sites, const double* values, const int64_t* groups, int64_t rows, int width,
+               double* means, double* variances);
 
 // The field at `nodes`, given readings at `sites`. `covariance` may be null.
 void condition(Sites sites, const double* values, Sites nodes, double* mean, double* variances,

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.learning import first_kernel
+from fieldswarm.mapping.learning import coarse_to_fine, first_kernel, predict_last
 from fieldswarm.mapping.readings import Readings
 
 
@@ -26,6 +28,12 @@ def test_ten_thousand_updates_equal_a_batch_solve(density):
 def test_the_tree_finds_the_nearest_points():
     points = np.random.default_rng(0).random((500, 2))
     assert (_native.PointTree(points).nearest_others(5) == cdist(points, points).argsort(1)[:, 1:6]).all()
+
+
+def test_a_search_among_equal_points_finds_others_and_pads_what_is_missing():
+    found = _native.PointTree(np.ones((200_000, 2))).nearest_others(3)
+    assert (found >= 0).all() and (found != np.arange(200_000)[:, None]).all()
+    assert _native.PointTree(np.eye(2)).around(np.array([[0.0, 0.9, 0.0]]), 1.0, 3).tolist() == [[1, 0, -1]]
 
 
 def test_the_first_points_in_the_coarse_order_have_few_neighbours_and_lie_far_apart():
@@ -53,3 +61,18 @@ def test_both_solvers_agree_with_a_dense_solve():
     found, left = _native.regress(sites, np.array([[*range(70), -1, 70]]))
     assert found[0] == pytest.approx([*weights, 0], abs=1e-8)
     assert left[0] == pytest.approx(variance + sites[-1, 70])
+
+
+def test_the_derivatives_by_each_trait_equal_finite_differences():
+    random, nudge = np.random.default_rng(0), 1e-5
+    points, values = random.uniform(0, 10, (75, 2)), random.normal(size=75)
+    readings = Readings.along_tracks(np.sort(points, 0) + random.random((75, 2)), values, np.arange(75) % 2)
+    kernel, groups = first_kernel(points, np.array([10.0, 10.0])), coarse_to_fine(_native.PointTree(readings.points))
+    kernel.local[0] = random.normal(0, 0.5, kernel.local.shape[1])
+    found = np.array(_native.linearise(kernel.reading_sites(readings), values, groups))
+    nudged = [replace(kernel, overall=kernel.overall + step) for step in nudge * np.eye(len(kernel.overall))]
+    nudged += [replace(kernel, local=kernel.local + step[:, None]) for step in nudge * np.eye(len(kernel.local))]
+    at, *beside = (np.array(predict_last(each.reading_sites(readings), values, groups)) for each in (kernel, *nudged))
+    assert found[:, 0] == pytest.approx(at)
+    for rates, moved in zip(np.vstack(kernel.knob_rates()), beside, strict=True):
+        assert rates @ found[:, 1:] == pytest.approx((moved - at) / nudge, rel=1e-3, abs=1e-4)

@@ -92,11 +92,8 @@ class Kernel:
         even, odd = np.cosh(stretch), np.sinh(stretch) / stretch
         sites[2:5] = even + odd * along_x, odd * diagonal, even - odd * along_x
         sites[2:5] *= trend_length**2 / 2
-        powers = _SHRINKS ** (-2 * overall[Trait.SLOPE])
-        # Fixing the change over the reference length keeps roughness apart from slope and length.
-        powers /= (powers * _SHRINKS**2 / (_SHRINKS**2 + 6 * np.exp(2 * overall[Trait.LENGTH]))).sum()
         sites[5] = np.exp(overall[Trait.TREND])
-        sites[6 : 5 + SCALES] = np.sqrt(powers) * np.exp(overall[Trait.ROUGHNESS] + _ROUGHENING * rougher)
+        sites[6 : 5 + SCALES] = np.sqrt(self._powers()[0]) * np.exp(overall[Trait.ROUGHNESS] + _ROUGHENING * rougher)
         sites[5 : 5 + SCALES] *= trend_length
         return sites
 
@@ -108,3 +105,29 @@ class Kernel:
         sites[-2] = readings.odometer_m / fading_m + readings.robots  # no two robots share a drift
         sites[-1] = self.variance_of(Trait.NOISE) / readings.counts + LEAST_NOISE_VARIANCE
         return sites
+
+    def knob_rates(self) -> tuple[Floats, Floats]:
+        """How fast each knob of native/mapping/kriging.h turns with each overall trait, and with each local one.
+
+        A stretch knob stretches the plane. Where features are already long, that is only nearly its trait's effect.
+        """
+        length, stretch_x, stretch_diagonal, drift, drift_length, noise = range(SCALES, SCALES + 6)
+        rates, detail = np.zeros((len(Trait), noise + 1)), slice(1, SCALES)
+        rates[Trait.TREND, 0] = rates[Trait.ROUGHNESS, detail] = rates[Trait.DRIFT, drift] = 2
+        rates[Trait.STRETCH_X, stretch_x] = rates[Trait.STRETCH_DIAGONAL, stretch_diagonal] = 1
+        rates[Trait.LENGTH, length] = rates[Trait.DRIFT_LENGTH, drift_length] = 1
+        rates[Trait.NOISE, noise] = 2 - 4 / (2 + np.exp(2 * self.overall[Trait.NOISE]) / LEAST_NOISE_VARIANCE)
+        powers, changes = (column.ravel() for column in self._powers())
+        log_shrinks = np.log(_SHRINKS.ravel())
+        rates[Trait.SLOPE, detail] = 2 * ((powers * changes) @ log_shrinks - log_shrinks)
+        rates[Trait.LENGTH, detail] = 2 * (powers * changes) @ (1 - changes)
+        local = rates[: len(self.local)].copy()
+        local[Trait.ROUGHNESS, detail], local[Trait.ROUGHNESS, length] = 2 * _ROUGHENING.ravel(), -_SHORTENING
+        return rates, local
+
+    def _powers(self) -> tuple[Floats, Floats]:
+        """Each scale's variance, and the share of it that changes over the reference length."""
+        powers = _SHRINKS ** (-2 * self.overall[Trait.SLOPE])
+        changes = _SHRINKS**2 / (_SHRINKS**2 + 6 * np.exp(2 * self.overall[Trait.LENGTH]))
+        # Fixing the whole change keeps roughness apart from slope and length.
+        return powers / (powers * changes).sum(), changes

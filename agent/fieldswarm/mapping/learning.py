@@ -17,7 +17,6 @@ from fieldswarm.mapping.readings import Readings
 NEIGHBOURS = 16
 MOST_TERMS = 2000  # enough to settle the overall traits
 MOST_NODES = 192  # along a side of the lattice
-NUDGE = 1e-3
 TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
 PRIORS = {  # mean and deviation
     Trait.ROUGHNESS: (-1.0, 2.0),
@@ -61,10 +60,7 @@ def predict_last(sites: Floats, values: Floats, groups: Ints) -> tuple[Floats, F
 
 def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
     groups = groups[:: -(-len(groups) // MOST_TERMS)]
-    departures = kernel.departures(bases.points)
-    kernels = [kernel, *(replace(kernel, overall=kernel.overall + nudge) for nudge in NUDGE * np.eye(len(Trait)))]
-    predictions = [predict_last(each.reading_sites(bases, departures), bases.values, groups) for each in kernels]
-    residuals, jacobian = _linearise(bases.values[groups[:, -1]], np.array(predictions))
+    residuals, jacobian = _linearise(kernel.reading_sites(bases), bases.values, groups, kernel.knob_rates()[0])
     jacobian = jacobian.reshape(len(Trait), -1)
     expected, deviation = np.array([PRIORS[trait] for trait in Trait]).T
     pull = jacobian @ residuals.ravel() + (expected - kernel.overall) / deviation**2
@@ -77,9 +73,8 @@ def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
 
 def improve_local(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
     departures = kernel.departures(bases.points)
-    nudged = [departures, *(departures + nudge[:, None] for nudge in NUDGE * np.eye(len(LOCAL)))]
-    predictions = [predict_last(kernel.reading_sites(bases, each), bases.values, groups) for each in nudged]
-    residuals, jacobian = _linearise(bases.values, np.array(predictions))
+    sites = kernel.reading_sites(bases, departures)
+    residuals, jacobian = _linearise(sites, bases.values, groups, kernel.knob_rates()[1])
     nodes, weights = kernel.lattice.stencil(bases.points)
 
     def pooled(terms: Floats, width: float) -> Floats:
@@ -95,16 +90,14 @@ def improve_local(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
     return replace(kernel, local=kernel.local + np.clip(wanted - kernel.local, -0.7, 0.7))
 
 
-def _linearise(values: Floats, predictions: Floats) -> tuple[Floats, Floats]:
-    """Two residuals a term and their Jacobian, from a prediction and its nudged variants.
-
-    A step of Fisher scoring is least squares on these.
-    """
-    (mean, variance), (means, variances) = predictions[0], predictions[1:].swapaxes(0, 1)
-    jacobian = np.stack([(means - mean) / np.sqrt(variance), np.log(variances / variance) / np.sqrt(2)], 1)
-    surprise = (values - mean) / np.sqrt(variance)
+def _linearise(sites: Floats, values: Floats, groups: Ints, knob_rates: Floats) -> tuple[Floats, Floats]:
+    """Two residuals a term, and their Jacobian by each trait. A step of Fisher scoring is least squares on these."""
+    means, variances = _native.linearise(sites, values, groups)
+    deviation = np.sqrt(variances[0])
+    jacobian = np.stack([knob_rates @ means[1:] / deviation, knob_rates @ variances[1:] / variances[0] / np.sqrt(2)], 1)
+    surprise = (values[groups[:, -1]] - means[0]) / deviation
     trust = (TAIL + 3) / (TAIL + surprise**2)
-    return np.array([trust * surprise, (trust * surprise**2 - 1) / np.sqrt(2)]), jacobian / NUDGE
+    return np.array([trust * surprise, (trust * surprise**2 - 1) / np.sqrt(2)]), jacobian
 
 
 def _blur(grid: Floats, width: float) -> Floats:
