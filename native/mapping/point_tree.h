@@ -35,7 +35,7 @@ class PointTree {
     void around(const double* squares, int64_t queries, double detail, int count, int64_t* out);
 
   private:
-    static constexpr int kLeaf = 16;
+    static constexpr int kLeaf = 12;
     static constexpr double kNever = std::numeric_limits<double>::infinity();
 
     struct Item {

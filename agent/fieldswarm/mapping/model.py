@@ -17,7 +17,7 @@ PADDING = 0.02  # of the area's longer side
 NEIGHBOURS = 20  # from which one reading is predicted
 # The steps of a fit. Offsets are learnt and samples judged after each round.
 ROUNDS = (
-    (improve_overall,) * 5 + (improve_local,),
+    (improve_overall,) * 5 + (improve_local,) * 2,
     (improve_overall, improve_local) * 2,
 )
 
