@@ -77,6 +77,8 @@ class Chart:
     rejected: Bools | None = None  # one for each sample
     layers: dict[str, Floats] = field(default_factory=dict)  # further maps for the report, by title
     figures: dict[str, Any] = field(default_factory=dict)  # for summary.json and the report
+    # The mean and deviation at points from the samples up to a time, where that is cheaper than a new chart.
+    hindsight: Callable[[float, Floats], tuple[Floats, Floats]] | None = None
 
 
 class Method:

@@ -45,9 +45,8 @@ INLINED bool beats(const Row& scores, const Row& worst) {
 INLINED void insert(const Row& scores, int index, Row* best, int count) {
     Row keys;
     EACH_LANE(l, kLanes) keys.at[l] = tagged(scores.at[l], index);
-    for (int slot = count - 1; slot > 0; --slot)
-        EACH_LANE(l, kLanes)
-        best[slot].at[l] = smaller(best[slot].at[l], larger(best[slot - 1].at[l], keys.at[l]));
+    for (int slot = count - 1; slot > 0; --slot) EACH_LANE(l, kLanes)
+    best[slot].at[l] = smaller(best[slot].at[l], larger(best[slot - 1].at[l], keys.at[l]));
     EACH_LANE(l, kLanes) best[0].at[l] = smaller(best[0].at[l], keys.at[l]);
 }
 
@@ -149,7 +148,12 @@ CLONED void PointTree::nearest_coarser(int count, int64_t* out) {
 CLONED void PointTree::around(const double* squares, int64_t queries, double detail, int count,
                               int64_t* out) {
     order();
-    search(queries, count, out, [&](int64_t i) {
+    // A tree of the queries puts those that lie together in a row.
+    std::vector<double> corners(2 * queries);
+    for (int64_t i = 0; i < queries; ++i) std::copy_n(squares + 3 * i, 2, &corners[2 * i]);
+    const PointTree queue(corners.data(), queries);
+    search(queries, count, out, [&](int64_t turn) {
+        const int64_t i = queue.items_[turn].index;
         const double west = squares[3 * i], south = squares[3 * i + 1], side = squares[3 * i + 2];
         Query query{{west, south, west + side, south + side}, i};
         query.detail = detail + side / 5;

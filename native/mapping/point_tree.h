@@ -31,7 +31,7 @@ class PointTree {
     void nearest_others(int count, int64_t* out) const;
     void nearest_coarser(int count, int64_t* out);
     // The points that say most about each square (west, south, side): all that are close, and ever fewer
-    // farther out. Spacings below `detail` count as equal. It is quickest if squares in a row lie together.
+    // farther out. Spacings below `detail` count as equal.
     void around(const double* squares, int64_t queries, double detail, int count, int64_t* out);
 
   private:

@@ -1,19 +1,24 @@
 """The default estimator beside its peers: speed, scale, and error on real tracks with stretches held out."""
 
+import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import gridders
 import numpy as np
+from processes import best_run, python
 
 from fieldswarm import FieldMap
+from fieldswarm.area.files import read_grid
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.base import MappingMethod
 from fieldswarm.mapping.field_map import REFIT_GROWTH
+from fieldswarm.report.grids import write_asc
 from fieldswarm.swarm.records import Samples
-from surveys import SQUARE, half_rough, lanes, mesh, rms, waves
+from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
 
 TRACKS = Path(__file__).parents[3] / "shared/data/tracks"
 COLUMNS = {
@@ -71,48 +76,40 @@ def one_more_sample():
     yield "one more sample to 14,000 cells: speed over a scikit-learn refit", theirs_s / ours_s, ">= 500"
 
 
-def twenty_thousand():
+def twenty_thousand(folder):
     """Each peer is tried from cheap to dear. If none gets as low an error, the closest one sets the time."""
-    import verde
-    from pykrige.ok import OrdinaryKriging
-    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-
-    field, points, random = half_rough(5), lanes(40, 500), np.random.default_rng(0)
-    values = field(points) + random.normal(0, 0.1, len(points))
+    field, points = half_rough(5), lanes(40, 500)
+    values = field(points) + np.random.default_rng(0).normal(0, 0.1, len(points))
     samples = Samples(np.arange(len(points), dtype=float), np.zeros(len(points), int), points, values, ("a",))
-    shuffled = random.permutation(len(points))
+    log, area, grid = folder / "log.csv", folder / "area.asc", folder / "peer.asc"
+    np.savetxt(log, np.column_stack([points, values]), "%.4f", ",", header="x_m,y_m,depth_m", comments="")
+    write_asc(as_grid(field, 200), area)
 
-    def window(neighbours):
-        # PyKrige's own variogram fit takes every pair of samples, so it gets a few to fit on, for free.
-        few = shuffled[:1500]
-        fitted = OrdinaryKriging(*points[few].T, values[few], "spherical", nlags=60, weight=True)
-        sill, reach, nugget = fitted.variogram_model_parameters
-        variogram = {"psill": sill, "range": reach, "nugget": max(nugget, 0.01)}
-        return lambda: OrdinaryKriging(*points.T, values, "spherical", variogram).execute(
-            "points", *CELLS.T, backend="C", n_closest_points=neighbours
-        )[0]
+    def error(path):
+        made = read_grid(path).values
+        return rms(made.ravel() - field(mesh(len(made))))
 
-    def spline(block_m, damping):
-        chain = verde.Chain(
-            [("blocks", verde.BlockReduce(np.mean, block_m)), ("spline", verde.Spline(damping=damping))]
-        )
-        return lambda: chain.fit(tuple(points.T), values).predict(tuple(CELLS.T))
-
-    def process(count):
-        peer = GaussianProcessRegressor(kernels.Matern(12, nu=2.5), alpha=0.01, optimizer=None)
-        return lambda: peer.fit(points[shuffled[:count]], values[shuffled[:count]]).predict(CELLS)
-
-    ours_s, chart = timed(lambda: MappingMethod.chart(None, SQUARE, samples, Samples(), CELLS), 2)
-    our_error, results = rms(chart.mean - field(CELLS)), []
+    cells = mesh(119)
+    ours_s, chart = timed(lambda: MappingMethod.chart(None, SQUARE, samples, Samples(), cells), 3)
     yield "20,000 samples to 14,000 cells: s", ours_s, ""
-    peers = {"PyKrige, 32 neighbours": window(32), "verde, 2 m blocks": spline(2.0, 1e-10)}
-    peers |= {f"verde, 1 m blocks, damping {damping}": spline(1.0, damping) for damping in (1e-8, 1e-6)}
-    for name, peer in (peers | {"scikit-learn, 8,000 of them": process(8000)}).items():
-        theirs_s, mean = timed(peer)
-        results.append((max(1, rms(mean - field(CELLS)) / our_error), theirs_s / ours_s))
-        yield f"20,000 samples, {name}: its error over ours", rms(mean - field(CELLS)) / our_error, ""
-        yield f"20,000 samples, {name}: its time over ours", theirs_s / ours_s, ""
-    yield "20,000 samples: speed over the fastest peer as good, or else the closest", min(results)[1], ">= 10"
+    python("-c", "import verde, pykrige.ok, sklearn.gaussian_process")  # to compile them
+    results = []
+    for name in gridders.GRIDDERS:
+        theirs = python(gridders.__file__, name, log, 119, grid)
+        worse, slower = error(grid) / rms(chart.mean - field(cells)), float(theirs.output) / ours_s
+        results.append((max(1, worse), slower, theirs.cpu_s, name))
+        yield f"20,000 samples, {name}: its error over ours", worse, ""
+        yield f"20,000 samples, {name}: its time over ours", slower, ""
+    _, slower, process_s, name = min(results)
+    yield "20,000 samples, the fit: speed over the fastest peer as good, or else the closest", slower, ">= 10"
+
+    ours, run = best_run(folder, "map", log, "--area", area)
+    theirs = python(gridders.__file__, name, log, 200, grid)
+    yield "`map --area`, the whole process, to 40,000 cells: s", ours.cpu_s, ""
+    yield "that peer's process, to the same cells: its error over ours", error(grid) / error(run / "map.asc"), ""
+    yield "that peer's process, to the same cells: its time over ours", theirs.cpu_s / ours.cpu_s, ">= 10"
+    ours, _ = best_run(folder, "map", log)
+    yield "`map` without an area, to 180,000 cells: speed over that peer's to 14,000", process_s / ours.cpu_s, ""
 
 
 def long_survey():
@@ -173,9 +170,7 @@ def held_out():
 
     ratios = []
     for name, column in COLUMNS.items():
-        survey = read_survey(
-            [TRACKS / f"{name}.csv"], None, Columns(*[None] * len(Columns._fields))._replace(value=column)
-        )
+        survey = read_survey([TRACKS / f"{name}.csv"], None, Columns(value=column))
         samples, errors = survey.samples, []
         along_tracks = np.argsort(np.argsort(samples.robots, kind="stable"))
         for fold in range(5):
@@ -198,6 +193,7 @@ def figures():
     for size in (560, 2000):
         yield f"covariance update, N = {size}: speed over BLAS dsymv + dsyr", covariance_update(size), ">= 2"
     yield from one_more_sample()
-    yield from twenty_thousand()
+    with tempfile.TemporaryDirectory() as folder:
+        yield from twenty_thousand(Path(folder))
     yield from scale()
     yield from held_out()

@@ -14,10 +14,11 @@ from fieldswarm.area.grid import Grid
 from fieldswarm.mission.tables import FleetTable, Mission, MissionTable, SensorTable
 from fieldswarm.report import folder as run_folder
 from fieldswarm.report.folder import new_run_folder, write_run
-from fieldswarm.report.grids import free_centres
+from fieldswarm.report.grids import free_centres, write_asc
 from fieldswarm.report.logs import read_earlier
 from fieldswarm.report.playback import Playback, read_run
 from fieldswarm.report.run import Review, Run
+from fieldswarm.report.sheets import read_sheet, write_sheet
 from fieldswarm.swarm.records import Samples
 
 CORNER = (450_000.0, 5_504_000.0)
@@ -105,6 +106,23 @@ def test_names_stay_text_and_come_back_unchanged(run, folder):
     for samples in (read_run(folder).samples, read_earlier(folder, run.area)):
         assert samples.names == NAMES
         np.testing.assert_array_equal(samples.values, run.samples.values)
+
+
+def test_a_sheet_keeps_every_digit_and_any_name(tmp_path):
+    values = np.array([1 / 3, -1e-300, 1e22, np.nan, -np.inf] * 500)
+    names = ('"null",\n],[', "é")
+    records = Samples(np.arange(2500) / 8, np.arange(2500) % 2, np.ones((2500, 2)), values, names)
+    write_sheet(tmp_path / "sheet.csv", records, {"value": values}, None)
+    back = read_sheet(tmp_path / "sheet.csv")
+    assert back.names == names and (back.robots == records.robots).all() and (back.times_s == records.times_s).all()
+    np.testing.assert_array_equal(back.values, values)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-15, 1, -1e6, 1e25])
+def test_a_grid_of_any_size_of_value_is_read_back(tmp_path, scale):
+    values = scale * np.array([[1 / 3, np.nan, 1], [2 / 7, 0.5, 0]])
+    write_asc(Grid(values, CORNER, 0.5), tmp_path / "grid.asc")
+    np.testing.assert_allclose(read_grid(tmp_path / "grid.asc").values, values, rtol=1e-8)
 
 
 def test_a_run_is_never_overwritten(run, folder, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldswarm.area.files import read_area
+from fieldswarm.area.area import Area
 from fieldswarm.mission.tables import FleetTable, Mission, MissionTable, SensorTable
 from fieldswarm.report.folder import new_run_folder, write_run
 from fieldswarm.report.log import Columns, LeftOut
@@ -31,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.out:
         new_run_folder(arguments.out, "map")
-    area = read_area(arguments.area) if arguments.area else None
+    area = Area.load(arguments.area) if arguments.area else None
     print(f"Reading {', '.join(map(str, arguments.samples))}", flush=True)
     survey = read_survey(arguments.samples, area, Columns(*(getattr(arguments, role) for role in Columns._fields)))
     _tell_left_out(survey.left_out)

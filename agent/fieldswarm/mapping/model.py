@@ -1,6 +1,7 @@
 """A fit to the samples: the bases, the kernel, each robot's offset and the samples that are not believed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fieldswarm.mapping.readings import Readings, basis_groups
 from fieldswarm.mapping.screening import Screen
 
 PADDING = 0.02  # of the area's longer side
+CAUTION = 1.2  # on the variance, for the kernel being an estimate too
 NEIGHBOURS = 20  # from which one reading is predicted
 # The steps of a fit. Offsets are learnt and samples judged after each round.
 ROUNDS = (
@@ -36,10 +38,21 @@ class Model:
     offsets: Floats  # for each robot, in the sensor's unit
     offset_doubts: Floats  # their expected squared errors
     rejected: Bools  # for each sample
+    owners: Ints  # the basis that each went into, or -1
 
     @property
     def error_variance(self) -> float:
         return self.kernel.variance_of(Trait.NOISE) + self.kernel.variance_of(Trait.DRIFT)
+
+    def in_sensor_units(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The field's mean and standard deviation."""
+        return self.level + self.spread * mean, self.spread * np.sqrt(CAUTION * variance + self._unseen_variance)
+
+    @cached_property
+    def _unseen_variance(self) -> float:
+        # Detail this faint cannot be told from noise; and if no robot is without offset, the level is in doubt.
+        least_offset = np.abs(self.offsets[self.bases.robots]).min() / self.spread
+        return float(2 * self.error_variance / np.sqrt(self.bases.counts.sum()) + least_offset**2)
 
 
 def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
@@ -63,15 +76,15 @@ def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
 
     bases, owners = believed()
     tree, kernel = _native.PointTree(bases.points), first_kernel(bases.points, size_m)
+    groups = coarse_to_fine(tree)
     for steps in ROUNDS:
-        groups = coarse_to_fine(tree)
         for step in steps:
             kernel = step(kernel, bases, groups)
         present = offsets
         offsets, doubts = learn_offsets(kernel, bases, groups, present)
         bases = replace(bases, values=bases.values + (present - offsets)[bases.robots])
         targets = readings.select(tested)
-        mean, variance = predict_readings(kernel, bases, tree, targets, owners[tested])
+        mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners[tested])
         verdict = screen.verdict(
             tested, spread * (targets.values - offsets[targets.robots] - mean), spread * np.sqrt(variance)
         )
@@ -79,19 +92,20 @@ def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
             rejected = verdict
             bases, owners = believed()
             tree = _native.PointTree(bases.points)
-    return Model(corner, size_m, level, spread, bases, tree, kernel, offsets * spread, doubts, rejected)
+            groups = groups if steps is ROUNDS[-1] else coarse_to_fine(tree)
+    return Model(corner, size_m, level, spread, bases, tree, kernel, offsets * spread, doubts, rejected, owners)
 
 
-def predict_readings(
-    kernel: Kernel, bases: Readings, tree: _native.PointTree, targets: Readings, without: Ints | None = None
+def predict_nearby(
+    kernel: Kernel, bases: Readings, tree: _native.PointTree, targets: Floats, without: Ints | None = None
 ) -> tuple[Floats, Floats]:
-    """The mean and variance of what the targets should read, each perhaps without one of the bases."""
-    squares = np.column_stack([targets.points, np.zeros(len(targets))])
+    """The mean and variance at the target sites from the bases near each, perhaps without one of them."""
+    squares = np.column_stack([targets[:2].T * kernel.reference_m, np.zeros(targets.shape[1])])
     neighbours = tree.around(squares, kernel.reference_m, NEIGHBOURS)
     if without is not None:
         neighbours[neighbours == without[:, None]] = -1
-    groups = np.column_stack([neighbours, len(bases) + np.arange(len(targets))])
-    return predict_last(np.hstack([kernel.reading_sites(bases), kernel.reading_sites(targets)]), bases.values, groups)
+    groups = np.column_stack([neighbours, len(bases) + np.arange(len(squares))])
+    return predict_last(np.hstack([kernel.reading_sites(bases), targets]), bases.values, groups)
 
 
 def _level_and_spread(values: Floats, suspects: Bools) -> tuple[float, float]:

@@ -11,7 +11,6 @@ from fieldswarm.mapping.screening import WILD
 
 BASES_IN_TILE = 40
 BASES_PER_SOLVE = 128
-CAUTION = 1.2  # on the variance, for the kernel being an estimate too
 MOST_LIVE_TILES = 160  # whose covariance is kept for rank-1 updates, at 0.55 MB each
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
@@ -32,9 +31,6 @@ class Surface:
             nodes = self._node_sites(self.tiles[first : first + 32])
             for tile in range(first, first + len(nodes)):
                 self._means[tile], self._variances[tile] = self._solve(tile, nodes[tile - first], joint=False)
-        # Detail this faint cannot be told from noise; and if no robot is without offset, the level is in doubt.
-        self._unseen_variance = 2 * model.error_variance / np.sqrt(bases.counts.sum())
-        self._unseen_variance += np.abs(model.offsets[np.unique(bases.robots)] / model.spread).min() ** 2
         self.held_back = 0  # samples that `absorb` has left for the next fit
         self._live: dict[int, _native.Posterior] = {}
         # Rows of (x, y, value), one buffer a tile: many small arrays would fragment the heap between posteriors.
@@ -49,7 +45,7 @@ class Surface:
         if len(beyond):  # doubt grows with the distance from the last tile
             gap_m = np.hypot(*(places[beyond] - np.clip(places[beyond], 0, model.size_m)).T)
             variance[beyond] += 2 * gap_m / (gap_m + 4 * model.kernel.reference_m)
-        return model.level + model.spread * mean, model.spread * np.sqrt(CAUTION * variance + self._unseen_variance)
+        return model.in_sensor_units(mean, variance)
 
     def absorb(self, points: Floats, values: Floats) -> Floats:
         """Condition on further samples by rank-1 updates. Returns the boxes (low, high) in which the map changed."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.model import Model, predict_readings
+from fieldswarm.mapping.model import Model, predict_nearby
 from fieldswarm.swarm.records import Samples
 
 FOLDS = 5
@@ -21,11 +21,11 @@ def cross_validated_error(model: Model) -> float | None:
         return None
     along_tracks = np.argsort(np.lexsort((bases.odometer_m, bases.robots)))
     folds = along_tracks // np.clip(len(bases) // STRETCHES, 4, 20) % FOLDS
-    errors = np.empty(0)
+    errors, kernel = np.empty(0), model.kernel.wary_of_drift()
     for fold in range(FOLDS):
         if len(errors) < ENOUGH:
             held, rest = bases.select(folds == fold), bases.select(folds != fold)
-            mean, _ = predict_readings(model.kernel.wary_of_drift(), rest, _native.PointTree(rest.points), held)
+            mean, _ = predict_nearby(kernel, rest, _native.PointTree(rest.points), kernel.reading_sites(held))
             errors = np.r_[errors, held.values - mean]
     return model.spread * float(np.sqrt(np.mean(errors**2)))
 
@@ -41,9 +41,10 @@ def crossover_differences(samples: Samples, model: Model) -> tuple[Floats, Float
         return np.empty(0), np.empty(0)
     legs = np.flatnonzero(moving & (strides_m < _GAP_STRIDES * np.median(strides_m[moving])))
     near = _native.PointTree(track.points[legs] + steps[legs] / 2).nearest_others(12)
-    a, b = np.broadcast_to(legs[:, None], near.shape)[near >= 0], legs[near[near >= 0]]
-    distinct = (b > a + _GAP_STRIDES) | (track.robots[b] > track.robots[a])
-    a, b = a[distinct], b[distinct]
+    robots, others = track.robots[legs], legs[near]
+    later = (others > legs[:, None] + _GAP_STRIDES) | (robots[near] > robots[:, None])
+    rows, columns = np.nonzero(later & (near >= 0))
+    a, b = legs[rows], others[rows, columns]
     apart, turn = track.points[b] - track.points[a], _cross(steps[a], steps[b])
     turn[turn == 0] = np.nan
     along_a, along_b = _cross(apart, steps[b]) / turn, _cross(apart, steps[a]) / turn

@@ -10,7 +10,7 @@ from fieldswarm.arrays import Floats
 from fieldswarm.mapping.paper.bases import Bases
 from fieldswarm.report.page import gallery, heading, page, paragraph, spell, table
 from fieldswarm.report.plots import line_plot
-from fieldswarm.report.result import chart_at, end_s, known_truth, read_map, rms
+from fieldswarm.report.result import chart_at, end_s, evenly, known_truth, read_map, rms
 from fieldswarm.report.run import Run
 
 FILES = ("compare.html", "compare.csv")
@@ -45,7 +45,7 @@ def measure(run: Run) -> History:
 def _map_errors(run: Run, times_s: Floats) -> History:
     known = known_truth(run)
     assert known is not None and run.review.truth is not None
-    chosen = np.random.default_rng(0).permutation(len(known[1]))[:_MAX_PROBES]
+    chosen = evenly(len(known[1]), _MAX_PROBES)
     points, truth = known[0][chosen], known[1][chosen]
     centres = Bases.over_area(run.area, run.mission.paper.bases).centres
     centres = centres[run.area.contains(centres)]

@@ -17,6 +17,7 @@ _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{2,3}})*[{mark}]\
 _NUMBER = re.compile(r"([-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?)([^\d]{0,6})")
 _ANGLE = re.compile(r"([NSEW]?)\s*([-+]?)(\d[\d.]*)[°º:\s]*(?:(\d[\d.]*)['′’:\s]*(?:(\d[\d.]*)[\"″”'\s]*)?)?([NSEW]?)")
 _MAX_ANGLE_CHARACTERS = 32
+_ENOUGH_VOTES = 200
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([AP]M)?", re.I)
 
 
@@ -28,6 +29,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
             digits = match[1]
             mark = max(votes, key=digits.rfind)
             votes[mark] += digits.count(mark) == 1 and not _GROUPED[mark].fullmatch(digits)
+            if votes[mark] >= _ENOUGH_VOTES:
+                break
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 

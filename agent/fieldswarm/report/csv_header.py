@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ class Header(NamedTuple):
 
 def rows_of(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line that it ends on, counted from 1."""
-    reader = csv.reader((line.lstrip(" ") for line in lines), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(map(str.lstrip, lines, repeat(" ")), delimiter=delimiter, skipinitialspace=True)
     return ((reader.line_num, row) for row in reader)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def read_csv_log(path: Path, text: str, columns: Columns, prefer_metres: bool = 
     places = table.degrees(axes) if geographic else table.metres(axes, confirmed=bool(columns.x or columns.y))
 
     faults = {
-        "more cells than the header": np.array([len(row) > len(table.header.headings) for row in table.rows], bool),
+        "more cells than the header": np.fromiter(map(len, table.rows), int) > len(table.header.headings),
         "no position": ~(np.abs(places) < _MAX_MAGNITUDE).all(1) | (geographic & (places == 0).all(1)),
         "a position off the Earth": geographic & (np.abs(places) > (360, 90)).any(1),
         "no value": ~(np.abs(values) < _MAX_MAGNITUDE) | np.isin(values, _NO_DATA),
@@ -44,7 +45,7 @@ def read_csv_log(path: Path, text: str, columns: Columns, prefer_metres: bool = 
     for reason, faulty in faults.items():
         left_out += [LeftOut(path, line, reason) for line in table.lines[kept & faulty].tolist()]
         kept &= ~faulty
-    sources = [source for source, keep in zip(table.sources(), kept, strict=True) if keep]
+    sources = list(compress(table.sources(), kept.tolist()))
     clock_s = table.times_s(value)
     times_s = np.arange(len(sources), dtype=float) if clock_s is None else clock_s[kept]
     return Log(
@@ -61,7 +62,7 @@ class _Table:
             while row and not row[-1].strip():
                 row.pop()
             if row and not _REMARK.match(row[0]):
-                self.rows.append(row)
+                self.rows.append(tuple(row))  # which the garbage collector soon stops visiting
                 numbered.append(self.header.line + number)
         self._units: dict[int, str] = {}
         if self.rows and len(self.rows[0]) > 1 and all(_UNITS_ROW.fullmatch(cell.strip()) for cell in self.rows[0]):

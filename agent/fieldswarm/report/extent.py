@@ -1,13 +1,13 @@
 """Draws an area around logged samples, leaving strays outside."""
 
+import math
+
 import numpy as np
 import shapely
-from pyproj import Transformer
 
-from fieldswarm.area.area import Area
-from fieldswarm.area.boundary import MAX_SIDE_M, rasterize
-from fieldswarm.area.frame import utm_crs
-from fieldswarm.arrays import Floats
+from fieldswarm.area.area import MAX_SIDE_M, Area
+from fieldswarm.area.frame import Frame, utm_crs
+from fieldswarm.arrays import Floats, Ints
 from fieldswarm.errors import InputError
 from fieldswarm.report.log import Log
 
@@ -27,6 +27,8 @@ def area_around(logs: list[Log]) -> Area:
             raise InputError(f"{first.path} and {log.path}: one is in degrees, and one in metres; give an --area")
     points, crs = np.concatenate([log.places for log in logs]), None
     if first.geographic:
+        from pyproj import Transformer
+
         crs = utm_crs(*np.quantile(points, 0.5, axis=0, method="nearest"))
         points = np.column_stack(Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform(*points.T))
         points = points[np.isfinite(points).all(1)]
@@ -43,18 +45,36 @@ def area_around(logs: list[Log]) -> Area:
         )
     side_m = side_m or _LONE_SIDE_M
     hull = shapely.convex_hull(shapely.linestrings(np.vstack([points, points[:1]])))
-    return rasterize(hull.buffer(_MARGIN * side_m), crs, side_m / _CELLS)
+    return _convex_area(shapely.get_coordinates(hull.buffer(_MARGIN * side_m)), side_m / _CELLS, crs)
+
+
+def _convex_area(ring: Floats, cell_m: float, crs: str | None) -> Area:
+    """The cells whose centres are inside. GDAL would take longer to load than a small map takes to fit."""
+    cell_m = float(f"{cell_m:.2g}")
+    west, south = (float(f"{math.floor(edge / cell_m) * cell_m:.14g}") for edge in ring.min(0))
+    width_m, height_m = (ring.max(0) - (west, south)).tolist()
+    x, y = (np.arange(0.5, side_m / cell_m) * cell_m for side_m in (width_m, height_m))
+    rows = shapely.linestrings([[(west, south + north), (west + width_m, south + north)] for north in y])
+    left, _, right, _ = shapely.bounds(shapely.intersection(rows, shapely.polygons(ring))).T[..., None] - west
+    frame = Frame.fit(crs, (west, south), (width_m, height_m)) if crs else None
+    return Area((x >= left) & (x <= right), (west, south), cell_m, frame)
+
+
+def _distinct(points: Floats) -> tuple[Floats, Ints]:
+    """As `np.unique` of rows with its inverse, which is several times quicker on complex numbers."""
+    distinct, inverse = np.unique(points @ (1, 1j), return_inverse=True)
+    return np.column_stack([distinct.real, distinct.imag]), inverse
 
 
 def _reach_m(points: Floats) -> float:
     """How far apart two samples of one survey may lie with nothing between. A long stay counts once."""
-    places = np.unique(points, axis=0)
+    places, _ = _distinct(points)
     return 1.5 * float(np.median(np.linalg.norm(places - np.median(places, axis=0), axis=1)))
 
 
 def _groups(points: Floats, reach_m: float) -> list[Floats]:
     """The points, split where their squares of side `reach_m` do not touch."""
-    squares, square_of = np.unique(np.floor(points / reach_m), axis=0, return_inverse=True)
+    squares, square_of = _distinct(np.floor(points / reach_m))
     unseen = {(x, y): at for at, (x, y) in enumerate(squares.tolist())}
     group_of = np.empty(len(squares), np.int64)
     while unseen:

@@ -1,19 +1,21 @@
 """The results of a run that has a place on the Earth, as files that a GIS opens."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import contourpy
+import msgspec
 import numpy as np
 import rasterio
-from matplotlib.ticker import MaxNLocator
 
 from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
 from fieldswarm.mission.tables import SensorTable
+from fieldswarm.report.axes import round_steps
 from fieldswarm.swarm.records import Samples
+
+_MOST_CONTOUR_STEPS = 15
 
 
 def write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable) -> None:
@@ -34,7 +36,7 @@ def write_contours(grid: Grid, path: Path, frame: Frame, sensor: SensorTable) ->
     if min(grid.values.shape) > 1:
         y, x = ((np.arange(side) + 0.5) * grid.cell_m for side in grid.values.shape)
         tracer = contourpy.contour_generator(x + grid.origin[0], y + grid.origin[1], np.ma.masked_invalid(grid.values))
-        for level in MaxNLocator(15, steps=[1, 2, 5]).tick_values(np.nanmin(grid.values), np.nanmax(grid.values)):
+        for level in round_steps(np.nanmin(grid.values), np.nanmax(grid.values), _MOST_CONTOUR_STEPS):
             properties = {"value": float(f"{level:.12g}"), "name": sensor.name, "unit": sensor.unit}
             features += [_line(np.asarray(line), frame, properties) for line in tracer.lines(level)]
     _write_features(path, features)
@@ -51,4 +53,4 @@ def _line(points: Floats, frame: Frame, properties: dict[str, Any]) -> dict[str,
 
 
 def _write_features(path: Path, features: list[dict[str, Any]]) -> None:
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
+    path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}))

@@ -1,4 +1,4 @@
-"""The grid that a map is drawn on, and writing it. A robot uses this, so it needs only NumPy."""
+"""The grid that a map is drawn on, and writing it. A robot uses this, so it needs no desktop library."""
 
 import math
 from pathlib import Path
@@ -8,9 +8,11 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
+from fieldswarm.report.numerals import spelt_row
 
 _MIN_SIDE_CELLS = 200
 _MAX_FREE_CELLS = 1_000_000
+_DIGITS = 10  # of the largest value in a file
 
 
 def map_cells(area: Area, min_side_cells: int = _MIN_SIDE_CELLS, max_free_cells: int = _MAX_FREE_CELLS) -> Area:
@@ -50,7 +52,10 @@ def write_asc(grid: Grid, path: Path) -> None:
     nodata = -9999 if lowest > -9998 else -1e38
     header = (
         f"ncols {columns}\nnrows {rows}\nxllcorner {float(grid.origin[0])!r}\nyllcorner {float(grid.origin[1])!r}\n"
-        f"cellsize {float(grid.cell_m)!r}\nNODATA_value {nodata}"
+        f"cellsize {float(grid.cell_m)!r}\nNODATA_value {nodata}\n"
     )
-    values = np.where(np.isfinite(grid.values), grid.values, nodata)
-    np.savetxt(path, values[::-1], fmt="%.10g", header=header, comments="")
+    largest = np.max(np.abs(grid.values), initial=1e-100, where=np.isfinite(grid.values))
+    values = grid.values.round(_DIGITS - 1 - math.floor(math.log10(largest)))
+    with path.open("wb") as file:
+        file.write(header.encode())
+        file.writelines(spelt_row(row) + b"\n" for row in np.where(np.isfinite(values), values, nodata)[::-1])

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from fieldswarm.arrays import Floats, Ints
 
 MAX_LOG_BYTES = 200_000_000
@@ -39,3 +41,9 @@ class Log:
     unit: str
     left_out: list[LeftOut]
     timed: bool = True
+
+
+def numbered(sources: list[str]) -> tuple[tuple[str, ...], Ints]:
+    """The distinct names in order, and each source's place among them."""
+    places = {name: place for place, name in enumerate(sorted(set(sources)))}
+    return tuple(places), np.fromiter(map(places.__getitem__, sources), np.int64, len(sources))

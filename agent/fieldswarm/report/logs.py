@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from fieldswarm.area.text import read_text
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.errors import InputError
 from fieldswarm.report.csv_log import read_csv_log
-from fieldswarm.report.log import MAX_LOG_BYTES, Columns, LeftOut, Log
+from fieldswarm.report.log import MAX_LOG_BYTES, Columns, LeftOut, Log, numbered
 from fieldswarm.report.nmea_log import read_nmea_log
 from fieldswarm.swarm.records import Samples
 
@@ -59,8 +60,8 @@ def read_survey(paths: Sequence[Path], area: Area | None, columns: Columns) -> S
     near = _near(area, points)
     if not near.any():
         raise InputError(f"{paths[0]}: no sample lies in the area; check that both are of one site, in one frame")
-    origins = [(log.path, line) for log in logs for line in log.lines.tolist()]
-    left_out += [LeftOut(*origins[at], reason) for at in np.flatnonzero(~near)]
+    for log, kept in zip(logs, np.split(near, np.cumsum([len(log.lines) for log in logs])), strict=False):
+        left_out += [LeftOut(log.path, line, reason) for line in log.lines[~kept].tolist()]
     timed = all(log.timed for log in logs)
     return Survey(area, _gather(logs, points, near), labelled.name, labelled.unit, sorted(left_out), timed)
 
@@ -114,8 +115,7 @@ def _near(area: Area, points: Floats) -> Bools:
 
 
 def _gather(logs: list[Log], points: Floats, kept: Bools) -> Samples:
-    sources = np.array([source for log in logs for source in log.sources], object)[kept]
-    names, robots = np.unique(sources, return_inverse=True)
+    names, robots = numbered(list(compress(chain.from_iterable(log.sources for log in logs), kept.tolist())))
     times_s, values = (np.concatenate([getattr(log, key) for log in logs])[kept] for key in ("times_s", "values"))
-    samples = Samples(times_s, robots, points[kept], values, tuple(names))
+    samples = Samples(times_s, robots, points[kept], values, names)
     return samples.select(np.lexsort((robots, times_s)))

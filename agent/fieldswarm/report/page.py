@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
 
 def page(title: str, *parts: str) -> str:
-    style = (files("fieldswarm.report") / "static/page.css").read_text(encoding="utf-8")
+    style = (Path(__file__).parent / "static/page.css").read_text(encoding="utf-8")
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -40,7 +40,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def gallery(figures: Iterable[str]) -> str:
-    """Lays out the results of `plots.line_plot` and `plots.map_plot`."""
+    """Lays out the figures of `plots`."""
     return f'<div class="gallery">{"".join(figures)}</div>'
 
 

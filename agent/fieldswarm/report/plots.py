@@ -2,112 +2,118 @@
 
 import base64
 import io
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
-from typing import Any
+from itertools import cycle
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Floats
+from fieldswarm.report.axes import LINE, WIDTH, Axes, Scale, text
+from fieldswarm.report.colours import LINES, palette
 from fieldswarm.report.grids import cropped
 from fieldswarm.swarm.records import Samples
 
-COLOURS = ("#1f5fbf", "#e8590c", "#2b8a3e", "#c2255c", "#7048e8", "#0c8599", "#a87900", "#495057")
 _MAX_LINE_POINTS = 3000
+_MAX_DOTTED_POINTS = 14
 _MAX_LEGEND_LINES = 12
-_STYLE: Any = {
-    "font.family": "sans-serif",
-    "font.size": 12,
-    "svg.fonttype": "none",  # the browser draws the text, in any script
-    "svg.hashsalt": "fieldswarm",
-    "text.parse_math": False,
-    "axes.edgecolor": "#aab2bd",
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-5, 8),
-    "axes.prop_cycle": cycler(color=COLOURS),
-    "xtick.color": "#5d6878",
-    "ytick.color": "#5d6878",
-    "legend.frameon": False,
-}
+_MAX_PIXELS = 1000  # along a side
+_LINE_PLOT_HEIGHT = 190
+_MOST_MAP_HEIGHT = 320
+_LEAST_BAR_HEIGHT = 90
+_BAR_GAP, _BAR_WIDTH = 8, 12
+_RIGHT_MARGIN = 24  # for half of the last tick's label
+_NO_DATA = 255  # the colour after a palette's last
 
 
-def line_plot(
-    title: str, lines: Mapping[str, tuple[ArrayLike, ArrayLike]], x_label: str, y_label: str = "", log_y: bool = False
-) -> str:
+def line_plot(title: str, lines: Mapping[str, tuple[ArrayLike, ArrayLike]], x_label: str, y_label: str = "") -> str:
     """`lines` gives the x and y values of each line, by its name."""
-    with _axes(3.3) as axes:
-        for x, y in lines.values():
-            step = np.size(x) // _MAX_LINE_POINTS + 1
-            axes.plot(np.asarray(x)[::step], np.asarray(y)[::step], marker="o" if np.size(x) < 15 else "", markersize=3)
-        axes.set(xlabel=x_label, ylabel=y_label)
-        if log_y:
-            axes.set_yscale("log")
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
-        elif axes.dataLim.y0 >= 0:
-            axes.set_ylim(bottom=0)
-        axes.grid(color="#eceff3")
-        axes.spines[["top", "right"]].set_visible(False)
-        if 1 < len(lines) <= _MAX_LEGEND_LINES:
-            axes.legend(axes.lines, list(lines))
-        return _embed(title, axes)
+    curves = [np.column_stack(line)[:: np.size(line[0]) // _MAX_LINE_POINTS + 1] for line in lines.values()]
+    every_x, every_y = np.vstack([np.empty((0, 2)), *curves]).T
+    y = Scale.over(np.append(every_y, 0), y_label, 0.04)
+    if not (every_y < 0).any():
+        y = Scale(0.0, y.high, y_label)
+    left = y.breadth(_LINE_PLOT_HEIGHT)
+    axes = Axes(Scale.over(every_x, x_label, 0.03), y, left, WIDTH - left - _RIGHT_MARGIN, _LINE_PLOT_HEIGHT)
+    parts = [axes.frame(ruled=True)]
+    for curve, colour in zip(curves, cycle(LINES)):
+        parts += [
+            axes.line(curve, colour, 1.6),
+            axes.dots(curve, colour, 2.2) if len(curve) <= _MAX_DOTTED_POINTS else "",
+        ]
+    return _figure(title, axes, parts, list(lines) if len(lines) > 1 else [])
 
 
 def map_plot(
-    title: str,
-    grid: Grid,
-    unit: str = "",
-    colours: str = "viridis",
-    limits: tuple[float, float] | None = None,
-    tracks: Samples | None = None,
+    title: str, grid: Grid, unit: str = "", colours: str = "viridis", limits: tuple[float, float] | None = None
 ) -> str:
+    shades = Scale.over(grid.values if limits is None else np.array(limits), unit)
+    axes, picture = _map(grid, shades, colours, _BAR_GAP + _BAR_WIDTH + shades.breadth(_MOST_MAP_HEIGHT))
+    return _figure(title, axes, [picture, *_colour_bar(axes, shades, colours)], [])
+
+
+def track_plot(title: str, grid: Grid, tracks: Samples) -> str:
+    """Each robot's track from a dot, on a pale map."""
+    axes, picture = _map(grid, Scale.over(grid.values, ""), "pale", _RIGHT_MARGIN)
+    step, lines = len(tracks) // (10 * _MAX_LINE_POINTS) + 1, []
+    for index, colour in zip(range(len(tracks.names)), cycle(LINES)):
+        points = tracks.points[tracks.robots == index][::step]
+        lines += [axes.line(_broken_at_jumps(points), colour, 0.9), axes.dots(points[:1], colour, 3.5)]
+    return _figure(title, axes, [picture, *lines], list(tracks.names))
+
+
+def _broken_at_jumps(points: Floats) -> Floats:
+    """A log that jumps between outings was not driven there."""
+    steps = np.hypot(*np.diff(points, axis=0).T)
+    jumps = np.flatnonzero(steps > 6 * np.percentile(steps[steps > 0], 90)) if steps.any() else np.empty(0, int)
+    return np.insert(points, jumps + 1, np.nan, axis=0)
+
+
+def _map(grid: Grid, shades: Scale, colours: str, right_margin: float) -> tuple[Axes, str]:
     grid = cropped(grid)
     (rows, columns), (west, south) = grid.values.shape, grid.origin
-    extent = west, west + columns * grid.cell_m, south, south + rows * grid.cell_m
-    with _axes(float(np.clip(4.2 * rows / columns + 0.6, 2.4, 5.0))) as axes:
-        image = axes.imshow(grid.values, colours, origin="lower", extent=extent, alpha=0.35 if tracks else 1)
-        if limits:
-            image.set_clim(*limits)
-        if tracks:
-            _draw_tracks(axes, tracks)
-        else:
-            axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=unit)
-        axes.set(xlabel="x (m)", ylabel="y (m)", xlim=extent[:2], ylim=extent[2:], facecolor="#eceff3")
-        axes.locator_params(nbins=4)
-        return _embed(title, axes)
+    x, y = Scale(west, west + columns * grid.cell_m, "x (m)"), Scale(south, south + rows * grid.cell_m, "y (m)")
+    left = y.breadth(_MOST_MAP_HEIGHT)
+    room = WIDTH - left - right_margin
+    cell = min(room / columns, _MOST_MAP_HEIGHT / rows)
+    axes = Axes(x, y, left + (room - cell * columns) / 2, cell * columns, cell * rows)
+    step = max(rows, columns) // _MAX_PIXELS + 1
+    picture = _picture(
+        shades.share(grid.values[::-step, ::step]), colours, axes.left, axes.top, axes.width, axes.height
+    )
+    return axes, picture + axes.frame(ruled=False)
 
 
-def _draw_tracks(axes: Axes, tracks: Samples) -> None:
-    for index in range(len(tracks.names)):
-        points = tracks.points[tracks.robots == index]
-        points = points[:: len(tracks) // (10 * _MAX_LINE_POINTS) + 1]
-        # A log that jumps between outings was not driven there.
-        steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
-        jumps = np.flatnonzero(steps > 6 * np.percentile(steps[steps > 0], 90)) if steps.any() else np.empty(0, int)
-        axes.plot(*np.insert(points, jumps + 1, np.nan, axis=0).T, linewidth=1, marker="o", markevery=slice(1))
-    if len(tracks.names) <= _MAX_LEGEND_LINES:
-        names = [name[:16] for name in tracks.names]
-        axes.legend(axes.lines, names, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+def _colour_bar(axes: Axes, shades: Scale, colours: str) -> Iterator[str]:
+    left, height = axes.left + axes.width + _BAR_GAP, max(axes.height, _LEAST_BAR_HEIGHT)
+    yield _picture(np.linspace(1, 0, _NO_DATA)[:, None], colours, left, axes.top, _BAR_WIDTH, height)
+    left += _BAR_WIDTH
+    for label, share in shades.ticks(height).items():
+        y = axes.top + (1 - share) * height
+        yield f'<path class="axis" d="M{left:.1f} {y:.1f}h4"/>' + text(left + 7, y, label, "start")
+    yield text(left + shades.breadth(height) - LINE / 2, axes.top + height / 2, shades.label, upright=True)
 
 
-@contextmanager
-def _axes(height_in: float) -> Iterator[Axes]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure(figsize=(5.8, height_in)).add_subplot()
+def _picture(shares: Floats, colours: str, left: float, top: float, width: float, height: float) -> str:
+    """Values from 0 to 1, row by row from the top."""
+    indices = np.where(np.isnan(shares), _NO_DATA, np.clip(shares, 0, 1) * (_NO_DATA - 1) + 0.5)
+    image, file = Image.fromarray(indices.astype(np.uint8)), io.BytesIO()
+    image.putpalette(palette(colours, _NO_DATA).tobytes() + bytes.fromhex("eceff3"))
+    image.save(file, "PNG", compress_level=3)
+    return (
+        f'<image x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}" preserveAspectRatio="none" '
+        f'href="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"/>'
+    )
 
 
-def _embed(title: str, axes: Axes) -> str:
-    picture = io.BytesIO()
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    figure.savefig(picture, format="svg", dpi=130, bbox_inches="tight", metadata={"Date": None, "Creator": None})
-    source = f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
-    return f'<figure><figcaption>{escape(title)}</figcaption><img alt="{escape(title)}" src="{source}"></figure>'
+def _figure(title: str, axes: Axes, parts: Iterable[str], names: list[str]) -> str:
+    height = max(axes.bottom + 2.6 * LINE, _LEAST_BAR_HEIGHT + LINE)
+    keys = (f'<li style="--line: {colour}">{escape(name)}</li>' for name, colour in zip(names, cycle(LINES)))
+    legend = f'<ul class="legend">{"".join(keys)}</ul>' if 0 < len(names) <= _MAX_LEGEND_LINES else ""
+    return (
+        f'<figure><figcaption>{escape(title)}</figcaption><svg role="img" aria-label="{escape(title)}" '
+        f'viewBox="0 0 {WIDTH} {height:.0f}">{"".join(parts)}</svg>{legend}</figure>'
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldswarm.report.grids import fill, free_centres
 from fieldswarm.report.page import gallery, heading, page, paragraph, spell, table, tiles
-from fieldswarm.report.plots import line_plot, map_plot
+from fieldswarm.report.plots import line_plot, map_plot, track_plot
 from fieldswarm.report.result import Result, progress, read_map
 from fieldswarm.report.run import Run
 
@@ -63,12 +63,12 @@ def _maps(run: Run, result: Result) -> Iterator[str]:
     yield map_plot("Estimate", result.mean, unit, limits=limits)
     yield map_plot("Uncertainty (one standard deviation)", result.deviation, unit, "magma")
     if len(run.tracks):
-        yield map_plot("Tracks, each from its dot", result.mean, colours="gray", tracks=run.tracks)
+        yield track_plot("Tracks, each from its dot", result.mean, run.tracks)
     if truth is not None and np.isfinite(truth).any():
         yield map_plot("Truth", fill(cells, truth), unit, limits=limits)
         error = result.chart.mean - truth
         worst = float(np.nanpercentile(abs(error), 99.5))
-        yield map_plot("Estimate minus truth", fill(cells, error), unit, "RdBu_r", (-worst, worst))
+        yield map_plot("Estimate minus truth", fill(cells, error), unit, "blue to red", (-worst, worst))
     for title, values in result.chart.layers.items():
         yield map_plot(title, fill(cells, values))
     for title, grid in run.review.layers.items():

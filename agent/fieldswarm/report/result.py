@@ -1,13 +1,13 @@
 """A run's map, at its end or at any time before."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
-from fieldswarm.arrays import Floats
+from fieldswarm.arrays import Floats, Ints
 from fieldswarm.method import Chart
 from fieldswarm.methods import find_method
 from fieldswarm.report.grids import fill, free_centres
@@ -16,7 +16,8 @@ from fieldswarm.swarm.records import Samples
 
 _PROGRESS_SHARES = (0.1, 0.25, 0.5, 0.75, 0.175, 0.375, 0.625, 0.875)  # the most telling first
 _PROGRESS_BUDGET_S = 1.5
-_PROGRESS_POINTS = 3000
+_PROGRESS_POINTS = 1000
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def chart_at(run: Run, points: Floats, until_s: float = np.inf) -> Chart:
 def result_on(run: Run, cells: Area, until_s: float = np.inf) -> Result:
     chart = chart_at(run, free_centres(cells), until_s)
     rejected = None if chart.rejected is None else chart.rejected[len(run.earlier) :]
-    return Result(Chart(chart.mean, chart.deviation, rejected, chart.layers, chart.figures), cells)
+    return Result(replace(chart, rejected=rejected), cells)
 
 
 def end_s(run: Run) -> float:
@@ -74,22 +75,31 @@ def rms(values: Floats) -> float:
     return float(np.sqrt(np.nanmean(values**2)))
 
 
+def evenly(count: int, most: int) -> Ints:
+    """At most so many of `count` indices, in order. Their steps vary, so on a grid they form no columns."""
+    strata = np.arange(min(count, most))
+    return ((strata + strata * _GOLDEN % 1) * (count / len(strata))).astype(np.int64)
+
+
 def progress(run: Run, result: Result) -> Floats:
     """Rows of (time, samples, mean deviation, rms error or NaN): as many as a short wait allows."""
     points, truth = known_truth(run) or (free_centres(result.cells), np.empty(0))
-    chosen = np.random.default_rng(0).permutation(len(points))[:_PROGRESS_POINTS]
+    chosen = evenly(len(points), _PROGRESS_POINTS)
     points = points[chosen]
 
     def row(time_s: float, mean: Floats, deviation: Floats) -> tuple[float, ...]:
         error = rms(mean - truth[chosen]) if len(truth) else np.nan
         return time_s, float(np.sum(run.samples.times_s <= time_s)), float(np.nanmean(deviation)), error
 
+    def refitted(time_s: float, points: Floats) -> tuple[Floats, Floats]:
+        chart = chart_at(run, points, time_s)
+        return chart.mean, chart.deviation
+
     rows = [row(end_s(run), read_map(result.mean, points), read_map(result.deviation, points))]
     started_s = time.process_time()
     for time_s in end_s(run) * np.array(_PROGRESS_SHARES):
         if time.process_time() - started_s < _PROGRESS_BUDGET_S and np.sum(run.samples.times_s <= time_s) > 3:
-            chart = chart_at(run, points, time_s)
-            rows.append(row(time_s, chart.mean, chart.deviation))
+            rows.append(row(time_s, *(result.chart.hindsight or refitted)(time_s, points)))
     return np.array(sorted(rows))
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any, Protocol
 
-import matplotlib
 import msgspec
 import numpy as np
 import shapely
@@ -10,6 +9,7 @@ import shapely
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.mission.tables import Mission
+from fieldswarm.report.colours import palette
 from fieldswarm.report.grids import cropped, fill, map_cells
 from fieldswarm.swarm.commands import Action
 
@@ -104,5 +104,5 @@ class Easel:
 
     def _layer(self, title: str, unit: str, colours: str, values: Floats, limits: tuple[float, float] | None) -> Layer:
         limits = limits or (float(np.nanmin(values)), float(np.nanmax(values)))
-        palette = matplotlib.colormaps[colours](np.arange(256), bytes=True)[:, :3].tolist()
-        return Layer(title, unit, palette, limits, fill(self.cells, values - limits[0]).values.astype("<f4").tobytes())
+        above = fill(self.cells, values - limits[0]).values.astype("<f4")
+        return Layer(title, unit, palette(colours).tolist(), limits, above.tobytes())

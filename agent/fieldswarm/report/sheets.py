@@ -1,6 +1,7 @@
 """samples.csv and tracks.csv."""
 
 import csv
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ from numpy.typing import NDArray
 
 from fieldswarm.area.frame import Frame
 from fieldswarm.errors import InputError
+from fieldswarm.report.log import numbered
+from fieldswarm.report.numerals import spelt
 from fieldswarm.swarm.records import Samples
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_ROWS_AT_ONCE = 2000
 
 
 def as_text(word: str) -> str:
@@ -22,21 +26,29 @@ def as_text(word: str) -> str:
 
 def write_sheet(path: Path, records: Samples, columns: dict[str, NDArray[Any]], frame: Frame | None) -> None:
     """Time, robot and place, then `columns`, then latitude and longitude. The file appears whole or not at all."""
-    names = [as_text(name) for name in records.names]
+    names = [_quoted(as_text(name)).encode() for name in records.names]
     x_m, y_m = records.points.round(6).T
     if frame:
         longitude, latitude = frame.degrees(records.points).round(8).T
         columns = columns | {"latitude": latitude, "longitude": longitude}
     draft = path.with_suffix(".part")
-    with draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["time_s", "robot", "x_m", "y_m", *columns])
-        robots = map(names.__getitem__, records.robots.tolist())
-        numbers = (column.tolist() for column in (x_m, y_m, *columns.values()))
-        writer.writerows(zip(records.times_s.round(6).tolist(), robots, *numbers, strict=True))
+    times_s = records.times_s.round(6)
+    with draft.open("wb") as file:
+        file.write(",".join(["time_s", "robot", "x_m", "y_m", *columns]).encode() + b"\n")
+        for first in range(0, len(records), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            robots = map(names.__getitem__, records.robots[rows].tolist())
+            times, *numbers = (spelt(column[rows]) for column in (times_s, x_m, y_m, *columns.values()))
+            file.write(b"\n".join(map(b",".join, zip(times, robots, *numbers, strict=True))) + b"\n")
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def _quoted(cell: str) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow([cell])
+    return line.getvalue().removesuffix("\r\n")
 
 
 def read_sheet(path: Path) -> Samples:
@@ -47,5 +59,5 @@ def read_sheet(path: Path) -> Samples:
         numbers = np.array([(row[0], row[2], row[3], row[4]) for row in rows], float).reshape(-1, 4)
     except (ValueError, IndexError, csv.Error) as error:
         raise InputError(f"{path}: edited or damaged ({error}); `fieldswarm map` reads such files") from error
-    names, robots = np.unique(np.array([row[1].removeprefix("'") for row in rows], object), return_inverse=True)
-    return Samples(numbers[:, 0], robots, numbers[:, 1:3], numbers[:, 3], tuple(names))
+    names, robots = numbered([row[1].removeprefix("'") for row in rows])
+    return Samples(numbers[:, 0], robots, numbers[:, 1:3], numbers[:, 3], names)
