@@ -6,6 +6,7 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
+from fieldswarm.mapping.hindsight import Hindsight
 from fieldswarm.mapping.kernel import Trait
 from fieldswarm.mapping.model import Model, fit
 from fieldswarm.mapping.surface import Surface
@@ -21,7 +22,8 @@ class MappingMethod(Method):
         if not len(samples):
             return Chart(np.full(len(points), np.nan), np.full(len(points), np.nan), np.zeros(0, bool))
         model = fit(area, samples.points, samples.values, samples.robots)
-        return Chart(*Surface(model).predict(points), model.rejected, figures=_figures(samples, model))
+        mean, deviation = Surface(model).predict(points)
+        return Chart(mean, deviation, model.rejected, {}, _figures(samples, model), Hindsight(model, samples))
 
 
 def _figures(samples: Samples, model: Model) -> dict[str, Any]:
