@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -50,10 +49,10 @@ def mavlink_mb(folder: Path) -> float:
 def figures() -> Iterator[tuple[str, float, str]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker:
+        with Mosquitto(Mosquitto.find(), folder) as broker:
             yield "daemon's peak memory on the lake, MB", daemon_peak_mb(broker.url, folder), "<= 100"
         yield "more for the MAVLink drivers, MB", mavlink_mb(folder), ""
-        with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", folder) as broker:
+        with Mosquitto(Mosquitto.find(), folder) as broker:
             contacts, from_home_m, error = mujoco_lab.survey(broker.url, folder, speedup=6)
     yield "MuJoCo lab: contacts", contacts, "<= 0"
     yield "MuJoCo lab: farthest from home at the end, m", from_home_m, "<= 0.6"

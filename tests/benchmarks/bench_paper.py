@@ -3,10 +3,12 @@
 import sys
 import tempfile
 import time
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from every_core import side_by_side
 
 from bump_fields import NOISE, ROOM_BASES, BumpField, gap
 from fieldswarm import simulate
@@ -107,22 +109,27 @@ def broken_rules(path, run):
     return judge.broken_by_driving(rules, tracks) + judge.broken_by_sampling(rules, samples, tracks)
 
 
-def long_missions():
+def long_mission(site, method):
     """These methods do not plan for the mission's end, so a long run's first quarter is the short run."""
-    for site in ("lab", "lake"):
-        text = (SHARED / f"scenarios/{site}.toml").read_text(encoding="utf-8").replace("_s = 900", "_s = 3600")
-        for key in ("raster", "field"):
-            text = text.replace(f'{key} = "', f'{key} = "{SHARED}/scenarios/')
-        for method in TEXTBOOK_ROUNDS:
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "long.toml")
-                path.write_text(text, encoding="utf-8")
-                run = simulate(path, method=method)
-                yield f"{site}, {method}: broken rules", len(broken_rules(path, run)), "== 0"
-            points, truth = known_truth(run)
-            short, long = (rms(chart_at(run, points, end_s).mean - truth) / truth.std() for end_s in (900, 3600))
-            yield f"{site}, {method}: error at 900 s", short, ""
-            yield f"{site}, {method}: error at 3,600 s", long, f"< {short:.4f}"
+    text = (SHARED / f"scenarios/{site}.toml").read_text(encoding="utf-8").replace("_s = 900", "_s = 3600")
+    for key in ("raster", "field"):
+        text = text.replace(f'{key} = "', f'{key} = "{SHARED}/scenarios/')
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "long.toml")
+        path.write_text(text, encoding="utf-8")
+        run = simulate(path, method=method)
+        broken = len(broken_rules(path, run))
+    points, truth = known_truth(run)
+    return broken, *(rms(chart_at(run, points, end_s).mean - truth) / truth.std() for end_s in (900, 3600))
+
+
+def long_missions():
+    cases = [(site, method) for site in ("lab", "lake") for method in TEXTBOOK_ROUNDS]
+    groups = {", ".join(case): [partial(long_mission, *case)] for case in cases}
+    for name, [(broken, short, long)] in side_by_side(groups).items():
+        yield f"{name}: broken rules", broken, "== 0"
+        yield f"{name}: error at 900 s", short, ""
+        yield f"{name}: error at 3,600 s", long, f"< {short:.4f}"
 
 
 def figures():

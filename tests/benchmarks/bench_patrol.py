@@ -1,12 +1,14 @@
-"""Whole patrols of 3,000 steps, judged by the outside scorer. It takes about 15 minutes of one core."""
+"""Whole patrols of 3,000 steps, judged by the outside scorer."""
 
 import json
 import sys
 import tempfile
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from every_core import side_by_side
 
 from fieldswarm import simulate
 from fieldswarm.area.grid import Grid
@@ -69,7 +71,7 @@ def column(results, key):
 
 
 def scenario_runs(path, method, seeds=SEEDS):
-    return [judged(path, seed, method) for seed in seeds]
+    return [partial(judged, path, seed, method) for seed in seeds]
 
 
 def waves(side=50):
@@ -90,22 +92,18 @@ def blocks(seed, side, count):
     return field
 
 
-def the_papers_method():
-    runs = scenario_runs(BORDER, "krls")
-    yield "border, krls: score", column(runs, "minimum").mean(), "0.81 to 0.87"
-    yield "border, krls: variance", column(runs, "variance").mean(), "0.60 to 0.67"
-
-
-def the_default_method():
-    runs = scenario_runs(BORDER, "adaptive")
+def the_papers_problem():
+    theirs, runs = side_by_side({method: scenario_runs(BORDER, method) for method in ("krls", "adaptive")}).values()
+    yield "border, krls: score", column(theirs, "minimum").mean(), "0.81 to 0.87"
+    yield "border, krls: variance", column(theirs, "variance").mean(), "0.60 to 0.67"
     yield "border, adaptive: score", column(runs, "minimum").mean(), ">= 0.95"
     yield "border, adaptive: worst seed", column(runs, "minimum").min(), ">= 0.93"
     yield "border, adaptive: variance", column(runs, "variance").mean(), ""
 
 
 def scattered_wells():
-    ours = column(scenario_runs(WELLS, "adaptive"), "minimum")
-    theirs = column(scenario_runs(WELLS, "krls", FEW_SEEDS), "minimum")
+    groups = {"adaptive": scenario_runs(WELLS, "adaptive"), "krls": scenario_runs(WELLS, "krls", FEW_SEEDS)}
+    ours, theirs = (column(runs, "minimum") for runs in side_by_side(groups).values())
     yield "wells, adaptive: score", ours.mean(), ">= 0.85"
     yield "wells, krls: score", theirs.mean(), ""
     yield "wells: adaptive's worst seed less the best of krls", ours.min() - theirs.max(), ">= 0.08"
@@ -113,12 +111,14 @@ def scattered_wells():
 
 def the_papers_variants():
     variants = [("klms", ""), ("krls", 'reward = "direct"'), ("krls", 'reward = "cantelli"')]
-    for method, setting in [*variants, ("krls", 'move = "centroid"'), ("lawnmower", "")]:
-        runs = [
-            patrol(0.5 + 0.25 * waves(), seed, method, radius=0.2, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS
-        ]
+    border = partial(patrol, 0.5 + 0.25 * waves(), radius=0.2)
+    groups = {
+        f"{method} {setting}": [partial(border, seed, method, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS]
+        for method, setting in [*variants, ("krls", 'move = "centroid"'), ("lawnmower", "")]
+    }
+    for name, runs in side_by_side(groups).items():
         for key in ("minimum", "variance"):
-            yield f"border, {method} {setting}: {key}", column(runs, key).mean(), ""
+            yield f"border, {name}: {key}", column(runs, key).mean(), ""
 
 
 def other_priors():
@@ -134,9 +134,13 @@ def other_priors():
         "noise 2": (wells(8, 50, 6), {"noise": 2.0}),
         "waves, noise 0.3, 2 robots": (0.6 + 0.3 * waves(40), {"noise": 0.3, "robots": 2}),
     }
+    groups = {
+        name: [partial(patrol, field, seed, method, **settings) for method in ("adaptive", "krls")]
+        for seed, (name, (field, settings)) in enumerate(cases.items())
+    }
     leads = []
-    for seed, (name, (field, settings)) in enumerate(cases.items()):
-        ours, theirs = (patrol(field, seed, method, **settings)["minimum"] for method in ("adaptive", "krls"))
+    for name, runs in side_by_side(groups).items():
+        ours, theirs = column(runs, "minimum")
         leads.append(ours - theirs)
         yield f"{name}: adaptive", ours, ""
         yield f"{name}: lead over krls", leads[-1], ">= 0"
@@ -145,14 +149,14 @@ def other_priors():
 
 def mishaps():
     flip, loss = "changes = [{at_s = 1500}]", 'faults = [{kind = "loss", robot = 2, at_s = 1000}]'
-    for name, more in (("prior flipped at 1,500", flip), ("a robot lost at 1,000", loss)):
-        starts = "starts = [[10, 10], [25, 40], [40, 15]]"
-        for method in ("adaptive", "krls"):
-            yield (
-                f"{name}, {method}: score",
-                patrol(0.5 + 0.25 * waves(), 0, method, more=f"{starts}\n{more}")["score"],
-                "",
-            )
+    starts = "starts = [[10, 10], [25, 40], [40, 15]]"
+    groups = {
+        f"{name}, {method}: score": [partial(patrol, 0.5 + 0.25 * waves(), 0, method, more=f"{starts}\n{more}")]
+        for name, more in (("prior flipped at 1,500", flip), ("a robot lost at 1,000", loss))
+        for method in ("adaptive", "krls")
+    }
+    for name, (run,) in side_by_side(groups).items():
+        yield name, run["score"], ""
 
 
 def against_the_lawnmower():
@@ -164,20 +168,14 @@ def against_the_lawnmower():
         "drifting in one corner: error": (corner, "drifting", 0.5, "<= 0.85"),
     }
     for name, (field, kind, noise, target) in cases.items():
-        ours, theirs = (
-            np.mean(
-                [
-                    patrol(field, seed, method, kind, noise=noise, radius=0.2 if kind == "sweeping" else 0.45)["score"]
-                    for seed in FEW_SEEDS
-                ]
-            )
-            for method in ("adaptive", "lawnmower")
-        )
+        world = partial(patrol, field, kind=kind, noise=noise, radius=0.2 if kind == "sweeping" else 0.45)
+        groups = {method: [partial(world, seed, method) for seed in FEW_SEEDS] for method in ("adaptive", "lawnmower")}
+        ours, theirs = (column(runs, "score").mean() for runs in side_by_side(groups).values())
         yield name, ours, ""
         yield f"{name} over the lawnmower's", ours / theirs, target
 
 
 def figures():
-    sections = the_papers_method, the_papers_variants, the_default_method, scattered_wells, other_priors, mishaps
+    sections = the_papers_problem, the_papers_variants, scattered_wells, other_priors, mishaps
     for section in (*sections, against_the_lawnmower):
         yield from section()

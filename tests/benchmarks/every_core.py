@@ -1,0 +1,12 @@
+"""Runs seeded missions side by side. It is for scores, which the load cannot change, and never for times."""
+
+import operator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+
+def side_by_side(groups):
+    """`groups` maps each name to a list of calls. Gives each name its list of results."""
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        started = {name: pool.map(operator.call, calls) for name, calls in groups.items()}
+        return {name: list(results) for name, results in started.items()}
