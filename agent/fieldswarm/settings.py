@@ -1,6 +1,7 @@
 """Reads a TOML file into typed tables, with errors that name the key and the cure."""
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -45,6 +46,17 @@ def read_settings(path: Path, kind: type[T]) -> T:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}; correct that line") from error
     return convert_settings(content, kind, str(path))
+
+
+def beside(settings_path: Path, name: str) -> Path:
+    """Where a name in a settings file points."""
+    return settings_path.absolute().parent / os.path.expanduser(name)  # noqa: PTH111  Path's raises for `~stranger`
+
+
+def anchor_files(settings_path: Path, table: dict[str, Any]) -> dict[str, Any]:
+    """The table, with an absolute path for each key that ends in `_file`."""
+    names = {key: name for key, name in table.items() if key.endswith("_file") and isinstance(name, str)}
+    return table | {key: str(beside(settings_path, name)) for key, name in names.items()}
 
 
 def convert_settings(content: Any, kind: type[T], source: str) -> T:

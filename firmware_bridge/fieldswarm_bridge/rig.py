@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 from fieldswarm_bridge.mounts import DriveMount, PoseMount, SensorMount
@@ -60,9 +61,9 @@ class Rig:
         readings = self.sensor.use(now_s, lambda sensor: self._read(now_s, sensor))
         self.drive.use(now_s, lambda drive: self._poll(now_s, drive))
         sensor_fault = self.sensor.fault or self._blank_watch.fault(now_s)
-        return Sensed(
-            pose, readings or (), self.drive.get("battery_share", None), sensor_fault, self._drive_fault(now_s)
-        )
+        charge: Any = self.drive.get("battery_share", None)
+        battery_share = float(charge) if isinstance(charge, Real) and math.isfinite(charge) else None
+        return Sensed(pose, readings or (), battery_share, sensor_fault, self._drive_fault(now_s))
 
     def command(self, now_s: float, velocity: Velocity) -> None:
         if abs(velocity.left_m_s) > 1e-6 and not self.drive.get("holonomic", True):
@@ -97,7 +98,8 @@ class Rig:
     def _note(self, now_s: float, located: Pose | Fix | None) -> None:
         if located is not None and located != self.located and math.isfinite(sum(located)):
             _check_clock(now_s, located[0])
-            self.located = located if isinstance(located, Fix) else Pose(*located)
+            # A driver may give NumPy's numbers, which no message can carry.
+            self.located = (Fix if isinstance(located, Fix) else Pose)(*map(float, located))
             self._pose_watch.see(located[1:])
             self.pose.heard(now_s)
 

@@ -2,6 +2,8 @@ import math
 import subprocess
 import sys
 
+import msgspec
+import numpy as np
 import pytest
 
 from emulated.devices import IDLE, Scripted
@@ -106,3 +108,9 @@ def test_a_drive_must_say_how_long_it_runs_on(rig_of, monkeypatch):
     monkeypatch.delattr(Scripted, "run_on_s")
     assert "`run_on_s`" in rig_of().sense(0).drive_fault
     assert not rig_of(drive=IDLE | {"run_on_s": 1.0}).sense(0).drive_fault
+
+
+def test_a_driver_may_give_numpys_numbers(rig_of, monkeypatch):
+    monkeypatch.setattr(Scripted, "battery_share", np.float32(0.5), raising=False)
+    sensed = rig_of(pose=scripted(Pose(*np.arange(4.0)))).sense(0)
+    assert msgspec.json.encode((sensed.pose, sensed.battery_share)) == b"[[0.0,1.0,2.0,3.0],0.5]"

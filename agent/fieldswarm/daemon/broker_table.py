@@ -1,35 +1,14 @@
 """[broker]: where the brokers are, and how to log in."""
 
 from pathlib import Path
-from typing import Annotated, NamedTuple
-from urllib.parse import urlsplit
+from typing import Annotated, Self
 
 from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from fieldswarm.settings import Table, read_settings
+from fieldswarm.settings import Table, anchor_files, read_settings
 from fieldswarm.swarm.topics import DEFAULT_ROOT
-
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-    tls: bool
-
-
-def parse_url(url: str) -> Address:
-    if "@" in url:  # and is not repeated here, since it holds a password
-        raise ValueError("a broker's URL must not hold a login; use `username` and `password_file` in [broker]")
-    try:
-        parts = urlsplit(url if "//" in url else f"mqtt://{url}")
-        if parts.hostname:
-            parts.hostname.encode("idna")
-            return Address(parts.hostname, parts.port or _PORTS[parts.scheme], parts.scheme == "mqtts")
-    except (ValueError, KeyError):
-        pass
-    raise ValueError(f"`{url}` is not a broker's URL; write mqtt://host:1883, or mqtts://host:8883 for TLS")
+from fieldswarm_bridge.brokers import parse_url
 
 
 class BrokerTable(Table, frozen=True, kw_only=True):
@@ -45,12 +24,13 @@ class BrokerTable(Table, frozen=True, kw_only=True):
         if not self.root.isprintable() or set(self.root) & set("+#$") or "" in self.root.split("/"):
             raise ValueError("`root` must be a plain topic, such as `fieldswarm`, without + # or $")
 
+    def anchored(self, settings_path: Path) -> Self:
+        return replace(self, **anchor_files(settings_path, asdict(self)))
+
 
 class _OperatorFile(Table, frozen=True):
     broker: BrokerTable
 
 
 def read_operator_file(path: Path) -> BrokerTable:
-    table = read_settings(path, _OperatorFile).broker
-    files = {key: getattr(table, key) for key in ("password_file", "ca_file")}
-    return replace(table, **{key: str(path.parent / name) for key, name in files.items() if name})
+    return read_settings(path, _OperatorFile).broker.anchored(path)

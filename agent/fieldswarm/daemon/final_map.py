@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,11 +35,16 @@ class FinalMap:
                 self._asked = path.exists()  # from before a restart
             elif self._asked:
                 self._asked = False
-                self._submit(partial(path.unlink, missing_ok=True))
+                self._submit(partial(_erase, path))
             self._content, self._changed_at_s = content, now_s
         elif not self._asked and duty.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
             self._asked = True
             self._submit(partial(_draw, duty.briefing, duty.replica.log.snapshot(), path))
+
+
+def _erase(path: Path) -> None:
+    with suppress(OSError):  # it would end the thread that also does the robot's thinking
+        path.unlink()
 
 
 def _draw(briefing: Briefing, log: Log, path: Path) -> None:

@@ -1,20 +1,15 @@
 """MQTT to several brokers at once. Nothing is queued offline: peers repair gaps, and an old command is a hazard."""
 
-import secrets
-import socket
-import ssl
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
 
-from fieldswarm.daemon.broker_table import BrokerTable, parse_url
+from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.allowance import Allowance
 from fieldswarm.swarm.messages import VERSION
@@ -26,6 +21,7 @@ from fieldswarm.swarm.topics import (
     parse_topic,
     topic_of,
 )
+from fieldswarm_bridge.brokers import new_client
 
 KEEPALIVE_S = 5
 MAX_INBOX = 5_000
@@ -92,25 +88,15 @@ class Link:
         return queue.popleft() if queue else None
 
     def _client(self, url: str) -> Client:
-        address, table = parse_url(url), self.table
-        # Nobody can guess a random id, and so nobody can evict this client by using it.
-        client = Client(CallbackAPIVersion.VERSION2, f"fs{secrets.token_hex(10)}", userdata=url)
-        client.suppress_exceptions = True  # or one would end the network thread and leave the client looking alive
-        client.reconnect_delay_set(1, 2)
-        if table.username is not None:
-            password = Path(table.password_file).read_bytes().strip() if table.password_file else None
-            client.username_pw_set(table.username, password)  # type: ignore[arg-type]
-        if address.tls:
-            try:
-                client.tls_set_context(ssl.create_default_context(cafile=table.ca_file))
-            except OSError as error:
-                raise InputError(f"{table.ca_file}: not a readable certificate; check `ca_file`") from error
+        table = self.table
+        try:
+            client = new_client(url, table.username, table.password_file, table.ca_file, KEEPALIVE_S)
+        except ValueError as error:
+            raise InputError(str(error)) from error
         if self._name:
             client.will_set(topic_of(table.root, self._name, "status"), _OFFLINE, retain=True)
-        client.on_socket_open = _send_at_once
         client.on_connect, client.on_subscribe, client.on_message = self._joined, self._subscribed, self._received
         client.on_connect_fail, client.on_disconnect = self._failed, self._left
-        client.connect_async(address.host, address.port, KEEPALIVE_S)
         return client
 
     def _joined(self, client: Client, url: str, _flags: Any, reason: Any, _properties: Any) -> None:
@@ -152,8 +138,3 @@ class Link:
         messages, volume = self._allowances[url, sender]
         now_s = time.monotonic()
         return messages.spend(now_s, 1) and volume.spend(now_s, size)
-
-
-def _send_at_once(_client: Client, _url: str, connection: Any) -> None:
-    """Nagle's algorithm would add 40 ms to every consensus round."""
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

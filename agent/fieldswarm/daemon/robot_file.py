@@ -11,7 +11,7 @@ import msgspec
 
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.errors import InputError
-from fieldswarm.settings import Table, convert_settings, read_settings, suggest
+from fieldswarm.settings import Table, anchor_files, beside, convert_settings, read_settings, suggest
 from fieldswarm.swarm.topics import Name
 from fieldswarm_bridge.drivers import BUILT_IN, find_driver
 from fieldswarm_bridge.mounts import MOUNTS
@@ -44,9 +44,8 @@ class RobotFile:
 
 def read_robot_file(path: Path) -> RobotFile:
     tables = read_settings(path, _Tables)
-    broker = msgspec.structs.replace(tables.broker, **_with_paths(path, msgspec.structs.asdict(tables.broker)))
-    sensor, pose, drive = (_with_paths(path, _checked(path, role, getattr(tables, role))) for role in MOUNTS)
-    return RobotFile(path.absolute(), tables.name, _beside(path, tables.data), broker, sensor, pose, drive)
+    devices = (anchor_files(path, _checked(path, role, getattr(tables, role))) for role in MOUNTS)
+    return RobotFile(path.absolute(), tables.name, beside(path, tables.data), tables.broker.anchored(path), *devices)
 
 
 def open_rig(robot_file: RobotFile) -> Rig:
@@ -64,15 +63,6 @@ def robot_starter(name: str, broker: dict[str, Any], boat: bool = False) -> str:
     table = "".join(f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in broker.items() if value)
     parts = text[: text.index("[broker]")], text[text.index("[sensor]") :]
     return f"[broker]\n{table}\n".join(part.replace('"boat-1"' if boat else '"rover-1"', quoted) for part in parts)
-
-
-def _beside(path: Path, name: str) -> Path:
-    return path.absolute().parent / Path(name).expanduser()
-
-
-def _with_paths(path: Path, table: dict[str, Any]) -> dict[str, Any]:
-    names = {key: name for key, name in table.items() if key.endswith("_file") and isinstance(name, str)}
-    return table | {key: str(_beside(path, name)) for key, name in names.items()}
 
 
 def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:

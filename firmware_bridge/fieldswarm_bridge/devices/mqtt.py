@@ -1,24 +1,22 @@
 """A sensor, a pose and a drive as JSON over MQTT: how a ROS robot or any simulator plugs in."""
 
 import math
-import socket
 import threading
 import time
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
+from fieldswarm_bridge.brokers import new_client
 from fieldswarm_bridge.feeds import MAX_QUEUED, Stopwatch
 from fieldswarm_bridge.protocols import DeviceError, Fix, Pose, Reading, VectorReading, Velocity
 
 VALID_FOR_S = 0.3
 _URL = "mqtt://127.0.0.1:1883"
+_KEEPALIVE_S = 2
 _MAX_MESSAGE_BYTES = 4096
 _MAX_STATUS_AGE_S = 3.0
 _MAX_FAULT_CHARACTERS = 200
@@ -56,25 +54,17 @@ class _MqttDriver:
         password_file: str | None = None,
         ca_file: str | None = None,
     ) -> None:
-        address = urlsplit(url)
-        if address.scheme not in ("mqtt", "mqtts") or not address.hostname:
-            raise DeviceError(f"`url` must look like {_URL}")
+        try:
+            self.client = new_client(url, username, password_file, ca_file, _KEEPALIVE_S)
+        except ValueError as error:
+            raise DeviceError(str(error)) from error
         self.topic = topic
         self._inbox: deque[bytes] = deque(maxlen=MAX_QUEUED)
         self._stopwatch = Stopwatch()
         self._complaint = ""
-        self._unreachable = f"no connection to {address.hostname}; check `url`, the credentials and the broker"
-        self.client = Client(CallbackAPIVersion.VERSION2)
-        self.client.suppress_exceptions = True
-        self.client.on_socket_open = lambda _, __, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]
+        self._unreachable = f"no connection to {url}; check `url`, the credentials and the broker"
         self.client.on_connect = lambda client, *_: client.subscribe(self.inbound_topic())
         self.client.on_message = self._enqueue
-        if username:
-            self.client.username_pw_set(username, password_file and Path(password_file).read_text("utf-8").strip())
-        if address.scheme == "mqtts":
-            self.client.tls_set(ca_file)
-        self.client.reconnect_delay_set(1, 1)
-        self.client.connect_async(address.hostname, address.port or (8883 if address.scheme == "mqtts" else 1883), 2)
         self.client.loop_start()
 
     def inbound_topic(self) -> str:
