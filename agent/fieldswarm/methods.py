@@ -16,6 +16,7 @@ def method_names(kind: str) -> list[str]:
 
 
 def find_method(kind: str, name: str) -> type[Method]:
+    name = name.lower()
     if name not in method_names(kind):
         raise InputError(f"a {kind} mission has no method `{name}`; {suggest(name, method_names(kind))}")
     method: type[Method] = import_module(f"{_PACKAGES[kind]}.{name.replace('-', '_')}").METHOD

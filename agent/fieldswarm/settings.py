@@ -33,16 +33,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def read_settings(path: Path, kind: type[T]) -> T:
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from error
-    if len(raw) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: larger than {MAX_FILE_BYTES} bytes; is this the right file?")
-    try:
-        content = tomllib.loads(raw.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than {MAX_FILE_BYTES} bytes; is this the right file?")
+    try:
+        content = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}; correct that line") from error
     return convert_settings(content, kind, str(path))
@@ -61,9 +61,20 @@ def anchor_files(settings_path: Path, table: dict[str, Any]) -> dict[str, Any]:
 
 def convert_settings(content: Any, kind: type[T], source: str) -> T:
     try:
-        return msgspec.convert(content, kind, strict=False)
+        return msgspec.convert(_in_lower_case(content, inspect.type_info(kind)), kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: {_explain(str(error), kind)}") from error
+
+
+def _in_lower_case(content: Any, expected: inspect.Type) -> Any:
+    """Wherever a word is one of a fixed few, its case does not matter."""
+    node = _unwrap(expected)
+    if isinstance(content, list) and isinstance(node, inspect.StructType):
+        return [_in_lower_case(item, node) if isinstance(item, dict) else item for item in content]
+    if isinstance(content, dict) and isinstance(node, inspect.StructType):
+        known = (field for field in node.fields if field.name in content)
+        return content | {field.name: _in_lower_case(content[field.name], field.type) for field in known}
+    return content.lower() if isinstance(content, str) and isinstance(node, inspect.LiteralType) else content
 
 
 def _explain(complaint: str, kind: type) -> str:
