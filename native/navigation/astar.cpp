@@ -4,6 +4,7 @@
 #include "navigation/astar.h"
 
 #include <queue>
+#include <utility>
 
 namespace navigation {
 namespace {
@@ -81,15 +82,33 @@ class Search {
         }
     }
 
-    void straight(int parent, Cell from, Cell step) {
+    // Moves `cell` to the next place where a path may turn, if there is one.
+    bool jump(Cell& cell, Cell step) const {
         const bool along_row = step.row == 0;
         const BitLines& lines = along_row ? grid_.by_row : grid_.by_column;
-        const Cell at = along_row ? from : Cell{from.column, from.row};
+        const Cell at = along_row ? cell : Cell{cell.column, cell.row};
         const Cell end = along_row ? goal_ : Cell{goal_.column, goal_.row};
         const int goal = end.row == at.row ? end.column : kNone;
         const int stop = step.row + step.column > 0 ? scan<1>(lines, at.row, at.column, goal)
                                                     : scan<-1>(lines, at.row, at.column, goal);
-        if (stop != kNone) reach(along_row ? Cell{from.row, stop} : Cell{stop, from.column}, parent, step);
+        cell = along_row ? Cell{cell.row, stop} : Cell{stop, cell.column};
+        return stop != kNone;
+    }
+
+    // A bend in a corridor one cell wide leaves no choice, so it is passed without being queued.
+    void straight(int parent, Cell cell, Cell step) {
+        const size_t first_bend = nodes_.size();
+        while (jump(cell, step)) {
+            const bool ahead = grid_.free(cell.row + step.row, cell.column + step.column);
+            const int left = grid_.free(cell.row + step.column, cell.column + step.row);
+            const int right = grid_.free(cell.row - step.column, cell.column - step.row);
+            const bool circled = nodes_.size() > first_bend && nodes_[first_bend].cell == cell;
+            if (ahead | (left == right) | (cell == goal_) | circled) return reach(cell, parent, step);
+            nodes_.push_back({cell, step, parent, true, cost_to(cell, parent)});
+            parent = int(nodes_.size()) - 1;
+            step = {step.column * (left - right), step.row * (left - right)};
+        }
+        nodes_.resize(first_bend);
     }
 
     void diagonal(int parent, Cell at, Cell step) {
@@ -102,13 +121,18 @@ class Search {
         }
     }
 
+    double cost_to(Cell cell, int parent) const {
+        return parent == kNone ? 0 : nodes_[parent].cost + octile(nodes_[parent].cell, cell);
+    }
+
     void reach(Cell cell, int parent, Cell arrival) {
-        const double cost = parent == kNone ? 0 : nodes_[parent].cost + octile(nodes_[parent].cell, cell);
-        if (2 * nodes_.size() > slots_.size()) grow();
+        const double cost = cost_to(cell, parent);
+        if (2 * slots_used_ > slots_.size()) grow();
         int& index = slot(cell);
         if (index == kNone) {
             index = int(nodes_.size());
             nodes_.emplace_back();
+            ++slots_used_;
         } else if (nodes_[index].cost <= cost + 1e-9) {
             return;
         }
@@ -126,8 +150,8 @@ class Search {
     }
 
     void grow() {
-        slots_.assign(slots_.size() * 4, kNone);
-        for (size_t index = 0; index < nodes_.size(); ++index) slot(nodes_[index].cell) = int(index);
+        for (const int index : std::exchange(slots_, std::vector<int>(slots_.size() * 4, kNone)))
+            if (index != kNone) slot(nodes_[index].cell) = index;
     }
 
     // Each hop went diagonally and then straight, so backwards it is straight and then diagonal.
@@ -149,6 +173,7 @@ class Search {
     Cell goal_;
     std::vector<Node> nodes_;
     std::vector<int> slots_;
+    size_t slots_used_ = 0;
     std::priority_queue<Entry, std::vector<Entry>, std::greater<>> open_;
 };
 

@@ -36,7 +36,9 @@ def test_matches_every_published_length(shared, name):
         assert path_length(shortest_path(free, start, goal)) == pytest.approx(best, abs=2e-3)
 
 
-@pytest.mark.parametrize(("shape", "blocked"), [((1, 9), 0), ((20, 64), 0.1), ((65, 30), 0.3), ((12, 130), 0.2)])
+@pytest.mark.parametrize(
+    ("shape", "blocked"), [((1, 9), 0), ((20, 64), 0.1), ((65, 30), 0.3), ((12, 130), 0.2), ((40, 40), 0.36)]
+)
 def test_is_optimal_and_cuts_no_corner_on_random_grids(shape, blocked):
     random = np.random.default_rng(1)
     free = random.random(shape) >= blocked
@@ -87,3 +89,10 @@ def test_nearest_true_is_exact():
     found = np.unravel_index(_native.nearest_true(mask), mask.shape)
     assert mask[found].all()
     assert np.allclose(np.hypot(*(np.indices(mask.shape) - found)), ndimage.distance_transform_edt(~mask))
+
+
+def test_a_ring_of_corridor_is_followed_the_short_way_and_left_when_it_leads_nowhere():
+    free = np.ones((7, 9), bool)
+    free[1:-1, 1:-1], free[3, 4] = False, True
+    assert path_length(shortest_path(free, (0, 3), (6, 2))) == 11
+    assert len(shortest_path(free, (0, 3), (3, 4))) == 0
