@@ -12,8 +12,6 @@ Sites as_sites(const Floats& features) {
     return {features.data(), features.shape(1)};
 }
 
-Floats copy(const std::vector<double>& values) { return Floats(values.size(), values.data()); }
-
 template <class Search>
 Ints search(py::ssize_t queries, int count, Search run) {
     require(count > 0, "ask for at least one neighbour");
@@ -36,8 +34,8 @@ void bind_posterior(py::module_& module) {
                          self.update(rows.data(i), values.data()[i], noise_variance);
                  });
              })
-        .def("mean", [](const Posterior& self) { return copy(self.mean()); })
-        .def("variances", [](const Posterior& self) { return copy(self.variances()); })
+        .def("mean", [](const Posterior& self) { return Floats(self.size(), self.mean()); })
+        .def("variances", [](const Posterior& self) { return Floats(self.size(), self.variances()); })
         .def("covariance", [](Posterior& self) {
             Floats out({self.size(), self.size()});
             self.covariance(out.mutable_data());

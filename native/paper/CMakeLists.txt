@@ -1,2 +1,3 @@
 add_native_module(paper_native mapping/paper)
 target_compile_options(paper_native PRIVATE -fopenmp-simd)
+target_link_libraries(paper_native PRIVATE triangle)

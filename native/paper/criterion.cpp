@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "clones.h"
+
 namespace paper {
 namespace {
 
@@ -50,7 +52,7 @@ void ExampleTerms::pretend(int candidate, const double* heights, double precisio
     const double* row = rows_.data() + static_cast<size_t>(candidate) * size_;
     const double deviation = std::sqrt(std::max(terms_.variance[candidate], 0.0) + 1 / precision);
     posterior_.update(row, 0, 1 / precision);
-    const double* gain = posterior_.gain().data();
+    const double* gain = posterior_.gain();
     for (size_t other = 0; other < terms_.variance.size(); ++other) {
         double* overlap = overlaps_.data() + other * size_;
         const double shared = dot(rows_.data() + other * size_, gain, size_);

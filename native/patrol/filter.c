@@ -5,12 +5,22 @@
 
 #include "clones.h"
 #include "patrol.h"
-#include "triangle.h"
+#include "triangle/triangle.h"
 
 // Bounds the condition of K, whose inverse is updated for ever and never recomputed.
 static const double JITTER = 1e-5;
 // A newcomer must be this much more novel than the sample that it replaces, so that swaps stay rare.
 static const double SWAP_MARGIN = 2;
+
+enum { BLOCK = TRIANGLE_BLOCK };
+
+static struct triangle reduction_of(const struct filter* filter) {
+    return (struct triangle){filter->reduction, filter->slots, filter->used};
+}
+
+static struct triangle inverse_of(const struct filter* filter) {
+    return (struct triangle){filter->inverse, filter->slots, filter->used};
+}
 
 CLONED static double dot(const double* a, const double* b, int size) {
     double sums[BLOCK] = {0}, total = 0;
@@ -71,17 +81,14 @@ static int nearest_slot(const struct filter* filter) {
 // For the input last evaluated. KRLS leaves Rk in `gain`.
 static double variance(struct filter* filter) {
     if (filter->kind == FILTER_KLMS) return 1 - pow(filter->kernels[nearest_slot(filter)], 2);
-    const double* pending = filter->has_pending ? filter->pending : NULL;
-    triangle_multiply(filter->reduction, filter->used, filter->backwards, pending, filter->kernels,
-                      filter->gain);
+    triangle_multiply(reduction_of(filter), filter->backwards, filter->kernels, filter->gain);
     filter->backwards = !filter->backwards;
-    filter->has_pending = 0;
     return fmax(1 - dot(filter->kernels, filter->gain, filter->used), 0);
 }
 
 // Fills `projection` for the input last evaluated, and returns its novelty: the variance that is left over.
 static double project(struct filter* filter, int backwards) {
-    triangle_multiply(filter->inverse, filter->used, backwards, NULL, filter->kernels, filter->projection);
+    triangle_multiply(inverse_of(filter), backwards, filter->kernels, filter->projection);
     return fmax(1 + JITTER - dot(filter->kernels, filter->projection, filter->used), JITTER);
 }
 
@@ -111,8 +118,9 @@ static void klms_update(struct filter* filter, const double* input, double value
 static int least_novel(const struct filter* filter, const double* input, int exempt, double* novelty) {
     int weakest = 0;
     double most = 0;
+    const double* diagonal = triangle_diagonal(inverse_of(filter));
     for (int slot = 0; slot < filter->used; ++slot) {
-        double redundancy = triangle_at(filter->inverse, slot, slot);
+        double redundancy = diagonal[slot];
         if (filter->fading_input >= 0) {
             // A sample a bandwidth old counts for next to nothing.
             const double age = input[filter->fading_input] - coordinates(filter, filter->fading_input)[slot];
@@ -127,26 +135,24 @@ static int least_novel(const struct filter* filter, const double* input, int exe
 
 // Projects a stored sample on the others, and empties its slot.
 static void forget(struct filter* filter, int slot) {
-    const int size = filter->used;
+    const struct triangle inverse = inverse_of(filter), reduction = reduction_of(filter);
     double *projection = filter->projection, *own = filter->gain;
-    triangle_add(filter->reduction, size, 1, filter->pending);
-    filter->has_pending = 0;
-    const double pivot = triangle_at(filter->inverse, slot, slot), weight = filter->weights[slot];
-    const double corner = triangle_at(filter->reduction, slot, slot);
-    for (int other = 0; other < size; ++other) {
-        projection[other] = triangle_at(filter->inverse, other, slot) / pivot;
-        own[other] = triangle_at(filter->reduction, other, slot);
+    triangle_line(inverse, slot, projection);
+    triangle_line(reduction, slot, own);
+    const double pivot = projection[slot], corner = own[slot], weight = filter->weights[slot];
+    for (int other = 0; other < filter->used; ++other) {
+        projection[other] /= pivot;
         filter->weights[other] -= weight * projection[other];
     }
-    triangle_add(filter->inverse, size, -pivot, projection);
+    triangle_add(inverse, -pivot, projection);
     // R += c pp' - pr' - rp', as two symmetric terms.
     if (corner > 0) {
-        triangle_add(filter->reduction, size, -1 / corner, own);
-        for (int other = 0; other < size; ++other) own[other] -= corner * projection[other];
-        triangle_add(filter->reduction, size, 1 / corner, own);
+        triangle_add(reduction, -1 / corner, own);
+        for (int other = 0; other < filter->used; ++other) own[other] -= corner * projection[other];
+        triangle_add(reduction, 1 / corner, own);
     }
-    triangle_clear_line(filter->inverse, size, slot);
-    triangle_clear_line(filter->reduction, size, slot);
+    triangle_clear_line(inverse, slot);
+    triangle_clear_line(reduction, slot);
     filter->weights[slot] = 0;
     filter->spare = slot;
 }
@@ -166,7 +172,7 @@ CLONED static void krls_update(struct filter* filter, const double* input, doubl
     // cache.
     const int backwards = filter->backwards;
     double novelty = is_sparse && backwards ? project(filter, backwards) : 0;
-    const double deviation = sqrt(filter->regulariser + variance(filter) + is_sparse * JITTER);
+    const double precision = 1 / (filter->regulariser + variance(filter) + is_sparse * JITTER);
     if (is_sparse && !backwards) novelty = project(filter, backwards);
     const int stores = !is_sparse || is_worth_storing(filter, input, novelty);
     int slot = -1;
@@ -174,14 +180,14 @@ CLONED static void krls_update(struct filter* filter, const double* input, doubl
         slot = is_over_budget(filter) ? filter->spare : filter->used++;
         store(filter, slot, input);
         filter->gain[slot] = filter->projection[slot] = -1;
-        if (is_sparse) triangle_add(filter->inverse, filter->used, 1 / novelty, filter->projection);
+        if (is_sparse) triangle_add(inverse_of(filter), 1 / novelty, filter->projection);
     }
-    const double scale = 1 / deviation;
+    double* step = filter->gain;
     for (int other = 0; other < filter->used; ++other) {
-        filter->pending[other] = ((stores ? 0 : filter->projection[other]) - filter->gain[other]) * scale;
-        filter->weights[other] += filter->pending[other] * miss * scale;
+        step[other] = (stores ? 0 : filter->projection[other]) - step[other];
+        filter->weights[other] += step[other] * (miss * precision);
     }
-    filter->has_pending = 1;
+    triangle_add(reduction_of(filter), precision, step);
     if (stores && is_over_budget(filter)) forget(filter, least_novel(filter, input, -1, &novelty));
 }
 

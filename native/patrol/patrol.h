@@ -18,16 +18,15 @@ struct filter {
     int fading_input;  // the input that is time, or -1: a budget gives up samples from long ago
     double regulariser, threshold, step_size;
     double* centres;  // one row for each dimension
-    double *weights, *kernels, *projection, *gain, *pending;
+    double *weights, *kernels, *projection, *gain;
     double *reduction, *inverse;  // triangles: what the samples take off the prior variance, and K^-1
     // The rest starts at zero.
     int used;
-    int spare;        // a budget's empty slot once it is full; KLMS's oldest
-    int has_pending;  // a rank-1 term that `reduction` has yet to take
+    int spare;  // a budget's empty slot once it is full; KLMS's oldest
     int backwards;
 };
 
-long triangle_entries(int size);
+long triangle_entries(int capacity);
 // Returns how many samples it learnt, which is fewer than `count` only when an exact filter is full.
 int filter_update(struct filter* filter, const double* inputs, const double* values, int count);
 void filter_predict(struct filter* filter, const double* inputs, int count, double* means, double* variances);

@@ -9,7 +9,7 @@ from fieldswarm.patrol._native import lib
 from fieldswarm.patrol.structs import Struct, pointer
 
 MAX_STORED = 20_000  # 1.6 GB for an exact KRLS
-_VECTORS = ("weights", "kernels", "projection", "gain", "pending")
+_VECTORS = ("weights", "kernels", "projection", "gain")
 
 
 class KernelFilter:
