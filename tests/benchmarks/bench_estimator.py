@@ -1,7 +1,6 @@
 """The default estimator beside its peers: speed, scale, and error on real tracks with stretches held out."""
 
 import tempfile
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import gridders
 import numpy as np
-from processes import best_run, python
+from timing import best_run, python, race, timed
 
 from fieldswarm import FieldMap
 from fieldswarm.area.files import read_grid
@@ -30,15 +29,6 @@ COLUMNS = {
 CELLS = mesh(119)[:14_000]
 
 
-def timed(work, repeats=1):
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        result = work()
-        times.append(time.process_time() - started)
-    return min(times), result
-
-
 def covariance_update(size):
     from scipy.linalg.blas import dsymv, dsyr
 
@@ -50,9 +40,9 @@ def covariance_update(size):
             gain = dsymv(1.0, theirs, row)
             dsyr(-1 / (1 + row @ gain), gain, a=theirs, overwrite_a=True)
 
-    ratio = timed(blas, 7)[0] / timed(lambda: ours.update(rows, np.zeros(len(rows)), 1.0), 7)[0]
+    theirs_s, ours_s = race(blas, lambda: ours.update(rows, np.zeros(len(rows)), 1.0))
     assert np.allclose(np.triu(theirs), np.triu(ours.covariance()))
-    return ratio
+    return theirs_s / ours_s
 
 
 def one_more_sample():

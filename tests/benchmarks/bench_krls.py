@@ -1,10 +1,10 @@
 """The patrol's costs: a filter update beside BLAS, and a whole step beside exact KRLS and beside its younger self."""
 
-import time
 from types import SimpleNamespace
 
 import numpy as np
 from scipy.linalg import blas
+from timing import race, timed
 
 from fieldswarm import Area
 from fieldswarm.method import Briefing, Situation, Teammate
@@ -15,17 +15,6 @@ from fieldswarm.patrol.periods import Look
 from missions import scenario
 
 EXACT_SAMPLES = 8300  # what three robots have gathered by step 3,000
-
-
-def timed(work):
-    started = time.process_time()
-    work()
-    return time.process_time() - started
-
-
-def race(*works, turns=7):
-    """The best time of each, taken in turn so that all meet the same machine."""
-    return np.min([[timed(work) for work in works] for _ in range(turns)], axis=0)
 
 
 def kernels(inputs, centres):
@@ -108,7 +97,7 @@ def beside_exact():
     ours_s = race(lambda: robot.step(100))[0] / 100
     yield (
         "krls step: speed over exact KRLS mapping every cell, as in the paper",
-        timed(lambda: exact_step(2500)) / ours_s,
+        timed(lambda: exact_step(2500))[0] / ours_s,
         ">= 1000",
     )
     yield (

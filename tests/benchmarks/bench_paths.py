@@ -1,9 +1,9 @@
 """Optimal grid paths beside w9-pathfinding. Its grid is built once; ours is packed anew in every call."""
 
-import time
 from pathlib import Path
 
 import numpy as np
+from timing import race
 from w9_pathfinding.envs import DiagonalMovement, Grid
 from w9_pathfinding.pf import AStar
 
@@ -32,23 +32,17 @@ def maze(corridor, side=512):
     return free, random.choice(np.argwhere(free), (60, 2)).tolist()
 
 
-def timed(solve, problems):
-    best_s = np.inf
-    for _ in range(3):
-        began_s = time.process_time()
-        paths = [solve(*problem[:2]) for problem in problems]
-        best_s = min(best_s, time.process_time() - began_s)
-    return best_s / len(problems), [path_length(path) for path in paths]
-
-
-def race(free, problems):
+def beside_peer(free, problems):
     grid = Grid(np.where(free, 1, -1).tolist(), diagonal_movement=DiagonalMovement.only_when_no_obstacle)
     grid.diagonal_movement_cost_multiplier = np.sqrt(2)
-    peer = AStar(grid)
-    theirs_s, their_lengths = timed(lambda start, goal: peer.find_path(start[::-1], goal[::-1]), problems)
-    ours_s, our_lengths = timed(lambda start, goal: shortest_path(free, start, goal), problems)
-    assert np.allclose(our_lengths, their_lengths)
-    return ours_s, theirs_s
+    peer, ours, theirs = AStar(grid), [], []
+    times_s = race(
+        lambda: ours.append([shortest_path(free, start, goal) for start, goal, *_ in problems]),
+        lambda: theirs.append([peer.find_path(start[::-1], goal[::-1]) for start, goal, *_ in problems]),
+        turns=3,
+    )
+    assert np.allclose(list(map(path_length, ours[0])), list(map(path_length, theirs[0])))
+    return times_s / len(problems)
 
 
 def figures():
@@ -59,6 +53,6 @@ def figures():
         "maze, corridors 1 wide": maze(1),
     }
     for name, case in cases.items():
-        ours_s, theirs_s = race(*case)
+        ours_s, theirs_s = beside_peer(*case)
         yield f"{name}: µs a path", ours_s * 1e6, ""
         yield f"{name}: times w9-pathfinding", theirs_s / ours_s, ">= 5"

@@ -7,12 +7,15 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+from throttle import held_to
 
 from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
+from fieldswarm.daemon.loop import CONTROL_PERIOD_S
 from fieldswarm.daemon.recorder import replay
 from fieldswarm.onboard.events import Received
 from fieldswarm.report.folder import write_run
@@ -80,28 +83,38 @@ def million_samples():
     return [len(samples), peak_mb, sum(costs_s[50:1050]) / 100_000, sum(costs_s[-1000:]) / 100_000]
 
 
-def tenth_of_a_core():
-    """Ten times real time on a whole core leaves a daemon the same work for each control period."""
+def tenth_of_a_core(speedup=10):
+    """Each daemon has a tenth of a core for each multiple of real time, and a real robot's control period."""
     case = load_scenario(SCENARIOS / "lake.toml")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with (
             Mosquitto(Mosquitto.find(), folder) as broker,
-            running(case, [broker.url], folder, 10) as (emulator, bench, _),
+            mock.patch("fieldswarm.emulation.bench.control_period_s", return_value=CONTROL_PERIOD_S),
+            running(case, [broker.url], folder, speedup) as (emulator, bench, _),
         ):
-            emulator.watch(lambda *_: None)
+            with held_to(speedup / 10, [process.pid for process in bench.processes.values()]):
+                emulator.watch(lambda *_: None)
             slow = write_run(emulator.result(set(bench.processes)), folder / "slow", report=False)["error"]
-        ticks_s = [
-            (now_s, robot.identity.hardware.control_period_s)
-            for now_s, robot, outputs, _ in replay(bench.data(0) / "recordings/000001.rec")
-            if outputs.velocity is not None and robot.status().state == "working"
-        ]
+        gaps_s = np.concatenate([_control_gaps_s(bench.data(index)) for index in range(len(bench.plant.names))])
         usual = np.mean(
             [write_run(simulate(case, seed=seed), folder / str(seed), report=False)["error"] for seed in range(3)]
         )
-    gaps = np.diff([now_s for now_s, _ in ticks_s]) / ticks_s[0][1]
-    yield f"a tenth of a core: control periods missed, of {len(gaps)}", int((gaps >= 2).sum()), "== 0"
+    missed = int((gaps_s >= 2 * CONTROL_PERIOD_S).sum())
+    yield f"a tenth of a core: control periods missed, of {len(gaps_s):,}", missed, "== 0"
+    yield "a tenth of a core: the longest period, s", gaps_s.max(), ""
     yield "a tenth of a core: error over the simulation's", slow / usual, "<= 1.1"
+
+
+def _control_gaps_s(data):
+    steps = replay(data / "recordings/000001.rec")
+    return np.diff(
+        [
+            now_s
+            for now_s, robot, outputs, _ in steps
+            if outputs.velocity is not None and robot.status().state == "working"
+        ]
+    )
 
 
 def huge_map():

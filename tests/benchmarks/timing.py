@@ -1,4 +1,4 @@
-"""Times a whole Python process."""
+"""Times work in this process, and whole Python processes."""
 
 import os
 import resource
@@ -9,7 +9,24 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 _BYTECODE = tempfile.TemporaryDirectory()
+
+
+def timed(work, repeats=1):
+    """The best CPU time, and the result."""
+    times_s = []
+    for _ in range(repeats):
+        began_s = time.process_time()
+        result = work()
+        times_s.append(time.process_time() - began_s)
+    return min(times_s), result
+
+
+def race(*works, turns=7):
+    """The best time of each, taken in turn so that all meet the same machine."""
+    return np.min([[timed(work)[0] for work in works] for _ in range(turns)], axis=0)
 
 
 class Timed(NamedTuple):
