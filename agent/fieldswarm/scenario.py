@@ -63,7 +63,7 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
         if mission.mission.earlier_samples is not None:
             from fieldswarm.report.logs import read_earlier
 
-            earlier = read_earlier(path.parent / mission.mission.earlier_samples, area)
+            earlier = read_earlier(path.parent / mission.mission.earlier_samples, area, mission.sensor.unit)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     # A path on the operator's laptop is no business of the robots.

@@ -108,6 +108,11 @@ def test_names_stay_text_and_come_back_unchanged(run, folder):
         np.testing.assert_array_equal(samples.values, run.samples.values)
 
 
+def test_a_runs_samples_keep_their_unit(run, folder):
+    with pytest.raises(InputError, match="the mission's in m;"):
+        read_earlier(folder, run.area, "m")
+
+
 def test_a_sheet_keeps_every_digit_and_any_name(tmp_path):
     values = np.array([1 / 3, -1e-300, 1e22, np.nan, -np.inf] * 500)
     names = ('"null",\n],[', "é")

@@ -35,11 +35,15 @@ _BYSTANDERS = {
     "rejected", "heading", "hdg", "course", "cog", "yaw", "pitch", "roll", "sog", "hdop", "vdop", "pdop", "sats",
     "satellites", "fix", "accuracy", "quality", "zone", "battery", "rad", "num", "0",
 }  # fmt: skip
-_UNITS = {"ut": "µT", "μt": "µT", "degc": "°C"} | {
+_UNITS = {"ut": "µT", "μt": "µT", "degc": "°C", "metres": "m", "meters": "m", "feet": "ft"} | {
     unit.lower(): unit
     for unit in ("m", "cm", "mm", "ft", "µT", "nT", "dB", "dBm", "ppm", "ppb", "V", "mV", "°C", "Pa", "hPa", "lux")
 }
 _LABEL = re.compile(rf"(.+?)\s*[(\[]([^)\]]*)[)\]]|(.+)[_ ]({'|'.join(_UNITS)})", re.I)
+
+
+def usual_unit(unit: str) -> str:
+    return _UNITS.get(unit.lower(), unit)
 
 
 class Heading(NamedTuple):
@@ -68,7 +72,7 @@ class Heading(NamedTuple):
     def name_and_unit(self) -> tuple[str, str]:
         match = _LABEL.fullmatch(self.text[:200])
         name, unit = (match[1] or match[3], match[2] or match[4] or "") if match else (self.text, "")
-        return name[:100], _UNITS.get(unit.lower(), unit)[:100]
+        return name[:100], usual_unit(unit)[:100]
 
 
 class Header(NamedTuple):

@@ -7,16 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from fieldswarm.errors import InputError
 from fieldswarm.report.grids import map_cells, write_asc
-from fieldswarm.report.result import Result, end_s, known_truth, read_map, result_on, rms
+from fieldswarm.report.result import Result, result_on
 from fieldswarm.report.run import Run
 from fieldswarm.report.sheets import write_sheet
+from fieldswarm.report.summary import summarise, write_summary
 
-FORMAT = 1
 _RUN_FILES = (
     "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
     "contours.geojson", "tracks.geojson",
@@ -52,14 +51,13 @@ def write_run(
         write_sheet(folder / "earlier.csv", run.earlier, {"value": run.earlier.values}, frame)
 
     result = None
-    if run.mission.mission.kind == "patrol" or np.isfinite([*run.samples.values, *run.earlier.values]).any():
+    if run.mission.mission.kind == "patrol" or np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
         tell("Fitting the map")
         result = result_on(run, map_cells(run.area))
         tell("Writing the map")
         _write_maps(run, result, folder)
-    summary = _summarise(run, result)
-    encoded = msgspec.json.encode(summary, enc_hook=lambda number: number.tolist())
-    (folder / "summary.json").write_bytes(msgspec.json.format(encoded) + b"\n")
+    summary = summarise(run, result)
+    write_summary(summary, folder / "summary.json")
     if report:
         from fieldswarm.report.report import render_report
 
@@ -90,24 +88,3 @@ def _write_maps(run: Run, result: Result, folder: Path) -> None:
             gis.write_geotiff(grid, folder / f"{name}.tif", frame, run.mission.sensor)
         gis.write_contours(grids["map"], folder / "contours.geojson", frame, run.mission.sensor)
         gis.write_tracks(run.tracks, folder / "tracks.geojson", frame)
-
-
-def _summarise(run: Run, result: Result | None) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        "format": FORMAT,
-        "samples": len(run.samples),
-        "duration_s": end_s(run) if run.timed else None,
-    }
-    if result:
-        summary["mean_uncertainty"] = float(np.mean(result.chart.deviation))
-        if result.chart.rejected is not None:
-            summary["rejected"] = int(result.chart.rejected.sum())
-        if known := known_truth(run):
-            points, truth = known
-            summary["rms_error"] = rms(read_map(result.mean, points) - truth)
-            summary["error"] = summary["rms_error"] / (float(truth.std()) or 1.0)
-        summary |= result.chart.figures
-    crs = run.area.frame.crs if run.area.frame else None
-    return (
-        summary | run.review.figures | {"robots": run.robots, "crs": crs, "mission": msgspec.to_builtins(run.mission)}
-    )

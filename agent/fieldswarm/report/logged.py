@@ -31,7 +31,8 @@ def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Stat
 
 def _track(records: Records, period_s: float) -> Records:
     """A mapping robot logs its place once a second; under a faster sensor the places between are interpolated."""
-    track = np.sort(records[records["kind"] == Kind.TRACK], order="time_s")
+    track: Records = records[records["kind"] == Kind.TRACK]
+    track = track[np.argsort(track["time_s"], kind="stable")]
     if len(track) < 2 or np.median(np.diff(track["time_s"])) <= 1.2 * period_s:
         return track
     sampled_s = records["time_s"][records["kind"] == Kind.SAMPLE]

@@ -4,46 +4,27 @@ import functools
 import math
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from fieldswarm.area.files import read_area, read_grid
-from fieldswarm.area.text import read_text
 from fieldswarm.errors import InputError
-from fieldswarm.mission.tables import Mission
-from fieldswarm.report.folder import FORMAT
 from fieldswarm.report.grids import free_centres
 from fieldswarm.report.result import chart_at, end_s, read_map
 from fieldswarm.report.run import Run
 from fieldswarm.report.scene import Easel, Picture, RobotView, Scene
 from fieldswarm.report.sheets import read_sheet
+from fieldswarm.report.summary import read_summary
 from fieldswarm.swarm.commands import Action
 from fieldswarm.swarm.records import Samples
 
-_MAX_SUMMARY_BYTES = 20_000_000
 _MAPS = 60  # over the whole run
-
-
-class _Format(msgspec.Struct):
-    format: int
-
-
-class _Summary(_Format):
-    mission: Mission
-    robots: dict[str, dict[str, object]]
 
 
 def read_run(folder: Path) -> Run:
     path = folder / "summary.json"
     if not (path.exists() and (folder / "map.asc").exists()):
         raise InputError(f"{folder}: not a run folder with a map; name one that `simulate`, `emulate` or `map` wrote")
-    text = read_text(path, _MAX_SUMMARY_BYTES)
-    try:
-        if (found := msgspec.json.decode(text, type=_Format).format) != FORMAT:
-            raise InputError(f"{path}: format {found}, and this release reads {FORMAT}; use the release that wrote it")
-        summary = msgspec.json.decode(text, type=_Summary)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path}: damaged ({error}); `fieldswarm map {folder}` makes a new run of it") from error
+    summary = read_summary(path)
     earlier = read_sheet(folder / "earlier.csv") if (folder / "earlier.csv").exists() else Samples()
     samples, tracks = read_sheet(folder / "samples.csv"), read_sheet(folder / "tracks.csv")
     return Run(summary.mission, read_area(folder / "map.asc"), samples, tracks, summary.robots, earlier=earlier)

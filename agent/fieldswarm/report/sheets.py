@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,13 @@ def _quoted(cell: str) -> str:
 
 def read_sheet(path: Path) -> Samples:
     """A sheet as `write_sheet` left it, with its first further column as the values."""
+    fields = [("time_s", float), ("robot", object), ("point", float, 2), ("value", float)]
     try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            _, *rows = filter(None, csv.reader(file))
-        numbers = np.array([(row[0], row[2], row[3], row[4]) for row in rows], float).reshape(-1, 4)
-    except (ValueError, IndexError, csv.Error) as error:
+        with warnings.catch_warnings(action="ignore"):  # of a sheet without rows
+            rows = np.loadtxt(
+                path, fields, None, ",", skiprows=1, usecols=range(5), ndmin=1, encoding="utf-8-sig", quotechar='"'
+            )
+    except ValueError as error:
         raise InputError(f"{path}: edited or damaged ({error}); `fieldswarm map` reads such files") from error
-    names, robots = numbered([row[1].removeprefix("'") for row in rows])
-    return Samples(numbers[:, 0], robots, numbers[:, 1:3], numbers[:, 3], names)
+    names, robots = numbered([name.removeprefix("'") for name in rows["robot"].tolist()])
+    return Samples(rows["time_s"].copy(), robots, rows["point"].copy(), rows["value"].copy(), names)
