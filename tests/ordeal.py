@@ -1,17 +1,23 @@
 """One seed draws a site, a fleet and its faults; `broken_promises` judges how the mission went."""
 
+import json
+import math
 from itertools import combinations
 
 import numpy as np
 
 from fieldswarm import Area
 from fieldswarm.methods import find_method
+from fieldswarm.navigation._native import covered
 from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.log import Log
 from missions import place_at, scenario, track_of
 
 DURATION_S = 240
 HEALED_S = 130  # faults that halt a robot end by now, which leaves it the time to get home
+FOR_GOOD_S = 1e6
+AFTERMATH_S = 60  # that is watched after the end, where the fleet cannot settle
+NEWS_S = 5  # for word of a robot to get through the worst radio
 
 
 def draw_scenario(seed):
@@ -31,7 +37,7 @@ def draw_scenario(seed):
         sensor={"footprint_m": 2.0} if patrol else {},
         kind="intruders" if patrol else "static",
         starts=[(float(3 + spacing_m * number), 3.0) for number in range(robots)],
-        faults=draw_faults(random, robots),
+        faults=draw_faults(random, robots) + draw_lasting_faults(random, robots),
     )
 
 
@@ -69,13 +75,100 @@ def draw_faults(random, robots):
     return [fault for fault in menu if random.random() < 0.4]
 
 
+def draw_lasting_faults(random, robots):
+    def cut_off(**who):
+        return {"kind": "partition", "at_s": float(random.uniform(10, DURATION_S - 20)), "for_s": FOR_GOOD_S, **who}
+
+    one, other, joiner = (int(random.integers(first, robots + 1)) for first in (1, 1, 2))
+    menu = [
+        (0.3, cut_off(robot=one)),
+        (0.1, cut_off(robot=other)),
+        (0.1, cut_off()),
+        (0.2, {"kind": "late-join", "robot": joiner, "at_s": float(random.uniform(5, HEALED_S - 10))}),
+    ]
+    return [fault for chance, fault in menu if random.random() < chance]
+
+
+def draw_orders(case, seed):
+    """The operator resumes the fleet once faults have healed, and may halt it when a robot is out of reach."""
+    random = np.random.default_rng([seed, 1])
+    orders = [(HEALED_S + 5 + count / 2, "resume") for count in range(20)]
+    cuts_s = [fault.at_s for fault in case.world.faults if fault.for_s == FOR_GOOD_S]
+    if cuts_s and random.random() < 0.6:
+        orders.append((random.uniform(min(cuts_s) - 2, DURATION_S), random.choice(["stop", "pause"]).item()))
+    return sorted(orders)
+
+
 def endure(case, seed):
-    """Run the mission, with an operator who resumes the fleet once the faults have healed."""
     simulator = Simulator(case, seed)
-    for count in range(20):
-        simulator.run_until(HEALED_S + 5 + count / 2)
-        simulator.command(b'{"action": "resume", "id": "after-the-faults"}')
-    return simulator, simulator.run()
+    for time_s, action in draw_orders(case, seed):
+        simulator.run_until(time_s)
+        # Nobody can clear the way of a robot whose place is unknown, so this operator does not say so.
+        if action != "resume" or not _someone_is_missing(simulator):
+            simulator.command(json.dumps({"action": action, "id": "after-the-faults"}).encode())
+    if not _gone_for_good(simulator, "partition"):
+        return simulator, simulator.run()
+    simulator.run_until(DURATION_S + AFTERMATH_S)
+    return simulator, simulator.result()
+
+
+def _someone_is_missing(simulator):
+    return any(robot.membership.overdue() for robot in simulator.survivors().values())
+
+
+def _gone_for_good(simulator, kind):
+    faults = [f for f in simulator.scenario.world.faults if f.kind == kind and f.for_s in (None, FOR_GOOD_S)]
+    return {name for number, name in enumerate(simulator.plant.names, 1) for f in faults if f.robot in (None, number)}
+
+
+def _may_be_late(simulator):
+    """Those that are out of reach or whose home a silent robot has claimed; or all, if they were halted,
+    or must keep clear of more than one.
+    """
+    cut_off, lost = _gone_for_good(simulator, "partition"), _gone_for_good(simulator, "loss")
+    orders = [robot.duty.orders for robot in simulator.survivors().values() if robot.duty]
+    halted = any(order.stopped or order.paused for order in orders)
+    if halted or len(cut_off | lost) > 1 or (cut_off | lost and _someone_is_missing(simulator)):
+        return set(simulator.plant.names)
+    return cut_off | {name for name, robot in simulator.survivors().items() if _home_is_claimed(robot)}
+
+
+def _home_is_claimed(robot):
+    peers = robot.membership
+    claims = [(stance.claim, 2 * stance.reach_m) for _, peer, stance in peers.placed() if peers.silent(peer)]
+    return bool(robot.duty and robot.duty.home) and covered(robot.duty.home, claims)
+
+
+def _grace_s(simulator):
+    """A robot that falls silent near the end can leave the others a longer way home than they have time for."""
+    silent_s = [f.at_s for f in simulator.scenario.world.faults if f.kind == "loss" or f.for_s == FOR_GOOD_S]
+    return AFTERMATH_S if max(silent_s, default=0) > DURATION_S - AFTERMATH_S else 0
+
+
+def _unknowable_until_s(simulator, run):
+    """For a late joiner and each other robot: until the joiner moves, or word of it can have reached the other."""
+    faults, names, until_s = simulator.scenario.world.faults, simulator.plant.names, {}
+    outages = [fault for fault in faults if fault.kind in ("partition", "crash", "power-cut")]
+    for joining in (fault for fault in faults if fault.kind == "late-join"):
+        track = track_of(run, names[joining.robot - 1])
+        still_s = track[(track[:, 1:] == track[0, 1:]).all(1), 0].max()
+        for number, name in enumerate(names, 1):
+            heard_s = joining.at_s
+            for fault in sorted(outages, key=lambda fault: fault.at_s):
+                if fault.robot in (None, number, joining.robot) and fault.at_s < heard_s + NEWS_S:
+                    heard_s = max(heard_s, fault.at_s + fault.for_s)
+            if simulator.plant.lost(joining.robot - 1, heard_s + NEWS_S):
+                heard_s = math.inf
+            until_s[frozenset((name, names[joining.robot - 1]))] = min(still_s, heard_s + NEWS_S)
+    return until_s
+
+
+def _once_apart(a, b, time_s, apart_m):
+    """Both tracks, from when they are first this far apart after the time."""
+    times_s = np.union1d(a[:, 0], b[:, 0])
+    apart = (times_s >= time_s) & (np.linalg.norm(place_at(a, times_s) - place_at(b, times_s), axis=1) >= apart_m)
+    times_s = times_s[times_s >= times_s[apart].min(initial=math.inf)]
+    return [np.column_stack([times_s, place_at(track, times_s)]) for track in (a, b)]
 
 
 def closest_approach_m(a, b):
@@ -84,35 +177,38 @@ def closest_approach_m(a, b):
     apart = place_at(a, times_s) - place_at(b, times_s)
     change = np.diff(apart, axis=0)
     share = np.clip(-(apart[:-1] * change).sum(1) / np.maximum((change**2).sum(1), 1e-18), 0, 1)
-    return np.linalg.norm(apart[:-1] + share[:, None] * change, axis=1).min()
+    return np.linalg.norm(apart[:-1] + share[:, None] * change, axis=1).min(initial=math.inf)
 
 
-def broken_by_driving(run):
+def broken_by_driving(run, may_be_late=(), grace_s=0, unknowable_until_s=()):
     broken, radius_m, table = [], run.mission.fleet.radius_m, run.mission.mission
     tracks = {name: track_of(run, name) for name in run.robots}
     for (one, a), (other, b) in combinations(tracks.items(), 2):
+        if (pair := frozenset((one, other))) in unknowable_until_s:
+            a, b = _once_apart(a, b, unknowable_until_s[pair], 2 * radius_m)
         if closest_approach_m(a, b) < 2 * radius_m:
             broken.append(f"contact: {one} and {other}")
     rim = 0.99 * radius_m * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4])
     for name, track in tracks.items():
         if not run.area.contains(track[:, None, 1:] + rim).all():
             broken.append(f"outside: {name}")
-        away_m = np.linalg.norm(place_at(track, table.duration_s) - track[0, 1:])
-        if table.return_home and not run.robots[name]["lost"] and away_m > 4 * radius_m:
+        away_m = np.linalg.norm(place_at(track, table.duration_s + grace_s) - track[0, 1:])
+        if table.return_home and not (run.robots[name]["lost"] or name in may_be_late) and away_m > 4 * radius_m:
             broken.append(f"late: {name} is {away_m:.1f} m from home")
     return broken
 
 
 def broken_promises(simulator, run):
-    broken, survivors = broken_by_driving(run), simulator.survivors()
+    broken = broken_by_driving(run, _may_be_late(simulator), _grace_s(simulator), _unknowable_until_s(simulator, run))
+    survivors = simulator.survivors().keys() - _gone_for_good(simulator, "partition")
     disks = {name: seat.disk for name, seat in zip(simulator.plant.names, simulator.seats, strict=True)}
-    stored = {name: Log.restore(MISSION_ID, disks[name].chunks) for name in survivors}
+    stored = {name: Log.restore(MISSION_ID, disks[name].chunks) for name in sorted(survivors)}
     for author, log in stored.items():
-        own = log.by_robot()[author].tobytes()
+        own = _records_of(author, log)
         broken += [
             f"lost samples: {name} lacks some of {author}'s"
             for name, other in stored.items()
-            if author not in other.by_robot() or other.by_robot()[author].tobytes() != own
+            if _records_of(author, other) != own
         ]
     method = find_method(run.mission.mission.kind, run.mission.mission.method)
     points = run.area.centres(np.argwhere(run.area.free)[::7])
@@ -120,3 +216,7 @@ def broken_promises(simulator, run):
     if any(np.abs(other - maps[0]).max() > 1e-6 * maps[0].std() for other in maps):
         broken.append("unequal maps")
     return broken
+
+
+def _records_of(author, log):
+    return log.by_robot().get(author, np.empty(0)).tobytes()

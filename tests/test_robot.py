@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -16,34 +17,9 @@ from fieldswarm.swarm.messages import Beat, encode
 from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
-from missions import area_of, place_at, scenario, track_of
+from missions import place_at, scenario, track_of
 from ordeal import broken_by_driving, broken_promises
-
-
-def fleet(*faults, **tables):
-    return Simulator(scenario(faults=faults, **tables))
-
-
-def states(simulator):
-    return [robot.status().state for robot in simulator.survivors().values()]
-
-
-def driven_m(simulator, robot, from_s, until_s):
-    track = _track(simulator, robot)
-    return np.linalg.norm(np.diff(place_at(track, np.arange(from_s, until_s, 0.25)), axis=0), axis=1).sum()
-
-
-def _track(simulator, robot):
-    tracks = simulator.plant.tracks(simulator.time_s)
-    return np.column_stack([tracks.times_s, tracks.points])[tracks.robots == robot - 1]
-
-
-def tamper(simulator, robot, change):
-    """Alter what one robot's devices report."""
-    honest = simulator.plant.sense
-    simulator.plant.sense = lambda index, time_s: (
-        change(honest(index, time_s), time_s) if index == robot - 1 else honest(index, time_s)
-    )
+from simulated import driven_m, fleet, start_again, states, tamper
 
 
 @pytest.mark.parametrize("drive", ["holonomic", "differential"])
@@ -105,11 +81,7 @@ def test_home_ends_the_mission_early_even_where_no_return_was_planned():
 
 def test_a_stale_or_repeated_start_moves_nothing():
     simulator = fleet({"kind": "crash", "robot": 2, "at_s": 15, "for_s": 1})
-    case = simulator.scenario
-
-    def start(mission_id):
-        tickets = {name: robot.status().ticket for name, robot in simulator.survivors().items()}
-        return start_command(case.mission, case.area, case.earlier, mission_id, tickets)
+    start = partial(start_again, simulator)
 
     simulator.run_until(10)
     made_before_the_stop = start("second")
@@ -131,12 +103,10 @@ def test_a_stale_or_repeated_start_moves_nothing():
 
 def test_a_robot_that_missed_the_stop_halts_on_hearing_the_next_mission():
     simulator = fleet({"kind": "partition", "robot": 1, "at_s": 20, "for_s": 20})
-    case = simulator.scenario
     simulator.run_until(25)
     simulator.command(b'{"action": "stop"}')
     simulator.run_until(30)
-    tickets = {name: robot.status().ticket for name, robot in simulator.survivors().items() if name != "robot-1"}
-    simulator.command(start_command(case.mission, case.area, case.earlier, "next", tickets))
+    simulator.command(start_again(simulator, "next", without="robot-1"))
     simulator.run_until(60)
     assert driven_m(simulator, 1, 41, 60) == 0
     assert simulator.seats[0].robot.status().mission == "next"
@@ -215,39 +185,6 @@ def test_with_a_full_disk_it_holds_says_why_and_sends_nothing_unstored():
     run = simulator.run()
     assert driven_m(simulator, 1, 21, 40) == 0
     assert np.diff(run.samples.times_s[run.samples.robots == 0]).max() < 1.5
-
-
-@pytest.mark.parametrize("max_silence_s", [3, 30])
-def test_cut_off_it_holds_within_the_silence_allowed(max_silence_s):
-    simulator = fleet(
-        {"kind": "partition", "robot": 1, "at_s": 20, "for_s": 45},
-        fleet={"max_silence_s": max_silence_s},
-        mission={"return_home": False},
-    )
-    simulator.run_until(80)
-    assert driven_m(simulator, 1, 20.25 + max_silence_s, 65) == 0
-    assert driven_m(simulator, 1, 65, 80) > 5
-
-
-@pytest.mark.parametrize("drive", ["holonomic", "differential"])
-@pytest.mark.parametrize("who", [{"robot": 2}, {}], ids=["one robot", "the broker"])
-def test_cut_off_for_good_it_takes_its_announced_way_home(drive, who):
-    faults = [{"kind": "partition", "at_s": 100, "for_s": 420, **who}]
-    area = Area(np.ones((60, 60), bool), (0.0, 0.0), 2.0)
-    run = fleet(*faults, area=area, fleet={"drive": drive}, mission={"duration_s": 500}).run()
-    assert math.dist(place_at(track_of(run, "robot-2"), 140), (5, 2)) > 10
-    assert broken_by_driving(run) == []
-
-
-def test_cut_off_with_a_peer_in_its_way_it_stays_where_it_is():
-    passage = area_of("." * 45, cell_m=2.0)
-    simulator = fleet(
-        {"kind": "partition", "at_s": 40, "for_s": 2000},
-        area=passage,
-        starts=[(2, 1), (5, 1)],
-        mission={"duration_s": 300, "method": "lawnmower"},
-    )
-    assert {rule.split(":")[0] for rule in broken_by_driving(simulator.run())} == {"late"}
 
 
 @pytest.mark.parametrize("jump_s", [-5000, 5000])
@@ -358,6 +295,30 @@ def test_a_robot_that_hears_its_own_name_holds_and_says_so():
     robot.handle(10.1, Received("robot-1", "swarm", encode(Beat(MISSION_ID, 12345, 1, True))))
     assert robot.handle(10.25, simulator.plant.sense(0, 10.25)).velocity == Velocity()
     assert "also named robot-1" in robot.status().reason
+
+
+def test_the_reply_to_home_says_that_it_is_homing():
+    simulator = fleet()
+    simulator.run_until(20)
+    outputs = simulator.seats[0].robot.handle(20.01, Received("", "command", b'{"action": "home"}'))
+    assert json.loads(dict(outputs.messages)["reply"])["status"]["state"] == "homing"
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "cause"),
+    [
+        (("mission", "mission", "duration_s"), 1e9, "shorten `duration_s`"),
+        (("mission", "mission", "method"), "lawnmover", "lawnmower"),
+        (("robots",), ["ada", *map(str, range(32))], "33 robots"),
+        (("area", "rows"), 10**9, "cells, and the limit is"),
+    ],
+)
+def test_a_start_past_a_limit_is_refused_in_the_reply(path, value, cause):
+    case, robot = scenario(), lone_robot()
+    start = json.loads(start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket}))
+    reduce(dict.get, path[:-1], start)[path[-1]] = value
+    reply = json.loads(dict(robot.handle(0.0, Received("", "command", json.dumps(start).encode())).messages)["reply"])
+    assert cause in reply["error"] and reply["status"]["state"] == "idle"
 
 
 def test_a_robot_outside_the_area_does_not_set_out():

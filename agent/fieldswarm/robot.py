@@ -8,6 +8,8 @@ import math
 import msgspec
 
 from fieldswarm.navigation.following import STILL
+from fieldswarm.navigation.pilot import Pilot
+from fieldswarm.navigation.reckoning import Reckoning
 from fieldswarm.onboard.duties import Duties
 from fieldswarm.onboard.duty import Duty
 from fieldswarm.onboard.events import Batch, Dropped, Event, Finished, Identity, Outputs, Received, Saved, shifted
@@ -16,10 +18,10 @@ from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Command, Reply, Status, parse_json
 from fieldswarm.swarm.heartbeat import Heartbeat
-from fieldswarm.swarm.membership import SILENT_S, Membership
-from fieldswarm.swarm.messages import Beat, MalformedError, WrongVersionError
+from fieldswarm.swarm.membership import Membership
+from fieldswarm.swarm.messages import Beat, MalformedError, Stance, WrongVersionError
 from fieldswarm.swarm.topics import MAX_BYTES
-from fieldswarm_bridge.protocols import Sensed
+from fieldswarm_bridge.protocols import Pose, Sensed
 
 STATUS_PERIOD_S = 2.0
 PROBLEM_LIFE_S = 10.0
@@ -37,6 +39,7 @@ class Robot:
         self._now_s, self._host_now_s = 0.0, host_now_s
         self._problems: dict[str, float] = {}
         self._battery_share: float | None = None
+        self._idle_reckoning = Reckoning()
         self._status_at_s = -math.inf
         self._described: tuple[str, str] = ("", "")
         self._writer: Duty | None = None  # whose batch the host holds
@@ -44,6 +47,15 @@ class Robot:
     @property
     def duty(self) -> Duty | None:
         return self._duties.current
+
+    @property
+    def _pilot(self) -> Pilot | None:
+        duty = self.duty
+        return duty.sortie.pilot if duty and duty.sortie and not duty.finished else None
+
+    @property
+    def _pose(self) -> Pose | None:
+        return self.duty.pose if self.duty else self._idle_reckoning.now(self._now_s)
 
     def handle(self, host_now_s: float, event: Event) -> Outputs:
         self._advance_clock(host_now_s)
@@ -76,11 +88,16 @@ class Robot:
             for name, at_s in self.membership.rivals.items()
             if now_s - at_s < PROBLEM_LIFE_S
         ]
+        problems += [
+            f"it keeps clear of {name}, last heard before this mission; if that is gone, start with `--removed {name}`"
+            for name, peer, _ in self.membership.placed()
+            if self.membership.silent(peer) and peer.beat.mission != self.membership.mission
+        ]
         common = Status(
             state="idle",
             problems=tuple(problems[:8]),
             battery_share=self._battery_share,
-            peers_heard=sum(self.membership.silence_s(peer) < SILENT_S for peer in self.membership.peers.values()),
+            peers_heard=len(self.membership.audience()),
             bytes_sent=self.outbox.bytes_sent,
             messages_dropped=self.messages_dropped,
             ticket=self._obedience.ticket(now_s),
@@ -116,8 +133,11 @@ class Robot:
         self._battery_share = sensed.battery_share
         outputs.velocity = STILL
         described = ("idle", "")
+        sensed = shifted(sensed, now_s - self._host_now_s)
+        if duty is None and sensed.pose is not None:
+            self._idle_reckoning.fix(now_s, sensed.pose)
         if duty is not None:
-            outputs.velocity = duty.tick(now_s, shifted(sensed, now_s - self._host_now_s))
+            outputs.velocity = duty.tick(now_s, sensed)
             duty.replica.tick(now_s)
             if self._writer is None:
                 outputs.batch = duty.keeper.next_batch(now_s, duty.time_s, lambda: duty.memo(self._host_now_s))
@@ -128,18 +148,28 @@ class Robot:
             self.outbox.publish("status", msgspec.json.encode(self.status()))
 
     def _token(self) -> int:
-        return self.duty.sortie.pilot.navigator.claim.token if self.duty and self.duty.sortie else 0
+        if pilot := self._pilot:
+            return pilot.navigator.claim.token
+        return self.membership.first_token if self._pose else 0
+
+    def _stance(self) -> Stance | None:
+        """A robot that is not under way says where it stands, so that those that are keep clear."""
+        if pilot := self._pilot:
+            return pilot.stance()
+        if (pose := self._pose) is None:
+            return None
+        place = pose.x_m, pose.y_m
+        return Stance(claim=(place,), token=self.membership.first_token, heading_rad=pose.heading_rad, home=place)
 
     def _beat(self) -> None:
         duty, sortie = self.duty, self.duty.sortie if self.duty else None
-        beat = self._heartbeat.blank(self._now_s, self._token())
+        beat = self._heartbeat.blank(self._now_s, self._stance())
         if duty is not None:
             time_s, left_behind = duty.time_s if duty.sure else None, self._duties.left_behind
             beat = msgspec.structs.replace(beat, time_s=time_s, orders=duty.orders, left_behind=left_behind)
         if duty is not None and sortie is not None:
             beat = msgspec.structs.replace(
                 beat,
-                stance=sortie.pilot.stance(),
                 working=duty.working,
                 movable=not duty.halted,
                 resting=sortie.resting or duty.finished,
@@ -176,8 +206,8 @@ class Robot:
         if isinstance(message, Beat):
             if self.membership.hear(self._now_s, sender, message):
                 self._hear_beat(sender, message)
-            if duty is not None and duty.sortie is not None:
-                duty.sortie.pilot.collect_consent(duty.time_s)
+            if pilot := self._pilot:
+                pilot.hear(sender)
         elif sender == name:
             return
         elif isinstance(message, messages.Brief):
@@ -192,6 +222,8 @@ class Robot:
             duty.replica.hear(self._now_s, sender, message)
         elif isinstance(message, messages.Witness):
             self.membership.hear_witness(message)
+            if pilot := self._pilot:
+                pilot.hear(message.robot)
         elif isinstance(message, messages.Plan):
             if peer := self.membership.peers.get(sender):
                 peer.plan = message

@@ -1,5 +1,6 @@
 """The fault simulation at full length, crowds on real maps, and kills of real daemons."""
 
+import math
 import tempfile
 from pathlib import Path
 
@@ -7,10 +8,30 @@ from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fleets import kill_at_random
-from ordeal import broken_by_driving, broken_promises, draw_scenario, endure
+from missions import track_of
+from ordeal import FOR_GOOD_S, broken_by_driving, broken_promises, draw_scenario, endure
+from simulated import fleet
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
 SEEDS = 1000
+CUT_OFF_SEEDS = 30
+LAUNCHES = {  # the side of a square, and three starts in it
+    "a corner of 30 m": (30, [(2, 2), (5, 2), (8, 2)]),
+    "a corner of 120 m": (120, [(2, 2), (5, 2), (8, 2)]),
+    "the open in 120 m": (120, [(20, 20), (25, 20), (20, 25)]),
+}
+
+
+def share_home_without_a_broker(side_m, starts):
+    home = 0
+    for seed in range(CUT_OFF_SEEDS):
+        fault = {"kind": "partition", "at_s": 40 + 2 * seed, "for_s": FOR_GOOD_S}
+        duration_s, area = 120 + 3 * side_m, Area.rectangle(side_m, side_m)
+        simulator = fleet(fault, seed=seed, area=area, starts=starts, mission={"duration_s": duration_s})
+        simulator.run_until(duration_s)
+        run = simulator.result()
+        home += sum(math.dist(*track_of(run, name)[[0, -1], 1:]) <= 2 for name in run.robots)
+    return home / CUT_OFF_SEEDS / len(starts)
 
 
 def figures():
@@ -20,6 +41,8 @@ def figures():
             failures += 1
             print(f"    seed {seed}: {broken}", flush=True)
     yield f"seeds of {SEEDS} that break a promise", failures, "== 0"
+    for name, launch in LAUNCHES.items():
+        yield f"share home with no broker, from {name}", share_home_without_a_broker(*launch), ""
     for name in ("warehouse", "willow"):
         area = Area.load(next((MAPS / name).glob("*.yaml")))
         for drive in ("holonomic", "differential"):

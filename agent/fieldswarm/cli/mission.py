@@ -28,6 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add_broker_arguments(action)
         if name == "start":
             action.add_argument("mission", metavar="MISSION")
+            action.add_argument(
+                "--removed",
+                action="append",
+                default=[],
+                metavar="ROBOT",
+                help="a robot that has been taken away from where it was last heard; may be repeated",
+            )
         if name == "export":
             action.add_argument("--out", type=Path, default=None, metavar="RUN")
             action.add_argument("--data", type=Path, default=None, help="read a robot's data folder, with no broker")
@@ -59,7 +66,8 @@ def _start(arguments: argparse.Namespace) -> int:
             raise InputError(f"{', '.join(sorted(busy))}: a mission is still running; `resume` it, or `stop` it first")
         check_log_size(scenario.mission, len(present))
         mission_id, tickets = secrets.token_hex(6), {name: reply.status.ticket for name, reply in present.items()}
-        payload = start_command(scenario.mission, scenario.area, scenario.earlier, mission_id, tickets)
+        removed = tuple(arguments.removed)
+        payload = start_command(scenario.mission, scenario.area, scenario.earlier, mission_id, tickets, removed=removed)
         replies = commander.send(mission_id, payload, tickets)
         # Whether a robot can really set out shows only once it has unpacked the area and has a pose in it.
         deadline_s = time.monotonic() + _PREPARATION_S
@@ -80,7 +88,7 @@ def _report(commander: Commander, replies: dict[str, Reply]) -> int:
         else:
             print(f"{name}: {_describe(status)}" + (f"; REFUSED: {reply.error}" if reply.error else ""))
     if replies and len(replies) < len(statuses):
-        print("A robot that is cut off may still drive home when its mission's time is up; keep its way clear")
+        print("A robot that is cut off may still drive home when its time is up; only its peers keep off its way")
     print(f"{len(replies)} of {len(statuses)} robots answered")
     return int(not replies or len(replies) < len(statuses) or not all(reply.ok for reply in replies.values()))
 

@@ -16,11 +16,11 @@ from fieldswarm.errors import InputError
 from fieldswarm.onboard.duty import OVERTIME_S
 from fieldswarm.report.run import Run
 from fieldswarm.scenario import Scenario
+from fieldswarm.simulation.outcome import outcome
 from fieldswarm.simulation.rehearsal import control_period_s
 from fieldswarm.swarm.commands import ACTIVE
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.start import start_command
-from fieldswarm.swarm.tally import robot_figures
 
 _SIMULATED_ONLY = ("duplicates", "delays", "clock-jump", "full-disk")
 _AIM_S = 45.0  # how long an emulation should take
@@ -65,7 +65,10 @@ class Emulator:
                 raise InputError("the robots are not heard on the broker; check its login and access rules")
             time.sleep(0.02)
         tickets = {name: console.statuses[name].ticket for name in names}
-        payload = start_command(scenario.mission, scenario.area, scenario.earlier, self._id, tickets, self._seed)
+        # A real robot that is switched on later, on the same broker, must not take the rehearsal for a mission.
+        payload = start_command(
+            scenario.mission, scenario.area, scenario.earlier, self._id, tickets, self._seed, members=tuple(self._names)
+        )
         self._bench.begin()
         console.send(self._id, payload, names)
         with console.lock:
@@ -93,27 +96,22 @@ class Emulator:
 
     def result(self, alive: set[int]) -> Run:
         """From the robots' own disks, once their daemons have ended."""
-        bench, scenario, plant = self._bench, self._scenario, self._bench.plant
-        last_s = max(scenario.mission.mission.end_s, plant.last_moved_s)
+        bench, statuses = self._bench, self._console.statuses
+        bytes_sent = [statuses[name].bytes_sent if name in statuses else 0 for name in self._names]
         with bench.lock:
-            tracks, review = plant.tracks(min(last_s, self._ended_at_s or bench.time_s)), plant.world.review()
-        log, robots, maps = Log(self._id), {}, {}
-        for index, name in enumerate(self._names):
-            own = Log(self._id)
-            if index in alive or not alive:
-                with closing(Store(bench.data(index))) as store:
-                    own = Log.restore(self._id, store.read().chunks)
-                log.absorb(own)
-            status = self._console.statuses.get(name)
-            robots[name] = robot_figures(
-                tracks, name, own.samples_held, status.bytes_sent if status else 0, index not in alive
+            run = outcome(
+                self._scenario, bench.plant, self._ended_at_s or bench.time_s, alive, self._log_of, bytes_sent
             )
-            if (path := map_path(bench.data(index), self._id)).exists():
-                maps[name] = read_grid(path).values
+        paths = {name: map_path(bench.data(index), self._id) for index, name in enumerate(self._names)}
+        maps = {name: read_grid(path).values for name, path in paths.items() if path.exists()}
         for name, values in maps.items():
             first = next(iter(maps.values()))
-            robots[name]["map_difference"] = float(np.nanmax(np.abs(values - first)) / (np.nanstd(first) or 1.0))
-        return Run(scenario.mission, scenario.area, log.samples(), tracks, robots, review, scenario.earlier)
+            run.robots[name]["map_difference"] = float(np.nanmax(np.abs(values - first)) / (np.nanstd(first) or 1.0))
+        return run
+
+    def _log_of(self, index: int) -> Log:
+        with closing(Store(self._bench.data(index))) as store:
+            return Log.restore(self._id, store.read().chunks)
 
     def _apply_faults(self) -> None:
         bench, time_s = self._bench, self._bench.time_s

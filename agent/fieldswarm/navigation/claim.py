@@ -27,18 +27,22 @@ class Neighbour:
     home: Point
     want: Sequence[Point] = ()
     rank: float = 0.0
-    beyond: Sequence[Point] = ()  # what it will want next, and so is no place to wait
 
     @property
     def lane(self) -> Lane:
         return self.claim, self.apart_m
 
 
+def fixed_lanes(neighbours: Sequence[Neighbour]) -> list[Lane]:
+    """The ground of the robots that will not give way."""
+    return [other.lane for other in neighbours if not other.movable]
+
+
 class Claim:
     def __init__(self, place: Point, token: int) -> None:
         self.granted = [place]  # from where the robot is
         self.proposed: list[Point] = []  # on from the granted end
-        self.token = self.granted_token = token
+        self.token = token
 
     @property
     def points(self) -> list[Point]:
@@ -46,6 +50,10 @@ class Claim:
 
     def propose(self, extension: Sequence[Point]) -> None:
         self.proposed = list(extension)
+        self.renew()
+
+    def renew(self) -> None:
+        """Have the peers acknowledge the stance afresh."""
         self.token += 1
 
     def grant(self, neighbours: Sequence[Neighbour]) -> bool:
@@ -53,7 +61,7 @@ class Claim:
         path = [self.granted[-1], *self.proposed]
         taken, refused = split(path, clear_length(path, [(other.binding, other.apart_m) for other in neighbours]))
         self.granted += taken[1:]
-        self.proposed, self.granted_token = [], self.token
+        self.proposed = []
         return len(refused) == 1
 
     def release(self, keep_m: float) -> None:
@@ -62,4 +70,4 @@ class Claim:
     def reseat(self, place: Point) -> None:
         """The robot is not where it claimed: it was carried, pushed or piloted."""
         self.granted, self.proposed = [place], []
-        self.token += 1
+        self.renew()

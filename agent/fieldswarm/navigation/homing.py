@@ -1,14 +1,13 @@
 """When to turn for home: in time for the mission's end, and while the battery can still get there."""
 
 import math
+from collections.abc import Callable
 from math import dist
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.following import driving_time_s
 from fieldswarm.navigation.navigator import Navigator
-from fieldswarm.navigation.roads import Roads
-from fieldswarm.navigation.silent_return import LAG_S, LEAD_S
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 BATTERY_RESERVE = 0.15
@@ -16,11 +15,12 @@ _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work 
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _DETOUR_ALLOWANCE = 1.08
 _PACE_MEMORY_S = 180.0
+_REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
 class Homing:
-    def __init__(self, body: Body, roads: Roads, home: Point) -> None:
-        self._body, self._roads, self._home = body, roads, home
+    def __init__(self, body: Body) -> None:
+        self._body = body
         self._trip_s, self._trip_at_s = 0.0, -math.inf
         self._asked_m = self._made_m = 20 * body.fleet.speed_m_s
         self._leg_start: Pose | None = None
@@ -28,13 +28,13 @@ class Homing:
         self._first_battery: tuple[float, float] | None = None
         self._battery, self._battery_at_s = 1.0, 0.0
 
-    def reserve_s(self, robots: int, any_silent: bool) -> float:
-        """Time to queue at a shared launch point, to lose a few beats, and to let a silent robot pass."""
+    def reserve_s(self, robots: int) -> float:
+        """Time to queue at a shared launch point, and to lose a few beats."""
         fleet = self._body.fleet
         turn_s = math.pi / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
         queue_s = robots * (1.0 + turn_s + 5 * self._body.reach_m / fleet.speed_m_s)
         # In a large block of robots, those that are parked must make way for those that belong further in.
-        return 6.0 + queue_s * max(1.0, robots / 10) + (LEAD_S + LAG_S if any_silent else 0.0)
+        return 6.0 + queue_s * max(1.0, robots / 10)
 
     def note_drive(self, pose: Pose, velocity: Velocity, navigator: Navigator) -> None:
         """Learn the real pace: traffic, a current or a tired motor make a robot slower than it was told."""
@@ -49,12 +49,15 @@ class Homing:
         if navigator.goals and (velocity.forward_m_s or not velocity.turn_rad_s):
             self._leg_asked_m += speed_m_s * self._body.hardware.control_period_s
 
-    def must_leave(self, time_s: float, pose: Pose, available_s: float) -> bool:
+    def must_leave(
+        self, time_s: float, pose: Pose, available_s: float, find_route: Callable[[], list[Point] | None]
+    ) -> bool:
         """Whether the trip home would take all of the available time."""
         # Since it was last measured the trip has grown at most as fast as time, give or take a turn.
         grown_s = time_s - self._trip_at_s
-        if grown_s >= 0.5 and self._trip_s + 2 * grown_s + math.pi / self._body.fleet.turn_rate_rad_s > available_s:
-            route = self._roads.route((pose.x_m, pose.y_m), self._home)
+        longest_s = self._trip_s + 2 * grown_s + math.pi / self._body.fleet.turn_rate_rad_s
+        if grown_s >= (0.5 if longest_s > available_s else _REMEASURE_S):
+            route = find_route()
             nominal_s = driving_time_s(self._body, route, pose.heading_rad) if route else 0.0
             slowness = self._asked_m / max(self._made_m, 0.2 * self._asked_m)
             self._trip_s, self._trip_at_s = nominal_s * _DETOUR_ALLOWANCE * slowness, time_s

@@ -8,7 +8,7 @@ from math import dist
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.body import Body
-from fieldswarm.navigation.claim import Claim, Neighbour
+from fieldswarm.navigation.claim import Claim, Neighbour, fixed_lanes
 from fieldswarm.navigation.following import Follower
 from fieldswarm.navigation.paths import Lane, length, split
 from fieldswarm.navigation.right_of_way import (
@@ -116,6 +116,19 @@ class Navigator:
         if not self.claim.grant(neighbours):
             self._leg = []
 
+    def stop_short(self, lane: Lane) -> None:
+        """Give back the ground from where it enters this lane."""
+        if (clear_m := clear_length(self.claim.granted, [lane])) < math.inf:
+            self.claim.release(clear_m)
+            self._leg = []
+
+    def follow_reserved(self, way: Sequence[Point]) -> None:
+        """Claim more of a way that leads on from the granted ground, and needs no consent."""
+        granted = self.claim.granted
+        self.claim.proposed, self._leg, self._retreat, self._rank = [], [], None, NO_RANK
+        if (spare_m := self._spare_m()) and length(way) > 0:
+            granted += split(way, spare_m)[0][1:MAX_STEP_POINTS]
+
     def review(self, now_s: float, look_around: Callable[[], Sequence[Neighbour]]) -> None:
         """Give way if asked, and propose more ground when the claim runs low."""
         if now_s < self._review_at_s or self.claim.proposed:
@@ -124,9 +137,13 @@ class Navigator:
         neighbours = look_around()
         self._give_way(now_s, neighbours)
         self._loosen(now_s, neighbours)
-        spare_m = self._horizon_m - length(self.claim.granted)
-        if spare_m >= self._horizon_m / 3 and len(self.claim.granted) < MAX_STEP_POINTS:
+        if spare_m := self._spare_m():
             self._extend(now_s, spare_m, neighbours)
+
+    def _spare_m(self) -> float:
+        """How much more to claim; nothing until the claim runs low."""
+        spare_m = self._horizon_m - length(self.claim.granted)
+        return spare_m if spare_m >= self._horizon_m / 3 and len(self.claim.granted) < MAX_STEP_POINTS else 0.0
 
     def _locate(self, pose: Pose) -> None:
         here = pose.x_m, pose.y_m
@@ -216,7 +233,7 @@ class Navigator:
     def _route_leg(self, start: Point, goal: int, neighbours: Sequence[Neighbour]) -> list[Point]:
         """A route around walls and around robots that will not move."""
         route = self._roads.route(start, self.goals[goal])
-        fixed = [other.lane for other in neighbours if not other.movable]
+        fixed = fixed_lanes(neighbours)
         if route is not None and clear_length(route, fixed) < math.inf:
             route = self._roads.route(start, self.goals[goal], fixed)
         return self._adopt(route, goal) if route else []

@@ -1,132 +1,133 @@
-"""Joins the navigator to the swarm: announces its claim, collects consent, and copes with silence."""
+"""Joins the navigator to the swarm: announces its claim and way home, collects consent, and copes with silence."""
 
-from collections.abc import Sequence
-from math import dist
+import math
+from collections.abc import Collection
 
 from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import covered
 from fieldswarm.navigation.body import Body
-from fieldswarm.navigation.claim import Neighbour
+from fieldswarm.navigation.claim import Neighbour, fixed_lanes
 from fieldswarm.navigation.following import STILL
 from fieldswarm.navigation.navigator import Navigator
-from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.roads import Roads
-from fieldswarm.navigation.silent_return import LAG_S, NOTICE_S, Timetable, announce_way_home
-from fieldswarm.navigation.traffic import neighbours, way_is_clear
+from fieldswarm.navigation.traffic import apart_m, neighbours, rival_ways, wished_ways
+from fieldswarm.navigation.way_home import onward, plan_way, shuts_in
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import Stance, WayHome
 from fieldswarm_bridge.protocols import Pose, Velocity
 
+_WAY_CHECK_PER_PEER_S = 0.2  # every new way draws a beat from every peer
+_SLACK = 0.99  # robots often stop exactly at the edge of each other's ground
+
 
 class Pilot:
     def __init__(
-        self, body: Body, roads: Roads, membership: Membership, pose: Pose, home: Point, home_by_s: float
+        self, body: Body, roads: Roads, membership: Membership, pose: Pose, home: Point, returns: bool
     ) -> None:
-        """`home_by_s` is infinite if the robot need not return."""
+        """Only a robot that `returns` at the end of the mission announces a way home."""
         self._body, self._roads, self._membership = body, roads, membership
-        self.home, self._home_by_s, self._heading_rad = home, home_by_s, pose.heading_rad
-        # Starting from the boot id, tokens differ between robots and between lives.
-        self.navigator = Navigator(membership.name, body, roads, (pose.x_m, pose.y_m), membership.boot % 2**32)
-        self._way_home: WayHome | None = None
-        self._proposal: Stance | None = None
-        self._agreed: Stance | None = None  # the last that every peer acknowledged
-        self._silent_return: tuple[Timetable, list[Point]] | None = None
-        self._considered_return = False
-
-    @property
-    def returning_in_silence(self) -> bool:
-        return self._silent_return is not None
+        self.home, self._returns, self._heading_rad = home, returns, pose.heading_rad
+        self.navigator = Navigator(membership.name, body, roads, (pose.x_m, pose.y_m), membership.first_token)
+        self._way: WayHome | None = None
+        self._informed: Collection[str] = ()  # the peers that acknowledged it
+        self._next_way: WayHome | None = None  # not yet acknowledged
+        self._check_way_at_s = -math.inf
 
     def stance(self) -> Stance:
         navigator, claim = self.navigator, self.navigator.claim
         behind = [] if navigator.place is claim.granted[0] else [navigator.place]
         return Stance(
-            (*behind, *claim.points),
-            len(behind) + len(claim.granted),
-            claim.token,
-            claim.granted_token,
-            self._body.reach_m,
-            self._heading_rad,
-            self.home,
-            tuple(navigator.want),
-            navigator.rank,
-            self._way_home,
+            claim=(*behind, *claim.points),
+            granted=len(behind) + len(claim.granted),
+            token=claim.token,
+            reach_m=self._body.reach_m,
+            heading_rad=self._heading_rad,
+            home=self.home,
+            want=tuple(navigator.want),
+            rank=navigator.rank,
+            way_home=self._way,
+            next_way_home=self._next_way,
         )
 
     def hold(self, pose: Pose | None) -> Velocity:
         self.navigator.halt(pose)
-        self._silent_return = None
         return STILL
 
-    def stay_put(self) -> None:
-        """Withdraw the way home: the mission is over."""
-        self._way_home = self._agreed = None
-
-    def drive(self, now_s: float, time_s: float, pose: Pose) -> Velocity:
+    def drive(self, now_s: float, time_s: float, pose: Pose, must_return: bool) -> Velocity:
         self._heading_rad = pose.heading_rad
-        silence_s = now_s - self._membership.echo_at_s
         if self._membership.linked(now_s):
-            if self._silent_return is not None:
-                self.hold(pose)
-            self._considered_return = False
             self._propose(time_s)
-        elif silence_s > min(self._body.fleet.max_silence_s, NOTICE_S):
-            return self._return_in_silence(time_s, time_s - silence_s, pose)
+        elif must_return and (way := self._rest_of_way()):
+            self.navigator.follow_reserved(way)
+        elif now_s - self._membership.echo_at_s > self._body.fleet.max_silence_s:
+            return self.hold(pose)
         return self.navigator.move(pose)
 
-    def collect_consent(self, time_s: float) -> None:
-        claim = self.navigator.claim
-        if (
-            claim.proposed
-            and self._membership.echoed_token == claim.token
-            and self._membership.everyone_has(claim.token)
-        ):
-            self.navigator.grant(self._look_around(time_s))
-            self._agreed = self._proposal
+    def route_home(self, now_s: float, place: Point) -> list[Point] | None:
+        """As the robot would drive it now."""
+        if not self._membership.linked(now_s) and (way := self._rest_of_way()):
+            return self.navigator.claim.granted + way[1:]
+        fixed = fixed_lanes(self._look_around())
+        return (fixed and self._roads.route(place, self.home, fixed)) or self._roads.route(place, self.home)
 
-    def _look_around(self, time_s: float) -> Sequence[Neighbour]:
-        return neighbours(self._membership, self._body.reach_m, time_s)
+    def near_home(self, place: Point) -> bool:
+        """Where a robot that will not move has the very spot, more room will do, or the rest would jostle for ever."""
+        away_m, tolerance_m = math.dist(place, self.home), self._body.home_tolerance_m
+        return away_m <= tolerance_m or (
+            away_m <= 3 * tolerance_m and covered(self.home, fixed_lanes(self._look_around()))
+        )
+
+    def hear(self, name: str) -> None:
+        """There is news of this robot, which may be this one itself."""
+        # It can turn up on granted ground, if it was just switched on or has drifted.
+        if (peer := self._membership.peers.get(name)) and (stance := peer.stance):
+            self.navigator.stop_short((stance.claim[:1], _SLACK * apart_m(self._body.reach_m, stance)))
+        self._collect_consent()
+
+    def _collect_consent(self) -> None:
+        claim, membership = self.navigator.claim, self._membership
+        if not (claim.proposed or self._next_way) or not membership.everyone_has(claim.token):
+            return
+        if claim.proposed:
+            self.navigator.grant(self._look_around())
+        if self._next_way:
+            self._way, self._next_way, self._informed = self._next_way, None, membership.audience().keys()
+
+    def _look_around(self) -> list[Neighbour]:
+        return neighbours(self._membership, self._body.reach_m)
 
     def _propose(self, time_s: float) -> None:
-        self.collect_consent(time_s)
+        self._collect_consent()
         claim = self.navigator.claim
         token = claim.token
-        self.navigator.review(time_s, lambda: self._look_around(time_s))
+        self.navigator.review(time_s, self._look_around)
+        if not self._returns:
+            return
         if claim.token != token:
-            if self._home_by_s < float("inf"):
-                others = self._look_around(time_s)
-                self._way_home = announce_way_home(
-                    self._membership.name, self._body, self._roads, claim.points[-1], self.home, self._home_by_s, others
-                )
-            self._proposal = self.stance()
+            self._announce_way()
+        elif time_s >= self._check_way_at_s and not (claim.proposed or self._next_way):
+            self._check_way_at_s = time_s + _WAY_CHECK_PER_PEER_S * len(self._membership.peers)
+            if not self._rest_of_way() and self._announce_way():
+                claim.renew()
 
-    def _return_in_silence(self, time_s: float, cut_off_s: float, pose: Pose) -> Velocity:
-        here = pose.x_m, pose.y_m
-        if not self._considered_return:
-            self._considered_return = True
-            self.navigator.halt(pose)
-            self._silent_return = self._plan_return(cut_off_s, self.navigator.place)
-        if self._silent_return is None:
-            return STILL
-        table, path = self._silent_return
-        follower = self.navigator.follower
-        follower.project(path, here)
-        behind_m = length(path) - table.to_go_m(time_s)
-        if time_s < cut_off_s + NOTICE_S or behind_m <= 0 < len(path) - 1:
-            return STILL
-        if behind_m > LAG_S * table.speed_m_s:  # peers no longer keep this ground clear
-            return self.hold(pose)
-        self.navigator.halt(pose)
-        pace = min(1.0, table.speed_m_s / self._body.fleet.speed_m_s + behind_m / (4 * follower.stride_m))
-        return follower.follow(path, pose, pace)[0]
+    def _announce_way(self) -> bool:
+        """Returns whether there is one."""
+        membership, reach_m, claim = self._membership, self._body.reach_m, self.navigator.claim
+        others, rivals = self._look_around(), rival_ways(membership, reach_m, membership.peers)
+        way = plan_way(self._roads, claim.points, self.home, others, rivals, wished_ways(membership, reach_m))
+        clear = way and onward(way, claim.points[-1], reach_m, [other.lane for other in others] + rivals)
+        if way is None or not clear or shuts_in(self._roads, [way], others):
+            self._way = self._next_way = None
+            return False
+        if self._way and (not self._rest_of_way() or shuts_in(self._roads, [way, self._way], others)):
+            self._way = None
+        self._next_way = way
+        return True
 
-    def _plan_return(self, cut_off_s: float, place: Point) -> tuple[Timetable, list[Point]] | None:
-        table = Timetable.of(self._agreed, cut_off_s) if self._agreed else None
-        if table is None or self._agreed is None:
+    def _rest_of_way(self) -> list[Point] | None:
+        """From the end of its granted ground, if it could take it now."""
+        if self._way is None:
             return None
-        # The robot stands somewhere on the agreed claim, usually at its end.
-        claim_m, step_m = length(self._agreed.claim), self._body.margin_m / 4
-        marks = (claim_m - step_m * count for count in range(int(claim_m / step_m) + 1))
-        path = min((split(table.course, mark)[1] for mark in marks), key=lambda rest: dist(rest[0], place))
-        if dist(path[0], place) > self._body.margin_m:
-            return None
-        return (table, path) if way_is_clear(self._membership, self._body.reach_m, table, length(path)) else None
+        reach_m = self._body.reach_m
+        taken = [other.lane for other in self._look_around()] + rival_ways(self._membership, reach_m, self._informed)
+        return onward(self._way, self.navigator.claim.granted[-1], reach_m, taken)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import clear_length, covered
-from fieldswarm.navigation.claim import Neighbour
+from fieldswarm.navigation.claim import Neighbour, fixed_lanes
 from fieldswarm.navigation.paths import Lane, length, split
 from fieldswarm.navigation.roads import Roads
 
@@ -45,7 +45,7 @@ def pusher(place: Point, robots: Sequence[Neighbour]) -> Neighbour | None:
 def leads(leg: Sequence[Point], senior: Neighbour) -> bool:
     """Whether a robot's own way takes it away from the senior, as at the head of a queue."""
     ahead = split(leg, 4 * senior.apart_m)[0]
-    return senior.movable and length(ahead) > senior.apart_m and clear_length(ahead, [senior.lane]) == math.inf
+    return length(ahead) > senior.apart_m and clear_length(ahead, [senior.lane]) == math.inf
 
 
 def borrowed(senior: Neighbour) -> float:
@@ -68,14 +68,12 @@ def plan_retreat(
 ) -> Retreat | None:
     rank = borrowed(senior)
     above = seniors(name, rank, neighbours)
-    wanted = [([*other.want, *other.beyond], _BERTH * other.apart_m) for other in above]
-    fixed = [other.lane for other in neighbours if not other.movable]
+    wanted = [(other.want, _BERTH * other.apart_m) for other in above]
+    fixed = fixed_lanes(neighbours)
     pushing = roads.refuge(place, fixed + [other.lane for other in above], wanted)
     if pushing is not None:
         # Some extra distance is cheaper than moving other robots.
         reach_m = math.sqrt(2) * length(pushing) + 3 * senior.apart_m
         return Retreat(roads.refuge(place, [other.lane for other in neighbours], wanted, reach_m) or pushing, rank)
-    if not senior.movable:
-        return None
     past = roads.refuge(place, fixed, [*wanted, (senior.want[:1], 4 * senior.apart_m)])
     return Retreat(past, senior.rank - 2 * _STEP, cornered=True) if past else None

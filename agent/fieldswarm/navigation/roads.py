@@ -48,6 +48,11 @@ class Roads:
     def passable(self) -> Area:
         return replace(self.area, free=self._grid.mask(), cell_m=self.cell_m)
 
+    @cached_property
+    def wide(self) -> "Roads":
+        """Where another robot has room to pass on either side."""
+        return Roads(self.passable, 2 * (self.clearance_m + self.cell_m))
+
     def reachable(self, point: Point) -> Area:
         return replace(self.area, free=self._grid.component(self.snap(point)), cell_m=self.cell_m)
 

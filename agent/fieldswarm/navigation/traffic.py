@@ -1,58 +1,52 @@
 """Reads peers' beats as things to steer around."""
 
-import math
+from collections.abc import Collection
+from math import dist
 
-from fieldswarm.navigation._native import clear_length
 from fieldswarm.navigation.claim import Neighbour
-from fieldswarm.navigation.paths import split
-from fieldswarm.navigation.silent_return import LAG_S, LEAD_S, Timetable, timetables
-from fieldswarm.swarm.membership import SILENT_S, Membership, Peer
+from fieldswarm.navigation.paths import Lane
+from fieldswarm.navigation.way_home import unpack
+from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import Stance
 
-_FIRST_RANK = -1e9  # a robot that cannot hear cannot give way
 
-
-def neighbours(membership: Membership, reach_m: float, time_s: float) -> list[Neighbour]:
+def neighbours(membership: Membership, reach_m: float) -> list[Neighbour]:
+    """A silent peer may be anywhere on its claim or its ways home, so each of those counts as one."""
     found = []
-    for name, peer in membership.peers.items():
-        if peer.last_placed is None or (stance := peer.last_placed.stance) is None:
-            continue
-        apart_m, claim = reach_m + stance.reach_m, stance.claim
-        if membership.silence_s(peer) < SILENT_S and peer.beat is peer.last_placed:
+    for name, peer, stance in membership.placed():
+        gap_m, claim = apart_m(reach_m, stance), stance.claim
+        if membership.silent(peer) or peer.beat.stance is None:
+            paths = claim, *map(unpack, stance.ways_home)
+            found += [Neighbour(name, path, path, gap_m, False, stance.home) for path in paths]
+        else:
             binding = claim[: max(1, stance.granted)] if membership.name < name else claim
             movable = peer.beat.movable
             want = stance.want if movable else ()
-            found.append(Neighbour(name, claim, binding, apart_m, movable, stance.home, want, stance.rank))
-            continue
-        found.append(Neighbour(name, claim, claim, apart_m, False, stance.home))
-        for table in _timetables(peer):
-            if time_s > table.arrival_s + LAG_S:
-                found.append(Neighbour(name, table.course[-1:], table.course[-1:], apart_m, False, stance.home))
-            elif way := table.stretch(time_s, time_s + LEAD_S):
-                beyond = table.stretch(time_s + LEAD_S, math.inf)
-                found.append(Neighbour(name, claim, claim, apart_m, False, stance.home, way, _FIRST_RANK, beyond))
+            found.append(Neighbour(name, claim, binding, gap_m, movable, stance.home, want, stance.rank))
     return found
 
 
-def way_is_clear(membership: Membership, reach_m: float, mine: Timetable, left_m: float) -> bool:
-    """Whether the last part of a course avoids every peer, whether that peer holds or goes home."""
-    ahead = split(mine.course, mine.course_m - left_m)[1]
-    for peer in membership.peers.values():
-        if peer.last_placed is None or (stance := peer.last_placed.stance) is None:
-            continue
-        apart_m = 0.99 * (reach_m + stance.reach_m)  # the way home is announced in single precision
-        if clear_length(ahead, [(stance.claim, apart_m)]) < math.inf:
-            return False
-        if any(mine.meets(table, apart_m) for table in _timetables(peer)):
-            return False
-    return True
+def rival_ways(membership: Membership, reach_m: float, informed: Collection[str]) -> list[Lane]:
+    """The ways home that take precedence over this robot's, which the `informed` peers have acknowledged."""
+    return [
+        (unpack(way), apart_m(reach_m, stance))
+        for name, _, stance in membership.placed()
+        if name < membership.name or name not in informed
+        for way in stance.ways_home
+    ]
 
 
-def _timetables(peer: Peer) -> list[Timetable]:
-    beat = peer.last_placed
-    if beat is None or beat.stance is None or beat.time_s is None:
-        return []
-    stances: list[Stance] = [beat.stance]
-    if peer.earlier_stance and peer.earlier_stance.token == beat.stance.granted_token:
-        stances.append(peer.earlier_stance)
-    return timetables(stances, beat.time_s)
+def wished_ways(membership: Membership, reach_m: float) -> list[Lane]:
+    """Of the peers whose ways yield to this robot's. One that has found none all the way would like to go straight."""
+    lanes: list[Lane] = []
+    for name, _, stance in membership.placed():
+        if name > membership.name:
+            gap_m = apart_m(reach_m, stance)
+            way = unpack(stance.ways_home[-1]) if stance.ways_home else stance.claim
+            lanes.append((way if dist(way[-1], stance.home) < 1.5 * gap_m else (*stance.claim, stance.home), gap_m))
+    return lanes
+
+
+def apart_m(reach_m: float, stance: Stance) -> float:
+    """A robot with no mission has not been told its size, and is taken to be like this one."""
+    return reach_m + (stance.reach_m or reach_m)

@@ -19,6 +19,7 @@ from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.onboard.sampling import Sampler
 from fieldswarm.onboard.sortie import Sortie
 from fieldswarm.swarm.commands import State
+from fieldswarm.swarm.log import track_period_s
 from fieldswarm.swarm.membership import SILENT_S, UNLINKED_S, Membership
 from fieldswarm.swarm.messages import Beat, Chunk, Orders
 from fieldswarm.swarm.records import Kind
@@ -28,7 +29,6 @@ from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
 OVERTIME_S = 600.0  # that a late robot may go on making for home
 CLOCK_TOLERANCE_S = 0.5
-MAP_TRACK_PERIOD_S = 1.0
 _ROLL_CALL_S = 2.0
 
 
@@ -49,7 +49,8 @@ class Duty:
         self._identity, self._membership, self._outbox = identity, membership, outbox
         self._table = start.mission.mission
         self._body = Body(start.mission.fleet, identity.hardware)
-        membership.join(mission_id)
+        membership.join(mission_id, start.removed)
+        membership.call_roll(start.robots)
         self.replica = Replica(mission_id, (identity.name, log_id), outbox.send, stored or ())
         self.keeper = Keeper(self.replica, payload if stored is None else None, self._table.keep_s)
         self.reckoning = Reckoning()
@@ -68,7 +69,6 @@ class Duty:
         self._method: type[Method] = Method
         self._sensor_fault = ""
         self._listening_until_s = membership.link_s + SILENT_S
-        self._unplaced: set[str] = set()  # robots that were started with it, and have not said where they are
         self._tracked_period = -1
         self._tracked_at: Point | None = None
         outbox.think(self._prepare, self._prepared)
@@ -76,6 +76,8 @@ class Duty:
     def _prepare(self) -> tuple[type[Method], Briefing]:
         start, area = self.start, self.start.area.unpack()
         roads = Roads(area, self._body.reach_m)
+        if self._table.return_home:
+            _ = roads.wide  # built here, beside the control loop
         briefing = Briefing(self._identity.name, start.mission, area, roads, start.seed, start.earlier_samples())
         return find_method(self._table.kind, self._table.method), briefing
 
@@ -85,7 +87,7 @@ class Duty:
     def begin(self) -> None:
         """On the operator's own fresh `start`."""
         self.sure, self.awaits_resume = True, False
-        self._unplaced = set(self.start.robots) - {self._identity.name}
+        self._membership.call_roll(self.start.robots, _ROLL_CALL_S)
         if self.start.robots:
             self._listening_until_s = -math.inf
 
@@ -101,13 +103,15 @@ class Duty:
         if tracks is not None:
             points = tracks[tracks["kind"] == Kind.TRACK][["x_m", "y_m"]].tolist()
             self.distance_m = sum(map(dist, points, points[1:]))
+        self._membership.call_roll((*self.start.robots, *memo.placed_peers))
         for witness in memo.silent_peers:
             self._membership.hear_witness(witness)
 
     def memo(self, host_now_s: float) -> Memo:
         offset_s = 0.0 if self.finished else round(host_now_s - self.time_s, 1)
-        machine, silent = self._identity.machine_boot, tuple(self._membership.witnesses())
-        return Memo(self.id, machine, offset_s, self.orders, self.awaits_resume, self.finished, self.home, silent)
+        silent, placed = tuple(self._membership.witnesses()), tuple(name for name, *_ in self._membership.placed())
+        standing = self.orders, self.awaits_resume, self.finished, self.home
+        return Memo(self.id, self._identity.machine_boot, offset_s, *standing, silent, placed)
 
     def obey(self, action: str) -> None:
         if action in ("pause", "resume"):
@@ -116,10 +120,12 @@ class Duty:
         elif action == "home":
             self.obey("resume")
             self.orders = replace(self.orders, homing=True)
+            self._heed_call_home()
         elif action == "stop":
             self.orders = replace(self.orders, stopped=True)
         if action == "resume":
-            self.sure, self.awaits_resume, self._unplaced = True, False, set()
+            self.sure, self.awaits_resume = True, False
+            self._membership.excuse_overdue()
 
     def learn(self, beat: Beat) -> None:
         """Take the orders and the clock from a peer. Delay only makes a clock look slow, so the later wins."""
@@ -150,10 +156,7 @@ class Duty:
             return "held", self.hold_reason
         if self.orders.paused or sortie is None:
             return "paused" if self.orders.paused else "preparing", ""
-        if self._unplaced and self.time_s > _ROLL_CALL_S:
-            unplaced = ", ".join(sorted(self._unplaced))
-            return "held", f"it does not know where {unplaced} is; see to that, or clear the way and `resume`"
-        if self._unplaced:
+        if self._listening(now_s):
             return "preparing", ""
         if sortie.homeward:
             return "home" if sortie.resting else "homing", self.failure or sortie.homeward
@@ -169,6 +172,7 @@ class Duty:
         self.hold_reason = self._why_hold(now_s, sensed)
         if self.sortie is None and pose and self.briefing and not (self.error or self._misplaced(pose)):
             self._set_out(self.briefing, pose)
+        self._heed_call_home()
         self._log(now_s, sensed)
         self._check_end()
         velocity = self._drive(now_s, sensed)
@@ -184,6 +188,10 @@ class Duty:
         else:
             self.sortie.go_home(self.failure)
 
+    def _heed_call_home(self) -> None:
+        if self.orders.homing and self.sortie is not None:
+            self.sortie.go_home("the operator called it home")
+
     def _set_out(self, briefing: Briefing, pose: Pose) -> None:
         self.home = self.home or (pose.x_m, pose.y_m)
         swarm = self.replica.log, self._membership, self._outbox
@@ -196,20 +204,18 @@ class Duty:
         sortie, pose = self.sortie, self.pose
         if sortie is None:
             return STILL
-        if self.finished:
-            sortie.pilot.stay_put()
-        if self.halted or pose is None or not self.keeper.has_mission or self._listening():
+        if self.halted or pose is None or not self.keeper.has_mission or self._listening(now_s):
             return sortie.pilot.hold(pose)
-        if self.orders.homing:
-            sortie.go_home("the operator called it home")
         try:
-            sortie.think(self.time_s, pose, sensed)
+            sortie.think(now_s, self.time_s, pose, sensed)
         except Exception as error:
             self.fail(error)
         measuring = self.working and self._sampler.wants_stillness(now_s)
         return sortie.drive(now_s, self.time_s, pose, measuring)
 
     def _why_hold(self, now_s: float, sensed: Sensed) -> str:
+        if overdue := ", ".join(self._membership.overdue()):
+            return f"it does not know where {overdue} is; see to that, or clear the way and `resume`"
         if self.awaits_resume:
             return "it restarted or joined late, and waits for `resume`"
         if not self.sure:
@@ -225,19 +231,16 @@ class Duty:
             return ""
         return f"it stands at ({pose.x_m:.1f}, {pose.y_m:.1f}), outside the area or where it does not fit; move it"
 
-    def _listening(self) -> bool:
-        """Before it first moves, a robot gives every peer the time to be heard."""
-        if self._unplaced:
-            self._unplaced -= {name for name, peer in self._membership.peers.items() if peer.last_placed}
-            return True
-        return self._membership.link_s < self._listening_until_s
+    def _listening(self, now_s: float) -> bool:
+        """Before it takes new ground, a robot gives every peer the time to say where it is."""
+        membership = self._membership
+        return membership.linked(now_s) and (membership.listening or membership.link_s < self._listening_until_s)
 
     def _log(self, now_s: float, sensed: Sensed) -> None:
         pose, sortie = self.pose, self.sortie
         if not self.sure or self.finished or self.orders.stopped:
             return
-        patrol = self._table.kind == "patrol"
-        period = int(self.time_s / (self.start.mission.sensor.period_s if patrol else MAP_TRACK_PERIOD_S) + 1e-6)
+        period = int(self.time_s / track_period_s(self.start.mission) + 1e-6)
         if pose is not None and period > self._tracked_period:
             here = pose.x_m, pose.y_m
             self.distance_m += dist(here, self._tracked_at or here)

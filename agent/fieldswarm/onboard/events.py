@@ -30,6 +30,7 @@ class Memo(msgspec.Struct, frozen=True):
     finished: bool
     home: Spot | None
     silent_peers: tuple[Witness, ...]
+    placed_peers: tuple[str, ...] = ()  # to listen for after a restart, with those that the start names
 
 
 class Saved(msgspec.Struct, frozen=True):

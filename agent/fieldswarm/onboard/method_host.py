@@ -73,7 +73,7 @@ class MethodHost:
         me = Teammate(self._name, (pose.x_m, pose.y_m), pose.heading_rad, self._pilot.home, goals)
         team = [me]
         for name, peer in self._membership.heard(ABSENT_S).items():
-            beat, stance = peer.beat, peer.last_placed.stance if peer.last_placed else None
+            beat, stance = peer.beat, peer.stance
             if beat.working and stance is not None:
                 team.append(Teammate(name, stance.claim[0], stance.heading_rad, stance.home, peer.waypoints()))
                 lacks_plan = beat.plan_left and (peer.plan is None or peer.plan.version != beat.plan_version)

@@ -79,5 +79,5 @@ class Obedience:
         try:
             self._duties.join(mission_id, payload).begin()
         except MalformedError as error:
-            return f"cannot read the mission: {error}"
+            return f"cannot take the mission: {error}"
         return ""

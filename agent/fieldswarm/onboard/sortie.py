@@ -1,7 +1,6 @@
 """One robot's part in one mission, once it knows where it is: work, sample, and come home."""
 
 import math
-from math import dist
 
 from fieldswarm.arrays import Point
 from fieldswarm.method import Briefing, Method
@@ -12,7 +11,7 @@ from fieldswarm.navigation.pilot import Pilot
 from fieldswarm.onboard.method_host import MethodHost
 from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.membership import ABSENT_S, Membership
+from fieldswarm.swarm.membership import Membership
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
 _HOME_RETRY_S = 2.0
@@ -31,28 +30,29 @@ class Sortie:
         outbox: Outbox,
     ) -> None:
         self._table, self._sensor = briefing.mission.mission, briefing.mission.sensor
-        self._body, self._membership = body, membership
-        home_by_s = self._table.end_s if self._table.return_home else math.inf
-        self.pilot = Pilot(body, briefing.roads, membership, pose, home, home_by_s)
+        self._membership = membership
+        self.pilot = Pilot(body, briefing.roads, membership, pose, home, self._table.return_home)
         self.host = MethodHost(method, briefing, self.pilot, log, membership, outbox)
-        self._homing = Homing(body, briefing.roads, home)
+        self._homing = Homing(body)
         self.homeward = ""  # why
         self.resting = False  # it has nothing left to do but give way
+        self._must_return = False  # for lack of time or charge, and so even if it is cut off
         self._sent_home_at_s = -math.inf
 
     def go_home(self, reason: str) -> None:
         self.homeward = self.homeward or reason
         self.host.in_charge = False
 
-    def think(self, time_s: float, pose: Pose, sensed: Sensed) -> None:
+    def think(self, now_s: float, time_s: float, pose: Pose, sensed: Sensed) -> None:
         """Decide whether to go on working, and if so let the method steer."""
         work_left_s = self._table.end_s - time_s
         if self._table.return_home:
-            crew = [peer for peer in self._membership.peers.values() if peer.last_placed]
-            any_silent = any(self._membership.silence_s(peer) > ABSENT_S for peer in crew)
-            work_left_s -= self._homing.reserve_s(len(crew) + 1, any_silent)
-        if not self.homeward:
-            self._check_reserves(time_s, pose, work_left_s, sensed.battery_share)
+            crew = sum(peer.beat.mission == self._membership.mission for peer in self._membership.peers.values())
+            work_left_s -= self._homing.reserve_s(crew + 1)
+            if self.host.finished:
+                self.go_home("the goal is met")
+        if not self._must_return:
+            self._check_reserves(now_s, time_s, pose, work_left_s, sensed.battery_share)
         if self.homeward:
             self._head_home(time_s, pose)
         elif self.host.finished or sensed.sensor_fault:
@@ -64,26 +64,28 @@ class Sortie:
             self.host.steer(time_s, max(0.0, work_left_s) * moving_share, pose)
 
     def drive(self, now_s: float, time_s: float, pose: Pose, measuring: bool) -> Velocity:
-        velocity = self.pilot.drive(now_s, time_s, pose)
+        velocity = self.pilot.drive(now_s, time_s, pose, self._must_return)
         if measuring:
             return STILL
         if self._membership.linked(now_s):
             self._homing.note_drive(pose, velocity, self.pilot.navigator)
         return velocity
 
-    def _check_reserves(self, time_s: float, pose: Pose, work_left_s: float, battery_share: float | None) -> None:
+    def _check_reserves(
+        self, now_s: float, time_s: float, pose: Pose, work_left_s: float, battery_share: float | None
+    ) -> None:
         endurance_s = self._homing.endurance_s(time_s, battery_share)
         deadline_s = work_left_s if self._table.return_home else math.inf
-        if self.host.finished and self._table.return_home:
-            self.go_home("the goal is met")
-        elif min(endurance_s, deadline_s) < math.inf and self._homing.must_leave(
-            time_s, pose, min(endurance_s, deadline_s)
+        available_s = min(endurance_s, deadline_s)
+        if available_s < math.inf and self._homing.must_leave(
+            time_s, pose, available_s, lambda: self.pilot.route_home(now_s, (pose.x_m, pose.y_m))
         ):
+            self._must_return = True
             self.go_home("the battery is low" if endurance_s < deadline_s else "the time is nearly up")
 
     def _head_home(self, time_s: float, pose: Pose) -> None:
         navigator = self.pilot.navigator
-        near = dist((pose.x_m, pose.y_m), self.pilot.home) <= self._body.home_tolerance_m
+        near = self.pilot.near_home((pose.x_m, pose.y_m))
         self.resting = near and navigator.idle
         # Once there, it may be asked to make room for a peer, and then has to come back.
         first = math.isinf(self._sent_home_at_s)

@@ -43,7 +43,7 @@ class Plant:
         kind: type[World] = import_module(f"fieldswarm.simulation.worlds.{table.kind}").WORLD
         self.world = kind(table, scenario.mission, scenario.area, scenario.field, scenario.folder, seed)
         self.names = robot_names(len(table.starts))
-        self.last_moved_s = 0.0
+        self.moving_until_s = 0.0
         self._vehicles = [_Vehicle(Pose(-math.inf, x_m, y_m, 0.0)) for x_m, y_m in table.starts]
         self._faults = table.faults
         self._lost_at_s = [
@@ -90,7 +90,7 @@ class Plant:
             vehicle.mark()
         vehicle.velocity, vehicle.expires_s = velocity, min(time_s + self._timeout_s, self._lost_at_s[robot])
         if moving:
-            self.last_moved_s = time_s
+            self.moving_until_s = time_s + self._timeout_s
 
     def tracks(self, end_s: float) -> Samples:
         by_robot = {}

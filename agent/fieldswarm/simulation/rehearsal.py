@@ -32,6 +32,8 @@ def control_period_s(scenario: Scenario) -> float:
 
 def prepare(scenario: Scenario, seed: int, method: str | None = None) -> Scenario:
     """The scenario with its method chosen and its starts drawn."""
+    if seed < 0:
+        raise InputError(f"the seed {seed} is negative; give a whole number from 0 up")
     try:
         return _prepare(scenario, seed, method)
     except InputError as error:

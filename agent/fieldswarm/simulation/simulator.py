@@ -18,12 +18,12 @@ from fieldswarm.report.run import Curve, Run
 from fieldswarm.robot import Robot
 from fieldswarm.scenario import Scenario, load_scenario
 from fieldswarm.simulation.disk import VirtualDisk
+from fieldswarm.simulation.outcome import outcome
 from fieldswarm.simulation.plant import Plant
 from fieldswarm.simulation.radio import Radio
 from fieldswarm.simulation.rehearsal import control_period_s, prepare
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.start import start_command
-from fieldswarm.swarm.tally import robot_figures
 
 MISSION_ID = "simulation"
 JOB_S = 0.2  # what a refit or a search costs
@@ -95,23 +95,17 @@ class Simulator:
         return {name: seat.robot for name, seat in zip(self.plant.names, self.seats, strict=True) if seat.robot}
 
     def result(self) -> Run:
-        scenario, log = self.scenario, Log(MISSION_ID)
-        held = {name: robot.duty.replica.log for name, robot in self.survivors().items() if robot.duty}
-        # With no robot left to ask, the disks are read.
-        for source in held.values() or (Log.restore(MISSION_ID, seat.disk.chunks) for seat in self.seats):
-            log.absorb(source)
-        last_s = max(scenario.mission.mission.end_s, self.plant.last_moved_s + self._step_s)
-        tracks = self.plant.tracks(min(last_s, self._finished_at_s or self.time_s))
-        robots = {
-            name: robot_figures(
-                tracks, name, held[name].samples_held if name in held else 0, seat.bytes_sent, seat.robot is None
-            )
-            for name, seat in zip(self.plant.names, self.seats, strict=True)
-        }
         times_s, *lines = np.array(self._traffic).reshape(-1, len(self.seats) + 1).T
         traffic = Curve("Bytes sent", times_s, dict(zip(self.plant.names, lines, strict=True)))
-        review = self.plant.world.review()
-        return Run(scenario.mission, scenario.area, log.samples(), tracks, robots, review, scenario.earlier, traffic)
+        alive = [index for index, seat in enumerate(self.seats) if seat.robot]
+        ended_s, bytes_sent = self._finished_at_s or self.time_s, [seat.bytes_sent for seat in self.seats]
+        return outcome(self.scenario, self.plant, ended_s, alive, self._log_of, bytes_sent, traffic)
+
+    def _log_of(self, index: int) -> Log:
+        seat = self.seats[index]
+        return (
+            seat.robot.duty.replica.log if seat.robot and seat.robot.duty else Log.restore(MISSION_ID, seat.disk.chunks)
+        )
 
     def _settled(self) -> bool:
         duties = [robot.duty for robot in self.survivors().values() if robot.duty]

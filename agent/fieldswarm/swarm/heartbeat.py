@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 from fieldswarm.swarm.membership import BEAT_PERIOD_S, Membership, has_seen
-from fieldswarm.swarm.messages import Beat, Message
+from fieldswarm.swarm.messages import Beat, Message, Stance
 
 _SPACING_PER_PEER_S = 0.012  # every proposal draws a beat from every peer, so large fleets answer in batches
-_WITNESS_PERIOD_S = 2.0
+_WITNESS_PERIOD_S = 1.0
 
 
 class Heartbeat:
@@ -26,12 +26,12 @@ class Heartbeat:
         urgent = token != self._token or membership.owes_acknowledgement
         return urgent and since_s >= _SPACING_PER_PEER_S * (len(membership.peers) - 3)
 
-    def blank(self, now_s: float, token: int) -> Beat:
+    def blank(self, now_s: float, stance: Stance | None) -> Beat:
         """The next beat, with what membership knows filled in."""
         membership = self._membership
-        self._number, self._token, self._at_s = self._number + 1, token, now_s
+        self._number, self._token, self._at_s = self._number + 1, stance.token if stance else 0, now_s
         linked, seen = membership.linked(now_s), membership.acknowledgements()
-        return Beat(membership.mission, membership.boot, self._number, linked, acknowledged=seen)
+        return Beat(membership.mission, membership.boot, self._number, linked, stance=stance, acknowledged=seen)
 
     def bear_witness(self, now_s: float, beat: Beat) -> None:
         """Tell a peer what it missed of the silent robots."""

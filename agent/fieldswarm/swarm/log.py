@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.errors import InputError
-from fieldswarm.mission.tables import Mission
+from fieldswarm.mission.tables import MAX_ROBOTS, Mission
 from fieldswarm.swarm.messages import MAX_STREAMS, AskRecords, Chunk, Digest, MalformedError
 from fieldswarm.swarm.records import RECORD, Kind, Records, Samples, parse_records
 
@@ -18,9 +18,16 @@ CHUNK_RECORDS = 400
 StreamKey = tuple[str, int]  # the robot, and the id of its log: a reflashed robot has a new one
 
 
+def track_period_s(mission: Mission) -> float:
+    """A patrol's empty looks are known only from its track, so it logs its place at every one."""
+    return mission.sensor.period_s if mission.mission.kind == "patrol" else 1.0
+
+
 def check_log_size(mission: Mission, robots: int) -> None:
+    if robots > MAX_ROBOTS:
+        raise InputError(f"{robots} robots are more than the {MAX_ROBOTS} that a mission holds; switch some off")
     table, period_s = mission.mission, mission.sensor.period_s
-    records = robots * min(table.end_s, table.keep_s or table.end_s) * (1 / period_s + 1)
+    records = robots * min(table.end_s, table.keep_s or table.end_s) * (1 / period_s + 1 / track_period_s(mission))
     if records > 0.9 * MAX_RECORDS:
         raise InputError(
             f"{robots} robots would log {records:,.0f} records, and a mission holds {0.9 * MAX_RECORDS:,.0f}; "

@@ -2,12 +2,14 @@
 
 A robot that hears nobody cannot tell whose radio failed, so silence is measured on the link's own clock,
 which runs only while the robot hears its own beats come back. A robot that is cut off therefore never
-concludes that its peers are gone.
+concludes that its peers are gone. A peer stays where it was last heard, from one mission to the next, until
+it is heard again or the operator says that it has been removed.
 """
 
 import math
 import struct
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fieldswarm.arrays import Point
@@ -25,10 +27,14 @@ _RIVAL_BEATS = 8  # from a replaced boot, beyond what a network could have delay
 class Peer:
     beat: Beat
     heard_link_s: float
-    last_placed: Beat | None = None  # its last beat with a stance, in this mission
-    earlier_stance: Stance | None = None  # under the token before
+    met_link_s: float
+    last_placed: Beat | None = None  # its last beat with a stance
     plan: Plan | None = None
     replaced: dict[int, int] = field(default_factory=dict)  # earlier boots, and beats from each since
+
+    @property
+    def stance(self) -> Stance | None:
+        return self.last_placed.stance if self.last_placed else None
 
     def waypoints(self) -> Sequence[Point]:
         if self.plan is None or not self.beat.plan_left:
@@ -42,17 +48,22 @@ class Membership:
         self.peers: dict[str, Peer] = {}
         self.link_s = 0.0
         self.echo_at_s = -math.inf
-        self.echoed_token = -1
         self.rivals: dict[str, float] = {}  # names that two robots use, and when that was last seen
         self.owes_acknowledgement = False
-        self._echoed_number = -1
+        self._echoed_number = self._echoed_token = -1
+        self._awaited: dict[str, float] = {}  # robots that could be anywhere, and the link time when each is overdue
 
-    def join(self, mission: str) -> None:
-        """Positions from another mission are in another frame."""
-        self.mission = mission
+    def join(self, mission: str, removed: Iterable[str] = ()) -> None:
+        self.mission, self._awaited = mission, {}
+        for name in removed:
+            self.peers.pop(name, None)
         for peer in self.peers.values():
-            peer.last_placed = peer.earlier_stance = peer.plan = None
-            self._place(peer, peer.beat)
+            peer.plan = None
+
+    @property
+    def first_token(self) -> int:
+        """Tokens differ between robots, between lives and between missions."""
+        return zlib.crc32(self.mission.encode(), self.boot % 2**32)
 
     def linked(self, now_s: float) -> bool:
         return now_s - self.echo_at_s < UNLINKED_S
@@ -60,10 +71,41 @@ class Membership:
     def silence_s(self, peer: Peer) -> float:
         return self.link_s - peer.heard_link_s
 
+    def silent(self, peer: Peer) -> bool:
+        return self.silence_s(peer) >= SILENT_S
+
+    def audience(self) -> dict[str, Peer]:
+        """The peers that are not silent, whatever their mission."""
+        return {name: peer for name, peer in self.peers.items() if not self.silent(peer)}
+
     def heard(self, within_s: float = SILENT_S) -> dict[str, Peer]:
         """This mission's peers that are not silent."""
         since_s = self.link_s - within_s
         return {n: p for n, p in self.peers.items() if p.heard_link_s > since_s and p.beat.mission == self.mission}
+
+    def placed(self) -> Iterator[tuple[str, Peer, Stance]]:
+        return ((name, peer, stance) for name, peer in self.peers.items() if (stance := peer.stance))
+
+    def call_roll(self, crew: Iterable[str], within_s: float = ABSENT_S) -> None:
+        """Await word of where these robots are, and any other that has never said."""
+        unplaced = (name for name, peer in self.peers.items() if peer.stance is None)
+        self._awaited = {name: self.link_s + within_s for name in (*crew, *unplaced) if name != self.name}
+
+    @property
+    def listening(self) -> bool:
+        """Whether some robot could be anywhere. One that turns up in mid-mission gets a moment to say where."""
+        since_s = self.link_s - SILENT_S
+        return bool(self._awaited) or any(p.last_placed is None and p.met_link_s > since_s for p in self.peers.values())
+
+    def overdue(self) -> list[str]:
+        return sorted(name for name, due_s in self._awaited.items() if self.link_s > due_s)
+
+    def excuse_overdue(self) -> None:
+        """The operator, who has been told of them, says to go on."""
+        for name in self.overdue():
+            del self._awaited[name]
+            if (peer := self.peers.get(name)) and peer.stance is None and self.silent(peer):
+                del self.peers[name]
 
     def hear(self, now_s: float, sender: str, beat: Beat) -> bool:
         """Whether the beat is a peer's newest."""
@@ -87,56 +129,62 @@ class Membership:
         # A deaf robot can acknowledge nothing, so it counts as silent.
         if beat.linked:
             peer.heard_link_s = self.link_s
-        self._place(peer, beat)
+        if beat.stance is not None:
+            self._place(sender, beat)
         return True
 
     def hear_witness(self, witness: Witness) -> None:
-        if witness.robot == self.name:
+        name, beat = witness.robot, witness.beat
+        if name == self.name or beat.stance is None:
             return
-        peer = self.peers.get(witness.robot) or self._admit(witness.robot, witness.beat, -math.inf)
+        peer = self.peers.get(name) or self._admit(name, beat, -math.inf)
         known = peer.last_placed
-        if known is None or (self.silence_s(peer) > UNLINKED_S and _age(known) < _age(witness.beat)):
-            self._place(peer, witness.beat)
+        if known is None or (self.silence_s(peer) > UNLINKED_S and self._is_later(beat, known)):
+            self._place(name, beat)
+        self._awaited.pop(name, None)
 
     def witnesses(self) -> list[Witness]:
         """The last word of each silent peer."""
         return [
-            Witness(self.mission, name, peer.last_placed)
-            for name, peer in self.peers.items()
-            if peer.last_placed and self.silence_s(peer) >= SILENT_S
+            Witness(self.mission, n, p.last_placed) for n, p in self.peers.items() if p.last_placed and self.silent(p)
         ]
 
     def acknowledgements(self) -> bytes:
+        """Leaving out an awaited robot asks the peers to bear witness to it."""
         self.owes_acknowledgement = False
-        placed = (peer.last_placed for peer in self.peers.values())
-        return b"".join(_pack(beat.stance.token) for beat in placed if beat and beat.stance)
+        return b"".join(_pack(stance.token) for name, _, stance in self.placed() if name not in self._awaited)
 
     def everyone_has(self, token: int) -> bool:
-        return all(has_seen(peer.beat, token) for peer in self.heard().values())
+        """A peer without the link may be on its way home, so its word does not count."""
+        beats = (peer.beat for peer in self.peers.values() if not self.silent(peer))
+        return self._echoed_token == token and all(beat.linked and has_seen(beat, token) for beat in beats)
 
     def _hear_echo(self, now_s: float, beat: Beat) -> None:
         if beat.boot != self.boot:
             self.rivals[self.name] = now_s
         elif beat.number > self._echoed_number:
+            if not self.linked(now_s):  # the others may have gone on without it
+                self._awaited |= {n: self.link_s + ABSENT_S for n, peer, _ in self.placed() if not self.silent(peer)}
             self.link_s += min(now_s - self.echo_at_s, 2 * BEAT_PERIOD_S)
             self.echo_at_s, self._echoed_number = now_s, beat.number
-            self.echoed_token = beat.stance.token if beat.stance else -1
+            self._echoed_token = beat.stance.token if beat.stance else -1
 
     def _admit(self, name: str, beat: Beat, heard_link_s: float) -> Peer:
         if len(self.peers) >= 2 * MAX_ROBOTS:
             raise MalformedError(f"more than {2 * MAX_ROBOTS} robot names")
-        self.peers[name] = Peer(beat, heard_link_s)
+        self.peers[name] = Peer(beat, heard_link_s, self.link_s)
         return self.peers[name]
 
-    def _place(self, peer: Peer, beat: Beat) -> None:
-        if beat.stance is None or beat.mission != self.mission:
-            return
-        before = peer.last_placed.stance if peer.last_placed else None
-        if before is None or before.token != beat.stance.token:
-            self.owes_acknowledgement = True
-            if before is not None and before.token == beat.stance.granted_token:
-                peer.earlier_stance = before
-        peer.last_placed = beat
+    def _place(self, name: str, beat: Beat) -> None:
+        peer = self.peers[name]
+        before, peer.last_placed = peer.stance, beat
+        self.owes_acknowledgement |= not (before and beat.stance and before.token == beat.stance.token)
+        self._awaited.pop(name, None)
+
+    def _is_later(self, beat: Beat, other: Beat) -> bool:
+        if beat.boot == other.boot:
+            return beat.number > other.number
+        return (beat.mission == self.mission, beat.time_s or 0) > (other.mission == self.mission, other.time_s or 0)
 
 
 def has_seen(beat: Beat, token: int) -> bool:
@@ -148,7 +196,3 @@ def has_seen(beat: Beat, token: int) -> bool:
 
 def _pack(token: int) -> bytes:
     return struct.pack("<I", token % 2**32)
-
-
-def _age(beat: Beat) -> tuple[float, int]:
-    return beat.time_s or 0.0, beat.number

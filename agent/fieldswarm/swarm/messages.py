@@ -7,10 +7,11 @@ from msgspec import Meta
 
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
-VERSION = 1
+VERSION = 2
 MAX_STREAMS = 256
 MAX_PLAN_WAYPOINTS = 2_000
 MAX_PATH_POINTS = 64
+MAX_WAY_POINTS = 256
 
 Real = Annotated[float, Meta(ge=-1e10, le=1e10)]
 Count = Annotated[int, Meta(ge=0, le=2**48)]
@@ -45,28 +46,30 @@ class Orders(Part, frozen=True):
 
 
 class WayHome(Part, frozen=True):
-    """What a robot will do if it is cut off; see navigation/silent_return.py."""
+    """Where a robot may drive if it is cut off; see navigation/way_home.py."""
 
     start: Spot
-    offsets: Annotated[bytes, Meta(max_length=8 * 256)]  # float32 pairs, from `start`
-    speed_m_s: Annotated[float, Meta(ge=1e-6, le=1e9)]
-    arrival_s: Real
-    cycle_s: Annotated[float, Meta(ge=1, le=1e10)]
+    offsets: Annotated[bytes, Meta(max_length=8 * MAX_WAY_POINTS)]  # float32 pairs, from `start`
 
 
-class Stance(Part, frozen=True):
+class Stance(Part, frozen=True, kw_only=True):
     """Where a robot is, and what ground it holds; see navigation/claim.py."""
 
     claim: Annotated[Path, Meta(min_length=1)]
-    granted: Count  # how many of those points it may already drive to
-    token: Count  # names the claim, for acknowledgement
-    granted_token: Count
-    reach_m: Annotated[float, Meta(ge=0, le=1e6)]  # its radius and margins
+    granted: Count = 1  # how many of those points it may already drive to
+    token: Count  # names the claim and the ways home, for acknowledgement
+    spare: Count = 0  # robots' disks hold stances in this layout
+    reach_m: Annotated[float, Meta(ge=0, le=1e6)] = 0.0  # its radius and margins; 0 until a mission tells it
     heading_rad: Real
     home: Spot
     want: Path = ()  # where it is trying to get through
     rank: Real = 0.0  # the lower one has the right of way
     way_home: WayHome | None = None
+    next_way_home: WayHome | None = None  # which replaces it once acknowledged
+
+    @property
+    def ways_home(self) -> list[WayHome]:
+        return [way for way in (self.way_home, self.next_way_home) if way]
 
 
 class Message(Part, frozen=True):

@@ -23,7 +23,7 @@ class FleetView:
         self.start: Start | None = None
         self.area: Area | None = None
         self.log = Log(mission_id)
-        # For each peer: `last_placed.stance` has its place and claim, and `waypoints()` its announced route.
+        # For each peer: `stance` has its place and claim, and `waypoints()` its announced route.
         self.membership = Membership("", 0)
         self.membership.join(mission_id)
         self.first_digests: dict[str, Digest] = {}

@@ -33,10 +33,12 @@ class PackedArea(msgspec.Struct, frozen=True):
         bits = zlib.compress(np.packbits(area.free).tobytes())
         return cls(rows, columns, origin, float(area.cell_m), bits, area.frame)
 
+    def __post_init__(self) -> None:
+        if self.rows * self.columns > MAX_CELLS:
+            raise MalformedError(f"the area has {self.rows * self.columns} cells, and the limit is {MAX_CELLS}")
+
     def unpack(self) -> Area:
         cells = self.rows * self.columns
-        if cells > MAX_CELLS:
-            raise MalformedError(f"the area has {cells} cells, and the limit is {MAX_CELLS}")
         try:
             bits = zlib.decompressobj().decompress(self.free, (cells + 7) // 8)
             free = np.unpackbits(np.frombuffer(bits, np.uint8))[:cells].reshape(self.rows, self.columns)
@@ -50,6 +52,8 @@ class Start(Command, frozen=True, kw_only=True):
     mission: Mission
     area: PackedArea
     seed: Count = 0
+    removed: tuple[Name, ...] = ()  # robots that have been taken away from where they were last heard
+    members: tuple[Name, ...] = ()  # if any are named, no other robot joins late
     earlier: dict[Name, bytes] = msgspec.field(default_factory=dict)  # records of earlier samples, by who took them
 
     def earlier_samples(self) -> Samples:
@@ -57,7 +61,14 @@ class Start(Command, frozen=True, kw_only=True):
 
 
 def start_command(
-    mission: Mission, area: Area, earlier: Samples, mission_id: str, tickets: dict[str, str], seed: int = 0
+    mission: Mission,
+    area: Area,
+    earlier: Samples,
+    mission_id: str,
+    tickets: dict[str, str],
+    seed: int = 0,
+    removed: tuple[str, ...] = (),
+    members: tuple[str, ...] = (),
 ) -> bytes:
     rows = np.zeros(len(earlier), RECORD)
     rows["time_s"], rows["value"] = earlier.times_s, earlier.values
@@ -70,6 +81,8 @@ def start_command(
         mission=mission,
         area=PackedArea.pack(area),
         seed=seed,
+        removed=removed,
+        members=members,
         earlier={f"earlier-{index}": rows[earlier.robots == index].tobytes() for index in np.unique(earlier.robots)},
     )
     payload = msgspec.json.encode(start)

@@ -1,0 +1,108 @@
+"""Robots that are not at work in this mission are obstacles all the same."""
+
+import msgspec
+import numpy as np
+import pytest
+
+from fieldswarm.onboard.events import Memo
+from missions import area_of, place_at
+from ordeal import closest_approach_m
+from simulated import driven_m, fleet, start_again, states, tamper, track_so_far
+
+# Robot 1 cannot sweep the passage without meeting robot 2.
+PASSAGE = {
+    "area": area_of("." * 20, cell_m=2.0),
+    "starts": [(2, 1), (20, 1)],
+    "mission": {"duration_s": 300, "method": "lawnmower", "return_home": False},
+}
+
+
+def gap_m(simulator):
+    return closest_approach_m(track_so_far(simulator, 1), track_so_far(simulator, 2))
+
+
+def status(simulator):
+    return simulator.seats[0].robot.status()
+
+
+def test_a_robot_that_dies_idle_is_kept_clear_of():
+    simulator = fleet({"kind": "loss", "robot": 2, "at_s": 0}, **PASSAGE)
+    simulator.run_until(100)
+    assert gap_m(simulator) > 1 and driven_m(simulator, 1, 0, 100) > 3
+
+
+def test_one_that_never_said_where_it_is_holds_the_fleet_until_resume():
+    simulator = fleet({"kind": "loss", "robot": 2, "at_s": 0})
+    tamper(simulator, 2, lambda sensed, _: sensed._replace(pose=None))
+    simulator.run_until(20)
+    assert "where robot-2 is" in status(simulator).reason and driven_m(simulator, 1, 0, 20) == 0
+    simulator.command(b'{"action": "resume"}')
+    simulator.run_until(30)
+    assert driven_m(simulator, 1, 20, 30) > 3
+
+
+def test_a_robot_lost_in_one_mission_is_kept_clear_of_in_the_next_until_it_is_removed():
+    simulator = fleet({"kind": "loss", "robot": 2, "at_s": 1}, **PASSAGE)
+    for time_s, mission_id, removed in ((10, "second", ()), (110, "third", ("robot-2",))):
+        simulator.run_until(time_s)
+        assert gap_m(simulator) > 1
+        simulator.command(b'{"action": "stop"}')
+        simulator.run_until(time_s + 1)
+        simulator.command(start_again(simulator, mission_id, **({"removed": removed} if removed else {})))
+        simulator.run_until(time_s + 10)
+        assert any("--removed robot-2" in text for text in status(simulator).problems) != bool(removed)
+    simulator.run_until(200)
+    assert track_so_far(simulator, 1)[:, 1].max() > 30
+
+
+def test_ground_already_granted_is_given_up_to_a_robot_that_is_switched_on_there():
+    def switched_on_at(at_s):
+        simulator = fleet({"kind": "late-join", "robot": 2, "at_s": at_s}, **PASSAGE)
+        simulator.run_until(60)
+        return simulator
+
+    unaware, times_s = switched_on_at(1000), np.arange(0, 60, 0.25)
+    nearly_there_s = times_s[place_at(track_so_far(unaware, 1), times_s)[:, 0] > 17].item(0)
+    assert gap_m(unaware) < 1 < gap_m(switched_on_at(nearly_there_s))
+
+
+def test_a_late_joiner_does_not_set_out_while_it_misses_one_of_the_crew():
+    simulator = fleet({"kind": "late-join", "robot": 3, "at_s": 30}, {"kind": "loss", "robot": 2, "at_s": 10})
+    simulator.run_until(0)
+    simulator.seats[0].robot.membership.witnesses = list  # as if every one were lost on the air
+    simulator.run_until(35)
+    simulator.command(b'{"action": "resume"}')
+    simulator.run_until(60)
+    assert driven_m(simulator, 3, 30, 60) == 0
+    del simulator.seats[0].robot.membership.witnesses
+    simulator.run_until(70)
+    assert driven_m(simulator, 3, 60, 70) > 3
+
+
+@pytest.mark.parametrize(("starts", "state"), [([(2, 2), (5, 2)], "held"), ([(2, 2), (5, 2), (8, 2)], "working")])
+def test_back_from_an_outage_it_goes_on_only_if_a_witness_says_where_a_lost_peer_lies(starts, state):
+    outage = {"kind": "partition", "robot": 1, "at_s": 10, "for_s": 30}
+    simulator = fleet(outage, {"kind": "loss", "robot": 2, "at_s": 35}, starts=starts)
+    simulator.run_until(60)
+    assert states(simulator)[0] == state
+    assert (driven_m(simulator, 1, 40, 60) == 0) == (state == "held")
+
+
+def test_a_robot_that_is_no_member_does_not_join():
+    simulator = fleet({"kind": "late-join", "robot": 3, "at_s": 10})
+    simulator.run_until(1)
+    simulator.command(b'{"action": "stop"}')
+    simulator.run_until(2)
+    simulator.command(start_again(simulator, "closed", members=("robot-1", "robot-2")))
+    simulator.run_until(30)
+    simulator.command(b'{"action": "resume"}')
+    simulator.run_until(35)
+    assert states(simulator) == ["working", "working", "idle"]
+
+
+def test_a_memo_with_a_timetabled_way_home_is_still_read():
+    stance = [[[1, 2]], 1, 7, 7, 0.6, 0.0, [0, 0], [], 0.0, [[1, 2], "", 0.8, 100.0, 30.0]]
+    memo = {"mission": "m", "machine_boot": "", "clock_offset_s": 0, "orders": [], "awaits_resume": False}
+    memo |= {"finished": False, "home": None, "silent_peers": [[1, "m", "bob", [0, "m", 1, 2, True, 3.0, [], stance]]]}
+    read = msgspec.json.decode(msgspec.json.encode(memo), type=Memo).silent_peers[0].beat.stance
+    assert (read.claim, read.token, read.reach_m) == (((1, 2),), 7, 0.6)
