@@ -12,6 +12,7 @@ from timing import best_run, python, race, timed
 
 from fieldswarm import FieldMap
 from fieldswarm.area.files import read_grid
+from fieldswarm.area.grid import Grid
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.base import MappingMethod
 from fieldswarm.mapping.field_map import REFIT_GROWTH
@@ -19,7 +20,7 @@ from fieldswarm.report.grids import write_asc
 from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
 
-TRACKS = Path(__file__).parents[3] / "shared/data/tracks"
+DATA = Path(__file__).parents[3] / "shared/data"
 COLUMNS = {
     "aburatsubo_depth": "depth_m",
     "flat_ble_rssi": "rssi2_dBm",
@@ -66,9 +67,15 @@ def one_more_sample():
     yield "one more sample to 14,000 cells: speed over a scikit-learn refit", theirs_s / ours_s, ">= 500"
 
 
-def twenty_thousand(folder):
-    """Each peer is tried from cheap to dear. If none gets as low an error, the closest one sets the time."""
-    field, points = half_rough(5), lanes(40, 500)
+def terrain():
+    """Real ground, shrunk to the square and to unit spread."""
+    heights = read_grid(DATA / "fields/srtm_n17e073.asc").values
+    return Grid((heights - heights.mean()) / heights.std(), (0.0, 0.0), 100 / min(heights.shape)).at
+
+
+def twenty_thousand(label, field, folder):
+    """The rival is the fastest peer with as low an error as ours, or else the closest."""
+    points = lanes(40, 500)
     values = field(points) + np.random.default_rng(0).normal(0, 0.1, len(points))
     samples = Samples(np.arange(len(points), dtype=float), np.zeros(len(points), int), points, values, ("a",))
     log, area, grid = folder / "log.csv", folder / "area.asc", folder / "peer.asc"
@@ -81,25 +88,24 @@ def twenty_thousand(folder):
 
     cells = mesh(119)
     ours_s, chart = timed(lambda: MappingMethod.chart(None, SQUARE, samples, Samples(), cells), 3)
-    yield "20,000 samples to 14,000 cells: s", ours_s, ""
-    python("-c", "import verde, pykrige.ok, sklearn.gaussian_process")  # to compile them
+    yield f"{label}: 20,000 samples to 14,000 cells, s", ours_s, ""
     results = []
     for name in gridders.GRIDDERS:
-        theirs = python(gridders.__file__, name, log, 119, grid)
-        worse, slower = error(grid) / rms(chart.mean - field(cells)), float(theirs.output) / ours_s
-        results.append((max(1, worse), slower, theirs.cpu_s, name))
-        yield f"20,000 samples, {name}: its error over ours", worse, ""
-        yield f"20,000 samples, {name}: its time over ours", slower, ""
-    _, slower, process_s, name = min(results)
-    yield "20,000 samples, the fit: speed over the fastest peer as good, or else the closest", slower, ">= 10"
+        times_s = np.array(python(gridders.__file__, name, log, 119, grid).output.split(), float)
+        worse = error(grid) / rms(chart.mean - field(cells))
+        results.append((max(1, worse), times_s.sum(), name))
+        yield f"{label}: {name}: its error over ours", worse, ""
+        yield f"{label}: {name}: its time over ours", times_s.sum() / ours_s, ""
+    rival = min(results)[2]
+    runs = [python(gridders.__file__, rival, log, 119, grid) for _ in range(2)]
+    learning_s, solving_s = np.min([np.array(run.output.split(), float) for run in runs], axis=0)
+    yield f"{label}: the fit's speed over the rival's ({rival})", (learning_s + solving_s) / ours_s, ">= 10"
+    yield f"{label}: the same, if the rival's settings cost nothing", solving_s / ours_s, ""
 
-    ours, run = best_run(folder, "map", log, "--area", area)
-    theirs = python(gridders.__file__, name, log, 200, grid)
-    yield "`map --area`, the whole process, to 40,000 cells: s", ours.cpu_s, ""
-    yield "that peer's process, to the same cells: its error over ours", error(grid) / error(run / "map.asc"), ""
-    yield "that peer's process, to the same cells: its time over ours", theirs.cpu_s / ours.cpu_s, ">= 10"
-    ours, _ = best_run(folder, "map", log)
-    yield "`map` without an area, to 180,000 cells: speed over that peer's to 14,000", process_s / ours.cpu_s, ""
+    ours, _ = best_run(folder, "map", log, "--area", area)
+    theirs = min(python(gridders.__file__, rival, log, 200, grid) for _ in range(2))
+    yield f"{label}: `map --area`, the whole process, to 40,000 cells, s", ours.user_s, ""
+    yield f"{label}: its speed over the rival's whole process, to the same cells", theirs.user_s / ours.user_s, ">= 10"
 
 
 def long_survey():
@@ -160,7 +166,7 @@ def held_out():
 
     ratios = []
     for name, column in COLUMNS.items():
-        survey = read_survey([TRACKS / f"{name}.csv"], None, Columns(value=column))
+        survey = read_survey([DATA / f"tracks/{name}.csv"], None, Columns(value=column))
         samples, errors = survey.samples, []
         along_tracks = np.argsort(np.argsort(samples.robots, kind="stable"))
         for fold in range(5):
@@ -184,6 +190,7 @@ def figures():
         yield f"covariance update, N = {size}: speed over BLAS dsymv + dsyr", covariance_update(size), ">= 2"
     yield from one_more_sample()
     with tempfile.TemporaryDirectory() as folder:
-        yield from twenty_thousand(Path(folder))
+        for label, field in (("smooth waves", half_rough(5)), ("real terrain", terrain())):
+            yield from twenty_thousand(label, field, Path(folder))
     yield from scale()
     yield from held_out()

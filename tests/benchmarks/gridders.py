@@ -1,58 +1,93 @@
 """Other tools' ways from a table to a grid, each as a user's script: `gridders.py NAME SAMPLES.csv SIDE OUT.asc`.
 
-It grids a square of 100 m with SIDE cells along each edge, and prints the CPU time of the fit and prediction alone.
+It grids a square of 100 m with SIDE cells along each edge, and prints two CPU times: that of learning the tool's
+settings, and that of the fit and prediction. Each tool gets block means, on which it is both quicker and more exact.
+Time in the kernel is left out: it goes on fresh pages of memory, and varies tenfold on a virtual machine.
 """
 
+import resource
 import sys
-import time
-from functools import partial
 
 import numpy as np
 
 
-def window(neighbours, points, values, cells):
+def block_means(points, values, block_m):
+    _, blocks, counts = np.unique(np.floor(points / block_m) @ (1, 1j), return_inverse=True, return_counts=True)
+    means = np.column_stack([np.bincount(blocks, column) / counts for column in (*points.T, values)])
+    return means[:, :2], means[:, 2]
+
+
+def some(count, points, values):
+    chosen = np.random.default_rng(0).permutation(len(points))[:count]
+    return points[chosen], values[chosen]
+
+
+def window():
     from pykrige.ok import OrdinaryKriging
 
-    # PyKrige's own variogram fit takes every pair of samples, so it gets a few to fit on.
-    few = np.random.default_rng(0).permutation(len(points))[:1500]
-    fitted = OrdinaryKriging(*points[few].T, values[few], "spherical", nlags=60, weight=True)
-    sill, reach, nugget = fitted.variogram_model_parameters
-    variogram = {"psill": sill, "range": reach, "nugget": max(nugget, 0.01)}
-    return lambda: OrdinaryKriging(*points.T, values, "spherical", variogram).execute(
-        "points", *cells.T, backend="C", n_closest_points=neighbours
-    )[0]
+    def learn(points, values):
+        points, values = some(1500, points, values)
+        fitted = OrdinaryKriging(*points.T, values, "spherical", nlags=60, weight=True)
+        return dict(
+            zip(("psill", "range", "nugget"), np.maximum(fitted.variogram_model_parameters, 0.001), strict=True)
+        )
+
+    def predict(variogram, points, values, cells):
+        peer = OrdinaryKriging(*points.T, values, "spherical", variogram)
+        return peer.execute("points", *cells.T, backend="C", n_closest_points=32)[0]
+
+    return learn, predict
 
 
-def spline(block_m, damping, points, values, cells):
+def spline(damping):
+    """The damping is always given free."""
     import verde
 
-    chain = verde.Chain([("blocks", verde.BlockReduce(np.mean, block_m)), ("spline", verde.Spline(damping=damping))])
-    return lambda: chain.fit(tuple(points.T), values).predict(tuple(cells.T))
+    return (
+        lambda points, values: verde.Spline(damping=damping),
+        lambda peer, points, values, cells: peer.fit(tuple(points.T), values).predict(tuple(cells.T)),
+    )
 
 
-def process(count, points, values, cells):
+def process(smoothness):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-    some = np.random.default_rng(0).permutation(len(points))[:count]
-    peer = GaussianProcessRegressor(kernels.Matern(12, nu=2.5), alpha=0.01, optimizer=None)
-    return lambda: peer.fit(points[some], values[some]).predict(cells)
+    shape = kernels.Matern(10, nu=smoothness) if smoothness else kernels.RBF(10)
+    kernel = kernels.ConstantKernel() * shape + kernels.WhiteKernel(0.01)
+    return (
+        lambda points, values: GaussianProcessRegressor(kernel).fit(*some(500, points, values)).kernel_,
+        lambda learnt, points, values, cells: (
+            GaussianProcessRegressor(learnt, optimizer=None).fit(points, values).predict(cells)
+        ),
+    )
 
 
-GRIDDERS = {
-    "PyKrige, 32 neighbours": partial(window, 32),
-    "verde, 2 m blocks": partial(spline, 2.0, 1e-10),
-    "verde, 1 m blocks, damping 1e-8": partial(spline, 1.0, 1e-8),
-    "verde, 1 m blocks, damping 1e-6": partial(spline, 1.0, 1e-6),
-    "scikit-learn, 8,000 of them": partial(process, 8000),
+GRIDDERS = {  # the side of a block, the tool, and what it is told
+    "PyKrige, 2 m blocks": (2.0, window),
+    "PyKrige, 1 m blocks": (1.0, window),
+    "verde, 2 m blocks": (2.0, spline, 1e-10),
+    "verde, 1 m blocks": (1.0, spline, 1e-6),
+    "scikit-learn, RBF, 2 m blocks": (2.0, process, None),
+    "scikit-learn, Matérn, 2 m blocks": (2.0, process, 1.5),
+    "scikit-learn, Matérn, 1 m blocks": (1.0, process, 1.5),
 }
+
+
+def user_s():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime
 
 
 def main(name, samples, side, out):
     table, steps = np.loadtxt(samples, delimiter=",", skiprows=1), (np.arange(side) + 0.5) * 100 / side
-    work = GRIDDERS[name](table[:, :2], table[:, 2], np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2))
-    began_s = time.process_time()
-    mean = work()
-    print(time.process_time() - began_s)
+    cells = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    block_m, tool, *told = GRIDDERS[name]
+    learn, predict = tool(*told)
+    clock_s = [user_s()]
+    means = block_means(table[:, :2], table[:, 2], block_m)
+    settings = learn(*means)
+    clock_s.append(user_s())
+    mean = predict(settings, *means, cells)
+    print(*np.diff([*clock_s, user_s()]))
     header = f"ncols {side}\nnrows {side}\nxllcorner 0\nyllcorner 0\ncellsize {100 / side}"
     np.savetxt(out, np.reshape(mean, (side, side))[::-1], "%.6g", header=header, comments="")
 

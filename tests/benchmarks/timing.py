@@ -30,7 +30,7 @@ def race(*works, turns=7):
 
 
 class Timed(NamedTuple):
-    cpu_s: float
+    user_s: float
     wall_s: float
     output: str
 
@@ -50,4 +50,4 @@ def best_run(folder, *words, turns=3):
 
 
 def _children_s():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime

@@ -78,7 +78,7 @@ class Kernel:
 
     def departures(self, points: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(points)
-        return np.array([np.einsum("ij,ij->j", trait[nodes], weights) for trait in self.local])
+        return np.asarray(np.einsum("tij,ij->tj", self.local.take(nodes, axis=1), weights))
 
     def field_sites(self, points: Floats, departures: Floats | None = None) -> Floats:
         """The features that native/mapping/kriging.h lists, for the field itself."""

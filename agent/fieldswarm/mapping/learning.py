@@ -6,6 +6,7 @@ gives the traits there.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -101,8 +102,10 @@ def _linearise(sites: Floats, values: Floats, groups: Ints, knob_rates: Floats) 
 
 
 def _blur(grid: Floats, width: float) -> Floats:
-    def bell(count: int) -> Floats:
-        steps = np.arange(count)
-        return np.asarray(np.exp(-np.minimum((steps / width) ** 2 / 2, 100))[np.abs(steps - steps[:, None])])
+    return _bell(grid.shape[0], width) @ grid @ _bell(grid.shape[1], width)
 
-    return bell(grid.shape[0]) @ grid @ bell(grid.shape[1])
+
+@lru_cache(8)  # as many as one fit uses
+def _bell(count: int, width: float) -> Floats:
+    steps = np.arange(count)
+    return np.asarray(np.exp(-np.minimum((steps / width) ** 2 / 2, 100))[np.abs(steps - steps[:, None])])
