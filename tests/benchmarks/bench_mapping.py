@@ -6,10 +6,12 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from every_core import side_by_side
 
 from fieldswarm import Area, simulate
 from fieldswarm.report.folder import write_run
@@ -20,6 +22,8 @@ from surveys import half_rough, mesh, plumes, rms, waves
 SHARED = Path(__file__).parents[3] / "shared"
 MAIN = ("lake", "coast", "terrain", "mall", "plume", "flat")
 SEEDS = range(3)
+PAPERS_METHODS = ("admm-soe", "admm-sof", "drard-soe", "drard-sof")
+SHARES = np.arange(1, 31) / 60  # of a mission
 MISSION = """
 [mission]
 duration_s = {duration_s}
@@ -70,20 +74,27 @@ def further_scenarios(folder):
     yield write_scenario(folder, "warehouse", waves(15, 6, 0.7), starts, free, 0.25, **rover)
 
 
-def judged(path, seeds=SEEDS):
-    """The judge's figures as means over the seeds, with the speed of the simulation."""
-    rows = []
-    for seed in seeds:
-        started = time.process_time()
-        run = simulate(path, seed=seed)
-        speed = run.mission.mission.end_s / (time.process_time() - started)
-        with tempfile.TemporaryDirectory() as folder:
-            write_run(run, Path(folder))
-            command = [sys.executable, SHARED / "tools/score.py", path, folder]
-            score = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
-        rows.append(score | {"broken": len(score["broken"]), "speed": speed})
+def judge(path, seed):
+    """The judge's figures for one run, with the speed of its simulation."""
+    started = time.process_time()
+    run = simulate(path, seed=seed)
+    speed = run.mission.mission.end_s / (time.process_time() - started)
+    with tempfile.TemporaryDirectory() as folder:
+        write_run(run, Path(folder), report=False)
+        command = [sys.executable, SHARED / "tools/score.py", path, folder]
+        score = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    return score | {"broken": len(score["broken"]), "speed": speed}
+
+
+def judged(paths, seeds=SEEDS):
+    """Means over the seeds, by scenario."""
+    runs = side_by_side({path.stem: [partial(judge, path, seed) for seed in seeds] for path in paths})
     keys = "error", "final", "anytime", "coverage", "ranking", "broken", "speed"
-    return {key: np.mean([row[key] for row in rows]) for key in keys}
+    return {name: {key: np.mean([row[key] for row in rows]) for key in keys} for name, rows in runs.items()}
+
+
+def shared(*names):
+    return [SHARED / f"scenarios/{name}.toml" for name in names]
 
 
 def summary(title, scores, final, anytime):
@@ -99,10 +110,10 @@ def summary(title, scores, final, anytime):
 
 
 def shared_scenarios():
-    scores = {name: judged(SHARED / f"scenarios/{name}.toml") for name in MAIN}
+    scores = judged(shared(*MAIN))
     yield from summary("six scenarios", scores, "<= 0.83", "<= 0.80")
-    lost, dirty = (judged(SHARED / f"scenarios/{name}.toml") for name in ("coast-lost-boat", "lake-dirty"))
-    home = judged(SHARED / "scenarios/coast-home.toml", [0])
+    lost, dirty = judged(shared("coast-lost-boat", "lake-dirty")).values()
+    (home,) = judged(shared("coast-home"), [0]).values()
     yield "coast-lost-boat: final", lost["final"], "<= 0.70"
     yield "lake-dirty: error over the lake's", dirty["error"] / scores["lake"]["error"], "<= 1.15"
     yield "coast-home: final", home["final"], ""
@@ -111,24 +122,33 @@ def shared_scenarios():
 
 def held_aside():
     with tempfile.TemporaryDirectory() as folder:
-        scores = {path.stem: judged(path, [0]) for path in further_scenarios(Path(folder))}
+        scores = judged(further_scenarios(Path(folder)))
     yield from summary("further scenarios", scores, "", "")
 
 
-def beside_the_paper():
-    def error(run, until_s=np.inf):
-        points, truth = known_truth(run)
-        return rms(chart_at(run, points, until_s).mean - truth)
+def error(run, until_s=np.inf):
+    points, truth = known_truth(run)
+    return rms(chart_at(run, points, until_s).mean - truth)
 
-    for name in ("lab", "lake"):
-        scenario = load_scenario(SHARED / f"scenarios/{name}.toml")
-        instant = replace(scenario, world=msgspec.structs.replace(scenario.world, latency_s=0.0))
-        best = min(
-            error(simulate(instant, method=method)) for method in ("admm-soe", "admm-sof", "drard-soe", "drard-sof")
-        )
-        run, end_s = simulate(scenario), scenario.mission.mission.end_s
-        share = next((share for share in np.arange(1, 61) / 60 if error(run, share * end_s) <= best), np.inf)
-        yield f"{name}: share of the time to reach the final error of the paper's best method", share, "<= 0.334"
+
+def papers_error(path, method, seed):
+    scenario = load_scenario(path)
+    instant = replace(scenario, world=msgspec.structs.replace(scenario.world, latency_s=0.0))
+    return error(simulate(instant, method=method, seed=seed))
+
+
+def errors_in_time(path, seed):
+    run = simulate(path, seed=seed)
+    return [error(run, share * run.mission.mission.end_s) for share in SHARES]
+
+
+def beside_the_paper():
+    for path in shared("lab", "lake"):
+        calls = {method: [partial(papers_error, path, method, seed) for seed in SEEDS] for method in PAPERS_METHODS}
+        errors = side_by_side(calls | {"adaptive": [partial(errors_in_time, path, seed) for seed in SEEDS]})
+        reached = np.mean(errors["adaptive"], axis=0) <= min(np.mean(errors[method]) for method in PAPERS_METHODS)
+        share = SHARES[reached].min(initial=np.inf)
+        yield f"{path.stem}: share of the time to reach the final error of the paper's best method", share, "<= 0.334"
 
 
 def figures():

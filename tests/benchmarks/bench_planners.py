@@ -9,11 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from bench_mapping import SHARED, write_scenario
+from bench_mapping import shared, write_scenario
+from every_core import side_by_side
 
 from fieldswarm import FieldMap, simulate
 from fieldswarm.mapping.planner import Planner
@@ -22,18 +24,27 @@ from fieldswarm.scenario import load_scenario
 from surveys import half_rough, rms, waves
 
 ENVIRONMENTS = Path(os.environ.get("FIELDSWARM_PEERS", Path.home() / ".cache/fieldswarm-peers"))
-REQUIREMENTS = {"sgp_tools": ["sgptools==2.0.7"], "pypolo": ["pypolo==0.0.3", "torch==2.13.0", "numpy<2"]}
+PEERS = {  # title, target and requirements
+    "sgp_tools": ("SGP-Tools", "<= 0.9", ["sgptools==2.0.7"]),
+    "pypolo": ("PyPolo", "<= 0.8", ["pypolo==0.0.3", "torch==2.13.0", "numpy<2"]),
+}
+
+
+def python_of(peer):
+    return ENVIRONMENTS / peer / "bin/python"
+
+
+def install(peer):
+    if not python_of(peer).exists():
+        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENTS / peer], check=True)
+    subprocess.run([python_of(peer), "-m", "pip", "install", "--quiet", *PEERS[peer][2]], check=True)
 
 
 def peer_plan(peer, problem, folder):
-    python = ENVIRONMENTS / peer / "bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENTS / peer], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]], check=True)
     np.savez(folder / "problem.npz", **problem)
     script = Path(__file__).parent / f"peers/plan_with_{peer}.py"
     one_thread = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
-    command = [python, script, folder / "problem.npz", folder / "paths.npz"]
+    command = [python_of(peer), script, folder / "problem.npz", folder / "paths.npz"]
     finished = subprocess.run(command, env=os.environ | one_thread, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
     return dict(np.load(folder / "paths.npz"))
@@ -45,7 +56,7 @@ def sampled(path, budget_m, stride_m):
     return np.column_stack([np.interp(marks_m, along_m, side) for side in path.T])
 
 
-def race(path, folder):
+def race(path, peer):
     scenario, replans_s, plan = load_scenario(path), [], Planner.plan
 
     def timed_plan(self, request):
@@ -66,24 +77,30 @@ def race(path, folder):
         field_map.add(places, scenario.field.at(places) + np.random.default_rng(0).normal(0, noise, len(places)))
         return rms(field_map.predict(points)[0] - truth)
 
-    ours = error(run.samples.points)
-    for peer, title, target in ("sgp_tools", "SGP-Tools", "<= 0.9"), ("pypolo", "PyPolo", "<= 0.8"):
-        found = peer_plan(peer, problem | {"budget_m": budget_m, "stride_m": stride_m}, folder)
-        places = np.vstack([sampled(found[f"arr_{robot}"], budget_m, stride_m) for robot in range(len(run.robots))])
-        yield f"{path.stem}: error over that of {title}", ours / error(places + origin), target
-        yield f"{path.stem}: share of the allowed length that {title} drove", len(places) / len(run.samples), ""
-        if "replan_s" in found:
-            yield f"{path.stem}: a replan with its refit, s", np.mean(replans_s), ""
-            yield (
-                f"{path.stem}: a replan's time over that of {title}",
-                np.mean(replans_s) / found["replan_s"],
-                "<= 0.05",
-            )
+    with tempfile.TemporaryDirectory() as folder:
+        found = peer_plan(peer, problem | {"budget_m": budget_m, "stride_m": stride_m}, Path(folder))
+    places = np.vstack([sampled(found[f"arr_{robot}"], budget_m, stride_m) for robot in range(len(run.robots))])
+    title, target = PEERS[peer][:2]
+    rows = [
+        (f"error over that of {title}", error(run.samples.points) / error(places + origin), target),
+        (f"share of the allowed length that {title} drove", len(places) / len(run.samples), ""),
+    ]
+    if "replan_s" in found:
+        rows.append(("a replan with its refit, s", np.mean(replans_s), ""))
+        rows.append((f"a replan's time over that of {title}", np.mean(replans_s) / found["replan_s"], "<= 0.05"))
+    return [(f"{path.stem}: {name}", *rest) for name, *rest in rows]
 
 
 def figures():
+    for peer in PEERS:
+        install(peer)
     with tempfile.TemporaryDirectory() as name:
-        folder, starts = Path(name), [[2.5, 2.5], [5.5, 2.5], [2.5, 5.5]]
-        yield from race(SHARED / "scenarios/terrain.toml", folder)
-        yield from race(write_scenario(folder, "half-rough", half_rough(21), starts, duration_s=300), folder)
-        yield from race(write_scenario(folder, "even", waves(22), starts, duration_s=300), folder)
+        starts = [[2.5, 2.5], [5.5, 2.5], [2.5, 5.5]]
+        paths = shared("terrain") + [
+            write_scenario(Path(name), title, field, starts, duration_s=300)
+            for title, field in (("half-rough", half_rough(21)), ("even", waves(22)))
+        ]
+        for path in paths:
+            yield from race(path, "sgp_tools")
+        for rows in side_by_side({"pypolo": [partial(race, path, "pypolo") for path in paths]})["pypolo"]:
+            yield from rows

@@ -4,6 +4,8 @@ import operator
 import os
 import re
 import sys
+import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -22,6 +24,22 @@ def meets(value, target):
     return True
 
 
+def shortfalls(topic):
+    """Prints a topic's figures. A topic that breaks down counts as one shortfall, and the others still run."""
+    print(f"\n{topic}", flush=True)
+    short, began_s = 0, time.monotonic()
+    try:
+        for name, value, target in import_module(f"bench_{topic}").figures():
+            met = meets(value, target)
+            short += not met
+            print(f"  {name:<84} {value:>10.4g}  {target:<13}{'' if met else 'SHORT'}".rstrip(), flush=True)
+    except Exception:
+        traceback.print_exc()
+        short += 1
+    print(f"  ({(time.monotonic() - began_s) / 60:.1f} minutes)")
+    return short
+
+
 def main(wanted):
     sys.path.insert(0, str(HERE.parent))
     topics = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
@@ -29,13 +47,7 @@ def main(wanted):
         sys.exit(f"no benchmark named {', '.join(unknown)}; use any of {', '.join(topics)}")
     if not (HERE.parents[2] / "shared").is_dir():
         sys.exit("the benchmarks need the outside data in ../shared")
-    short = 0
-    for topic in wanted or topics:
-        print(f"\n{topic}", flush=True)
-        for name, value, target in import_module(f"bench_{topic}").figures():
-            met = meets(value, target)
-            short += not met
-            print(f"  {name:<84} {value:>10.4g}  {target:<13}{'' if met else 'SHORT'}".rstrip(), flush=True)
+    short = sum(map(shortfalls, wanted or topics))
     print(f"\n{short} short of target")
     return int(short > 0)
 
