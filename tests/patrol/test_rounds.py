@@ -29,3 +29,9 @@ def test_the_lawnmower_watches_every_cell_in_every_lap(shape, footprint_m, fleet
             for cell in cells.under(place_at(track_of(run, name), np.arange(lap * lap_s, (lap + 1) * lap_s))):
                 cells.watch(cell, counts)
         assert counts[cells.free].min() > 0
+
+
+def test_an_area_within_one_footprint_needs_no_lanes():
+    table = {"kind": "patrol", "method": "lawnmower", "duration_s": 20, "return_home": False}
+    case = scenario(Area.rectangle(1.4, 1.4), mission=table, sensor={"footprint_m": 3}, kind="intruders", robots=1)
+    assert simulate(case).review.figures["score"] > 0

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -44,7 +45,7 @@ class Rounds:
         for _ in range(robots):
             share, rest = split(rest, share_m)
             rounds.append(share + (self._roads.route(share[-1], share[0]) or share[::-1])[1:])
-        return self._mended(rounds)
+        return [_without_repeats(path) for path in self._mended(rounds)]
 
     def _lanes(self, axis: int) -> list[Piece]:
         """Along x (axis 0) or y (axis 1), through the middle of rows or columns of cells."""
@@ -112,6 +113,10 @@ class Rounds:
         return watched
 
 
+def _without_repeats(path: Path) -> Path:
+    return [path[0], *(point for before, point in pairwise(path) if math.dist(before, point) > 1e-6)]
+
+
 def _feet(segments: Floats, point: Point) -> list[tuple[int, Point]]:
     """The numbers of the nearest segments, each with its nearest place."""
     starts, runs = segments[:, 0], segments[:, 1] - segments[:, 0]
@@ -123,8 +128,7 @@ def _feet(segments: Floats, point: Point) -> list[tuple[int, Point]]:
 
 def _dots(path: Path, step_m: float, turn_m: float) -> Floats:
     """Evenly in time along the path, out of step with the cells' edges. `turn_m` is what a radian costs."""
-    points = np.array(path) @ (1, 1j)
-    points = points[np.r_[True, np.abs(np.diff(points)) > 1e-6]]
+    points = np.array(_without_repeats(path)) @ (1, 1j)
     runs = np.diff(points)
     stays_m = turn_m * np.maximum(np.abs(np.angle(runs / np.r_[runs[:1], runs[:-1]])) - _ROLLING_TURN_RAD, 0)
     along = np.r_[0, np.column_stack([stays_m, np.abs(runs)]).cumsum()]

@@ -39,7 +39,7 @@ class Lawnmower(PatrolMethod):
 
     def _share(self, home: Point, turn: int, robots: int) -> list[Point]:
         rounds = Rounds(self.briefing, home).share_out(robots)
-        return rounds[turn][:-1] if rounds else []
+        return (rounds[turn][:-1] or rounds[turn]) if rounds else []
 
 
 METHOD = Lawnmower
