@@ -16,6 +16,7 @@ _AHEAD_TOURS = 0.2  # about the time that it takes to get there
 _LEAST_GROWTH = 0.05  # of the fastest: growth may begin anywhere, so no cell is trusted to stay slower
 _URGENCY = 8  # the power of a backlog that is worth clearing; a high one looks after the largest
 _LEFTOVER = 0.05
+_LEAST_CURIOSITY = 0.02
 # Chasing the largest pile wastes driving. It pays only if the fastest growth is this many times the mean.
 _EVEN_GROWTH = 2.4
 _OVERDUE_TOURS = 3.0
@@ -65,7 +66,12 @@ class BacklogBelief(Belief):
         # A fixed round can miss the same cell every time.
         is_even &= bool(backlog[cells.free].max() < _OVERDUE_TOURS * fastest * self.tour_steps)
         dwell_cells = 1 if in_lanes else cells.reach + 1
-        return Need(weights + (effort.counts == 0), dwell_cells, _LEFTOVER, in_lanes=in_lanes, is_even=is_even)
+        return Need(weights + self._unexplored(), dwell_cells, _LEFTOVER, in_lanes=in_lanes, is_even=is_even)
+
+    def _unexplored(self) -> Floats:
+        """Unseen ground is as urgent as the largest pile, but a sliver between tracks is judged by its neighbours."""
+        unseen = (self.effort.counts == 0) & self.cells.free
+        return np.asarray(unseen * np.maximum(self.cells.blur(unseen.astype(float)) ** 2, _LEAST_CURIOSITY))
 
     def estimate(self) -> tuple[Floats, Floats]:
         piled = np.maximum(self._growth.values, 0) * self._absence()
