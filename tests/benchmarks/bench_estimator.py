@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gridders
 import numpy as np
-from timing import best_run, python, race, timed
+from timing import best_run, peak_mb, python, race, timed
 
 from fieldswarm import FieldMap
 from fieldswarm.area.files import read_grid
@@ -129,19 +129,14 @@ def long_survey():
             spent_s += drive(400 if size != 100_000 else 8000)
         costs.append(spent_s / (len(growing) - size))
         errors.append(rms(growing.predict(CELLS)[0] - field(CELLS)))
-    return costs, errors, len(growing._surface.model.bases), _peak_mb()
-
-
-def _peak_mb():
-    # Unlike getrusage, this does not inherit the parent's peak.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return costs, errors, len(growing._surface.model.bases), peak_mb()
 
 
 def scale():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        costs, errors, bases, peak_mb = pool.submit(long_survey).result()
+        costs, errors, bases, most_mb = pool.submit(long_survey).result()
     yield "a million samples: bases", bases, ">= 40000"
-    yield "a million samples: peak memory, MB", peak_mb, "<= 512"
+    yield "a million samples: peak memory, MB", most_mb, "<= 512"
     yield "a million samples: µs a sample, refit included", 1e6 * costs[2], ""
     yield "a million samples: cost of a sample over that at 10,000", costs[2] / costs[0], "<= 1.5"
     yield "a million samples: error over that at 115,000", errors[2] / errors[1], "< 1"

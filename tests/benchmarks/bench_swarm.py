@@ -1,16 +1,14 @@
 """The robot at scale: traffic, memory, cost a sample, a slow processor, and the simulator's speed."""
 
-import json
-import resource
-import subprocess
-import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from throttle import held_to
+from timing import peak_mb
 
 from brokers import Mosquitto
 from crowds import crowd
@@ -79,21 +77,24 @@ def million_samples():
     simulator.seats[0].robot.duty.sortie.host.method.chart(
         simulator.scenario.mission, FIELD, samples, log.tracks(), places[:, 0] % 1000
     )
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return [len(samples), peak_mb, sum(costs_s[50:1050]) / 100_000, sum(costs_s[-1000:]) / 100_000]
+    return [len(samples), peak_mb(), sum(costs_s[50:1050]) / 100_000, sum(costs_s[-1000:]) / 100_000]
 
 
-def tenth_of_a_core(speedup=10):
-    """Each daemon has a tenth of a core for each multiple of real time, and a real robot's control period."""
+def tenth_of_a_core():
+    """Ten times real time on a whole core leaves a daemon the same work for each control period.
+
+    It also makes the machine's own pauses ten times as long, so an idle process counts those.
+    """
     case = load_scenario(SCENARIOS / "lake.toml")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with (
             Mosquitto(Mosquitto.find(), folder) as broker,
             mock.patch("fieldswarm.emulation.bench.control_period_s", return_value=CONTROL_PERIOD_S),
-            running(case, [broker.url], folder, speedup) as (emulator, bench, _),
+            running(case, [broker.url], folder, 10) as (emulator, bench, _),
         ):
-            with held_to(speedup / 10, [process.pid for process in bench.processes.values()]):
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                idle = pool.submit(_missed_when_idle, CONTROL_PERIOD_S / 10, case.mission.mission.duration_s / 10)
                 emulator.watch(lambda *_: None)
             slow = write_run(emulator.result(set(bench.processes)), folder / "slow", report=False)["error"]
         gaps_s = np.concatenate([_control_gaps_s(bench.data(index)) for index in range(len(bench.plant.names))])
@@ -102,8 +103,17 @@ def tenth_of_a_core(speedup=10):
         )
     missed = int((gaps_s >= 2 * CONTROL_PERIOD_S).sum())
     yield f"a tenth of a core: control periods missed, of {len(gaps_s):,}", missed, "== 0"
+    yield "a tenth of a core: missed by as many idle processes", idle.result() * len(bench.plant.names), ""
     yield "a tenth of a core: the longest period, s", gaps_s.max(), ""
     yield "a tenth of a core: error over the simulation's", slow / usual, "<= 1.1"
+
+
+def _missed_when_idle(period_s, duration_s):
+    woken_s = [time.monotonic()]
+    while woken_s[-1] < woken_s[0] + duration_s:
+        time.sleep(period_s)
+        woken_s.append(time.monotonic())
+    return int((np.diff(woken_s) >= 2 * period_s).sum())
 
 
 def _control_gaps_s(data):
@@ -137,9 +147,9 @@ def figures():
         speeds.append(duration_s / (time.process_time() - began_s))
     yield "simulate, the slowest of six mapping scenarios: times real time", min(speeds), ">= 30"
     yield from traffic()
-    script = f"import sys; sys.path[:0] = {sys.path[:2]!r}; import bench_swarm; print(bench_swarm.million_samples())"
-    samples, peak_mb, early_s, late_s = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    yield f"{samples:,.0f} samples: one robot's peak memory, MB", peak_mb, "<= 512"
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        samples, most_mb, early_s, late_s = pool.submit(million_samples).result()
+    yield f"{samples:,.0f} samples: one robot's peak memory, MB", most_mb, "<= 512"
     yield "µs a sample, planning included, over the last 100,000", late_s * 1e6, ""
     yield "that cost over the one from sample 5,000 to 105,000", late_s / early_s, "<= 1.5"
     yield from huge_map()

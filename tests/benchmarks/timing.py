@@ -29,6 +29,11 @@ def race(*works, turns=7):
     return np.min([[timed(work)[0] for work in works] for _ in range(turns)], axis=0)
 
 
+def peak_mb():
+    # Unlike getrusage, this does not inherit the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 class Timed(NamedTuple):
     user_s: float
     wall_s: float
