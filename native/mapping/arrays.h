@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include "gil.h"
+
 namespace py = pybind11;
 
 namespace fieldswarm {
@@ -23,12 +25,6 @@ inline void require(bool condition, const char* message) {
 inline py::ssize_t count_rows(const py::array& array, py::ssize_t columns) {
     require(array.ndim() == 2 && array.shape(1) == columns, "an array has the wrong shape");
     return array.shape(0);
-}
-
-template <class Work>
-auto without_gil(Work work) {
-    py::gil_scoped_release released;
-    return work();
 }
 
 }  // namespace fieldswarm

@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "gil.h"
 #include "navigation/astar.h"
 #include "navigation/routes.h"
 
@@ -59,9 +60,10 @@ struct RoadGrid {
 
 Mask unpack(const BitGrid& grid) {
     Mask mask({grid.rows, grid.columns});
-    bool* cell = mask.mutable_data();
-    for (int row = 0; row < grid.rows; ++row)
-        for (int column = 0; column < grid.columns; ++column) *cell++ = grid.free(row, column);
+    without_gil([&grid, cell = mask.mutable_data()]() mutable {
+        for (int row = 0; row < grid.rows; ++row)
+            for (int column = 0; column < grid.columns; ++column) *cell++ = grid.free(row, column);
+    });
     return mask;
 }
 
@@ -70,12 +72,10 @@ Mask unpack(const BitGrid& grid) {
 PYBIND11_MODULE(_native, module) {
     module.def("shortest_path", [](const Mask& free, std::pair<int, int> start, std::pair<int, int> goal) {
         const uint8_t* bytes = bytes_of(free);
-        std::vector<Cell> cells;
-        {
-            py::gil_scoped_release released;
+        const std::vector<Cell> cells = without_gil([&] {
             const BitGrid grid(bytes, free.shape(0), free.shape(1));
-            cells = shortest_path(grid, {start.first, start.second}, {goal.first, goal.second});
-        }
+            return shortest_path(grid, {start.first, start.second}, {goal.first, goal.second});
+        });
         py::array_t<int64_t> path({py::ssize_t(cells.size()), py::ssize_t(2)});
         int64_t* out = path.mutable_data();
         for (const Cell cell : cells) *out++ = cell.row, *out++ = cell.column;
@@ -84,7 +84,7 @@ PYBIND11_MODULE(_native, module) {
     module.def("nearest_true", [](const Mask& mask) {
         const uint8_t* bytes = bytes_of(mask);
         py::array_t<int32_t> nearest({mask.shape(0), mask.shape(1)});
-        nearest_true(bytes, mask.shape(0), mask.shape(1), nearest.mutable_data());
+        without_gil([&] { nearest_true(bytes, mask.shape(0), mask.shape(1), nearest.mutable_data()); });
         return nearest;
     });
     module.def("clear_length", [](const Pairs& path, const Lanes& lanes) {
@@ -103,7 +103,8 @@ PYBIND11_MODULE(_native, module) {
         .def("mask", [](const RoadGrid& self) { return unpack(self.grid); })
         .def("component",
              [](const RoadGrid& self, Pair point) {
-                 return unpack(component(self.grid, cell_of(self.frame.in(point))));
+                 const Cell cell = cell_of(self.frame.in(point));
+                 return unpack(without_gil([&] { return component(self.grid, cell); }));
              })
         .def("visible", [](const RoadGrid& self, Pair a,
                            Pair b) { return self.grid.visible(self.frame.in(a), self.frame.in(b)); })

@@ -1,4 +1,6 @@
 import math
+import sys
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -96,3 +98,17 @@ def test_a_ring_of_corridor_is_followed_the_short_way_and_left_when_it_leads_now
     free[1:-1, 1:-1], free[3, 4] = False, True
     assert path_length(shortest_path(free, (0, 3), (6, 2))) == 11
     assert len(shortest_path(free, (0, 3), (3, 4))) == 0
+
+
+def test_finding_the_reachable_ground_lets_other_threads_run():
+    roads = Roads(Area(np.ones((3000, 3000), bool), (0.0, 0.0), 0.05), 0.3)
+    interval_s, turns = sys.getswitchinterval(), []
+    job = threading.Thread(target=lambda: turns.append(roads.reachable((5.0, 5.0))))
+    sys.setswitchinterval(60)  # so that only a release gives this thread a turn
+    try:
+        job.start()
+        still_working = not turns
+    finally:
+        sys.setswitchinterval(interval_s)
+        job.join()
+    assert still_working and turns[0].free.any()

@@ -1,6 +1,7 @@
 """The daemon: one thread drives the robot, and two more do its thinking and its writing."""
 
 import fcntl
+import gc
 import secrets
 import signal
 import threading
@@ -91,6 +92,7 @@ class Daemon:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stopping.set())
+            gc.freeze()  # or a full collection visits every loaded module, which takes a slow robot two periods
         self._data.mkdir(parents=True, exist_ok=True)
         with (self._data / "lock").open("w") as lock:
             try:
