@@ -9,9 +9,10 @@ namespace {
 
 // Lengths in this file are in track spacings.
 constexpr int kLanes = Doubt::kLanes;
-constexpr float kReach = 2;       // beyond this a track is not counted
-constexpr float kUnexplored = 3;  // a probe that no track reaches is as doubtful as one this far from a track
-constexpr float kPower = 0.2f;
+constexpr float kReach = 2;  // beyond this a track is not counted
+constexpr float kUnexplored =
+    2.5;  // a probe that no track reaches is as doubtful as one this far from a track
+constexpr float kPower = 0.3f;
 
 // x^-kPower to three digits, and continuous, from the bits of a float.
 inline __attribute__((always_inline)) float falling_power(float x) {

@@ -16,20 +16,23 @@ from fieldswarm.mapping.tie_lines import doubted_robot, with_tie_line
 from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 
-MOMENTS = {0.25: 0.45, 0.5: 0.2, 0.75: 0.08}  # shares of the mission at which the map counts, and how much
-AT_THE_END = 0.5
+MOMENTS = {0.25: 0.65, 0.5: 0.3, 0.75: 0.16}  # shares of the mission at which the map counts, and how much
+FIRST_LOOK = (0.125, 0.16)  # a further moment, if the team has by then crossed the area this often:
+FIRST_LOOK_CROSSINGS = 5
+AT_THE_END = 0.4
 PLANS = 12  # in a mission, if nothing goes wrong
 LEAST_RENEWAL_S = 10.0
 LEAST_SAMPLES = 30
 # Routes are measured in spacings, the distance between tracks if they were spread evenly.
 MOST_SPACINGS = 150  # for one robot; a longer mission is planned a part at a time
 MOST_TEAM_SPACINGS = 800
+FEWEST_PROBES = 300  # with fewer, a route would aim at the probes and not at the ground
 MOST_PROBES = 8000
-MOVES = {True: 1000, False: 200}  # for each spacing, afresh or not
+MOVES = {True: 1000, False: 400}  # for each spacing, afresh or not
 MOST_MOVES = 250_000
 MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short one is not held up
 HEAT = {True: 1.0, False: 0.1}
-BLUR = {"early": 0.4, "last": 0.15}  # of a spacing; a coarse map draws on tracks farther off
+BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
@@ -85,10 +88,10 @@ class Planner:
         for until_m, weight in self._moments(situation, lead_m, left_m, horizon_m):
             promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
             spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
-            points = probes.scatter(self._area, spacing_m / probes.PER_SPACING, random)
-            stage = "last" if until_m == horizon_m else "early"
-            weights = probes.weigh(points, spacing_m, self._stride_m, self._area, self._reachable, surface, stage)
-            blur_m = math.hypot(BLUR[stage] * spacing_m, 0.3 * min(self._stride_m, spacing_m))
+            pitch_m = min(spacing_m / probes.PER_SPACING, math.sqrt(self._ground_m2 / FEWEST_PROBES))
+            points = probes.scatter(self._area, pitch_m, random)
+            weights = probes.weigh(points, spacing_m, self._stride_m, self._area, self._reachable, surface)
+            blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
             known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
             lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
             stages.append((np.column_stack([self._in_cells(points), weights]), known, *lengths, weight))
@@ -144,12 +147,14 @@ class Planner:
         """How much farther each robot will have driven at the moments that count, and their weights."""
         end_s = self._mission.mission.end_s
         pace_m_s = (lead_m + left_m) / max(end_s - situation.time_s, 1e-9)
-        moments = [
-            ((share * end_s - situation.time_s) * pace_m_s - lead_m, weight) for share, weight in MOMENTS.items()
-        ]
+        shares = list(MOMENTS.items())
+        crossings = FIRST_LOOK[0] * end_s * self._speed_m_s * len(situation.team) / math.sqrt(self._ground_m2)
+        if crossings >= FIRST_LOOK_CROSSINGS:
+            shares.insert(0, FIRST_LOOK)
+        moments = [((share * end_s - situation.time_s) * pace_m_s - lead_m, weight) for share, weight in shares]
         moments = [(until_m, weight) for until_m, weight in moments if 0 < until_m < horizon_m]
         if horizon_m < left_m and not moments:
-            moments = [(horizon_m / 3, 1 - AT_THE_END)]
+            moments = [(horizon_m / 3, AT_THE_END)]
         return [*moments, (horizon_m, AT_THE_END)]
 
     def _moves(self, spacings: float, track_m: float, afresh: bool) -> int:

@@ -11,13 +11,15 @@ from fieldswarm.mapping.surface import Surface
 PER_SPACING = 2.2
 LEAST = 16
 # A map extrapolates at the area's edge, so doubt there counts more: the more, the smoother the field.
-RIM = 4.0  # before anything is known
-RIM_GAIN = 5.0
-MOST_RIM = 8.0
-RING = 0.5  # spacings around a probe, within which the edge and the map's relief are looked for
-# The powers with which roughness, and the map's own relief, speak for what lies between tracks. Fine roughness
-# says little about the wide gaps early in a mission.
-POWERS = {"early": (1.0, 0.8), "last": (2.4, 0.4)}
+RIM = 1.8  # before anything is known
+RIM_GAIN = 2.2
+MOST_RIM = 3.6
+RIM_RINGS = (0.5, 0.8, 1.2)  # spacings; a way is closed if all three are outside, so an island is no edge
+# The powers with which three signs speak for what lies between tracks.
+ROUGHNESS_POWER = 2.4
+RELIEF_POWER = 0.4
+EXTREMITY_POWER = 0.35  # far from the usual value, as in a plume or on a shoal, the field changes most
+RELIEF_RING = 0.9  # spacings
 OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
 _GOLDEN = (3 - 5**0.5) / 2
 _COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
@@ -37,27 +39,31 @@ def scatter(area: Area, pitch_m: float, random: np.random.Generator) -> Floats:
 
 
 def weigh(
-    points: Floats, spacing_m: float, stride_m: float, area: Area, reachable: Area, surface: Surface | None, stage: str
+    points: Floats, spacing_m: float, stride_m: float, area: Area, reachable: Area, surface: Surface | None
 ) -> Floats:
-    ring = points[:, None] + RING * spacing_m * _COMPASS
     weights, rim = np.ones(len(points)), RIM
     if surface is not None:
-        model = surface.model
-        between, beyond, noiseless = lane_variances(model.kernel, spacing_m, stride_m)
+        between, beyond, noiseless = lane_variances(surface.model.kernel, spacing_m, stride_m)
         rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
-        mean, deviation = np.reshape(surface.predict(ring[:, ::2].reshape(-1, 2)), (2, len(points), -1)) / model.spread
-        relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
-        rough_power, relief_power = POWERS[stage]
-        weights = np.exp(rough_power * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
-        weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** relief_power
-        # Unseen ground looks flat, but is as likely to be rough as any.
-        weights += unknown * np.maximum(np.average(weights, weights=1.001 - unknown) - weights, 0)
         # Where noise and not detail limits the map, quiet ground needs nearly as many samples as rough.
-        weights **= 0.25 + 0.75 * noiseless / between
+        weights = _liveliness(points, spacing_m, surface) ** (0.25 + 0.75 * noiseless / between)
     remote = np.flatnonzero(~reachable.contains(points))
     around = points[remote, None] + spacing_m * np.concatenate([_COMPASS / 2, _COMPASS])
     weights[remote[~reachable.contains(around).any(1)]] *= OUT_OF_REACH
-    return np.asarray(weights * (1 + rim * (1 - area.contains(ring).mean(1))))
+    open_ways = np.any([area.contains(points[:, None] + ring * spacing_m * _COMPASS) for ring in RIM_RINGS], 0)
+    return np.asarray(weights * (1 + rim * (1 - open_ways.mean(1))))
+
+
+def _liveliness(points: Floats, spacing_m: float, surface: Surface) -> Floats:
+    """How much the field may vary between tracks at each point, up to a common factor."""
+    model, ring = surface.model, points[:, None] + RELIEF_RING * spacing_m * _COMPASS[::2]
+    mean, deviation = np.reshape(surface.predict(ring.reshape(-1, 2)), (2, len(points), -1)) / model.spread
+    relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
+    weights = np.exp(ROUGHNESS_POWER * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
+    weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF_POWER
+    weights *= (1 + (mean.mean(1) - np.median(mean)) ** 2) ** EXTREMITY_POWER
+    # Unseen ground looks flat, but is as likely to be rough as any.
+    return np.asarray(weights + unknown * np.maximum(np.average(weights, weights=1.001 - unknown) - weights, 0))
 
 
 def lane_variances(kernel: Kernel, spacing_m: float, stride_m: float) -> tuple[float, float, float]:
