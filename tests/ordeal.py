@@ -108,7 +108,10 @@ def endure(case, seed):
             simulator.command(json.dumps({"action": action, "id": "after-the-faults"}).encode())
     if not _gone_for_good(simulator, "partition"):
         return simulator, simulator.run()
-    simulator.run_until(DURATION_S + AFTERMATH_S)
+    for count in range(20):  # a paused robot goes on logging until it is stopped
+        simulator.run_until(DURATION_S + AFTERMATH_S + count / 2)
+        simulator.command(b'{"action": "stop"}')
+    simulator.run_until(simulator.time_s + 20)
     return simulator, simulator.result()
 
 
@@ -126,8 +129,8 @@ def _may_be_late(simulator):
     or must keep clear of more than one.
     """
     cut_off, lost = _gone_for_good(simulator, "partition"), _gone_for_good(simulator, "loss")
-    orders = [robot.duty.orders for robot in simulator.survivors().values() if robot.duty]
-    halted = any(order.stopped or order.paused for order in orders)
+    duties = [robot.duty for robot in simulator.survivors().values() if robot.duty]
+    halted = any(d.orders.paused or (d.orders.stopped and d.time_s < DURATION_S + NEWS_S) for d in duties)
     if halted or len(cut_off | lost) > 1 or (cut_off | lost and _someone_is_missing(simulator)):
         return set(simulator.plant.names)
     return cut_off | {name for name, robot in simulator.survivors().items() if _home_is_claimed(robot)}

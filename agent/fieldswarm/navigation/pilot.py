@@ -17,6 +17,7 @@ from fieldswarm.swarm.messages import Stance, WayHome
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 _WAY_CHECK_PER_PEER_S = 0.2  # every new way draws a beat from every peer
+_LONGEST_WAY_CHECK_S = 10.0  # most bars last a moment, but a search in vain is costly, so it backs off
 _SLACK = 0.99  # robots often stop exactly at the edge of each other's ground
 
 
@@ -32,6 +33,7 @@ class Pilot:
         self._informed: Collection[str] = ()  # the peers that acknowledged it
         self._next_way: WayHome | None = None  # not yet acknowledged
         self._check_way_at_s = -math.inf
+        self._had_way_at_s = 0.0
 
     def stance(self) -> Stance:
         navigator, claim = self.navigator, self.navigator.claim
@@ -103,10 +105,13 @@ class Pilot:
         self.navigator.review(time_s, self._look_around)
         if not self._returns:
             return
+        if self._way:
+            self._had_way_at_s = time_s
         if claim.token != token:
             self._announce_way()
         elif time_s >= self._check_way_at_s and not (claim.proposed or self._next_way):
-            self._check_way_at_s = time_s + _WAY_CHECK_PER_PEER_S * len(self._membership.peers)
+            back_off_s = min((time_s - self._had_way_at_s) / 4, _LONGEST_WAY_CHECK_S)
+            self._check_way_at_s = time_s + max(back_off_s, _WAY_CHECK_PER_PEER_S * len(self._membership.peers))
             if not self._rest_of_way() and self._announce_way():
                 claim.renew()
 

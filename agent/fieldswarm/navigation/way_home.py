@@ -23,7 +23,7 @@ import numpy as np
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.claim import Neighbour
-from fieldswarm.navigation.paths import Lane, length, split
+from fieldswarm.navigation.paths import Lane, split
 from fieldswarm.navigation.roads import Roads
 from fieldswarm.swarm.messages import MAX_WAY_POINTS, WayHome
 
@@ -56,9 +56,12 @@ def plan_way(
         return None
     ground = [other.lane for other in neighbours]
     ground += [([other.home, wide.snap(other.home)], other.apart_m) for other in neighbours]
-    route = _roomy_route(wide, start, goal, [*ground, *rivals, *wishes]) if wishes else None
-    if route is None or dist(route[-1], goal) > roads.clearance_m:
-        route = _roomy_route(wide, start, goal, [*ground, *rivals])
+    direct = wide.route(start, goal)
+    if direct is None:
+        return None
+    route = _around(wide, direct, [*ground, *rivals, *wishes])
+    if wishes and (route is None or dist(route[-1], goal) > roads.clearance_m):
+        route = _around(wide, direct, [*ground, *rivals])
     if route is None and rivals and (route := wide.route(start, goal, ground)):
         route = split(route, clear_length(route, [_widened(lane, [start]) for lane in rivals]))[0]
     if route is None or not 1 < len(route) <= MAX_WAY_POINTS - len(claim) or not roads.visible(start, route[1]):
@@ -92,19 +95,17 @@ def shuts_in(roads: Roads, ways: Sequence[WayHome], neighbours: Sequence[Neighbo
 def _surrounds(ring: Sequence[Point], point: Point) -> bool:
     x, y = point
     sides = zip(ring, [*ring[1:], ring[0]], strict=True)
-    return (
-        sum((ay > y) != (by > y) and x < ax + (y - ay) * (bx - ax) / (by - ay) for (ax, ay), (bx, by) in sides) % 2 == 1
-    )
+    crossed = ((ay > y) != (by > y) and x < ax + (y - ay) * (bx - ax) / (by - ay) for (ax, ay), (bx, by) in sides)
+    return sum(crossed) % 2 == 1
 
 
-def _roomy_route(wide: Roads, start: Point, goal: Point, lanes: list[Lane]) -> list[Point] | None:
-    """Lanes move, and other ways need room, so it gives them a berth if that is cheap."""
-    route = wide.route(start, goal, lanes)
+def _around(wide: Roads, direct: list[Point], lanes: list[Lane]) -> list[Point] | None:
+    """Lanes move, and other ways need room, so it gives them a berth if it can."""
+    start, goal = direct[0], direct[-1]
     berths = [_widened(lane, [start, goal]) for lane in lanes]
-    if route is None or clear_length(route, berths) == math.inf:
-        return route
-    roomy = wide.route(start, goal, berths)
-    return roomy if roomy and length(roomy) < 1.5 * length(route) else route
+    if clear_length(direct, berths) == math.inf:
+        return direct
+    return wide.route(start, goal, berths) or wide.route(start, goal, lanes)
 
 
 def _widened(lane: Lane, spared: Sequence[Point]) -> Lane:
