@@ -2,7 +2,10 @@
 
 import math
 import tempfile
+from functools import partial
 from pathlib import Path
+
+from every_core import side_by_side
 
 from brokers import Mosquitto
 from crowds import crowd
@@ -34,20 +37,32 @@ def share_home_without_a_broker(side_m, starts):
     return home / CUT_OFF_SEEDS / len(starts)
 
 
+def broken_in_ordeal(seed):
+    return broken_promises(*endure(draw_scenario(seed), seed))
+
+
+def broken_in_crowd(name, drive):
+    area = Area.load(next((MAPS / name).glob("*.yaml")))
+    return broken_by_driving(simulate(crowd(area, 20, drive, "adaptive", 900)))
+
+
 def figures():
-    failures = 0
-    for seed in range(SEEDS):
-        if broken := broken_promises(*endure(draw_scenario(seed), seed)):
-            failures += 1
+    crowds = [(name, drive) for name in ("warehouse", "willow") for drive in ("holonomic", "differential")]
+    results = side_by_side(
+        {
+            "crowds": [partial(broken_in_crowd, *case) for case in crowds],
+            "launches": [partial(share_home_without_a_broker, *launch) for launch in LAUNCHES.values()],
+            "seeds": [partial(broken_in_ordeal, seed) for seed in range(SEEDS)],
+        }
+    )
+    for seed, broken in enumerate(results["seeds"]):
+        if broken:
             print(f"    seed {seed}: {broken}", flush=True)
-    yield f"seeds of {SEEDS} that break a promise", failures, "== 0"
-    for name, launch in LAUNCHES.items():
-        yield f"share home with no broker, from {name}", share_home_without_a_broker(*launch), ""
-    for name in ("warehouse", "willow"):
-        area = Area.load(next((MAPS / name).glob("*.yaml")))
-        for drive in ("holonomic", "differential"):
-            run = simulate(crowd(area, 20, drive, "adaptive", 900))
-            yield f"20 {drive} robots in {name}: broken rules", len(broken_by_driving(run)), "== 0"
+    yield f"seeds of {SEEDS} that break a promise", sum(map(bool, results["seeds"])), "== 0"
+    for name, share in zip(LAUNCHES, results["launches"], strict=True):
+        yield f"share home with no broker, from {name}", share, ""
+    for (name, drive), broken in zip(crowds, results["crowds"], strict=True):
+        yield f"20 {drive} robots in {name}: broken rules", len(broken), "== 0"
     with (
         tempfile.TemporaryDirectory() as name,
         Mosquitto(Mosquitto.find(), Path(name)) as broker,

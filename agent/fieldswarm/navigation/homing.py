@@ -15,6 +15,7 @@ _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work 
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _DETOUR_ALLOWANCE = 1.08
 _PACE_MEMORY_S = 180.0
+_LONGEST_REORDERING_S = 30.0
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -28,13 +29,15 @@ class Homing:
         self._first_battery: tuple[float, float] | None = None
         self._battery, self._battery_at_s = 1.0, 0.0
 
-    def reserve_s(self, robots: int) -> float:
+    def reserve_s(self, robots: int, any_absent: bool) -> float:
         """Time to queue at a shared launch point, and to lose a few beats."""
         fleet = self._body.fleet
         turn_s = math.pi / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
         queue_s = robots * (1.0 + turn_s + 5 * self._body.reach_m / fleet.speed_m_s)
+        # An absent robot's ground can leave a single way in, so that the others arrive in the wrong order.
+        reordering_s = min(queue_s, _LONGEST_REORDERING_S) if any_absent else 0.0
         # In a large block of robots, those that are parked must make way for those that belong further in.
-        return 6.0 + queue_s * max(1.0, robots / 10)
+        return 6.0 + queue_s * max(1.0, robots / 10) + reordering_s
 
     def note_drive(self, pose: Pose, velocity: Velocity, navigator: Navigator) -> None:
         """Learn the real pace: traffic, a current or a tired motor make a robot slower than it was told."""

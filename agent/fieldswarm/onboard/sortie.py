@@ -11,7 +11,7 @@ from fieldswarm.navigation.pilot import Pilot
 from fieldswarm.onboard.method_host import MethodHost
 from fieldswarm.onboard.outbox import Outbox
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.membership import Membership
+from fieldswarm.swarm.membership import ABSENT_S, Membership
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
 _HOME_RETRY_S = 2.0
@@ -47,8 +47,10 @@ class Sortie:
         """Decide whether to go on working, and if so let the method steer."""
         work_left_s = self._table.end_s - time_s
         if self._table.return_home:
-            crew = sum(peer.beat.mission == self._membership.mission for peer in self._membership.peers.values())
-            work_left_s -= self._homing.reserve_s(crew + 1)
+            membership = self._membership
+            crew = [peer for peer in membership.peers.values() if peer.beat.mission == membership.mission]
+            any_absent = any(membership.silence_s(peer) > ABSENT_S for peer in crew)
+            work_left_s -= self._homing.reserve_s(len(crew) + 1, any_absent)
             if self.host.finished:
                 self.go_home("the goal is met")
         if not self._must_return:
