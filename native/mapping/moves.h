@@ -35,6 +35,8 @@ class Moves : public Drafts {
     }
 
   private:
+    static constexpr double kStep = 1.2;  // the farthest that a corner moves, in spacings
+
     int below(int count) { return chance() * count; }
 
     Point offset(double scale) {
@@ -59,7 +61,7 @@ class Moves : public Drafts {
     }
 
     void shift(int r, int first, int last) {
-        const Point by = offset(2);
+        const Point by = offset(kStep);
         head(r, first - 1);
         for (int i = first; i <= last; ++i) go(plus(routes_[r].corner(i), by));
         tail(r, last + 1);
@@ -69,7 +71,7 @@ class Moves : public Drafts {
         const Route& route = routes_[r];
         head(r, i);
         go(i < route.size()
-               ? plus(navigation::between(route.corner(i), route.corner(i + 1), chance()), offset(2))
+               ? plus(navigation::between(route.corner(i), route.corner(i + 1), chance()), offset(kStep))
                : plus(route.end, offset(6)));
         tail(r, i + 1);
     }

@@ -7,8 +7,8 @@ namespace {
 
 // Costs are in units of what one spacing of track is roughly worth.
 constexpr double kCold = 0.003;
-constexpr double kSoft = 0.02, kStiff = 0.5;  // how hard a route is held to its budget, at first and at last
-constexpr double kPriceRate = 30;             // how many times in a run the price of length can settle
+constexpr double kSoft = 0.005, kStiff = 0.5;  // how hard a route is held to its budget, at first and at last
+constexpr double kPriceRate = 30;              // how many times in a run the price of length can settle
 constexpr double kTurnToll = 0.04, kCornerToll = 0.015;  // these keep tracks plain where little is at stake
 constexpr double kMostGain = 4;                          // of any move, for each spacing that it adds
 constexpr int kMostLegs = 300;
