@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from bench_mapping import shared, write_scenario
+from bench_mapping import SEEDS, shared, write_scenario
 from every_core import side_by_side
 
 from fieldswarm import FieldMap, simulate
@@ -24,9 +24,9 @@ from fieldswarm.scenario import load_scenario
 from surveys import half_rough, rms, waves
 
 ENVIRONMENTS = Path(os.environ.get("FIELDSWARM_PEERS", Path.home() / ".cache/fieldswarm-peers"))
-PEERS = {  # title, target and requirements
-    "sgp_tools": ("SGP-Tools", "<= 0.9", ["sgptools==2.0.7"]),
-    "pypolo": ("PyPolo", "<= 0.8", ["pypolo==0.0.3", "torch==2.13.0", "numpy<2"]),
+PEERS = {  # title, target, seeds and requirements
+    "pypolo": ("PyPolo", "<= 0.8", [0], ["pypolo==0.0.3", "torch==2.13.0", "numpy<2"]),  # a run takes minutes
+    "sgp_tools": ("SGP-Tools", "<= 0.9", SEEDS, ["sgptools==2.0.7"]),
 }
 
 
@@ -37,7 +37,7 @@ def python_of(peer):
 def install(peer):
     if not python_of(peer).exists():
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENTS / peer], check=True)
-    subprocess.run([python_of(peer), "-m", "pip", "install", "--quiet", *PEERS[peer][2]], check=True)
+    subprocess.run([python_of(peer), "-m", "pip", "install", "--quiet", *PEERS[peer][3]], check=True)
 
 
 def peer_plan(peer, problem, folder):
@@ -56,7 +56,7 @@ def sampled(path, budget_m, stride_m):
     return np.column_stack([np.interp(marks_m, along_m, side) for side in path.T])
 
 
-def race(path, peer):
+def race(path, peer, seed):
     scenario, replans_s, plan = load_scenario(path), [], Planner.plan
 
     def timed_plan(self, request):
@@ -66,7 +66,7 @@ def race(path, peer):
         return proposal
 
     with patch.object(Planner, "plan", timed_plan):
-        run = simulate(scenario)
+        run = simulate(scenario, seed=seed)
     points, truth = known_truth(run)
     mission, noise, origin = scenario.mission, scenario.world.noise, np.array(scenario.area.origin)
     budget_m, stride_m = mission.fleet.speed_m_s * np.array([mission.mission.end_s, mission.sensor.period_s])
@@ -74,21 +74,29 @@ def race(path, peer):
 
     def error(places):
         field_map = FieldMap(scenario.area)
-        field_map.add(places, scenario.field.at(places) + np.random.default_rng(0).normal(0, noise, len(places)))
+        field_map.add(places, scenario.field.at(places) + np.random.default_rng(seed).normal(0, noise, len(places)))
         return rms(field_map.predict(points)[0] - truth)
 
     with tempfile.TemporaryDirectory() as folder:
-        found = peer_plan(peer, problem | {"budget_m": budget_m, "stride_m": stride_m}, Path(folder))
+        found = peer_plan(peer, problem | {"budget_m": budget_m, "stride_m": stride_m, "seed": seed}, Path(folder))
     places = np.vstack([sampled(found[f"arr_{robot}"], budget_m, stride_m) for robot in range(len(run.robots))])
+    return {
+        "ours": error(run.samples.points),
+        "theirs": error(places + origin),
+        "share": len(places) / len(run.samples),
+        "our_replan_s": np.mean(replans_s),
+        "their_replan_s": found.get("replan_s", np.nan),
+    }
+
+
+def standings(field, peer, races):
     title, target = PEERS[peer][:2]
-    rows = [
-        (f"error over that of {title}", error(run.samples.points) / error(places + origin), target),
-        (f"share of the allowed length that {title} drove", len(places) / len(run.samples), ""),
-    ]
-    if "replan_s" in found:
-        rows.append(("a replan with its refit, s", np.mean(replans_s), ""))
-        rows.append((f"a replan's time over that of {title}", np.mean(replans_s) / found["replan_s"], "<= 0.05"))
-    return [(f"{path.stem}: {name}", *rest) for name, *rest in rows]
+    mean = {key: np.mean([one[key] for one in races]) for key in races[0]}
+    yield f"{field}: error over that of {title}", mean["ours"] / mean["theirs"], target
+    yield f"{field}: share of the allowed length that {title} drove", mean["share"], ""
+    if np.isfinite(mean["their_replan_s"]):
+        yield f"{field}: a replan with its refit, s", mean["our_replan_s"], ""
+        yield f"{field}: a replan's time over that of {title}", mean["our_replan_s"] / mean["their_replan_s"], "<= 0.05"
 
 
 def figures():
@@ -100,7 +108,10 @@ def figures():
             write_scenario(Path(name), title, field, starts, duration_s=300)
             for title, field in (("half-rough", half_rough(21)), ("even", waves(22)))
         ]
-        for path in paths:
-            yield from race(path, "sgp_tools")
-        for rows in side_by_side({"pypolo": [partial(race, path, "pypolo") for path in paths]})["pypolo"]:
-            yield from rows
+        races = {
+            (path.stem, peer): [partial(race, path, peer, seed) for seed in PEERS[peer][2]]
+            for peer in PEERS
+            for path in paths
+        }
+        for (field, peer), results in side_by_side(races).items():
+            yield from standings(field, peer, results)

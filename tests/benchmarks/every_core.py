@@ -1,4 +1,4 @@
-"""Runs seeded missions side by side. It is for scores, which the load cannot change, and never for times."""
+"""Runs seeded missions side by side. It is for scores and ratios of processor time, never for the wall clock."""
 
 import operator
 from concurrent.futures import ProcessPoolExecutor

@@ -13,7 +13,7 @@ from sgptools.utils.tsp import run_tsp
 PILOT_SAMPLES, SIDE = 300, 50.0
 
 problem = np.load(sys.argv[1])
-np.random.seed(0)
+np.random.seed(problem["seed"])
 scale = SIDE / problem["points"].max()
 points, starts, budget = (scale * problem[key] for key in ("points", "starts", "budget_m"))
 pilot = np.random.permutation(len(points))[:PILOT_SAMPLES]
