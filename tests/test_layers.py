@@ -19,7 +19,7 @@ LAYERS = [
     {"report"},
     {"scenario"},
     {"daemon"},
-    {"simulation"},
+    {"laptop", "simulation"},
     {"emulation"},
     {"cli"},
     {"__init__", "__main__"},

@@ -8,7 +8,7 @@ import numpy as np
 from timing import best_run, python, timed
 
 from brokers import Mosquitto, wait_for
-from fieldswarm.daemon.live_page import Live
+from fieldswarm.laptop.live_page import Live
 from fieldswarm.report.playback import Playback
 from fleets import running
 from missions import scenario

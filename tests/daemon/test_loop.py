@@ -9,9 +9,9 @@ from paho.mqtt.client import MQTTMessage
 from brokers import wait_for
 from fieldswarm import InputError
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.daemon.commander import Commander
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.loop import ROBOT_CHANNELS, Daemon
+from fieldswarm.laptop.commander import Commander
 from fieldswarm.mapping.methods.random import RandomMapping
 from fieldswarm.swarm.messages import MethodNote, encode
 from fieldswarm.swarm.start import start_command

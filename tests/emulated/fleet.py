@@ -14,7 +14,7 @@ import tomli_w
 from brokers import wait_for
 from fieldswarm.cli.main import main
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.daemon.commander import Commander
+from fieldswarm.laptop.commander import Commander
 
 
 class Fleet(ExitStack):

@@ -18,9 +18,9 @@ from playwright.sync_api import expect, sync_playwright
 from brokers import wait_for
 from fieldswarm.cli.main import main
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.daemon.console import Console
 from fieldswarm.daemon.link import Link
-from fieldswarm.daemon.live_page import serve_live
+from fieldswarm.laptop.console import Console
+from fieldswarm.laptop.live_page import serve_live
 from fieldswarm.report.playback import read_run
 from fieldswarm.report.server import serve
 from fieldswarm.swarm.commands import Status

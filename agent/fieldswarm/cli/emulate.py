@@ -7,12 +7,12 @@ from pathlib import Path
 
 from fieldswarm.cli.brokers import add_broker_arguments, broker_table
 from fieldswarm.cli.rehearsals import Progress, add_rehearsal_arguments, announce
-from fieldswarm.daemon.console import Console
-from fieldswarm.daemon.live_page import serve_live
 from fieldswarm.emulation.bench import Bench
 from fieldswarm.emulation.broker import embedded_broker
 from fieldswarm.emulation.emulator import Emulator, check_faults, default_speedup
 from fieldswarm.errors import InputError
+from fieldswarm.laptop.console import Console
+from fieldswarm.laptop.live_page import serve_live
 from fieldswarm.report.folder import new_run_folder, write_run
 from fieldswarm.scenario import load_scenario
 from fieldswarm.simulation.rehearsal import prepare

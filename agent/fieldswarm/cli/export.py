@@ -8,9 +8,9 @@ from pathlib import Path
 from fieldswarm.cli.brokers import broker_table
 from fieldswarm.cli.rehearsals import announce
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.daemon.console import Console
 from fieldswarm.daemon.store import Store
 from fieldswarm.errors import InputError
+from fieldswarm.laptop.console import Console
 from fieldswarm.report.folder import new_run_folder, write_run
 from fieldswarm.report.logged import run_from_log
 from fieldswarm.report.run import Run

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from fieldswarm.cli.brokers import add_broker_arguments, broker_table
-from fieldswarm.daemon.commander import Commander
 from fieldswarm.errors import InputError
+from fieldswarm.laptop.commander import Commander
 from fieldswarm.swarm.commands import ACTIVE, Reply, Status
 
 _ACTIONS = {

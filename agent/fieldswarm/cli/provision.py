@@ -9,9 +9,9 @@ from string import Template
 import tomli_w
 
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.daemon.credentials import new_certificates, new_password, password_line
 from fieldswarm.daemon.robot_file import robot_starter
 from fieldswarm.errors import InputError
+from fieldswarm.laptop.credentials import new_certificates, new_password, password_line
 from fieldswarm.mission.tables import MAX_ROBOTS
 from fieldswarm.settings import convert_settings
 from fieldswarm.swarm.topics import DEFAULT_ROOT, account, is_name

@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fieldswarm.cli.brokers import add_broker_arguments, broker_table
-from fieldswarm.daemon.console import Console
-from fieldswarm.daemon.live_page import Live
+from fieldswarm.laptop.console import Console
+from fieldswarm.laptop.live_page import Live
 from fieldswarm.report.playback import Playback
 from fieldswarm.report.server import LOOPBACK, serve
 

@@ -8,11 +8,11 @@ from contextlib import closing
 import numpy as np
 
 from fieldswarm.area.files import read_grid
-from fieldswarm.daemon.console import Console
 from fieldswarm.daemon.final_map import map_path
 from fieldswarm.daemon.store import Store
 from fieldswarm.emulation.bench import Bench
 from fieldswarm.errors import InputError
+from fieldswarm.laptop.console import Console
 from fieldswarm.onboard.duty import OVERTIME_S
 from fieldswarm.report.run import Run
 from fieldswarm.scenario import Scenario

@@ -3,8 +3,8 @@
 import msgspec
 
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.daemon.commander import Commander
 from fieldswarm.daemon.link import Delivery
+from fieldswarm.laptop.commander import Commander
 from fieldswarm.report.logged import run_from_log
 from fieldswarm.report.run import Run
 from fieldswarm.swarm.messages import decode

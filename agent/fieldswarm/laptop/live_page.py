@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from fieldswarm.arrays import Floats
-from fieldswarm.daemon.console import Console
+from fieldswarm.laptop.console import Console
 from fieldswarm.report.grids import free_centres
 from fieldswarm.report.result import chart_at
 from fieldswarm.report.scene import Easel, Picture, RobotView, Scene
