@@ -77,8 +77,10 @@ class Annealer {
     // An augmented Lagrangian holds each route to its budget, and never pays for driving to no purpose.
     double toll(int r, const Route& route) const {
         const double over = std::max(excess(r, route), -prices_[r] / (2 * stiffness_));
-        return over * (prices_[r] + stiffness_ * over) + kTurnToll * route.turning +
-               kCornerToll * route.size();
+        // A route much shorter than a spacing gains so little that full tolls would keep the robot still.
+        const double stake = std::min(1.0, errands_[r].budget / spacing_);
+        return over * (prices_[r] + stiffness_ * over) +
+               stake * stake * (kTurnToll * route.turning + kCornerToll * route.size());
     }
 
     double trial_doubt() {
