@@ -25,7 +25,7 @@ def summary_of(folder):
 def test_every_robot_ends_with_every_sample_and_the_same_map(embedded, request, tmp_path):
     broker = [] if embedded else ["--broker", request.getfixturevalue("mosquitto")]
     faults = '[[world.faults]]\nkind = "packet-loss"\nshare = 0.2\n'
-    with emulate(tmp_path, *broker, method="adaptive", more=faults) as process:
+    with emulate(tmp_path, *broker, method="adaptive", size_m=(14, 10), more=faults) as process:
         assert str(tmp_path / "run/report.html") in process.stdout.read()
     summary = summary_of(tmp_path)
     assert process.returncode == 0 and summary["samples"] > 50 and summary["error"] < 1

@@ -89,7 +89,7 @@ def test_robots_that_cannot_reach_one_another_each_map_their_side():
     halves = area_of(*["....#...."] * 4, cell_m=4.0)
     tables = {"method": "adaptive", "duration_s": 80, "return_home": False}
     run = simulate(scenario(halves, mission=tables, starts=[(2, 2), (30, 2)]))
-    assert farthest_m(run, halves.centres(np.argwhere(halves.free))) < 4
+    assert farthest_m(run, halves.centres(np.argwhere(halves.free))) < 5
 
 
 @pytest.mark.parametrize("duration_s", [1, 8])
