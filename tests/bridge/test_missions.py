@@ -131,7 +131,7 @@ def test_a_frozen_or_killed_daemon_stops_its_robot_and_its_watchdog(working):
     assert [systemd.recv(64) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
     libraries = Path(f"/proc/{process.pid}/maps").read_text()
     assert "numpy" in libraries
-    assert not [name for name in ("scipy/", "matplotlib", "shapely", "rasterio", "pyproj", "PIL") if name in libraries]
+    assert not [name for name in ("scipy/", "contourpy", "shapely", "rasterio", "pyproj", "PIL") if name in libraries]
 
     process.send_signal(signal.SIGSTOP)
     assert robot.halts_within(0.35)

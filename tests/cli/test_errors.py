@@ -79,4 +79,4 @@ def test_urgent_commands_load_no_numerical_library(words):
         *(word.format(port=free_port()) for word in words),
     ]
     imports = subprocess.run(command, capture_output=True, text=True).stderr
-    assert "fieldswarm.cli.main" in imports and "numpy" not in imports and "matplotlib" not in imports
+    assert "fieldswarm.cli.main" in imports and "numpy" not in imports and "PIL" not in imports

@@ -9,8 +9,7 @@ import shapely
 from pyproj import Transformer
 from rasterio import Affine, features
 
-from fieldswarm.area.area import MAX_SIDE_M as MAX_SIDE_M
-from fieldswarm.area.area import Area
+from fieldswarm.area.area import MAX_SIDE_M, Area
 from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.area.zone_files import Zone, read_zones
 from fieldswarm.errors import InputError
@@ -35,7 +34,7 @@ def read_boundary(path: Path, choice: str | None, radius_m: float | None) -> Are
         zone._replace(shape=shapely.transform(zone.shape, lambda xy: np.column_stack(project(*xy.T)))) for zone in zones
     ]
     _check_one_site(path, zones)
-    return rasterize(_free_shape(path, zones), crs, radius_m)
+    return _rasterize(_free_shape(path, zones), crs, radius_m)
 
 
 def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
@@ -95,7 +94,7 @@ def _valid(path: Path, zone: Zone) -> Any:
     return shapely.make_valid(zone.shape, method="structure", keep_collapsed=False)
 
 
-def rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area:
+def _rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area:
     """A cell is free only if all of it is, so no zone is too thin to count."""
     shape = shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area > 0])
     west, south, east, north = shape.bounds
