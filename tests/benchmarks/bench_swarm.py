@@ -1,5 +1,6 @@
 """The robot at scale: traffic, memory, cost a sample, a slow processor, and the simulator's speed."""
 
+import gc
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -86,16 +87,18 @@ def tenth_of_a_core():
     It also makes the machine's own pauses ten times as long, so an idle process counts those.
     """
     case = load_scenario(SCENARIOS / "lake.toml")
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         folder = Path(name)
+        # The daemons wait on this process for their poses, so it must not pause to spawn or to collect garbage.
+        pool.submit(_missed_when_idle, 0, 0).result()
+        gc.freeze()
         with (
             Mosquitto(Mosquitto.find(), folder) as broker,
             mock.patch("fieldswarm.emulation.bench.control_period_s", return_value=CONTROL_PERIOD_S),
             running(case, [broker.url], folder, 10) as (emulator, bench, _),
         ):
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                idle = pool.submit(_missed_when_idle, CONTROL_PERIOD_S / 10, case.mission.mission.duration_s / 10)
-                emulator.watch(lambda *_: None)
+            idle = pool.submit(_missed_when_idle, CONTROL_PERIOD_S / 10, case.mission.mission.duration_s / 10)
+            emulator.watch(lambda *_: None)
             slow = write_run(emulator.result(set(bench.processes)), folder / "slow", report=False)["error"]
         gaps_s = np.concatenate([_control_gaps_s(bench.data(index)) for index in range(len(bench.plant.names))])
         usual = np.mean(
