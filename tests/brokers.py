@@ -6,7 +6,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from fieldswarm.emulation.broker import free_port
+from fieldswarm.desktop.emulation.broker import free_port
 
 
 def wait_for(condition, timeout_s=30.0):

@@ -13,10 +13,10 @@ from unittest import mock
 from brokers import Mosquitto, wait_for
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.store import Store
-from fieldswarm.emulation.bench import Bench
-from fieldswarm.emulation.emulator import Emulator
-from fieldswarm.laptop.console import Console
-from fieldswarm.simulation.rehearsal import prepare
+from fieldswarm.desktop.emulation.bench import Bench
+from fieldswarm.desktop.emulation.emulator import Emulator
+from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.simulation.rehearsal import prepare
 from fieldswarm.swarm.log import Log
 from missions import scenario
 from ordeal import broken_by_driving

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fieldswarm.mapping.paper.consensus import Consensus
+from fieldswarm.papers.exploration.consensus import Consensus
 
 LATENCY_S, TICK_S = 0.02, 0.1
 
@@ -23,7 +23,7 @@ class LossyNetwork:
     def boot(self, name):
         host = SimpleNamespace(
             send=lambda payload: self._broadcast(name, payload),
-            think=lambda work, then: self._later(0.2, lambda: then(work())),
+            run_job=lambda work, then: self._later(0.2, lambda: then(work())),
         )
         self.robots[name] = Consensus(name, self.topology, host)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from brokers import wait_for
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from fieldswarm import Area
-from fieldswarm.mission.tables import Mission
-from fieldswarm.mission.world_table import WorldTable
-from fieldswarm.scenario import Scenario
+from fieldswarm.config.mission import Mission
+from fieldswarm.config.world import WorldTable
+from fieldswarm.desktop.scenario import Scenario
 from fieldswarm.swarm.records import Samples
 
 

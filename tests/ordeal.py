@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from fieldswarm import Area
-from fieldswarm.methods import find_method
+from fieldswarm.core.methods import find_method
+from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.navigation._native import covered
-from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.log import Log
 from missions import place_at, scenario, track_of
 
@@ -215,7 +215,9 @@ def broken_promises(simulator, run):
         ]
     method = find_method(run.mission.mission.kind, run.mission.mission.method)
     points = run.area.centres(np.argwhere(run.area.free)[::7])
-    maps = [method.chart(run.mission, run.area, log.samples(), log.tracks(), points).mean for log in stored.values()]
+    maps = [
+        method.estimate_map(run.mission, run.area, log.samples(), log.tracks(), points).mean for log in stored.values()
+    ]
     if any(np.abs(other - maps[0]).max() > 1e-6 * maps[0].std() for other in maps):
         broken.append("unequal maps")
     return broken

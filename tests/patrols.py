@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldswarm import Area
 from fieldswarm.area.grid import Grid
-from fieldswarm.mission.method_tables import PatrolTable
+from fieldswarm.config.mission import PatrolTable
 from missions import scenario
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fieldswarm.simulation.simulator import Simulator
+from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.swarm.start import start_command
 from missions import place_at, scenario
 

@@ -20,9 +20,9 @@ from emulated.chips import Bus, Rm3100
 from emulated.fleet import Fleet
 from emulated.rover import Rover, build_firmware
 from emulated.wires import free_udp_port, nmea, send_udp, vicon_packet
-from fieldswarm import scenario
+from fieldswarm.config.settings import read_settings
 from fieldswarm.daemon.robot_file import open_rig, read_robot_file, starter
-from fieldswarm.settings import read_settings
+from fieldswarm.desktop import scenario
 from manual import PAGES, blocks, commands, type_in
 
 DURATION_S = 30

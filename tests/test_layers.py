@@ -1,48 +1,51 @@
-"""Imports run one way."""
+"""Imports run one way, and a robot loads nothing of the desktop's."""
 
 import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    {"errors", "arrays"},
-    {"settings"},
-    {"area"},
-    {"mission"},
-    {"swarm"},
-    {"navigation"},
-    {"method"},
-    {"methods", "wandering"},
-    {"mapping", "patrol"},
-    {"onboard"},
-    {"robot"},
-    {"report"},
-    {"scenario"},
-    {"daemon"},
-    {"laptop", "simulation"},
-    {"emulation"},
-    {"cli"},
-    {"__init__", "__main__"},
-]
-LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+PACKAGE = ROOT / "agent/fieldswarm"
+ROBOT = ("core", "swarm", "navigation", "area", "config", "mapping", "patrol", "papers")
 
 
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imports_of(path, nodes=ast.walk):
+    for node in nodes(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
 
 
-def test_each_package_imports_only_from_lower_ones():
-    package, wrong = ROOT / "agent/fieldswarm", []
-    for path in package.rglob("*.py"):
-        own = path.relative_to(package).parts[0].removesuffix(".py")
-        for name in imports_of(path):
-            if name[0] == "fieldswarm" and name[1] != own and LEVELS[name[1]] >= LEVELS[own]:
-                wrong.append(f"{path.relative_to(package)} imports {'.'.join(name)}")
-    assert wrong == []
+def at_load_time(path):
+    return imports_of(path, ast.iter_child_nodes)
+
+
+def sources(*folders):
+    return [path for folder in folders for path in (PACKAGE / folder).rglob("*.py")]
+
+
+def test_no_imports_form_a_cycle():
+    graph = {
+        path.relative_to(PACKAGE.parent).with_suffix("").parts: {tuple(name[:-1]) for name in at_load_time(path)}
+        for path in sources("")
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) > len(graph)
+
+
+def test_the_robot_imports_neither_its_hosts_nor_the_desktop():
+    for folders, barred in ((ROBOT, ("daemon", "desktop")), (("daemon",), ("desktop",))):
+        paths = sources(*folders)
+        assert not [(path.name, name) for path in paths for name in at_load_time(path) if set(name[1:2]) & set(barred)]
+
+
+def test_a_mapping_daemon_loads_no_desktop_code_and_neither_paper():
+    program = "import sys, fieldswarm.daemon.commands.agent, fieldswarm.mapping.adaptive; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "fieldswarm.core.robot" in loaded
+    assert not [name for name in loaded if name.startswith(("fieldswarm.desktop", "fieldswarm.pa", "scipy"))]
 
 
 def test_the_bridge_imports_nothing_from_fieldswarm():
@@ -52,6 +55,4 @@ def test_the_bridge_imports_nothing_from_fieldswarm():
 
 def test_the_robot_does_no_io():
     forbidden = {"socket", "sqlite3", "time", "threading", "paho", "os", "secrets", "pickle"}
-    folders = [ROOT / "agent/fieldswarm" / name for name in ("swarm", "navigation", "mapping", "patrol", "onboard")]
-    paths = [ROOT / "agent/fieldswarm/robot.py", *(path for folder in folders for path in folder.rglob("*.py"))]
-    assert not [(path.name, name) for path in paths for name in imports_of(path) if name[0] in forbidden]
+    assert not [(path.name, name) for path in sources(*ROBOT) for name in imports_of(path) if name[0] in forbidden]

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from fieldswarm import Area
-from fieldswarm.mapping.methods.random import RandomMapping
+from fieldswarm.core.events import Identity, Received, Saved
+from fieldswarm.core.robot import Robot
+from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
+from fieldswarm.mapping.base import RandomMapping
 from fieldswarm.navigation.body import Hardware
-from fieldswarm.onboard.events import Identity, Received, Saved
-from fieldswarm.robot import Robot
-from fieldswarm.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.messages import Beat, encode
 from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command

@@ -1,7 +1,7 @@
 import pytest
 
 from fieldswarm import InputError
-from fieldswarm.scenario import load_scenario
+from fieldswarm.desktop.scenario import load_scenario
 from missions import mission_file
 
 

@@ -7,17 +7,17 @@ from fieldswarm.errors import InputError
 
 if TYPE_CHECKING:
     from fieldswarm.area.area import Area
+    from fieldswarm.desktop.simulation.simulator import simulate
     from fieldswarm.mapping.field_map import FieldMap
-    from fieldswarm.navigation.roads import shortest_path
-    from fieldswarm.simulation.simulator import simulate
+    from fieldswarm.navigation.grid import shortest_path
 
 __all__ = ["Area", "FieldMap", "InputError", "shortest_path", "simulate"]
 
 _HOMES = {
     "Area": "area.area",
     "FieldMap": "mapping.field_map",
-    "shortest_path": "navigation.roads",
-    "simulate": "simulation.simulator",
+    "shortest_path": "navigation.grid",
+    "simulate": "desktop.simulation.simulator",
 }
 
 

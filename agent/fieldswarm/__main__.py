@@ -1,5 +1,5 @@
 import sys
 
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 
 sys.exit(main())

@@ -9,6 +9,7 @@ A driver that raises is closed, and opened again a second later. It may also hav
     poll(now_s)                   called on a drive once a control period, before those are read
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -17,6 +18,9 @@ class Reading(NamedTuple):
     time_s: float
     value: float  # NaN if the sensor answered and had none, like a sounder without an echo
     offset_m: tuple[float, float] = (0.0, 0.0)  # from the robot to what was read, along the area's x and y
+    channel: str = ""  # what was read, such as "depth"; empty for the mission's first channel
+    confidence: float = math.nan  # the sensor's own, from 0 to 1
+    vector: tuple[float, float, float] | None = None  # of a sensor with three axes: along the area's x and y, and up
 
 
 class VectorReading(NamedTuple):
@@ -58,6 +62,12 @@ class Sensed(NamedTuple):
     battery_share: float | None = None
     sensor_fault: str = ""  # why there are no readings; peers then take over the robot's work
     drive_fault: str = ""  # why the robot cannot be driven, such as a pilot in control
+    utc_s: float | None = None  # now, in seconds since 1970, if GNSS has told it
+    pose_error_m: float = 0.0  # the worst error of the present fix
+    run_on_s: float = 0.0  # how long the robot may keep moving after its host dies
+    loiter_radius_m: float | None = None  # within which the drive keeps its place by itself, when told zero
+    top_speed_m_s: float | None = None  # if the drive caps it
+    obstacles: tuple[tuple[float, float, float], ...] = ()  # x, y and radius of each that is seen now
 
 
 class Sensor(Protocol):

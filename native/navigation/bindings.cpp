@@ -53,7 +53,7 @@ struct Frame {
     }
 };
 
-struct RoadGrid {
+struct SearchGrid {
     BitGrid grid;
     Frame frame;
 };
@@ -93,34 +93,34 @@ PYBIND11_MODULE(_native, module) {
     module.def("covered",
                [](Pair point, const Lanes& lanes) { return covered(Frame().in(point), Frame().in(lanes)); });
 
-    py::class_<RoadGrid>(module, "RoadGrid")
+    py::class_<SearchGrid>(module, "SearchGrid")
         .def(py::init([](const Mask& free, Pair origin, double cell_m, double clearance_m) {
             const uint8_t* bytes = bytes_of(free);
             py::gil_scoped_release released;
-            return RoadGrid{shrink(BitGrid(bytes, free.shape(0), free.shape(1)), clearance_m / cell_m),
+            return SearchGrid{shrink(BitGrid(bytes, free.shape(0), free.shape(1)), clearance_m / cell_m),
                             {origin, cell_m}};
         }))
-        .def("mask", [](const RoadGrid& self) { return unpack(self.grid); })
+        .def("mask", [](const SearchGrid& self) { return unpack(self.grid); })
         .def("component",
-             [](const RoadGrid& self, Pair point) {
+             [](const SearchGrid& self, Pair point) {
                  const Cell cell = cell_of(self.frame.in(point));
                  return unpack(without_gil([&] { return component(self.grid, cell); }));
              })
-        .def("visible", [](const RoadGrid& self, Pair a,
+        .def("visible", [](const SearchGrid& self, Pair a,
                            Pair b) { return self.grid.visible(self.frame.in(a), self.frame.in(b)); })
         .def("snap",
-             [](const RoadGrid& self, Pair point) {
+             [](const SearchGrid& self, Pair point) {
                  const std::optional<Point> found = snap(self.grid, self.frame.in(point));
                  return found ? self.frame.out({*found}, {point})[0] : point;
              })
         .def("route",
-             [](const RoadGrid& self, Pair start, Pair goal, const Lanes& lanes) {
+             [](const SearchGrid& self, Pair start, Pair goal, const Lanes& lanes) {
                  const Frame& frame = self.frame;
                  return frame.out(route(self.grid, frame.in(start), frame.in(goal), frame.in(lanes)),
                                   {start, goal});
              })
         .def("refuge",
-             [](const RoadGrid& self, Pair start, const Lanes& lanes, const Lanes& wanted, double reach_m) {
+             [](const SearchGrid& self, Pair start, const Lanes& lanes, const Lanes& wanted, double reach_m) {
                  const Frame& frame = self.frame;
                  return frame.out(refuge(self.grid, frame.in(start), frame.in(lanes), frame.in(wanted),
                                          reach_m / frame.cell_m),

@@ -10,8 +10,8 @@ from PIL import Image
 from pyproj import Geod, Transformer
 
 from fieldswarm import Area, InputError
-from fieldswarm.area.files import read_area, read_grid
 from fieldswarm.area.frame import Frame, utm_crs
+from fieldswarm.desktop.formats.areas import read_area, read_grid
 
 GRID = "ncols 3\nnrows 2\nxllcorner 10\nyllcorner 20\ncellsize 0.5\nNODATA_value -9999\n1.5 2 -9999\n4 5 6\n"
 

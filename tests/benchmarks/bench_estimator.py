@@ -11,12 +11,12 @@ import numpy as np
 from timing import best_run, peak_mb, python, race, timed
 
 from fieldswarm import FieldMap
-from fieldswarm.area.files import read_grid
 from fieldswarm.area.grid import Grid
+from fieldswarm.area.grids import write_asc
+from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.base import MappingMethod
 from fieldswarm.mapping.field_map import REFIT_GROWTH
-from fieldswarm.report.grids import write_asc
 from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
 
@@ -87,7 +87,7 @@ def twenty_thousand(label, field, folder):
         return rms(made.ravel() - field(mesh(len(made))))
 
     cells = mesh(119)
-    ours_s, chart = timed(lambda: MappingMethod.chart(None, SQUARE, samples, Samples(), cells), 3)
+    ours_s, chart = timed(lambda: MappingMethod.estimate_map(None, SQUARE, samples, Samples(), cells), 3)
     yield f"{label}: 20,000 samples to 14,000 cells, s", ours_s, ""
     results = []
     for name in gridders.GRIDDERS:
@@ -156,8 +156,8 @@ def kriged(points, values, targets):
 def held_out():
     from scipy.interpolate import griddata
 
-    from fieldswarm.report.log import Columns
-    from fieldswarm.report.logs import read_survey
+    from fieldswarm.desktop.formats.log import Columns
+    from fieldswarm.desktop.formats.logs import read_survey
 
     ratios = []
     for name, column in COLUMNS.items():
@@ -168,7 +168,7 @@ def held_out():
             held = along_tracks * 50 // len(samples) % 5 == fold
             known, targets = samples.select(~held), samples.points[held]
             linear, nearest = (griddata(known.points, known.values, targets, way) for way in ("linear", "nearest"))
-            ours = MappingMethod.chart(None, survey.area, known, Samples(), targets).mean
+            ours = MappingMethod.estimate_map(None, survey.area, known, Samples(), targets).mean
             guesses = ours, np.where(np.isnan(linear), nearest, linear), kriged(known.points, known.values, targets)
             errors.append([rms(guess - samples.values[held]) for guess in guesses])
         ours, *theirs = map(rms, np.transpose(errors))

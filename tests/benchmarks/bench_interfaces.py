@@ -8,8 +8,8 @@ import numpy as np
 from timing import best_run, python, timed
 
 from brokers import Mosquitto, wait_for
-from fieldswarm.laptop.live_page import Live
-from fieldswarm.report.playback import Playback
+from fieldswarm.desktop.viewer.live import Live
+from fieldswarm.desktop.viewer.playback import Playback
 from fleets import running
 from missions import scenario
 

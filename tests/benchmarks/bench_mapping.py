@@ -14,9 +14,9 @@ import numpy as np
 from every_core import side_by_side
 
 from fieldswarm import Area, simulate
-from fieldswarm.report.folder import write_run
-from fieldswarm.report.result import chart_at, known_truth
-from fieldswarm.scenario import load_scenario
+from fieldswarm.desktop.runs.folder import write_run
+from fieldswarm.desktop.runs.result import chart_at, known_truth
+from fieldswarm.desktop.scenario import load_scenario
 from surveys import half_rough, mesh, plumes, rms, waves
 
 SHARED = Path(__file__).parents[3] / "shared"

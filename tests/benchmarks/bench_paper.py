@@ -12,9 +12,9 @@ from every_core import side_by_side
 
 from bump_fields import NOISE, ROOM_BASES, BumpField, gap
 from fieldswarm import simulate
+from fieldswarm.desktop.runs.result import chart_at, known_truth, rms
+from fieldswarm.desktop.runs.sheets import write_sheet
 from fieldswarm.mapping.paper import ADMM_SOE, ADMM_SOF, DRARD_SOE, DRARD_SOF, sparse_bayes, weighted_lasso
-from fieldswarm.report.result import chart_at, known_truth, rms
-from fieldswarm.report.sheets import write_sheet
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 SIZES = [(samples, robots) for samples in (100, 300, 500) for robots in (2, 4)]

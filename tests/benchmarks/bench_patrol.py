@@ -12,8 +12,8 @@ from every_core import side_by_side
 
 from fieldswarm import simulate
 from fieldswarm.area.grid import Grid
-from fieldswarm.report.grids import write_asc
-from fieldswarm.report.sheets import write_sheet
+from fieldswarm.area.grids import write_asc
+from fieldswarm.desktop.runs.sheets import write_sheet
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 BORDER, WELLS = SHARED / "scenarios/border.toml", SHARED / "scenarios/border-wells.toml"

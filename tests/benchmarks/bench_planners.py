@@ -18,9 +18,9 @@ from bench_mapping import SEEDS, shared, write_scenario
 from every_core import side_by_side
 
 from fieldswarm import FieldMap, simulate
+from fieldswarm.desktop.runs.result import known_truth
+from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.mapping.planner import Planner
-from fieldswarm.report.result import known_truth
-from fieldswarm.scenario import load_scenario
 from surveys import half_rough, rms, waves
 
 ENVIRONMENTS = Path(os.environ.get("FIELDSWARM_PEERS", Path.home() / ".cache/fieldswarm-peers"))

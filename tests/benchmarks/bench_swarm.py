@@ -14,12 +14,12 @@ from timing import peak_mb
 from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
+from fieldswarm.core.events import Received
 from fieldswarm.daemon.loop import CONTROL_PERIOD_S
 from fieldswarm.daemon.recorder import replay
-from fieldswarm.onboard.events import Received
-from fieldswarm.report.folder import write_run
-from fieldswarm.scenario import load_scenario
-from fieldswarm.simulation.simulator import MISSION_ID, Simulator
+from fieldswarm.desktop.runs.folder import write_run
+from fieldswarm.desktop.scenario import load_scenario
+from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.messages import Chunk, encode
 from fieldswarm.swarm.records import RECORD
 from fleets import running
@@ -94,7 +94,7 @@ def tenth_of_a_core():
         gc.freeze()
         with (
             Mosquitto(Mosquitto.find(), folder) as broker,
-            mock.patch("fieldswarm.emulation.bench.control_period_s", return_value=CONTROL_PERIOD_S),
+            mock.patch("fieldswarm.desktop.emulation.bench.control_period_s", return_value=CONTROL_PERIOD_S),
             running(case, [broker.url], folder, 10) as (emulator, bench, _),
         ):
             idle = pool.submit(_missed_when_idle, CONTROL_PERIOD_S / 10, case.mission.mission.duration_s / 10)

@@ -13,8 +13,8 @@ from emulated.chips import Rm3100
 from emulated.fleet import Fleet
 from emulated.rover import DRIVE, Rover
 from emulated.wires import free_udp_port, send_udp, vicon_packet
-from fieldswarm.cli.main import main
-from fieldswarm.emulation.broker import free_port
+from fieldswarm.cli import main
+from fieldswarm.desktop.emulation.broker import free_port
 from fieldswarm_bridge.protocols import Velocity
 
 

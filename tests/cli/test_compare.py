@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 from missions import mission_file
 
 

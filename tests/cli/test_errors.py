@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from fieldswarm.cli.main import main
-from fieldswarm.emulation.broker import free_port
+from fieldswarm.cli import main
+from fieldswarm.desktop.emulation.broker import free_port
 from missions import mission_file
 
 
@@ -79,4 +79,4 @@ def test_urgent_commands_load_no_numerical_library(words):
         *(word.format(port=free_port()) for word in words),
     ]
     imports = subprocess.run(command, capture_output=True, text=True).stderr
-    assert "fieldswarm.cli.main" in imports and "numpy" not in imports and "PIL" not in imports
+    assert "fieldswarm.cli" in imports and "numpy" not in imports and "PIL" not in imports

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from fieldswarm.area.files import read_grid
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
+from fieldswarm.desktop.formats.areas import read_grid
 
 
 def field(points):

@@ -3,11 +3,11 @@ from msgspec.structs import replace
 
 from brokers import Mosquitto, wait_for
 from fieldswarm import InputError
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 from fieldswarm.daemon.broker_table import read_operator_file
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.robot_file import read_robot_file
-from fieldswarm.emulation.broker import free_port
+from fieldswarm.desktop.emulation.broker import free_port
 from fieldswarm.swarm.topics import CHANNELS
 
 

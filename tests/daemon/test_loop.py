@@ -11,8 +11,8 @@ from fieldswarm import InputError
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.loop import ROBOT_CHANNELS, Daemon
-from fieldswarm.laptop.commander import Commander
-from fieldswarm.mapping.methods.random import RandomMapping
+from fieldswarm.desktop.operator.commander import Commander
+from fieldswarm.mapping.base import RandomMapping
 from fieldswarm.swarm.messages import MethodNote, encode
 from fieldswarm.swarm.start import start_command
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
@@ -69,7 +69,7 @@ def test_stop_overtakes_a_job_and_a_backlog(mosquitto, tmp_path, monkeypatch):
         over = threading.Event()
 
         def slow_receive(method, *_):
-            method.host.think(over.wait, lambda _: None)
+            method.host.run_job(over.wait, lambda _: None)
             over.wait(0.01)
 
         monkeypatch.setattr(RandomMapping, "receive", slow_receive)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from brokers import Mosquitto, wait_for
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 from fieldswarm.daemon.recorder import replay
 from fieldswarm_bridge.protocols import Velocity
 from fleets import finish, kill_at_random, lossy_network, running

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from fieldswarm import InputError, simulate
-from fieldswarm.cli import install
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
+from fieldswarm.daemon.commands import install
 from fieldswarm.daemon.robot_file import open_rig, read_robot_file, robot_starter, starter
 
 

@@ -6,8 +6,8 @@ from multiprocessing.connection import Connection
 
 import smbus2
 
-from fieldswarm.cli import agent
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
+from fieldswarm.daemon.commands import agent
 
 
 class PipedBus:

@@ -12,9 +12,9 @@ from pathlib import Path
 import tomli_w
 
 from brokers import wait_for
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 from fieldswarm.daemon.broker_table import BrokerTable
-from fieldswarm.laptop.commander import Commander
+from fieldswarm.desktop.operator.commander import Commander
 
 
 class Fleet(ExitStack):

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from brokers import wait_for
 from emulated.fleet import Fleet
-from fieldswarm.area.files import read_grid
-from fieldswarm.report.grids import free_centres
-from fieldswarm.scenario import load_scenario
+from fieldswarm.area.grids import free_centres
+from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.scenario import load_scenario
 
 WHEEL_RADIUS_M, TRACK_M, STEP_S = 0.04, 0.2, 0.004
 POSE_NOISE = (0.01, 0.01, 0.02)

@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
+from fieldswarm.desktop.runs.result import chart_at
 from fieldswarm.mapping.proposal import Proposal
-from fieldswarm.report.result import chart_at
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario, track_of
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves

@@ -20,7 +20,7 @@ def readings(field=depth):
 
 def chart(values, points=CELLS):
     samples = Samples(np.arange(len(values), dtype=float), ROBOTS, POINTS, values, ("a", "b", "c"))
-    return MappingMethod.chart(None, SQUARE, samples, Samples(), points)
+    return MappingMethod.estimate_map(None, SQUARE, samples, Samples(), points)
 
 
 def error(result):

@@ -18,7 +18,7 @@ def test_hindsight_is_near_a_refit_and_knows_nothing_of_later_samples(per_lane):
     hindsight = Hindsight(fit(SQUARE, points, values, robots), samples)
     for count in (6 * per_lane, len(points)):
         mean, deviation = hindsight(count - 1, cells)
-        refit = MappingMethod.chart(None, SQUARE, samples.select(slice(count)), Samples(), cells)
+        refit = MappingMethod.estimate_map(None, SQUARE, samples.select(slice(count)), Samples(), cells)
         assert rms(mean - field(cells)) == pytest.approx(rms(refit.mean - field(cells)), rel=0.3)
         assert deviation.mean() == pytest.approx(refit.deviation.mean(), rel=0.35)
     assert np.isnan(hindsight(-1, cells)[0]).all()

@@ -9,7 +9,7 @@ import pytest
 
 from fieldswarm import Area
 from fieldswarm.navigation.claim import Neighbour
-from fieldswarm.navigation.roads import Roads
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.way_home import onward, pack, shuts_in, unpack
 from missions import area_of, place_at, track_of
 from ordeal import FOR_GOOD_S, broken_by_driving, closest_approach_m, draw_scenario, endure
@@ -125,7 +125,7 @@ def test_a_way_is_taken_only_from_on_it_and_only_if_all_the_rest_is_clear():
 
 
 def test_two_ways_on_either_side_of_a_peer_shut_it_in():
-    roads = Roads(Area.rectangle(30, 30), 0.6)
+    roads = InflatedGrid(Area.rectangle(30, 30), 0.6)
     left, right = (pack([(15, 25), (x_m, 15), (15, 5)]) for x_m in (10, 20))
     peer = Neighbour("peer", [(15, 15)], [(15, 15)], 1.2, True, (25, 5))
     assert shuts_in(roads, [left, right], [peer])

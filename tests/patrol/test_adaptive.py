@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from fieldswarm import Area, simulate
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
+from fieldswarm.desktop.runs.result import chart_at, known_truth
+from fieldswarm.desktop.scenario import EXAMPLES
+from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.patrol.base import EFFORT_LAYER
 from fieldswarm.patrol.beliefs.cell_waits import CellWaits
 from fieldswarm.patrol.periods import Look
-from fieldswarm.report.result import chart_at, known_truth
-from fieldswarm.scenario import EXAMPLES
-from fieldswarm.simulation.simulator import Simulator
 from patrols import patrol, well
 
 TWO_WELLS = np.minimum(well(28, 7, 20), well(28, 21, 8))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fieldswarm import Area
-from fieldswarm.navigation.roads import Roads
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol.cells import MAX_CELLS, Cells
 from fieldswarm.patrol.periods import Effort, Periods
 from fieldswarm.patrol.surface import Surface
@@ -43,7 +43,7 @@ def test_footprints_are_diamonds_cut_off_at_the_edge(footprint_m):
 def test_the_best_way_goes_round_walls_and_leaves_what_cannot_be_reached():
     area = area_of("..#...#.", "..#...#.", "......#.")
     cells = cells_of(area)
-    cells.link(Roads(area, 0.3))
+    cells.link(InflatedGrid(area, 0.3))
     gains = np.zeros(len(cells))
     gains[[cells.at((3.5, 2.5)), cells.at((7.5, 2.5))]] = 1, 100
     way = [cells.stand(cell) for cell in cells.best_way(cells.at((1.5, 2.5)), gains, 3.0)]
@@ -61,9 +61,9 @@ def test_whole_logs_are_merged_in_the_order_of_time():
     cells = cells_of(Area(np.ones((9, 9), bool), (0.0, 0.0), 1.0))
     periods, effort = Periods(cells, 1.0), Effort(cells)
     for robot in "ab":
-        rows = [(100 + step, 4, 4, step, kind) for step in range(3) for kind in (Kind.TRACK, Kind.SAMPLE)]
+        rows = [(100 + step, 4, 4, step, kind) for step in range(3) for kind in (Kind.TRACK, 1, 0, Kind.SAMPLE)]
         periods.add(robot, np.array(rows[:3], RECORD))
-        periods.add(robot, np.array([*rows[3:], (102, 11, 4, 99, Kind.SAMPLE)], RECORD))  # beyond the area
+        periods.add(robot, np.array([*rows[3:], (102, 11, 4, 99, 1, 0, Kind.SAMPLE)], RECORD))  # beyond the area
     for step, looks in enumerate(periods.take(10)):
         effort.add(looks)
         assert np.concatenate([look.values for look in looks]).tolist() == [step, step]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fieldswarm import simulate
-from fieldswarm.method import Briefing
-from fieldswarm.methods import find_method
-from fieldswarm.navigation.roads import Roads
+from fieldswarm.core.method import Context
+from fieldswarm.core.methods import find_method
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol import _native
 from fieldswarm.patrol._native import ffi, lib
 from patrols import patrol
@@ -16,8 +16,8 @@ from patrols import patrol
 
 def method_with(**table):
     case = patrol(np.ones((21, 21)), table=table)
-    briefing = Briefing("a", case.mission, case.area, Roads(case.area, 0.3), 0, case.earlier)
-    return find_method("patrol", "krls")(briefing, SimpleNamespace(think=lambda work, then: then(work())))
+    context = Context("a", case.mission, case.area, InflatedGrid(case.area, 0.3), 0, case.earlier)
+    return find_method("patrol", "krls")(context, SimpleNamespace(think=lambda work, then: then(work())))
 
 
 def test_the_c_core_has_no_way_to_allocate(program):

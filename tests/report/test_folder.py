@@ -8,17 +8,17 @@ import pytest
 from pyproj import Transformer
 
 from fieldswarm import Area, InputError
-from fieldswarm.area.files import read_area, read_grid
 from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid
-from fieldswarm.mission.tables import FleetTable, Mission, MissionTable, SensorTable
-from fieldswarm.report import folder as run_folder
-from fieldswarm.report.folder import new_run_folder, write_run
-from fieldswarm.report.grids import free_centres, write_asc
-from fieldswarm.report.logs import read_earlier
-from fieldswarm.report.playback import Playback, read_run
-from fieldswarm.report.run import Review, Run
-from fieldswarm.report.sheets import read_sheet, write_sheet
+from fieldswarm.area.grids import free_centres, write_asc
+from fieldswarm.config.mission import FleetTable, Mission, MissionTable, SensorTable
+from fieldswarm.desktop.formats.areas import read_area, read_grid
+from fieldswarm.desktop.formats.logs import read_earlier
+from fieldswarm.desktop.runs import folder as run_folder
+from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+from fieldswarm.desktop.runs.run import Review, Run
+from fieldswarm.desktop.runs.sheets import read_sheet, write_sheet
+from fieldswarm.desktop.viewer.playback import Playback, read_run
 from fieldswarm.swarm.records import Samples
 
 CORNER = (450_000.0, 5_504_000.0)
@@ -41,7 +41,7 @@ def run():
     mission = Mission(
         mission=MissionTable(duration_s=200, method="lawnmower"),
         fleet=FleetTable(speed_m_s=1, radius_m=0.5),
-        sensor=SensorTable(name=NAMES[0], unit="$\\bad{$", period_s=1),
+        sensor_tables=SensorTable(name=NAMES[0], unit="$\\bad{$", period_s=1),
     )
     return Run(
         mission, area, samples, samples, {name: {"lost": False} for name in NAMES}, Review(Grid(truth, CORNER, 2))

@@ -3,8 +3,8 @@ import pytest
 
 from emulated.wires import nmea
 from fieldswarm import Area, InputError
-from fieldswarm.report.log import Columns
-from fieldswarm.report.logs import count_reasons, read_earlier, read_log, read_survey
+from fieldswarm.desktop.formats.log import Columns
+from fieldswarm.desktop.formats.logs import count_reasons, read_earlier, read_log, read_survey
 
 CLEAN = "time,lat,lon,depth_m\n0,50.5,-10.25,1234.5\n2,50.75,-10.5,-2.25\n"
 

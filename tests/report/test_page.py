@@ -16,13 +16,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from brokers import wait_for
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Link
-from fieldswarm.laptop.console import Console
-from fieldswarm.laptop.live_page import serve_live
-from fieldswarm.report.playback import read_run
-from fieldswarm.report.server import serve
+from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.viewer.live import serve_live
+from fieldswarm.desktop.viewer.playback import read_run
+from fieldswarm.desktop.viewer.server import serve
 from fieldswarm.swarm.commands import Status
 
 MARKUP = "<img src=x onerror=alert(1)>"

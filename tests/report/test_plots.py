@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from fieldswarm.area.grid import Grid
-from fieldswarm.report.colours import palette
-from fieldswarm.report.plots import line_plot, map_plot
+from fieldswarm.desktop.report.colours import palette
+from fieldswarm.desktop.report.plots import line_plot, map_plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -4,10 +4,10 @@ import math
 
 import pytest
 
+from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.navigation import claim, navigator
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import Homing
-from fieldswarm.navigation.roads import Roads
-from fieldswarm.simulation.simulator import Simulator
 from fieldswarm.swarm.catch_up import CatchUp
 from missions import area_of, scenario
 from ordeal import broken_promises, draw_scenario, endure
@@ -35,7 +35,7 @@ def test_ignoring_claims_shows_as_contact(monkeypatch):
 
 
 def test_ignoring_walls_shows_as_outside(monkeypatch):
-    monkeypatch.setattr(Roads, "route", lambda self, start, goal, around=(): [start, goal])
+    monkeypatch.setattr(InflatedGrid, "route", lambda self, start, goal, around=(): [start, goal])
     assert "outside" in broken()
 
 

@@ -8,7 +8,9 @@ from fieldswarm.swarm.replica import CATCH_UP_BYTES_PER_S, Replica
 
 
 def chunk(start, end, robot="ada", log=1):
-    return Chunk("m", robot, log, start, 0, b"".join(RECORD_LAYOUT.pack(n, n, 0, n, 0) for n in range(start, end)))
+    return Chunk(
+        "m", robot, log, start, 0, b"".join(RECORD_LAYOUT.pack(n, n, 0, n, 1, 0, 0) for n in range(start, end))
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(1, 30)), max_size=40))

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from fieldswarm.onboard.events import Memo
+from fieldswarm.core.events import Memo
 from missions import area_of, place_at
 from ordeal import closest_approach_m
 from simulated import driven_m, fleet, start_again, states, tamper, track_so_far

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fieldswarm.onboard.events import Received
-from fieldswarm.simulation.simulator import MISSION_ID, Simulator
+from fieldswarm.core.events import Received
+from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.messages import MalformedError, decode, encode
 from fieldswarm.swarm.records import RECORD_LAYOUT
@@ -106,7 +106,7 @@ def test_a_damaged_start_is_answered_and_never_crashes_a_robot(data):
         b"\x01\x80\x04cos\nsystem\n",
         encode(messages.MethodNote(MISSION_ID, bytes(300_000))),
         encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, b"short")),
-        encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, RECORD_LAYOUT.pack(0, math.nan, 0, 0, 0))),
+        encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, RECORD_LAYOUT.pack(0, math.nan, 0, 0, 1, 0, 0))),
         encode(messages.Chunk(MISSION_ID, "x", 1, 99, 99, b"")),
     ],
     ids=["empty", "nested", "pickle", "oversize", "torn record", "nan place", "forgetting"],

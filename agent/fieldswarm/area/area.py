@@ -32,7 +32,7 @@ class Area:
     @classmethod
     def load(cls, path: str | Path) -> "Area":
         """Read a raster, a ROS occupancy map or a boundary."""
-        from fieldswarm.area.files import read_area
+        from fieldswarm.desktop.formats.areas import read_area
 
         return read_area(Path(path))
 

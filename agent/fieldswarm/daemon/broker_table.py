@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from fieldswarm.settings import Table, anchor_files, read_settings
+from fieldswarm.config.settings import Table, anchor_files, read_settings
 from fieldswarm.swarm.topics import DEFAULT_ROOT
 from fieldswarm_bridge.brokers import parse_url
 

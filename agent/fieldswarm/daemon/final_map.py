@@ -6,11 +6,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fieldswarm.method import Briefing
-from fieldswarm.onboard.duty import Duty
-from fieldswarm.report.grids import map_cells, write_asc
-from fieldswarm.report.result import result_on
-from fieldswarm.report.run import Run
+from fieldswarm.area.grids import fill, free_centres, map_cells, write_asc
+from fieldswarm.core.duty import Duty
+from fieldswarm.core.method import Context
+from fieldswarm.core.methods import find_method
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.replica import DIGEST_PERIOD_S
 
@@ -27,7 +26,7 @@ class FinalMap:
         self._asked = False
 
     def update(self, now_s: float, duty: Duty | None) -> None:
-        if duty is None or not duty.finished or duty.briefing is None or not duty.replica.log.samples_held:
+        if duty is None or not duty.finished or duty.context is None or not duty.replica.log.samples_held:
             return
         content, path = (duty.id, duty.replica.log.records_held), map_path(self._data, duty.id)
         if content != self._content:
@@ -39,7 +38,7 @@ class FinalMap:
             self._content, self._changed_at_s = content, now_s
         elif not self._asked and duty.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
             self._asked = True
-            self._submit(partial(_draw, duty.briefing, duty.replica.log.snapshot(), path))
+            self._submit(partial(_draw, duty.context, duty.replica.log.snapshot(), path))
 
 
 def _erase(path: Path) -> None:
@@ -47,11 +46,14 @@ def _erase(path: Path) -> None:
         path.unlink()
 
 
-def _draw(briefing: Briefing, log: Log, path: Path) -> None:
+def _draw(context: Context, log: Log, path: Path) -> None:
     try:
-        run = Run(briefing.mission, briefing.area, log.samples(), log.tracks(), {}, earlier=briefing.earlier)
+        mission, cells = context.mission.for_channel(0), map_cells(context.area)
+        method = find_method(mission.mission.kind, mission.mission.method)
+        samples = log.samples().after(context.earlier).of_channel(0)
+        estimate = method.estimate_map(mission, context.area, samples, log.tracks(), free_centres(cells))
         draft = path.with_suffix(".part")
-        write_asc(result_on(run, map_cells(run.area)).mean, draft)
+        write_asc(fill(cells, estimate.mean), draft)
         draft.replace(path)
     except Exception:
         logging.getLogger("fieldswarm").exception("cannot draw the map; `mission export` still has every sample")

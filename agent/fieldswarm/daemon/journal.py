@@ -2,9 +2,9 @@
 
 import logging
 
+from fieldswarm.core.robot import Robot
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.systemd import notify
-from fieldswarm.robot import Robot
 
 log = logging.getLogger("fieldswarm")
 

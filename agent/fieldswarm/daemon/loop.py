@@ -13,6 +13,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Protocol
 
+from fieldswarm.core.events import Dropped, Event, Identity, Received, Stored
+from fieldswarm.core.robot import Robot
 from fieldswarm.daemon.final_map import FinalMap
 from fieldswarm.daemon.journal import Journal
 from fieldswarm.daemon.link import Link
@@ -21,8 +23,6 @@ from fieldswarm.daemon.store import Store
 from fieldswarm.daemon.systemd import notify
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.body import Hardware
-from fieldswarm.onboard.events import Dropped, Event, Identity, Received, Stored
-from fieldswarm.robot import Robot
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import Sensed, Velocity
 from fieldswarm_bridge.rig import Project

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
+from fieldswarm.core.events import Dropped, Event, Finished, Identity, Job, Outputs, Received, Saved, Stored
+from fieldswarm.core.robot import Robot
 from fieldswarm.errors import InputError
-from fieldswarm.onboard.events import Dropped, Event, Finished, Identity, Job, Outputs, Received, Saved, Stored
-from fieldswarm.robot import Robot
 from fieldswarm_bridge.protocols import Sensed
 
 FORMAT = 1

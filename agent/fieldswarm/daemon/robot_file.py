@@ -9,9 +9,9 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from fieldswarm.config.settings import Table, anchor_files, beside, convert_settings, read_settings, suggest
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.errors import InputError
-from fieldswarm.settings import Table, anchor_files, beside, convert_settings, read_settings, suggest
 from fieldswarm.swarm.topics import Name
 from fieldswarm_bridge.drivers import BUILT_IN, find_driver
 from fieldswarm_bridge.mounts import MOUNTS

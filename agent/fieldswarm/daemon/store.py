@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from fieldswarm.core.events import Batch, Memo, Saved
 from fieldswarm.errors import InputError
-from fieldswarm.onboard.events import Batch, Memo, Saved
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
 

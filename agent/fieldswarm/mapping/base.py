@@ -6,24 +6,27 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
+from fieldswarm.config.mission import Mission
+from fieldswarm.core.method import MapEstimate, Method
+from fieldswarm.core.wandering import Wandering
 from fieldswarm.mapping.hindsight import Hindsight
 from fieldswarm.mapping.kernel import Trait
 from fieldswarm.mapping.model import Model, fit
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.mapping.validation import cross_validated_error, crossover_differences
-from fieldswarm.method import Chart, Method
-from fieldswarm.mission.tables import Mission
 from fieldswarm.swarm.records import Samples
 
 
 class MappingMethod(Method):
     @classmethod
-    def chart(cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats) -> Chart:
+    def estimate_map(
+        cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats
+    ) -> MapEstimate:
         if not len(samples):
-            return Chart(np.full(len(points), np.nan), np.full(len(points), np.nan), np.zeros(0, bool))
+            return MapEstimate(np.full(len(points), np.nan), np.full(len(points), np.nan), np.zeros(0, bool))
         model = fit(area, samples.points, samples.values, samples.robots)
         mean, deviation = Surface(model).predict(points)
-        return Chart(mean, deviation, model.rejected, {}, _figures(samples, model), Hindsight(model, samples))
+        return MapEstimate(mean, deviation, model.rejected, {}, _figures(samples, model), Hindsight(model, samples))
 
 
 def _figures(samples: Samples, model: Model) -> dict[str, Any]:
@@ -42,3 +45,7 @@ def _figures(samples: Samples, model: Model) -> dict[str, Any]:
         if len(raw):
             figures["crossover_difference_without_offsets"] = float(np.sqrt(np.mean(corrected**2)))
     return figures
+
+
+class RandomMapping(Wandering, MappingMethod):
+    pass

@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from fieldswarm.arrays import Floats, Point
+from fieldswarm.core.method import Context, Situation, Teammate
 from fieldswarm.mapping import _native, probes
 from fieldswarm.mapping.model import fit
 from fieldswarm.mapping.proposal import Proposal
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.mapping.survey import Survey
 from fieldswarm.mapping.tie_lines import doubted_robot, with_tie_line
-from fieldswarm.method import Briefing, Situation, Teammate
 from fieldswarm.navigation.paths import split
 
 MOMENTS = {0.25: 0.65, 0.5: 0.3, 0.75: 0.16}  # shares of the mission at which the map counts, and how much
@@ -47,10 +47,10 @@ class Request:
 
 
 class Planner:
-    def __init__(self, briefing: Briefing, home: Point) -> None:
-        self._area, self._mission, self._roads = briefing.area, briefing.mission, briefing.roads
-        self._seed = briefing.seed
-        self._reachable = reachable = briefing.roads.reachable(home)
+    def __init__(self, context: Context, home: Point) -> None:
+        self._area, self._mission, self._grid = context.area, context.mission, context.grid
+        self._seed = context.seed
+        self._reachable = reachable = context.grid.reachable(home)
         self._ground = _native.TourGround(reachable.free)
         self._origin, self._cell_m = np.array(reachable.origin), reachable.cell_m
         self._ground_m2 = max(min(self._area.free_m2, 2 * reachable.free_m2), self._area.free_m2 / 20)
@@ -109,7 +109,7 @@ class Planner:
         wait_s = max(wait_s, LEAST_RENEWAL_S)
         if surface and (name := doubted_robot(surface.model, survey, spacing_m, self._stride_m)) in routes:
             stretch_m = lead_m, min(wait_s * self._speed_m_s, left_m - 2 * spacing_m)
-            routes[name] = with_tie_line(routes[name], stretch_m, name, survey, self._roads, spacing_m)
+            routes[name] = with_tie_line(routes[name], stretch_m, name, survey, self._grid, spacing_m)
         return Proposal(1, situation.time_s, situation.time_s + wait_s, False, routes)
 
     def _is_certain(self, surface: Surface, target: float, random: np.random.Generator) -> bool:
@@ -164,12 +164,12 @@ class Planner:
         return min(MOST_MOVES, int(MOVES[afresh] * spacings * sparseness**2))
 
     def _shares_ground(self, mate: Teammate) -> bool:
-        return bool(self._reachable.contains(np.array(self._roads.snap(mate.position))))
+        return bool(self._reachable.contains(np.array(self._grid.snap(mate.position))))
 
     def _errand(
         self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool
     ) -> tuple[Floats, float, float, bool]:
-        path = [self._roads.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
+        path = [self._grid.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
         heading_rad = mate.heading_rad
         if len(kept) > 1:
             heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])

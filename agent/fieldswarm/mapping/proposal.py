@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from fieldswarm.arrays import Point
-from fieldswarm.mission.tables import MAX_ROBOTS
+from fieldswarm.config.mission import MAX_ROBOTS
 from fieldswarm.navigation.paths import length, split
 
 Finite = Annotated[float, Meta(ge=-1e12, le=1e12)]

@@ -9,8 +9,8 @@ from fieldswarm.arrays import Point
 from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.probes import lane_variances
 from fieldswarm.mapping.survey import Survey
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.roads import Roads
 
 TOLERATED = 0.04  # what a doubtful offset may add to the variance between lanes
 STRIDES = 3  # along the peer's track
@@ -27,7 +27,7 @@ def doubted_robot(model: Model, survey: Survey, spacing_m: float, stride_m: floa
 
 
 def with_tie_line(
-    route: list[Point], stretch_m: tuple[float, float], name: str, survey: Survey, roads: Roads, spacing_m: float
+    route: list[Point], stretch_m: tuple[float, float], name: str, survey: Survey, grid: InflatedGrid, spacing_m: float
 ) -> list[Point]:
     """The route with the cheapest tie line that leaves it within a stretch, if that is cheap enough."""
     robots, last_m = survey.robots, min(stretch_m[1], length(route)) - spacing_m
@@ -41,7 +41,7 @@ def with_tie_line(
         before, after = split(route, leaves_m)[0], split(route, leaves_m + spacing_m)[1]
         line = (np.hypot(*(starts - before[-1]).T) + lengths_m + np.hypot(*(ends - after[0]).T)).argmin()
         (a, b), (c, d) = starts[line].tolist(), ends[line].tolist()
-        ways = [roads.route(*pair) for pair in ((before[-1], (a, b)), ((a, b), (c, d)), ((c, d), after[0]))]
+        ways = [grid.route(*pair) for pair in ((before[-1], (a, b)), ((a, b), (c, d)), ((c, d), after[0]))]
         detoured = before + [point for way in ways for point in (way or [])[1:]] + after[1:]
         if all(ways) and length(detoured) < least_m:
             best, least_m = detoured, length(detoured)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fieldswarm.mission.tables import FleetTable
+from fieldswarm.config.mission import FleetTable
 
 
 @dataclass(frozen=True)

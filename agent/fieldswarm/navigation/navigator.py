@@ -10,6 +10,7 @@ from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.claim import Claim, Neighbour, fixed_lanes
 from fieldswarm.navigation.following import Follower
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import Lane, length, split
 from fieldswarm.navigation.right_of_way import (
     NO_RANK,
@@ -22,7 +23,6 @@ from fieldswarm.navigation.right_of_way import (
     shuffle,
     wanted_lanes,
 )
-from fieldswarm.navigation.roads import Roads
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 HORIZON_S = 8.0  # of driving claimed at a time: enough to outlast lost beats, little enough not to block others
@@ -36,8 +36,8 @@ _GOLDEN = 0.618034  # its multiples spread evenly over a turn
 
 
 class Navigator:
-    def __init__(self, name: str, body: Body, roads: Roads, place: Point, token: int) -> None:
-        self._name, self._body, self._roads = name, body, roads
+    def __init__(self, name: str, body: Body, roads: InflatedGrid, place: Point, token: int) -> None:
+        self._name, self._body, self._grid = name, body, roads
         self._speed_m_s = body.fleet.speed_m_s
         self._horizon_m = self._speed_m_s * min(HORIZON_S, body.fleet.max_silence_s)
         self.follower = Follower(body)
@@ -76,7 +76,7 @@ class Navigator:
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
         """Replace the waypoints. Unless it must arrive, the robot skips one that stays out of reach."""
-        goals = deque((x, y) if must_arrive else self._roads.snap((x, y)) for x, y in waypoints)
+        goals = deque((x, y) if must_arrive else self._grid.snap((x, y)) for x, y in waypoints)
         same_first = bool(goals and self.goals and goals[0] == self.goals[0])
         if same_first:
             goals[0] = self.goals[0]
@@ -174,7 +174,7 @@ class Navigator:
             self._lent_rank = borrowed(senior)
         elif senior is not None:
             self._turn_off()
-            self._retreat = plan_retreat(self._roads, self._name, self.claim.granted[-1], senior, neighbours)
+            self._retreat = plan_retreat(self._grid, self._name, self.claim.granted[-1], senior, neighbours)
             self._leg, self._pushing = list(self._retreat.path) if self._retreat else [], False
 
     def _loosen(self, now_s: float, neighbours: Sequence[Neighbour]) -> None:
@@ -184,7 +184,7 @@ class Navigator:
             self._moved_at_s = now_s
         elif now_s - self._moved_at_s > KNOT_S:
             self._moved_at_s, self._shuffles = now_s, self._shuffles + 1
-            self._retreat = shuffle(self._roads, self.claim.granted[0], neighbours, self._shuffles * _GOLDEN)
+            self._retreat = shuffle(self._grid, self.claim.granted[0], neighbours, self._shuffles * _GOLDEN)
             self._leg = list(self._retreat.path) if self._retreat else []
             self._rank = NO_RANK
 
@@ -232,16 +232,16 @@ class Navigator:
 
     def _route_leg(self, start: Point, goal: int, neighbours: Sequence[Neighbour]) -> list[Point]:
         """A route around walls and around robots that will not move."""
-        route = self._roads.route(start, self.goals[goal])
+        route = self._grid.route(start, self.goals[goal])
         fixed = fixed_lanes(neighbours)
         if route is not None and clear_length(route, fixed) < math.inf:
-            route = self._roads.route(start, self.goals[goal], fixed)
+            route = self._grid.route(start, self.goals[goal], fixed)
         return self._adopt(route, goal) if route else []
 
     def _detour(self, now_s: float, goal: int, lanes: Sequence[Lane]) -> bool:
         """Go around the traffic if that costs less than the wait so far suggests."""
         waited_s = self._waited_s(now_s)
-        route = self._roads.route(self._leg[0], self.goals[goal], lanes)
+        route = self._grid.route(self._leg[0], self.goals[goal], lanes)
         allowed_m = self._speed_m_s * (1.5 + waited_s) + (8 * self._body.reach_m if waited_s else 0.0)
         if route is None or length(route) > length(self._leg) + allowed_m:
             return False
@@ -261,7 +261,7 @@ class Navigator:
 
     def _skip(self, now_s: float, start: Point, goal: int) -> bool:
         """Drop a goal that walls shut off, or that a robot has shut off for some time."""
-        if self._waited_s(now_s) < 2 * PATIENCE_S and self._roads.route(start, self.goals[goal]) is not None:
+        if self._waited_s(now_s) < 2 * PATIENCE_S and self._grid.route(start, self.goals[goal]) is not None:
             return False
         del self.goals[goal]
         return True

@@ -8,8 +8,8 @@ from fieldswarm.navigation._native import covered
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.claim import Neighbour, fixed_lanes
 from fieldswarm.navigation.following import STILL
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.navigator import Navigator
-from fieldswarm.navigation.roads import Roads
 from fieldswarm.navigation.traffic import apart_m, neighbours, rival_ways, wished_ways
 from fieldswarm.navigation.way_home import onward, plan_way, shuts_in
 from fieldswarm.swarm.membership import Membership
@@ -23,10 +23,10 @@ _SLACK = 0.99  # robots often stop exactly at the edge of each other's ground
 
 class Pilot:
     def __init__(
-        self, body: Body, roads: Roads, membership: Membership, pose: Pose, home: Point, returns: bool
+        self, body: Body, roads: InflatedGrid, membership: Membership, pose: Pose, home: Point, returns: bool
     ) -> None:
         """Only a robot that `returns` at the end of the mission announces a way home."""
-        self._body, self._roads, self._membership = body, roads, membership
+        self._body, self._grid, self._membership = body, roads, membership
         self.home, self._returns, self._heading_rad = home, returns, pose.heading_rad
         self.navigator = Navigator(membership.name, body, roads, (pose.x_m, pose.y_m), membership.first_token)
         self._way: WayHome | None = None
@@ -70,7 +70,7 @@ class Pilot:
         if not self._membership.linked(now_s) and (way := self._rest_of_way()):
             return self.navigator.claim.granted + way[1:]
         fixed = fixed_lanes(self._look_around())
-        return (fixed and self._roads.route(place, self.home, fixed)) or self._roads.route(place, self.home)
+        return (fixed and self._grid.route(place, self.home, fixed)) or self._grid.route(place, self.home)
 
     def near_home(self, place: Point) -> bool:
         """Where a robot that will not move has the very spot, more room will do, or the rest would jostle for ever."""
@@ -119,12 +119,12 @@ class Pilot:
         """Returns whether there is one."""
         membership, reach_m, claim = self._membership, self._body.reach_m, self.navigator.claim
         others, rivals = self._look_around(), rival_ways(membership, reach_m, membership.peers)
-        way = plan_way(self._roads, claim.points, self.home, others, rivals, wished_ways(membership, reach_m))
+        way = plan_way(self._grid, claim.points, self.home, others, rivals, wished_ways(membership, reach_m))
         clear = way and onward(way, claim.points[-1], reach_m, [other.lane for other in others] + rivals)
-        if way is None or not clear or shuts_in(self._roads, [way], others):
+        if way is None or not clear or shuts_in(self._grid, [way], others):
             self._way = self._next_way = None
             return False
-        if self._way and (not self._rest_of_way() or shuts_in(self._roads, [way, self._way], others)):
+        if self._way and (not self._rest_of_way() or shuts_in(self._grid, [way, self._way], others)):
             self._way = None
         self._next_way = way
         return True

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.claim import Neighbour, fixed_lanes
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import Lane, length, split
-from fieldswarm.navigation.roads import Roads
 
 NO_RANK = 1e10
 _BERTH = 1.05  # so that a slight change in the senior's way does not move the junior again
@@ -52,7 +52,7 @@ def borrowed(senior: Neighbour) -> float:
     return senior.rank + _STEP
 
 
-def shuffle(roads: Roads, place: Point, neighbours: Sequence[Neighbour], turn: float) -> Retreat | None:
+def shuffle(roads: InflatedGrid, place: Point, neighbours: Sequence[Neighbour], turn: float) -> Retreat | None:
     """Any short step that is open, to loosen a knot of robots that stand too tight for a route."""
     lanes = [other.lane for other in neighbours]
     for step_m in (2 * roads.clearance_m, roads.clearance_m / 2):
@@ -64,7 +64,7 @@ def shuffle(roads: Roads, place: Point, neighbours: Sequence[Neighbour], turn: f
 
 
 def plan_retreat(
-    roads: Roads, name: str, place: Point, senior: Neighbour, neighbours: Sequence[Neighbour]
+    roads: InflatedGrid, name: str, place: Point, senior: Neighbour, neighbours: Sequence[Neighbour]
 ) -> Retreat | None:
     rank = borrowed(senior)
     above = seniors(name, rank, neighbours)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Point
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.roads import Roads
 
 Piece = tuple[Point, Point]
 _ROUTES_TRIED = 6  # of the nearest lane ends as the crow flies
@@ -34,7 +34,7 @@ def lane_pieces(ground: Area, lanes: int, axis: int, inset: float = 0.0) -> list
     return pieces
 
 
-def join(roads: Roads, pieces: Sequence[Piece], start: Point | None = None) -> list[Point]:
+def join(grid: InflatedGrid, pieces: Sequence[Piece], start: Point | None = None) -> list[Point]:
     """One path over all the pieces, going on each time to the nearest end."""
     ends = np.array(pieces).reshape(-1, 2)
     left, path = np.ones(len(ends), bool), [start or pieces[0][0]]
@@ -42,7 +42,7 @@ def join(roads: Roads, pieces: Sequence[Piece], start: Point | None = None) -> l
         crow_m = np.where(left, np.hypot(*(ends - path[-1]).T), np.inf)
         best_m, best, way = math.inf, int(crow_m.argmin()), None
         for end in np.argsort(crow_m)[:_ROUTES_TRIED].tolist():
-            route = roads.route(path[-1], pieces[end // 2][end % 2]) if crow_m[end] < best_m else None
+            route = grid.route(path[-1], pieces[end // 2][end % 2]) if crow_m[end] < best_m else None
             if route and length(route) < best_m:
                 best_m, best, way = length(route), end, route
         left[[best, best ^ 1]] = False
@@ -52,12 +52,12 @@ def join(roads: Roads, pieces: Sequence[Piece], start: Point | None = None) -> l
 
 
 def share_out(
-    roads: Roads, path: list[Point], starts: Sequence[Point], homes: Sequence[Point] | None, budget_m: float
+    grid: InflatedGrid, path: list[Point], starts: Sequence[Point], homes: Sequence[Point] | None, budget_m: float
 ) -> tuple[list[list[Point]], bool]:
     """Consecutive parts of the path, one for each start and each within the budget; and whether they cover it."""
 
     def transit_m(a: Point, b: Point) -> float:
-        route = roads.route(a, b)
+        route = grid.route(a, b)
         return length(route) if route else math.inf
 
     parts: list[list[Point]] = [[] for _ in starts]

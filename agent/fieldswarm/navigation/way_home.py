@@ -23,8 +23,8 @@ import numpy as np
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import clear_length, covered
 from fieldswarm.navigation.claim import Neighbour
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import Lane, split
-from fieldswarm.navigation.roads import Roads
 from fieldswarm.swarm.messages import MAX_WAY_POINTS, WayHome
 
 _ROUNDING = 0.01  # of a robot's reach: ways are announced in single precision
@@ -42,7 +42,7 @@ def unpack(way: WayHome) -> tuple[Point, ...]:
 
 
 def plan_way(
-    roads: Roads,
+    roads: InflatedGrid,
     claim: Sequence[Point],
     home: Point,
     neighbours: Sequence[Neighbour],
@@ -81,7 +81,7 @@ def onward(way: WayHome, place: Point, reach_m: float, taken: Sequence[Lane]) ->
     return None
 
 
-def shuts_in(roads: Roads, ways: Sequence[WayHome], neighbours: Sequence[Neighbour]) -> bool:
+def shuts_in(roads: InflatedGrid, ways: Sequence[WayHome], neighbours: Sequence[Neighbour]) -> bool:
     """Whether a loop in one way, or the gap between two, would hold a neighbour."""
     paths = [unpack(way) for way in ways]
     ring = [*paths[0], *(point for path in paths[1:] for point in reversed(path))]
@@ -99,7 +99,7 @@ def _surrounds(ring: Sequence[Point], point: Point) -> bool:
     return sum(crossed) % 2 == 1
 
 
-def _around(wide: Roads, direct: list[Point], lanes: list[Lane]) -> list[Point] | None:
+def _around(wide: InflatedGrid, direct: list[Point], lanes: list[Lane]) -> list[Point] | None:
     """Lanes move, and other ways need room, so it gives them a berth if it can."""
     start, goal = direct[0], direct[-1]
     berths = [_widened(lane, [start, goal]) for lane in lanes]

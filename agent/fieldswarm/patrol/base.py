@@ -5,16 +5,17 @@ from msgspec.structs import replace
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
-from fieldswarm.method import Chart, Method
-from fieldswarm.mission.tables import Mission
-from fieldswarm.mission.world_table import WorldTable
+from fieldswarm.config.mission import Mission
+from fieldswarm.config.world import WorldTable
+from fieldswarm.core.method import MapEstimate, Method
+from fieldswarm.core.wandering import Wandering
 from fieldswarm.patrol.beliefs.backlog import BacklogBelief
 from fieldswarm.patrol.beliefs.belief import Belief
 from fieldswarm.patrol.beliefs.drift import DriftBelief
 from fieldswarm.patrol.beliefs.waits import WaitBelief
 from fieldswarm.patrol.cells import Cells
 from fieldswarm.patrol.periods import Periods
-from fieldswarm.swarm.records import RECORD, Kind, Records, Samples
+from fieldswarm.swarm.records import Kind, Records, Samples
 
 EFFORT_LAYER = "Effort: share of the time watched"
 _BELIEFS = {"waits": WaitBelief, "backlog": BacklogBelief, "field": DriftBelief}
@@ -38,7 +39,9 @@ class PatrolMethod(Method):
         return replace(mission, patrol=replace(mission.patrol, readings=readings))
 
     @classmethod
-    def chart(cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats) -> Chart:
+    def estimate_map(
+        cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats
+    ) -> MapEstimate:
         """The field as it stood at the last record, and the effort spent on it."""
         cells, period_s = Cells.of(mission, area), mission.sensor.period_s
         belief, periods = new_belief(mission, cells), Periods(cells, period_s)
@@ -52,15 +55,15 @@ class PatrolMethod(Method):
         belief.settle(_CHART_SWEEPS)
         layers = *belief.estimate(), belief.effort.counts / belief.effort.steps
         mean, deviation, effort = (cells.as_grid(values, masked=False).at(points) for values in layers)
-        return Chart(mean, deviation, layers={EFFORT_LAYER: effort}, figures={"patrol_cell_m": cells.area.cell_m})
+        return MapEstimate(mean, deviation, layers={EFFORT_LAYER: effort}, figures={"patrol_cell_m": cells.area.cell_m})
 
 
 def _as_logged(samples: Samples, track: Samples, period_s: float) -> Records:
     """One robot's records with one place a period, since a simulation's tracks have more."""
     _, firsts = np.unique(np.floor(track.times_s / period_s + 1e-6), return_index=True)
-    track = track.select(firsts)
-    records = np.zeros(len(track) + len(samples), RECORD)
-    records["time_s"] = np.concatenate([track.times_s, samples.times_s])
-    records["x_m"], records["y_m"] = np.concatenate([track.points, samples.points]).T
-    records["kind"][: len(track)], records["value"][len(track) :] = Kind.TRACK, samples.values
+    records = np.concatenate([track.select(firsts).as_records(Kind.TRACK), samples.as_records(Kind.SAMPLE)])
     return records[np.argsort(records["time_s"] - (records["kind"] == Kind.TRACK) * period_s / 2, kind="stable")]
+
+
+class RandomPatrol(Wandering, PatrolMethod):
+    pass

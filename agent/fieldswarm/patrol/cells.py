@@ -8,8 +8,8 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Bools, Floats, Ints, Point
-from fieldswarm.mission.tables import Mission
-from fieldswarm.navigation.roads import Roads
+from fieldswarm.config.mission import Mission
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol._native import lib
 from fieldswarm.patrol.structs import Struct, pointer
 
@@ -105,12 +105,12 @@ class Cells:
         """A weighted mean over twice the footprint's radius."""
         return self.footprint_sums(self.footprint_sums(values)) / self.footprint**2
 
-    def link(self, roads: Roads) -> None:
+    def link(self, grid: InflatedGrid) -> None:
         """Find where a robot can stand in each cell, and how far it is by road to the cells around."""
-        self._stands = np.array([roads.snap((x, y)) for x, y in self.centres.tolist()])
+        self._stands = np.array([grid.snap((x, y)) for x, y in self.centres.tolist()])
         fits = self.under(self._stands) == np.arange(len(self))
         stands = [(x, y) for x, y in self._stands.tolist()]
-        self._lay_lanes(roads, stands)
+        self._lay_lanes(grid, stands)
         for cell in range(len(self)):
             for direction, (up, across) in enumerate(_DIRECTIONS):
                 row, column = cell // self.columns + up, cell % self.columns + across
@@ -121,18 +121,18 @@ class Cells:
                     self._links[cell, direction] = self._links[other, direction ^ 2]
                 elif self.free[cell]:  # a robot may cut across the corner of a cell in which it has no stand
                     ends = stands[cell], stands[other]
-                    route = ends if roads.visible(*ends) else roads.route(*ends)
+                    route = ends if grid.visible(*ends) else grid.route(*ends)
                     if route is not None:
                         length = sum(map(math.dist, route, route[1:])) / self.area.cell_m
                         self._links[cell, direction] = max(length, math.hypot(up, across))
 
-    def _lay_lanes(self, roads: Roads, stands: list[Point]) -> None:
+    def _lay_lanes(self, grid: InflatedGrid, stands: list[Point]) -> None:
         """Give each cell to the place on a lane from which it is watched, or else to the nearest stand."""
         lanes = math.ceil(self.rows / (2 * self.reach + 1))
         rows, columns = np.divmod(np.arange(len(self)), self.columns)
         lane_rows = ((np.floor((rows + 0.5) * lanes / self.rows) + 0.5) * self.rows / lanes).astype(int)
         on_lane, nearest = lane_rows * self.columns + columns, self.under(self._stands)
-        sees = [roads.visible(stand, stands[other]) for stand, other in zip(stands, on_lane.tolist(), strict=True)]
+        sees = [grid.visible(stand, stands[other]) for stand, other in zip(stands, on_lane.tolist(), strict=True)]
         keepers = np.where((nearest[on_lane] == on_lane) & sees, on_lane, nearest)
         gaps = np.abs(keepers // self.columns - rows) + np.abs(keepers % self.columns - columns)
         self._keepers = np.where(gaps <= self.reach, keepers, len(self))

@@ -36,10 +36,10 @@ class Periods:
     def add(self, robot: str, records: Records) -> None:
         """Records come a few at a time, and for so few plain Python is quicker than NumPy."""
         looks: list[tuple[float, int | None, list[int], list[float]]] = []
-        for time_s, x_m, y_m, value, kind in records.tolist():
+        for time_s, x_m, y_m, value, _, _, kind in records.tolist():
             if kind == Kind.TRACK:
                 looks.append((time_s, self._cells.at((x_m, y_m)), [], []))
-            elif (cell := self._cells.holding(x_m, y_m)) is not None:  # a footprint may reach beyond the area
+            elif kind == Kind.SAMPLE and (cell := self._cells.holding(x_m, y_m)) is not None:  # it may lie outside
                 looks = looks or [(time_s, None, [], [])]
                 looks[-1][2].append(cell)
                 looks[-1][3].append(value)

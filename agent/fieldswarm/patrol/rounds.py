@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldswarm.arrays import Bools, Floats, Point
-from fieldswarm.method import Briefing
+from fieldswarm.core.method import Context
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.sweep import Piece, join, lane_pieces
 from fieldswarm.patrol.cells import Cells
@@ -22,16 +22,16 @@ _BRANCHES_TRIED = 4  # of the places on the paths that are nearest as the crow f
 
 
 class Rounds:
-    def __init__(self, briefing: Briefing, home: Point) -> None:
-        cells, roads, fleet = Cells.of(briefing.mission, briefing.area), briefing.roads, briefing.mission.fleet
-        self._cells, self._roads, self._ground = cells, roads, roads.reachable(home)
+    def __init__(self, context: Context, home: Point) -> None:
+        cells, grid, fleet = Cells.of(context.mission, context.area), context.grid, context.mission.fleet
+        self._cells, self._grid, self._ground = cells, grid, grid.reachable(home)
         self._turn_m = fleet.speed_m_s / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
         # A robot looks once a period. If it has gone several cells by then, its footprints overlap only near the lane.
         self._side = max(0, cells.reach - math.ceil((cells.stride - 1) / 2 - 1e-9))
         self._window_cells = min(cells.stride, 2 * (cells.reach - self._side) + 1)
         self._places = np.argwhere(np.ones_like(cells.area.free))
         self._offsets = np.argwhere(np.ones((2 * cells.reach + 1,) * 2)) - cells.reach
-        self._stands = np.array([roads.snap((x, y)) for x, y in cells.centres.tolist()])
+        self._stands = np.array([grid.snap((x, y)) for x, y in cells.centres.tolist()])
         self._fits = self._ground.contains(self._stands) & (cells.under(self._stands) == np.arange(len(cells)))
         self._wanted = cells.free & (cells.footprint_sums(self._fits.astype(float)) > 0)
 
@@ -40,11 +40,11 @@ class Rounds:
         lanes = [pieces for axis in (0, 1) if (pieces := self._lanes(axis))]
         if not lanes:
             return []
-        rest = min((self._mended([join(self._roads, pieces)])[0] for pieces in lanes), key=length)
+        rest = min((self._mended([join(self._grid, pieces)])[0] for pieces in lanes), key=length)
         share_m, rounds = length(rest) / robots, []
         for _ in range(robots):
             share, rest = split(rest, share_m)
-            rounds.append(share + (self._roads.route(share[-1], share[0]) or share[::-1])[1:])
+            rounds.append(share + (self._grid.route(share[-1], share[0]) or share[::-1])[1:])
         return [_without_repeats(path) for path in self._mended(rounds)]
 
     def _lanes(self, axis: int) -> list[Piece]:
@@ -79,7 +79,7 @@ class Rounds:
         x, y = self._stands[np.where(self._fits, gaps, np.inf).argmin()].tolist()
         segments = [(path, index) for path in paths for index in range(1, len(path))]
         feet = _feet(np.array([path[index - 1 : index + 1] for path, index in segments]).reshape(-1, 2, 2), (x, y))
-        routes = [(length(route), at, route) for at, foot in feet if (route := self._roads.route(foot, (x, y)))]
+        routes = [(length(route), at, route) for at, foot in feet if (route := self._grid.route(foot, (x, y)))]
         if not routes:
             return [(x, y)]
         whole_m, at, route = min(routes)

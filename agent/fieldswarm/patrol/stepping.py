@@ -1,6 +1,6 @@
 """A patrol method that learns from the team's records and decides once a sensor period."""
 
-from fieldswarm.method import Briefing, Host, Situation
+from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.patrol.base import PatrolMethod
 from fieldswarm.patrol.cells import Cells
 from fieldswarm.patrol.periods import Look, Periods
@@ -11,19 +11,19 @@ _MAX_WAITING_LOOKS = 50_000  # a robot that is held is not steered, and must not
 
 
 class SteppingPatrol(PatrolMethod):
-    def __init__(self, briefing: Briefing, host: Host) -> None:
-        super().__init__(briefing, host)
-        self.cells = Cells.of(briefing.mission, briefing.area)
-        self._periods = Periods(self.cells, briefing.mission.sensor.period_s)
+    def __init__(self, context: Context, host: Host) -> None:
+        super().__init__(context, host)
+        self.cells = Cells.of(context.mission, context.area)
+        self._periods = Periods(self.cells, context.mission.sensor.period_s)
         self._has_looked = self._is_linked = False
-        host.think(lambda: self.cells.link(briefing.roads), self._note_linked)
+        host.run_job(lambda: self.cells.link(context.grid), self._note_linked)
 
     def _note_linked(self, _: None) -> None:
         self._is_linked = True
 
     def observe(self, robot: str, records: Records) -> None:
         self._periods.add(robot, records)
-        self._has_looked |= robot == self.briefing.name
+        self._has_looked |= robot == self.context.name
         while len(self._periods) > _MAX_WAITING_LOOKS:
             self._catch_up()
 

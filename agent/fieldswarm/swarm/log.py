@@ -6,8 +6,8 @@ from copy import copy
 import numpy as np
 from msgspec.structs import replace
 
+from fieldswarm.config.mission import MAX_ROBOTS, Mission
 from fieldswarm.errors import InputError
-from fieldswarm.mission.tables import MAX_ROBOTS, Mission
 from fieldswarm.swarm.messages import MAX_STREAMS, AskRecords, Chunk, Digest, MalformedError
 from fieldswarm.swarm.records import RECORD, Kind, Records, Samples, parse_records
 
@@ -156,8 +156,8 @@ class Log:
             parts.setdefault(robot, []).append(stream.between(stream.first, stream.end))
         return {robot: np.concatenate(records) for robot, records in parts.items()}
 
-    def samples(self) -> Samples:
-        return Samples.gather(self.by_robot(), Kind.SAMPLE)
+    def samples(self, start_utc_s: float | None = None) -> Samples:
+        return Samples.gather(self.by_robot(), Kind.SAMPLE, start_utc_s)
 
     def tracks(self) -> Samples:
         return Samples.gather(self.by_robot(), Kind.TRACK)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fieldswarm.arrays import Point
-from fieldswarm.mission.tables import MAX_ROBOTS
+from fieldswarm.config.mission import MAX_ROBOTS
 from fieldswarm.swarm.messages import Beat, MalformedError, Plan, Stance, Witness
 
 BEAT_PERIOD_S = 0.5

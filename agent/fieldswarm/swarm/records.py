@@ -1,6 +1,8 @@
-"""What robots log, and the log's content as plain arrays."""
+"""What robots log, and the table of samples that is read from it."""
 
+import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -12,8 +14,11 @@ from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.swarm.messages import MalformedError
 
 # The same bytes are stored and sent.
-RECORD = np.dtype([("time_s", "<f8"), ("x_m", "<f8"), ("y_m", "<f8"), ("value", "<f8"), ("kind", "u1")])
-RECORD_LAYOUT = struct.Struct("<4dB")
+RECORD = np.dtype([
+    ("time_s", "<f8"), ("x_m", "<f8"), ("y_m", "<f8"), ("value", "<f8"),
+    ("confidence", "<f2"), ("channel", "u1"), ("kind", "u1"),
+])  # fmt: skip
+RECORD_LAYOUT = struct.Struct("<4de2B")
 Records = NDArray[Any]
 MAX_VALUE = 1e30
 
@@ -21,6 +26,7 @@ MAX_VALUE = 1e30
 class Kind(IntEnum):
     SAMPLE = 0  # a reading or an event at this place
     TRACK = 1  # the robot was here, and the value is its heading; a patrol logs one each sensor period
+    CLOCK = 2  # the value is the UTC at this mission time, from the robot's GNSS
 
 
 def last_time_s(raw: bytes) -> float:
@@ -30,33 +36,94 @@ def last_time_s(raw: bytes) -> float:
 def parse_records(raw: bytes) -> Records:
     if len(raw) % RECORD.itemsize:
         raise MalformedError("records are cut short")
-    for time_s, x_m, y_m, value, kind in RECORD_LAYOUT.iter_unpack(raw):
-        if not (abs(time_s) + abs(x_m) + abs(y_m) < 1e12 and abs(value) <= MAX_VALUE and kind <= Kind.TRACK):
+    for time_s, x_m, y_m, value, _, _, kind in RECORD_LAYOUT.iter_unpack(raw):
+        if not (abs(time_s) + abs(x_m) + abs(y_m) < 1e12 and abs(value) <= MAX_VALUE and kind <= Kind.CLOCK):
             raise MalformedError("a record is out of range")
     return np.frombuffer(raw, RECORD)
 
 
+def _no_numbers() -> Floats:
+    return np.empty(0)
+
+
+def _no_indices() -> Ints:
+    return np.empty(0, np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Records of one kind from many robots, ordered by time and then by robot."""
+    """The one table of samples, a row for each, ordered by time. Tracks use it too, with headings as values.
 
-    times_s: Floats = field(default_factory=lambda: np.empty(0))
-    robots: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # indices into `names`
+    The last three columns may be left out.
+    """
+
+    times_s: Floats = field(default_factory=_no_numbers)  # since the mission's start
+    robots: Ints = field(default_factory=_no_indices)  # indices into `names`
     points: Floats = field(default_factory=lambda: np.empty((0, 2)))
-    values: Floats = field(default_factory=lambda: np.empty(0))
+    values: Floats = field(default_factory=_no_numbers)
     names: tuple[str, ...] = ()
+    channels: Ints = field(default_factory=_no_indices)  # indices into the mission's channels
+    utc_s: Floats = field(default_factory=_no_numbers)  # since 1970; NaN where it is unknown
+    confidence: Floats = field(default_factory=_no_numbers)  # the sensor's own, from 0 to 1; NaN where it gives none
+
+    def __post_init__(self) -> None:
+        for column, default in (("channels", 0), ("utc_s", math.nan), ("confidence", math.nan)):
+            if not len(getattr(self, column)):
+                object.__setattr__(self, column, np.broadcast_to(default, len(self)))
 
     def __len__(self) -> int:
         return len(self.values)
 
     def select(self, which: Bools | Ints | slice) -> "Samples":
-        return Samples(self.times_s[which], self.robots[which], self.points[which], self.values[which], self.names)
+        return Samples(names=self.names, **{column: getattr(self, column)[which] for column in _COLUMNS})
+
+    def of_channel(self, channel: int) -> "Samples":
+        own = self.channels == channel
+        return self if own.all() else self.select(own)
+
+    def as_records(self, kind: Kind) -> Records:
+        records = np.empty(len(self), RECORD)
+        records["time_s"], records["value"], records["kind"] = self.times_s, self.values, kind
+        records["x_m"], records["y_m"] = self.points.T
+        records["confidence"], records["channel"] = self.confidence, self.channels
+        return records
 
     @classmethod
-    def gather(cls, by_robot: dict[str, Records], kind: Kind) -> "Samples":
-        names = tuple(sorted(by_robot))
-        parts = [by_robot[name][by_robot[name]["kind"] == kind] for name in names]
-        rows = np.concatenate([np.empty(0, RECORD), *parts])
-        robots = np.repeat(np.arange(len(names)), [len(part) for part in parts])
-        unsorted = cls(rows["time_s"], robots, np.column_stack([rows["x_m"], rows["y_m"]]), rows["value"], names)
+    def join(cls, parts: Sequence["Samples"]) -> "Samples":
+        """One part's rows after another's. Each part keeps its own robots."""
+        columns = {column: np.concatenate([getattr(part, column) for part in parts]) for column in _COLUMNS}
+        firsts = np.cumsum([0, *(len(part.names) for part in parts[:-1])])
+        columns["robots"] += np.repeat(firsts, [len(part) for part in parts])
+        return cls(names=tuple(name for part in parts for name in part.names), **columns)
+
+    def after(self, earlier: "Samples") -> "Samples":
+        """With an earlier mission's samples in front, at negative times."""
+        if not len(earlier):
+            return self
+        columns = {column: getattr(earlier, column) for column in _COLUMNS}
+        columns["times_s"] = earlier.times_s - earlier.times_s.max() - 1
+        both = Samples.join([self, Samples(names=tuple(f"{name} (earlier)" for name in earlier.names), **columns)])
+        return both.select(np.roll(np.arange(len(both)), len(earlier)))
+
+    @classmethod
+    def gather(cls, by_robot: dict[str, Records], kind: Kind, start_utc_s: float | None = None) -> "Samples":
+        """Dated by each robot's own GNSS, or else by a peer's, or else by the operator's clock at the start."""
+        clocks = {name: records[records["kind"] == Kind.CLOCK] for name, records in by_robot.items()}
+        fleet_clock = np.sort(np.concatenate([np.empty(0, RECORD), *clocks.values()]), order="time_s")
+        parts = [cls()]
+        for name in sorted(by_robot):
+            rows, clock = by_robot[name][by_robot[name]["kind"] == kind], clocks[name]
+            times_s, clock = rows["time_s"], clock if len(clock) else fleet_clock
+            utc_s = times_s + (math.nan if start_utc_s is None else start_utc_s)
+            if len(clock):
+                latest = np.maximum(np.searchsorted(clock["time_s"], times_s, "right") - 1, 0)
+                utc_s = times_s + (clock["value"] - clock["time_s"])[latest]
+            points, robots = np.column_stack([rows["x_m"], rows["y_m"]]), np.zeros(len(rows), np.int64)
+            parts.append(
+                cls(times_s, robots, points, rows["value"], (name,), rows["channel"], utc_s, rows["confidence"])
+            )
+        unsorted = cls.join(parts)
         return unsorted.select(np.argsort(unsorted.times_s, kind="stable"))
+
+
+_COLUMNS = ("times_s", "robots", "points", "values", "channels", "utc_s", "confidence")

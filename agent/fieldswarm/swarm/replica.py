@@ -4,11 +4,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from fieldswarm.swarm.allowance import Allowance
 from fieldswarm.swarm.catch_up import CatchUp
 from fieldswarm.swarm.log import CHUNK_RECORDS, MAX_RECORDS, Log, StreamKey
 from fieldswarm.swarm.messages import AskRecords, Chunk, Digest, Message
 from fieldswarm.swarm.records import RECORD, RECORD_LAYOUT, Kind
+from fieldswarm.swarm.token_bucket import TokenBucket
 
 DIGEST_PERIOD_S = 2.0
 CATCH_UP_BYTES_PER_S = 128_000  # leaves the radio free for beats and commands
@@ -26,7 +26,7 @@ class Replica:
         self._unstored: list[Chunk] = []
         self._catch_up = CatchUp(self.log)
         self._asks: deque[AskRecords] = deque(maxlen=MAX_WAITING_ASKS)
-        self._allowance = Allowance(CATCH_UP_BYTES_PER_S, 2 * CHUNK_RECORDS * RECORD.itemsize)
+        self._allowance = TokenBucket(CATCH_UP_BYTES_PER_S, 2 * CHUNK_RECORDS * RECORD.itemsize)
         self._digest_at_s = -math.inf
 
     @property
@@ -37,9 +37,18 @@ class Replica:
     def caught_up(self) -> bool:
         return not (self._fresh or self._unstored or self._catch_up.behind)
 
-    def record(self, kind: Kind, time_s: float, x_m: float, y_m: float, value: float) -> None:
+    def record(
+        self,
+        kind: Kind,
+        time_s: float,
+        x_m: float,
+        y_m: float,
+        value: float,
+        confidence: float = math.nan,
+        channel: int = 0,
+    ) -> None:
         if len(self._fresh) < MAX_UNSTORED_RECORDS and not self.full:
-            self._fresh.append(RECORD_LAYOUT.pack(time_s, x_m, y_m, value, kind))
+            self._fresh.append(RECORD_LAYOUT.pack(time_s, x_m, y_m, value, confidence, channel, kind))
 
     def take_unstored(self) -> list[Chunk]:
         """Chunks for the disk; pass them to `stored` once they are safe."""

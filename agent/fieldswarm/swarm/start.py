@@ -9,12 +9,12 @@ from msgspec import Meta
 
 from fieldswarm.area.area import MAX_CELLS, Area
 from fieldswarm.area.frame import Frame
+from fieldswarm.config.mission import Mission
+from fieldswarm.config.settings import Positive
 from fieldswarm.errors import InputError
-from fieldswarm.mission.tables import Mission
-from fieldswarm.settings import Positive
 from fieldswarm.swarm.commands import Command
-from fieldswarm.swarm.messages import Count, MalformedError, MissionId, Spot
-from fieldswarm.swarm.records import RECORD, Kind, Samples, parse_records
+from fieldswarm.swarm.messages import Count, MalformedError, MissionId, Real, Spot
+from fieldswarm.swarm.records import Kind, Samples, parse_records
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
 
@@ -52,6 +52,7 @@ class Start(Command, frozen=True, kw_only=True):
     mission: Mission
     area: PackedArea
     seed: Count = 0
+    utc_s: Real | None = None  # by the operator's clock
     removed: tuple[Name, ...] = ()  # robots that have been taken away from where they were last heard
     members: tuple[Name, ...] = ()  # if any are named, no other robot joins late
     earlier: dict[Name, bytes] = msgspec.field(default_factory=dict)  # records of earlier samples, by who took them
@@ -70,9 +71,7 @@ def start_command(
     removed: tuple[str, ...] = (),
     members: tuple[str, ...] = (),
 ) -> bytes:
-    rows = np.zeros(len(earlier), RECORD)
-    rows["time_s"], rows["value"] = earlier.times_s, earlier.values
-    rows["x_m"], rows["y_m"] = earlier.points.T
+    rows = earlier.as_records(Kind.SAMPLE)
     start = Start(
         action="start",
         id=mission_id,

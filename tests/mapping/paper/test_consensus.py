@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fieldswarm.mapping.paper.consensus import gather, job, team_sum
+from fieldswarm.papers.exploration.consensus import gather, job, team_sum
 from lossy_network import LossyNetwork
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from bump_fields import NOISE, ROOM_BASES, BumpField
 from fieldswarm.mapping.paper import DRARD_SOE, Bases, Candidates, Measurements, criterion_for
-from fieldswarm.mapping.paper.criteria import ExampleCriterion, FeatureCriterion
-from fieldswarm.mapping.paper.sparse import HYPERPRIOR
+from fieldswarm.papers.exploration.criteria import ExampleCriterion, FeatureCriterion
+from fieldswarm.papers.exploration.sparse import HYPERPRIOR
 
 PRECISION = 400.0
 

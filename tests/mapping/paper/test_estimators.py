@@ -5,7 +5,7 @@ import pytest
 
 from bump_fields import ROOM_BASES, BumpField, gap
 from fieldswarm.mapping.paper import ADMM_SOE, ADMM_SOF, DRARD_SOE, DRARD_SOF, Bases, Measurements
-from fieldswarm.mapping.paper.splits import Seat
+from fieldswarm.papers.exploration.splits import Seat
 from lossy_network import LossyNetwork
 
 each_estimator = pytest.mark.parametrize(

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from fieldswarm import InputError
-from fieldswarm.cli.main import main
+from fieldswarm.cli import main
+from fieldswarm.config.mission import PaperTable
+from fieldswarm.core.methods import find_method
+from fieldswarm.desktop.report.comparison import measure
+from fieldswarm.desktop.runs.result import chart_at
+from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.mapping.paper import Estimator, Measurements
-from fieldswarm.mapping.paper.chart import CRITERION_LAYER
-from fieldswarm.mapping.paper.explorer import Explorer
-from fieldswarm.methods import find_method
-from fieldswarm.mission.method_tables import PaperTable
-from fieldswarm.report.comparison import measure
-from fieldswarm.report.result import chart_at
-from fieldswarm.simulation.simulator import Simulator
+from fieldswarm.papers.exploration.central_map import CRITERION_LAYER
+from fieldswarm.papers.exploration.explorer import Explorer
 from missions import mission_file, place_at, scenario, track_of
 
 METHODS = ["drard-soe", "drard-sof", "admm-soe", "admm-sof"]
@@ -33,7 +33,7 @@ def plans(monkeypatch):
     made, set_off = [], Explorer._set_off
 
     def record(self, plan):
-        made.append((self.briefing.name, *plan, list(self._readings)))
+        made.append((self.context.name, *plan, list(self._readings)))
         set_off(self, plan)
 
     monkeypatch.setattr(Explorer, "_set_off", record)

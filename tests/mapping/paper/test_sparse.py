@@ -4,7 +4,7 @@ import pytest
 from bump_fields import NOISE, ROOM_BASES, BumpField
 from fieldswarm import InputError
 from fieldswarm.mapping.paper import DRARD_SOE, Bases, Measurements, sparse_bayes, weighted_lasso
-from fieldswarm.mapping.paper.sparse import HYPERPRIOR, covariance_root, reweight, unexplained
+from fieldswarm.papers.exploration.sparse import HYPERPRIOR, covariance_root, reweight, unexplained
 
 WHOLE, HALVES = [slice(None)], [slice(0, 9), slice(9, 18)]
 

@@ -5,11 +5,11 @@ import pytest
 
 from fieldswarm import InputError
 from fieldswarm.area.grid import Grid
-from fieldswarm.report.grids import write_asc
-from fieldswarm.scenario import load_scenario
-from fieldswarm.simulation.worlds.drifting import DriftingWorld
-from fieldswarm.simulation.worlds.intruders import IntruderWorld
-from fieldswarm.simulation.worlds.sweeping import SweepingWorld
+from fieldswarm.area.grids import write_asc
+from fieldswarm.desktop.scenario import load_scenario
+from fieldswarm.desktop.simulation.worlds.drifting import DriftingWorld
+from fieldswarm.desktop.simulation.worlds.intruders import IntruderWorld
+from fieldswarm.desktop.simulation.worlds.sweeping import SweepingWorld
 from patrols import patrol, well
 
 

@@ -1,0 +1,1 @@
+"""The mission's tables, and reading them from TOML."""

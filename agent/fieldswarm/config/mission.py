@@ -1,0 +1,131 @@
+"""The tables of a mission file that robots receive."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from fieldswarm.config.settings import NonNegative, Positive, Share, Table, suggest
+
+MAX_ROBOTS = 32
+MAX_CHANNELS = 16
+Label = Annotated[str, Meta(max_length=100)]
+
+
+class MissionTable(Table, frozen=True, kw_only=True):
+    kind: Literal["map", "patrol"] = "map"
+    duration_s: Positive | None = None  # a patrol without one runs until it is stopped
+    return_home: bool = True
+    method: str = "adaptive"
+    target_uncertainty: Positive | None = None  # end once the map's mean deviation is this low
+    earlier_samples: str | None = None  # a run folder or samples file to start from
+    keep_s: Positive | None = None  # how long a patrol's records are kept
+    plan_for: tuple[Label, ...] = ()  # the channels that decide where robots go; all if empty
+
+    def __post_init__(self) -> None:
+        if self.duration_s is None and (self.kind == "map" or self.keep_s is None):
+            raise ValueError("`duration_s` is missing; add it (only a patrol with `keep_s` may run without end)")
+        if self.keep_s is not None and self.kind == "map":
+            raise ValueError("a map keeps every sample; remove `keep_s`")
+
+    @property
+    def end_s(self) -> float:
+        return self.duration_s or math.inf
+
+
+class FleetTable(Table, frozen=True, kw_only=True):
+    drive: Literal["holonomic", "differential"] = "holonomic"
+    speed_m_s: Positive
+    radius_m: Positive
+    turn_rate_rad_s: Positive = 1.0
+    max_silence_s: Annotated[float, Meta(ge=1, le=3600)] = 30.0
+
+
+class SensorTable(Table, frozen=True, kw_only=True):
+    """One channel: a quantity that gets a map of its own."""
+
+    name: Label = "value"
+    unit: Label = ""
+    period_s: Annotated[float, Meta(ge=0.01, le=3600)]
+    footprint_m: NonNegative | None = None
+    noise: NonNegative | None = None
+    settle_s: Positive | None = None  # stop-to-measure: stand this long before each reading
+    direction: Literal["east", "north", "up"] | None = None  # takes this part of a sensor with three axes
+    source: Label | None = None  # what the robots' drivers call the reading, if not `name`
+
+
+class PaperTable(Table, frozen=True, kw_only=True):
+    """[paper]: the exploration paper's methods."""
+
+    bases: Annotated[int, Meta(ge=32, le=1500)] = 560
+    topology: Literal["full", "ring", "line"] = "full"  # who hears whom, in the order of the robots' names
+    criterion: Literal["measurement", "feature"] | None = None  # by default, `feature` for D-R-ARD alone
+    readings: Annotated[int, Meta(ge=2, le=1000)] = 3  # at each stop
+    en_route: bool = True  # also use the readings taken between stops
+    max_rounds: Annotated[int, Meta(ge=3, le=100_000)] = 240  # of ADMM, in one estimate
+    passes: Annotated[int, Meta(ge=1, le=20)] = 3  # of R-ARD
+    preconditioned: bool = True  # false gives textbook ADMM
+
+
+class PatrolTable(Table, frozen=True, kw_only=True):
+    """[patrol]: patrol missions."""
+
+    # What a reading is: how long an intruder waited, what has piled up since the last visit, or a changing field.
+    readings: Literal["waits", "backlog", "field"] | None = None  # by default `waits`, or what the world gives
+    cell_m: Positive | None = None  # by default about one sensor period's drive
+    window_s: Positive | None = None  # the time that matters; by default `keep_s`, or the duration
+    # The rest is for `krls` and `klms`.
+    reward: Literal["direct", "cantelli", "bandit"] = "bandit"
+    move: Literal["argmax", "centroid"] = "argmax"
+    dictionary: Literal["budget", "threshold", "exact"] = "budget"
+    budget: Annotated[int, Meta(ge=8, le=10_000)] | None = None  # the most samples stored
+    threshold: Share = 0.001
+    bandwidth_cells: Positive = 10.0
+    range_cells: Annotated[float, Meta(ge=1, le=50)] = 5.0
+    patience_periods: Annotated[int, Meta(ge=1, le=100_000)] = 10
+
+
+class Mission(Table, frozen=True, kw_only=True):
+    """All that a robot is told, apart from the area."""
+
+    mission: MissionTable
+    fleet: FleetTable
+    sensor_tables: SensorTable | Annotated[tuple[SensorTable, ...], Meta(min_length=1, max_length=MAX_CHANNELS)] = (
+        field(name="sensor")
+    )
+    paper: PaperTable = field(default_factory=PaperTable)
+    patrol: PatrolTable = field(default_factory=PatrolTable)
+
+    def __post_init__(self) -> None:
+        if self.mission.kind == "patrol" and self.sensor.footprint_m is None:
+            raise ValueError("a patrol needs `footprint_m` in [sensor]; add it")
+        if self.mission.kind == "patrol" and len(self.channels) > 1:
+            raise ValueError("a patrol watches one quantity; keep one [sensor]")
+        names = [channel.name.casefold() for channel in self.channels]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two channels are named `{twice}`; give each [[sensor]] its own `name`")
+        for name in self.mission.plan_for:
+            if name.casefold() not in names:
+                raise ValueError(f"`plan_for` names `{name}`, which is no channel; {suggest(name, names)}")
+
+    @property
+    def channels(self) -> tuple[SensorTable, ...]:
+        return self.sensor_tables if isinstance(self.sensor_tables, tuple) else (self.sensor_tables,)
+
+    @property
+    def sensor(self) -> SensorTable:
+        """The first channel."""
+        return self.channels[0]
+
+    @property
+    def planned_channels(self) -> list[int]:
+        named = [name.casefold() for name in self.mission.plan_for]
+        return [index for index, channel in enumerate(self.channels) if not named or channel.name.casefold() in named]
+
+    def with_channels(self, *channels: SensorTable) -> Self:
+        return replace(self, sensor_tables=channels if len(channels) > 1 else channels[0])
+
+    def for_channel(self, index: int) -> Self:
+        """The mission as if it had only this channel."""
+        return replace(self, mission=replace(self.mission, plan_for=()), sensor_tables=self.channels[index])

@@ -1,0 +1,1 @@
+"""One robot, without I/O: its mission state, commands, safety gate and sampling."""

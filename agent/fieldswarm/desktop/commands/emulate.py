@@ -1,0 +1,54 @@
+import argparse
+import math
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_table
+from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce
+from fieldswarm.desktop.emulation.bench import Bench
+from fieldswarm.desktop.emulation.broker import embedded_broker
+from fieldswarm.desktop.emulation.emulator import Emulator, check_faults, default_speedup
+from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+from fieldswarm.desktop.scenario import load_scenario
+from fieldswarm.desktop.simulation.rehearsal import prepare
+from fieldswarm.desktop.viewer.live import serve_live
+from fieldswarm.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_rehearsal_arguments(parser)
+    add_broker_arguments(parser, default="an embedded one, on loopback")
+    parser.add_argument("--speedup", type=float, metavar="X", help="of mission time (default: what the broker bears)")
+    parser.add_argument("--no-browser", action="store_true", help="do not open the live page")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    scenario = prepare(load_scenario(arguments.mission), arguments.seed, arguments.method)
+    check_faults(scenario)
+    speedup = default_speedup(scenario, not arguments.broker) if arguments.speedup is None else arguments.speedup
+    if not 0 < speedup < math.inf:
+        raise InputError(f"--speedup {speedup:g}: give a number above 0")
+    if arguments.out is not None:
+        new_run_folder(arguments.out, "")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupted = False
+    with ExitStack() as stack:
+        table = broker_table(arguments, "" if arguments.broker else stack.enter_context(embedded_broker()))
+        console = stack.enter_context(Console(table))
+        folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
+        bench = stack.enter_context(Bench(scenario, arguments.seed, table, speedup, folder / "robots"))
+        print(f"Live page: {stack.enter_context(serve_live(console, open_browser=not arguments.no_browser))}")
+        emulator = Emulator(scenario, arguments.seed, bench, console)
+        emulator.start()
+        print(f"{len(bench.plant.names)} robots on {', '.join(table.urls)}, at {speedup:.3g}x real time", flush=True)
+        try:
+            emulator.watch(Progress())
+        except KeyboardInterrupt:
+            interrupted = True
+            print("\nInterrupted; writing what there is", file=sys.stderr)
+        alive = set(bench.processes)
+    announce(write_run(emulator.result(alive), folder), folder)
+    return 130 if interrupted else 0

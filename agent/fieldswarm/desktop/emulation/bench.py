@@ -1,0 +1,87 @@
+"""Runs one daemon process for each simulated body, and serves them their hardware."""
+
+import math
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.desktop.emulation import robot_process
+from fieldswarm.desktop.scenario import Scenario
+from fieldswarm.desktop.simulation.plant import Plant
+from fieldswarm.desktop.simulation.rehearsal import control_period_s
+from fieldswarm_bridge.protocols import Velocity
+
+_DRIVE_TIMEOUT_PERIODS = 1.5  # a starved daemon's robot stops, and does not overshoot
+
+
+class Bench:
+    """A context manager: leaving it ends every process."""
+
+    def __init__(self, scenario: Scenario, seed: int, broker: BrokerTable, speedup: float, folder: Path) -> None:
+        self._broker, self._speedup, self._folder = broker, speedup, folder
+        self._period_s, self._faults = control_period_s(scenario), list(scenario.world.faults)
+        self.plant = Plant(scenario, seed, _DRIVE_TIMEOUT_PERIODS * self._period_s)
+        self.lock = threading.Lock()  # guards the plant
+        self.processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._began_s = math.inf
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.processes.values():
+            process.terminate()
+        for index, process in list(self.processes.items()):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            self.kill(index)
+
+    @property
+    def time_s(self) -> float:
+        return max(-1.0, (time.monotonic() - self._began_s) * self._speedup)
+
+    def begin(self) -> None:
+        self._began_s = time.monotonic()
+
+    def data(self, index: int) -> Path:
+        return self._folder / self.plant.names[index]
+
+    def launch(self, index: int, machine_boot: int = 0) -> None:
+        ours, theirs = Pipe()
+        command = [sys.executable, "-m", robot_process.__name__, str(theirs.fileno())]
+        # In a session of its own, Ctrl-C reaches it only through us.
+        self.processes[index] = subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True)
+        theirs.close()
+        data, boot = str(self.data(index)), str(machine_boot)
+        radio = [fault for fault in self._faults if fault.kind in ("partition", "packet-loss")]
+        setup = robot_process.Setup(
+            self.plant.names, index, data, self._broker, self._speedup, self._period_s, boot, radio
+        )
+        ours.send_bytes(msgspec.msgpack.encode(setup))
+        threading.Thread(target=self._serve, args=(index, ours), daemon=True).start()
+
+    def kill(self, index: int) -> None:
+        process = self.processes.pop(index)
+        process.kill()
+        process.wait()
+
+    def _serve(self, index: int, connection: Connection) -> None:
+        decoder = msgspec.msgpack.Decoder(Velocity | None)
+        with connection, suppress(EOFError, OSError):
+            while True:
+                velocity = decoder.decode(connection.recv_bytes())
+                with self.lock:
+                    if velocity is not None:
+                        self.plant.command(index, self.time_s, velocity)
+                        continue
+                    sensed = self.plant.sense(index, self.time_s)
+                connection.send_bytes(msgspec.msgpack.encode(sensed, enc_hook=float))

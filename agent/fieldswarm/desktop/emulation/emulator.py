@@ -1,0 +1,133 @@
+"""Takes emulated robots through one mission, as their operator."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from fieldswarm.core.duty import OVERTIME_S
+from fieldswarm.daemon.final_map import map_path
+from fieldswarm.daemon.store import Store
+from fieldswarm.desktop.emulation.bench import Bench
+from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.scenario import Scenario
+from fieldswarm.desktop.simulation.outcome import outcome
+from fieldswarm.desktop.simulation.rehearsal import control_period_s
+from fieldswarm.errors import InputError
+from fieldswarm.swarm.commands import ACTIVE
+from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.start import start_command
+
+_SIMULATED_ONLY = ("duplicates", "delays", "clock-jump", "full-disk")
+_AIM_S = 45.0  # how long an emulation should take
+_SHORTEST_TICK_S = 0.012
+_DELIVERIES_PER_S = {True: 600, False: 2000}  # with room to spare, for the embedded broker and for Mosquitto
+_MESSAGES_PER_S = 5  # from one robot
+_BOOT_S = 60.0
+_SETTLE_S = 60.0
+
+
+def default_speedup(scenario: Scenario, embedded: bool) -> float:
+    robots = len(scenario.world.starts)
+    broker_limit = _DELIVERIES_PER_S[embedded] / (_MESSAGES_PER_S * robots * (robots + 1))
+    wanted = (scenario.mission.mission.duration_s or _AIM_S) / _AIM_S
+    return max(1.0, min(wanted, broker_limit, control_period_s(scenario) / _SHORTEST_TICK_S))
+
+
+def check_faults(scenario: Scenario) -> None:
+    for fault in scenario.world.faults:
+        if fault.kind in _SIMULATED_ONLY:
+            raise InputError(f"{scenario.path}: a `{fault.kind}` fault cannot be emulated; use `fieldswarm simulate`")
+
+
+class Emulator:
+    def __init__(self, scenario: Scenario, seed: int, bench: Bench, console: Console) -> None:
+        self._scenario, self._seed, self._bench, self._console = scenario, seed, bench, console
+        self._names, self._id = bench.plant.names, secrets.token_hex(6)
+        self._ended_at_s: float | None = None
+
+    def start(self) -> None:
+        console, scenario = self._console, self._scenario
+        time.sleep(0.2)  # for the broker to tell of robots that are there already
+        with console.lock:
+            strangers = [name for name, status in console.statuses.items() if status.state != "offline"]
+        if strangers:
+            raise InputError(f"{', '.join(strangers)}: already on this broker; emulate under another --root")
+        self._apply_faults()
+        names, deadline_s = [self._names[index] for index in self._bench.processes], time.monotonic() + _BOOT_S
+        while not all(name in console.heard_at_s and console.statuses[name].ticket for name in names):
+            self._check_processes()
+            if time.monotonic() > deadline_s:
+                raise InputError("the robots are not heard on the broker; check its login and access rules")
+            time.sleep(0.02)
+        tickets = {name: console.statuses[name].ticket for name in names}
+        # A real robot that is switched on later, on the same broker, must not take the rehearsal for a mission.
+        payload = start_command(
+            scenario.mission, scenario.area, scenario.earlier, self._id, tickets, self._seed, members=tuple(self._names)
+        )
+        self._bench.begin()
+        console.send(self._id, payload, names)
+        with console.lock:
+            console.fleet.learn(self._id, payload)
+
+    def watch(self, progress: Callable[[float, str], None]) -> None:
+        """Until the mission is over, and every robot has drawn its map from the same samples."""
+        bench, end_s = self._bench, self._scenario.mission.mission.end_s
+        settle_by_s = None
+        while settle_by_s is None or time.monotonic() < settle_by_s:
+            self._apply_faults()
+            self._check_processes()
+            with self._console.lock:
+                statuses = [self._console.statuses.get(self._names[index]) for index in bench.processes]
+            crew = [status for status in statuses if status is not None and status.mission == self._id]
+            held = {status.samples_held for status in crew}
+            progress(min(1.0, bench.time_s / end_s), f"{bench.time_s:.0f} s, {max(held, default=0)} samples")
+            over = bool(crew) and not any(status.state in ACTIVE for status in crew)
+            if settle_by_s is None and (over or bench.time_s > end_s + (OVERTIME_S if crew else 0)):
+                settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, bench.time_s
+            drawn = all(map_path(bench.data(index), self._id).exists() for index in bench.processes)
+            if settle_by_s is not None and len(held) <= 1 and (drawn or held <= {0}):
+                return
+            time.sleep(0.05)
+
+    def result(self, alive: set[int]) -> Run:
+        """From the robots' own disks, once their daemons have ended."""
+        bench, statuses = self._bench, self._console.statuses
+        bytes_sent = [statuses[name].bytes_sent if name in statuses else 0 for name in self._names]
+        with bench.lock:
+            run = outcome(
+                self._scenario, bench.plant, self._ended_at_s or bench.time_s, alive, self._log_of, bytes_sent
+            )
+        paths = {name: map_path(bench.data(index), self._id) for index, name in enumerate(self._names)}
+        maps = {name: read_grid(path).values for name, path in paths.items() if path.exists()}
+        for name, values in maps.items():
+            first = next(iter(maps.values()))
+            run.robots[name]["map_difference"] = float(np.nanmax(np.abs(values - first)) / (np.nanstd(first) or 1.0))
+        return run
+
+    def _log_of(self, index: int) -> Log:
+        with closing(Store(self._bench.data(index))) as store:
+            return Log.restore(self._id, store.read().chunks)
+
+    def _apply_faults(self) -> None:
+        bench, time_s = self._bench, self._bench.time_s
+        for index in range(len(self._names)):
+            down, power_cuts = bench.plant.outage(index, time_s)
+            if down and index in bench.processes:
+                bench.kill(index)
+            elif not down and index not in bench.processes:
+                bench.launch(index, power_cuts)
+
+    def _check_processes(self) -> None:
+        """A daemon that dies is restarted, as under systemd; one that exits has said why."""
+        for index, process in list(self._bench.processes.items()):
+            if (code := process.poll()) is not None:
+                if code >= 0:
+                    raise InputError(
+                        f"the daemon of {self._names[index]} ended with status {code}; see its message above"
+                    )
+                self._bench.kill(index)

@@ -1,0 +1,90 @@
+"""One emulated robot: the real daemon, with its devices and radio faults supplied by the emulator."""
+
+import logging
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import msgspec
+
+from fieldswarm.config.world import Fault
+from fieldswarm.core.events import shifted
+from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.daemon.link import Delivery, Link
+from fieldswarm.daemon.loop import ROBOT_CHANNELS, Daemon
+from fieldswarm.desktop.simulation.radio import Radio
+from fieldswarm_bridge.protocols import Sensed, Velocity
+from fieldswarm_bridge.rig import Project
+
+
+class Setup(msgspec.Struct, frozen=True):
+    names: list[str]
+    index: int
+    data: str
+    broker: BrokerTable
+    speedup: float
+    control_period_s: float
+    machine_boot: str
+    radio_faults: list[Fault]
+
+
+class RemoteBody:
+    """Asks the emulator for a `Sensed` with null, and drives with a velocity. It is an error once that has gone."""
+
+    run_on_s = pose_error_m = 0.0
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.world_time_s = -1.0
+
+    def set_frame(self, project: Project | None) -> None:
+        pass
+
+    def sense(self, now_s: float) -> Sensed:
+        self._connection.send_bytes(msgspec.msgpack.encode(None))
+        sensed = msgspec.msgpack.decode(self._connection.recv_bytes(), type=Sensed)
+        assert sensed.pose is not None
+        self.world_time_s = sensed.pose.time_s
+        return shifted(sensed, now_s - self.world_time_s)
+
+    def command(self, now_s: float, velocity: Velocity) -> None:
+        self._connection.send_bytes(msgspec.msgpack.encode(velocity))
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class FaultyLink(Link):
+    def __init__(self, setup: Setup, body: RemoteBody) -> None:
+        super().__init__(setup.broker, setup.names[setup.index], ROBOT_CHANNELS)
+        self._setup, self._body, self._radio = setup, body, Radio(setup.radio_faults, setup.index)
+
+    def take(self) -> Delivery | None:
+        names = self._setup.names
+        while delivery := super().take():
+            sender = names.index(delivery.sender) if delivery.sender in names else None
+            if self._radio.delays_s(sender, self._setup.index, self._body.world_time_s):
+                return delivery
+        return None
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(message)s")
+    connection = Connection(int(sys.argv[1]))
+    with suppress(EOFError, ConnectionError):
+        setup, body = msgspec.msgpack.decode(connection.recv_bytes(), type=Setup), RemoteBody(connection)
+        sys.setswitchinterval(sys.getswitchinterval() / max(1.0, setup.speedup))  # as short in mission time
+        Daemon(
+            setup.names[setup.index],
+            Path(setup.data),
+            FaultyLink(setup, body),
+            body,
+            speedup=setup.speedup,
+            control_period_s=setup.control_period_s,
+            machine_boot=setup.machine_boot,
+        ).run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Reads users' areas and logs."""

@@ -1,0 +1,108 @@
+"""Turns drawn zones into free cells in UTM."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from pyproj import Transformer
+from rasterio import Affine, features
+
+from fieldswarm.area.area import MAX_SIDE_M, Area
+from fieldswarm.area.frame import Frame, utm_crs
+from fieldswarm.config.settings import suggest
+from fieldswarm.desktop.formats.zone_files import Zone, read_zones
+from fieldswarm.errors import InputError
+
+_MIN_CELLS, _MAX_CELLS = 250, 2000  # along the longer side
+_MAX_SLIP = 0.001  # of a polygon's area
+_MIN_FILL = 0.01  # polygons that fill less of their extent are separate sites
+
+
+def read_boundary(path: Path, choice: str | None, radius_m: float | None) -> Area:
+    """`choice` names the polygon to survey, where the file holds several sites."""
+    zones = _chosen(path, read_zones(path), choice)
+    degrees = shapely.get_coordinates([zone.shape for zone in zones])
+    if not (np.abs(degrees) <= (360, 85)).all():
+        raise InputError(f"{path}: its coordinates are not longitude, latitude; export it as WGS 84 (EPSG:4326)")
+    site = next(zone.shape for zone in zones if zone.role != "exclusion")
+    west, _, east, _ = site.bounds
+    crs = utm_crs(*(site.centroid.coords[0] if east - west < 180 else site.exterior.coords[0]))
+    project = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform
+    zones = [
+        zone._replace(shape=shapely.transform(zone.shape, lambda xy: np.column_stack(project(*xy.T)))) for zone in zones
+    ]
+    _check_one_site(path, zones)
+    return _rasterize(_free_shape(path, zones), crs, radius_m)
+
+
+def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
+    zones = [zone._replace(name=zone.name or str(number)) for number, zone in enumerate(zones, 1)]
+    if all(zone.role == "exclusion" for zone in zones):
+        raise InputError(f"{path}: it holds no polygon to survey; draw the site as a polygon, not as a line or points")
+    if choice is None:
+        return zones
+    names = [zone.name for zone in zones if zone.role == "survey"]
+    if choice.casefold() not in map(str.casefold, names):
+        raise InputError(f"{path}: no polygon is named `{choice}`; {suggest(choice, names)}")
+    return [zone for zone in zones if zone.role != "survey" or zone.name.casefold() == choice.casefold()]
+
+
+def _check_one_site(path: Path, zones: list[Zone]) -> None:
+    sites = [zone for zone in zones if zone.role == "survey"] or [zone for zone in zones if zone.role == "fence"]
+    west, south, east, north = shapely.total_bounds([zone.shape for zone in sites])
+    too_wide = not max(east - west, north - south) <= MAX_SIDE_M
+    sparse = sum(zone.shape.area for zone in sites) < _MIN_FILL * (east - west) * (north - south)
+    names = list(dict.fromkeys(zone.name for zone in sites))
+    if len(names) > 1 and (too_wide or sparse):
+        raise InputError(
+            f"{path}: its {len(sites)} polygons are separate sites ({', '.join(names[:12])}); "
+            f"choose one, as in '{path.name}#{names[0]}'"
+        )
+    if too_wide:
+        raise InputError(f"{path}: the site is over {MAX_SIDE_M // 1000} km wide; look for a stray vertex")
+
+
+def _free_shape(path: Path, zones: list[Zone]) -> Any:
+    zones = [zone._replace(shape=_valid(path, zone)) for zone in zones if math.isfinite(zone.shape.length)]
+    named = [zone for zone in zones if zone.role == "survey"]
+    surveys, fences, exclusions = (
+        [zone.shape for zone in zones if zone.role == role] for role in ("survey", "fence", "exclusion")
+    )
+    for inner, outer in shapely.STRtree(surveys).query(np.array(surveys, object), "intersects").T:
+        small, large = surveys[inner], surveys[outer]
+        if small.area < 0.99 * large.area and small.intersection(large).area > small.area / 2:
+            raise InputError(
+                f"{path}: polygon `{named[inner].name}` lies inside `{named[outer].name}`, and may be an obstacle or "
+                f"the site; put 'exclusion' in its name, or choose the site, as in '{path.name}#{named[inner].name}'"
+            )
+    # An autopilot may enforce every inclusion fence at once.
+    free = shapely.intersection_all([*fences, *([shapely.union_all(surveys)] if surveys else [])])
+    free = free.difference(shapely.union_all(exclusions))
+    if not free.area > 0:
+        raise InputError(f"{path}: no ground is inside every fence and outside every exclusion zone; redraw them")
+    return free
+
+
+def _valid(path: Path, zone: Zone) -> Any:
+    """A slip of the mouse is mended. An outline that really crosses itself has no clear inside."""
+    outline = shapely.make_valid(shapely.Polygon(zone.shape.exterior))
+    loops = sorted(part.area for piece in shapely.get_parts(outline) for part in shapely.get_parts(piece))
+    if sum(loops[:-1]) > _MAX_SLIP * sum(loops):
+        raise InputError(f"{path}: the outline of polygon `{zone.name}` crosses itself; put its corners in order")
+    return shapely.make_valid(zone.shape, method="structure", keep_collapsed=False)
+
+
+def _rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area:
+    """A cell is free only if all of it is, so no zone is too thin to count."""
+    shape = shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area > 0])
+    west, south, east, north = shape.bounds
+    side_m = max(east - west, north - south)
+    cell_m = float(f"{max(side_m / _MAX_CELLS, min(side_m / _MIN_CELLS, wanted_cell_m or math.inf)):.2g}")
+    origin = round(math.floor(west / cell_m) * cell_m, 6), round(math.floor(south / cell_m) * cell_m, 6)
+    size = math.ceil((north - origin[1]) / cell_m), math.ceil((east - origin[0]) / cell_m)
+    placing = Affine(cell_m, 0, origin[0], 0, cell_m, origin[1])
+    inside = features.rasterize([shape], size, transform=placing, dtype="uint8")
+    edge = features.rasterize([shape.boundary], size, transform=placing, dtype="uint8", all_touched=True)
+    return Area(inside > edge, origin, cell_m, Frame.fit(crs, origin, (east - west, north - south)) if crs else None)

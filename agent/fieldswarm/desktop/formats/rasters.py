@@ -1,0 +1,147 @@
+"""ESRI ASCII grids and GeoTIFFs, brought to square metric cells."""
+
+import math
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldswarm.area.area import MAX_CELLS
+from fieldswarm.area.frame import Frame, utm_crs
+from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Floats
+from fieldswarm.desktop.formats.text import check_size, read_text
+from fieldswarm.errors import InputError
+
+MAX_RASTER_BYTES = 500_000_000
+_HEADER_LINE = re.compile(r"\s*(ncols|nrows|[xy]llc(?:orner|enter)|cellsize|d[xy]|nodata_value)\s+(\S+)", re.I)
+_USUAL_NODATA = -9999.0  # where a file names none
+_HUGE = 1e30  # the ends of the 32-bit range mark gaps too, and the header may round them otherwise
+_MAX_SCALE_ERROR = 0.005  # UTM stays well under this; web Mercator does not
+
+# Values with the first row north, GDAL's six placing coefficients (a, b, c, d, e, f), and the CRS if known.
+Placed = tuple[Floats, tuple[float, ...], str | None]
+
+
+def read_raster(path: Path, frame: Frame | None = None) -> tuple[Grid, Frame | None]:
+    """The raster in `frame`, or else in its own projection if that is metric, or else in UTM."""
+    values, placing, crs = _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_ascii(path)
+    values[~(np.abs(values) < _HUGE)] = np.nan
+    if np.isnan(values).all():
+        raise InputError(f"{path}: no cell holds data; check its nodata value")
+    width, shear_x, west, shear_y, height, north = placing
+    if crs is None and abs(width) < 0.002 and abs(west) <= 360 and abs(north) <= 90 and max(abs(west), abs(north)) > 2:
+        raise InputError(f"{path}: cells of {width:g} look like degrees; add its .prj file, or use a GeoTIFF")
+    target = crs and (frame.crs if frame else _metric_crs(path, crs, west, north))
+    if target != crs or shear_x or shear_y or width <= 0 or not math.isclose(width, -height, rel_tol=1e-6):
+        grid = _warp(path, (values, placing, crs), target)
+    else:
+        grid = Grid(np.ascontiguousarray(values[::-1]), (west, round(north - len(values) * width, 9)), width)
+    rows, columns = grid.values.shape
+    return grid, Frame.fit(target, grid.origin, (columns * grid.cell_m, rows * grid.cell_m)) if target else None
+
+
+def check_cells(path: Path, rows: float, columns: float) -> None:
+    if not (rows >= 1 and columns >= 1 and rows * columns <= MAX_CELLS):
+        raise InputError(f"{path}: {columns:g} x {rows:g} cells, where 1 to {MAX_CELLS:,} fit; crop or coarsen it")
+
+
+def _read_ascii(path: Path) -> Placed:
+    text = read_text(path, MAX_RASTER_BYTES)
+    # One cell holds one number, so a comma between digits is decimal unless points are.
+    text = text.replace(",", " " if "." in text else ".")
+    header, start = {}, 0
+    try:
+        while line := _HEADER_LINE.match(text, start):
+            header[line[1].lower()], start = float(line[2]), line.end()
+        rows, columns = header["nrows"], header["ncols"]
+        width, height = (header[key] if key in header else header["cellsize"] for key in ("dx", "dy"))
+        west = header["xllcenter"] - width / 2 if "xllcenter" in header else header["xllcorner"]
+        south = header["yllcenter"] - height / 2 if "yllcenter" in header else header["yllcorner"]
+        check_cells(path, rows, columns)
+        values = np.concatenate([np.empty(0), *(np.array(row.split(), float) for row in text[start:].splitlines())])
+    except KeyError as error:
+        raise InputError(f"{path}: the header lacks `{error.args[0]}`; is this an ESRI ASCII grid?") from error
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{path}: {error}; a grid holds numbers only") from error
+    if not (width > 0 and height > 0 and math.isfinite(width + height + west + south)):
+        raise InputError(f"{path}: `cellsize` must be above 0 and the corner finite; correct the header")
+    if len(values) != int(rows) * int(columns):
+        raise InputError(f"{path}: {len(values)} values for {columns:g} x {rows:g} cells; is the file cut short?")
+    values[values == header.get("nodata_value", _USUAL_NODATA)] = np.nan
+    projection = next(filter(Path.exists, map(path.with_suffix, (".prj", ".PRJ"))), None)
+    crs = _crs_name(projection, read_text(projection, 10**6)) if projection else None
+    return values.reshape(int(rows), -1), (width, 0, west, 0, -height, south + rows * height), crs
+
+
+def _read_tiff(path: Path) -> Placed:
+    import rasterio
+
+    check_size(path, 20 * MAX_RASTER_BYTES)
+    try:
+        with warnings.catch_warnings(action="ignore"), rasterio.open(path, driver="GTiff") as file:
+            check_cells(path, file.height, file.width)
+            if file.transform.is_identity:
+                raise InputError(f"{path}: the picture has no coordinates; export it as a GeoTIFF")
+            values = file.read(1, masked=True).astype(float).filled(np.nan)
+            if file.nodata is None:
+                values[values == _USUAL_NODATA] = np.nan
+            values = values * file.scales[0] + file.offsets[0]
+            return values, tuple(file.transform)[:6], _crs_name(path, file.crs.to_wkt()) if file.crs else None
+    except rasterio.errors.RasterioError as error:
+        raise InputError(f"{path}: not a readable GeoTIFF ({error}); export it again") from error
+
+
+def _crs_name(path: Path, definition: str) -> str | None:
+    import pyproj
+
+    try:
+        crs = pyproj.CRS(definition).to_2d()
+    except pyproj.exceptions.CRSError as error:
+        raise InputError(f"{path}: the coordinate system is unreadable; export it again") from error
+    if crs.is_engineering:
+        return None
+    return f"EPSG:{code}" if (code := crs.to_epsg()) else crs.to_wkt()
+
+
+def _metric_crs(path: Path, crs: str, x: float, y: float) -> str:
+    from pyproj import Geod, Transformer
+
+    longitudes, latitudes = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(
+        [x + 1, x, x], [y, y, y + 1]
+    )
+    if not (math.isfinite(longitudes[1]) and abs(latitudes[1]) < 89):
+        raise InputError(f"{path}: its corner ({x:g}, {y:g}) has no place in its coordinate system; correct that")
+    steps_m = np.array(Geod(ellps="WGS84").line_lengths(longitudes, latitudes))
+    return crs if (abs(steps_m - 1) < _MAX_SCALE_ERROR).all() else utm_crs(longitudes[1], latitudes[1])
+
+
+def _warp(path: Path, source: Placed, target: str | None) -> Grid:
+    from rasterio import Affine, warp
+
+    values, placing, crs = source
+    # A local raster needs only squaring, for which any one projection on both sides will do.
+    systems: dict[str, Any] = {"src_crs": crs or "EPSG:3857", "dst_crs": target or "EPSG:3857"}
+    rows, columns = values.shape
+    corners = np.reshape(placing, (2, 3)) @ [(0, columns, columns, 0), (0, 0, rows, rows), (1, 1, 1, 1)]
+    outline = np.array(warp.transform(*systems.values(), *corners)).T
+    cell_m = float(min(math.dist(outline[0], outline[1]) / columns, math.dist(outline[1], outline[2]) / rows))
+    west, south = outline.min(0).tolist()
+    shape = np.ceil(np.ptp(outline, axis=0)[::-1] / cell_m - 1e-6)
+    check_cells(path, *shape)
+    warped = np.full(shape.astype(int), np.nan)
+    warp.reproject(
+        values,
+        warped,
+        src_transform=Affine(*placing),
+        dst_transform=Affine(cell_m, 0, west, 0, -cell_m, south + len(warped) * cell_m),
+        src_nodata=np.nan,
+        dst_nodata=np.nan,
+        resampling=warp.Resampling.bilinear,
+        **systems,
+    )
+    return Grid(np.ascontiguousarray(warped[::-1]), (west, south), cell_m)

@@ -1,0 +1,1 @@
+"""Worlds, vehicles, faults, and the virtual network and clock."""

@@ -1,0 +1,102 @@
+"""Drives the routes that leave the least doubt, and plans them again as the field's roughness is learnt.
+
+Robots take turns to plan. The one whose turn it is improves the team's announced routes together, and
+proposes the result. Nobody is needed: if a proposal is overdue the next robot makes it, and a robot that
+hears none keeps to its route, and plans for itself when that runs out.
+"""
+
+import math
+from functools import partial
+
+from fieldswarm.core.method import Context, Host, Situation
+from fieldswarm.mapping.base import MappingMethod
+from fieldswarm.mapping.planner import Planner, Request
+from fieldswarm.mapping.proposal import Proposal
+from fieldswarm.mapping.survey import Notebook
+from fieldswarm.swarm.records import Records
+
+GATHER_S = 0.5  # after a change in the team, for further changes
+MOST_SAMPLES = 20_000  # to plan from; the roughness is well known by then
+MOST_SAMPLES_FOR_TARGET = 200_000
+
+
+class Adaptive(MappingMethod):
+    def __init__(self, context: Context, host: Host) -> None:
+        super().__init__(context, host)
+        self._notebook = Notebook(context.earlier)
+        self._planner: Planner | None = None
+        self._thinking = False
+        self._team: list[str] = []
+        self._latest = (-math.inf, "")  # the time and author of the newest proposal
+        self._offer: Proposal | None = None
+        self._due_s = self._idle_until_s = math.inf
+        self._changed_s = -math.inf  # when the team last changed
+        self._delay_s = 1.0  # from a situation to the proposal that answers it
+        self._afresh = True
+
+    def observe(self, robot: str, records: Records) -> None:
+        self._notebook.add(robot, records)
+
+    def receive(self, time_s: float, sender: str, payload: bytes) -> None:
+        proposal = Proposal.decode(payload)
+        if proposal.time_s < time_s + self._patience_s():  # one from the future would outrank all that follow
+            self._consider(sender, proposal)
+
+    def steer(self, situation: Situation) -> None:
+        time_s, team = situation.time_s, [mate.name for mate in situation.team]
+        if team != self._team:
+            self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
+            self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._patience_s()
+        if self._offer is not None:
+            self._take(self._offer, situation)
+        elif self._thinking:
+            return
+        elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._patience_s():
+            self._think(situation, alone=False)
+        elif not situation.me.plan and time_s >= self._idle_until_s:
+            self._think(situation, alone=True)
+
+    def _patience_s(self) -> float:
+        return 2 * self._delay_s + 3.0
+
+    def _place_in_queue(self) -> int:
+        return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.context.name)
+
+    def _think(self, situation: Situation, alone: bool) -> None:
+        most = MOST_SAMPLES_FOR_TARGET if self.context.mission.mission.target_uncertainty else MOST_SAMPLES
+        request = Request(
+            situation, self._notebook.survey(most), alone, self._afresh or alone, 1.25 * self._delay_s + 0.75
+        )
+        self._thinking = True
+        self.host.run_job(partial(self._plan, request), partial(self._planned, alone))
+
+    def _plan(self, request: Request) -> Proposal:
+        self._planner = self._planner or Planner(self.context, request.situation.me.home)
+        return self._planner.plan(request)
+
+    def _planned(self, alone: bool, proposal: Proposal) -> None:
+        self._thinking = False
+        if not alone:
+            self._consider(self.context.name, proposal)
+            self.host.send(proposal.encode())
+        elif self._offer is None and proposal.time_s > self._latest[0]:
+            self._offer = proposal
+
+    def _consider(self, author: str, proposal: Proposal) -> None:
+        if (proposal.time_s, author) > self._latest:
+            self._latest, self._offer = (proposal.time_s, author), proposal
+            # One that was made for another team does not put off the next.
+            self._afresh = sorted(proposal.routes) != self._team and proposal.time_s < self._changed_s
+            self._due_s = -math.inf if self._afresh else proposal.renew_s
+
+    def _take(self, proposal: Proposal, situation: Situation) -> None:
+        me, age_s = situation.me, max(0.0, situation.time_s - proposal.time_s)
+        self._offer, self._delay_s = None, min(age_s, self.context.mission.mission.end_s / 20)
+        self._idle_until_s = situation.time_s + self._patience_s()
+        self._due_s = max(self._due_s, situation.time_s)
+        if proposal.goal_met:
+            self.host.finish()
+        elif me.name in proposal.routes:
+            self.host.drive(
+                proposal.waypoints(me.name, me.position, self.context.mission.fleet.speed_m_s * (age_s + 1))
+            )

@@ -1,1 +1,0 @@
-"""The mission file's tables. `scenario.py` reads the file."""

@@ -1,1 +1,0 @@
-"""The parts of the I/O-free robot in robot.py."""

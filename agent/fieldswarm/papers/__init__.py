@@ -1,0 +1,1 @@
+"""The two papers' own algorithms, loaded only by a mission that names one."""

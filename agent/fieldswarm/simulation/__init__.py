@@ -1,1 +1,0 @@
-"""Worlds, faults, and the virtual network and clock."""
