@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
-VERSION = 2
+VERSION = 3
 MAX_STREAMS = 256
 MAX_PLAN_WAYPOINTS = 2_000
 MAX_PATH_POINTS = 64
