@@ -35,11 +35,20 @@ class MissionTable(Table, frozen=True, kw_only=True):
 
 
 class FleetTable(Table, frozen=True, kw_only=True):
-    drive: Literal["holonomic", "differential"] = "holonomic"
+    drive: Literal["holonomic", "differential", "boat"] = "holonomic"
     speed_m_s: Positive
     radius_m: Positive
     turn_rate_rad_s: Positive = 1.0
-    max_silence_s: Annotated[float, Meta(ge=1, le=3600)] = 30.0
+    response_s: Annotated[float, Meta(ge=0, le=60)] = 0.0  # the time constant with which it follows a command
+    turn_radius_m: NonNegative = 0.0  # the tightest turn
+    position_error_m: NonNegative = 0.0  # at worst
+    run_on_s: Annotated[float, Meta(ge=0, le=600)] = 0.0  # how long it may keep moving after its computer dies
+    max_silence_s: Annotated[float, Meta(ge=1, le=1e9)] | None = None  # by default 30, or for a boat the whole mission
+    min_depth_m: Positive | None = None  # the water that a boat keeps under it
+
+    def __post_init__(self) -> None:
+        if self.turn_radius_m and self.drive == "holonomic":
+            raise ValueError("a holonomic drive has no `turn_radius_m`; remove it, or choose another `drive`")
 
 
 class SensorTable(Table, frozen=True, kw_only=True):

@@ -39,7 +39,7 @@ class Navigator:
     def __init__(self, name: str, body: Body, roads: InflatedGrid, place: Point, token: int) -> None:
         self._name, self._body, self._grid = name, body, roads
         self._speed_m_s = body.fleet.speed_m_s
-        self._horizon_m = self._speed_m_s * min(HORIZON_S, body.fleet.max_silence_s)
+        self._horizon_m = self._speed_m_s * min(HORIZON_S, body.fleet.max_silence_s or 30)
         self.follower = Follower(body)
         self.claim = Claim(place, token)
         self.place = place  # on the claim, abreast of the robot

@@ -61,7 +61,7 @@ class Pilot:
             self._propose(time_s)
         elif must_return and (way := self._rest_of_way()):
             self.navigator.follow_reserved(way)
-        elif now_s - self._membership.echo_at_s > self._body.fleet.max_silence_s:
+        elif now_s - self._membership.echo_at_s > (self._body.fleet.max_silence_s or 30):
             return self.hold(pose)
         return self.navigator.move(pose)
 
