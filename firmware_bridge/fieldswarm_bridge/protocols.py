@@ -47,11 +47,19 @@ class Pose(NamedTuple):
 
 
 class Velocity(NamedTuple):
-    """In the robot's own frame. A differential drive is never asked to move left."""
+    """In the robot's own frame. A differential drive is never asked to move left. Zero means "stay here"."""
 
     forward_m_s: float = 0.0
     left_m_s: float = 0.0
     turn_rad_s: float = 0.0  # anticlockwise
+
+    @property
+    def off(self) -> bool:
+        """Whether the motors are to be off, so that a boat drifts instead of keeping its place."""
+        return self is OFF
+
+
+OFF = Velocity()  # equal to any zero velocity, so a drive that cannot tell them apart just stops
 
 
 class Sensed(NamedTuple):
