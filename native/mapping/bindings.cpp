@@ -2,7 +2,7 @@
 #include "kriging.h"
 #include "point_tree.h"
 #include "posterior.h"
-#include "quilt.h"
+#include "tile_tree.h"
 
 namespace fieldswarm {
 namespace {
@@ -79,7 +79,7 @@ void bind_kriging(py::module_& module) {
         const Sites sites = as_sites(features);
         check_groups(groups, sites);
         require(values.size() == sites.count, "each site needs a value");
-        const py::ssize_t rows = groups.shape(0), lines = 1 + kKnobs;
+        const py::ssize_t rows = groups.shape(0), lines = 1 + kDerivatives;
         Floats means({lines, rows}), variances({lines, rows});
         without_gil([&] {
             linearise(sites, values.data(), groups.data(), rows, groups.shape(1), means.mutable_data(),
@@ -110,57 +110,59 @@ void bind_kriging(py::module_& module) {
     });
 }
 
-py::tuple read_quilt(const Quilt& quilt, const Floats& means, const Floats& variances, const Floats& points) {
-    const py::ssize_t tiles = quilt.tiles().size(), count = count_rows(points, 2);
-    require(count_rows(means, Quilt::kNodes) == tiles && variances.size() == means.size(),
+py::tuple read_tiles(const TileTree& tree, const Floats& means, const Floats& variances,
+                     const Floats& points) {
+    const py::ssize_t tiles = tree.tiles().size(), count = count_rows(points, 2);
+    require(count_rows(means, TileTree::kNodes) == tiles && variances.size() == means.size(),
             "one lattice a tile");
     Floats mean(count), variance(count);
     without_gil([&] {
         const double* point = points.data();
         for (py::ssize_t i = 0; i < count; ++i)
-            quilt.read(means.data(), variances.data(), point[2 * i], point[2 * i + 1], mean.mutable_data()[i],
-                       variance.mutable_data()[i]);
+            tree.read(means.data(), variances.data(), point[2 * i], point[2 * i + 1], mean.mutable_data()[i],
+                      variance.mutable_data()[i]);
     });
     return py::make_tuple(mean, variance);
 }
 
-py::tuple tiles_over(const Quilt& quilt, const Floats& points) {
+py::tuple tiles_over(const TileTree& tree, const Floats& points) {
     std::vector<int64_t> tiles, indices;
     for (py::ssize_t i = 0; i < count_rows(points, 2); ++i)
-        quilt.visit(points.at(i, 0), points.at(i, 1), [&](const Quilt::Stencil& stencil) {
+        tree.visit(points.at(i, 0), points.at(i, 1), [&](const TileTree::Stencil& stencil) {
             tiles.push_back(stencil.tile);
             indices.push_back(i);
         });
     return py::make_tuple(Ints(tiles.size(), tiles.data()), Ints(indices.size(), indices.data()));
 }
 
-Floats lattice_rows(const Quilt& quilt, int tile, const Floats& points) {
-    Floats rows({count_rows(points, 2), py::ssize_t(Quilt::kNodes)});
+Floats lattice_rows(const TileTree& tree, int tile, const Floats& points) {
+    Floats rows({count_rows(points, 2), py::ssize_t(TileTree::kNodes)});
     std::fill_n(rows.mutable_data(), rows.size(), 0.0);
     for (py::ssize_t i = 0; i < rows.shape(0); ++i)
-        quilt.visit(points.at(i, 0), points.at(i, 1), [&](const Quilt::Stencil& stencil) {
+        tree.visit(points.at(i, 0), points.at(i, 1), [&](const TileTree::Stencil& stencil) {
             if (stencil.tile != tile) return;
             for (int k = 0; k < 16; ++k)
-                rows.mutable_at(i, stencil.corner + k / 4 * Quilt::kSide + k % 4) =
+                rows.mutable_at(i, stencil.corner + k / 4 * TileTree::kSide + k % 4) =
                     stencil.up()[k / 4] * stencil.across()[k % 4];
         });
     return rows;
 }
 
-void bind_quilt(py::module_& module) {
-    module.attr("TILE_STEPS") = Quilt::kCore;
-    module.attr("TILE_MARGIN") = Quilt::kMargin;
-    py::class_<Quilt>(module, "Quilt")
+void bind_tile_tree(py::module_& module) {
+    module.attr("TILE_STEPS") = TileTree::kCore;
+    module.attr("TILE_MARGIN") = TileTree::kMargin;
+    py::class_<TileTree>(module, "TileTree")
         .def(py::init(
             [](std::array<double, 2> size, const Floats& points, int most_points, double largest_side) {
-                require(size[0] > 0 && size[1] > 0 && largest_side > 0, "a quilt needs a size");
-                return Quilt({0, 0, size[0], size[1]}, points.data(), count_rows(points, 2), most_points,
-                             largest_side);
+                require(size[0] > 0 && size[1] > 0 && largest_side > 0, "a tile tree needs a size");
+                return TileTree({0, 0, size[0], size[1]}, points.data(), count_rows(points, 2), most_points,
+                                largest_side);
             }))
-        .def(
-            "tiles",
-            [](const Quilt& self) { return Floats({self.tiles().size(), size_t(3)}, &self.tiles()[0].west); })
-        .def("read", read_quilt)
+        .def("tiles",
+             [](const TileTree& self) {
+                 return Floats({self.tiles().size(), size_t(3)}, &self.tiles()[0].west);
+             })
+        .def("read", read_tiles)
         .def("tiles_over", tiles_over)
         .def("lattice_rows", lattice_rows);
 }
@@ -173,7 +175,7 @@ PYBIND11_MODULE(_native, module) {
     bind_posterior(module);
     bind_point_tree(module);
     bind_kriging(module);
-    bind_quilt(module);
+    bind_tile_tree(module);
     bind_tours(module);
 }
 

@@ -42,8 +42,9 @@ INLINED double decay(double r) {
 }
 
 // A sum of Matérn-5/2 kernels in the non-stationary form of Paciorek and Schervish. Scales a factor of three
-// apart share one exponential. With `kSloped`, `slopes` gets the derivative by each knob but the noise.
-template <bool kSloped = false, class Site, int kLanes>
+// apart share one exponential. With `kWithDerivatives`, `slopes` gets the derivative by each log-parameter
+// but the noise.
+template <bool kWithDerivatives = false, class Site, int kLanes>
 INLINED void covariances(const Site& a, const Pack<kLanes>& b, Lanes<kLanes>& __restrict out,
                          Lanes<kLanes>* __restrict slopes = nullptr) {
     // Short loops, since one long chain of dependent steps would leave the processor waiting.
@@ -56,10 +57,10 @@ INLINED void covariances(const Site& a, const Pack<kLanes>& b, Lanes<kLanes>& __
         const double pull_x = yy * x - xy * y, pull_y = xx * y - xy * x;
         const double r = std::sqrt(std::abs(x * pull_x + y * pull_y)) * norm;
         distances.at[l] = r < 40 ? r : 40;
-        if constexpr (kSloped) {  // so far, the derivatives of -r²
-            slopes[kLengthKnob].at[l] = 2 * r * r;
-            slopes[kStretchXKnob].at[l] = (x * pull_x - y * pull_y) * norm * norm;
-            slopes[kStretchDiagonalKnob].at[l] = (x * pull_y + y * pull_x) * norm * norm;
+        if constexpr (kWithDerivatives) {  // so far, the derivatives of -r²
+            slopes[kByLength].at[l] = 2 * r * r;
+            slopes[kByStretchX].at[l] = (x * pull_x - y * pull_y) * norm * norm;
+            slopes[kByStretchDiagonal].at[l] = (x * pull_y + y * pull_x) * norm * norm;
         }
     }
     EACH_LANE(l, kLanes) decays.at[l] = decay(distances.at[l]);
@@ -70,8 +71,8 @@ INLINED void covariances(const Site& a, const Pack<kLanes>& b, Lanes<kLanes>& __
             const double height = a(kAmplitude + scale, l) * b(kAmplitude + scale, l) * e;
             const double term = height * (1 + r * (1 + r * (1. / 3)));
             sum += term;
-            if constexpr (kSloped) {
-                slopes[kVarianceKnob + scale].at[l] = term * norms.at[l];
+            if constexpr (kWithDerivatives) {
+                slopes[kByVariance + scale].at[l] = term * norms.at[l];
                 steepness += height * (1 + r) * shrink;
             }
             e = e > 1e-20 ? e * e * e : 1e-60;  // stays clear of denormal numbers, which are slow
@@ -80,13 +81,13 @@ INLINED void covariances(const Site& a, const Pack<kLanes>& b, Lanes<kLanes>& __
         const double apart = std::abs(a(kOdometer, l) - b(kOdometer, l)), shared = apart < 1 ? 1 - apart : 0;
         const double drift = a(kDrift, l) * b(kDrift, l) * shared;
         out.at[l] = kLevelVariance + sum * norms.at[l] + drift * shared;
-        if constexpr (kSloped) {
+        if constexpr (kWithDerivatives) {
             steepness *= norms.at[l];
-            slopes[kLengthKnob].at[l] *= steepness;
-            slopes[kStretchXKnob].at[l] *= steepness;
-            slopes[kStretchDiagonalKnob].at[l] *= steepness;
-            slopes[kDriftKnob].at[l] = drift * shared;
-            slopes[kDriftLengthKnob].at[l] = 2 * drift * apart;
+            slopes[kByLength].at[l] *= steepness;
+            slopes[kByStretchX].at[l] *= steepness;
+            slopes[kByStretchDiagonal].at[l] *= steepness;
+            slopes[kByDrift].at[l] = drift * shared;
+            slopes[kByDriftLength].at[l] = 2 * drift * apart;
         }
     }
 }

@@ -1,4 +1,4 @@
-// Drafts of one or two new routes, put together from pieces of the present ones. Lengths are in road cells.
+// Drafts of one or two new routes, put together from pieces of the present ones. Lengths are in grid cells.
 #pragma once
 
 #include <array>
@@ -10,28 +10,28 @@ namespace fieldswarm {
 using navigation::Path;
 using navigation::Point;
 
-constexpr int kMostStages = 5;
+constexpr int kMostHorizons = 5;
 
 inline bool same(Point a, Point b) { return a.x == b.x && a.y == b.y; }
 
 struct Leg {
     Point from, to;
     float length, east, north;  // the last two are its direction
-    int stage;                  // the first that counts it whole, or the number of stages if none does
+    int horizon;                // the first that counts it whole, or the number of horizons if none does
 };
 
 struct Route {
     Point start, end;
     std::vector<Leg> legs;
-    std::array<std::pair<Point, Point>, kMostStages> partial{};  // where each stage ends within a leg
-    double effort = 0;                                           // length, with turns as the length they cost
-    double turning = 0;                                          // the sum of the corners' squared angles
+    std::array<std::pair<Point, Point>, kMostHorizons> partial{};  // where each horizon ends within a leg
+    double effort = 0;   // length, with turns as the length they cost
+    double turning = 0;  // the sum of the corners' squared angles
 
     int size() const { return legs.size(); }
     Point corner(int index) const { return index ? legs[index - 1].to : start; }
 };
 
-struct Errand {
+struct RouteRequest {
     navigation::Path path;  // the present route, from its fixed first point
     Point heading;          // a unit vector
     double budget;
@@ -40,16 +40,16 @@ struct Errand {
 
 class Drafts {
   public:
-    Drafts(const navigation::BitGrid& roads, const std::vector<Route>& routes,
-           const std::vector<Errand>& errands, int stages)
-        : roads_(roads), routes_(routes), errands_(errands), stages_(stages) {}
+    Drafts(const navigation::BitGrid& grid, const std::vector<Route>& routes,
+           const std::vector<RouteRequest>& requests, int horizons)
+        : grid_(grid), routes_(routes), requests_(requests), horizons_(horizons) {}
 
     int count = 0;
     Route drafts[2];
     int owners[2] = {};
     std::vector<char> reused[2];  // for each leg of the owner's present route, whether some draft has it
     bool valid = true;
-    bool may_route = false;  // around a wall, which is dear; otherwise a blocked leg spoils the draft
+    bool may_route = false;  // around a wall, which is slow; otherwise a blocked leg invalidates the draft
 
     void begin(bool may) {
         count = 0, valid = true, may_route = may;
@@ -64,10 +64,10 @@ class Drafts {
 
     void go(Point to) {
         if (!valid || same(draft_->end, to)) return;
-        if (roads_.visible(draft_->end, to)) return step(to);
-        const bool open_ground = may_route && searchable_ > 0 && roads_.holds(navigation::cell_of(to));
+        if (grid_.visible(draft_->end, to)) return step(to);
+        const bool open_ground = may_route && searchable_ > 0 && grid_.holds(navigation::cell_of(to));
         searchable_ -= open_ground * cells();
-        const Path way = open_ground ? navigation::route(roads_, draft_->end, to, {}) : Path{};
+        const Path way = open_ground ? navigation::route(grid_, draft_->end, to, {}) : Path{};
         for (Point point : way) step(point);
         valid = !way.empty();
     }
@@ -83,13 +83,13 @@ class Drafts {
             draft_->legs.insert(draft_->legs.end(), &source.legs[low], source.legs.data() + high);
         for (int i = first - 1; i >= last; --i) {
             const Leg& leg = source.legs[i];
-            draft_->legs.push_back({leg.to, leg.from, leg.length, -leg.east, -leg.north, leg.stage});
+            draft_->legs.push_back({leg.to, leg.from, leg.length, -leg.east, -leg.north, leg.horizon});
         }
         draft_->end = source.corner(last);
     }
 
     // A fixed end is left out, since `finish` adds the way to the right one.
-    int last_free(int r) const { return std::max(0, routes_[r].size() - errands_[r].fixed_end); }
+    int last_free(int r) const { return std::max(0, routes_[r].size() - requests_[r].fixed_end); }
 
     void tail(int r, int first) {
         const int last = &drafts[slot(r)] == draft_ ? routes_[r].size() : last_free(r);
@@ -100,15 +100,15 @@ class Drafts {
     void finish() {
         may_route |= count > 1;
         for (int d = 0; d < count; ++d)
-            if (errands_[owners[d]].fixed_end) open(owners[d]), go(routes_[owners[d]].end);
+            if (requests_[owners[d]].fixed_end) open(owners[d]), go(routes_[owners[d]].end);
     }
 
   private:
     // A search costs as the grid is large, so on a huge map few moves get one.
     static constexpr double kCellsSearchedPerMove = 50'000;
-    double cells() const { return double(roads_.rows) * roads_.columns; }
+    double cells() const { return double(grid_.rows) * grid_.columns; }
 
-    void enlist(int r) {
+    void add_draft(int r) {
         owners[count] = r;
         reused[count].assign(routes_[r].size(), false);
         drafts[count].start = drafts[count].end = routes_[r].start;
@@ -116,7 +116,7 @@ class Drafts {
     }
 
     int slot(int r) {
-        if (!count || (owners[0] != r && count == 1)) enlist(r);
+        if (!count || (owners[0] != r && count == 1)) add_draft(r);
         return owners[0] != r;
     }
 
@@ -127,14 +127,14 @@ class Drafts {
         const double length = navigation::distance(from, to);
         if (length == 0) return;
         draft_->legs.push_back({from, to, float(length), float((to.x - from.x) / length),
-                                float((to.y - from.y) / length), stages_});
+                                float((to.y - from.y) / length), horizons_});
         draft_->end = to;
     }
 
-    const navigation::BitGrid& roads_;
+    const navigation::BitGrid& grid_;
     const std::vector<Route>& routes_;
-    const std::vector<Errand>& errands_;
-    int stages_;
+    const std::vector<RouteRequest>& requests_;
+    int horizons_;
     double searchable_ = 0;
     Route* draft_ = nullptr;
 };

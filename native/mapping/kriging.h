@@ -22,16 +22,16 @@ enum Feature {
     kFeatures
 };
 
-// Ways to change the kernel at all sites alike. Each is a logarithm.
-enum Knob {
-    kVarianceKnob,  // one for each scale
-    kLengthKnob = kVarianceKnob + kScales,
-    kStretchXKnob,
-    kStretchDiagonalKnob,
-    kDriftKnob,  // its variance
-    kDriftLengthKnob,
-    kNoiseKnob,
-    kKnobs
+// The log-parameters by which the kernel is differentiated. Each changes all sites alike.
+enum Derivative {
+    kByVariance,  // one for each scale
+    kByLength = kByVariance + kScales,
+    kByStretchX,
+    kByStretchDiagonal,
+    kByDrift,  // its variance
+    kByDriftLength,
+    kByNoise,
+    kDerivatives
 };
 
 struct Sites {
@@ -44,7 +44,7 @@ struct Sites {
 void regress(Sites sites, const int64_t* groups, int64_t rows, int width, double* weights, double* variances);
 
 // For the same groups: the mean and the variance of the target's reading. Each is a row of `rows` entries,
-// followed by a row for its derivative by each knob.
+// followed by a row for its derivative by each log-parameter.
 void linearise(Sites sites, const double* values, const int64_t* groups, int64_t rows, int width,
                double* means, double* variances);
 

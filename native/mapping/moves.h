@@ -10,11 +10,12 @@ namespace fieldswarm {
 
 class Moves : public Drafts {
   public:
-    Moves(const navigation::BitGrid& roads, const std::vector<Route>& routes,
-          const std::vector<Errand>& errands, const std::vector<Stage>& stages, double spacing, uint64_t seed)
-        : Drafts(roads, routes, errands, stages.size()),
+    Moves(const navigation::BitGrid& grid, const std::vector<Route>& routes,
+          const std::vector<RouteRequest>& requests, const std::vector<Horizon>& horizons, double spacing,
+          uint64_t seed)
+        : Drafts(grid, routes, requests, horizons.size()),
           routes_(routes),
-          stages_(stages),
+          horizons_(horizons),
           spacing_(spacing),
           random_(seed) {}
 
@@ -25,7 +26,7 @@ class Moves : public Drafts {
         begin(chance() < 0.03);
         const int last = last_free(r), i = 1 + below(last);
         const double pick = chance();
-        if (!last || pick < (idle ? 0.1 : 0.02)) return visit_doubt(r, idle || !last);
+        if (!last || pick < (idle ? 0.1 : 0.02)) return visit_gap(r, idle || !last);
         if (pick < 0.40) return shift(r, i, std::min(last, i + (pick < 0.12)));
         if (pick < 0.52) return insert(r, below(last + 1));
         if (pick < 0.62) return head(r, i - 1), tail(r, i + 1 + (pick < 0.545 ? below(4) : 0));
@@ -105,12 +106,12 @@ class Moves : public Drafts {
         }
     }
 
-    // A detour by road to a doubtful place, which small steps would never find behind a wall.
-    void visit_doubt(int r, bool same_route) {
-        const Doubt& doubt = stages_[below(stages_.size())].doubt;
-        auto best = doubt.probe(random_());
+    // A detour around walls to a poorly covered place, which small steps would never find behind a wall.
+    void visit_gap(int r, bool same_route) {
+        const CoverageCost& cost = horizons_[below(horizons_.size())].cost;
+        auto best = cost.point(random_());
         for (int tries = below(16); tries > 0; --tries)
-            if (const auto probe = doubt.probe(random_()); probe.second > best.second) best = probe;
+            if (const auto point = cost.point(random_()); point.second > best.second) best = point;
         int i = last_free(r);
         if (!same_route) std::tie(r, i) = corner_near(best.first, r, 0, -1);
         may_route = true;
@@ -118,7 +119,7 @@ class Moves : public Drafts {
     }
 
     const std::vector<Route>& routes_;
-    const std::vector<Stage>& stages_;
+    const std::vector<Horizon>& horizons_;
     double spacing_;
     std::mt19937_64 random_;
 };

@@ -30,7 +30,7 @@ class PointTree {
     // Each search writes `count` indices a query, best first, and pads with -1.
     void nearest_others(int count, int64_t* out) const;
     void nearest_coarser(int count, int64_t* out);
-    // The points that say most about each square (west, south, side): all that are close, and ever fewer
+    // The most informative points for each square (west, south, side): all that are close, and ever fewer
     // farther out. Spacings below `detail` count as equal.
     void around(const double* squares, int64_t queries, double detail, int count, int64_t* out);
 

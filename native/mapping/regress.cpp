@@ -21,12 +21,12 @@ INLINED void eliminate(Row& sum, const Row* factors, int stride, const Row* rows
 
 INLINED void multiply(Row& row, const Row& by) { EACH_LANE(l, kLanes) row.at[l] *= by.at[l]; }
 
-template <bool kSloped>
+template <bool kWithDerivatives>
 struct Groups {
     const int width, last;
     std::vector<Pack<kLanes>> packs;
     std::vector<Row> factor, inverse_pivots;  // Cholesky's, with the pivots' squares on its diagonal
-    std::vector<Row> slopes;                  // of each covariance in the lower triangle, by each knob
+    std::vector<Row> slopes;  // of each covariance in the lower triangle, by each log-parameter
 
     explicit Groups(int width)
         : width(width),
@@ -34,7 +34,7 @@ struct Groups {
           packs(width),
           factor(width * width),
           inverse_pivots(width),
-          slopes(kSloped * width * (width + 1) / 2 * kNoiseKnob) {}
+          slopes(kWithDerivatives * width * (width + 1) / 2 * kByNoise) {}
 
     // Spare lanes repeat the last group.
     INLINED void load(Sites sites, const int64_t* groups, int used) {
@@ -51,8 +51,8 @@ struct Groups {
         Row* slope = slopes.data();
         for (int i = 0; i < width; ++i) {
             Row* row = &factor[i * width];
-            for (int j = 0; j <= i; ++j, slope += kSloped * kNoiseKnob)
-                covariances<kSloped>(packs[i], packs[j], row[j], slope);
+            for (int j = 0; j <= i; ++j, slope += kWithDerivatives * kByNoise)
+                covariances<kWithDerivatives>(packs[i], packs[j], row[j], slope);
             for (int j = 0; j <= i; ++j) {
                 eliminate(row[j], &factor[j * width], 1, row, j);
                 if (j < i) multiply(row[j], inverse_pivots[j]);
@@ -99,15 +99,15 @@ INLINED void differentiate(const Groups<true>& groups, const Row* w, const Row* 
                 in_mean.at[l] = -copies / 2 * (a[i].at[l] * w[j].at[l] + a[j].at[l] * w[i].at[l]);
                 in_variance.at[l] = copies * w[i].at[l] * w[j].at[l];
             }
-            for (int knob = 0; knob < kNoiseKnob; ++knob, ++slope) EACH_LANE(l, kLanes) {
-                    means[knob].at[l] += in_mean.at[l] * slope->at[l];
-                    variances[knob].at[l] += in_variance.at[l] * slope->at[l];
+            for (int by = 0; by < kByNoise; ++by, ++slope) EACH_LANE(l, kLanes) {
+                    means[by].at[l] += in_mean.at[l] * slope->at[l];
+                    variances[by].at[l] += in_variance.at[l] * slope->at[l];
                 }
         }
         EACH_LANE(l, kLanes) {
             const double weighted_noise = w[i].at[l] * groups.packs[i](kNoise, l);
-            means[kNoiseKnob].at[l] -= a[i].at[l] * weighted_noise;
-            variances[kNoiseKnob].at[l] += w[i].at[l] * weighted_noise;
+            means[kByNoise].at[l] -= a[i].at[l] * weighted_noise;
+            variances[kByNoise].at[l] += w[i].at[l] * weighted_noise;
         }
     }
 }
@@ -140,7 +140,7 @@ CLONED void linearise(Sites sites, const double* values, const int64_t* members,
         groups.load(sites, members + first * width, used);
         groups.factorise();
         Row* weights = groups.weights();
-        Row mean[1 + kKnobs] = {}, variance[1 + kKnobs] = {weights[last]};
+        Row mean[1 + kDerivatives] = {}, variance[1 + kDerivatives] = {weights[last]};
         for (int j = 0; j < last; ++j)
             for (int l = 0; l < used; ++l) {
                 const int64_t member = members[(first + l) * width + j];
@@ -151,7 +151,7 @@ CLONED void linearise(Sites sites, const double* values, const int64_t* members,
         groups.backwards(solved.data());
         std::fill_n(weights[last].at, kLanes, -1.0);
         differentiate(groups, weights, solved.data(), mean + 1, variance + 1);
-        for (int line = 0; line <= kKnobs; ++line) {
+        for (int line = 0; line <= kDerivatives; ++line) {
             std::copy_n(mean[line].at, used, means + line * rows + first);
             std::copy_n(variance[line].at, used, variances + line * rows + first);
         }

@@ -6,46 +6,49 @@ namespace fieldswarm {
 namespace {
 
 // Costs are in units of what one spacing of track is roughly worth.
-constexpr double kCold = 0.003;
+constexpr double kFinalTemperature = 0.003;
 constexpr double kSoft = 0.005, kStiff = 0.5;  // how hard a route is held to its budget, at first and at last
 constexpr double kPriceRate = 30;              // how many times in a run the price of length can settle
-constexpr double kTurnToll = 0.04, kCornerToll = 0.015;  // these keep tracks plain where little is at stake
-constexpr double kMostGain = 4;                          // of any move, for each spacing that it adds
+constexpr double kTurnPenalty = 0.04,
+                 kCornerPenalty = 0.015;  // these keep tracks plain where little is at stake
+constexpr double kMostGain = 4;           // of any move, for each spacing that it adds
 constexpr int kMostLegs = 300;
 
 class Annealer {
   public:
-    Annealer(const navigation::BitGrid& roads, std::vector<Stage> stages, const std::vector<Errand>& errands,
-             Driving driving, double spacing, double worth, uint64_t seed)
-        : stages_(std::move(stages)),
-          errands_(errands),
-          driving_(driving),
+    Annealer(const navigation::BitGrid& grid, std::vector<Horizon> horizons,
+             const std::vector<RouteRequest>& requests, TurnCosts turn_costs, double spacing, double scale,
+             uint64_t seed)
+        : horizons_(std::move(horizons)),
+          requests_(requests),
+          turn_costs_(turn_costs),
           spacing_(spacing),
-          worth_(worth),
-          prices_(errands.size(), 1.0),
-          moves_(roads, routes_, errands, stages_, spacing, seed) {
-        for (const Errand& errand : errands) routes_.push_back({errand.path[0], errand.path[0], {}});
-        for (size_t r = 0; r < errands.size(); ++r) {
+          scale_(scale),
+          prices_(requests.size(), 1.0),
+          moves_(grid, routes_, requests, horizons_, spacing, seed) {
+        for (const RouteRequest& request : requests)
+            routes_.push_back({request.path[0], request.path[0], {}});
+        for (size_t r = 0; r < requests.size(); ++r) {
             moves_.begin(true);
             moves_.allow_searches(20);
             moves_.head(r, 0);
-            for (Point point : errands[r].path)
+            for (Point point : requests[r].path)
                 moves_.go(point), moves_.valid = true;  // skips what it cannot reach
             measure(r, moves_.drafts[0]);
             apply();
-            trial_doubt();
+            trial_cost();
             keep();
         }
     }
 
     // Returns the routes unchanged unless it has found better.
-    std::vector<Path> run(int moves, double heat) {
+    std::vector<Path> run(int moves, double temperature) {
         const std::vector<Route> before = routes_;
-        const double doubt_before = doubt_;
+        const double cost_before = cost_;
         for (int move = 0; move < moves; ++move) {
             if (move % 32 == 0) {
                 const double done = double(move) / moves;
-                temperature_ = heat * std::pow(kCold / heat, done);
+                temperature_ = temperature * std::pow(kFinalTemperature / temperature, done);
                 stiffness_ = kSoft * std::pow(kStiff / kSoft, done * done);
                 for (size_t r = 0; r < routes_.size(); ++r)
                     prices_[r] =
@@ -55,10 +58,10 @@ class Annealer {
             const int r = move % routes_.size();
             moves_.propose(r, slope(r, routes_[r]) == 0);
             moves_.finish();
-            if (moves_.valid && moves_.count) judge();
+            if (moves_.valid && moves_.count) accept_or_reject();
         }
-        double gain = doubt_before - doubt_;
-        for (size_t r = 0; r < routes_.size(); ++r) gain += toll(r, before[r]) - toll(r, routes_[r]);
+        double gain = cost_before - cost_;
+        for (size_t r = 0; r < routes_.size(); ++r) gain += penalty(r, before[r]) - penalty(r, routes_[r]);
         std::vector<Path> paths;
         for (const Route& route : gain > 0 ? routes_ : before) {
             paths.push_back({route.start});
@@ -68,33 +71,34 @@ class Annealer {
     }
 
   private:
-    double excess(int r, const Route& route) const { return (route.effort - errands_[r].budget) / spacing_; }
+    double excess(int r, const Route& route) const { return (route.effort - requests_[r].budget) / spacing_; }
 
     double slope(int r, const Route& route) const {
         return std::max(0.0, prices_[r] + 2 * stiffness_ * excess(r, route));
     }
 
     // An augmented Lagrangian holds each route to its budget, and never pays for driving to no purpose.
-    double toll(int r, const Route& route) const {
+    double penalty(int r, const Route& route) const {
         const double over = std::max(excess(r, route), -prices_[r] / (2 * stiffness_));
-        // A route much shorter than a spacing gains so little that full tolls would keep the robot still.
-        const double stake = std::min(1.0, errands_[r].budget / spacing_);
+        // A route much shorter than a spacing gains so little that full penalties would keep the robot still.
+        const double stake = std::min(1.0, requests_[r].budget / spacing_);
         return over * (prices_[r] + stiffness_ * over) +
-               stake * stake * (kTurnToll * route.turning + kCornerToll * route.size());
+               stake * stake * (kTurnPenalty * route.turning + kCornerPenalty * route.size());
     }
 
-    double trial_doubt() {
-        trial_doubt_ = 0;
-        for (Stage& stage : stages_)
-            trial_doubt_ += worth_ * stage.weight * std::log(stage.doubt.trial_total());
-        return trial_doubt_;
+    double trial_cost() {
+        trial_cost_ = 0;
+        for (Horizon& horizon : horizons_)
+            trial_cost_ += scale_ * horizon.weight * std::log(horizon.cost.trial_total());
+        return trial_cost_;
     }
 
-    // Also notes which stage first counts each leg whole. The angle is a close fit that needs no arc cosine.
+    // Also notes which horizon first counts each leg whole. The angle is a close fit that needs no arc
+    // cosine.
     void measure(int r, Route& route) {
-        Point heading = errands_[r].heading;
-        const int last = stages_.size() - 1;
-        int stage = 0;
+        Point heading = requests_[r].heading;
+        const int last = horizons_.size() - 1;
+        int horizon = 0;
         route.effort = route.turning = 0;
         route.partial = {};
         std::vector<int>& due = due_[&route - moves_.drafts];
@@ -103,24 +107,24 @@ class Annealer {
             const double chord_squared =
                 std::max(0.0, 2 - 2 * (heading.x * leg.east + heading.y * leg.north));
             const double angle = std::sqrt(chord_squared) * (1 + 0.0357 * chord_squared * chord_squared);
-            const double sets_out = route.effort + driving_.per_radian * angle + driving_.per_corner;
+            const double sets_out = route.effort + turn_costs_.per_radian * angle + turn_costs_.per_corner;
             route.turning += angle * angle;
             route.effort = sets_out + leg.length;
-            for (; stage < last && route.effort > stages_[stage].until; ++stage)
-                if (const double share = (stages_[stage].until - sets_out) / leg.length; share > 0)
-                    route.partial[stage] = {leg.from, navigation::between(leg.from, leg.to, share)};
-            due.push_back(stage);
+            for (; horizon < last && route.effort > horizons_[horizon].until; ++horizon)
+                if (const double share = (horizons_[horizon].until - sets_out) / leg.length; share > 0)
+                    route.partial[horizon] = {leg.from, navigation::between(leg.from, leg.to, share)};
+            due.push_back(horizon);
             heading = {leg.east, leg.north};
         }
     }
 
-    void restage(Leg& leg, int stage) {
-        for (int s = std::min(stage, leg.stage); s < std::max(stage, leg.stage); ++s)
-            stages_[s].doubt.add(leg.from, leg.to, stage < leg.stage ? 1 : -1);
-        leg.stage = stage;
+    void set_horizon(Leg& leg, int horizon) {
+        for (int s = std::min(horizon, leg.horizon); s < std::max(horizon, leg.horizon); ++s)
+            horizons_[s].cost.add(leg.from, leg.to, horizon < leg.horizon ? 1 : -1);
+        leg.horizon = horizon;
     }
 
-    // Tells the stages what the drafts would change.
+    // Tells the horizons what the drafts would change.
     void apply() {
         for (int d = 0; d < moves_.count; ++d) {
             const Route& old = routes_[moves_.owners[d]];
@@ -128,56 +132,57 @@ class Annealer {
             for (int i = 0; i < old.size(); ++i)
                 if (!moves_.reused[d][i]) {
                     Leg gone = old.legs[i];
-                    restage(gone, stages_.size());
+                    set_horizon(gone, horizons_.size());
                 }
-            for (int i = 0; i < draft.size(); ++i) restage(draft.legs[i], due_[d][i]);
-            for (size_t s = 0; s + 1 < stages_.size(); ++s) {
+            for (int i = 0; i < draft.size(); ++i) set_horizon(draft.legs[i], due_[d][i]);
+            for (size_t s = 0; s + 1 < horizons_.size(); ++s) {
                 const auto &was = old.partial[s], &is = draft.partial[s];
                 if (same(was.first, is.first) && same(was.second, is.second)) continue;
-                stages_[s].doubt.add(was.first, was.second, -1);
-                stages_[s].doubt.add(is.first, is.second, 1);
+                horizons_[s].cost.add(was.first, was.second, -1);
+                horizons_[s].cost.add(is.first, is.second, 1);
             }
         }
     }
 
     void keep() {
-        for (Stage& stage : stages_) stage.doubt.keep();
+        for (Horizon& horizon : horizons_) horizon.cost.keep();
         for (int d = 0; d < moves_.count; ++d) std::swap(routes_[moves_.owners[d]], moves_.drafts[d]);
-        doubt_ = trial_doubt_;
+        cost_ = trial_cost_;
     }
 
-    void judge() {
+    void accept_or_reject() {
         double allowance = -temperature_ * std::log(1 - moves_.chance()), lengthening = 0;
         for (int d = 0; d < moves_.count; ++d) {
             const int r = moves_.owners[d];
             if (moves_.drafts[d].size() > std::max(kMostLegs, routes_[r].size())) return;
             measure(r, moves_.drafts[d]);
-            allowance -= toll(r, moves_.drafts[d]) - toll(r, routes_[r]);
+            allowance -= penalty(r, moves_.drafts[d]) - penalty(r, routes_[r]);
             lengthening += (moves_.drafts[d].effort - routes_[r].effort) / spacing_;
         }
         if (allowance < -kMostGain * (1 + std::max(0.0, lengthening))) return;
         apply();
-        if (trial_doubt() - doubt_ < allowance) return keep();
-        for (Stage& stage : stages_) stage.doubt.discard();
+        if (trial_cost() - cost_ < allowance) return keep();
+        for (Horizon& horizon : horizons_) horizon.cost.discard();
     }
 
-    std::vector<Stage> stages_;
-    const std::vector<Errand>& errands_;
-    Driving driving_;
-    double spacing_, worth_;
+    std::vector<Horizon> horizons_;
+    const std::vector<RouteRequest>& requests_;
+    TurnCosts turn_costs_;
+    double spacing_, scale_;
     std::vector<Route> routes_;
     std::vector<double> prices_;  // of a spacing of length, for each route
     Moves moves_;
     std::vector<int> due_[2];
-    double doubt_ = 0, trial_doubt_ = 0, temperature_ = 0, stiffness_ = 1;
+    double cost_ = 0, trial_cost_ = 0, temperature_ = 0, stiffness_ = 1;
 };
 
 }  // namespace
 
-std::vector<Path> anneal(const navigation::BitGrid& roads, std::vector<Stage> stages,
-                         const std::vector<Errand>& errands, Driving driving, double spacing, double worth,
-                         int moves, double heat, uint64_t seed) {
-    return Annealer(roads, std::move(stages), errands, driving, spacing, worth, seed).run(moves, heat);
+std::vector<Path> anneal(const navigation::BitGrid& grid, std::vector<Horizon> horizons,
+                         const std::vector<RouteRequest>& requests, TurnCosts turn_costs, double spacing,
+                         double scale, int moves, double temperature, uint64_t seed) {
+    return Annealer(grid, std::move(horizons), requests, turn_costs, spacing, scale, seed)
+        .run(moves, temperature);
 }
 
 }  // namespace fieldswarm

@@ -1,24 +1,25 @@
-// A team's routes, with the doubt that they leave at a few moments of the mission. Lengths are in road cells.
+// A team's routes, with the cost that they leave at a few moments of the mission. Lengths are in grid cells.
 #pragma once
 
-#include "doubt.h"
+#include "coverage_cost.h"
 #include "drafts.h"
 
 namespace fieldswarm {
 
-struct Stage {
-    Doubt doubt;
-    double until;  // how far each robot has got by then; the last stage counts whole routes
+struct Horizon {
+    CoverageCost cost;
+    double until;  // how far each robot has got by then; the last horizon counts whole routes
     double weight;
 };
 
-struct Driving {
+struct TurnCosts {
     double per_radian, per_corner;  // what a turn costs, as length
 };
 
-// Improves the routes by simulated annealing. `worth` is the number of track spacings in the whole survey.
-std::vector<navigation::Path> anneal(const navigation::BitGrid& roads, std::vector<Stage> stages,
-                                     const std::vector<Errand>& errands, Driving driving, double spacing,
-                                     double worth, int moves, double heat, uint64_t seed);
+// Improves the routes by simulated annealing. `scale` is the number of track spacings in the whole survey.
+std::vector<navigation::Path> anneal(const navigation::BitGrid& grid, std::vector<Horizon> horizons,
+                                     const std::vector<RouteRequest>& requests, TurnCosts turn_costs,
+                                     double spacing, double scale, int moves, double temperature,
+                                     uint64_t seed);
 
 }  // namespace fieldswarm

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.runs.result import chart_at
-from fieldswarm.mapping.proposal import Proposal
+from fieldswarm.mapping.planner import Proposal
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario, track_of
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
@@ -102,11 +102,11 @@ def test_a_very_short_mission_in_a_vast_area(duration_s, return_home):
 
 
 def test_a_late_proposal_is_joined_where_the_robot_now_is():
-    proposal = Proposal(1, 0.0, 10.0, False, {"a": [(0, 0), (2, 0), (2, 9), (2.1, 1)]})
+    proposal = Proposal(2, 0.0, 10.0, {"a": [(0, 0), (2, 0), (2, 9), (2.1, 1)]})
     assert Proposal.decode(proposal.encode()).waypoints("a", (2.1, 1.0), 4.0) == [(2, 9), (2.1, 1)]
 
 
 @pytest.mark.parametrize("routes", [{"a": []}, {"a": [(np.nan, 0)]}, {"a": [(0, 0)] * 3000}, 7])
 def test_a_malformed_proposal_is_refused(routes):
     with pytest.raises(ValueError, match="not a proposal"):
-        Proposal.decode(Proposal(1, 0.0, 10.0, False, routes).encode())
+        Proposal.decode(Proposal(2, 0.0, 10.0, routes).encode())

@@ -3,7 +3,7 @@ import pytest
 from scipy.interpolate import griddata
 
 from fieldswarm import Area, FieldMap, InputError
-from fieldswarm.mapping import field_map, surface
+from fieldswarm.mapping import field_map
 from surveys import SQUARE, half_rough, lanes, mesh, rms, waves
 
 CELLS = mesh(40)
@@ -95,7 +95,7 @@ def test_a_tile_that_was_dropped_for_room_is_rebuilt_exactly(monkeypatch):
         return np.array(growing.predict(CELLS))
 
     roomy = result()
-    monkeypatch.setattr(surface, "MOST_LIVE_TILES", 2)
+    monkeypatch.setattr(field_map, "MOST_POSTERIORS", 2)
     assert result() == pytest.approx(roomy)
 
 

@@ -14,6 +14,7 @@ from fieldswarm.core.methods import find_method
 from fieldswarm.core.outbox import Outbox
 from fieldswarm.core.sampling import Sampler
 from fieldswarm.core.sortie import Sortie
+from fieldswarm.mapping.live_map import LiveMap
 from fieldswarm.navigation.body import Body
 from fieldswarm.navigation.following import STILL, wrap
 from fieldswarm.navigation.grid import InflatedGrid
@@ -78,7 +79,10 @@ class Duty:
         grid = InflatedGrid(area, self._body.reach_m)
         if self._table.return_home:
             _ = grid.wide  # built here, beside the control loop
-        context = Context(self._identity.name, start.mission, area, grid, start.seed, start.earlier_samples())
+        earlier, log, live_map = start.earlier_samples(), self.replica.log, None
+        if self._table.kind == "map":
+            live_map = LiveMap(start.mission, area, earlier, log, self._outbox.run_job, self._identity.simulated)
+        context = Context(self._identity.name, start.mission, area, grid, start.seed, earlier, log, live_map)
         return find_method(self._table.kind, self._table.method), context
 
     def _prepared(self, result: tuple[type[Method], Context]) -> None:
@@ -207,6 +211,9 @@ class Duty:
         if self.halted or pose is None or not self.keeper.has_mission or self._listening(now_s):
             return sortie.pilot.hold(pose)
         try:
+            if self.context and (live_map := self.context.live_map) and not self.error:
+                live_map.update(self.time_s, self.context.grid, sortie.pilot.home)
+                sortie.host.finished |= live_map.target_met
             sortie.think(now_s, self.time_s, pose, sensed)
         except Exception as error:
             self.fail(error)

@@ -17,6 +17,7 @@ class Identity(msgspec.Struct, frozen=True):
     boot: int  # random, for each run of the daemon
     machine_boot: str  # changes with a power cycle
     hardware: Hardware
+    simulated: bool = False  # work may then wait until its result is needed
 
 
 class Memo(msgspec.Struct, frozen=True):

@@ -13,9 +13,11 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.world import WorldTable
+from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Records, Samples
 
 if TYPE_CHECKING:
+    from fieldswarm.mapping.live_map import LiveMap
     from fieldswarm.navigation.grid import InflatedGrid
 
 T = TypeVar("T")
@@ -29,6 +31,8 @@ class Context:
     grid: "InflatedGrid"
     seed: int  # the same for the whole team
     earlier: Samples  # from before this mission
+    log: Log = field(default_factory=lambda: Log(""))  # the team's records; a job reads its `snapshot()`
+    live_map: "LiveMap | None" = None  # in every map mission
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,9 @@ class MapEstimate:
     rejected: Bools | None = None  # one for each sample
     layers: dict[str, Floats] = field(default_factory=dict)  # further maps for the report, by title
     figures: dict[str, Any] = field(default_factory=dict)  # for summary.json and the report
-    # The mean and deviation at points from the samples up to a time, where that is cheaper than a new chart.
+    # The mean and deviation at points from the samples up to a time, where that is cheaper than a new fit.
     hindsight: Callable[[float, Floats], tuple[Floats, Floats]] | None = None
+    warnings: tuple[str, ...] = ()  # plain sentences for the user
 
 
 class Method:

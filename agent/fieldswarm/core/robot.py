@@ -105,6 +105,7 @@ class Robot:
         if duty is None:
             return common
         state, reason = duty.describe(now_s)
+        live_map = duty.context.live_map if duty.context else None
         x_m, y_m, heading_rad = (round(value, 3) for value in duty.pose[1:]) if duty.pose else (None, None, None)
         return msgspec.structs.replace(
             common,
@@ -116,6 +117,7 @@ class Robot:
             y_m=y_m,
             heading_rad=heading_rad,
             samples_held=duty.replica.log.samples_held,
+            mean_uncertainty=live_map.mean_uncertainty if live_map else None,
             distance_m=round(duty.distance_m, 2),
         )
 

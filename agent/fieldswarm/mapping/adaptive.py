@@ -1,4 +1,4 @@
-"""Drives the routes that leave the least doubt, and plans them again as the field's roughness is learnt.
+"""Drives the routes that leave the least variance, and plans them again as the field's roughness is learnt.
 
 Robots take turns to plan. The one whose turn it is improves the team's announced routes together, and
 proposes the result. Nobody is needed: if a proposal is overdue the next robot makes it, and a robot that
@@ -10,22 +10,16 @@ from functools import partial
 
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.mapping.base import MappingMethod
-from fieldswarm.mapping.planner import Planner, Request
-from fieldswarm.mapping.proposal import Proposal
-from fieldswarm.mapping.survey import Notebook
-from fieldswarm.swarm.records import Records
+from fieldswarm.mapping.planner import Planner, Proposal, Request
 
 GATHER_S = 0.5  # after a change in the team, for further changes
-MOST_SAMPLES = 20_000  # to plan from; the roughness is well known by then
-MOST_SAMPLES_FOR_TARGET = 200_000
 
 
 class Adaptive(MappingMethod):
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
-        self._notebook = Notebook(context.earlier)
         self._planner: Planner | None = None
-        self._thinking = False
+        self._planning = False
         self._team: list[str] = []
         self._latest = (-math.inf, "")  # the time and author of the newest proposal
         self._offer: Proposal | None = None
@@ -34,40 +28,36 @@ class Adaptive(MappingMethod):
         self._delay_s = 1.0  # from a situation to the proposal that answers it
         self._afresh = True
 
-    def observe(self, robot: str, records: Records) -> None:
-        self._notebook.add(robot, records)
-
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
         proposal = Proposal.decode(payload)
-        if proposal.time_s < time_s + self._patience_s():  # one from the future would outrank all that follow
+        if proposal.time_s < time_s + self._timeout_s():  # one from the future would outrank all that follow
             self._consider(sender, proposal)
 
     def steer(self, situation: Situation) -> None:
         time_s, team = situation.time_s, [mate.name for mate in situation.team]
         if team != self._team:
             self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
-            self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._patience_s()
+            self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._timeout_s()
         if self._offer is not None:
             self._take(self._offer, situation)
-        elif self._thinking:
+        elif self._planning:
             return
-        elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._patience_s():
-            self._think(situation, alone=False)
+        elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._timeout_s():
+            self._start_plan(situation, alone=False)
         elif not situation.me.plan and time_s >= self._idle_until_s:
-            self._think(situation, alone=True)
+            self._start_plan(situation, alone=True)
 
-    def _patience_s(self) -> float:
+    def _timeout_s(self) -> float:
         return 2 * self._delay_s + 3.0
 
     def _place_in_queue(self) -> int:
         return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.context.name)
 
-    def _think(self, situation: Situation, alone: bool) -> None:
-        most = MOST_SAMPLES_FOR_TARGET if self.context.mission.mission.target_uncertainty else MOST_SAMPLES
-        request = Request(
-            situation, self._notebook.survey(most), alone, self._afresh or alone, 1.25 * self._delay_s + 0.75
-        )
-        self._thinking = True
+    def _start_plan(self, situation: Situation, alone: bool) -> None:
+        assert self.context.live_map is not None
+        snapshot = self.context.live_map.snapshot()
+        request = Request(situation, snapshot, alone, self._afresh or alone, 1.25 * self._delay_s + 0.75)
+        self._planning = True
         self.host.run_job(partial(self._plan, request), partial(self._planned, alone))
 
     def _plan(self, request: Request) -> Proposal:
@@ -75,7 +65,7 @@ class Adaptive(MappingMethod):
         return self._planner.plan(request)
 
     def _planned(self, alone: bool, proposal: Proposal) -> None:
-        self._thinking = False
+        self._planning = False
         if not alone:
             self._consider(self.context.name, proposal)
             self.host.send(proposal.encode())
@@ -92,11 +82,9 @@ class Adaptive(MappingMethod):
     def _take(self, proposal: Proposal, situation: Situation) -> None:
         me, age_s = situation.me, max(0.0, situation.time_s - proposal.time_s)
         self._offer, self._delay_s = None, min(age_s, self.context.mission.mission.end_s / 20)
-        self._idle_until_s = situation.time_s + self._patience_s()
+        self._idle_until_s = situation.time_s + self._timeout_s()
         self._due_s = max(self._due_s, situation.time_s)
-        if proposal.goal_met:
-            self.host.finish()
-        elif me.name in proposal.routes:
+        if me.name in proposal.routes:
             self.host.drive(
                 proposal.waypoints(me.name, me.position, self.context.mission.fleet.speed_m_s * (age_s + 1))
             )

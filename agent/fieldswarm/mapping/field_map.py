@@ -9,12 +9,13 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.errors import InputError
 from fieldswarm.mapping.model import fit
-from fieldswarm.mapping.surface import Surface
+from fieldswarm.mapping.surface import Surface, UpdatedSurface
 
 MAX_SAMPLES = 5_000_000
 MAX_MAGNITUDE = {"points": 1e12, "values": 1e100}  # so that cell numbers and sums of squares cannot overflow
 REFIT_GROWTH = 1.15  # refitting at a fixed ratio keeps the cost per sample flat
 BULK = 0.05  # for this share of new samples at once, a refit is cheaper than their updates
+MOST_POSTERIORS = 160
 SURPRISES = 0.005  # this share of samples that the model cannot explain brings the refit forward
 
 
@@ -31,7 +32,7 @@ class FieldMap:
         self.area = area
         self._rows = array("d")  # x, y and value of each sample
         self._fitted = self._absorbed = 0
-        self._surface: Surface | None = None
+        self._surface: UpdatedSurface | None = None
         self._asked = np.empty((0, 2))
         self._answer = np.empty((2, 0))
 
@@ -55,14 +56,17 @@ class FieldMap:
         changed = None
         few = len(self) - self._absorbed <= max(1000, BULK * self._fitted)
         if self._surface is not None and few and len(self) <= REFIT_GROWTH * self._fitted:
-            changed = self._surface.absorb(*self._samples(self._absorbed))
+            self._surface.add(*self._samples(self._absorbed))
+            changed = self._surface.boxes_behind()
             if self._surface.held_back > 1 + SURPRISES * self._fitted:
                 changed = None
         if self._surface is None or changed is None:
             self._surface = None  # so that the old and the new are never both in memory
-            self._surface = Surface(fit(self.area, *self._samples(0), np.zeros(len(self), np.int64)))
+            model = fit(self.area, *self._samples(0), np.zeros(len(self), np.int64))
+            self._surface = UpdatedSurface(Surface(model), MOST_POSTERIORS)
             self._fitted = len(self)
         self._absorbed = len(self)
+        self._surface.catch_up(list(self._surface.behind))
         if changed is None or len(changed) > 16 or not np.array_equal(places, self._asked):
             self._asked, self._answer = places.copy(), np.array(self._surface.predict(places))
         else:
@@ -74,7 +78,7 @@ class FieldMap:
         rows = np.frombuffer(self._rows[3 * first :]).reshape(-1, 3)
         return rows[:, :2], rows[:, 2]
 
-    def _within(self, boxes: Floats, surface: Surface) -> Bools:
+    def _within(self, boxes: Floats, surface: UpdatedSurface) -> Bools:
         low, high = surface.model.corner, surface.model.corner + surface.model.size_m
         x, y = (np.clip(self._asked[:, axis], low[axis], high[axis]) for axis in (0, 1))
         within = np.zeros(len(x), bool)

@@ -44,6 +44,12 @@ class Model:
     def error_variance(self) -> float:
         return self.kernel.variance_of(Trait.NOISE) + self.kernel.variance_of(Trait.DRIFT)
 
+    def distances_m(self, points: Floats) -> Floats:
+        """From each point to the nearest basis."""
+        places = points - self.corner
+        nearest = self.tree.around(np.column_stack([places, np.zeros(len(places))]), 1e3 * self.size_m.max(), 1)
+        return np.asarray(np.hypot(*(self.bases.points[nearest[:, 0]] - places).T))
+
     def in_sensor_units(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The field's mean and standard deviation."""
         return self.level + self.spread * mean, self.spread * np.sqrt(CAUTION * variance + self._unseen_variance)

@@ -1,20 +1,22 @@
-"""Poses the search for the routes that leave the least doubt, at the end and on the way there."""
+"""Sets up the search for the routes that leave the least variance in the map, at the end and on the way there."""
 
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
+from msgspec import Meta
 
 from fieldswarm.arrays import Floats, Point
+from fieldswarm.config.mission import MAX_ROBOTS
 from fieldswarm.core.method import Context, Situation, Teammate
-from fieldswarm.mapping import _native, probes
-from fieldswarm.mapping.model import fit
-from fieldswarm.mapping.proposal import Proposal
-from fieldswarm.mapping.surface import Surface
-from fieldswarm.mapping.survey import Survey
-from fieldswarm.mapping.tie_lines import doubted_robot, with_tie_line
-from fieldswarm.navigation.paths import split
+from fieldswarm.mapping import _native, quadrature
+from fieldswarm.mapping.live_map import MapSnapshot
+from fieldswarm.mapping.revisits import Revisit, wanted_revisits
+from fieldswarm.navigation.paths import length, split
+from fieldswarm.swarm.records import Samples
 
 MOMENTS = {0.25: 0.65, 0.5: 0.3, 0.75: 0.16}  # shares of the mission at which the map counts, and how much
 FIRST_LOOK = (0.125, 0.16)  # a further moment, if the team has by then crossed the area this often:
@@ -22,25 +24,52 @@ FIRST_LOOK_CROSSINGS = 5
 AT_THE_END = 0.4
 PLANS = 12  # in a mission, if nothing goes wrong
 LEAST_RENEWAL_S = 10.0
-LEAST_SAMPLES = 30
 # Routes are measured in spacings, the distance between tracks if they were spread evenly.
 MOST_SPACINGS = 150  # for one robot; a longer mission is planned a part at a time
 MOST_TEAM_SPACINGS = 800
-FEWEST_PROBES = 300  # with fewer, a route would aim at the probes and not at the ground
-MOST_PROBES = 8000
+FEWEST_POINTS = 300  # of quadrature; with fewer, a route would aim at the points and not at the ground
+MOST_POINTS = 8000
 MOVES = {True: 1000, False: 400}  # for each spacing, afresh or not
 MOST_MOVES = 250_000
 MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short one is not held up
-HEAT = {True: 3.0, False: 0.2}
+TEMPERATURE = {True: 3.0, False: 0.2}
 BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
+
+Finite = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Route = Annotated[list[tuple[Finite, Finite]], Meta(min_length=1, max_length=2000)]
+
+
+class Proposal(msgspec.Struct, frozen=True, array_like=True):
+    """What a robot that has planned for the team tells its peers."""
+
+    version: Literal[2]
+    time_s: Finite  # of the situation that it answers
+    renew_s: Finite  # when the next one is due
+    routes: Annotated[dict[str, Route], Meta(max_length=MAX_ROBOTS)]  # each from where its robot was
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def decode(cls, payload: bytes) -> "Proposal":
+        try:
+            return msgspec.msgpack.decode(payload, type=cls)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(f"not a proposal: {error}") from error
+
+    def waypoints(self, name: str, position: Point, most_driven_m: float) -> list[Point]:
+        """A robot's route without the part that it has driven while the proposal was made."""
+        route = self.routes[name]
+        marks_m = np.linspace(0, min(most_driven_m, length(route)), 32).tolist()
+        return min((split(route, mark_m)[1] for mark_m in marks_m), key=lambda rest: math.dist(rest[0], position))[1:]
 
 
 @dataclass(frozen=True)
 class Request:
     situation: Situation
-    survey: Survey
+    snapshot: MapSnapshot
     alone: bool  # only this robot's route may change
     afresh: bool  # the routes need more than touching up
     lead_s: float  # they stay as they are for this long, while the search runs and its result travels
@@ -51,22 +80,20 @@ class Planner:
         self._area, self._mission, self._grid = context.area, context.mission, context.grid
         self._seed = context.seed
         self._reachable = reachable = context.grid.reachable(home)
-        self._ground = _native.TourGround(reachable.free)
+        self._search = _native.RouteSearch(reachable.free)
         self._origin, self._cell_m = np.array(reachable.origin), reachable.cell_m
         self._ground_m2 = max(min(self._area.free_m2, 2 * reachable.free_m2), self._area.free_m2 / 20)
         self._speed_m_s = self._mission.fleet.speed_m_s
-        self._stride_m = self._speed_m_s * self._mission.sensor.period_s
+        channels = self._mission.channels
+        self._strides_m = {c: self._speed_m_s * channels[c].period_s for c in self._mission.planned_channels}
+        self._stride_m = min(self._strides_m.values())  # between samples
 
     def plan(self, request: Request) -> Proposal:
-        situation, survey, table = request.situation, request.survey, self._mission.mission
+        situation, snapshot, table = request.situation, request.snapshot, self._mission.mission
         random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
-        surface = None
         last_steps = request.alone and situation.work_left_s < table.end_s / PLANS / 2  # not worth a fit
-        if len(survey.values) >= LEAST_SAMPLES and not last_steps:
-            surface = Surface(fit(self._area, survey.points, survey.values, survey.robots))
-            if table.target_uncertainty and self._is_certain(surface, table.target_uncertainty, random):
-                return Proposal(1, situation.time_s, table.end_s, True, {})
-        tracks = self._tracks(survey)
+        maps = [(None if last_steps else snapshot.surface(c), stride_m) for c, stride_m in self._strides_m.items()]
+        tracks = self._tracks(*snapshot.samples(min(self._strides_m, key=self._strides_m.__getitem__)))
         lead_m = self._speed_m_s * min(request.lead_s, situation.work_left_s)
         left_m = (self._speed_m_s * situation.work_left_s - lead_m) / (HOMING_SLACK if table.return_home else 1)
         driven_m = float(np.hypot(*(tracks[:, 2:] - tracks[:, :2]).T).sum()) + lead_m * len(situation.team)
@@ -78,57 +105,72 @@ class Planner:
             for mate in situation.team
             if mate.name == situation.me.name or (not request.alone and self._shares_ground(mate))
         ]
-        errands = []
+        route_requests = []
         for mate in movers:
             paths[mate.name], rest = split(paths[mate.name], lead_m)
-            errands.append(
-                self._errand(mate, paths[mate.name], rest, horizon_m, table.return_home and horizon_m == left_m)
+            route_requests.append(
+                self._route_request(mate, paths[mate.name], rest, horizon_m, table.return_home and horizon_m == left_m)
             )
-        stages = []
+        horizons = []
         for until_m, weight in self._moments(situation, lead_m, left_m, horizon_m):
             promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
             spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
-            pitch_m = min(spacing_m / probes.PER_SPACING, math.sqrt(self._ground_m2 / FEWEST_PROBES))
-            points = probes.scatter(self._area, pitch_m, random)
-            weights = probes.weigh(points, spacing_m, self._stride_m, self._area, self._reachable, surface)
+            pitch_m = min(spacing_m / quadrature.PER_SPACING, math.sqrt(self._ground_m2 / FEWEST_POINTS))
+            points = quadrature.scatter(self._area, pitch_m, random)
+            weights = quadrature.weigh(points, spacing_m, self._area, self._reachable, maps)
             blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
             known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
             lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
-            stages.append((np.column_stack([self._in_cells(points), weights]), known, *lengths, weight))
+            horizons.append((np.column_stack([self._in_cells(points), weights]), known, *lengths, weight))
 
         moves = self._moves(
             len(movers) * horizon_m / spacing_m, driven_m + horizon_m * len(situation.team), request.afresh
         )
-        worth, seed = self._ground_m2 / spacing_m**2, int(random.integers(2**62))
-        found = self._ground.improve(stages, errands, self._turn_costs(), worth, moves, HEAT[request.afresh], seed)
+        scale, seed = self._ground_m2 / spacing_m**2, int(random.integers(2**62))
+        found = self._search.improve(
+            horizons, route_requests, self._turn_costs(), scale, moves, TEMPERATURE[request.afresh], seed
+        )
         routes = {
             mate.name: paths[mate.name] + [(x, y) for x, y in (self._origin + path[1:] * self._cell_m).tolist()]
             for mate, path in zip(movers, found, strict=True)
         }
         wait_s = min(table.end_s / PLANS, horizon_m / self._speed_m_s / 3 if horizon_m < left_m else math.inf)
         wait_s = max(wait_s, LEAST_RENEWAL_S)
-        if surface and (name := doubted_robot(surface.model, survey, spacing_m, self._stride_m)) in routes:
-            stretch_m = lead_m, min(wait_s * self._speed_m_s, left_m - 2 * spacing_m)
-            routes[name] = with_tie_line(routes[name], stretch_m, name, survey, self._grid, spacing_m)
-        return Proposal(1, situation.time_s, situation.time_s + wait_s, False, routes)
+        stretch_m = lead_m, min(wait_s * self._speed_m_s, left_m - 2 * spacing_m)
+        for channel, stride_m in () if last_steps else self._strides_m.items():
+            for revisit in wanted_revisits(snapshot, channel, spacing_m, stride_m):
+                routes |= self._with_revisit(routes, revisit, stretch_m, spacing_m)
+        return Proposal(2, situation.time_s, situation.time_s + wait_s, routes)
 
-    def _is_certain(self, surface: Surface, target: float, random: np.random.Generator) -> bool:
-        """A model knows only of the kinds of ground that it has seen, so no large part may be unvisited."""
-        side_m, model = math.sqrt(self._area.free_m2), surface.model
-        points = probes.scatter(self._area, side_m / 50, random)
-        places = points[self._reachable.contains(points)] - model.corner
-        nearest = model.tree.around(np.column_stack([places, np.zeros(len(places))]), 1e3 * side_m, 1)[:, 0]
-        remote = np.hypot(*(model.bases.points[nearest] - places).T) > side_m / 8
-        return bool(remote.sum() <= 0.01 * len(remote) and surface.predict(points)[1].mean() <= target)
+    def _with_revisit(
+        self, routes: dict[str, list[Point]], revisit: Revisit, stretch_m: tuple[float, float], spacing_m: float
+    ) -> dict[str, list[Point]]:
+        """The one route that can take in one of the lines most cheaply, leaving it within a stretch; or none."""
+        starts, ends = np.concatenate([revisit.lines, revisit.lines[:, ::-1]]).swapaxes(0, 1)
+        lengths_m, options = np.hypot(*(ends - starts).T), []
+        for name in [name for name in routes if revisit.robot in (None, name)]:
+            last_m = min(stretch_m[1], length(routes[name])) - spacing_m
+            for leaves_m in np.linspace(stretch_m[0], last_m, 12 * (last_m > stretch_m[0])).tolist():
+                before, after = split(routes[name], leaves_m)[0], split(routes[name], leaves_m + spacing_m)[1]
+                costs_m = np.hypot(*(starts - before[-1]).T) + lengths_m + np.hypot(*(ends - after[0]).T)
+                options.append((costs_m.min(), int(costs_m.argmin()), name, before, after))
+        for _, line, name, before, after in sorted(options)[:4]:
+            stops = [before[-1], tuple(starts[line].tolist()), tuple(ends[line].tolist()), after[0]]
+            ways = [self._grid.route(*pair) for pair in pairwise(stops)]
+            detoured = before + [point for way in ways for point in (way or [])[1:]] + after[1:]
+            if all(ways) and length(detoured) < length(routes[name]) + revisit.most_detour_m:
+                return {name: detoured}
+        return {}
 
-    def _tracks(self, survey: Survey) -> Floats:
+    def _tracks(self, samples: Samples, every: int) -> Floats:
         """Rows of (x, y, x, y). A jump, as between robots or among scattered samples, counts as one stride."""
-        starts, steps = survey.points[:-1], np.diff(survey.points, axis=0)
-        steps *= np.minimum(1, survey.every * self._stride_m / (np.hypot(*steps.T) + 1e-12))[:, None]
+        points = samples.points[np.argsort(samples.robots, kind="stable")]
+        starts, steps = points[:-1], np.diff(points, axis=0)
+        steps *= np.minimum(1, every * self._stride_m / (np.hypot(*steps.T) + 1e-12))[:, None]
         return np.column_stack([starts, starts + steps])
 
     def _spacing_m(self, track_m: float) -> float:
-        finest_m = probes.PER_SPACING * math.sqrt(self._ground_m2 / MOST_PROBES)
+        finest_m = quadrature.PER_SPACING * math.sqrt(self._ground_m2 / MOST_POINTS)
         return min(max(self._ground_m2 / (track_m + 1e-9), finest_m, self._stride_m), math.sqrt(self._ground_m2) / 2)
 
     def _horizon_m(self, driven_m: float, left_m: float, robots: int) -> float:
@@ -166,7 +208,7 @@ class Planner:
     def _shares_ground(self, mate: Teammate) -> bool:
         return bool(self._reachable.contains(np.array(self._grid.snap(mate.position))))
 
-    def _errand(
+    def _route_request(
         self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool
     ) -> tuple[Floats, float, float, bool]:
         path = [self._grid.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]

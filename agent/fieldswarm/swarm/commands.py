@@ -35,6 +35,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     battery_share: float | None = None
     peers_heard: int = 0
     samples_held: int = 0
+    mean_uncertainty: float | None = None  # of the robot's live map, in the sensor's unit
     distance_m: float = 0.0
     bytes_sent: int = 0
     messages_dropped: int = 0

@@ -136,7 +136,7 @@ class Simulator:
             seat.robot = None
         elif seat.robot is None:
             boot, hardware = self._random.getrandbits(40), Hardware(self._step_s)
-            identity = Identity(self.plant.names[index], boot, str(seat.machine_boot), hardware)
+            identity = Identity(self.plant.names[index], boot, str(seat.machine_boot), hardware, simulated=True)
             seat.robot, seat.busy_until_s = Robot(identity, seat.disk.read(), time_s + seat.clock_offset_s), -math.inf
             self.plant.sense(index, time_s - self._step_s)  # readings that nobody collected are gone
 

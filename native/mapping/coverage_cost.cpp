@@ -1,4 +1,4 @@
-#include "doubt.h"
+#include "coverage_cost.h"
 
 #include <cstring>
 
@@ -8,10 +8,10 @@ namespace fieldswarm {
 namespace {
 
 // Lengths in this file are in track spacings.
-constexpr int kLanes = Doubt::kLanes;
+constexpr int kLanes = CoverageCost::kLanes;
 constexpr float kReach = 2;  // beyond this a track is not counted
 constexpr float kUnexplored =
-    2.5;  // a probe that no track reaches is as doubtful as one this far from a track
+    2.5;  // a point that no track reaches costs as much as one this far from a track
 constexpr float kPower = 0.3f;
 
 // x^-kPower to three digits, and continuous, from the bits of a float.
@@ -28,7 +28,7 @@ inline __attribute__((always_inline)) float falling_power(float x) {
 }
 
 // The integral of (distance² + blur²)^-3.5 along a leg that starts at (x, y) and has a unit direction.
-inline __attribute__((always_inline)) void inform(Doubt::Block& block, float x, float y, float east,
+inline __attribute__((always_inline)) void inform(CoverageCost::Block& block, float x, float y, float east,
                                                   float north, float length, float blur_squared,
                                                   float times) {
 #pragma omp simd
@@ -45,13 +45,13 @@ inline __attribute__((always_inline)) void inform(Doubt::Block& block, float x, 
     }
 }
 
-CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* blocks,
-                        std::vector<Doubt::Block*>& touched, float ax, float ay, float bx, float by,
+CLONED void inform_near(const std::vector<CoverageCost::Circles>& all, CoverageCost::Block* blocks,
+                        std::vector<CoverageCost::Block*>& touched, float ax, float ay, float bx, float by,
                         float blur_squared, float times) {
     const float dx = bx - ax, dy = by - ay, length = std::sqrt(dx * dx + dy * dy),
                 inverse = 1 / (length * length);
     for (size_t group = 0; group < all.size(); ++group) {
-        const Doubt::Circles& circles = all[group];
+        const CoverageCost::Circles& circles = all[group];
         if (std::max(ax, bx) < circles.west || std::min(ax, bx) > circles.east ||
             std::max(ay, by) < circles.south || std::min(ay, by) > circles.north)
             continue;
@@ -65,7 +65,7 @@ CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* bl
             near |= unsigned(east * east + north * north < circles.reach[l] * circles.reach[l]) << l;
         }
         for (; near; near &= near - 1) {
-            Doubt::Block& block = blocks[group * kLanes + __builtin_ctz(near)];
+            CoverageCost::Block& block = blocks[group * kLanes + __builtin_ctz(near)];
             if (!block.touched) {
                 block.touched = true;
                 touched.push_back(&block);
@@ -76,51 +76,54 @@ CLONED void inform_near(const std::vector<Doubt::Circles>& all, Doubt::Block* bl
     }
 }
 
-CLONED double change_in_doubt(const std::vector<Doubt::Block*>& touched) {
+CLONED double cost_change(const std::vector<CoverageCost::Block*>& touched) {
     double change = 0;
-    for (Doubt::Block* block : touched) {
+    for (CoverageCost::Block* block : touched) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (int l = 0; l < kLanes; ++l) sum += block->weight[l] * falling_power(block->trial[l]);
-        block->trial_doubt = sum;
-        change += sum - block->doubt;
+        block->trial_cost = sum;
+        change += sum - block->cost;
     }
     return change;
 }
 
-// Orders the probes so that each run of kLanes, and each run of kLanes such runs, is compact.
-void cluster(Probe* begin, Probe* end) {
+// Orders the points so that each run of kLanes, and each run of kLanes such runs, is compact.
+void cluster(QuadraturePoint* begin, QuadraturePoint* end) {
     const int count = end - begin, unit = count > kLanes * kLanes ? kLanes * kLanes : kLanes;
     if (count <= kLanes) return;
-    const auto span = [&](double Probe::* axis) {
+    const auto span = [&](double QuadraturePoint::* axis) {
         const auto [low, high] = std::minmax_element(
-            begin, end, [&](const Probe& a, const Probe& b) { return a.*axis < b.*axis; });
+            begin, end,
+            [&](const QuadraturePoint& a, const QuadraturePoint& b) { return a.*axis < b.*axis; });
         return high->*axis - low->*axis;
     };
-    const auto axis = span(&Probe::x) > span(&Probe::y) ? &Probe::x : &Probe::y;
-    Probe* middle = begin + (count + unit - 1) / unit / 2 * unit;
-    std::nth_element(begin, middle, end, [&](const Probe& a, const Probe& b) { return a.*axis < b.*axis; });
+    const auto axis =
+        span(&QuadraturePoint::x) > span(&QuadraturePoint::y) ? &QuadraturePoint::x : &QuadraturePoint::y;
+    QuadraturePoint* middle = begin + (count + unit - 1) / unit / 2 * unit;
+    std::nth_element(begin, middle, end,
+                     [&](const QuadraturePoint& a, const QuadraturePoint& b) { return a.*axis < b.*axis; });
     cluster(begin, middle);
     cluster(middle, end);
 }
 
 }  // namespace
 
-Doubt::Doubt(std::vector<Probe> probes, double spacing, double blur)
+CoverageCost::CoverageCost(std::vector<QuadraturePoint> points, double spacing, double blur)
     : spacing_(spacing),
       blur_squared_(std::pow(blur / spacing, 2)),
-      probes_(probes.size()),
-      blocks_((probes.size() + kLanes - 1) / kLanes),
+      points_(points.size()),
+      blocks_((points.size() + kLanes - 1) / kLanes),
       circles_((blocks_.size() + kLanes - 1) / kLanes, Circles{{}, {}, {}, 1e30f, 1e30f, -1e30f, -1e30f}) {
-    cluster(probes.data(), probes.data() + probes.size());
+    cluster(points.data(), points.data() + points.size());
     for (size_t b = 0; b < blocks_.size(); ++b) {
         Block& block = blocks_[b];
         float x = 0, y = 0, radius = 0;
         for (int l = 0; l < kLanes; ++l) {
-            const Probe& probe = probes[std::min(b * kLanes + l, probes_ - 1)];
-            x += (block.x[l] = probe.x / spacing) / kLanes;
-            y += (block.y[l] = probe.y / spacing) / kLanes;
-            block.weight[l] = b * kLanes + l < probes_ ? probe.weight : 0;
+            const QuadraturePoint& point = points[std::min(b * kLanes + l, points_ - 1)];
+            x += (block.x[l] = point.x / spacing) / kLanes;
+            y += (block.y[l] = point.y / spacing) / kLanes;
+            block.weight[l] = b * kLanes + l < points_ ? point.weight : 0;
             block.trial[l] = std::pow(kUnexplored, -6);
         }
         for (int l = 0; l < kLanes; ++l)
@@ -137,7 +140,7 @@ Doubt::Doubt(std::vector<Probe> probes, double spacing, double blur)
     keep();
 }
 
-void Doubt::add(Point from, Point to, float times) {
+void CoverageCost::add(Point from, Point to, float times) {
     // One order for both directions, so that a reversed leg cancels exactly.
     if (std::pair(from.x, from.y) > std::pair(to.x, to.y)) std::swap(from, to);
     const float ax = from.x / spacing_, ay = from.y / spacing_, bx = to.x / spacing_, by = to.y / spacing_;
@@ -145,25 +148,25 @@ void Doubt::add(Point from, Point to, float times) {
     inform_near(circles_, blocks_.data(), touched_, ax, ay, bx, by, blur_squared_, times);
 }
 
-double Doubt::trial_total() { return trial_total_ = total_ + change_in_doubt(touched_); }
+double CoverageCost::trial_total() { return trial_total_ = total_ + cost_change(touched_); }
 
-void Doubt::keep() {
+void CoverageCost::keep() {
     for (Block* block : touched_) {
         std::memcpy(block->information, block->trial, sizeof block->trial);
-        block->doubt = block->trial_doubt;
+        block->cost = block->trial_cost;
     }
     total_ = trial_total_;
     discard();
 }
 
-void Doubt::discard() {
+void CoverageCost::discard() {
     for (Block* block : touched_) block->touched = false;
     touched_.clear();
 }
 
-std::pair<Point, float> Doubt::probe(size_t number) const {
-    const Block& block = blocks_[number % probes_ / kLanes];
-    const int l = number % probes_ % kLanes;
+std::pair<Point, float> CoverageCost::point(size_t number) const {
+    const Block& block = blocks_[number % points_ / kLanes];
+    const int l = number % points_ % kLanes;
     return {{block.x[l] * spacing_, block.y[l] * spacing_},
             block.weight[l] * falling_power(block.information[l])};
 }

@@ -1,16 +1,18 @@
-"""The places at which a plan's doubt is counted, and how much each matters."""
+"""The quadrature points at which a plan's remaining variance is counted, and the weight of each."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats
+from fieldswarm.arrays import Bools, Floats
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Kernel, Trait
-from fieldswarm.mapping.surface import Surface
+from fieldswarm.mapping.surface import UpdatedSurface
 
 PER_SPACING = 2.2
 LEAST = 16
-# A map extrapolates at the area's edge, so doubt there counts more: the more, the smoother the field.
+# A map extrapolates at the area's edge, so variance there counts more: the more, the smoother the field.
 RIM = 1.8  # before anything is known
 RIM_GAIN = 2.2
 MOST_RIM = 3.6
@@ -39,22 +41,38 @@ def scatter(area: Area, pitch_m: float, random: np.random.Generator) -> Floats:
 
 
 def weigh(
-    points: Floats, spacing_m: float, stride_m: float, area: Area, reachable: Area, surface: Surface | None
+    points: Floats,
+    spacing_m: float,
+    area: Area,
+    reachable: Area,
+    channels: Sequence[tuple[UpdatedSurface | None, float]],
 ) -> Floats:
+    """`channels` has each one's map and the distance between its samples. They all count alike."""
+    open_ways = np.any([area.contains(points[:, None] + ring * spacing_m * _COMPASS) for ring in RIM_RINGS], 0)
+    reach = np.where(within_reach(points, reachable, spacing_m), 1, OUT_OF_REACH)
+    weights = [reach * _weights(points, spacing_m, 1 - open_ways.mean(1), *channel) for channel in channels]
+    return np.asarray(sum(own / own.mean() for own in weights))
+
+
+def within_reach(points: Floats, reachable: Area, distance_m: float) -> Bools:
+    """Whether a robot can come about this near."""
+    near = reachable.contains(points)
+    around = points[~near, None] + distance_m * np.concatenate([_COMPASS / 2, _COMPASS])
+    near[~near] = reachable.contains(around).any(1)
+    return near
+
+
+def _weights(points: Floats, spacing_m: float, edge: Floats, surface: UpdatedSurface | None, stride_m: float) -> Floats:
     weights, rim = np.ones(len(points)), RIM
     if surface is not None:
         between, beyond, noiseless = lane_variances(surface.model.kernel, spacing_m, stride_m)
         rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
         # Where noise and not detail limits the map, quiet ground needs nearly as many samples as rough.
-        weights = _liveliness(points, spacing_m, surface) ** (0.25 + 0.75 * noiseless / between)
-    remote = np.flatnonzero(~reachable.contains(points))
-    around = points[remote, None] + spacing_m * np.concatenate([_COMPASS / 2, _COMPASS])
-    weights[remote[~reachable.contains(around).any(1)]] *= OUT_OF_REACH
-    open_ways = np.any([area.contains(points[:, None] + ring * spacing_m * _COMPASS) for ring in RIM_RINGS], 0)
-    return np.asarray(weights * (1 + rim * (1 - open_ways.mean(1))))
+        weights = _variability(points, spacing_m, surface) ** (0.25 + 0.75 * noiseless / between)
+    return np.asarray(weights * (1 + rim * edge))
 
 
-def _liveliness(points: Floats, spacing_m: float, surface: Surface) -> Floats:
+def _variability(points: Floats, spacing_m: float, surface: UpdatedSurface) -> Floats:
     """How much the field may vary between tracks at each point, up to a common factor."""
     model, ring = surface.model, points[:, None] + RELIEF_RING * spacing_m * _COMPASS[::2]
     mean, deviation = np.reshape(surface.predict(ring.reshape(-1, 2)), (2, len(points), -1)) / model.spread

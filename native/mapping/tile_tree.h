@@ -1,5 +1,5 @@
 // Square tiles, small where the points are dense, each with a lattice of values. Neighbours overlap and
-// fade into one another, so the quilt has no seams.
+// fade into one another, so the map has no seams.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace fieldswarm {
 
-class Quilt {
+class TileTree {
   public:
     static constexpr int kCore = 10;  // lattice steps across a tile
     static constexpr int kFade = 3;   // steps to either side of its edge over which it fades out
@@ -28,7 +28,7 @@ class Quilt {
         std::array<double, 4> up() const { return cubic(north); }
     };
 
-    Quilt(const Box& bounds, const double* points, int count, int most_points, double largest_side)
+    TileTree(const Box& bounds, const double* points, int count, int most_points, double largest_side)
         : bounds_(bounds), most_points_(most_points), largest_side_(largest_side) {
         std::vector<Point> inside;
         for (int i = 0; i < count; ++i) {

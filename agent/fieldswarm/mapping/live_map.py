@@ -1,0 +1,217 @@
+"""The map that a robot keeps while it works.
+
+A job fits it to the log each time the mission has run 15 % longer. Later samples enter by rank-1 updates.
+"""
+
+import hashlib
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Floats, Point
+from fieldswarm.config.mission import Mission
+from fieldswarm.mapping import quadrature
+from fieldswarm.mapping.model import fit
+from fieldswarm.mapping.surface import Surface, UpdatedSurface
+from fieldswarm.swarm.log import Log, StreamKey
+from fieldswarm.swarm.records import RECORD, Kind, Records, Samples
+
+if TYPE_CHECKING:
+    from fieldswarm.navigation.grid import InflatedGrid
+
+REFIT_GROWTH = 1.15  # a fixed ratio keeps the cost per sample flat
+LEAST_REFIT_S = 5.0
+DELIVERY_S = 2.0  # a fit waits this long for its last samples, so that peers fit the same ones
+MOST_SAMPLES = 20_000  # of a channel in one fit; more are thinned
+MOST_SAMPLES_FOR_TARGET = 200_000
+MOST_WAITING_RECORDS = 2000  # a longer backlog, as after a silence, is left to a fit
+LEAST_SAMPLES = 30  # to judge a field's roughness by
+MOST_POSTERIORS = 12
+
+Streams = dict[StreamKey, Records]
+# Simulated robots share a process, and mostly fit the same samples.
+_surfaces: WeakValueDictionary[bytes, Surface] = WeakValueDictionary()
+
+
+def _samples(streams: Streams, channel: int, earlier: Samples, most: int) -> tuple[Samples, int]:
+    """One channel's samples, thinned to at most about `most`, and one in how many was kept."""
+    earlier = earlier.of_channel(channel)
+    own = {key: (rows["kind"] == Kind.SAMPLE) & (rows["channel"] == channel) for key, rows in streams.items()}
+    every = (len(earlier) + sum(map(np.count_nonzero, own.values()))) // most + 1
+    by_robot: dict[str, Records] = {}
+    for key in sorted(streams):
+        rows = streams[key][np.flatnonzero(own[key])[::every]]
+        by_robot[key[0]] = np.concatenate([by_robot.get(key[0], np.empty(0, RECORD)), rows])
+    earlier = earlier.select(np.sort(np.argsort(earlier.robots, kind="stable")[::every]))
+    return Samples.gather(by_robot, Kind.SAMPLE).after(earlier), every
+
+
+def _add(surface: UpdatedSurface, channel: int, streams: Streams) -> None:
+    for rows in streams.values():
+        rows = rows[(rows["kind"] == Kind.SAMPLE) & (rows["channel"] == channel)]
+        if len(rows):
+            surface.add(np.column_stack([rows["x_m"], rows["y_m"]]), rows["value"])
+
+
+class Fit:
+    """The channels' surfaces from the beginning of each stream. Each is worked out when it is first asked for."""
+
+    def __init__(
+        self, mission: Mission, area: Area, earlier: Samples, streams: Streams, reachable: Callable[[], Area]
+    ) -> None:
+        self.mission, self.area, self.earlier, self.streams = mission, area, earlier, streams
+        self._reachable = reachable
+        self._surfaces: dict[int, Surface | None] = {}
+
+    def samples(self, channel: int) -> Samples:
+        most = MOST_SAMPLES_FOR_TARGET if self.mission.mission.target_uncertainty else MOST_SAMPLES
+        return _samples(self.streams, channel, self.earlier, most)[0]
+
+    def surface(self, channel: int) -> Surface | None:
+        if channel not in self._surfaces:
+            samples = self.samples(channel)
+            self._surfaces[channel] = self._shared_surface(samples) if len(samples) else None
+        return self._surfaces[channel]
+
+    def _shared_surface(self, samples: Samples) -> Surface:
+        inputs = samples.as_records(Kind.SAMPLE), samples.robots, np.array([self.area.origin, self.area.size_m])
+        key = hashlib.sha256(b"".join(part.tobytes() for part in inputs)).digest()
+        return _surfaces.get(key) or _surfaces.setdefault(
+            key, Surface(fit(self.area, samples.points, samples.values, samples.robots))
+        )
+
+    @cached_property
+    def target_met(self) -> bool:
+        """A model knows only the kinds of ground that it has seen, so no large part may be unvisited."""
+        target = self.mission.mission.target_uncertainty
+        surface = self.surface(self.mission.planned_channels[0]) if target else None
+        if not target or surface is None or len(surface.model.rejected) < LEAST_SAMPLES:
+            return False
+        side_m = math.sqrt(self.area.free_m2)
+        points = quadrature.scatter(self.area, side_m / 50, np.random.default_rng(0))
+        points = points[quadrature.within_reach(points, self._reachable(), side_m / 25)]
+        if not len(points) or surface.predict(points)[1].mean() > target:
+            return False
+        return bool(np.mean(surface.model.distances_m(points) > side_m / 8) <= 0.01)
+
+    def work_out(self) -> None:
+        for channel in range(len(self.mission.channels)):
+            self.surface(channel)
+        _ = self.target_met
+
+
+@dataclass(frozen=True, eq=False)
+class MapSnapshot:
+    """The live map at one moment, for a job to read. Both methods are too slow for the control loop."""
+
+    fit: Fit
+    earlier: Samples
+    streams: Streams
+
+    def samples(self, channel: int) -> tuple[Samples, int]:
+        """With those of an earlier mission, and thinned to one in this many."""
+        return _samples(self.streams, channel, self.earlier, MOST_SAMPLES)
+
+    def surface(self, channel: int) -> UpdatedSurface | None:
+        """None until there are enough samples to plan from."""
+        surface = self.fit.surface(channel)
+        if surface is None or len(surface.model.rejected) < LEAST_SAMPLES:
+            return None
+        updated = UpdatedSurface(surface, 1)
+        later = {key: rows[len(self.fit.streams.get(key, ())) :] for key, rows in self.streams.items()}
+        every = sum(map(len, later.values())) // MOST_WAITING_RECORDS + 1
+        _add(updated, channel, {key: rows[:: every | 1] for key, rows in later.items()})
+        return updated
+
+
+class LiveMap:
+    def __init__(
+        self,
+        mission: Mission,
+        area: Area,
+        earlier: Samples,
+        log: Log,
+        run_job: Callable[[Callable[[], Any], Callable[[Any], None]], None],
+        on_demand: bool = False,
+    ) -> None:
+        """`on_demand` puts all work off until the map is read, for a simulation, where nothing has a deadline."""
+        self._mission, self._area, self._earlier = mission, area, earlier
+        self._log, self._run_job, self._on_demand = log, run_job, on_demand
+        self._fit = Fit(mission, area, Samples(), {}, lambda: area)
+        self._fit_until_s, self._fitting = -math.inf, False
+        self._points = quadrature.scatter(area, math.sqrt(area.free_m2) / 20, np.random.default_rng(0))
+        self._surfaces: dict[int, UpdatedSurface | None] = {}
+        self._taken: dict[int, dict[StreamKey, int]] = {}  # for each channel, the records read of each stream
+        self._records_seen, self._ticks = 0, 0
+
+    def update(self, time_s: float, grid: "InflatedGrid", home: Point) -> None:
+        """Call it each control period. It brings at most one tile up to date."""
+        backlog = self._log.records_held - self._records_seen > MOST_WAITING_RECORDS
+        self._records_seen = self._log.records_held
+        until_s = time_s if backlog else _last_refit_s(time_s - DELIVERY_S)
+        if until_s > self._fit_until_s and not self._fitting:
+            self._fit_until_s, self._fitting = until_s, True
+            streams = {key: rows[: bisect_right(rows["time_s"], until_s)] for key, rows in self._streams().items()}
+            fit = Fit(self._mission, self._area, self._earlier, streams, partial(grid.reachable, home))
+            self._run_job((lambda: None) if self._on_demand else fit.work_out, partial(self._fitted, fit))
+        self._ticks += 1
+        if not self._on_demand and (surface := self._surface(self._ticks % len(self._mission.channels))):
+            surface.catch_up(list(islice(surface.behind, 1)))
+
+    def predict(self, points: Floats, channel: int = 0) -> tuple[Floats, Floats]:
+        """The mean and its standard deviation, with every sample so far. Before the first fit, 0 and infinity."""
+        surface = self._surface(channel)
+        return surface.predict(points) if surface else (np.zeros(len(points)), np.full(len(points), np.inf))
+
+    @property
+    def mean_uncertainty(self) -> float | None:
+        """Of the first planned channel over the whole area, as far as the map has been worked out."""
+        updated = self._surfaces.get(self._mission.planned_channels[0])
+        return float(updated.surface.predict(self._points, updated.lattices)[1].mean()) if updated else None
+
+    @property
+    def target_met(self) -> bool:
+        """Whether the first planned channel has reached `target_uncertainty`, on ground that this robot can reach."""
+        return self._fit.target_met
+
+    def snapshot(self) -> MapSnapshot:
+        return MapSnapshot(self._fit, self._earlier, self._streams())
+
+    def _streams(self) -> Streams:
+        """These are views, which stay valid because records never change."""
+        return {key: stream.between(stream.first, stream.end) for key, stream in self._log.streams.items()}
+
+    def _fitted(self, fit: Fit, _: None) -> None:
+        self._fit, self._fitting, self._surfaces = fit, False, {}
+
+    def _surface(self, channel: int) -> UpdatedSurface | None:
+        """With the log's new samples added."""
+        if channel not in self._surfaces:
+            fitted = self._fit.surface(channel)
+            most = max(4, MOST_POSTERIORS // len(self._mission.channels))
+            self._surfaces[channel] = UpdatedSurface(fitted, most) if fitted else None
+            self._taken[channel] = {key: len(rows) for key, rows in self._fit.streams.items()}
+        if surface := self._surfaces[channel]:
+            taken = self._taken[channel]
+            for key, stream in self._log.streams.items():
+                if taken.get(key, 0) < stream.end:
+                    start = max(taken.get(key, 0), stream.end - MOST_WAITING_RECORDS // len(self._log.streams))
+                    _add(surface, channel, {key: stream.between(start, stream.end)})
+                    taken[key] = stream.end
+        return surface
+
+
+def _last_refit_s(time_s: float) -> float:
+    """The same times for every robot: evenly spaced at first, and then each a fixed ratio later."""
+    even_until_s = LEAST_REFIT_S * math.ceil(1 / (REFIT_GROWTH - 1))
+    if time_s < even_until_s:
+        return time_s // LEAST_REFIT_S * LEAST_REFIT_S
+    return even_until_s * REFIT_GROWTH ** math.floor(math.log(time_s / even_until_s, REFIT_GROWTH))
