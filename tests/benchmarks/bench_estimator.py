@@ -11,8 +11,7 @@ import numpy as np
 from timing import best_run, peak_mb, python, race, timed
 
 from fieldswarm import FieldMap
-from fieldswarm.area.grid import Grid
-from fieldswarm.area.grids import write_asc
+from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.base import MappingMethod

@@ -15,7 +15,7 @@ from every_core import side_by_side
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.runs.folder import write_run
-from fieldswarm.desktop.runs.result import chart_at, known_truth
+from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import load_scenario
 from surveys import half_rough, mesh, plumes, rms, waves
 
@@ -128,7 +128,7 @@ def held_aside():
 
 def error(run, until_s=np.inf):
     points, truth = known_truth(run)
-    return rms(chart_at(run, points, until_s).mean - truth)
+    return rms(estimate_at(run, points, until_s).mean - truth)
 
 
 def papers_error(path, method, seed):

@@ -12,7 +12,7 @@ from every_core import side_by_side
 
 from bump_fields import NOISE, ROOM_BASES, BumpField, gap
 from fieldswarm import simulate
-from fieldswarm.desktop.runs.result import chart_at, known_truth, rms
+from fieldswarm.desktop.runs.result import estimate_at, known_truth, rms
 from fieldswarm.desktop.runs.sheets import write_sheet
 from fieldswarm.mapping.paper import ADMM_SOE, ADMM_SOF, DRARD_SOE, DRARD_SOF, sparse_bayes, weighted_lasso
 
@@ -102,9 +102,9 @@ def rounds():
 def broken_rules(path, run):
     sys.path.insert(0, str(SHARED / "tools"))
     judge, sheet = import_module("score"), path.with_suffix(".csv")
-    write_sheet(sheet, run.tracks, {}, None)
+    write_sheet(sheet, run.tracks, {})
     tracks = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m"))
-    write_sheet(sheet, run.samples, {"value": run.samples.values}, None)
+    write_sheet(sheet, run.samples, {"value": run.samples.values})
     samples, rules = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m", "value")), judge.Scenario.load(path)
     return judge.broken_by_driving(rules, tracks) + judge.broken_by_sampling(rules, samples, tracks)
 
@@ -120,7 +120,7 @@ def long_mission(site, method):
         run = simulate(path, method=method)
         broken = len(broken_rules(path, run))
     points, truth = known_truth(run)
-    return broken, *(rms(chart_at(run, points, end_s).mean - truth) / truth.std() for end_s in (900, 3600))
+    return broken, *(rms(estimate_at(run, points, end_s).mean - truth) / truth.std() for end_s in (900, 3600))
 
 
 def long_missions():

@@ -11,8 +11,7 @@ import numpy as np
 from every_core import side_by_side
 
 from fieldswarm import simulate
-from fieldswarm.area.grid import Grid
-from fieldswarm.area.grids import write_asc
+from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.desktop.runs.sheets import write_sheet
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -45,7 +44,7 @@ def judged(path, seed, method):
     sys.path.insert(0, str(SHARED / "tools"))
     run = simulate(path, seed=seed, method=method)
     with tempfile.TemporaryDirectory() as folder:
-        write_sheet(Path(folder, "tracks.csv"), run.tracks, {}, None)
+        write_sheet(Path(folder, "tracks.csv"), run.tracks, {})
         verdict = import_module("score_patrol").score(path, Path(folder))
     if verdict["broken"]:
         raise AssertionError(f"{method} on {path.name}, seed {seed}: {json.dumps(verdict['broken'])}")

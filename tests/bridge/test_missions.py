@@ -18,7 +18,7 @@ from emulated.chips import Bus, Mmc5983ma, Rm3100
 from emulated.fleet import Fleet
 from emulated.rover import DRIVE, Rover
 from emulated.wires import free_udp_port, send_udp, vicon_packet
-from fieldswarm.desktop.viewer.playback import read_run
+from fieldswarm.desktop.runs.folder import read_run
 
 BOOM_M = 0.3
 

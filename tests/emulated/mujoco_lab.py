@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from brokers import wait_for
 from emulated.fleet import Fleet
-from fieldswarm.area.grids import free_centres
+from fieldswarm.area.grid import free_centres
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.scenario import load_scenario
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
-from fieldswarm.desktop.runs.result import chart_at
+from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.mapping.planner import Proposal
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario, track_of
@@ -21,7 +21,7 @@ def survey(field, duration_s=200, method="adaptive", earlier=None, mission=(), *
 
 
 def error(run, field, until_s=np.inf):
-    return rms(chart_at(run, CELLS, until_s).mean - field(CELLS))
+    return rms(estimate_at(run, CELLS, until_s).mean - field(CELLS))
 
 
 def farthest_m(run, points):
@@ -58,7 +58,7 @@ def test_it_stops_once_the_wanted_accuracy_is_reached():
     field = waves(0, shortest_m=25)
     run = survey(field, 3000, mission={"target_uncertainty": 0.08})
     assert run.samples.times_s.max() < 600
-    assert chart_at(run, CELLS).deviation.mean() < 0.09
+    assert estimate_at(run, CELLS).deviation.mean() < 0.09
     assert error(run, field) < 0.12
 
 
@@ -97,7 +97,7 @@ def test_robots_that_cannot_reach_one_another_each_map_their_side():
 def test_a_very_short_mission_in_a_vast_area(duration_s, return_home):
     tables = {"method": "adaptive", "duration_s": duration_s, "return_home": return_home}
     run = simulate(scenario(Area.rectangle(2000, 1000), mission=tables, starts=[(50, 50), (60, 50)]))
-    assert np.isfinite(chart_at(run, CELLS).mean).all()
+    assert np.isfinite(estimate_at(run, CELLS).mean).all()
     assert return_home or max(robot["distance_m"] for robot in run.robots.values()) > duration_s - 2
 
 

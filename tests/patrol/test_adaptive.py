@@ -9,7 +9,7 @@ import pytest
 
 from fieldswarm import Area, simulate
 from fieldswarm.cli import main
-from fieldswarm.desktop.runs.result import chart_at, known_truth
+from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import EXAMPLES
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.patrol.base import EFFORT_LAYER
@@ -29,7 +29,7 @@ def test_it_beats_the_papers_method_and_maps_the_weak_ground(noise):
     run = simulate(patrol(TWO_WELLS, steps=500, noise=noise))
     assert run.review.figures["score"] > max(0.8, score(patrol(TWO_WELLS, "krls", 500, noise=noise)) + 0.05)
     points, truth = known_truth(run)
-    chart = chart_at(run, points)
+    chart = estimate_at(run, points)
     assert np.abs(chart.mean - truth)[truth < 5.5].mean() < 0.2
     assert chart.layers[EFFORT_LAYER].sum() == pytest.approx(2 * 13, rel=0.05)
 
@@ -72,7 +72,7 @@ def test_it_patrols_behind_a_wall_and_ignores_a_sealed_room(method):
 
 def test_it_keeps_touring_where_no_intruder_ever_shows():
     run = simulate(patrol(np.full((24, 24), 1000.0), steps=200))
-    assert len(run.samples) == 0 and np.mean(chart_at(run, known_truth(run)[0]).layers[EFFORT_LAYER] > 0) > 0.9
+    assert len(run.samples) == 0 and np.mean(estimate_at(run, known_truth(run)[0]).layers[EFFORT_LAYER] > 0) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_real_daemons_patrol_an_office_floor_without_contact(shared, mosquitto, 
 def test_the_chart_follows_a_drifting_field():
     run = simulate(patrol(np.full((24, 24), 0.002), steps=400, kind="drifting", noise=0.3))
     points, truth = known_truth(run)
-    assert np.std(chart_at(run, points).mean - truth) < 0.58
+    assert np.std(estimate_at(run, points).mean - truth) < 0.58
 
 
 def test_a_sweeper_keeps_moving_where_its_sensor_has_nothing_to_say():

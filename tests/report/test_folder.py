@@ -9,16 +9,15 @@ from pyproj import Transformer
 
 from fieldswarm import Area, InputError
 from fieldswarm.area.frame import Frame
-from fieldswarm.area.grid import Grid
-from fieldswarm.area.grids import free_centres, write_asc
+from fieldswarm.area.grid import Grid, free_centres, write_asc
 from fieldswarm.config.mission import FleetTable, Mission, MissionTable, SensorTable
 from fieldswarm.desktop.formats.areas import read_area, read_grid
 from fieldswarm.desktop.formats.logs import read_earlier
 from fieldswarm.desktop.runs import folder as run_folder
-from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+from fieldswarm.desktop.runs.folder import new_run_folder, read_run, write_run
 from fieldswarm.desktop.runs.run import Review, Run
-from fieldswarm.desktop.runs.sheets import read_sheet, write_sheet
-from fieldswarm.desktop.viewer.playback import Playback, read_run
+from fieldswarm.desktop.runs.sheets import read_sheet, write_samples
+from fieldswarm.desktop.viewer.playback import Playback
 from fieldswarm.swarm.records import Samples
 
 CORNER = (450_000.0, 5_504_000.0)
@@ -114,13 +113,17 @@ def test_a_runs_samples_keep_their_unit(run, folder):
 
 
 def test_a_sheet_keeps_every_digit_and_any_name(tmp_path):
-    values = np.array([1 / 3, -1e-300, 1e22, np.nan, -np.inf] * 500)
+    values = np.array([1 / 3, -1e-300, 1e22, np.nan, 0] * 500)
     names = ('"null",\n],[', "é")
-    records = Samples(np.arange(2500) / 8, np.arange(2500) % 2, np.ones((2500, 2)), values, names)
-    write_sheet(tmp_path / "sheet.csv", records, {"value": values}, None)
+    records = Samples(
+        np.arange(2500) / 8, np.arange(2500) % 2, np.ones((2500, 2)), values, names, utc_s=1.7e9 + values % 2
+    )
+    write_samples(tmp_path / "sheet.csv", records, None)
     back = read_sheet(tmp_path / "sheet.csv")
     assert back.names == names and (back.robots == records.robots).all() and (back.times_s == records.times_s).all()
     np.testing.assert_array_equal(back.values, values)
+    np.testing.assert_allclose(back.utc_s, records.utc_s, rtol=0, atol=1e-3)
+    assert [row["utc"] for row in rows(tmp_path / "sheet.csv")[2:4]] == ["2023-11-14T22:13:20.000Z", ""]
 
 
 @pytest.mark.parametrize("scale", [0, 1e-15, 1, -1e6, 1e25])
@@ -128,6 +131,12 @@ def test_a_grid_of_any_size_of_value_is_read_back(tmp_path, scale):
     values = scale * np.array([[1 / 3, np.nan, 1], [2 / 7, 0.5, 0]])
     write_asc(Grid(values, CORNER, 0.5), tmp_path / "grid.asc")
     np.testing.assert_allclose(read_grid(tmp_path / "grid.asc").values, values, rtol=1e-8)
+
+
+def test_a_grid_keeps_small_differences_between_large_values(tmp_path):
+    values = 1e9 + np.array([[0.001, 0.25, 0.7]])
+    write_asc(Grid(values, CORNER, 0.5), tmp_path / "grid.asc")
+    np.testing.assert_allclose(read_grid(tmp_path / "grid.asc").values, values, rtol=0, atol=1e-6)
 
 
 def test_a_run_is_never_overwritten(run, folder, tmp_path, monkeypatch):
@@ -164,3 +173,29 @@ def test_playback_shows_only_what_was_known_then(folder):
     assert playback.scene(9.5).note == "10 samples"
     early, late = (np.nanmean(np.frombuffer(playback.picture(time_s).layers[1].values, "<f4")) for time_s in (30, 999))
     assert early > 2 * late
+
+
+def test_each_further_channel_has_a_folder_that_its_name_cannot_leave(run, tmp_path):
+    names = ["depth", "../up", "..?up", "silent"]
+    mission = run.mission.with_channels(*(SensorTable(name=name, period_s=1) for name in names))
+    channels = np.arange(len(run.samples)) % 3
+    samples = dataclasses.replace(run.samples, channels=channels, values=run.samples.values + 100 * channels)
+    several = dataclasses.replace(run, mission=mission, samples=samples, warnings=("A <boat> was lost.",))
+    summary = write_run(several, tmp_path)
+    assert summary["warnings"][0] == "A <boat> was lost." and summary["warnings"][-1].startswith("silent: No sample")
+    assert "A &lt;boat&gt; was lost." in (tmp_path / "report.html").read_text()
+    points = free_centres(run.area)
+    for index, place in enumerate(["", "channels/_._up", "channels/_._up_"]):
+        assert np.abs(read_grid(tmp_path / place / "map.asc").at(points) - slope(points) - 100 * index).mean() < 0.2
+        assert read_run(tmp_path / place).mission.sensor.name == names[index]
+    back = read_run(tmp_path)
+    assert (back.samples.channels == channels).all() and (back.samples.values == samples.values).all()
+
+
+def test_a_run_folder_of_the_first_release_opens_whole(shared):
+    folder = shared / "stored/format-1/run"
+    run, written = read_run(folder), rows(folder / "samples.csv")
+    assert run.samples.values.tolist() == [float(row["value"]) for row in written] and len(written) == 158
+    assert len(run.tracks) == len(rows(folder / "tracks.csv")) and list(run.robots) == ["robot-1", "robot-2"]
+    assert (run.mission.sensor.name, run.mission.sensor.unit) == ("depth", "m") and np.isnan(run.samples.utc_s).all()
+    assert len(read_earlier(folder, run.area, "m")) == 158

@@ -20,8 +20,8 @@ from fieldswarm.cli import main
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Link
 from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.viewer.live import serve_live
-from fieldswarm.desktop.viewer.playback import read_run
 from fieldswarm.desktop.viewer.server import serve
 from fieldswarm.swarm.commands import Status
 

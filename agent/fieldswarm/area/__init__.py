@@ -1,1 +1,1 @@
-"""Free space, frames, and the files that they come from."""
+"""Free space, its place on the Earth, and grids of values over it."""

@@ -1,6 +1,7 @@
 """The tables of a mission file that robots receive."""
 
 import math
+import re
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, field
@@ -10,6 +11,7 @@ from fieldswarm.config.settings import NonNegative, Positive, Share, Table, sugg
 
 MAX_ROBOTS = 32
 MAX_CHANNELS = 16
+_UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.I)
 Label = Annotated[str, Meta(max_length=100)]
 
 
@@ -126,6 +128,17 @@ class Mission(Table, frozen=True, kw_only=True):
     def sensor(self) -> SensorTable:
         """The first channel."""
         return self.channels[0]
+
+    @property
+    def file_names(self) -> list[str]:
+        """The channels' names, made safe and distinct as the names of files on any system."""
+        names: list[str] = []
+        for channel in self.channels:
+            name = _UNSAFE_IN_FILE_NAME.sub("_", channel.name[:50]) or "_"
+            while name.casefold() in map(str.casefold, names):
+                name += "_"
+            names.append(name)
+        return names
 
     @property
     def planned_channels(self) -> list[int]:

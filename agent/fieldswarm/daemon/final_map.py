@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fieldswarm.area.grids import fill, free_centres, map_cells, write_asc
+from fieldswarm.area.grid import fill, free_centres, map_cells, write_asc
+from fieldswarm.config.mission import Mission
 from fieldswarm.core.duty import Duty
 from fieldswarm.core.method import Context
 from fieldswarm.core.methods import find_method
@@ -14,8 +15,9 @@ from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.replica import DIGEST_PERIOD_S
 
 
-def map_path(data: Path, mission: str) -> Path:
-    return data / f"map-{mission}.asc"
+def map_paths(data: Path, mission_id: str, mission: Mission) -> list[Path]:
+    """One for each channel."""
+    return [data / f"map-{mission_id}.asc", *(data / f"map-{mission_id}-{name}.asc" for name in mission.file_names[1:])]
 
 
 class FinalMap:
@@ -28,32 +30,37 @@ class FinalMap:
     def update(self, now_s: float, duty: Duty | None) -> None:
         if duty is None or not duty.finished or duty.context is None or not duty.replica.log.samples_held:
             return
-        content, path = (duty.id, duty.replica.log.records_held), map_path(self._data, duty.id)
+        content, paths = (duty.id, duty.replica.log.records_held), map_paths(self._data, duty.id, duty.context.mission)
         if content != self._content:
             if self._content is None or self._content[0] != duty.id:
-                self._asked = path.exists()  # from before a restart
+                self._asked = paths[-1].exists()  # from before a restart
             elif self._asked:
                 self._asked = False
-                self._submit(partial(_erase, path))
+                self._submit(partial(_erase, paths))
             self._content, self._changed_at_s = content, now_s
         elif not self._asked and duty.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
             self._asked = True
-            self._submit(partial(_draw, duty.context, duty.replica.log.snapshot(), path))
+            self._submit(partial(_draw, duty.context, duty.replica.log.snapshot(), paths))
 
 
-def _erase(path: Path) -> None:
-    with suppress(OSError):  # it would end the thread that also does the robot's thinking
-        path.unlink()
+def _erase(paths: list[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):  # it would end the thread that also does the robot's thinking
+            path.unlink()
 
 
-def _draw(context: Context, log: Log, path: Path) -> None:
+def _draw(context: Context, log: Log, paths: list[Path]) -> None:
     try:
-        mission, cells = context.mission.for_channel(0), map_cells(context.area)
-        method = find_method(mission.mission.kind, mission.mission.method)
-        samples = log.samples().after(context.earlier).of_channel(0)
-        estimate = method.estimate_map(mission, context.area, samples, log.tracks(), free_centres(cells))
-        draft = path.with_suffix(".part")
-        write_asc(fill(cells, estimate.mean), draft)
-        draft.replace(path)
+        method, cells = (
+            find_method(context.mission.mission.kind, context.mission.mission.method),
+            map_cells(context.area),
+        )
+        samples, tracks = log.samples().after(context.earlier), log.tracks()
+        for channel, path in enumerate(paths):
+            if len(own := samples.of_channel(channel)):
+                mission = context.mission.for_channel(channel)
+                estimate = method.estimate_map(mission, context.area, own, tracks, free_centres(cells))
+                write_asc(fill(cells, estimate.mean), draft := path.with_suffix(".part"))
+                draft.replace(path)
     except Exception:
         logging.getLogger("fieldswarm").exception("cannot draw the map; `mission export` still has every sample")

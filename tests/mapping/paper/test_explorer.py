@@ -10,7 +10,7 @@ from fieldswarm.cli import main
 from fieldswarm.config.mission import PaperTable
 from fieldswarm.core.methods import find_method
 from fieldswarm.desktop.report.comparison import measure
-from fieldswarm.desktop.runs.result import chart_at
+from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.mapping.paper import Estimator, Measurements
 from fieldswarm.papers.exploration.central_map import CRITERION_LAYER
@@ -73,7 +73,7 @@ def test_the_error_falls_and_the_chart_shows_the_criterion(method):
     run = simulator(method, 240).run()
     errors = measure(run)["error"]
     assert errors[-1] < 0.7 * errors[2] and errors[-1] < 0.55
-    criterion = chart_at(run, np.array([[2.0, 2.0], [28.0, 28.0]]), until_s=3).layers[CRITERION_LAYER]
+    criterion = estimate_at(run, np.array([[2.0, 2.0], [28.0, 28.0]]), until_s=3).layers[CRITERION_LAYER]
     assert criterion[1] > criterion[0]
 
 
@@ -104,7 +104,7 @@ def test_the_rounds_of_an_estimate_are_capped_and_robots_stop_to_measure(plans):
     steps = np.linalg.norm(np.diff(place_at(track_of(run, "robot-1"), np.arange(100.0)), axis=0), axis=1)
     stops = "".join("." if step < 0.01 else " " for step in steps).split()
     assert len(stops) >= 3 and min(map(len, stops[:-1])) >= 4
-    assert chart_at(run, np.ones((1, 2))).figures["measurements"] <= len(plans) + 3
+    assert estimate_at(run, np.ones((1, 2))).figures["measurements"] <= len(plans) + 3
 
 
 def test_a_real_run_must_state_its_noise():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from fieldswarm import InputError
-from fieldswarm.area.grid import Grid
-from fieldswarm.area.grids import write_asc
+from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.worlds.drifting import DriftingWorld
 from fieldswarm.desktop.simulation.worlds.intruders import IntruderWorld

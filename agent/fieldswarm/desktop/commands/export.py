@@ -11,8 +11,7 @@ from fieldswarm.desktop.commands.brokers import broker_table
 from fieldswarm.desktop.commands.rehearsals import announce
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
-from fieldswarm.desktop.runs.logged import run_from_log
-from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.run import Run, run_from_log
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import parse_json
 from fieldswarm.swarm.log import Log

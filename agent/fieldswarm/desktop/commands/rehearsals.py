@@ -39,4 +39,6 @@ def announce(summary: dict[str, Any], folder: Path) -> None:
     error = f", error {summary['error']:.3f} of the field's spread" if "error" in summary else ""
     score = f", patrol score {summary['score']:.3g}" if "score" in summary else ""
     print(f"{summary['samples']} samples from {len(summary['robots'])} robots{score}{error}")
+    for warning in summary["warnings"]:
+        print(f"Warning: {warning}")
     print(f"Report: {folder / 'report.html'}")

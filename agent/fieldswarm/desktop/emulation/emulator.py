@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from fieldswarm.core.duty import OVERTIME_S
-from fieldswarm.daemon.final_map import map_path
+from fieldswarm.daemon.final_map import map_paths
 from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.emulation.bench import Bench
 from fieldswarm.desktop.formats.areas import read_grid
@@ -89,7 +89,9 @@ class Emulator:
             over = bool(crew) and not any(status.state in ACTIVE for status in crew)
             if settle_by_s is None and (over or bench.time_s > end_s + (OVERTIME_S if crew else 0)):
                 settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, bench.time_s
-            drawn = all(map_path(bench.data(index), self._id).exists() for index in bench.processes)
+            drawn = all(
+                map_paths(bench.data(index), self._id, self._scenario.mission)[0].exists() for index in bench.processes
+            )
             if settle_by_s is not None and len(held) <= 1 and (drawn or held <= {0}):
                 return
             time.sleep(0.05)
@@ -102,7 +104,10 @@ class Emulator:
             run = outcome(
                 self._scenario, bench.plant, self._ended_at_s or bench.time_s, alive, self._log_of, bytes_sent
             )
-        paths = {name: map_path(bench.data(index), self._id) for index, name in enumerate(self._names)}
+        paths = {
+            name: map_paths(bench.data(index), self._id, self._scenario.mission)[0]
+            for index, name in enumerate(self._names)
+        }
         maps = {name: read_grid(path).values for name, path in paths.items() if path.exists()}
         for name, values in maps.items():
             first = next(iter(maps.values()))

@@ -6,8 +6,7 @@ from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Delivery
 from fieldswarm.desktop.operator.commander import Commander
 from fieldswarm.desktop.operator.fleet_view import FleetView
-from fieldswarm.desktop.runs.logged import run_from_log
-from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.run import Run, run_from_log
 from fieldswarm.swarm.messages import decode
 from fieldswarm.swarm.topics import MAX_BYTES
 

@@ -6,7 +6,6 @@ from html import escape
 
 import numpy as np
 
-from fieldswarm.area.numerals import spelt
 from fieldswarm.arrays import Floats
 
 WIDTH = 400
@@ -109,3 +108,7 @@ class Axes:
     def _places(self, points: Floats) -> Floats:
         x, y = self.x.share(points[:, 0]), self.y.share(points[:, 1])
         return np.column_stack([self.left + self.width * x, self.bottom - self.height * y])
+
+
+def spelt(numbers: Floats) -> list[bytes]:
+    return [b"%g" % number for number in numbers.tolist()]

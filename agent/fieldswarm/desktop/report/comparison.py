@@ -9,7 +9,7 @@ import numpy as np
 from fieldswarm.arrays import Floats
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, spell, table
 from fieldswarm.desktop.report.plots import line_plot
-from fieldswarm.desktop.runs.result import chart_at, end_s, evenly, known_truth, read_map, rms
+from fieldswarm.desktop.runs.result import end_s, estimate_at, evenly, known_truth, read_map, rms
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.papers.exploration.bases import Bases
 
@@ -53,7 +53,7 @@ def _map_errors(run: Run, times_s: Floats) -> History:
     errors = np.full((2, len(times_s)), np.nan)
     for column, time_s in enumerate(times_s):
         if (run.samples.times_s <= time_s).any():
-            misses = chart_at(run, np.vstack([points, centres]), time_s).mean - np.append(truth, at_centres)
+            misses = estimate_at(run, np.vstack([points, centres]), time_s).mean - np.append(truth, at_centres)
             errors[:, column] = rms(misses[: len(points)]), rms(misses[len(points) :])
     return {"error": errors[0] / (truth.std() or 1.0), "paper's error (58)": errors[1] / (rms(at_centres) or 1.0)}
 

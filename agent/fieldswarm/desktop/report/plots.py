@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from fieldswarm.area.grid import Grid
-from fieldswarm.area.grids import cropped
+from fieldswarm.area.grid import Grid, cropped
 from fieldswarm.arrays import Floats
 from fieldswarm.desktop.report.axes import LINE, WIDTH, Axes, Scale, text
 from fieldswarm.desktop.report.colours import LINES, palette

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldswarm.area.grids import fill, free_centres
+from fieldswarm.area.grid import fill, free_centres
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, spell, table, tiles
 from fieldswarm.desktop.report.plots import line_plot, map_plot, track_plot
 from fieldswarm.desktop.runs.result import Result, progress, read_map
@@ -22,6 +22,8 @@ def render_report(run: Run, result: Result | None, summary: dict[str, Any]) -> s
         paragraph(f"{source}. Area: {spell(run.area.free_m2)} m². Coordinates are metres {place}."),
         tiles(_headlines(run, summary)),
     ]
+    if summary["warnings"]:
+        parts += [heading("Warnings"), *map(paragraph, summary["warnings"])]
     if result is None:
         parts += [heading("No map"), paragraph("No sample was taken.")]
     else:
@@ -35,7 +37,7 @@ def render_report(run: Run, result: Result | None, summary: dict[str, Any]) -> s
         keys = list(dict.fromkeys(key for robot in run.robots.values() for key in robot))
         rows = ([name, *map(robot.get, keys)] for name, robot in run.robots.items())
         parts += [heading("Robots"), table(["Robot", *map(_label, keys)], rows)]
-    if figures := (result.chart.figures if result else {}) | run.review.figures:
+    if figures := (result.estimate.figures if result else {}) | run.review.figures:
         parts += [heading("Details"), table(["Figure", "Value"], ((_label(k), v) for k, v in figures.items()))]
     return page("Patrol report" if mission.kind == "patrol" else f"Map of {run.mission.sensor.name}", *parts)
 
@@ -58,7 +60,7 @@ def _headlines(run: Run, summary: dict[str, Any]) -> dict[str, object]:
 def _maps(run: Run, result: Result) -> Iterator[str]:
     unit, cells = run.mission.sensor.unit, result.cells
     truth = None if run.review.truth is None else read_map(run.review.truth, free_centres(cells))
-    shown = result.chart.mean if truth is None else np.concatenate([result.chart.mean, truth])
+    shown = result.estimate.mean if truth is None else np.concatenate([result.estimate.mean, truth])
     limits = float(np.nanmin(shown)), float(np.nanmax(shown))
     yield map_plot("Estimate", result.mean, unit, limits=limits)
     yield map_plot("Uncertainty (one standard deviation)", result.deviation, unit, "magma")
@@ -66,10 +68,10 @@ def _maps(run: Run, result: Result) -> Iterator[str]:
         yield track_plot("Tracks, each from its dot", result.mean, run.tracks)
     if truth is not None and np.isfinite(truth).any():
         yield map_plot("Truth", fill(cells, truth), unit, limits=limits)
-        error = result.chart.mean - truth
+        error = result.estimate.mean - truth
         worst = float(np.nanpercentile(abs(error), 99.5))
         yield map_plot("Estimate minus truth", fill(cells, error), unit, "blue to red", (-worst, worst))
-    for title, values in result.chart.layers.items():
+    for title, values in result.estimate.layers.items():
         yield map_plot(title, fill(cells, values))
     for title, grid in run.review.layers.items():
         yield map_plot(title, grid)

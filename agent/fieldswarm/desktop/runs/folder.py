@@ -1,24 +1,29 @@
-"""Writes the run folder."""
+"""Writes and reads the run folder."""
 
 import itertools
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from fieldswarm.errors import InputError
-from fieldswarm.area.grids import map_cells, write_asc
+from fieldswarm.area.grid import map_cells, write_asc
+from fieldswarm.config.mission import Mission
+from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.runs.result import Result, result_on
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.sheets import write_sheet
-from fieldswarm.desktop.runs.summary import summarise, write_summary
+from fieldswarm.desktop.runs.sheets import read_sheet, write_samples, write_tracks
+from fieldswarm.desktop.runs.summary import read_summary, summarise, write_summary
+from fieldswarm.errors import InputError
+from fieldswarm.swarm.records import Samples
 
 _RUN_FILES = (
     "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
-    "contours.geojson", "tracks.geojson",
+    "contours.geojson", "tracks.geojson", "channels",
     *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
 )  # fmt: skip
 
@@ -38,32 +43,72 @@ def new_run_folder(out: Path | None, stem: str) -> Path:
     return folder
 
 
+def channel_folders(mission: Mission, folder: Path) -> list[Path]:
+    return [folder, *(folder / "channels" / name for name in mission.file_names[1:])]
+
+
 def write_run(
     run: Run, folder: Path, *, report: bool = True, tell: Callable[[str], None] = lambda _: None
 ) -> dict[str, Any]:
     """Write every file of a run, the raw records first, and return its summary. `tell` hears of each step."""
     _check_unused(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    frame = run.area.frame
-    write_sheet(folder / "samples.csv", run.samples, {"value": run.samples.values}, frame)
-    write_sheet(folder / "tracks.csv", run.tracks, {"heading_rad": run.tracks.values.round(4)}, frame)
-    if len(run.earlier):
-        write_sheet(folder / "earlier.csv", run.earlier, {"value": run.earlier.values}, frame)
+    places = channel_folders(run.mission, folder)
+    channels = [run.for_channel(index) for index in range(len(places))]
+    for channel, place in zip(channels, places, strict=True):
+        place.mkdir(parents=True, exist_ok=True)
+        write_samples(place / "samples.csv", channel.samples, run.area.frame)
+        write_tracks(place / "tracks.csv", run.tracks, run.area.frame)
+        if len(channel.earlier):
+            write_samples(place / "earlier.csv", channel.earlier, run.area.frame)
 
-    result = None
-    if run.mission.mission.kind == "patrol" or np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
-        tell("Fitting the map")
-        result = result_on(run, map_cells(run.area))
-        tell("Writing the map")
-        _write_maps(run, result, folder)
-    summary = summarise(run, result)
-    write_summary(summary, folder / "summary.json")
+    results = [_map(channel, place, tell) for channel, place in zip(channels, places, strict=True)]
+    summaries = list(map(summarise, channels, results))
+    warnings = list(run.warnings)
+    for channel, summary in zip(channels, summaries, strict=True):
+        warnings += [f"{channel.mission.sensor.name}: " * (len(channels) > 1) + line for line in summary["warnings"]]
+        summary["warnings"][:0] = run.warnings
+    summaries[0] |= {"warnings": warnings, "mission": msgspec.to_builtins(run.mission)}
+    for summary, place in zip(summaries, places, strict=True):
+        write_summary(summary, place / "summary.json")
     if report:
         from fieldswarm.desktop.report.report import render_report
 
         tell("Drawing the report")
-        (folder / "report.html").write_text(render_report(run, result, summary), encoding="utf-8")
-    return summary
+        for channel, result, summary, place in zip(channels, results, summaries, places, strict=True):
+            (place / "report.html").write_text(render_report(channel, result, summary), encoding="utf-8")
+    return summaries[0]
+
+
+def read_run(folder: Path) -> Run:
+    """A run folder of any release, with all its channels. Its area is the map's."""
+    if not (folder / "summary.json").exists():
+        raise InputError(f"{folder}: not a run folder; name one that `simulate`, `emulate` or `map` wrote")
+    summary = read_summary(folder / "summary.json")
+    places = channel_folders(summary.mission, folder)
+    maps = [place / "map.asc" for place in places if (place / "map.asc").exists()]
+    if not maps:
+        raise InputError(f"{folder}: this run has no map, since it took no sample")
+    return Run(
+        summary.mission,
+        read_area(maps[0]),
+        _all_channels([read_sheet(place / "samples.csv") for place in places]),
+        read_sheet(folder / "tracks.csv"),
+        summary.robots,
+        earlier=_all_channels(
+            [read_sheet(path) if (path := p / "earlier.csv").exists() else Samples() for p in places]
+        ),
+        from_logs=summary.from_logs,
+        timed=summary.duration_s is not None,
+        rehearsal=summary.rehearsal,
+        warnings=summary.warnings,
+    )
+
+
+def _all_channels(parts: list[Samples]) -> Samples:
+    joined = Samples.join([replace(part, channels=np.full(len(part), index)) for index, part in enumerate(parts)])
+    names, robots = np.unique(joined.names, return_inverse=True)
+    joined = replace(joined, names=tuple(names.tolist()), robots=robots[joined.robots])
+    return joined.select(np.argsort(joined.times_s, kind="stable"))
 
 
 def _check_unused(folder: Path) -> None:
@@ -74,13 +119,17 @@ def _check_unused(folder: Path) -> None:
             )
 
 
-def _write_maps(run: Run, result: Result, folder: Path) -> None:
+def _map(run: Run, folder: Path, tell: Callable[[str], None]) -> Result | None:
+    """Fit and write one channel's map."""
+    if run.mission.mission.kind == "map" and not np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
+        return None
+    tell(f"Fitting the map of {run.mission.sensor.name}")
+    result = result_on(run, map_cells(run.area))
     frame, grids = run.area.frame, {"map": result.mean, "uncertainty": result.deviation}
     for name, grid in grids.items():
         write_asc(grid, folder / f"{name}.asc")
-    if result.chart.rejected is not None:
-        columns = {"value": run.samples.values, "rejected": result.chart.rejected.astype(int)}
-        write_sheet(folder / "samples.csv", run.samples, columns, frame)
+    if result.estimate.rejected is not None:
+        write_samples(folder / "samples.csv", run.samples, frame, result.estimate.rejected)
     if frame:
         from fieldswarm.desktop.runs import gis
 
@@ -88,3 +137,4 @@ def _write_maps(run: Run, result: Result, folder: Path) -> None:
             gis.write_geotiff(grid, folder / f"{name}.tif", frame, run.mission.sensor)
         gis.write_contours(grids["map"], folder / "contours.geojson", frame, run.mission.sensor)
         gis.write_tracks(run.tracks, folder / "tracks.geojson", frame)
+    return result

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.area.grid import Grid
+from fieldswarm.area.grid import Grid, fill, free_centres
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.core.methods import find_method
-from fieldswarm.area.grids import fill, free_centres
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.swarm.records import Samples
 
 _PROGRESS_SHARES = (0.1, 0.25, 0.5, 0.75, 0.175, 0.375, 0.625, 0.875)  # the most telling first
 _PROGRESS_BUDGET_S = 1.5
@@ -22,19 +20,19 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @dataclass(frozen=True)
 class Result:
-    chart: MapEstimate  # its `rejected` is for the run's own samples
+    estimate: MapEstimate  # its `rejected` is for the run's own samples
     cells: Area
 
     @property
     def mean(self) -> Grid:
-        return fill(self.cells, self.chart.mean)
+        return fill(self.cells, self.estimate.mean)
 
     @property
     def deviation(self) -> Grid:
-        return fill(self.cells, self.chart.deviation)
+        return fill(self.cells, self.estimate.deviation)
 
 
-def chart_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimate:
+def estimate_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimate:
     """What the mission's method makes of the log up to a time. Earlier samples come first."""
     own, tracks = (records.select(records.times_s <= until_s) for records in (run.samples, run.tracks))
     method = find_method(run.mission.mission.kind, run.mission.mission.method)
@@ -42,9 +40,9 @@ def chart_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimate:
 
 
 def result_on(run: Run, cells: Area, until_s: float = np.inf) -> Result:
-    chart = chart_at(run, free_centres(cells), until_s)
-    rejected = None if chart.rejected is None else chart.rejected[len(run.earlier) :]
-    return Result(replace(chart, rejected=rejected), cells)
+    estimate = estimate_at(run, free_centres(cells), until_s)
+    rejected = None if estimate.rejected is None else estimate.rejected[len(run.earlier) :]
+    return Result(replace(estimate, rejected=rejected), cells)
 
 
 def end_s(run: Run) -> float:
@@ -92,12 +90,12 @@ def progress(run: Run, result: Result) -> Floats:
         return time_s, float(np.sum(run.samples.times_s <= time_s)), float(np.nanmean(deviation)), error
 
     def refitted(time_s: float, points: Floats) -> tuple[Floats, Floats]:
-        chart = chart_at(run, points, time_s)
-        return chart.mean, chart.deviation
+        estimate = estimate_at(run, points, time_s)
+        return estimate.mean, estimate.deviation
 
     rows = [row(end_s(run), read_map(result.mean, points), read_map(result.deviation, points))]
     started_s = time.process_time()
     for time_s in end_s(run) * np.array(_PROGRESS_SHARES):
         if time.process_time() - started_s < _PROGRESS_BUDGET_S and np.sum(run.samples.times_s <= time_s) > 3:
-            rows.append(row(time_s, *(result.chart.hindsight or refitted)(time_s, points)))
+            rows.append(row(time_s, *(result.estimate.hindsight or refitted)(time_s, points)))
     return np.array(sorted(rows))

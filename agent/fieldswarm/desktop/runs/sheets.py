@@ -1,23 +1,24 @@
-"""samples.csv and tracks.csv."""
+"""The run folder's tables of samples and tracks."""
 
 import csv
 import io
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldswarm.area.frame import Frame
 from fieldswarm.errors import InputError
-from fieldswarm.desktop.formats.log import numbered
-from fieldswarm.area.numerals import spelt
 from fieldswarm.swarm.records import Samples
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 500
+# Rows are encoded as JSON, which is several times as fast as `csv`, and its punctuation is then taken out.
+# Meanwhile bytes that UTF-8 never uses stand in for a name's own.
+_HIDE, _RESTORE = bytes.maketrans(b']l"', b"\xfd\xfe\xff"), bytes.maketrans(b"\xfd\xfe\xff", b']l"')
 
 
 def as_text(word: str) -> str:
@@ -25,25 +26,45 @@ def as_text(word: str) -> str:
     return f"'{word}" if word.startswith(_FORMULA_STARTS) else word
 
 
-def write_sheet(path: Path, records: Samples, columns: dict[str, NDArray[Any]], frame: Frame | None) -> None:
-    """Time, robot and place, then `columns`, then latitude and longitude. The file appears whole or not at all."""
-    names = [_quoted(as_text(name)).encode() for name in records.names]
-    x_m, y_m = records.points.round(6).T
-    if frame:
-        longitude, latitude = frame.degrees(records.points).round(8).T
-        columns = columns | {"latitude": latitude, "longitude": longitude}
+def write_samples(path: Path, samples: Samples, frame: Frame | None, rejected: NDArray[Any] | None = None) -> None:
+    columns = {"value": samples.values} | ({} if rejected is None else {"rejected": rejected.astype(int)})
+    columns |= _degrees(samples, frame)
+    columns["utc"] = (samples.utc_s * 1000).round().astype("datetime64[ms]")
+    if np.isfinite(samples.confidence).any():
+        columns["confidence"] = samples.confidence.astype(float).round(3)
+    write_sheet(path, samples, columns)
+
+
+def write_tracks(path: Path, tracks: Samples, frame: Frame | None) -> None:
+    write_sheet(path, tracks, {"heading_rad": tracks.values.round(4)} | _degrees(tracks, frame))
+
+
+def _degrees(rows: Samples, frame: Frame | None) -> dict[str, NDArray[Any]]:
+    return (
+        dict(zip(("latitude", "longitude"), frame.degrees(rows.points).round(8).T[::-1], strict=True)) if frame else {}
+    )
+
+
+def write_sheet(path: Path, rows: Samples, columns: dict[str, NDArray[Any]]) -> None:
+    """Time, robot and place, then `columns`. What is unknown is empty. The file appears whole or not at all."""
+    names = np.fromiter((msgspec.Raw(_quoted(as_text(name)).encode().translate(_HIDE)) for name in rows.names), object)
+    table = [rows.times_s.round(6), names[rows.robots], *rows.points.round(6).T, *columns.values()]
     draft = path.with_suffix(".part")
-    times_s = records.times_s.round(6)
     with draft.open("wb") as file:
         file.write(",".join(["time_s", "robot", "x_m", "y_m", *columns]).encode() + b"\n")
-        for first in range(0, len(records), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            robots = map(names.__getitem__, records.robots[rows].tolist())
-            times, *numbers = (spelt(column[rows]) for column in (times_s, x_m, y_m, *columns.values()))
-            file.write(b"\n".join(map(b",".join, zip(times, robots, *numbers, strict=True))) + b"\n")
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            cells = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in table)
+            encoded = msgspec.json.encode(list(zip(*cells, strict=True)))[2:-2]
+            file.write(encoded.replace(b"],[", b"\n").replace(b"null", b"").translate(_RESTORE, b'"') + b"\n")
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def _cells(column: NDArray[Any]) -> Any:
+    if column.dtype.kind != "M":
+        return column.tolist()
+    return np.where(np.isnat(column), "", np.datetime_as_string(column, timezone="UTC")).tolist()
 
 
 def _quoted(cell: str) -> str:
@@ -53,14 +74,18 @@ def _quoted(cell: str) -> str:
 
 
 def read_sheet(path: Path) -> Samples:
-    """A sheet as `write_sheet` left it, with its first further column as the values."""
-    fields = [("time_s", float), ("robot", object), ("point", float, 2), ("value", float)]
+    """A sheet as any release left it, with its fifth column as the values."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # of a sheet without rows
-            rows = np.loadtxt(
-                path, fields, None, ",", skiprows=1, usecols=range(5), ndmin=1, encoding="utf-8-sig", quotechar='"'
-            )
-    except ValueError as error:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            header, *rows = csv.reader(file)
+        columns = dict(zip(header, np.array(rows, object).reshape(len(rows), len(header)).T, strict=True))
+        times_s, x_m, y_m, values, confidence = (
+            np.array([cell or "nan" for cell in columns.get(name, ())], float)
+            for name in ("time_s", "x_m", "y_m", header[4], "confidence")
+        )
+        utc = np.array([cell.removesuffix("Z") for cell in columns.get("utc", ())], "datetime64[ms]")
+        names, robots = np.unique([name.removeprefix("'") for name in columns["robot"]], return_inverse=True)
+        utc_s, points = (utc - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.column_stack([x_m, y_m])
+    except (ValueError, LookupError, csv.Error) as error:
         raise InputError(f"{path}: edited or damaged ({error}); `fieldswarm map` reads such files") from error
-    names, robots = numbered([name.removeprefix("'") for name in rows["robot"].tolist()])
-    return Samples(rows["time_s"].copy(), robots, rows["point"].copy(), rows["value"].copy(), names)
+    return Samples(times_s, robots, points, values, tuple(names.tolist()), utc_s=utc_s, confidence=confidence)

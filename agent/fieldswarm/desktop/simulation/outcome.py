@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from fieldswarm.desktop.runs.run import Curve, Run
-from fieldswarm.desktop.runs.tally import robot_figures
+from fieldswarm.desktop.runs.run import Curve, Run, robot_figures
 from fieldswarm.desktop.scenario import Scenario
 from fieldswarm.desktop.simulation.plant import Plant
 from fieldswarm.swarm.log import Log

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from fieldswarm.area.grids import free_centres
+from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Floats
 from fieldswarm.desktop.operator.console import Console
-from fieldswarm.desktop.runs.result import chart_at
+from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.viewer.scene import Easel, Picture, RobotView, Scene
 from fieldswarm.desktop.viewer.server import LOOPBACK, serve
 from fieldswarm.swarm.commands import ACTIVE, Action, State, Status
@@ -86,7 +86,7 @@ class Live:
                 run = None if resting or self._drawn == (easel, records) else self._console.run_so_far()
             if run is not None:
                 if len(run.samples) or len(run.earlier) or run.mission.mission.kind == "patrol":
-                    chart = chart_at(run, free_centres(easel.cells))
+                    chart = estimate_at(run, free_centres(easel.cells))
                     self._picture = easel.picture(chart.mean, chart.deviation, chart.layers)
                 else:
                     self._picture = easel.blank()

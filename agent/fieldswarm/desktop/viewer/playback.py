@@ -6,33 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldswarm.area.grids import free_centres
-from fieldswarm.desktop.formats.areas import read_area, read_grid
-from fieldswarm.desktop.runs.result import chart_at, end_s, read_map
-from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.sheets import read_sheet
-from fieldswarm.desktop.runs.summary import read_summary
+from fieldswarm.area.grid import free_centres
+from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.runs.folder import read_run
+from fieldswarm.desktop.runs.result import end_s, estimate_at, read_map
 from fieldswarm.desktop.viewer.scene import Easel, Picture, RobotView, Scene
-from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import Action
-from fieldswarm.swarm.records import Samples
 
 _MAPS = 60  # over the whole run
 
 
-def read_run(folder: Path) -> Run:
-    path = folder / "summary.json"
-    if not (path.exists() and (folder / "map.asc").exists()):
-        raise InputError(f"{folder}: not a run folder with a map; name one that `simulate`, `emulate` or `map` wrote")
-    summary = read_summary(path)
-    earlier = read_sheet(folder / "earlier.csv") if (folder / "earlier.csv").exists() else Samples()
-    samples, tracks = read_sheet(folder / "samples.csv"), read_sheet(folder / "tracks.csv")
-    return Run(summary.mission, read_area(folder / "map.asc"), samples, tracks, summary.robots, earlier=earlier)
-
-
 class Playback:
     def __init__(self, folder: Path) -> None:
-        self._run = read_run(folder)
+        self._run = read_run(folder).for_channel(0)
         self._end_s = end_s(self._run)
         self._easel = Easel(self._run.mission, self._run.area)
         self._points = free_centres(self._easel.cells)
@@ -58,7 +44,7 @@ class Playback:
         time_s = step / _MAPS * self._end_s
         if not (len(self._run.earlier) or (self._run.samples.times_s <= time_s).any()):
             return self._easel.blank()
-        chart = chart_at(self._run, self._points, time_s)
+        chart = estimate_at(self._run, self._points, time_s)
         return self._easel.picture(chart.mean, chart.deviation, {}, self._final.layers[0].limits)
 
     def _robot(self, index: int, time_s: float) -> RobotView:

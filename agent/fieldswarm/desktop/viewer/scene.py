@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from fieldswarm.area.area import Area
-from fieldswarm.area.grids import cropped, fill, map_cells
+from fieldswarm.area.grid import cropped, fill, map_cells
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.desktop.report.colours import palette
