@@ -20,19 +20,23 @@ _NEEDS = {
     "late-join": ("robot",),
     "dropouts": ("share", "value"),
     "offset": ("robot", "value"),
+    **dict.fromkeys(("tide", "heading-error", "lag", "slow-response"), ("value",)),
+    **dict.fromkeys(("bad-runs", "stuck", "zeros", "double-echo", "lost-bottom", "weeds"), ("share",)),
 }
 
 
 class Fault(Table, frozen=True, kw_only=True):
     kind: Literal[
         "loss", "crash", "power-cut", "partition", "packet-loss", "duplicates", "delays",
-        "clock-jump", "full-disk", "late-join", "dropouts", "offset",
+        "clock-jump", "full-disk", "late-join", "dropouts", "offset", "tide", "heading-error", "lag", "slow-response",
+        "bad-runs", "stuck", "zeros", "double-echo", "lost-bottom", "weeds",
     ]  # fmt: skip
     robot: Annotated[int, Meta(ge=1)] | None = None  # counted from 1; every robot if left out
     at_s: NonNegative = 0.0
     for_s: Positive | None = None
     share: Share | None = None
     value: float | None = None
+    period_s: Positive | None = None  # of a tide
 
     def __post_init__(self) -> None:
         for key in _NEEDS[self.kind]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fieldswarm.desktop.scenario import Scenario
 from fieldswarm.desktop.simulation.rehearsal import robot_names
+from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
 from fieldswarm.desktop.simulation.worlds.world import World
 from fieldswarm.navigation.following import STILL, wrap
 from fieldswarm.navigation.reckoning import advance
@@ -50,7 +51,9 @@ class Plant:
             min((f.at_s for f in table.faults if f.kind == "loss" and f.robot == number), default=math.inf)
             for number in range(1, len(self.names) + 1)
         ]
-        self._random = np.random.default_rng([seed, 2])
+        self._sensors = [
+            SensorFaults(table.faults, robot, seed, self._mission.mission.end_s) for robot in range(len(self.names))
+        ]
         self._periods = 0
 
     def lost(self, robot: int, time_s: float) -> bool:
@@ -116,15 +119,5 @@ class Plant:
                 continue
             places = {i: v.pose[1:3] for i, v in enumerate(self._vehicles) if not self.lost(i, due_s)}
             for robot, readings in self.world.sense(due_s, places).items():
-                self._vehicles[robot].readings += [self._spoil(robot, reading) for reading in readings]
-
-    def _spoil(self, robot: int, reading: Reading) -> Reading:
-        for kind in ("offset", "dropouts"):
-            for fault in self._faults:
-                if fault.kind != kind or fault.value is None or not fault.strikes(robot, reading.time_s):
-                    continue
-                if kind == "offset":
-                    reading = reading._replace(value=reading.value + fault.value)
-                elif self._random.random() < (fault.share or 0.0):
-                    reading = reading._replace(value=fault.value)
-        return reading
+                vehicle = self._vehicles[robot]
+                vehicle.readings += [self._sensors[robot].spoil(each, vehicle.pose.heading_rad) for each in readings]
