@@ -155,12 +155,11 @@ def kriged(points, values, targets):
 def held_out():
     from scipy.interpolate import griddata
 
-    from fieldswarm.desktop.formats.log import Columns
-    from fieldswarm.desktop.formats.logs import read_survey
+    from fieldswarm.desktop.formats.logs import read_logs
 
     ratios = []
     for name, column in COLUMNS.items():
-        survey = read_survey([DATA / f"tracks/{name}.csv"], None, Columns(value=column))
+        survey = read_logs([DATA / f"tracks/{name}.csv"], None, [column])
         samples, errors = survey.samples, []
         along_tracks = np.argsort(np.argsort(samples.robots, kind="stable"))
         for fold in range(5):

@@ -102,14 +102,14 @@ def test_names_stay_text_and_come_back_unchanged(run, folder):
         NAMES[0],
         "'=1+1",
     }
-    for samples in (read_run(folder).samples, read_earlier(folder, run.area)):
+    for samples in (read_run(folder).samples, read_earlier(folder, run.area, run.mission.channels)):
         assert samples.names == NAMES
         np.testing.assert_array_equal(samples.values, run.samples.values)
 
 
 def test_a_runs_samples_keep_their_unit(run, folder):
     with pytest.raises(InputError, match="the mission's in m;"):
-        read_earlier(folder, run.area, "m")
+        read_earlier(folder, run.area, [SensorTable(unit="m", period_s=1)])
 
 
 def test_a_sheet_keeps_every_digit_and_any_name(tmp_path):
@@ -160,7 +160,7 @@ def test_earlier_samples_count_in_the_map_alone(run, tmp_path):
     later = dataclasses.replace(run, samples=run.samples.select(slice(5)), earlier=run.samples.select(slice(5, None)))
     summary = write_run(later, tmp_path, report=False)
     assert summary["error"] < 0.05 and len(rows(tmp_path / "samples.csv")) == 5
-    assert len(read_earlier(tmp_path, run.area)) == len(run.samples)
+    assert len(read_earlier(tmp_path, run.area, run.mission.channels)) == len(run.samples)
 
 
 def test_a_run_without_samples_has_no_made_up_map(run, tmp_path):
@@ -198,4 +198,4 @@ def test_a_run_folder_of_the_first_release_opens_whole(shared):
     assert run.samples.values.tolist() == [float(row["value"]) for row in written] and len(written) == 158
     assert len(run.tracks) == len(rows(folder / "tracks.csv")) and list(run.robots) == ["robot-1", "robot-2"]
     assert (run.mission.sensor.name, run.mission.sensor.unit) == ("depth", "m") and np.isnan(run.samples.utc_s).all()
-    assert len(read_earlier(folder, run.area, "m")) == 158
+    assert len(read_earlier(folder, run.area, run.mission.channels)) == 158

@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, field
@@ -139,6 +140,10 @@ class Mission(Table, frozen=True, kw_only=True):
                 name += "_"
             names.append(name)
         return names
+
+    def folders(self, run: Path) -> list[Path]:
+        """Where each channel's files are in a run folder."""
+        return [run, *(run / "channels" / name for name in self.file_names[1:])]
 
     @property
     def planned_channels(self) -> list[int]:

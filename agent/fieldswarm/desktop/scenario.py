@@ -24,9 +24,10 @@ class AreaTable(Table, frozen=True, kw_only=True):
     raster: str | None = None
     occupancy: str | None = None
     boundary: str | None = None
+    keep_out: str | tuple[str, ...] = ()  # vector files or Nav2 masks
 
     def __post_init__(self) -> None:
-        if sum(getattr(self, key) is not None for key in self.__struct_fields__) != 1:
+        if sum(getattr(self, key) is not None for key in ("size_m", "raster", "occupancy", "boundary")) != 1:
             raise ValueError("give exactly one of `size_m`, `raster`, `occupancy` and `boundary`")
 
 
@@ -63,7 +64,7 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
         if mission.mission.earlier_samples is not None:
             from fieldswarm.desktop.formats.logs import read_earlier
 
-            earlier = read_earlier(path.parent / mission.mission.earlier_samples, area, mission.sensor.unit)
+            earlier = read_earlier(path.parent / mission.mission.earlier_samples, area, mission.channels)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     # A path on the operator's laptop is no business of the robots.
@@ -83,5 +84,11 @@ def _find(path: Path) -> Path:
 def _read_area(file: MissionFile, folder: Path) -> Area:
     table = file.area
     if table.size_m is not None:
-        return Area.rectangle(*table.size_m)
-    return read_area(folder / (table.raster or table.occupancy or table.boundary or ""), file.fleet.radius_m)
+        area = Area.rectangle(*table.size_m)
+    else:
+        area = read_area(folder / (table.raster or table.occupancy or table.boundary or ""), file.fleet.radius_m)
+    for name in [table.keep_out] if isinstance(table.keep_out, str) else table.keep_out:
+        from fieldswarm.desktop.formats.boundary import read_keep_out, without
+
+        area = without(area, read_keep_out(folder / name, area))
+    return area

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -76,6 +76,15 @@ class Samples:
 
     def select(self, which: Bools | Ints | slice) -> "Samples":
         return Samples(names=self.names, **{column: getattr(self, column)[which] for column in _COLUMNS})
+
+    def by_time(self) -> "Samples":
+        """In order of time, with the robots that have rows in order of name, each name once."""
+        used = np.flatnonzero(np.bincount(self.robots, minlength=len(self.names)))
+        names, robots = sorted({self.names[robot] for robot in used}), np.zeros(len(self.names), np.int64)
+        robots[used] = [names.index(self.names[robot]) for robot in used]
+        return replace(self, names=tuple(names), robots=robots[self.robots]).select(
+            np.argsort(self.times_s, kind="stable")
+        )
 
     def of_channel(self, channel: int) -> "Samples":
         own = self.channels == channel

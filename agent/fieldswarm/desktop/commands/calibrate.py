@@ -11,8 +11,8 @@ from fieldswarm.arrays import Floats
 from fieldswarm.config.settings import suggest
 from fieldswarm.daemon.preflight import refuse_if_running
 from fieldswarm.daemon.robot_file import open_rig, read_robot_file
-from fieldswarm.desktop.formats.log import Columns
-from fieldswarm.desktop.formats.logs import read_log, read_survey
+from fieldswarm.desktop.formats.columns import Columns
+from fieldswarm.desktop.formats.logs import read_log, read_logs
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 from fieldswarm_bridge.calibration import fit_affine, fit_iron
@@ -44,8 +44,8 @@ def _iron(arguments: Namespace) -> None:
         vectors = _read_vectors(arguments.source, arguments.seconds)
     else:
         x, y, z = arguments.axes
-        log = read_log(arguments.source, Columns(value=z, x=x, y=y))
-        vectors = np.column_stack([log.places, log.values])
+        log = read_log(arguments.source, z, Columns(x=x, y=y))
+        vectors = np.column_stack([log.samples.points, log.samples.values])
     try:
         calibration, tumbled = fit_iron(vectors)
     except ValueError as error:
@@ -83,7 +83,7 @@ def _read_vectors(path: Path, duration_s: float) -> Floats:
 
 
 def _match(arguments: Namespace) -> None:
-    samples = read_survey(arguments.samples, None, Columns(value=arguments.value)).samples
+    samples = read_logs(arguments.samples, None, [arguments.value] if arguments.value else []).samples
     robots = {name: samples.select(samples.robots == index) for index, name in enumerate(samples.names)}
     if len(robots) < 2:
         raise InputError(f"{arguments.samples[0]}: only one robot's samples; add another's log")

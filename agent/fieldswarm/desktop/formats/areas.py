@@ -7,23 +7,32 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid
-from fieldswarm.desktop.formats.rasters import read_raster
+from fieldswarm.desktop.formats.rasters import MAX_RASTER_BYTES, read_raster
+from fieldswarm.desktop.formats.text import read_text
 from fieldswarm.errors import InputError
 
 _RASTERS = (".asc", ".txt", ".tif", ".tiff")
 _OCCUPANCY_MAPS = (".yaml", ".yml")
-_BOUNDARIES = (".geojson", ".json", ".kml", ".kmz", ".plan")
+_BOUNDARIES = (
+".geojson", ".json", ".kml", ".kmz", ".shp", ".gpkg", ".gpx", ".gml", ".fgb", ".zip",
+    ".plan", ".poly", ".fen", ".fence", ".waypoints",
+)  # fmt: skip
 
 
-def read_area(path: Path, radius_m: float | None = None) -> Area:
-    """`radius_m`, a robot's, sets how fine a boundary's cells are. `site.kml#Pond` picks one polygon."""
+def read_area(path: Path, radius_m: float | None = None, crs: str | None = None) -> Area:
+    """`site.kml#Pond` picks one polygon.
+
+    `radius_m`, a robot's, sets how fine a boundary's cells are. `crs` places a raster that does not say where it lies.
+    """
     choice = None
     if not path.exists() and "#" in path.name:
         name, _, choice = path.name.partition("#")
         path = path.parent / name
     suffix = path.suffix.lower()
+    if suffix == ".txt" and read_text(path, MAX_RASTER_BYTES).lstrip().startswith("QGC WPL"):
+        suffix = ".fence"
     if suffix in _RASTERS:
-        grid, frame = read_raster(path)
+        grid, frame = read_raster(path, None, crs)
         area = Area(np.isfinite(grid.values), grid.origin, grid.cell_m, frame)
     elif suffix in _OCCUPANCY_MAPS:
         from fieldswarm.desktop.formats.occupancy import read_occupancy

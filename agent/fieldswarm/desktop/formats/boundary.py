@@ -1,6 +1,8 @@
-"""Turns drawn zones into free cells in UTM."""
+"""Turns drawn zones into free cells, or into rings to keep out of."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,14 @@ from rasterio import Affine, features
 
 from fieldswarm.area.area import MAX_SIDE_M, Area
 from fieldswarm.area.frame import Frame, utm_crs
+from fieldswarm.arrays import Point
 from fieldswarm.config.settings import suggest
-from fieldswarm.desktop.formats.zone_files import Zone, read_zones
+from fieldswarm.desktop.formats.occupancy import read_occupancy
+from fieldswarm.desktop.formats.zones import Zone, read_zones
 from fieldswarm.errors import InputError
 
 _MIN_CELLS, _MAX_CELLS = 250, 2000  # along the longer side
+_MIN_CELLS_ACROSS = 60  # a narrow site
 _MAX_SLIP = 0.001  # of a polygon's area
 _MIN_FILL = 0.01  # polygons that fill less of their extent are separate sites
 
@@ -23,24 +28,80 @@ _MIN_FILL = 0.01  # polygons that fill less of their extent are separate sites
 def read_boundary(path: Path, choice: str | None, radius_m: float | None) -> Area:
     """`choice` names the polygon to survey, where the file holds several sites."""
     zones = _chosen(path, read_zones(path), choice)
-    degrees = shapely.get_coordinates([zone.shape for zone in zones])
-    if not (np.abs(degrees) <= (360, 85)).all():
-        raise InputError(f"{path}: its coordinates are not longitude, latitude; export it as WGS 84 (EPSG:4326)")
-    site = next(zone.shape for zone in zones if zone.role != "exclusion")
-    west, _, east, _ = site.bounds
-    crs = utm_crs(*(site.centroid.coords[0] if east - west < 180 else site.exterior.coords[0]))
+    if not _in_degrees(zones):
+        raise InputError(f"{path}: its coordinates are not longitude, latitude; export it with its coordinate system")
+    crs = utm_crs(
+        *np.quantile(
+            shapely.get_coordinates(next(zone.shape for zone in zones if zone.role != "exclusion")),
+            0.5,
+            axis=0,
+            method="nearest",
+        )
+    )
     project = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform
-    zones = [
-        zone._replace(shape=shapely.transform(zone.shape, lambda xy: np.column_stack(project(*xy.T)))) for zone in zones
-    ]
+    zones = [zone.in_metres(lambda degrees: np.column_stack(project(*degrees.T))) for zone in zones]
     _check_one_site(path, zones)
     return _rasterize(_free_shape(path, zones), crs, radius_m)
+
+
+def read_keep_out(path: Path, area: Area) -> list[list[Point]]:
+    """The zones of a vector file or a Nav2 mask, as rings in the area's frame, without holes and not closed."""
+    site = shapely.box(*area.origin, *np.add(area.origin, area.size_m))
+    if path.suffix.lower() in (".yaml", ".yml"):
+        mask = read_occupancy(path, mask=True)
+        outlines = features.shapes(mask.free.astype("uint8"), ~mask.free, transform=_placing(mask))
+        shapes = [shapely.geometry.shape(outline) for outline, _ in outlines]
+    else:
+        zones = read_zones(path)
+        zones = [
+            zone.in_metres(area.frame.points if area.frame and _in_degrees(zones) else lambda points: points)
+            for zone in zones
+        ]
+        if any(zone.role == "exclusion" for zone in zones):  # then the file may hold the site too
+            zones = [
+                zone
+                for zone in zones
+                if zone.role == "exclusion" or zone.shape.intersection(site).area < area.free_m2 / 2
+            ]
+        shapes = [shapely.make_valid(zone.shape, method="structure") for zone in zones if zone.role != "fence"]
+    if not (shapes := [shape for shape in shapes if shape.intersects(site)]):
+        raise InputError(
+            f"{path}: it holds no zone to keep out of that lies in the area; check that both are of one site"
+        )
+    return [ring for shape in shapes for ring in _rings(shape)]
+
+
+def without(area: Area, rings: list[list[Point]]) -> Area:
+    """The area without each cell that a ring touches."""
+    blocked = features.rasterize(
+        map(shapely.Polygon, rings), area.free.shape, transform=_placing(area), all_touched=True
+    )
+    return replace(area, free=area.free & (blocked == 0))
+
+
+def _rings(shape: Any) -> Iterator[list[Point]]:
+    """A polygon with a hole is cut in two through it."""
+    for part in shapely.get_parts(shape):
+        if part.area > 0 and part.interiors:
+            (west, south, east, north), x = part.bounds, shapely.Polygon(part.interiors[0]).representative_point().x
+            for left, right in ((west, x), (x, east)):
+                yield from _rings(part.intersection(shapely.box(left, south, right, north)))
+        elif part.area > 0:
+            yield part.exterior.coords[:-1]
+
+
+def _placing(area: Area) -> Any:
+    return Affine(area.cell_m, 0, area.origin[0], 0, area.cell_m, area.origin[1])
+
+
+def _in_degrees(zones: list[Zone]) -> bool:
+    return bool((np.abs(shapely.get_coordinates([zone.shape for zone in zones])) <= (360, 85)).all())
 
 
 def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
     zones = [zone._replace(name=zone.name or str(number)) for number, zone in enumerate(zones, 1)]
     if all(zone.role == "exclusion" for zone in zones):
-        raise InputError(f"{path}: it holds no polygon to survey; draw the site as a polygon, not as a line or points")
+        raise InputError(f"{path}: it holds no polygon to survey; draw the site as a polygon, or as a line that closes")
     if choice is None:
         return zones
     names = [zone.name for zone in zones if zone.role == "survey"]
@@ -99,7 +160,8 @@ def _rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area
     shape = shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area > 0])
     west, south, east, north = shape.bounds
     side_m = max(east - west, north - south)
-    cell_m = float(f"{max(side_m / _MAX_CELLS, min(side_m / _MIN_CELLS, wanted_cell_m or math.inf)):.2g}")
+    cell_m = min(side_m / _MIN_CELLS, 2 * shape.area / shape.length / _MIN_CELLS_ACROSS, wanted_cell_m or math.inf)
+    cell_m = float(f"{max(side_m / _MAX_CELLS, cell_m):.2g}")
     origin = round(math.floor(west / cell_m) * cell_m, 6), round(math.floor(south / cell_m) * cell_m, 6)
     size = math.ceil((north - origin[1]) / cell_m), math.ceil((east - origin[0]) / cell_m)
     placing = Affine(cell_m, 0, origin[0], 0, cell_m, origin[1])

@@ -6,9 +6,10 @@ import numpy as np
 import shapely
 
 from fieldswarm.area.area import MAX_SIDE_M, Area
-from fieldswarm.area.frame import Frame, utm_crs
+from fieldswarm.area.frame import Frame
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.desktop.formats.log import Log
+from fieldswarm.desktop.formats.columns import Log
+from fieldswarm.desktop.formats.rasters import metric_crs
 from fieldswarm.errors import InputError
 
 _CELLS = 400  # along the longer side
@@ -19,20 +20,20 @@ _MIN_GNSS_REACH_M = 50.0
 _MAX_REACHES = 40  # groups farther apart than this are separate sites
 
 
-def area_around(logs: list[Log]) -> Area:
+def area_around(logs: list[Log], wanted_crs: str | None) -> Area:
     """The convex hull of the samples, and a margin."""
     first = logs[0]
     for log in logs:
         if log.geographic != first.geographic:
             raise InputError(f"{first.path} and {log.path}: one is in degrees, and one in metres; give an --area")
-    points, crs = np.concatenate([log.places for log in logs]), None
+    points, crs = np.concatenate([log.samples.points for log in logs]), None
     if first.geographic:
         from pyproj import Transformer
 
-        crs = utm_crs(*np.quantile(points, 0.5, axis=0, method="nearest"))
+        crs = metric_crs(wanted_crs, *np.quantile(points[:: len(points) // 10_000 + 1], 0.5, axis=0, method="nearest"))
         points = np.column_stack(Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform(*points.T))
         points = points[np.isfinite(points).all(1)]
-    reach_m = max(_reach_m(points), _MIN_GNSS_REACH_M if crs else 0.01)
+    reach_m = max(_reach_m(points[:: len(points) // 100_000 + 1]), _MIN_GNSS_REACH_M if crs else 0.01)
     groups = _groups(points, reach_m)
     largest = max(map(len, groups))
     groups = [group for group in groups if len(group) >= _MIN_GROUP_SHARE * largest]

@@ -25,6 +25,7 @@ class _Description(msgspec.Struct):
     resolution: Positive
     origin: tuple[float, float, float]
     free_thresh: Share = 0.196
+    occupied_thresh: Share = 0.65
     negate: bool = False
     mode: Literal["trinary", "scale", "raw"] = "trinary"
 
@@ -33,7 +34,8 @@ class _Description(msgspec.Struct):
             raise ValueError("`origin` must be three finite numbers")
 
 
-def read_occupancy(path: Path) -> Area:
+def read_occupancy(path: Path, *, mask: bool = False) -> Area:
+    """The free pixels of a map. In a Nav2 keep-out mask they are all but the occupied ones."""
     text = read_text(path, MAX_FILE_BYTES)
     try:
         content = yaml.safe_load(text)
@@ -44,11 +46,11 @@ def read_occupancy(path: Path) -> Area:
     if not picture.exists():  # an absolute path from the machine that saved it
         picture = path.parent / picture.name
     x, y, yaw_rad = description.origin
-    area = Area(_free_pixels(picture, description)[::-1].copy(), (x, y), description.resolution)
-    return _turned(path, area, yaw_rad) if yaw_rad else area
+    area = Area(_free_pixels(picture, description, mask)[::-1].copy(), (x, y), description.resolution)
+    return _turned(path, area, yaw_rad, mask) if yaw_rad else area
 
 
-def _free_pixels(path: Path, description: _Description) -> Bools:
+def _free_pixels(path: Path, description: _Description, mask: bool) -> Bools:
     try:
         with Image.open(path) as image:
             check_cells(path, image.height, image.width)
@@ -59,14 +61,17 @@ def _free_pixels(path: Path, description: _Description) -> Bools:
         raise
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: cannot read the map's picture ({error}); check `image`") from error
-    if description.mode == "raw":
-        return np.asarray(grey / 100 < description.free_thresh)
     lightness = 255 - grey if description.negate else grey
-    free = (1 - lightness / 255 < description.free_thresh) & (lightness != _UNKNOWN_GREY)
-    return np.asarray(free & (pixels[..., 3] == 255))
+    occupancy, unknown = (
+        (grey / 100, grey > 100) if description.mode == "raw" else (1 - lightness / 255, lightness == _UNKNOWN_GREY)
+    )
+    unknown |= pixels[..., 3] < 255
+    if mask:
+        return np.asarray((occupancy < min(description.occupied_thresh, 0.99)) | unknown)
+    return np.asarray((occupancy < description.free_thresh) & ~unknown)
 
 
-def _turned(path: Path, area: Area, yaw_rad: float) -> Area:
+def _turned(path: Path, area: Area, yaw_rad: float, free_outside: bool) -> Area:
     """The area turned about its origin. A cell is free only if its four quarters are."""
     turn = np.array([[math.cos(yaw_rad), math.sin(yaw_rad)], [-math.sin(yaw_rad), math.cos(yaw_rad)]])
     corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)])
@@ -74,8 +79,10 @@ def _turned(path: Path, area: Area, yaw_rad: float) -> Area:
     shape = np.ceil(np.ptp(outline, axis=0)[::-1] / area.cell_m - 1e-6).astype(int)
     check_cells(path, *shape)
     turned = Area(np.ones(shape, bool), tuple(outline.min(0).tolist()), area.cell_m)
+    blocked = Area(~area.free, area.origin, area.cell_m)
     for row, free in enumerate(turned.free):
         centres = turned.centres(np.column_stack([np.full(len(free), row), np.arange(len(free))]))
         quarters = centres + (corners[:, None] - 0.5) * area.cell_m / 2
-        free &= area.contains((quarters - area.origin) @ turn.T + area.origin).all(0)
+        quarters = (quarters - area.origin) @ turn.T + area.origin
+        free &= (~blocked.contains(quarters) if free_outside else area.contains(quarters)).all(0)
     return turned

@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +26,17 @@ _MAX_SCALE_ERROR = 0.005  # UTM stays well under this; web Mercator does not
 Placed = tuple[Floats, tuple[float, ...], str | None]
 
 
-def read_raster(path: Path, frame: Frame | None = None) -> tuple[Grid, Frame | None]:
+def read_raster(path: Path, frame: Frame | None = None, stated_crs: str | None = None) -> tuple[Grid, Frame | None]:
     """The raster in `frame`, or else in its own projection if that is metric, or else in UTM."""
     values, placing, crs = _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_ascii(path)
+    crs = crs or stated_crs
     values[~(np.abs(values) < _HUGE)] = np.nan
     if np.isnan(values).all():
         raise InputError(f"{path}: no cell holds data; check its nodata value")
     width, shear_x, west, shear_y, height, north = placing
     if crs is None and abs(width) < 0.002 and abs(west) <= 360 and abs(north) <= 90 and max(abs(west), abs(north)) > 2:
         raise InputError(f"{path}: cells of {width:g} look like degrees; add its .prj file, or use a GeoTIFF")
-    target = crs and (frame.crs if frame else _metric_crs(path, crs, west, north))
+    target = crs and (frame.crs if frame else _own_metric_crs(path, crs, west, north))
     if target != crs or shear_x or shear_y or width <= 0 or not math.isclose(width, -height, rel_tol=1e-6):
         grid = _warp(path, (values, placing, crs), target)
     else:
@@ -73,9 +75,7 @@ def _read_ascii(path: Path) -> Placed:
     if len(values) != int(rows) * int(columns):
         raise InputError(f"{path}: {len(values)} values for {columns:g} x {rows:g} cells; is the file cut short?")
     values[values == header.get("nodata_value", _USUAL_NODATA)] = np.nan
-    projection = next(filter(Path.exists, map(path.with_suffix, (".prj", ".PRJ"))), None)
-    crs = _crs_name(projection, read_text(projection, 10**6)) if projection else None
-    return values.reshape(int(rows), -1), (width, 0, west, 0, -height, south + rows * height), crs
+    return values.reshape(int(rows), -1), (width, 0, west, 0, -height, south + rows * height), _projection_beside(path)
 
 
 def _read_tiff(path: Path) -> Placed:
@@ -91,33 +91,58 @@ def _read_tiff(path: Path) -> Placed:
             if file.nodata is None:
                 values[values == _USUAL_NODATA] = np.nan
             values = values * file.scales[0] + file.offsets[0]
-            return values, tuple(file.transform)[:6], _crs_name(path, file.crs.to_wkt()) if file.crs else None
+            return values, tuple(file.transform)[:6], crs_name(path, file.crs.to_wkt()) if file.crs else None
     except rasterio.errors.RasterioError as error:
         raise InputError(f"{path}: not a readable GeoTIFF ({error}); export it again") from error
 
 
-def _crs_name(path: Path, definition: str) -> str | None:
+def crs_name(source: object, definition: str) -> str | None:
+    """`EPSG:32615` or WKT, or None for a system that has no place on the Earth."""
     import pyproj
 
     try:
         crs = pyproj.CRS(definition).to_2d()
     except pyproj.exceptions.CRSError as error:
-        raise InputError(f"{path}: the coordinate system is unreadable; export it again") from error
-    if crs.is_engineering:
+        raise InputError(
+            f"{source}: the coordinate system is unknown or unreadable; give one like EPSG:32615"
+        ) from error
+    if not (crs.is_projected or crs.is_geographic):
         return None
     return f"EPSG:{code}" if (code := crs.to_epsg()) else crs.to_wkt()
 
 
-def _metric_crs(path: Path, crs: str, x: float, y: float) -> str:
-    from pyproj import Geod, Transformer
+def metric_crs(wanted: str | None, longitude: float, latitude: float) -> str:
+    """The wanted system if at this place it is true to the metre and not mirrored, or else UTM."""
+    if wanted:
+        from pyproj import Geod, Transformer
 
-    longitudes, latitudes = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(
-        [x + 1, x, x], [y, y, y + 1]
-    )
-    if not (math.isfinite(longitudes[1]) and abs(latitudes[1]) < 89):
+        longitudes, latitudes, _ = Geod(ellps="WGS84").fwd([longitude] * 3, [latitude] * 3, [0, 90, 0], [0, 1, 1])
+        x, y = Transformer.from_crs("EPSG:4326", wanted, always_xy=True).transform(longitudes, latitudes)
+        east, north = complex(x[1] - x[0], y[1] - y[0]), complex(x[2] - x[0], y[2] - y[0])
+        if abs(abs(east) - 1) < _MAX_SCALE_ERROR and abs(north - 1j * east) < 2 * _MAX_SCALE_ERROR:
+            return wanted
+    return utm_crs(longitude, latitude)
+
+
+def _own_metric_crs(path: Path, crs: str, x: float, y: float) -> str:
+    from pyproj import Transformer
+
+    longitude, latitude = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(x, y)
+    if not (math.isfinite(longitude) and abs(latitude) < 89):
         raise InputError(f"{path}: its corner ({x:g}, {y:g}) has no place in its coordinate system; correct that")
-    steps_m = np.array(Geod(ellps="WGS84").line_lengths(longitudes, latitudes))
-    return crs if (abs(steps_m - 1) < _MAX_SCALE_ERROR).all() else utm_crs(longitudes[1], latitudes[1])
+    return metric_crs(crs, longitude, latitude)
+
+
+def _projection_beside(path: Path) -> str | None:
+    for projection in filter(Path.exists, map(path.with_suffix, (".prj", ".PRJ"))):
+        definition = read_text(projection, 10**6)
+        if definition.lstrip().lower().startswith("projection"):  # Arc/Info's form, which only GDAL reads
+            import rasterio
+
+            with suppress(rasterio.errors.RasterioError), rasterio.open(path, driver="AAIGrid") as file:
+                definition = file.crs.to_wkt() if file.crs else definition
+        return crs_name(projection, definition)
+    return None
 
 
 def _warp(path: Path, source: Placed, target: str | None) -> Grid:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from fieldswarm.errors import InputError
 
+MAX_LOG_BYTES = 200_000_000
+
 
 def check_size(path: Path, max_bytes: int) -> None:
     if not path.is_file():

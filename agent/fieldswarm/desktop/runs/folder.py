@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from fieldswarm.area.grid import map_cells, write_asc
-from fieldswarm.config.mission import Mission
 from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.runs.result import Result, result_on
 from fieldswarm.desktop.runs.run import Run
@@ -43,16 +42,12 @@ def new_run_folder(out: Path | None, stem: str) -> Path:
     return folder
 
 
-def channel_folders(mission: Mission, folder: Path) -> list[Path]:
-    return [folder, *(folder / "channels" / name for name in mission.file_names[1:])]
-
-
 def write_run(
     run: Run, folder: Path, *, report: bool = True, tell: Callable[[str], None] = lambda _: None
 ) -> dict[str, Any]:
     """Write every file of a run, the raw records first, and return its summary. `tell` hears of each step."""
     _check_unused(folder)
-    places = channel_folders(run.mission, folder)
+    places = run.mission.folders(folder)
     channels = [run.for_channel(index) for index in range(len(places))]
     for channel, place in zip(channels, places, strict=True):
         place.mkdir(parents=True, exist_ok=True)
@@ -84,7 +79,7 @@ def read_run(folder: Path) -> Run:
     if not (folder / "summary.json").exists():
         raise InputError(f"{folder}: not a run folder; name one that `simulate`, `emulate` or `map` wrote")
     summary = read_summary(folder / "summary.json")
-    places = channel_folders(summary.mission, folder)
+    places = summary.mission.folders(folder)
     maps = [place / "map.asc" for place in places if (place / "map.asc").exists()]
     if not maps:
         raise InputError(f"{folder}: this run has no map, since it took no sample")
@@ -105,10 +100,9 @@ def read_run(folder: Path) -> Run:
 
 
 def _all_channels(parts: list[Samples]) -> Samples:
-    joined = Samples.join([replace(part, channels=np.full(len(part), index)) for index, part in enumerate(parts)])
-    names, robots = np.unique(joined.names, return_inverse=True)
-    joined = replace(joined, names=tuple(names.tolist()), robots=robots[joined.robots])
-    return joined.select(np.argsort(joined.times_s, kind="stable"))
+    return Samples.join(
+        [replace(part, channels=np.full(len(part), index)) for index, part in enumerate(parts)]
+    ).by_time()
 
 
 def _check_unused(folder: Path) -> None:

@@ -6,12 +6,14 @@ import msgspec
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from PIL import Image
 from pyproj import Geod, Transformer
 
 from fieldswarm import Area, InputError
 from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.desktop.formats.areas import read_area, read_grid
+from fieldswarm.desktop.formats.boundary import read_keep_out, without
 
 GRID = "ncols 3\nnrows 2\nxllcorner 10\nyllcorner 20\ncellsize 0.5\nNODATA_value -9999\n1.5 2 -9999\n4 5 6\n"
 
@@ -73,11 +75,14 @@ def test_an_ascii_grid_in_any_spelling(tmp_path, text):
         ("a.yaml", "image: a.pgm\norigin: [0, 0, 0]", "resolution"),
         ("a.geojson", '{"type": "Point", "coordinates": [1, 2]}', "no polygon"),
         ("a.geojson", '{"type": "Polygon", "coordinates": [[[5e5, 6e6], [6e5, 6e6], [6e5, 7e6]]]}', "longitude"),
-        ("a.geojson", '{"type": "Polygon", "coordinates": [[[null, 1], [2, 1], [2, 2]]]}', "no number"),
+        ("a.geojson", '{"type": "Polygon", "coordinates": [[[null, 1], [2, 1], [2, 2]]]}', "boundary"),
         ("a.geojson", "[" * 100_000, "boundary"),
         ("a.kml", "<kml>", "line 1"),
         ("a.kmz", "text", "zip"),
-        ("a.shp", "", "geojson"),
+        ("a.shp", "", "boundary"),
+        ("a.doc", "", "geojson"),
+        ("a.kml", "<kml><NetworkLink><Link><href>rocks.kml</href></Link></NetworkLink></kml>", "links to `rocks.kml`"),
+        ("a.txt", "QGC WPL 110\n0 0 0 5002 3 0 0 0 50 10 0 0", "3 vertices"),
     ],
     ids=lambda value: value[:12],
 )
@@ -210,3 +215,91 @@ def test_a_damaged_kmz_is_refused(tmp_path):
 def test_a_rectangle_beyond_the_limits_is_refused(size_m):
     with pytest.raises(InputError, match="an area of"):
         Area.rectangle(*size_m)
+
+
+def test_exclusion_zones_in_inner_folders_and_linked_files_are_kept_out_of(tmp_path):
+    saved(tmp_path / "obstacles.kml", f"<kml><Document>{placemark('pier', ring(3, 1, 9, 2))}</Document></kml>")
+    rocks = f"<Folder><name>No-go</name><Folder><name>West</name>{placemark('a', ring(-5, 1, 1, 2))}</Folder></Folder>"
+    link = "<NetworkLink><Link><href>obstacles.kml</href></Link></NetworkLink>"
+    lake = placemark("lake", ring(0, 0, 4, 4))
+    text = f"<kml><Document><name>Lake with exclusions</name>{lake}{rocks}{link}</Document></kml>"
+    area = read_area(saved(tmp_path / "site.kml", text))
+    assert [is_free(area, x, 1.5) for x in (-2, 0.5, 2, 3.5, 6)] == [0, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["site.gpkg", "site.shp"])
+def test_a_gis_file_in_its_own_projection(tmp_path, name):
+    import pyogrio.raw
+
+    project = Transformer.from_crs(4326, 31467, always_xy=True).transform
+    shapes = [
+        shapely.transform(shapely.Polygon(ring(*box)), project, interleaved=False)
+        for box in ((0, 0, 4, 4), (3, 1, 9, 2))
+    ]
+    kinds = [np.array(["lake", "keep out"], object)]
+    pyogrio.raw.write(
+        tmp_path / name, shapely.to_wkb(shapes), kinds, ["kind"], geometry_type="Polygon", crs="EPSG:31467"
+    )
+    area = read_area(tmp_path / name)
+    assert [is_free(area, x, 1.5) for x in (-0.1, 0.1, 3.5, 6)] == [0, 1, 0, 0]
+    (zone,) = read_keep_out(tmp_path / name, area)
+    np.testing.assert_allclose(
+        shapely.Polygon(area.frame.degrees(np.array(zone))).bounds, (10.003, 50.001, 10.009, 50.002)
+    )
+
+
+def test_a_walk_round_the_shore_is_an_outline_and_an_open_exclusion_line_is_refused(tmp_path):
+    def gpx(*tracks):
+        parts = (
+            f"<trk><name>{name}</name><trkseg>"
+            + "".join(f'<trkpt lat="{y}" lon="{x}"/>' for x, y in points)
+            + "</trkseg></trk>"
+            for name, points in tracks
+        )
+        return saved(tmp_path / "a.gpx", f'<gpx version="1.1">{"".join(parts)}</gpx>')
+
+    shore = ("shore", [*ring(0, 0, 4, 4)[:4], [10, 50.0001]])
+    assert is_free(read_area(gpx(shore)), 2, 2)
+    with pytest.raises(InputError, match="`no-go cable` must be a polygon"):
+        read_area(gpx(shore, ("no-go cable", ring(1, 1, 2, 2)[:3])))
+
+
+def test_a_mission_planner_fence_with_a_circle(tmp_path):
+    items = [(5000, 0, 10, 50), *((5001, 4, x, y) for x, y in ring(0, 0, 4, 4)[:4]), (5004, 20, 10.001, 50.001)]
+    text = "".join(
+        f"{at}\t0\t0\t{kind}\t{size}\t0\t0\t0\t{y}\t{x}\t0\t0\n" for at, (kind, size, x, y) in enumerate(items)
+    )
+    area = read_area(saved(tmp_path / "fence.txt", "QGC WPL 110\n" + text))
+    assert [is_free(area, *place) for place in [(1, 1.17), (1, 1.22), (4.1, 2)]] == [0, 1, 0]
+
+
+def test_a_nav2_mask_takes_away_its_occupied_pixels_and_not_what_they_enclose(tmp_path):
+    pixels = np.full((5, 5), 205, np.uint8)
+    pixels[:3, :3], pixels[1, 1] = 0, 255
+    Image.fromarray(pixels).save(tmp_path / "mask.pgm")
+    mask, area = (
+        saved(tmp_path / "mask.yaml", "image: mask.pgm\nresolution: 1\norigin: [1, 2, 0]\n"),
+        Area.rectangle(9, 9),
+    )
+    rings = read_keep_out(mask, area)
+    assert sum(shapely.Polygon(ring).area for ring in rings) == 8
+    assert without(area, rings).contains(np.array([(1.5, 6.5), (2.5, 5.5), (5, 3)])).tolist() == [0, 1, 1]
+    with pytest.raises(InputError, match="lies in the area"):
+        read_keep_out(mask, Area.rectangle(0.5, 0.5))
+
+
+def test_a_left_handed_grid_is_brought_into_utm(tmp_path):
+    x, y = Transformer.from_crs(4326, 5513, always_xy=True).transform(15, 50)
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 9, 9, 1, "EPSG:5513", rasterio.Affine(5, 0, x, 0, -5, y), "int16"
+    ) as file:
+        file.write(np.ones((9, 9), np.int16), 1)
+    frame = read_area(tmp_path / "a.tif").frame
+    assert frame.crs == "EPSG:32633" and frame.centre_deg == pytest.approx((15, 50), abs=0.001)
+    assert frame.project(15, 50, 90)[2] == pytest.approx(0, abs=0.01)
+
+
+def test_an_arc_info_projection_file(tmp_path):
+    saved(tmp_path / "a.prj", "Projection UTM\nZone 15\nDatum NAD83\nUnits METERS\nSpheroid GRS80\nParameters\n")
+    grid = GRID.replace("10\n", "450000\n").replace("20\n", "5500000\n")
+    assert read_area(saved(tmp_path / "a.asc", grid)).frame.crs == "EPSG:26915"

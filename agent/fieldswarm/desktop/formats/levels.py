@@ -1,0 +1,69 @@
+"""The water level during a survey."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fieldswarm.arrays import Floats
+from fieldswarm.config.mission import SensorTable
+from fieldswarm.desktop.formats.cells import DAY_S
+from fieldswarm.desktop.formats.columns import DATED_S, Log, is_value, times_s, value_column
+from fieldswarm.desktop.formats.tables import METRES_PER, read_table, with_role
+from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, read_text
+from fieldswarm.errors import InputError
+
+
+class Level:
+    """The water's height above the datum that depths are to be given from: a number, or a gauge's record."""
+
+    def __init__(self, given: str, datum: float = 0.0) -> None:
+        self._path, self._times_s, self._unit = Path(given), None, ""
+        try:
+            self._levels = np.array([float(given)]) - datum
+        except ValueError:
+            table = read_table(
+                self._path,
+                read_text(self._path, MAX_LOG_BYTES),
+                lambda headings: bool(with_role(headings, "time") or with_role(headings, "date")),
+            )
+            levels = [
+                at for at, heading in enumerate(table.headings) if heading.words & {"level", "stage", "tide", "height"}
+            ]
+            column = levels[0] if levels else value_column(table, [] if table.has_header else [0])
+            times, values = (
+                times_s(table, None if table.has_header or len(table.columns) > 2 else "1", [column]),
+                table.numbers(column),
+            )
+            if times is None or not is_value(values).any():
+                raise InputError(f"{given}: a gauge's record needs a column `time` and a column `level`") from None
+            order = np.argsort(times)[is_value(values)[np.argsort(times)]]
+            self._times_s, self._levels = times[order], values[order] - datum
+            self._unit = table.headings[column].name_and_unit()[1]
+        if not np.isfinite(self._levels).all():
+            raise InputError(f"--level {given}: give a number, or a gauge's record")
+
+    @staticmethod
+    def applies(channels: list[SensorTable], index: int) -> bool:
+        """To the first channel that is a length."""
+        return index == next((at for at, channel in enumerate(channels) if channel.unit in METRES_PER), 0)
+
+    def at(self, log: Log, unit: str) -> Floats:
+        """The level at each of the log's samples, in its unit."""
+        levels, times = self._levels, log.samples.times_s
+        if self._times_s is not None:
+            if times[0] > DATED_S > self._times_s[-1]:  # a gauge without dates gives the time of day
+                times = times - times.min() // DAY_S * DAY_S
+            step_s = np.diff(self._times_s).max(initial=0)
+            if not log.timed or times.min() < self._times_s[0] - step_s or times.max() > self._times_s[-1] + step_s:
+                raise InputError(
+                    f"{self._path}: its times do not cover those of {log.path}; "
+                    "give both on one clock, as in 2025-06-03T13:59:30Z"
+                )
+            levels = np.interp(times, self._times_s, levels)
+        scale = METRES_PER.get(self._unit, METRES_PER.get(unit, 1)) / METRES_PER.get(unit, 1)
+        if scale * np.median(levels) > np.abs(log.samples.values).max():
+            raise InputError(
+                f"--level {self._path}: a level of {np.median(levels):g} leaves no water; "
+                f"say which level the depths are to be given from, as in --datum {np.median(levels):.2f}"
+            )
+        return np.asarray(scale * levels)

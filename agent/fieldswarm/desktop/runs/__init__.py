@@ -1,0 +1,1 @@
+"""A finished mission, its map, and the folder that holds them."""
