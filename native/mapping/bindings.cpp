@@ -54,6 +54,22 @@ void bind_point_tree(py::module_& module) {
              [](const PointTree& self, int count) {
                  return search(self.size(), count, [&](int64_t* out) { self.nearest_others(count, out); });
              })
+        .def("nearest",
+             [](const PointTree& self, const Floats& points) {
+                 const py::ssize_t queries = count_rows(points, 2);
+                 return search(queries, 1, [&](int64_t* out) { self.nearest(points.data(), queries, out); })
+                     .reshape({queries});
+             })
+        .def("nearest_apart",
+             [](const PointTree& self, const Ints& members, int gap, int count) {
+                 const int64_t* first = members.data();
+                 require(std::all_of(first, first + members.size(),
+                                     [&](int64_t i) { return 0 <= i && i < self.size(); }),
+                         "no such point");
+                 return search(members.size(), count, [&](int64_t* out) {
+                     self.nearest_apart(first, members.size(), gap, count, out);
+                 });
+             })
         .def("nearest_coarser",
              [](PointTree& self, int count) {
                  return search(self.size(), count, [&](int64_t* out) { self.nearest_coarser(count, out); });
@@ -110,6 +126,45 @@ void bind_kriging(py::module_& module) {
     });
 }
 
+// For each group, the weighted sum of its members' rows.
+Floats combine_rows(const Floats& rows, const Ints& groups, const Floats& weights) {
+    require(rows.ndim() == 2 && groups.ndim() == 2 && weights.size() == groups.size(),
+            "each member needs a weight");
+    check_groups(groups, {nullptr, rows.shape(0)});
+    const py::ssize_t width = rows.shape(1), members = groups.shape(1);
+    Floats sums({groups.shape(0), width});
+    std::fill_n(sums.mutable_data(), sums.size(), 0.0);
+    for (py::ssize_t i = 0; i < groups.size(); ++i) {
+        if (groups.data()[i] < 0) continue;
+        const double *row = rows.data() + groups.data()[i] * width, weight = weights.data()[i];
+        double* sum = sums.mutable_data() + i / members * width;
+        for (py::ssize_t k = 0; k < width; ++k) sum[k] += weight * row[k];
+    }
+    return sums;
+}
+
+// Viterbi's algorithm: labels each reading good or bad at the least cost. A bad one earns its `evidence`. A
+// step costs its jump between two good readings, its switch between a good and a bad one, and half its jump
+// between two bad ones.
+Array<bool> decode_runs(const Floats& evidence, const Floats& jump_costs, const Floats& switch_costs) {
+    const py::ssize_t steps = evidence.size() - 1;
+    require(jump_costs.size() == steps && switch_costs.size() == steps, "each step needs two costs");
+    std::vector<std::array<bool, 2>> after_bad(steps);  // on the cheapest way to a good and to a bad reading
+    double good = 0, bad = -evidence.data()[0];
+    for (py::ssize_t i = 0; i < steps; ++i) {
+        const double stay = good + jump_costs.data()[i], leave = bad + switch_costs.data()[i],
+                     enter = good + switch_costs.data()[i];
+        const double go_on = bad + jump_costs.data()[i] / 2;
+        after_bad[i] = {leave < stay, go_on < enter};
+        good = std::min(stay, leave), bad = std::min(go_on, enter) - evidence.data()[i + 1];
+    }
+    Array<bool> labels(steps + 1);
+    bool* label = labels.mutable_data();
+    label[steps] = bad < good;
+    for (py::ssize_t i = steps - 1; i >= 0; --i) label[i] = after_bad[i][label[i + 1]];
+    return labels;
+}
+
 py::tuple read_tiles(const TileTree& tree, const Floats& means, const Floats& variances,
                      const Floats& points) {
     const py::ssize_t tiles = tree.tiles().size(), count = count_rows(points, 2);
@@ -127,12 +182,15 @@ py::tuple read_tiles(const TileTree& tree, const Floats& means, const Floats& va
 
 py::tuple tiles_over(const TileTree& tree, const Floats& points) {
     std::vector<int64_t> tiles, indices;
+    std::vector<double> shares;
     for (py::ssize_t i = 0; i < count_rows(points, 2); ++i)
         tree.visit(points.at(i, 0), points.at(i, 1), [&](const TileTree::Stencil& stencil) {
             tiles.push_back(stencil.tile);
             indices.push_back(i);
+            shares.push_back(stencil.share);
         });
-    return py::make_tuple(Ints(tiles.size(), tiles.data()), Ints(indices.size(), indices.data()));
+    return py::make_tuple(Ints(tiles.size(), tiles.data()), Ints(indices.size(), indices.data()),
+                          Floats(shares.size(), shares.data()));
 }
 
 Floats lattice_rows(const TileTree& tree, int tile, const Floats& points) {
@@ -177,6 +235,8 @@ PYBIND11_MODULE(_native, module) {
     bind_kriging(module);
     bind_tile_tree(module);
     bind_tours(module);
+    module.def("combine_rows", combine_rows);
+    module.def("decode_runs", decode_runs);
 }
 
 }  // namespace fieldswarm

@@ -56,16 +56,18 @@ struct Query {
     int self = -1;           // a point to leave out
     int rank = 1 << 30;      // only lower ranks count
     double detail = kUnfit;  // if given, distance counts in units of a point's spacing plus this
+    int gap = 0;             // indices this near to `self` are left out too
 };
 
 struct Packet {
-    Row west, south, east, north, self, rank, detail;
+    Row west, south, east, north, self, rank, detail, gap;
     bool by_spacing;
 
     void set(int l, const Query& query) {
         west.at[l] = query.box.west, south.at[l] = query.box.south;
         east.at[l] = query.box.east, north.at[l] = query.box.north;
         self.at[l] = query.self, rank.at[l] = query.rank, detail.at[l] = query.detail;
+        gap.at[l] = query.gap;
         by_spacing = query.detail != kUnfit;
     }
 
@@ -82,7 +84,8 @@ struct Packet {
             out.at[l] /= larger((spacing + detail.at[l]) * (spacing + detail.at[l]), 1e-100);
         } else {
             EACH_LANE(l, kLanes)
-            out.at[l] = (own_rank < rank.at[l]) & (index != self.at[l]) ? out.at[l] : kUnfit;
+            out.at[l] =
+                (own_rank < rank.at[l]) & (std::abs(index - self.at[l]) > gap.at[l]) ? out.at[l] : kUnfit;
         }
         return out;
     }
@@ -108,7 +111,7 @@ INLINED void PointTree::search(int64_t queries, int count, int64_t* out, MakeQue
         for (int depth = !items_.empty(), found = 0; depth;) {
             const size_t at = stack[--depth];
             const Node& node = nodes_[at];
-            if (!beats(packet.scores(node.box, -2, node.rank, node.spacing), best.back())) continue;
+            if (!beats(packet.scores(node.box, -kUnfit, node.rank, node.spacing), best.back())) continue;
             if (!node.leaf()) {
                 const size_t nearer = 2 * at + (nodes_[2 * at + 1].box.gap_squared(middle) <
                                                 nodes_[2 * at].box.gap_squared(middle));
@@ -132,6 +135,28 @@ INLINED void PointTree::search(int64_t queries, int count, int64_t* out, MakeQue
 CLONED void PointTree::nearest_others(int count, int64_t* out) const {
     search(size(), count, out,
            [&](int64_t i) { return Query{items_[i].box(), items_[i].index, items_[i].index}; });
+}
+
+CLONED void PointTree::nearest_apart(const int64_t* members, int64_t queries, int gap, int count,
+                                     int64_t* out) const {
+    std::vector<int64_t> rows(size(), -1);
+    for (int64_t i = 0; i < queries; ++i) rows[members[i]] = i;
+    std::vector<const Item*> queue;
+    for (const Item& item : items_)
+        if (rows[item.index] >= 0) queue.push_back(&item);
+    std::fill_n(out, queries * count, -1);
+    search(queue.size(), count, out, [&](int64_t i) {
+        Query query{queue[i]->box(), rows[queue[i]->index], queue[i]->index};
+        query.gap = gap;
+        return query;
+    });
+}
+
+CLONED void PointTree::nearest(const double* points, int64_t queries, int64_t* out) const {
+    search(queries, 1, out, [&](int64_t i) {
+        const double x = points[2 * i], y = points[2 * i + 1];
+        return Query{{x, y, x, y}, i};
+    });
 }
 
 CLONED void PointTree::nearest_coarser(int count, int64_t* out) {

@@ -5,8 +5,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.learning import coarse_to_fine, first_kernel, predict_last
+from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, predict_last
 from fieldswarm.mapping.readings import Readings
+
+
+def along_track(points, values, robots):
+    odometer_m, ones = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()], np.ones(len(points))
+    return Readings(points, values, robots, odometer_m + 1000 * robots, ones, ones)
 
 
 @pytest.mark.parametrize("density", [1.0, 0.02])
@@ -48,9 +53,9 @@ def test_the_first_points_in_the_coarse_order_have_few_neighbours_and_lie_far_ap
 def test_both_solvers_agree_with_a_dense_solve():
     random = np.random.default_rng(0)
     points, values = random.uniform(0, 10, (71, 2)), random.normal(size=70)
-    kernel = first_kernel(points, np.array([10.0, 10.0]))
+    kernel = Kernel.first(points, np.array([10.0, 10.0]))
     kernel.local[:] = random.normal(0, 0.5, kernel.local.shape)
-    sites = kernel.reading_sites(Readings.along_tracks(points, np.zeros(71), np.zeros(71, int)))
+    sites = kernel.reading_sites(along_track(points, np.zeros(71), np.zeros(71, int)))
     prior = _native.condition(sites[:, :0], values[:0], sites, True)[1]
     assert np.linalg.eigvalsh(prior).min() > 0
     weights = np.linalg.solve(prior[:70, :70] + np.diag(sites[-1, :70]), prior[70, :70])
@@ -63,16 +68,18 @@ def test_both_solvers_agree_with_a_dense_solve():
     assert left[0] == pytest.approx(variance + sites[-1, 70])
 
 
-def test_the_derivatives_by_each_trait_equal_finite_differences():
+def test_the_derivatives_by_each_hyperparameter_equal_finite_differences():
     random, nudge = np.random.default_rng(0), 1e-5
     points, values = random.uniform(0, 10, (75, 2)), random.normal(size=75)
-    readings = Readings.along_tracks(np.sort(points, 0) + random.random((75, 2)), values, np.arange(75) % 2)
-    kernel, groups = first_kernel(points, np.array([10.0, 10.0])), coarse_to_fine(_native.PointTree(readings.points))
+    readings = along_track(np.sort(points, 0) + random.random((75, 2)), values, np.arange(75) % 2)
+    kernel, groups = Kernel.first(points, np.array([10.0, 10.0])), coarse_to_fine(_native.PointTree(readings.points))
     kernel.local[0] = random.normal(0, 0.5, kernel.local.shape[1])
     found = np.array(_native.linearise(kernel.reading_sites(readings), values, groups))
     nudged = [replace(kernel, overall=kernel.overall + step) for step in nudge * np.eye(len(kernel.overall))]
     nudged += [replace(kernel, local=kernel.local + step[:, None]) for step in nudge * np.eye(len(kernel.local))]
     at, *beside = (np.array(predict_last(each.reading_sites(readings), values, groups)) for each in (kernel, *nudged))
     assert found[:, 0] == pytest.approx(at)
-    for rates, moved in zip(np.vstack(kernel.knob_rates()), beside, strict=True):
+    chain, drifts = np.vstack(kernel.chain_rule()), [Hyper.DRIFT, Hyper.POSITION]
+    chain[drifts] *= np.exp(2 * kernel.overall[drifts, None]) / sum(map(kernel.variance_of, drifts))
+    for rates, moved in zip(chain, beside, strict=True):
         assert rates @ found[:, 1:] == pytest.approx((moved - at) / nudge, rel=1e-3, abs=1e-4)

@@ -84,6 +84,9 @@ class MapEstimate:
     # The mean and deviation at points from the samples up to a time, where that is cheaper than a new fit.
     hindsight: Callable[[float, Floats], tuple[Floats, Floats]] | None = None
     warnings: tuple[str, ...] = ()  # plain sentences for the user
+    surveyed: Bools | None = None  # for each point, whether samples speak for it
+    # For rows of weights on the points, the deviation of each weighted sum of the map, such as a volume.
+    deviation_of_sums: Callable[[Floats], Floats] | None = None
 
 
 class Method:

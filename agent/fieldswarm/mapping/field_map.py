@@ -10,6 +10,7 @@ from fieldswarm.arrays import Bools, Floats
 from fieldswarm.errors import InputError
 from fieldswarm.mapping.model import fit
 from fieldswarm.mapping.surface import Surface, UpdatedSurface
+from fieldswarm.swarm.records import Samples
 
 MAX_SAMPLES = 5_000_000
 MAX_MAGNITUDE = {"points": 1e12, "values": 1e100}  # so that cell numbers and sums of squares cannot overflow
@@ -62,7 +63,7 @@ class FieldMap:
                 changed = None
         if self._surface is None or changed is None:
             self._surface = None  # so that the old and the new are never both in memory
-            model = fit(self.area, *self._samples(0), np.zeros(len(self), np.int64))
+            model = fit(self.area, Samples(np.zeros(len(self)), np.zeros(len(self), np.int64), *self._samples(0)))
             self._surface = UpdatedSurface(Surface(model), MOST_POSTERIORS)
             self._fitted = len(self)
         self._absorbed = len(self)

@@ -1,20 +1,24 @@
 """What is believed about a field before its values are seen: how rough it is, where, and in which direction.
 
-The kernel is a trend plus four scales of detail, each a third of the one before.
+The kernel is a trend plus four scales of detail, each a third of the one before. It is learnt by Fisher
+scoring on Vecchia's likelihood: each basis is predicted from its nearest coarser ones, which costs the same for
+each however many there are. Every term belongs to a place, so the terms near a place give the values there.
 """
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
+from fieldswarm.mapping import _native
 from fieldswarm.mapping._native import SCALES
 from fieldswarm.mapping.readings import Readings
 
 
-class Trait(IntEnum):
-    """The kernel's parameters. All but the slope are logarithms, and values are in units of their spread."""
+class Hyper(IntEnum):
+    """The kernel's hyperparameters. All but the slope are logarithms, and values are in units of their spread."""
 
     ROUGHNESS = 0  # how much the detail changes over the reference length
     STRETCH_X = 1  # features are longer along x than along y
@@ -25,9 +29,29 @@ class Trait(IntEnum):
     NOISE = 6
     DRIFT = 7  # error that neighbouring readings of one track share
     DRIFT_LENGTH = 8
+    POSITION = 9  # further drift where the slope is of the usual steepness, as an error of position gives
 
 
 LEAST_NOISE_VARIANCE = 1e-7
+NEIGHBOURS = 16
+MOST_TERMS = 2000  # enough to settle the overall hyperparameters
+MOST_NODES = 192  # along a side of the lattice
+TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
+PRIORS = {  # mean and deviation
+    Hyper.ROUGHNESS: (-1.0, 2.0),
+    Hyper.STRETCH_X: (0.0, 0.4),
+    Hyper.STRETCH_DIAGONAL: (0.0, 0.4),
+    Hyper.SLOPE: (1.0, 0.6),
+    Hyper.LENGTH: (0.5, 0.5),
+    Hyper.TREND: (0.0, 0.5),
+    Hyper.NOISE: (-2.5, 2.0),
+    Hyper.DRIFT: (-4.0, 1.0),
+    Hyper.DRIFT_LENGTH: (1.0, 0.7),
+    Hyper.POSITION: (-5.0, 1.0),
+}
+# For each hyperparameter that varies: its prior deviation, and the width in pitches over which evidence is pooled.
+LOCAL = [(0.7, 1.5), (0.5, 2.5), (0.5, 2.5)]
+WIDE_SHARE = 0.1  # of evidence from three times as far, which speaks for ground between tracks
 _SHRINKS = 3.0 ** np.arange(SCALES - 1)[:, None]
 # Rough ground has shorter features and stronger fine detail. Scaling the coarse detail too would print the
 # outline of each rough patch into the map.
@@ -37,7 +61,7 @@ _ROUGHENING = np.array([[0.0], [0.5], [1.0], [1.0]])
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """Nodes on which traits vary from place to place."""
+    """Nodes on which hyperparameters vary from place to place."""
 
     corner: Floats
     pitch_m: float
@@ -54,27 +78,53 @@ class Lattice:
         nodes = column * self.shape[1] + row + np.array([[0], [1], [self.shape[1]], [self.shape[1] + 1]])
         return nodes, np.array([(1 - east) * (1 - north), (1 - east) * north, east * (1 - north), east * north])
 
+    def spread(self, stencil: tuple[Ints, Floats], terms: Floats | float) -> Floats:
+        """The sums of some points' terms at the nodes."""
+        sums = np.bincount(stencil[0].ravel(), (stencil[1] * terms).ravel(), self.shape[0] * self.shape[1])
+        return sums.astype(float).reshape(self.shape)
+
+    def gradients(self, readings: Readings) -> Floats:
+        """Of a smoothed map, at each reading: rows along x and y."""
+        nodes, weights = self.stencil(readings.points)
+        sums, counts = (_blur(self.spread((nodes, weights), terms), 1.5) for terms in (readings.values, 1.0))
+        gradients = np.reshape(np.gradient(sums / (counts + 1e-30), self.pitch_m), (2, -1))
+        return np.asarray((gradients[:, nodes] * weights).sum(1))
+
+    def slopes(self, readings: Readings) -> Floats:
+        slopes = np.hypot(*self.gradients(readings))
+        return np.asarray(slopes / (np.sqrt(np.mean(slopes**2)) or 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     reference_m: float
-    overall: Floats  # one for each trait
+    overall: Floats  # one for each hyperparameter
     lattice: Lattice
-    local: Floats  # how the first three traits depart from `overall`: a row each, on the flattened lattice
+    local: Floats  # how the first three hyperparameters depart from `overall`: a row each, on the flattened lattice
+    drift_as_noise: float = 0.0
 
-    def variance_of(self, trait: Trait) -> float:
-        return float(np.exp(2 * self.overall[trait])) + LEAST_NOISE_VARIANCE
+    @classmethod
+    def first(cls, points: Floats, size_m: Floats) -> "Kernel":
+        inside = np.clip(points, 0, size_m)
+        low, span = inside.min(0), np.ptp(inside, axis=0)
+        span = np.maximum(span, max(span.max() / 10, size_m.max() / (4 if len(points) < 30 else 1000)))
+        spacing_m = float(np.sqrt(span.prod() / len(points)))
+        pitch_m = max(spacing_m, span.max() / MOST_NODES)
+        columns, rows = (span / pitch_m).astype(int) + 10
+        lattice = Lattice(low - 4 * pitch_m, pitch_m, (columns, rows))
+        overall = np.array([PRIORS[which][0] for which in Hyper])
+        return cls(2 * spacing_m, overall, lattice, np.zeros((len(LOCAL), columns * rows)))
 
-    def wary_of_drift(self) -> "Kernel":
+    def variance_of(self, which: Hyper) -> float:
+        return float(np.exp(2 * self.overall[which])) + LEAST_NOISE_VARIANCE
+
+    def for_prediction(self) -> "Kernel":
         """For prediction, most of the drift counts as plain noise.
 
         Real drift comes in bursts. A model that is sure of its smoothness reads each burst as a slope of the
         field, and draws a map that leaves the samples behind.
         """
-        overall, drift = self.overall.copy(), self.variance_of(Trait.DRIFT)
-        overall[Trait.NOISE] = np.log(self.variance_of(Trait.NOISE) + 0.75 * drift) / 2
-        overall[Trait.DRIFT] = np.log(0.25 * drift) / 2
-        return replace(self, overall=overall)
+        return replace(self, drift_as_noise=0.75)
 
     def departures(self, points: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(points)
@@ -86,48 +136,118 @@ class Kernel:
         overall = self.overall
         sites = np.zeros((8 + SCALES, len(points)))
         sites[:2] = points.T / self.reference_m
-        trend_length = 3 * np.exp(overall[Trait.LENGTH] - _SHORTENING * rougher)
-        along_x, diagonal = along_x + overall[Trait.STRETCH_X], diagonal + overall[Trait.STRETCH_DIAGONAL]
+        trend_length = 3 * np.exp(overall[Hyper.LENGTH] - _SHORTENING * rougher)
+        along_x, diagonal = along_x + overall[Hyper.STRETCH_X], diagonal + overall[Hyper.STRETCH_DIAGONAL]
         stretch = np.sqrt(along_x**2 + diagonal**2 + 1e-18)
         even, odd = np.cosh(stretch), np.sinh(stretch) / stretch
         sites[2:5] = even + odd * along_x, odd * diagonal, even - odd * along_x
         sites[2:5] *= trend_length**2 / 2
-        sites[5] = np.exp(overall[Trait.TREND])
-        sites[6 : 5 + SCALES] = np.sqrt(self._powers()[0]) * np.exp(overall[Trait.ROUGHNESS] + _ROUGHENING * rougher)
+        sites[5] = np.exp(overall[Hyper.TREND])
+        sites[6 : 5 + SCALES] = np.sqrt(self._powers()[0]) * np.exp(overall[Hyper.ROUGHNESS] + _ROUGHENING * rougher)
         sites[5 : 5 + SCALES] *= trend_length
         return sites
 
     def reading_sites(self, readings: Readings, departures: Floats | None = None) -> Floats:
         """The same for readings, which also have errors."""
         sites = self.field_sites(readings.points, departures)
-        fading_m = self.reference_m * np.exp(self.overall[Trait.DRIFT_LENGTH])
-        sites[-3] = np.exp(self.overall[Trait.DRIFT])
+        fading_m = self.reference_m * np.exp(self.overall[Hyper.DRIFT_LENGTH])
+        drift = self.variance_of(Hyper.DRIFT) + self.variance_of(Hyper.POSITION) * readings.slopes**2
+        sites[-3] = np.sqrt((1 - self.drift_as_noise) * drift)
         sites[-2] = readings.odometer_m / fading_m + readings.robots  # no two robots share a drift
-        sites[-1] = self.variance_of(Trait.NOISE) / readings.counts + LEAST_NOISE_VARIANCE
+        sites[-1] = (
+            self.variance_of(Hyper.NOISE) + self.drift_as_noise * drift
+        ) / readings.counts + LEAST_NOISE_VARIANCE
         return sites
 
-    def knob_rates(self) -> tuple[Floats, Floats]:
-        """How fast each knob of native/mapping/kriging.h turns with each overall trait, and with each local one.
+    def chain_rule(self) -> tuple[Floats, Floats]:
+        """The derivatives of kriging.h's log-parameters by each overall hyperparameter, and by each local one.
 
-        A stretch knob stretches the plane. Where features are already long, that is only nearly its trait's effect.
+        Those for stretch are exact only where features are round. DRIFT and POSITION each get the whole drift's.
         """
         length, stretch_x, stretch_diagonal, drift, drift_length, noise = range(SCALES, SCALES + 6)
-        rates, detail = np.zeros((len(Trait), noise + 1)), slice(1, SCALES)
-        rates[Trait.TREND, 0] = rates[Trait.ROUGHNESS, detail] = rates[Trait.DRIFT, drift] = 2
-        rates[Trait.STRETCH_X, stretch_x] = rates[Trait.STRETCH_DIAGONAL, stretch_diagonal] = 1
-        rates[Trait.LENGTH, length] = rates[Trait.DRIFT_LENGTH, drift_length] = 1
-        rates[Trait.NOISE, noise] = 2 - 4 / (2 + np.exp(2 * self.overall[Trait.NOISE]) / LEAST_NOISE_VARIANCE)
+        rates, detail = np.zeros((len(Hyper), noise + 1)), slice(1, SCALES)
+        rates[Hyper.TREND, 0] = rates[Hyper.ROUGHNESS, detail] = rates[[Hyper.DRIFT, Hyper.POSITION], drift] = 2
+        rates[Hyper.STRETCH_X, stretch_x] = rates[Hyper.STRETCH_DIAGONAL, stretch_diagonal] = 1
+        rates[Hyper.LENGTH, length] = rates[Hyper.DRIFT_LENGTH, drift_length] = 1
+        rates[Hyper.NOISE, noise] = 2 - 4 / (2 + np.exp(2 * self.overall[Hyper.NOISE]) / LEAST_NOISE_VARIANCE)
         powers, changes = (column.ravel() for column in self._powers())
         log_shrinks = np.log(_SHRINKS.ravel())
-        rates[Trait.SLOPE, detail] = 2 * ((powers * changes) @ log_shrinks - log_shrinks)
-        rates[Trait.LENGTH, detail] = 2 * (powers * changes) @ (1 - changes)
+        rates[Hyper.SLOPE, detail] = 2 * ((powers * changes) @ log_shrinks - log_shrinks)
+        rates[Hyper.LENGTH, detail] = 2 * (powers * changes) @ (1 - changes)
         local = rates[: len(self.local)].copy()
-        local[Trait.ROUGHNESS, detail], local[Trait.ROUGHNESS, length] = 2 * _ROUGHENING.ravel(), -_SHORTENING
+        local[Hyper.ROUGHNESS, detail], local[Hyper.ROUGHNESS, length] = 2 * _ROUGHENING.ravel(), -_SHORTENING
         return rates, local
 
     def _powers(self) -> tuple[Floats, Floats]:
         """Each scale's variance, and the share of it that changes over the reference length."""
-        powers = _SHRINKS ** (-2 * self.overall[Trait.SLOPE])
-        changes = _SHRINKS**2 / (_SHRINKS**2 + 6 * np.exp(2 * self.overall[Trait.LENGTH]))
+        powers = _SHRINKS ** (-2 * self.overall[Hyper.SLOPE])
+        changes = _SHRINKS**2 / (_SHRINKS**2 + 6 * np.exp(2 * self.overall[Hyper.LENGTH]))
         # Fixing the whole change keeps roughness apart from slope and length.
         return powers / (powers * changes).sum(), changes
+
+
+def coarse_to_fine(tree: _native.PointTree) -> Ints:
+    """For each basis a row of its nearest coarser bases, and then itself."""
+    neighbours = tree.nearest_coarser(NEIGHBOURS)
+    return np.column_stack([neighbours, np.arange(len(neighbours))])
+
+
+def predict_last(sites: Floats, values: Floats, groups: Ints) -> tuple[Floats, Floats]:
+    """The mean and variance of each group's last reading, given its others."""
+    weights, variance = _native.regress(sites, groups)
+    return np.einsum("ij,ij->i", weights, values[groups[:, :-1]]), variance
+
+
+def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
+    groups = groups[:: -(-len(groups) // MOST_TERMS)]
+    residuals, jacobian = _linearise(kernel.reading_sites(bases), bases.values, groups, kernel.chain_rule()[0])
+    sloping = kernel.variance_of(Hyper.POSITION) * bases.slopes[groups[:, -1]] ** 2
+    sloping /= sloping + kernel.variance_of(Hyper.DRIFT)
+    jacobian[Hyper.POSITION] *= sloping
+    jacobian[Hyper.DRIFT] *= 1 - sloping
+    jacobian = jacobian.reshape(len(Hyper), -1)
+    expected, deviation = np.array([PRIORS[which] for which in Hyper]).T
+    pull = jacobian @ residuals.ravel() + (expected - kernel.overall) / deviation**2
+    information = jacobian @ jacobian.T + np.diag(deviation**-2)
+    damping = 2.0
+    while np.abs(step := np.linalg.solve(information + damping * np.eye(len(Hyper)), pull)).max() > 1:
+        damping *= 2
+    return replace(kernel, overall=kernel.overall + step)
+
+
+def improve_local(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
+    departures = kernel.departures(bases.points)
+    sites = kernel.reading_sites(bases, departures)
+    residuals, jacobian = _linearise(sites, bases.values, groups, kernel.chain_rule()[1])
+    stencil = kernel.lattice.stencil(bases.points)
+
+    def pooled(terms: Floats, width: float) -> Floats:
+        grid = kernel.lattice.spread(stencil, terms)
+        return np.ravel(_blur(grid, width) + WIDE_SHARE * _blur(grid, 3 * width))
+
+    wanted = np.empty_like(kernel.local)
+    for which, (deviation, width) in enumerate(LOCAL):
+        information = (jacobian[which] ** 2).sum(0)
+        pull = (jacobian[which] * residuals).sum(0) + information * departures[which]
+        wanted[which] = pooled(pull, width) / (pooled(information, width) + deviation**-2)
+    return replace(kernel, local=kernel.local + np.clip(wanted - kernel.local, -0.7, 0.7))
+
+
+def _linearise(sites: Floats, values: Floats, groups: Ints, rates: Floats) -> tuple[Floats, Floats]:
+    """Two residuals a term, and their Jacobian. A step of Fisher scoring is least squares on these."""
+    means, variances = _native.linearise(sites, values, groups)
+    deviation = np.sqrt(variances[0])
+    jacobian = np.stack([rates @ means[1:] / deviation, rates @ variances[1:] / variances[0] / np.sqrt(2)], 1)
+    surprise = (values[groups[:, -1]] - means[0]) / deviation
+    trust = (TAIL + 3) / (TAIL + surprise**2)
+    return np.array([trust * surprise, (trust * surprise**2 - 1) / np.sqrt(2)]), jacobian
+
+
+def _blur(grid: Floats, width: float) -> Floats:
+    return _bell(grid.shape[0], width) @ grid @ _bell(grid.shape[1], width)
+
+
+@lru_cache(8)  # as many as one fit uses
+def _bell(count: int, width: float) -> Floats:
+    steps = np.arange(count)
+    return np.asarray(np.exp(-np.minimum((steps / width) ** 2 / 2, 100))[np.abs(steps - steps[:, None])])

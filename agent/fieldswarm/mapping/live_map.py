@@ -19,7 +19,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.mapping import quadrature
-from fieldswarm.mapping.model import fit
+from fieldswarm.mapping.model import fit, is_depth
 from fieldswarm.mapping.surface import Surface, UpdatedSurface
 from fieldswarm.swarm.log import Log, StreamKey
 from fieldswarm.swarm.records import RECORD, Kind, Records, Samples
@@ -78,33 +78,32 @@ class Fit:
     def surface(self, channel: int) -> Surface | None:
         if channel not in self._surfaces:
             samples = self.samples(channel)
-            self._surfaces[channel] = self._shared_surface(samples) if len(samples) else None
+            self._surfaces[channel] = self._shared_surface(samples, channel) if len(samples) else None
         return self._surfaces[channel]
 
-    def _shared_surface(self, samples: Samples) -> Surface:
-        inputs = samples.as_records(Kind.SAMPLE), samples.robots, np.array([self.area.origin, self.area.size_m])
+    def _shared_surface(self, samples: Samples, channel: int) -> Surface:
+        depths = is_depth(self.mission.channels[channel])
+        inputs = samples.as_records(Kind.SAMPLE), samples.robots, np.r_[self.area.origin, self.area.size_m, depths]
         key = hashlib.sha256(b"".join(part.tobytes() for part in inputs)).digest()
-        return _surfaces.get(key) or _surfaces.setdefault(
-            key, Surface(fit(self.area, samples.points, samples.values, samples.robots))
-        )
+        return _surfaces.get(key) or _surfaces.setdefault(key, Surface(fit(self.area, samples, depths)))
 
     @cached_property
     def target_met(self) -> bool:
         """A model knows only the kinds of ground that it has seen, so no large part may be unvisited."""
         target = self.mission.mission.target_uncertainty
         surface = self.surface(self.mission.planned_channels[0]) if target else None
-        if not target or surface is None or len(surface.model.rejected) < LEAST_SAMPLES:
+        if not target or surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
             return False
         side_m = math.sqrt(self.area.free_m2)
         points = quadrature.scatter(self.area, side_m / 50, np.random.default_rng(0))
         points = points[quadrature.within_reach(points, self._reachable(), side_m / 25)]
-        if not len(points) or surface.predict(points)[1].mean() > target:
+        if not len(points) or np.mean(surface.predict(points)[1] ** 2) > target**2:
             return False
         return bool(np.mean(surface.model.distances_m(points) > side_m / 8) <= 0.01)
 
     def work_out(self) -> None:
         for channel in range(len(self.mission.channels)):
-            self.surface(channel)
+            _ = (surface := self.surface(channel)) and surface.lattices
         _ = self.target_met
 
 
@@ -123,7 +122,7 @@ class MapSnapshot:
     def surface(self, channel: int) -> UpdatedSurface | None:
         """None until there are enough samples to plan from."""
         surface = self.fit.surface(channel)
-        if surface is None or len(surface.model.rejected) < LEAST_SAMPLES:
+        if surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
             return None
         updated = UpdatedSurface(surface, 1)
         later = {key: rows[len(self.fit.streams.get(key, ())) :] for key, rows in self.streams.items()}

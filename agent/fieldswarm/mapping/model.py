@@ -1,5 +1,6 @@
-"""A fit to the samples: the bases, the kernel, each robot's offset and the samples that are not believed."""
+"""A fit to the samples: the bases, the kernel, the sensor's errors and the samples that are not believed."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,21 +8,45 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.config.mission import SensorTable
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.kernel import Kernel, Trait
-from fieldswarm.mapping.learning import coarse_to_fine, first_kernel, improve_local, improve_overall, predict_last
-from fieldswarm.mapping.offsets import learn_offsets
-from fieldswarm.mapping.readings import Readings, basis_groups
+from fieldswarm.mapping.corrections import Calibration, Corrections
+from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, improve_local, improve_overall, predict_last
+from fieldswarm.mapping.readings import UNMERGED, Readings, Tracks, basis_groups, median, renumbered
 from fieldswarm.mapping.screening import Screen
+from fieldswarm.swarm.records import Samples
 
 PADDING = 0.02  # of the area's longer side
-CAUTION = 1.2  # on the variance, for the kernel being an estimate too
+CAUTION = 1.4  # on the variance, for the kernel being an estimate too
 NEIGHBOURS = 20  # from which one reading is predicted
-# The steps of a fit. Offsets are learnt and samples judged after each round.
+# The steps of a fit. After each round the sensor's errors are learnt and the samples judged.
+# The last round is only for a survey in which that changed something.
 ROUNDS = (
     (improve_overall,) * 5 + (improve_local,) * 2,
     (improve_overall, improve_local) * 2,
+    (improve_overall, improve_overall, improve_local),
 )
+SHORE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
+MOST_SHORE_POINTS = 1500
+# Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
+# many of the field's spreads a radius, up to a limit.
+UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.1, 1.6, 25.0
+HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than the map to be a hazard
+HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
+
+
+def is_depth(sensor: SensorTable) -> bool:
+    """Whether the channel is a sounder's, going by its name."""
+    return bool(re.search(r"depth|sounding|sounder|bathy|sonar|distance|\b(dbt|dpt)\b", sensor.name.lower()))
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the surveyor knows beside the samples."""
+
+    trusted: tuple[str, ...] = ()  # the robots or logs that have no offset
+    shoreline: bool = False  # the value is 0 on the area's outline
+    steady_level: bool = False  # there is no tide, or it has been taken from the values
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,74 +57,157 @@ class Model:
     size_m: Floats
     level: float
     spread: float
-    bases: Readings  # without offsets and rejected samples
+    is_depth: bool
+    tracks: Tracks  # whose order the next three keep
+    readings: Readings  # corrected
+    owners: Ints  # the basis that each went into, or -1 if it was rejected
+    causes: dict[str, Bools]  # of rejections that needed no model
+    corrections: Corrections
+    bases: Readings
     tree: _native.PointTree
     kernel: Kernel
-    offsets: Floats  # for each robot, in the sensor's unit
-    offset_doubts: Floats  # their expected squared errors
-    rejected: Bools  # for each sample
-    owners: Ints  # the basis that each went into, or -1
+    hazards: Floats  # soundings that the map does not show: rows of x, y, depth and height above the map, in user units
 
     @property
     def error_variance(self) -> float:
-        return self.kernel.variance_of(Trait.NOISE) + self.kernel.variance_of(Trait.DRIFT)
+        return sum(self.kernel.variance_of(part) for part in (Hyper.NOISE, Hyper.DRIFT, Hyper.POSITION))
+
+    @cached_property
+    def datum_variance(self) -> float:
+        """Of errors that large parts share: what is left of a tide, and the level if every robot has an offset."""
+        found = self.corrections
+        least = np.abs(found.offsets[np.minimum(self.bases.robots, len(found.offsets) - 1)]).min()
+        return float(least**2 + found.tide_risk * found.tide.any())
+
+    @cached_property
+    def _extent_m(self) -> float:
+        """The radius of the ground over which the field's spread was seen."""
+        across, along = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(self.bases.points.T, bias=True))))
+        return float(max(np.sqrt(along * max(across, along / 10)), self.size_m.max() / 1000))
+
+    @cached_property
+    def _shortfalls(self) -> Floats:
+        """Rows of log variances, and of the factors by which the kernel understates each.
+
+        It is learnt mostly from short distances, so it is checked on the coarsest bases.
+        """
+        groups = coarse_to_fine(self.tree)
+        mean, variance = predict_last(self.kernel.reading_sites(self.bases), self.bases.values, groups)
+        squares = np.minimum((self.bases.values[groups[:, -1]] - mean) ** 2 / variance, 50)
+        parts = np.split(np.argsort(-variance), [size for size in (16, 48, 112, 240) if 2 * size < len(groups)])
+        return np.transpose([(np.log(variance[part]).mean(), max(squares[part].mean(), 1)) for part in parts[::-1]])
 
     def distances_m(self, points: Floats) -> Floats:
         """From each point to the nearest basis."""
-        places = points - self.corner
-        nearest = self.tree.around(np.column_stack([places, np.zeros(len(places))]), 1e3 * self.size_m.max(), 1)
-        return np.asarray(np.hypot(*(self.bases.points[nearest[:, 0]] - places).T))
+        return _nearest(self.tree, self.bases.points, points - self.corner)[1]
 
-    def in_sensor_units(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The field's mean and standard deviation."""
-        return self.level + self.spread * mean, self.spread * np.sqrt(CAUTION * variance + self._unseen_variance)
+    def _unseen_variance(self, places: Floats) -> Floats:
+        """Beyond the samples, a field ranges more widely than among them, and most of all a patchy one."""
+        nearest, distances_m = _nearest(self.tree, self.bases.points, places)
+        variance, extent_m = np.zeros(len(places)), self._extent_m
+        far = np.flatnonzero(distances_m > UNSEEN_FROM * extent_m)
+        reach, origins = distances_m[far] / extent_m, self.bases.points[nearest[far]]
+        # Between tracks the kernel is right. A point further out in the same direction tells which this is.
+        out = np.maximum(reach, 0.7)
+        further = origins + (places[far] - origins) * (out / reach)[:, None]
+        openness = _nearest(self.tree, self.bases.points, further)[1] / extent_m / out
+        variance[far] = (UNSEEN_RATE * np.minimum(reach - UNSEEN_FROM, MOST_REACH) * openness**3) ** 2
+        return variance * self._patchiness
 
     @cached_property
-    def _unseen_variance(self) -> float:
-        # Detail this faint cannot be told from noise; and if no robot is without offset, the level is in doubt.
-        least_offset = np.abs(self.offsets[self.bases.robots]).min() / self.spread
-        return float(2 * self.error_variance / np.sqrt(self.bases.counts.sum()) + least_offset**2)
+    def _patchiness(self) -> float:
+        squares = (self.bases.values - self.bases.values.mean()) ** 2
+        return float(np.clip(np.mean(squares**2) / (3 * np.mean(squares) ** 2 + 1e-300), 1, 20))
+
+    def in_sensor_units(
+        self, points: Floats, mean: Floats, variance: Floats, unvisited: Floats | float = 1.0
+    ) -> tuple[Floats, Floats]:
+        """The field's mean and standard deviation, with what the kernel does not allow for.
+
+        `unvisited` is the share of the variance that samples since the fit have left.
+        """
+        variance = np.maximum(variance, 1e-30)
+        variance *= np.interp(np.log(variance), *self._shortfalls)
+        variance += unvisited**2 * self._unseen_variance(points - self.corner)
+        faint = 2 * self.error_variance / np.sqrt(self.bases.counts.sum())  # detail that cannot be told from noise
+        variance = CAUTION * variance + faint + self.datum_variance
+        mean, deviation = self.level + self.spread * mean, self.spread * np.sqrt(variance)
+        mean = np.maximum(mean, 0) if self.is_depth else mean
+        return mean, cover_hazards(self.hazards, self.hazard_radius_m, points, deviation)
+
+    @property
+    def hazard_radius_m(self) -> float:
+        return max(self.tracks.stride_m, self.kernel.reference_m / 2)
 
 
-def fit(area: Area, points: Floats, values: Floats, robots: Ints) -> Model:
+def cover_hazards(hazards: Floats, radius_m: float, points: Floats, deviation: Floats) -> Floats:
+    """Deviations that are wide enough near each hazard for it to be real."""
+    if not len(hazards):
+        return deviation
+    nearest, distances_m = _nearest(_native.PointTree(hazards[:, :2]), hazards[:, :2], points)
+    return np.asarray(
+        np.hypot(deviation, hazards[nearest, 3] * np.exp(-(np.minimum(distances_m / radius_m, 9) ** 2) / 2))
+    )
+
+
+def _nearest(tree: _native.PointTree, members: Floats, points: Floats) -> tuple[Ints, Floats]:
+    nearest = tree.nearest(points)
+    return nearest, np.hypot(*(members[nearest] - points).T)
+
+
+def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known()) -> Model:
     """Needs at least one sample. Each robot's samples come in the order in which it took them."""
     padding_m = PADDING * max(area.size_m)
     corner, size_m = np.array(area.origin) - padding_m, np.array(area.size_m) + 2 * padding_m
-    readings = Readings.along_tracks(points - corner, values, robots)
-    screen = Screen(readings.points, values)
-    rejected, offsets = screen.suspects, np.zeros(robots.max() + 1)
-    level, spread = _level_and_spread(values, rejected)
-    readings = replace(readings, values=(values - level) / spread)
+    tracks, depths = Tracks(samples, corner), depths and median(samples.values[samples.values != 0]) > 0
+    screen, robots = Screen(tracks, depths), tracks.robots.max() + 1
+    rejected, found = screen.suspects, Corrections(np.zeros(robots))
+    trusted = np.isin(np.arange(robots), [index for index, name in enumerate(samples.names) if name in known.trusted])
+    calibration = Calibration(tracks, trusted, known.steady_level)
+    level, spread = _level_and_spread(tracks.values, rejected)
+    readings = tracks.readings(level, spread)
     cells = basis_groups(readings, size_m.max())
-    tested = screen.worth_testing(np.bincount(cells)[cells] == 1)
+    tested = screen.worth_testing(np.bincount(cells)[cells] == 1 if len(cells) < 4 * UNMERGED else rejected)
 
-    def believed() -> tuple[Readings, Ints]:
-        """The bases, and the one that each sample went into, or -1."""
-        used = np.bincount(cells, ~rejected) > 0
-        owners = np.where(rejected, -1, (np.cumsum(used) - 1)[cells])
-        bases = readings.select(~rejected).merged(owners[~rejected])
-        return replace(bases, values=bases.values - offsets[bases.robots]), owners
-
-    bases, owners = believed()
-    tree, kernel = _native.PointTree(bases.points), first_kernel(bases.points, size_m)
-    groups = coarse_to_fine(tree)
+    owners = renumbered(cells, ~rejected)
+    bases = readings.merged(owners)
+    kernel, tree = Kernel.first(bases.points, size_m), _native.PointTree(bases.points)
+    groups, slopes = coarse_to_fine(tree), kernel.lattice.slopes(bases)[np.maximum(owners, 0)]
+    readings = replace(readings, slopes=np.where(rejected, 1.0, slopes))
+    bases, changed = readings.merged(owners), False
     for steps in ROUNDS:
+        if steps is ROUNDS[-1] and not changed:
+            break
         for step in steps:
             kernel = step(kernel, bases, groups)
-        present = offsets
-        offsets, doubts = learn_offsets(kernel, bases, groups, present)
-        bases = replace(bases, values=bases.values + (present - offsets)[bases.robots])
+        present, found = found, calibration.learn(kernel, bases, groups, owners, found)
+        errors = calibration.errors(found)
+        if changed := bool(found.lag_s or present.lag_s or errors.any() or calibration.errors(present).any()):
+            corrected = tracks.readings(level, spread, found.lag_s)
+            readings = replace(corrected, values=corrected.values - errors, slopes=readings.slopes)
+            bases = readings.merged(owners)
+            tree = _native.PointTree(bases.points) if found.lag_s != present.lag_s else tree
         targets = readings.select(tested)
         mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners[tested])
-        verdict = screen.verdict(
-            tested, spread * (targets.values - offsets[targets.robots] - mean), spread * np.sqrt(variance)
-        )
-        if not (np.array_equal(verdict, rejected) or verdict.all()):
-            rejected = verdict
-            bases, owners = believed()
+        verdict = screen.verdict(tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread)
+        if not np.array_equal(verdict, rejected):
+            changed |= np.mean(verdict != rejected) > 0.002
+            rejected, owners = verdict, renumbered(cells, ~verdict)
+            bases = readings.merged(owners)
             tree = _native.PointTree(bases.points)
-            groups = groups if steps is ROUNDS[-1] else coarse_to_fine(tree)
-    return Model(corner, size_m, level, spread, bases, tree, kernel, offsets * spread, doubts, rejected, owners)
+            groups = coarse_to_fine(tree) if changed or steps is ROUNDS[0] else groups
+
+    if known.shoreline:
+        noise_variance = kernel.variance_of(Hyper.NOISE)
+        bases = bases.join(_shore(area, corner, kernel, -level / spread, robots, noise_variance / SHORE_NOISE**2))
+        tree = _native.PointTree(bases.points)
+        groups = coarse_to_fine(tree)
+        kernel = improve_local(improve_local(kernel, bases, groups), bases, groups)
+    model = Model(
+        corner, size_m, level, spread, depths, tracks, readings, owners, screen.causes, found, bases, tree, kernel,
+        np.empty((0, 4)),
+    )  # fmt: skip
+    return replace(model, hazards=_hazards(model, tested)) if depths else model
 
 
 def predict_nearby(
@@ -110,8 +218,32 @@ def predict_nearby(
     neighbours = tree.around(squares, kernel.reference_m, NEIGHBOURS)
     if without is not None:
         neighbours[neighbours == without[:, None]] = -1
-    groups = np.column_stack([neighbours, len(bases) + np.arange(len(squares))])
-    return predict_last(np.hstack([kernel.reading_sites(bases), targets]), bases.values, groups)
+    used, neighbours = np.unique(neighbours, return_inverse=True)
+    neighbours = np.where(used < 0, -1, np.arange(len(used)))[neighbours].reshape(-1, NEIGHBOURS)
+    groups, near = np.column_stack([neighbours, len(used) + np.arange(len(squares))]), bases.select(used)
+    return predict_last(np.hstack([kernel.reading_sites(near), targets]), near.values, groups)
+
+
+def _hazards(model: Model, tested: Ints) -> Floats:
+    """Soundings, believed or not, that are clearly shallower than the map."""
+    kernel, targets = model.kernel.for_prediction(), model.readings.select(tested)
+    mean = predict_nearby(kernel, model.bases, model.tree, kernel.field_sites(targets.points))[0]
+    depths, heights = model.level + model.spread * targets.values, model.spread * (mean - targets.values)
+    least = np.maximum(HAZARD_SHARE * (depths + heights), HAZARD_DEVIATIONS * model.spread * model.error_variance**0.5)
+    shallow = (heights > least) & (model.tracks.values[tested] > 0)
+    return np.asarray(np.column_stack([targets.points + model.corner, depths, heights])[shallow])
+
+
+def _shore(area: Area, corner: Floats, kernel: Kernel, value: float, robot: int, count: float) -> Readings:
+    """Readings on the edges between free cells and the rest, as if from one more robot."""
+    free = np.pad(area.free, 1)
+    edges = [np.argwhere(np.diff(free, axis=axis)) - 1 + 0.5 * np.eye(2)[axis] for axis in (0, 1)]
+    points = area.origin + (np.concatenate(edges)[:, ::-1] + 0.5) * area.cell_m - corner
+    pitch_m = max(kernel.reference_m / 2, len(points) * area.cell_m / MOST_SHORE_POINTS)
+    points = points[np.unique(np.floor(points / pitch_m) @ [1, 1j], return_index=True)[1]]
+    ones = np.ones(len(points))
+    odometer_m = np.arange(len(points)) * 1e3 * kernel.reference_m
+    return Readings(points, value * ones, np.full(len(points), robot), odometer_m, count * ones, ones)
 
 
 def _level_and_spread(values: Floats, suspects: Bools) -> tuple[float, float]:

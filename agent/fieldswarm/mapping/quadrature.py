@@ -7,7 +7,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Kernel, Trait
+from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Hyper, Kernel
 from fieldswarm.mapping.surface import UpdatedSurface
 
 PER_SPACING = 2.2
@@ -77,7 +77,7 @@ def _variability(points: Floats, spacing_m: float, surface: UpdatedSurface) -> F
     model, ring = surface.model, points[:, None] + RELIEF_RING * spacing_m * _COMPASS[::2]
     mean, deviation = np.reshape(surface.predict(ring.reshape(-1, 2)), (2, len(points), -1)) / model.spread
     relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
-    weights = np.exp(ROUGHNESS_POWER * model.kernel.departures(points - model.corner)[Trait.ROUGHNESS])
+    weights = np.exp(ROUGHNESS_POWER * model.kernel.departures(points - model.corner)[Hyper.ROUGHNESS])
     weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF_POWER
     weights *= (1 + (mean.mean(1) - np.median(mean)) ** 2) ** EXTREMITY_POWER
     # Unseen ground looks flat, but is as likely to be rough as any.
@@ -89,11 +89,11 @@ def lane_variances(kernel: Kernel, spacing_m: float, stride_m: float) -> tuple[f
     step_m = max(stride_m, spacing_m / 2)
     x, y = np.meshgrid((np.arange(4) - 1.5) * spacing_m, (np.arange(6) - 2.5) * step_m)
     points = np.column_stack([np.r_[x.ravel(), 0, 2 * spacing_m], np.r_[y.ravel(), 0, 0]])
-    round_ = np.zeros((3, len(points))) - [[0], *kernel.overall[[Trait.STRETCH_X, Trait.STRETCH_DIAGONAL], None]]
+    round_ = np.zeros((3, len(points))) - [[0], *kernel.overall[[Hyper.STRETCH_X, Hyper.STRETCH_DIAGONAL], None]]
     sites = kernel.field_sites(points, round_)
     lanes, targets, nothing = sites[:, :-2], sites[:, -2:], np.zeros(len(points) - 2)
     lanes[-1] = LEAST_NOISE_VARIANCE
     noiseless = _native.condition(lanes, nothing, targets, False)[1][0]
-    lanes[-1] += kernel.wary_of_drift().variance_of(Trait.NOISE) * stride_m / step_m
+    lanes[-1] += (kernel.variance_of(Hyper.NOISE) + 0.75 * kernel.variance_of(Hyper.DRIFT)) * stride_m / step_m
     between, beyond = np.maximum(_native.condition(lanes, nothing, targets, False)[1], 1e-12)
     return between, max(beyond, between), min(max(noiseless, 0), between)

@@ -29,10 +29,10 @@ class Revisit:
 def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, stride_m: float) -> list[Revisit]:
     """The most valuable first."""
     surface = snapshot.fit.surface(channel)
-    if surface is None or len(surface.model.rejected) < LEAST_SAMPLES:
+    if surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
         return []
     model, samples = surface.model, snapshot.fit.samples(channel)
-    risks = model.offset_doubts * np.bincount(samples.robots) / len(samples)
+    risks = model.corrections.offset_risks * np.bincount(samples.robots) / len(samples)
     worst = int(risks.argmax())
     track = samples.select(np.argsort(samples.robots, kind="stable"))
     firsts = np.flatnonzero((track.robots[:-STRIDES] == track.robots[STRIDES:]) & (track.robots[STRIDES:] != worst))

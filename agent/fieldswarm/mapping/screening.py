@@ -1,14 +1,15 @@
-"""Tells spikes and dropouts from real narrow peaks.
+"""Decides which readings to believe.
 
 Suspects are found without a model and left out of the first fit, so that they cannot teach it to expect them.
-The verdict is the model's: a spike is far from what its neighbours predict, and stands alone. A real peak has
-shoulders.
+The verdict is the model's. A spike is far from what its neighbours predict, and stands alone, where a real
+peak has shoulders. A bad run begins and ends with a jump, and other passes near it do not see it.
 """
 
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
+from fieldswarm.mapping.readings import UNMERGED, Tracks, median
 
 NEIGHBOURS = 8
 LEAST_SAMPLES = 12
@@ -18,49 +19,116 @@ UNUSUAL = 2.5
 GLITCHY = 0.005  # real fields have up to this share of wild samples, so with fewer the proof must be stronger
 SHOULDER = 0.04  # of the peak's height
 LEAST_CATCHES = 3  # of one exact value, before it counts as the code for a lost reading
+UNSURE, SURE = 0.5, 0.9  # of the sensor's usual confidence: below one a reading is dropped, below the other tested
+SWITCH_COST = 8.0  # of a run that starts or ends without a jump
+ZIGZAG = 0.015, 0.04  # of the depth: the least, and what is enough however noisy the sensor
+NATURAL_SHARE = 0.05  # of the depth, by which a bed may differ from the passes beside it however smooth it seems
+MOST_JUMP_COST = 14.0
+LEAST_REPEATS = 3
+MARGIN = 4  # readings to either side of a suspect run that are tested with it, since its ends may be hidden
+PASS_READINGS, PASS_S = 50, 60.0  # a sample further along the track than both belongs to another pass
+CONFIRMED = 0.55, 0.85  # if this share of the nearest readings of other passes agree with a run, it is real
 _CHUNK = 50_000
 
 
 class Screen:
-    def __init__(self, points: Floats, values: Floats) -> None:
-        self._values = values
-        self._neighbours = np.zeros((len(values), NEIGHBOURS), np.int32)
-        self.suspects, self._least = np.zeros(len(values), bool), 0.0
-        self._real = np.zeros(len(values), bool)  # once a peak is in the fit, its shoulders no longer stand out
-        if len(values) < LEAST_SAMPLES:
-            return
-        distinct, codes, repeats = np.unique(values, return_inverse=True, return_counts=True)
-        # One step of a coarse sensor is no surprise.
-        self._least = float(np.diff(distinct).min()) / 2 if len(distinct) > 1 else 0.0
+    def __init__(self, tracks: Tracks, is_depth: bool) -> None:
+        self._tracks, values = tracks, tracks.values
+        distinct = np.unique(values[:: len(values) // _CHUNK + 1])
+        self._resolution = float(np.diff(distinct).min()) if len(distinct) > 1 else 0.0
+        known = tracks.confidence[np.isfinite(tracks.confidence)]
+        usual = float(np.quantile(known, 0.9)) if len(known) else 0.0
+        self._doubted = tracks.confidence < SURE * usual
+        self.causes = {
+            "the sensor had little confidence in them": tracks.confidence < UNSURE * usual,
+            "they were exactly 0": (values == 0) & is_depth,
+            "the sensor was stuck at one value": self._stuck(),
+        }
+        self.invalid = np.any(list(self.causes.values()), axis=0)
+        self.invalid &= not self.invalid.all()
+        self._rows = np.flatnonzero(~self.invalid)  # all that follows is about these alone
+        self._values, self._points = values[self._rows], tracks.points[self._rows]
+        self._neighbours = np.zeros((len(self._rows), NEIGHBOURS), np.int32)
+        self._spikes, self._runs, self._real = np.zeros((3, len(self._rows)), bool)
+        if len(self._rows) >= LEAST_SAMPLES:
+            self._spikes = self._suspect_spikes()
+        if len(self._rows) >= LEAST_SAMPLES and not tracks.scattered:
+            lone = self._spikes & ~_without_short(self._spikes)
+            smoothed = self._values.copy()
+            smoothed[lone] = _row_medians(self._values[self._neighbours[lone]])
+            self._finder = RunFinder(tracks, self._rows, smoothed, self._resolution, is_depth)
+            self._runs = self._finder.suspects()
+        self.suspects = self._with_invalid(self._spikes | self._runs | self._doubted[self._rows])
+
+    def _with_invalid(self, flagged: Bools) -> Bools:
+        everything = self.invalid.copy()
+        everything[self._rows] = flagged & (not flagged.all())
+        return np.asarray(everything)
+
+    def _stuck(self) -> Bools:
+        """Repeats of one value, too many to be chance beside the steps before and after them."""
+        values, stuck = self._tracks.values, np.zeros(len(self._tracks), bool)
+        steps = np.abs(np.diff(values))
+        first, last = _stretches(steps == 0).T
+        first, last = first[last - first >= LEAST_REPEATS], last[last - first >= LEAST_REPEATS]
+        around = np.column_stack([first[:, None] - np.arange(1, 5), last[:, None] + np.arange(4)])
+        usual = _row_medians(steps[np.clip(around, 0, len(steps) - 1)])
+        unlikely = (last - first) * np.log1p(usual / (self._resolution or 1)) > 10
+        # A value that comes back again and again is a real floor, such as clean air, or a code, which is judged later.
+        _, codes, counts = np.unique(values[first], return_inverse=True, return_counts=True)
+        for begin, end in np.column_stack([first, last])[unlikely & (counts[codes] < LEAST_CATCHES)].tolist():
+            stuck[begin + 1 : end + 1] = True
+        return stuck
+
+    def _suspect_spikes(self) -> Bools:
+        values, suspects = self._values, np.zeros(len(self._values), bool)
         for part in np.array_split(np.arange(len(values)), len(values) // _CHUNK + 1):
-            self._neighbours[part] = part[0] + _native.PointTree(points[part]).nearest_others(NEIGHBOURS)
-            around = values[self._neighbours[part]]
+            if self._tracks.scattered or len(values) <= UNMERGED:
+                near = part[0] + _native.PointTree(self._points[part]).nearest_others(NEIGHBOURS)
+            else:  # in a dense log the nearest samples are those before and after
+                near = len(values) - 1 - np.abs(len(values) - 1 - np.abs(part[:, None] + [-1, 1, -2, 2, -3, 3, -4, 4]))
+            self._neighbours[part], around = near, values[near]
             middle = _row_medians(around)
             departure = np.abs(values[part] - middle)
-            usual = np.maximum(_row_medians(np.abs(around - middle[:, None])), max(np.median(departure), self._least))
-            self.suspects[part] = departure > SUSPICIOUS * 1.48 * usual
+            least = max(median(departure), self._resolution / 2)  # one step of a coarse sensor is no surprise
+            far = np.flatnonzero(departure > SUSPICIOUS * 1.48 * least)
+            suspects[part[far]] = departure[far] > SUSPICIOUS * 1.48 * _row_medians(
+                np.abs(around[far] - middle[far, None])
+            )
         # A run of dropouts hides from its own median, but its value has been caught elsewhere.
-        caught = np.bincount(codes, self.suspects)
-        self.suspects |= ((caught >= LEAST_CATCHES) & (caught >= 0.1 * repeats))[codes]
-        self.suspects &= not self.suspects.all()
+        codes, caught = np.unique(values[suspects], return_counts=True)
+        for code, catches in zip(codes[caught >= LEAST_CATCHES][:100], caught[caught >= LEAST_CATCHES], strict=False):
+            suspects |= (values == code) & (catches >= 0.1 * np.count_nonzero(values == code))
+        return suspects
 
     def worth_testing(self, alone: Bools) -> Ints:
-        """Suspects, their neighbours, and samples that are a basis on their own."""
-        tested = (self.suspects | alone) & (len(alone) >= LEAST_SAMPLES)
-        tested[self._neighbours[self.suspects]] = True
-        return np.flatnonzero(tested)
+        """Suspects, their neighbours, and samples that are a basis on their own in a short log."""
+        suspects = self.suspects[self._rows]
+        tested = suspects | alone[self._rows]
+        tested[self._neighbours[suspects]] = True
+        return self._rows[tested & (len(tested) >= LEAST_SAMPLES)]
 
-    def verdict(self, tested: Ints, residuals: Floats, deviations: Floats) -> Bools:
+    def verdict(self, tested: Ints, residuals: Floats, deviations: Floats, spread: float) -> Bools:
         """Which samples to reject, given how far the tested ones lie from what the others predict."""
-        values = self._values
-        height, surprise = np.zeros((2, len(values)))
-        height[tested], surprise[tested] = residuals, np.abs(residuals) / np.maximum(deviations, self._least)
-        wild = np.flatnonzero(surprise > WILD)
+        height, surprise, evidence = np.zeros((3, len(self.invalid)))
+        deviations = np.maximum(deviations, self._resolution / 2)
+        height[tested], surprise[tested] = residuals, np.abs(residuals) / deviations
+        # Errors of the prediction are shared along a run, so each reading counts for a part only.
+        evidence[tested] = np.minimum(surprise[tested] ** 2 / 2 - np.log1p(spread / deviations), 8) / 4
+        height, surprise, evidence = height[self._rows], surprise[self._rows], evidence[self._rows]
+        rejected = self._spike_verdict(height, surprise) | (self._doubted[self._rows] & (surprise > UNUSUAL))
+        if self._runs.any():
+            rejected |= _without_short(self._finder.decode(np.where(self._runs, evidence, -100.0))) & (evidence > -0.5)
+        return self._with_invalid(rejected)
+
+    def _spike_verdict(self, height: Floats, surprise: Floats) -> Bools:
+        values, wild = self._values, np.flatnonzero(surprise > WILD)
         near, sign = self._neighbours[wild], np.sign(height[wild, None])
         # A lost reading repeats one value exactly, which no peak does.
         leaning = (surprise[near] > UNUSUAL) & (values[near] != values[wild, None])
-        leaning &= sign * height[near] > SHOULDER * np.abs(height[wild, None])
+        leaning &= (sign * height[near] > SHOULDER * np.abs(height[wild, None])) & ~self._runs[near]
         peaks = leaning[:, :4].sum(1) >= 2
+        # Once a peak is in the fit, its shoulders no longer stand out, so it is remembered.
         self._real[wild[peaks]] = self._real[near[peaks][leaning[peaks]]] = True
         # On a cliff the prediction is poor, but some trusted neighbour lies beyond the sample.
         passed = (sign * (values[near] - values[wild, None]) >= 0) & (
@@ -75,6 +143,101 @@ class Screen:
         return np.asarray(rejected | (np.isin(values, codes[counts >= LEAST_CATCHES]) & (surprise > UNUSUAL)))
 
 
+class RunFinder:
+    """Labels the readings along the tracks as good or bad by the Viterbi algorithm. Costs are logarithms of odds."""
+
+    def __init__(self, tracks: Tracks, rows: Ints, values: Floats, resolution: float, is_depth: bool) -> None:
+        """Of the tracks it sees only these rows, with these values."""
+        self._tracks, self._points, self._values = tracks, tracks.points[rows], values
+        self._resolution, self._is_depth = resolution + 1e-300, is_depth
+        self._joined = joined = np.diff(np.r_[0, np.cumsum(~tracks.joined)][rows]) == 0
+        strides = np.maximum(np.diff(np.r_[0, tracks.steps_m.cumsum()][rows]) / (tracks.stride_m or 1), 1)
+        self._steps = steps = np.diff(values)
+        slopes = steps / strides
+        before, after = np.r_[0, slopes[:-1]], np.r_[slopes[1:], 0]
+        usual = max(1.48 * median(np.abs(slopes - (before + after) / 2)[joined]), self._resolution / 2)
+        # A real slope or cliff goes on in the steps beside it, and rough ground is rough on both sides.
+        going_on = np.maximum(np.sign(steps) * before, np.sign(steps) * after)
+        sides = _running_mean(np.pad(np.abs(slopes), 3), 2)
+        natural = np.maximum(going_on / 2, np.minimum(sides[:-6], sides[6:]))
+        surprise = np.minimum(np.abs(slopes) / np.hypot(usual, natural), 1e6)
+        self._jump_costs = np.clip(4 * np.log1p(surprise**2 / 6) - 2, 0, MOST_JUMP_COST)
+        self._jump_costs[np.diff(tracks.robots[rows]) != 0] = 0
+        self._switch_costs = np.where(joined, SWITCH_COST - self._jump_costs / 2, SWITCH_COST / 2)
+        # Weed and a lost bottom zigzag from one reading to the next by a large share of the depth. No bed does.
+        turns = (steps[1:] * steps[:-1] < 0) & joined[1:] & joined[:-1] & is_depth
+        zigzags = np.pad(np.minimum(np.abs(steps[1:]), np.abs(steps[:-1])) * turns, 1)
+        least = np.maximum(np.clip(10 * usual, *np.outer(ZIGZAG, np.abs(values))), 1.2 * usual)
+        self._ragged = _running_mean(np.minimum(zigzags / least, 3), 3) > 1
+
+    def decode(self, evidence: Floats) -> Bools:
+        """The bad readings, given the evidence against each."""
+        evidence = evidence + self._ragged
+        evidence[[0, -1]] -= SWITCH_COST / 2
+        return _native.decode_runs(evidence, self._jump_costs, self._switch_costs)
+
+    def suspects(self) -> Bools:
+        values, tracks = self._values, self._tracks
+        edges = self._jump_costs > SWITCH_COST / 2
+        if not (edges.any() or self._ragged.any()):
+            return self._ragged
+        reach = min(int(np.clip(PASS_S / tracks.period_s, PASS_READINGS, 10 * PASS_READINGS)), len(values) // 4)
+        rows = np.flatnonzero(_widened(np.r_[edges, False] | self._ragged, reach))
+        around = self._other_passes(rows, reach)
+        middle = _row_medians(around)
+        departure = np.abs(values[rows] - middle)
+        scatter = 1.48 * np.hypot(median(departure), _row_medians(np.abs(around - middle[:, None])))
+        scatter = np.hypot(scatter, self._is_depth * NATURAL_SHARE * middle) + self._resolution
+        evidence = np.full(len(values), -SWITCH_COST)
+        evidence[rows] = np.log1p(np.minimum(departure / scatter / 3, 1e6) ** 4) / 2 - 0.15
+        runs = self.decode(evidence)
+
+        parts = (self._jump_costs > SWITCH_COST) & ~_widened(self._ragged, 2 * MARGIN)[1:]
+        cuts = np.flatnonzero(np.r_[True, np.diff(runs) | parts, True])
+        jumps, open_ends = np.pad(np.abs(self._steps) * edges, 1), np.pad(~self._joined, 1, constant_values=True)
+        for first, after in np.column_stack([cuts[:-1], cuts[1:]])[runs[cuts[:-1]]].tolist():
+            own, ends = slice(*np.searchsorted(rows, [first, after])), [first, after]
+            ragged = self._ragged[first:after].mean() > 0.25
+            # A fault sets in at once, where a real peak builds up.
+            sheer = jumps[ends] > median(departure[own]) / 2
+            abrupt = sheer.any() and (self._is_depth or (sheer | open_ends[ends]).all())
+            # Two passes side by side may both see weed or a double echo, so these need more to confirm them.
+            doubled = values[[first, after - 1]] > 1.8 * values[[max(first - 1, 0), min(after, len(values) - 1)]]
+            needed = CONFIRMED[bool(ragged or (self._is_depth and doubled.any()))]
+            agreeing = np.abs(around[own] - values[rows[own], None]) < 0.3 * jumps[ends].max()
+            runs[first:after] = (ragged or abrupt) and agreeing.sum() <= needed * agreeing.size
+        # Short gaps between runs are tested too.
+        return np.asarray(~_widened(~_widened(_without_short(runs), 4 * MARGIN), 3 * MARGIN) | self._ragged)
+
+    def _other_passes(self, rows: Ints, reach: int) -> Floats:
+        """The nearest values that are more than `reach` readings away, thinned so that both sides have a say."""
+        stride_m, count = self._tracks.stride_m or 1.0, len(self._values)
+        spacing_m = np.ptp(self._points, axis=0).prod() / (count * stride_m)
+        every = int(max(min(spacing_m / stride_m / 2, reach / 10), count / _CHUNK, 1))
+        asked, which = np.unique(rows // every, return_inverse=True)
+        others = _native.PointTree(self._points[::every]).nearest_apart(asked, reach // every, NEIGHBOURS)
+        return np.asarray(self._values[::every][others][which])
+
+
+def _without_short(flags: Bools) -> Bools:
+    """Only the stretches of at least three."""
+    return _widened(~_widened(~np.pad(flags, 1), 1), 1)[1:-1]
+
+
+def _stretches(flags: Bools) -> Ints:
+    """The first index of each stretch of true flags, and the index after its last."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _widened(flags: Bools, reach: int) -> Bools:
+    counts = np.pad(flags, (reach + 1, reach)).cumsum()
+    return np.asarray(counts[2 * reach + 1 :] > counts[: -2 * reach - 1])
+
+
 def _row_medians(rows: Floats) -> Floats:
     ordered = np.sort(rows)
     return np.asarray(ordered[:, NEIGHBOURS // 2 - 1] + ordered[:, NEIGHBOURS // 2]) / 2
+
+
+def _running_mean(values: Floats, reach: int) -> Floats:
+    return np.convolve(values, np.ones(2 * reach + 1) / (2 * reach + 1), "same")

@@ -3,6 +3,8 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,23 +30,40 @@ class Surface:
         self.tree = _native.TileTree((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
         self.tiles = self.tree.tiles()
         self._members = model.tree.around(self.tiles, 0.0, min(BASES_PER_SOLVE, len(bases)))
-        self._sites = model.kernel.wary_of_drift().reading_sites(bases)
-        self.lattices = np.empty((2, len(self.tiles), len(_UNIT_NODES)))  # the means and variances at the nodes
+        self._sites = model.kernel.for_prediction().reading_sites(bases)
+
+    @cached_property
+    def lattices(self) -> Floats:
+        """The means and the variances at each tile's nodes."""
+        lattices = np.empty((2, len(self.tiles), len(_UNIT_NODES)))
         for first in range(0, len(self.tiles), 32):
             for tile, nodes in enumerate(self._node_sites(self.tiles[first : first + 32]), first):
-                self.lattices[:, tile] = self._solve(tile, nodes, joint=False)
+                lattices[:, tile] = self._solve(tile, nodes, joint=False)
+        return lattices
 
     def predict(self, points: Floats, lattices: Floats | None = None) -> tuple[Floats, Floats]:
-        """The mean and its standard deviation."""
-        model = self.model
-        places = points - model.corner
-        means, variances = self.lattices if lattices is None else lattices
-        mean, variance = self.tree.read(means, variances, places)
-        beyond = np.flatnonzero((places < 0) | (places > model.size_m)) // 2
-        if len(beyond):  # the variance grows with the distance from the last tile
-            gap_m = np.hypot(*(places[beyond] - np.clip(places[beyond], 0, model.size_m)).T)
-            variance[beyond] += 2 * gap_m / (gap_m + 4 * model.kernel.reference_m)
-        return model.in_sensor_units(mean, variance)
+        """The mean and its standard deviation, perhaps from lattices that later samples have changed."""
+        places = points - self.model.corner
+        mean, variance = self.tree.read(self.lattices[0], self.lattices[1], places)
+        if lattices is None:
+            return self.model.in_sensor_units(points, mean, variance)
+        mean, left = self.tree.read(lattices[0], lattices[1], places)
+        return self.model.in_sensor_units(points, mean, left, np.minimum(left / (variance + 1e-30), 1))
+
+    def predict_once(self, points: Floats) -> tuple[Floats, Floats]:
+        """For fewer points than the tiles have nodes, it is quicker to solve for the points themselves."""
+        if 3 * len(points) > len(self.tiles) * len(_UNIT_NODES):
+            return self.predict(points)
+        places = np.clip(points - self.model.corner, 0, self.model.size_m)
+        tiles, rows, shares = self.tree.tiles_over(places)
+        order = np.argsort(tiles, kind="stable")
+        rows, shares, ends = rows[order], shares[order], np.bincount(tiles).cumsum().tolist()
+        sites, solved = self.model.kernel.field_sites(places), np.empty((2, len(rows)))
+        for tile, (first, after) in enumerate(pairwise([0, *ends])):
+            if first < after:
+                solved[:, first:after] = self._solve(tile, sites.take(rows[first:after], 1), joint=False)
+        mean, variance = (np.bincount(rows, shares * part) / np.bincount(rows, shares) for part in solved)
+        return self.model.in_sensor_units(points, mean, variance)
 
     def joint_posterior(self, tile: int) -> _native.Posterior:
         return _native.Posterior(*self._solve(tile, self._node_sites(self.tiles[[tile]])[0], joint=True))
@@ -56,7 +75,7 @@ class Surface:
 
     def _solve(self, tile: int, nodes: Floats, joint: bool) -> tuple[Floats, Floats]:
         members = self._members[tile]
-        return _native.condition(self._sites[:, members], self.model.bases.values[members], nodes, joint)
+        return _native.condition(self._sites.take(members, 1), self.model.bases.values[members], nodes, joint)
 
 
 class UpdatedSurface:
@@ -81,7 +100,7 @@ class UpdatedSurface:
         usable &= np.abs(values - mean) < 2 * WILD * np.sqrt(variance + model.error_variance)
         rows = np.column_stack([places, values])[usable]
         self.held_back += len(usable) - len(rows)
-        tiles, samples = tree.tiles_over(rows[:, :2])
+        tiles, samples, _ = tree.tiles_over(rows[:, :2])
         for tile in dict.fromkeys(tiles.tolist()):
             self.behind.setdefault(tile, len(self._rows[tile]) // 3)
             self._rows[tile].frombytes(rows[samples[tiles == tile]].tobytes())

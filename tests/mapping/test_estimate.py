@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from fieldswarm.mapping.base import MappingMethod
+from fieldswarm.config.mission import SensorTable
+from fieldswarm.mapping.estimate import estimate_map
 from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, lanes, mesh, plumes, rms, waves
 
+GAS = SensorTable(name="gas", period_s=1)
 CELLS, NOISE = mesh(40), 0.05
 TRACKS = [lanes(7, 50), lanes(6, 50, across=True), lanes(4, 50)]
 POINTS, ROBOTS = np.vstack(TRACKS), np.repeat([0, 1, 2], list(map(len, TRACKS)))
@@ -18,9 +20,9 @@ def readings(field=depth):
     return field(POINTS) + np.random.default_rng(0).normal(0, NOISE, len(POINTS))
 
 
-def chart(values, points=CELLS):
+def mapped(values, points=CELLS):
     samples = Samples(np.arange(len(values), dtype=float), ROBOTS, POINTS, values, ("a", "b", "c"))
-    return MappingMethod.estimate_map(None, SQUARE, samples, Samples(), points)
+    return estimate_map(GAS, SQUARE, samples, points)
 
 
 def error(result):
@@ -29,7 +31,7 @@ def error(result):
 
 @pytest.fixture(scope="module")
 def clean():
-    return chart(readings())
+    return mapped(readings())
 
 
 def test_clean_readings_are_all_believed(clean):
@@ -46,7 +48,7 @@ def test_clean_readings_are_all_believed(clean):
 def test_dropouts_are_rejected(clean, share, code):
     lost = np.random.default_rng(1).random(len(POINTS)) < share
     lost[100] = True
-    result = chart(np.where(lost, code, readings()))
+    result = mapped(np.where(lost, code, readings()))
     assert (result.rejected == lost).all()
     assert error(result) < 1.2 * error(clean)
 
@@ -54,13 +56,13 @@ def test_dropouts_are_rejected(clean, share, code):
 def test_a_long_run_of_dropouts_is_rejected(clean):
     lost = np.zeros(len(POINTS), bool)
     lost[[*range(60, 80), 200, 410, 555, 700]] = True
-    assert (chart(np.where(lost, 0.0, readings())).rejected == lost).all()
+    assert (mapped(np.where(lost, 0.0, readings())).rejected == lost).all()
 
 
 def test_spikes_of_any_size_do_little_harm(clean):
     random = np.random.default_rng(2)
     spikes = (random.random(len(POINTS)) < 0.03) * random.normal(0, 3, len(POINTS))
-    result = chart(readings() + spikes)
+    result = mapped(readings() + spikes)
     assert result.rejected[np.abs(spikes) > 1.5].all()
     assert error(result) < 1.2 * error(clean)
 
@@ -69,23 +71,23 @@ def test_spikes_of_any_size_do_little_harm(clean):
 def test_a_real_narrow_peak_is_kept(width_m):
     top = POINTS[75]
     values = readings(lambda points: depth(points) + 5 * np.exp(-((points - top) ** 2).sum(1) / (2 * width_m**2)))
-    result = chart(values, top[None])
+    result = mapped(values, top[None])
     assert not result.rejected.any()
     assert result.mean[0] - depth(top[None])[0] > 3
 
 
 def test_a_plume_and_a_cliff_are_kept():
-    assert not chart(readings(plumes(0))).rejected.any()
-    assert not chart(readings(lambda points: 5.0 * (points.sum(1) > 90))).rejected.any()
+    assert not mapped(readings(plumes(0))).rejected.any()
+    assert not mapped(readings(lambda points: 5.0 * (points.sum(1) > 90))).rejected.any()
 
 
 def test_a_coarse_sensor_and_one_that_reads_zero_in_clean_air_are_believed():
-    assert not chart(np.round(readings() / 2)).rejected.any()
-    assert not chart(np.maximum(readings(plumes(1)) - 0.5, 0)).rejected.any()
+    assert not mapped(np.round(readings() / 2)).rejected.any()
+    assert not mapped(np.maximum(readings(plumes(1)) - 0.5, 0)).rejected.any()
 
 
 def test_one_robots_offset_is_learnt(clean):
-    result = chart(readings() + 0.4 * (ROBOTS == 1))
+    result = mapped(readings() + 0.4 * (ROBOTS == 1))
     assert list(result.figures["offsets"].values()) == pytest.approx([0, 0.4, 0], abs=0.03)
     assert result.figures["crossover_difference"] == pytest.approx(0.4, abs=0.04)
     assert result.figures["crossover_difference_without_offsets"] < 2 * NOISE
@@ -94,6 +96,22 @@ def test_one_robots_offset_is_learnt(clean):
 
 def test_errors_shared_along_a_track_do_not_make_the_map_overconfident():
     drift = np.convolve(np.random.default_rng(3).normal(0, 0.3 / 8**0.5, len(POINTS)), np.ones(8), "same")
-    result = chart(readings() + drift)
+    result = mapped(readings() + drift)
     assert error(result) < 0.75 * drift.std()
     assert np.mean(np.abs(result.mean - depth(CELLS)) < 1.96 * result.deviation) > 0.88
+
+
+@pytest.mark.parametrize("per_lane", [60, 600])
+def test_hindsight_is_near_a_refit_and_knows_nothing_of_later_samples(per_lane):
+    field, cells, points = waves(0), mesh(30), np.vstack([lanes(6, per_lane), lanes(9, per_lane, across=True)])
+    robots = np.repeat([0, 1], [6 * per_lane, 9 * per_lane])
+    values = field(points) + np.random.default_rng(0).normal(0, 0.03, len(points))
+    values[5] = -9999
+    samples = Samples(np.arange(len(points), dtype=float), robots, points, values, ("a", "b"))
+    hindsight = estimate_map(GAS, SQUARE, samples, cells).hindsight
+    for count in (6 * per_lane, len(points)):
+        mean, deviation = hindsight(count - 1, cells)
+        refit = estimate_map(GAS, SQUARE, samples.select(slice(count)), cells)
+        assert rms(mean - field(cells)) == pytest.approx(rms(refit.mean - field(cells)), rel=0.3)
+        assert deviation.mean() == pytest.approx(refit.deviation.mean(), rel=0.35)
+    assert np.isnan(hindsight(-1, cells)[0]).all()

@@ -1,0 +1,218 @@
+"""The finished map of one channel, and what its own samples say of it, since a real survey has no truth."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Floats
+from fieldswarm.config.mission import SensorTable
+from fieldswarm.core.method import MapEstimate
+from fieldswarm.mapping import _native, quadrature
+from fieldswarm.mapping.kernel import Hyper
+from fieldswarm.mapping.model import NEIGHBOURS, Known, Model, fit, is_depth, predict_nearby
+from fieldswarm.mapping.readings import GAP_STRIDES, renumbered
+from fieldswarm.mapping.surface import Surface
+from fieldswarm.swarm.records import Samples
+
+__all__ = ["Known", "estimate_map", "is_depth"]
+
+FOLDS = 5
+STRETCHES = 100
+ENOUGH = 1000  # held-out readings
+MOST_CROSSOVER_LEGS = 5000
+MOST_HAZARDS = 100  # that are listed
+SUM_POINTS = 1500  # at which the errors' correlation is worked out
+SURVEYED_DEVIATION = 0.6  # of the field's spread; where the map is less certain than this, it is a guess
+NEARLY_ALL = 0.9
+
+
+def estimate_map(
+    sensor: SensorTable,
+    area: Area,
+    samples: Samples,
+    points: Floats,
+    known: Known = Known(),  # noqa: B008
+) -> MapEstimate:
+    if not len(samples):
+        return MapEstimate(np.full(len(points), np.nan), np.full(len(points), np.nan), np.zeros(0, bool))
+    model = fit(area, samples, is_depth(sensor), known)
+    even = quadrature.scatter(area, area.free_m2**0.5 / 32, np.random.default_rng(0))
+    everywhere = np.concatenate([points, even])
+    mean, deviation = Surface(model).predict_once(everywhere)
+    # Next to a sample the ground is surveyed, however noisy the sensor or rough the field.
+    surveyed = deviation < SURVEYED_DEVIATION * model.spread
+    surveyed[~surveyed] = model.distances_m(everywhere[~surveyed]) < model.kernel.reference_m
+    rejected = np.empty(len(samples), bool)
+    rejected[model.tracks.order] = model.owners < 0
+    figures = _accuracy(model) | _faults(model) | {"surveyed_share": float(surveyed[len(points) :].mean())}
+    mean, deviation, surveyed = mean[: len(points)], deviation[: len(points)], surveyed[: len(points)]
+    return MapEstimate(
+        mean, deviation, rejected, {}, figures, partial(_map_at_time, model, samples.times_s[model.tracks.order]),
+        _warnings(model, figures, sensor), surveyed, partial(_deviation_of_sums, model, points, deviation),
+    )  # fmt: skip
+
+
+def _accuracy(model: Model) -> dict[str, Any]:
+    """Errors are root-mean-square, in the sensor's unit."""
+    raw, corrected = _crossover_differences(model)
+    figures = {"sensor_noise": model.spread * model.kernel.variance_of(Hyper.NOISE) ** 0.5, "crossovers": len(raw)}
+    if len(model.bases) >= 4 * FOLDS:
+        figures["cross_validated_error"] = _cross_validated_error(model)
+    if len(raw):
+        figures["crossover_difference"] = float(np.sqrt(np.mean(raw**2)))
+        if not np.allclose(raw, corrected, atol=1e-9 * model.spread):
+            figures["crossover_difference_without_offsets"] = float(np.sqrt(np.mean(corrected**2)))
+    return figures
+
+
+def _faults(model: Model) -> dict[str, Any]:
+    """Only those that were found."""
+    found, spread, kernel = model.corrections, model.spread, model.kernel
+    position = kernel.variance_of(Hyper.POSITION) ** 0.5
+    slope = np.sqrt(np.mean(kernel.lattice.gradients(model.bases) ** 2))
+    clear = position**2 > model.error_variance / 2 and slope > 0
+    figures = {
+        "offsets": found.offsets.any()
+        and dict(zip(model.tracks.names, (spread * found.offsets).tolist(), strict=False)),
+        "lag_s" if model.tracks.timed else "lag_readings": float(found.lag_s),
+        "tide_range": float(spread * np.ptp(found.tide)),
+        "heading_error": float(spread * np.hypot(*found.heading.T).max()),
+        "position_error_m": clear and float(position / slope),
+        "hazards": _hazards(model),
+    }
+    return {name: value for name, value in figures.items() if value}
+
+
+def _hazards(model: Model) -> list[dict[str, float]]:
+    """The shallowest sounding of each patch, the shallowest patches first."""
+    hazards = model.hazards
+    if not len(hazards):
+        return []
+    apart = np.hypot(*np.diff(hazards[:, :2], axis=0).T) > 3 * model.hazard_radius_m
+    patches = sorted(np.split(hazards, np.flatnonzero(apart) + 1), key=lambda patch: patch[:, 2].min())
+    return [
+        dict(zip(("x_m", "y_m", "value"), patch[patch[:, 2].argmin()].tolist(), strict=False), readings=len(patch))
+        for patch in patches[:MOST_HAZARDS]
+    ]
+
+
+def _warnings(model: Model, figures: dict[str, Any], sensor: SensorTable) -> tuple[str, ...]:
+    def amount(value: float) -> str:
+        return f"{np.format_float_positional(value, 2, fractional=False, trim='-')} {sensor.unit}".strip()
+
+    sentences, left, total = [], model.owners < 0, len(model.owners)
+    causes = model.causes | {"they jumped away from the readings before, after and beside them": left}
+    for cause, flagged in causes.items():
+        if count := np.count_nonzero(flagged & left):
+            sentences.append(f"{count:,} of {total:,} readings were left out of the map because {cause}.")
+            left = left & ~flagged
+    for name, offset in figures.get("offsets", {}).items():
+        if offset:
+            way = "high" if offset > 0 else "low"
+            sentences.append(f"{name} read {amount(abs(offset))} too {way} beside the others. The map is corrected.")
+    if lag := figures.get("lag_s") or figures.get("lag_readings"):
+        late = f"{abs(lag):.1f} {'s' if model.tracks.timed else 'rows'} {'later' if lag > 0 else 'earlier'}"
+        sentences.append(
+            f"Readings came {late} than their positions, as from a delay, a slow sensor or one mounted away from the "
+            "antenna. The map is corrected."
+        )
+    if size := figures.get("tide_range"):
+        what = "The water level moved" if model.is_depth else "All readings drifted"
+        sentences.append(f"{what} by {amount(size)} during the survey. The map is corrected to the mean level.")
+    if size := figures.get("heading_error"):
+        sentences.append(f"Readings changed with the heading, by up to {amount(size)}. The map is corrected.")
+    if size := figures.get("position_error_m"):
+        sentences.append(f"Readings on slopes scatter as if positions were {size:.2g} m off, so they count for less.")
+    if hazards := figures.get("hazards"):
+        sentences.append(
+            f"Possible hazards: at {len(hazards)}{'+' * (len(hazards) == MOST_HAZARDS)} place(s) the sounder read far "
+            f"less than the map shows, from a rock, weed or fish. The shallowest is {amount(hazards[0]['value'])} at "
+            f"x = {hazards[0]['x_m']:.1f}, y = {hazards[0]['y_m']:.1f}."
+        )
+    if (share := figures["surveyed_share"]) < NEARLY_ALL:
+        sentences.append(f"Only {share:.0%} of the area was surveyed. Elsewhere the map is a guess.")
+    return tuple(sentences)
+
+
+def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -> tuple[Floats, Floats]:
+    """Uses only the samples up to a time, but the kernel, corrections and rejections that were learnt from all."""
+    taken = (times_s <= time_s) & (model.owners >= 0)
+    if not taken.any():
+        return np.full(len(points), np.nan), np.full(len(points), np.nan)
+    bases, kernel = model.readings.merged(renumbered(np.maximum(model.owners, 0), taken)), model.kernel.for_prediction()
+    tree = _native.PointTree(bases.points)
+    mean, variance = predict_nearby(kernel, bases, tree, kernel.field_sites(points - model.corner))
+    return replace(model, bases=bases, tree=tree).in_sensor_units(points, mean, variance)
+
+
+def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights: Floats) -> Floats:
+    """For each row of weights on the points, the standard deviation of the map's weighted sum.
+
+    Some of the points stand for those around them. Each of these is conditioned on the nearest bases and on
+    the coarser ones among them, which gives a sparse factor of the errors' covariance.
+    """
+    weights, kernel, bases = np.atleast_2d(weights), model.kernel.for_prediction(), model.bases
+    chosen = np.random.default_rng(0).permutation(len(points))[:SUM_POINTS]
+    places, count = points[chosen] - model.corner, len(chosen)
+    tree = _native.PointTree(places)
+    coarser = tree.nearest_coarser(NEIGHBOURS // 2)
+    near = model.tree.around(np.column_stack([places, np.zeros(count)]), kernel.reference_m, NEIGHBOURS)
+    sites = np.hstack([kernel.field_sites(places), kernel.reading_sites(bases)])
+    sites[-1, :count] = 1e-7
+    groups = np.column_stack([coarser, np.where(near < 0, -1, near + count), np.arange(count)])
+    factors, variances = _native.regress(sites, groups)
+    system = np.eye(count)
+    np.subtract.at(system, (np.arange(count)[:, None], coarser), factors[:, : coarser.shape[1]] * (coarser >= 0))
+    root = np.linalg.solve(system, np.diag(np.sqrt(variances)))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)  # now of the correlation
+    shared = model.spread * np.sqrt(model.datum_variance)
+    local, nearest = np.sqrt(np.maximum(deviation**2 - shared**2, 0)), tree.nearest(points - model.corner)
+    gathered = np.array([np.bincount(nearest, row * local, count) for row in weights])
+    return np.asarray(np.hypot(np.linalg.norm(gathered @ root, axis=1), shared * weights.sum(1)))
+
+
+def _cross_validated_error(model: Model) -> float:
+    """The rms error in predicting stretches of track from the rest. It includes the sensor's noise."""
+    bases = model.bases
+    along_tracks = np.argsort(np.lexsort((bases.odometer_m, bases.robots)))
+    folds = along_tracks // np.clip(len(bases) // STRETCHES, 4, 20) % FOLDS
+    errors, kernel = np.empty(0), model.kernel.for_prediction()
+    for fold in range(FOLDS):
+        if len(errors) < ENOUGH:
+            held = bases.select((folds == fold) & (bases.robots < len(model.corrections.offsets)))  # not the shore
+            held, rest = held.select(slice(None, None, len(held) // ENOUGH or 1)), bases.select(folds != fold)
+            mean, _ = predict_nearby(kernel, rest, _native.PointTree(rest.points), kernel.reading_sites(held))
+            errors = np.r_[errors, held.values - mean]
+    return model.spread * float(np.sqrt(np.mean(errors**2)))
+
+
+def _crossover_differences(model: Model) -> tuple[Floats, Floats]:
+    """Where two tracks cross, the difference of their readings: raw, and with the corrections to values."""
+    tracks, every = model.tracks, min(len(model.tracks) // MOST_CROSSOVER_LEGS + 1, 4)
+    rows = np.arange(0, len(tracks), every)[: 3 * MOST_CROSSOVER_LEGS]
+    breaks = np.r_[0, np.cumsum(~tracks.joined | (model.owners[1:] < 0) | (model.owners[:-1] < 0))][rows]
+    points = tracks.points[rows]
+    steps = np.diff(points, axis=0)
+    legs = np.flatnonzero((np.diff(breaks) == 0) & steps.any(1))
+    if len(legs) < 2:
+        return np.empty(0), np.empty(0)
+    near = _native.PointTree(points[legs] + steps[legs] / 2).nearest_apart(np.arange(len(legs)), GAP_STRIDES, 4)
+    own, columns = np.nonzero(near > np.arange(len(legs))[:, None])
+    a, b = legs[own], legs[near[own, columns]]
+    apart, turn = points[b] - points[a], _cross(steps[a], steps[b])
+    turn[turn == 0] = np.nan
+    along_a, along_b = _cross(apart, steps[b]) / turn, _cross(apart, steps[a]) / turn
+    meet = (along_a >= 0) & (along_a < 1) & (along_b >= 0) & (along_b < 1)
+    at_a, at_b, numbers = every * (a + along_a)[meet], every * (b + along_b)[meet], np.arange(len(tracks))
+    raw, corrected = (
+        np.interp(at_a, numbers, values) - np.interp(at_b, numbers, values)
+        for values in (tracks.values, model.spread * model.readings.values)
+    )
+    return raw, corrected
+
+
+def _cross(a: Floats, b: Floats) -> Floats:
+    return np.asarray(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0])
