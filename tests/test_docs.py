@@ -126,8 +126,8 @@ def test_the_example_driver_is_one_file_beside_the_robots(monkeypatch):
     Path("temp").write_text("21500\n")
     sensor = tomllib.loads(blocks("drivers", "toml")[0])["sensor"] | {"path": "temp"}
     Path("robot.toml").write_text(tomli_w.dumps(tomllib.loads(starter("robot.toml")) | {"sensor": sensor}))
-    readings = open_rig(read_robot_file(Path("robot.toml"))).sensor.use(0, lambda driver: driver.read(0))
-    assert readings[0].value == 21.5
+    sensor = open_rig(read_robot_file(Path("robot.toml"))).sensors[0]
+    assert wait_for(lambda: sensor.read(0))[0].value == 21.5
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])

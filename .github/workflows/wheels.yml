@@ -21,7 +21,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: pipx run cibuildwheel --output-dir wheels
         env:
-          CIBW_BUILD: cp31[1-3]-manylinux_*
+          CIBW_BUILD: cp31[1-4]-manylinux_*
           CIBW_ARCHS: native
           CIBW_TEST_EXTRAS: desktop
           CIBW_TEST_COMMAND: fieldswarm simulate lab

@@ -1,15 +1,15 @@
 """Corrects a sensor's readings, and fits the corrections."""
 
-from typing import Literal
+import math
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 Triple = tuple[float, float, float]
-Component = Literal["magnitude", "x", "y", "z"]
 
 MIN_TURNED_READINGS = 30
+_BATTERY_LAG_S = 10.0
 _MIN_SPREAD = 0.25  # of the thinnest axis of the readings' cloud, over the widest
 
 
@@ -25,9 +25,21 @@ class Calibration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         if not np.isfinite([self.gain, self.bias, *self.hard_iron, *np.ravel(self.soft_iron)]).all() or not self.gain:
             raise ValueError("every number must be finite, and `gain` not 0; run `fieldswarm calibrate` again")
 
-    def reduce(self, vector: tuple[float, ...], component: Component) -> float:
-        corrected = np.array(self.soft_iron) @ np.subtract(vector, self.hard_iron)
-        return float(np.linalg.norm(corrected) if component == "magnitude" else corrected["xyz".index(component)])
+    def correct(self, vector: tuple[float, ...]) -> list[float]:
+        corrected: list[float] = (np.array(self.soft_iron) @ np.subtract(vector, self.hard_iron)).tolist()
+        return corrected
+
+
+class BatteryGauge:
+    """The charge that a voltage stands for, smoothed because it sags under load."""
+
+    def __init__(self) -> None:
+        self._volts, self._time_s = 0.0, -math.inf
+
+    def share(self, now_s: float, volts: float, empty_v: float, full_v: float) -> float:
+        kept = math.exp((self._time_s - now_s) / _BATTERY_LAG_S)
+        self._volts, self._time_s = kept * self._volts + (1 - kept) * volts, now_s
+        return min(1.0, max(0.0, (self._volts - empty_v) / (full_v - empty_v)))
 
 
 def fit_affine(values: NDArray[np.float64], reference: NDArray[np.float64]) -> Calibration:

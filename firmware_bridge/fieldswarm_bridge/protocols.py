@@ -1,17 +1,15 @@
-"""What a driver implements. No call may block; times are on the clock that `now_s` is read from.
+"""What a driver implements. Times are on the clock that `now_s` is read from.
 
-A driver that raises is closed, and opened again a second later. It may also have any of these:
-    fault: str                    why it cannot work just now, or ""
-    timeout_s: float              a sensor or pose source that is silent for this long is opened again
-    error_m: float                a pose source's usual worst error
-    holonomic: bool               whether a drive can move sideways
-    battery_share: float | None   a drive's charge, from 0 to 1
-    poll(now_s)                   called on a drive once a control period, before those are read
+Each driver runs on a thread of its own, so a slow call delays only its own data. One that raises is closed, and
+opened again a second later. Besides its methods it may have any of the attributes of `DriverState`.
 """
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
+
+# The worst error of each kind of GNSS fix.
+RTK_FIXED_M, RTK_FLOAT_M, PLAIN_FIX_M = 0.02, 1.0, 2.5
 
 
 class Reading(NamedTuple):
@@ -24,10 +22,12 @@ class Reading(NamedTuple):
 
 
 class VectorReading(NamedTuple):
-    """Three axes, which the rig calibrates and reduces to one value."""
+    """Three axes, which the rig calibrates and turns into the area's frame."""
 
     time_s: float
     vector: tuple[float, ...]
+    channel: str = ""
+    confidence: float = math.nan
 
 
 class Fix(NamedTuple):
@@ -44,6 +44,14 @@ class Pose(NamedTuple):
     x_m: float
     y_m: float
     heading_rad: float  # anticlockwise from the x axis
+
+
+class Obstacle(NamedTuple):
+    time_s: float
+    x_m: float
+    y_m: float
+    radius_m: float
+    relative: bool = True  # x is forward and y left of the robot's centre; otherwise they are the area's
 
 
 class Velocity(NamedTuple):
@@ -76,6 +84,29 @@ class Sensed(NamedTuple):
     loiter_radius_m: float | None = None  # within which the drive keeps its place by itself, when told zero
     top_speed_m_s: float | None = None  # if the drive caps it
     obstacles: tuple[tuple[float, float, float], ...] = ()  # x, y and radius of each that is seen now
+    warnings: tuple[str, ...] = ()  # what the operator should know, and is no reason to halt
+
+
+class DriverState(NamedTuple):
+    """A driver's optional attributes, with their defaults. They are read after each call."""
+
+    fault: str = ""  # why it cannot work just now
+    warning: str = ""
+    advice: Sequence[str] = ()  # settings to change, which `check` prints
+    timeout_s: float = math.inf  # a sensor or pose source that is silent for this long is opened again
+    utc_offset_s: float | None = None  # UTC less `now_s`
+    obstacles: Sequence[Obstacle] = ()  # the latest that it saw
+    # A sensor's:
+    channels: Sequence[str] = ()  # the names that it gives its readings, the main one first
+    # A pose source's:
+    error_m: float = 0.0  # its usual worst error, unless robot.toml states one
+    fix_error_m: float = 0.0  # what the present fix can be no better than, whatever is stated
+    # A drive's:
+    run_on_s: float | None = None
+    holonomic: bool = True  # whether it can move sideways
+    battery_share: float | None = None  # from 0 to 1
+    loiter_radius_m: float | None = None
+    top_speed_m_s: float | None = None
 
 
 class Sensor(Protocol):
@@ -91,6 +122,8 @@ class PoseSource(Protocol):
 
 
 class Drive(Protocol):
+    """It may also have `poll(now_s)`, which is called once a control period."""
+
     run_on_s: float  # how long it keeps moving once commands stop
 
     def command(self, now_s: float, velocity: Velocity) -> None: ...

@@ -1,13 +1,17 @@
-"""The NMEA 0183 sentences that carry a position, a heading, a depth or the time."""
+"""The NMEA 0183 sentences that carry a position, a heading, a depth, a temperature or the time."""
 
 import math
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import reduce
 from operator import xor
 from typing import NamedTuple
 
 # Loggers put stamps around a sentence, and a lost line end joins it to the stump of another.
-_SENTENCE = re.compile(r"\$([A-OQ-Z][A-Z0-9](GGA|RMC|GLL|ZDA|HDT|THS|HDG|DBT|DPT),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?")
+_SENTENCE = re.compile(
+    r"\$([A-OQ-Z][A-Z0-9](GGA|RMC|GLL|ZDA|HDT|THS|HDG|HDM|DBT|DPT|MTW),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?"
+)
 _MEASURED_QUALITIES = ("1", "2", "3", "4", "5", "9")  # GGA: not none, dead reckoning, typed in or simulated
 _UNMEASURED_MODES = ("N", "E", "M", "S", "V")
 _METRES_PER_FOOT, _METRES_PER_FATHOM = 0.3048, 1.8288
@@ -16,13 +20,18 @@ _METRES_PER_FOOT, _METRES_PER_FATHOM = 0.3048, 1.8288
 class Position(NamedTuple):
     clock_s: float | None  # UTC, since midnight
     degrees: tuple[float, float] | None  # longitude and latitude; None without a fix
+    day_s: float | None = None  # the midnight, in seconds since 1970, from an RMC
+    quality: str = ""  # of a GGA: "4" is RTK fixed, and "5" RTK float
+    hdop: float = 0.0
 
 
 class Clock(NamedTuple):
     clock_s: float
+    day_s: float | None = None
 
 
 class Heading(NamedTuple):
+    sentence: str
     bearing_deg: float
     magnetic: bool
 
@@ -32,7 +41,11 @@ class Depth(NamedTuple):
     depth_m: float | None  # from the surface if a DPT gives the transducer's draught; None without an echo
 
 
-Sentence = Position | Clock | Heading | Depth
+class Temperature(NamedTuple):
+    celsius: float
+
+
+Sentence = Position | Clock | Heading | Depth | Temperature
 
 
 def parse(line: str, needs_checksum: bool = True) -> Sentence | None:
@@ -46,9 +59,13 @@ def parse(line: str, needs_checksum: bool = True) -> Sentence | None:
     fields = [*body.strip().split(",")[1:], *[""] * 12]
     match kind:
         case "GGA":
-            return _position(fields[0], fields[1:5], fields[5] in _MEASURED_QUALITIES)
+            position = _position(fields[0], fields[1:5], fields[5] in _MEASURED_QUALITIES)
+            return (
+                position._replace(quality=fields[5], hdop=_number(fields[7] or "0")) if position.degrees else position
+            )
         case "RMC":
-            return _position(fields[0], fields[2:6], fields[1] == "A" and fields[11] not in _UNMEASURED_MODES)
+            position = _position(fields[0], fields[2:6], fields[1] == "A" and fields[11] not in _UNMEASURED_MODES)
+            return position._replace(day_s=_day_s(fields[8], "%d%m%y")) if position.degrees else position
         case "GLL":
             return _position(fields[4], fields[:4], fields[5] != "V" and fields[6] not in _UNMEASURED_MODES)
         case "DBT" | "DPT":
@@ -56,11 +73,15 @@ def parse(line: str, needs_checksum: bool = True) -> Sentence | None:
         case _ if not fields[0]:
             return None
         case "ZDA":
-            return Clock(_clock_s(fields[0]))
+            return Clock(_clock_s(fields[0]), _day_s(" ".join(fields[1:4]), "%d %m %Y"))
+        case "MTW":
+            return Temperature(_number(fields[0]))
         case "HDG":
             corrections = (_signed(fields[at] or "0", fields[at + 1]) for at in (1, 3))
-            return Heading(_number(fields[0]) + sum(corrections), magnetic=not fields[3])
-    return None if fields[1] in _UNMEASURED_MODES else Heading(_number(fields[0]), magnetic=False)
+            return Heading(kind, _number(fields[0]) + sum(corrections), magnetic=not fields[3])
+        case "THS" if fields[1] in _UNMEASURED_MODES:
+            return None
+    return Heading(kind, _number(fields[0]), magnetic=kind == "HDM")
 
 
 def _number(text: str) -> float:
@@ -75,6 +96,12 @@ def _signed(text: str, side: str) -> float:
 
 def _clock_s(text: str) -> float:
     return int(text[:2]) * 3600 + int(text[2:4]) * 60 + _number(text[4:])
+
+
+def _day_s(text: str, layout: str) -> float | None:
+    with suppress(ValueError):
+        return datetime.strptime(text, layout).replace(tzinfo=UTC).timestamp()
+    return None
 
 
 def _position(clock: str, place: list[str], measured: bool) -> Position:

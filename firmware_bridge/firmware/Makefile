@@ -1,5 +1,7 @@
 BUILD ?= build
 PORT ?= /dev/ttyUSB0
+# A Nano with the old bootloader needs 57600.
+BAUD ?= 115200
 
 $(BUILD)/board.hex: $(BUILD)/board.elf
 	avr-objcopy -O ihex $< $@
@@ -10,4 +12,4 @@ $(BUILD)/board.elf: avr.c board.c board.h
 
 .PHONY: flash
 flash: $(BUILD)/board.hex
-	avrdude -p m328p -c arduino -P $(PORT) -U flash:w:$<
+	avrdude -p m328p -c arduino -P $(PORT) -b $(BAUD) -U flash:w:$<

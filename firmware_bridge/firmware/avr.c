@@ -16,7 +16,10 @@
 
 #include "board.h"
 
-#define BATTERY_FULL_SCALE_MV 55000UL
+#define BANDGAP_MV 1100UL
+#define BATTERY_DIVIDER 11
+#define ADC_BATTERY (_BV(REFS0) | 6)
+#define ADC_BANDGAP (_BV(REFS0) | 14)
 #define TWI_LISTEN (_BV(TWINT) | _BV(TWEA) | _BV(TWEN) | _BV(TWIE))
 
 static const uint8_t direction_bits[BOARD_WHEELS] = {_BV(PB1), _BV(PB2), _BV(PB4), _BV(PB5)};
@@ -69,24 +72,34 @@ ISR(TWI_vect) {
     TWCR = control;
 }
 
+// A hung loop starts the program again from here. The watchdog's own reset, which follows if interrupts are
+// off too, stops the motors as well, but old Nano bootloaders never leave it.
+ISR(WDT_vect) {
+    OCR0A = OCR0B = OCR2A = OCR2B = 0;
+    TWCR = 0;
+    __asm__ volatile("jmp 0");
+}
+
 static void start_hardware(void) {
     MCUSR = 0;
-    wdt_enable(WDTO_30MS);  // a hung loop resets the chip, which stops the motors
+    wdt_enable(WDTO_30MS);
+    WDTCSR |= _BV(WDIE);
     DDRD = _BV(PD3) | _BV(PD5) | _BV(PD6);
     DDRB = _BV(PB1) | _BV(PB2) | _BV(PB3) | _BV(PB4) | _BV(PB5);
     PORTB = _BV(PB0);  // pull-ups for open-collector encoders
     PORTC = 0x0F;
     PORTD = _BV(PD2) | _BV(PD4) | _BV(PD7);
-    // Phase-correct PWM at 31 kHz. Unlike fast PWM, it gives no pulse at a duty of 0.
+    // Phase-correct PWM at 3.9 kHz, which every motor driver takes. Unlike fast PWM,
+    // it gives no pulse at a duty of 0.
     TCCR0A = _BV(COM0A1) | _BV(COM0B1) | _BV(WGM00);
-    TCCR0B = _BV(CS00);
+    TCCR0B = _BV(CS01);
     TCCR2A = _BV(COM2A1) | _BV(COM2B1) | _BV(WGM20);
-    TCCR2B = _BV(CS20);
+    TCCR2B = _BV(CS21);
     TCCR1B = _BV(WGM12) | _BV(CS11);
     OCR1A = F_CPU / 8 / 1000 * BOARD_STEP_MS - 1;
     PCMSK1 = 0x0F;
     PCICR = _BV(PCIE1);
-    ADMUX = _BV(REFS0) | 6;
+    ADMUX = ADC_BATTERY;
     ADCSRA = _BV(ADEN) | _BV(ADSC) | _BV(ADPS2) | _BV(ADPS1) | _BV(ADPS0);
     TWAR = BOARD_ADDRESS << 1;
     TWCR = TWI_LISTEN;
@@ -102,14 +115,31 @@ static void apply_duties(const Board* board) {
     }
 }
 
+// The converter's reference is the supply, which is 4.7 V on USB, so the battery is compared with the chip's
+// bandgap. Each input has one step to settle and one to convert.
+static uint16_t measure_battery_mv(void) {
+    static uint16_t battery_counts, battery_mv;
+    static bool settling;
+    if (settling) {
+        ADCSRA |= _BV(ADSC);
+    } else if (ADMUX == ADC_BATTERY) {
+        battery_counts = ADC;
+        ADMUX = ADC_BANDGAP;
+    } else {
+        battery_mv = (uint16_t)(battery_counts * BANDGAP_MV * BATTERY_DIVIDER / ADC);
+        ADMUX = ADC_BATTERY;
+    }
+    settling = !settling;
+    return battery_mv;
+}
+
 static void step(Board* board) {
     int16_t turned[BOARD_WHEELS];
     ATOMIC_BLOCK(ATOMIC_FORCEON) {
         memcpy(turned, ticks, sizeof ticks);
         memset(ticks, 0, sizeof ticks);
     }
-    board_step(board, turned, (uint16_t)(ADC * BATTERY_FULL_SCALE_MV / 1024));
-    ADCSRA |= _BV(ADSC);
+    board_step(board, turned, measure_battery_mv());
     apply_duties(board);
     wdt_reset();
 }

@@ -5,6 +5,8 @@ from emulated.chips import Bus
 from emulated.devices import IDLE
 from emulated.rover import build_firmware
 from emulated.wires import SerialLine
+from fieldswarm_bridge import drivers
+from fieldswarm_bridge.devices.motor_board import MotorBoard
 from fieldswarm_bridge.rig import Rig
 
 
@@ -22,7 +24,10 @@ def firmware(program, tmp_path_factory):
 
 
 @pytest.fixture
-def rig_of():
+def rig_of(monkeypatch):
+    """Its calls wait for their drivers, however busy the machine is."""
+    monkeypatch.setattr(drivers, "PATIENCE_S", 1.0)
+    monkeypatch.setattr(MotorBoard, "_opened", set())
     rigs = []
 
     def make(sensor=IDLE, pose=IDLE, drive=IDLE):

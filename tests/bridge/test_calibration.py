@@ -21,14 +21,14 @@ def test_a_tumbled_magnetometer_reads_the_true_field():
     readings = distorted(48 * directions / np.linalg.norm(directions, axis=1, keepdims=True))
     calibration, tumbled = fit_iron(readings)
     assert tumbled and calibration.hard_iron == pytest.approx(HARD, abs=0.05)
-    assert [calibration.reduce(vector, "magnitude") for vector in readings] == pytest.approx([48] * 300, abs=0.2)
+    assert [np.linalg.norm(calibration.correct(vector)) for vector in readings] == pytest.approx([48] * 300, abs=0.2)
 
 
 def test_turned_flat_it_no_longer_depends_on_the_heading():
     readings = distorted(turned(2 * np.pi))
     calibration, tumbled = fit_iron(readings)
     assert not tumbled and np.linalg.norm(readings, axis=1).std() > 5
-    assert np.std([calibration.reduce(vector, "magnitude") for vector in readings]) < 0.07
+    assert np.std([np.linalg.norm(calibration.correct(vector)) for vector in readings]) < 0.07
 
 
 @pytest.mark.parametrize("arc_rad", [0, 0.3, np.pi])

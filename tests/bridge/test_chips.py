@@ -50,6 +50,13 @@ def test_the_converter_reads_its_channel_and_refuses_a_clipped_input(chips, rig_
     assert "range_v" in rig.sense(1.1).sensor_fault
 
 
+def test_an_input_at_the_supply_is_clipped_in_any_range(chips, rig_of):
+    chips[0x48] = Ads1115([3.6] * 4)
+    rig = rig_of({"driver": "ads1115"})
+    assert values(rig) == [] and "supply_v" in rig.sense(0.5).sensor_fault
+    assert values(rig_of({"driver": "ads1115", "supply_v": 5.0}))
+
+
 def test_a_converter_that_lost_power_gives_no_false_zero(chips, rig_of):
     chips[0x48] = Ads1115([1.0] * 4)
     rig = rig_of({"driver": "ads1115"})

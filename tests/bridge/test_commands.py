@@ -27,7 +27,11 @@ def robot_file(folder, url, port):
 
 @pytest.mark.parametrize(
     ("options", "mirror", "status", "last_line"),
-    [([], 1, 0, "ok    drive"), (["--move"], 1, 0, "ok    driving"), (["--move"], -1, 1, "FAIL  turning")],
+    [
+        ([], 1, 0, "note  drive    the board reads 12.6"),
+        (["--move"], 1, 0, "ok    driving"),
+        (["--move"], -1, 1, "FAIL  turning"),
+    ],
 )
 def test_check_moves_only_when_asked(chips, firmware, mosquitto, tmp_path, capsys, options, mirror, status, last_line):
     rover, port, frames = Rover(firmware, 1, 1), free_udp_port(), itertools.count()

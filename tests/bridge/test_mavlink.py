@@ -7,8 +7,8 @@ from mavsdk import ComponentType, Configuration, Mavsdk
 from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from emulated.autopilot import GUIDED, MANUAL, Autopilot
-from fieldswarm_bridge.protocols import Fix, Velocity
+from emulated.autopilot import GUIDED, HOLD, MANUAL, POSITION, Autopilot, Boat
+from fieldswarm_bridge.protocols import OFF, Fix, Velocity
 
 
 def speeds(autopilot):
@@ -65,7 +65,7 @@ def test_it_drives_neither_a_disarmed_boat_nor_a_copter_nor_a_silent_one(boat, a
     boat.command(3.0, Velocity(1.0))
     autopilot.beat(kind=mavlink.MAV_TYPE_QUADROTOR)
     boat.command(3.1, Velocity(1.0))
-    assert speeds(autopilot) == [0]
+    assert set(speeds(autopilot)) <= {0}
 
 
 def test_mavsdk_decodes_the_set_point(boat, autopilot):
@@ -105,3 +105,90 @@ def test_a_sounder_that_has_lost_the_bottom_has_not_failed(boat, autopilot):
         autopilot.link.distance_sensor_send(0, 20, 5000, 0, 1, 0, 25, 0)
         sensed = boat.sense(half / 2)
         assert not (sensed.readings or sensed.sensor_fault)
+
+
+def beats(boat, autopilot, began_s, count, say=lambda: None, velocity=None, mode=GUIDED):
+    """Runs some control periods, and gives the last `Sensed` and every set-point."""
+    orders = []
+    for tenth in range(count):
+        autopilot.beat(mode)
+        say()
+        sensed = boat.sense(began_s + tenth / 10)
+        boat.command(began_s + tenth / 10, Velocity() if velocity is None else velocity)
+        orders += autopilot.set_points()
+    return sensed, orders
+
+
+def test_staying_is_a_loiter_and_off_is_a_stream_of_zeros(boat, autopilot):
+    assert beats(boat, autopilot, 0.2, 5)[1] == []
+    beats(boat, autopilot, 0.7, 1, velocity=Velocity(1.0))
+    sensed, orders = beats(boat, autopilot, 0.8, 50)
+    assert [order.type_mask for order in orders][-2:] == [1511, POSITION] and len(orders) < 25
+    assert (sensed.loiter_radius_m, sensed.top_speed_m_s, sensed.run_on_s) == (2, 2, 5)
+    assert [(o.type_mask, o.vx) for o in beats(boat, autopilot, 5.8, 50, velocity=OFF)[1]] == [(1511, 0)] * 50
+
+
+def test_a_boat_told_to_stay_keeps_its_place_in_a_current(rig_of):
+    boat = Boat(12, 60, lambda *_: 3, current_m_s=0.3j)
+    rig = rig_of(drive={"driver": "ardupilot", "port": f"udp:127.0.0.1:{boat.port}"})
+    with boat.socket:
+        for tenth in range(900):
+            rig.command(tenth / 10, Velocity(0.5 * (tenth < 10)))
+            boat.advance(tenth / 10)
+    assert 2 < max(latitude - 60 for _, latitude in boat.wake) * 111_400 < 5
+
+
+def test_a_failsafe_is_told_in_the_autopilots_words(boat, autopilot):
+    beats(boat, autopilot, 0.2, 2)
+    autopilot.link.statustext_send(mavlink.MAV_SEVERITY_WARNING, b"Radio Failsafe")
+    assert "HOLD by itself (Radio Failsafe)" in beats(boat, autopilot, 0.4, 60, mode=HOLD)[0].drive_fault
+    beats(boat, autopilot, 6.4, 2)
+    assert "is in HOLD" in beats(boat, autopilot, 6.6, 2, mode=HOLD)[0].drive_fault
+
+
+def test_a_pushed_throttle_stick_makes_it_loiter(boat, autopilot):
+    def stick(pulse_us):
+        return lambda: autopilot.link.rc_channels_send(0, 8, 1500, 1500, pulse_us, *[0] * 15, 255)
+
+    assert not beats(boat, autopilot, 0.2, 20, stick(1510), Velocity(1.0))[0].drive_fault
+    sensed, orders = beats(boat, autopilot, 2.2, 5, stick(1700), Velocity(1.0))
+    assert "stick" in sensed.drive_fault and [order.type_mask for order in orders] == [POSITION]
+
+
+def test_the_fence_is_an_obstacle_ahead(boat, autopilot):
+    def at_the_fence():
+        autopilot.position(10, 50, 0)
+        autopilot.link.fence_status_send(0, 0, 0, 0, mavlink.FENCE_MITIGATE_VEL_LIMIT)
+
+    boat.set_frame(lambda *_: (0, 0, 0))
+    sensed, _ = beats(boat, autopilot, 0.2, 3, at_the_fence, Velocity(1.0))
+    assert sensed.obstacles == ((5, 0, 3),) and "fence" in sensed.warnings[0]
+
+
+@pytest.mark.parametrize("remaining", [100, -1])
+def test_a_half_full_pack_reads_half(boat, autopilot, remaining):
+    autopilot.parameters["BATT_LOW_VOLT"] = 14
+    beats(boat, autopilot, 0.2, 20)
+    autopilot.link.sys_status_send(0, 0, 0, 0, 15400, 0, remaining, 0, 0, 0, 0, 0, 0)
+    assert boat.sense(2.2).battery_share == pytest.approx(0.5)
+
+
+def test_the_error_follows_the_fix_and_the_autopilot_tells_the_date(rig_of, autopilot):
+    rig, errors_m = rig_of(pose={"driver": "mavlink", "port": f"udp:127.0.0.1:{autopilot.port}", "error_m": 0.1}), []
+    rig.sense(0)
+    for fix_type in (6, 5, 3):
+        autopilot.beat()
+        autopilot.position(10, 50, 0, fix_type)
+        autopilot.link.system_time_send(1_800_000_000_000_000, 0)
+        errors_m.append((sensed := rig.sense(0)).pose_error_m)
+    assert errors_m == [0.1, 1.0, 2.5] and sensed.utc_s == 1.8e9
+
+
+def test_deep_water_and_a_quiet_sounder_let_it_drive_on_and_name_the_limit(boat, autopilot):
+    sensed, _ = beats(
+        boat, autopilot, 0.2, 2, lambda: autopilot.link.distance_sensor_send(0, 20, 700, 900, 1, 0, 25, 0)
+    )
+    assert "RNGFND1_MAX" in sensed.warnings[0]
+    assert not beats(boat, autopilot, 0.4, 200)[0].sensor_fault
+    advice = " ".join(text for device in boat.devices for text in device.state.advice)
+    assert all(name in advice for name in ("RNGFND1_MAX", "FS_ACTION", "BATT_LOW_VOLT")) and "LOIT" not in advice

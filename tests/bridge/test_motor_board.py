@@ -1,3 +1,5 @@
+import errno
+import itertools
 import subprocess
 from pathlib import Path
 
@@ -75,6 +77,25 @@ def test_a_loose_or_reversed_encoder_stops_every_wheel(rig_of, rover, sign):
     assert not rover.duties.any()
 
 
+def test_a_missed_address_is_tried_again_and_a_loose_wire_clears_no_stall(rig_of, rover, chips):
+    rig, write, misses = rig_of(drive=DRIVE), rover.write, itertools.cycle([True, False])
+
+    def noisy_write(register, data):
+        if next(misses):
+            raise OSError(errno.EREMOTEIO, "Remote I/O error")
+        write(register, data)
+
+    rover.write = noisy_write
+    drive(rig, rover, Velocity(0.3), 2)
+    assert rover.x_m == pytest.approx(0.6, abs=0.05)
+    rover.encoder_signs[2] = 0
+    drive(rig, rover, Velocity(0.3), 1)
+    del chips[0x42]
+    drive(rig, rover, Velocity(), 0.2)
+    chips[0x42] = rover
+    assert "wheel 3" in drive(rig, rover, Velocity(), 2).drive_fault
+
+
 def test_the_battery_share_ignores_a_brief_sag(rig_of, rover):
     rig, rover.battery_mv = rig_of(drive=DRIVE), 11300
     rover.run_until(0.1)
@@ -97,5 +118,5 @@ def test_the_avr_build_stops_the_motors_within_300_ms(rig_of, rover, program, tm
     assert 200 < float(seen["stopped after ms"]) <= 300
     status = bytes.fromhex(seen["status"])
     assert status[:3] == bytes([1, frame[1], 0])
-    assert int.from_bytes(status[3:5], "little") == pytest.approx(12000, abs=100)
+    assert int.from_bytes(status[3:5], "little") == pytest.approx(12000, abs=150)
     assert np.frombuffer(status[5:13], "<i2") == pytest.approx([-500, 500, 500, -500], abs=30)

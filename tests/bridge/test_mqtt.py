@@ -1,4 +1,5 @@
 import json
+import math
 import queue
 import time
 
@@ -18,7 +19,7 @@ def base(program, tmp_path, rig_of):
         client.loop_start()
         client.publish("value", '{"value": 666}', 1, retain=True).wait_for_publish(5)
         rig = rig_of(*({"driver": "mqtt", "url": broker.url, "topic": topic} for topic in ("value", "pose", "go")))
-        wait_for(lambda: not any((*rig.sense(0)[3:], rig.pose.fault)))
+        wait_for(lambda: not any((*rig.sense(0)[3:5], rig.pose.fault)))
         yield rig, broker, client
         client.disconnect()
 
@@ -38,6 +39,24 @@ def test_readings_and_poses_are_fresh_or_refused(base):
     repeated(client, "pose", fix.replace("50", "0").replace("10", "0"), lambda: rig.sense(0) and not rig.located)
 
 
+@pytest.mark.parametrize("value", ['{"depth": 3, "pH": 7, "oxygen": 9, "turbidity": null}', "[3, 7, 9]"])
+def test_three_channels_in_one_message(base, value):
+    rig, _, client = base
+    rig.set_channels(["depth", "pH", "oxygen"])
+    readings = repeated(client, "value", f'{{"value": {value}, "confidence": 0.5}}', lambda: rig.sense(0).readings)
+    found = {(reading.channel.lower(), reading.value, reading.confidence) for reading in readings}
+    assert found == {("depth", 3, 0.5), ("ph", 7, 0.5), ("oxygen", 9, 0.5)}
+
+
+def test_obstacles_come_in_the_areas_frame_and_lapse(base):
+    rig, _, client = base
+    seen = [{"forward_m": 2, "left_m": 1, "radius_m": 0.5}, {"x_m": 7, "y_m": 8, "radius_m": 1}]
+    pose = json.dumps({"x_m": 10, "y_m": 20, "heading_rad": math.pi / 2, "obstacles": seen})
+    near, far = repeated(client, "pose", pose, lambda: rig.sense(0).obstacles)
+    assert near == pytest.approx((9, 22, 0.5)) and far == (7, 8, 1)
+    assert rig.sense(2).obstacles == ()
+
+
 def test_a_velocity_expires_and_closing_sends_zero(base):
     rig, _, client = base
     orders = queue.Queue()
@@ -49,7 +68,7 @@ def test_a_velocity_expires_and_closing_sends_zero(base):
     assert (first["forward_m_s"], first["turn_rad_s"], first["valid_for_s"]) == (0.5, -0.1, 0.3)
     assert sent_s < first["expires_unix_s"] <= time.time() + 0.3
     rig.close()
-    wait_for(lambda: orders.get(timeout=5)["forward_m_s"] == 0)
+    wait_for(lambda: orders.get(timeout=5)["motors_off"])
 
 
 def test_a_silent_base_and_a_lost_broker_are_faults(base):

@@ -1,12 +1,16 @@
 import math
 import subprocess
 import sys
+import threading
+import time
 
 import msgspec
 import numpy as np
 import pytest
 
+from brokers import wait_for
 from emulated.devices import IDLE, Scripted
+from fieldswarm_bridge import drivers
 from fieldswarm_bridge.protocols import Fix, Pose, Reading, VectorReading, Velocity
 
 
@@ -34,6 +38,48 @@ def test_the_pose_is_of_the_robots_centre_and_not_its_antenna(rig_of):
 def test_a_vector_is_calibrated_before_it_is_reduced(rig_of, component, expected):
     table = scripted([VectorReading(0, (13, 4, 0))], component=component, calibration={"hard_iron": (10, 0, 0)})
     assert rig_of(table).sense(0).readings[0].value == expected
+
+
+def test_a_vector_is_turned_from_the_sensors_axes_into_the_areas(rig_of):
+    sensor = scripted([VectorReading(0, (1, 2, 3))], axes=["forward", "right", "down"])
+    (reading,) = rig_of(sensor, scripted(Pose(0, 0, 0, math.pi / 2))).sense(0).readings
+    assert reading.vector == pytest.approx((2, 1, -3))
+
+
+def test_each_sensor_has_its_channel_and_only_a_needed_one_halts_the_survey(rig_of):
+    def sensor(name, *script, **keys):
+        return scripted([Reading(0, len(name))], *script, name=name, **keys)
+
+    rig = rig_of([sensor("depth", None, OSError("cut")), sensor("pH", OSError("dry"), optional=True)])
+    assert [(reading.channel, reading.value) for reading in rig.sense(0).readings] == [("depth", 5), ("pH", 2)]
+    sensed = rig.sense(0.1)
+    assert not sensed.sensor_fault and sensed.warnings[0].startswith("pH: dry")
+    assert rig.sense(0.2).sensor_fault.startswith("depth: cut")
+
+
+@pytest.mark.parametrize("stuck_in", ["__init__", "read"])
+def test_a_driver_that_blocks_holds_up_nothing_else(rig_of, monkeypatch, stuck_in):
+    release, commands = threading.Event(), []
+
+    class Stuck(Scripted):
+        def __init__(self):
+            assert stuck_in != "__init__" or release.wait(60)
+
+        def read(self, now_s):
+            assert release.wait(60)
+            return [Reading(now_s, 1.0)]
+
+    monkeypatch.setattr("emulated.devices.Stuck", Stuck, raising=False)
+    monkeypatch.setattr(drivers, "_STUCK_S", 0.5)
+    rig = rig_of({"driver": "emulated.devices:Stuck"}, drive=IDLE | {"commands": commands})
+    rig.sense(0)
+    began_s = time.monotonic()
+    for tenth in range(20):
+        assert "not answered" in rig.sense(tenth / 10).sensor_fault
+        rig.command(tenth / 10, Velocity(1.0))
+    assert len(commands) == 20 and time.monotonic() - began_s < drivers.PATIENCE_S
+    release.set()
+    assert wait_for(lambda: rig.sense(2).readings)[0][:2] == (0, 1.0) and not rig.sense(2).sensor_fault
 
 
 def test_a_failing_sensor_is_reported_and_retried(rig_of):
@@ -69,13 +115,14 @@ def test_nonsense_and_closing_stop_the_motors(rig_of):
     for velocity in (Velocity(math.nan), Velocity(1.0)):
         rig.command(0, velocity)
     rig.close()
-    assert commands == [Velocity(), Velocity(1.0), Velocity()]
+    assert commands == [Velocity(), Velocity(1.0), Velocity()] and commands[-1].off
 
 
 def test_the_bridge_stands_alone():
     code = (
         "import sys; from fieldswarm_bridge import drivers, rig\n"
-        "[drivers.find_driver(role, name) for role in drivers.BUILT_IN for name in drivers.BUILT_IN[role]]\n"
+        "[drivers.find_driver(role, name) for role in drivers.BUILT_IN for name in drivers.BUILT_IN[role]"
+        " if name != 'ros2']\n"
         "assert 'fieldswarm' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

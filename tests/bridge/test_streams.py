@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from emulated.wires import free_udp_port, nmea, send_udp, vicon_packet
-from fieldswarm_bridge.protocols import Fix
-from fieldswarm_bridge.sentences import Depth, Heading, Position, parse
+from fieldswarm_bridge.feeds import open_port
+from fieldswarm_bridge.protocols import DeviceError, Fix
+from fieldswarm_bridge.sentences import Clock, Depth, Heading, Position, parse
 
 GGA = "GNGGA,120000.00,3351.5000,S,15112.6000,W,4,12,0.8,5.0,M,,M,,"
 
@@ -33,8 +34,10 @@ def boat(rig_of, line):
         ("SDDPT,3.0,-1.5,", Depth("DPT", 3.0)),
         ("SDDBT,10.0,f,,M,,F", Depth("DBT", 3.048)),
         ("SDDBT,0.0,f,0.0,M,0.0,F", Depth("DBT", None)),
-        ("HCHDG,100.0,1.0,E,3.0,W", Heading(98.0, False)),
-        ("HCHDG,100.0,,,,", Heading(100.0, True)),
+        ("HCHDG,100.0,1.0,E,3.0,W", Heading("HDG", 98.0, False)),
+        ("HCHDG,100.0,,,,", Heading("HDG", 100.0, True)),
+        ("HCHDM,100.0,M", Heading("HDM", 100.0, True)),
+        ("GPZDA,000002,02,01,1970,,", Clock(2, 86400)),
         ("GNTHS,10.0,V", None),
     ],
 )
@@ -59,6 +62,46 @@ def test_a_pose_and_a_depth_share_a_port_and_each_echo_counts_once(boat, line):
     line.send(nmea(GGA.replace(",4,", ",0,")))
     assert boat.sense(0.3).readings == ()
     assert boat.located is None and "no fix" in boat.pose.fault
+
+
+def test_the_best_depth_and_heading_are_used_alone_whatever_their_rates(rig_of, line):
+    table = {"driver": "nmea", "port": str(line.path)}
+    rig, depths, bearings = rig_of(table, table | {"declination_deg": 2.0}), set(), []
+    rig.sense(0)
+    for tenth in range(1, 70):
+        slow = ["SDDPT,3.0,0.5,"] * (tenth % 20 == 0) + ["GPHDT,90.0,T"] * (tenth in (1, 11, 21))
+        line.send(nmea(GGA, *slow, "SDDBT,,f,3.0,M,,F", "HCHDM,80.0,M"))
+        depths |= {reading.value for reading in rig.sense(tenth / 10).readings}
+        bearings.append(rig.located.bearing_deg)
+    assert depths == {3.5} and set(bearings[:34]) == {90} and set(bearings[37:]) == {82}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "first"), [(["Tiefe"], ""), (["temperature"], "depth"), (["temperature", "depth"], "depth")]
+)
+def test_a_sounder_gives_depth_and_temperature(rig_of, line, wanted, first):
+    rig = rig_of({"driver": "nmea", "port": str(line.path), "calibration": {"bias": 0.25}})
+    rig.set_channels(wanted)
+    rig.sense(0)
+    line.send(nmea("SDDPT,3.0,,", "YXMTW,11.5,C"))
+    assert [(r.channel, r.value) for r in rig.sense(0.1).readings] == [(first, 3.25), ("temperature", 11.5)]
+
+
+def test_the_error_follows_the_fix_and_the_receiver_tells_the_date(rig_of, line):
+    rig, errors_m = rig_of(pose={"driver": "nmea", "port": str(line.path), "error_m": 0.1}), []
+    rig.sense(0)
+    for tenth, quality in enumerate("451", 1):
+        line.send(nmea(GGA.replace(",4,", f",{quality},"), "GPRMC,120000,A,3351.5,S,15112.6,W,0,0,020170,,,A"))
+        errors_m.append((sensed := rig.sense(tenth / 10)).pose_error_m)
+    assert errors_m == [0.1, 1.0, 2.5] and sensed.utc_s == pytest.approx(86400 + 43200, abs=0.1)
+
+
+def test_a_serial_peer_that_stops_reading_is_an_error_and_not_a_wait(line):
+    port = open_port(str(line.path), 115200)
+    with pytest.raises(DeviceError, match="takes no data"):
+        for _ in range(10_000):
+            port.write(bytes(64))
+    port.close()
 
 
 def test_what_piled_up_during_a_freeze_is_not_taken_as_fresh(boat, line):

@@ -30,7 +30,7 @@ def test_paths_start_at_the_file_and_any_name_survives(tmp_path):
     broker = {"urls": ["mqtts://base"], "password_file": "secret", "ca_file": None}
     (tmp_path / "robot.toml").write_text(robot_starter('=1+1 "[sensor]\\', broker))
     robot = read_robot_file(tmp_path / "robot.toml")
-    assert (robot.name, robot.data) == ('=1+1 "[sensor]\\', tmp_path / "data")
+    assert (robot.name, robot.folder) == ('=1+1 "[sensor]\\', tmp_path / "data")
     assert robot.broker.password_file == str(tmp_path / "secret")
 
 
@@ -42,6 +42,8 @@ def test_paths_start_at_the_file_and_any_name_survives(tmp_path):
         ("wheel_radius_m", "wheel_radius", "in .drive.; did you mean `wheel_radius_m`"),
         ("track_m = 0.2", "", "`track_m` is missing in .drive."),
         ("track_m = 0.2", "track_m = -1", "drive.track_m"),
+        ("[sensor]", '[[sensor]]\ndriver = "ads1115"\n[[sensor]]', "give each ..sensor.. the `name`"),
+        ("address = 0x20", 'axes = ["up", "left", "down"]', "right angles"),
         ("address = 0x20", "lag = 1", "did you mean `lag_s`"),
         ("address = 0x20", "calibration = {gian = 2}", "did you mean `gain`"),
         ('"rm3100"', '"no.such:Class"', "cannot load the sensor driver"),
@@ -62,8 +64,11 @@ def test_install_writes_a_unit_that_systemd_accepts_and_starts_it(tmp_path, prog
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     monkeypatch.setattr(install, "UNIT", tmp_path / "fieldswarm.service")
     assert main(["install", str(edited(folder)), "--user", "root"]) == 2
-    assert main(["install", str(edited(folder)), "--user", "daemon"]) == 0
+    (folder / "setup.bash").touch()
+    roundabout = folder / "data/.." / edited(folder).name
+    assert main(["install", str(roundabout), "--user", "daemon", "--source", str(folder / "setup.bash")]) == 0
+    assert f'ReadWritePaths="{tmp_path}/100%% of $HOME/data"' in install.UNIT.read_text()
     assert "enable fieldswarm.service\nrestart" in (tmp_path / "calls").read_text()
-    assert '100%% of $$HOME/robot.toml"' in install.UNIT.read_text()
+    assert '100%% of $$HOME/data/../robot.toml"' in install.UNIT.read_text()
     verdict = subprocess.run([analyze, "verify", install.UNIT], capture_output=True, text=True)
     assert verdict.returncode == 0 and "fieldswarm.service" not in verdict.stderr

@@ -1,5 +1,6 @@
-"""A boat that behaves as ArduPilot Rover's documents say. It is not ArduPilot."""
+"""A boat that behaves as ArduPilot Rover's own simulator was seen to. It is not ArduPilot."""
 
+import cmath
 import math
 import socket
 from contextlib import suppress
@@ -9,7 +10,10 @@ from pyproj import Geod
 
 from emulated.wires import free_udp_port
 
-GUIDED, MANUAL = 15, 0
+GUIDED, HOLD, MANUAL = 15, 4, 0
+POSITION = 3580
+GEOD = Geod(ellps="WGS84")
+STOCK = {"WP_SPEED": 2, "LOIT_RADIUS": 2, "FS_THR_ENABLE": 1, "FS_ACTION": 2, "RC3_TRIM": 1500, "RC3_DZ": 30}
 
 
 class Autopilot:
@@ -17,6 +21,7 @@ class Autopilot:
         self.port = free_udp_port()
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.link = mavlink.MAVLink(self, 1, 1)
+        self.parameters = dict(STOCK)
 
     def write(self, data):
         self.socket.sendto(data, ("127.0.0.1", self.port))
@@ -35,29 +40,46 @@ class Autopilot:
                 yield self.socket.recv(512, socket.MSG_DONTWAIT)
 
     def set_points(self):
-        messages = map(self.link.parse_char, self.datagrams())
+        """It also answers requests for parameters."""
+        messages = list(map(self.link.parse_char, self.datagrams()))
+        for message in messages:
+            if message.get_type() == "PARAM_REQUEST_READ" and (name := message.param_id) in self.parameters:
+                self.link.param_value_send(name.encode(), self.parameters[name], 9, 1, 0)
         return [message for message in messages if message.get_type() == "SET_POSITION_TARGET_LOCAL_NED"]
 
 
 class Boat(Autopilot):
-    """Its speed and turn rate lag a second and half a second behind their set-points, which last 3 s."""
+    """A rudder boat in a current. Set-points last 3 s, and then it loiters, as it does when given a position."""
 
-    def __init__(self, longitude, latitude, depth_m):
+    def __init__(self, longitude, latitude, depth_m, current_m_s=0j):
         super().__init__()
-        self.place, self.depth_m, self.wake = (longitude, latitude), depth_m, []
-        self.bearing_deg = self.speed_m_s = self.turn_rad_s = self.time_s = 0.0
+        self.place, self.depth_m, self.current_m_s, self.wake = (longitude, latitude), depth_m, current_m_s, []
+        self.bearing_rad = self.speed_m_s = self.turn_rad_s = self.time_s = 0.0
         self.order, self.ordered_s = None, -math.inf
+        self.drifted_m = 0j  # east and north of where it began to loiter
 
     def advance(self, time_s):
         step_s, self.time_s = time_s - self.time_s, time_s
         for order in self.set_points():
-            self.order, self.ordered_s = order, time_s
-        speed_m_s, turn_rad_s = (self.order.vx, self.order.yaw_rate) if time_s - self.ordered_s < 3 else (0, 0)
-        self.speed_m_s += (speed_m_s - self.speed_m_s) * step_s
-        self.turn_rad_s += (turn_rad_s - self.turn_rad_s) * step_s * 2
-        self.bearing_deg += math.degrees(self.turn_rad_s * step_s)
-        self.place = Geod(ellps="WGS84").fwd(*self.place, self.bearing_deg, self.speed_m_s * step_s)[:2]
+            self.order, self.drifted_m = order, 0j
+            self.ordered_s = -math.inf if order.type_mask == POSITION else time_s
+        steered = time_s - self.ordered_s < 3
+        speed_m_s, turn_rad_s = (self.order.vx, self.order.yaw_rate) if steered else self._loiter()
+        speed_m_s = min(speed_m_s, self.parameters["WP_SPEED"]) * (abs(speed_m_s) >= 0.1)
+        most_rad_s = max(0.05, abs(self.speed_m_s) / 2.2)
+        self.speed_m_s += max(-1, min(1, speed_m_s - self.speed_m_s)) * step_s
+        self.turn_rad_s += (max(-most_rad_s, min(most_rad_s, turn_rad_s)) - self.turn_rad_s) * step_s * 2
+        self.bearing_rad += self.turn_rad_s * step_s
+        step_m = (cmath.rect(self.speed_m_s, math.pi / 2 - self.bearing_rad) + self.current_m_s) * step_s
+        self.drifted_m += step_m * (not steered)
+        self.place = GEOD.fwd(*self.place, 90 - math.degrees(cmath.phase(step_m)), abs(step_m))[:2]
         self.wake.append(self.place)
         self.beat()
-        self.position(*self.place, self.bearing_deg)
+        self.position(*self.place, math.degrees(self.bearing_rad), fix_type=6)
         self.link.distance_sensor_send(0, 20, 5000, round(100 * self.depth_m(*self.place)), 1, 0, 25, 0)
+
+    def _loiter(self):
+        """Ahead or astern towards its place, once it is outside the radius."""
+        outside_m = max(0.0, abs(self.drifted_m) - self.parameters["LOIT_RADIUS"])
+        error_rad = math.pi / 2 - cmath.phase(-self.drifted_m) - self.bearing_rad
+        return math.copysign(outside_m / 2, math.cos(error_rad)), math.remainder(error_rad, math.pi) * bool(outside_m)

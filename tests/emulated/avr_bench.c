@@ -70,7 +70,7 @@ int main(int count, char** words) {
     avr_init(avr);
     avr_load_firmware(avr, &firmware);
     avr->frequency = CYCLES_PER_US * 1000000;
-    avr->avcc = 5000;
+    avr->avcc = 4700;  // on USB power
     avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_ADC_GETIRQ, ADC_IRQ_ADC6), 12000 / 11);
     run_us(50000);
     send(words[2], 1);

@@ -2,54 +2,62 @@
 
 import inspect
 import sys
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
+from fieldswarm.config.mission import MAX_CHANNELS
 from fieldswarm.config.settings import Table, anchor_files, beside, convert_settings, read_settings, suggest
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.topics import Name
 from fieldswarm_bridge.drivers import BUILT_IN, find_driver
-from fieldswarm_bridge.mounts import MOUNTS
-from fieldswarm_bridge.rig import Rig
+from fieldswarm_bridge.rig import MOUNTS, Rig
 
 DeviceTable = dict[str, Any]
+_INSTALL = dict.fromkeys(("mavlink", "ardupilot"), "install the extra: pip install '.[mavlink]'") | {
+    "ros2": "source ROS's setup.bash, and install fieldswarm for the Python that ROS uses"
+}
 
 
-class _Tables(Table, frozen=True, kw_only=True):
+class RobotFile(Table, frozen=True, kw_only=True):
     name: Name
     data: str = "data"
+    methods: tuple[str, ...] = ()  # the user's modules from which a mission may take its method
     broker: BrokerTable
-    sensor: DeviceTable
+    sensor: DeviceTable | Annotated[list[DeviceTable], msgspec.Meta(min_length=1, max_length=MAX_CHANNELS)]
     pose: DeviceTable
     drive: DeviceTable
 
-
-@dataclass(frozen=True)
-class RobotFile:
-    """Every path in it is absolute."""
-
-    path: Path
-    name: str
-    data: Path
-    broker: BrokerTable
-    sensor: DeviceTable
-    pose: DeviceTable
-    drive: DeviceTable
+    @property
+    def folder(self) -> Path:
+        return Path(self.data)
 
 
 def read_robot_file(path: Path) -> RobotFile:
-    tables = read_settings(path, _Tables)
-    devices = (anchor_files(path, _checked(path, role, getattr(tables, role))) for role in MOUNTS)
-    return RobotFile(path.absolute(), tables.name, beside(path, tables.data), tables.broker.anchored(path), *devices)
+    """Every path in the result is absolute."""
+    robot = read_settings(path, RobotFile)
+    if robot.methods:
+        _import_beside(path)
+    sensors = robot.sensor if isinstance(robot.sensor, list) else [robot.sensor]
+    sensors = [_checked(path, "sensor", table) for table in sensors]
+    names = [table.get("name", "").casefold() for table in sensors]
+    if len(set(names)) < len(names):
+        raise InputError(f"{path}: two sensors would feed one map; give each [[sensor]] the `name` of its channel")
+    return msgspec.structs.replace(
+        robot,
+        data=str(beside(path, robot.data).resolve()),
+        broker=robot.broker.anchored(path),
+        sensor=sensors,
+        pose=_checked(path, "pose", robot.pose),
+        drive=_checked(path, "drive", robot.drive),
+    )
 
 
-def open_rig(robot_file: RobotFile) -> Rig:
-    return Rig(robot_file.sensor, robot_file.pose, robot_file.drive)
+def open_rig(robot: RobotFile) -> Rig:
+    return Rig(robot.sensor, robot.pose, robot.drive)
 
 
 def starter(name: str, boat: bool = False) -> str:
@@ -61,7 +69,8 @@ def robot_starter(name: str, broker: dict[str, Any], boat: bool = False) -> str:
     """The starter robot.toml, with this name and [broker] table."""
     text, quoted = starter("robot.toml", boat), msgspec.json.encode(name).decode()
     table = "".join(f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in broker.items() if value)
-    parts = text[: text.index("[broker]")], text[text.index("[sensor]") :]
+    before, _, rest = text.partition("[broker]")
+    parts = before, rest.partition("\n\n")[2]
     return f"[broker]\n{table}\n".join(part.replace('"boat-1"' if boat else '"rover-1"', quoted) for part in parts)
 
 
@@ -71,17 +80,13 @@ def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:
     if not isinstance(name, str) or (name.lower() not in BUILT_IN[role] and ":" not in name):
         advice = f"{suggest(str(name or ''), BUILT_IN[role])} (or your own class, as `package.module:Class`)"
         raise InputError(f"{path}: `driver` in [{role}] is {f'`{name}`' if name else 'missing'}; {advice}")
-    if ":" in name and (folder := str(path.absolute().parent)) not in sys.path:
-        sys.path.append(folder)  # a service has neither the shell's PYTHONPATH nor its working folder
+    if ":" in name:
+        _import_beside(path)
     try:
         driver = find_driver(role, name)
         parameters = inspect.signature(driver).parameters.values()
     except Exception as error:  # a user's module may raise anything
-        cure = (
-            f"check its name, and put its module beside {path.name}"
-            if ":" in name
-            else "install the extra: pip install '.[mavlink]'"
-        )
+        cure = _INSTALL.get(name.lower(), f"check its name, and put its module beside {path.name}")
         raise InputError(f"{path}: cannot load the {role} driver `{name}` ({error}); {cure}") from error
     mount = MOUNTS[role]
     hints = {} if ":" in name else get_type_hints(driver.__init__, include_extras=True)
@@ -93,4 +98,10 @@ def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:
     closed = all(key.kind is not key.VAR_KEYWORD for key in parameters)
     kind = msgspec.defstruct(role, keys, bases=(mount,), kw_only=True, frozen=True, forbid_unknown_fields=closed)
     checked = getattr(convert_settings({role: table}, msgspec.defstruct("file", [(role, kind)]), str(path)), role)
-    return {key: getattr(checked, key, value) for key, value in table.items()}
+    return anchor_files(path, {key: getattr(checked, key, value) for key, value in table.items()})
+
+
+def _import_beside(path: Path) -> None:
+    """A service has neither the shell's PYTHONPATH nor its working folder."""
+    if (folder := str(path.absolute().parent)) not in sys.path:
+        sys.path.append(folder)

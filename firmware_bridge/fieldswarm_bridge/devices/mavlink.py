@@ -1,21 +1,24 @@
 """An autopilot's pose, and any value that it reports, over MAVLink."""
 
 import math
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from fieldswarm_bridge.feeds import Feed, FeedDriver
-from fieldswarm_bridge.protocols import DeviceError, Fix, Reading
+from fieldswarm_bridge.protocols import PLAIN_FIX_M, RTK_FIXED_M, RTK_FLOAT_M, DeviceError, Fix, Reading
 
-_BAUD = 115200
+BAUD = 115200
 _MAX_HEARTBEAT_AGE_S = 2.5
 _MAX_FIX_AGE_S = 3.0
 _ASK_AGAIN_S = 5.0
+_QUIET_S = 2.0
 _UNKNOWN_HEADING = 65535
-_SystemId = Annotated[int, Meta(ge=1, le=255)]
+_STOCK_RANGE_M = 7.0  # ArduPilot's RNGFND1_MAX
+_RTK_ERRORS_M = {mavlink.GPS_FIX_TYPE_RTK_FIXED: RTK_FIXED_M, mavlink.GPS_FIX_TYPE_RTK_FLOAT: RTK_FLOAT_M}
+SystemId = Annotated[int, Meta(ge=1, le=255)]
 
 
 class MavlinkFeed(Feed):
@@ -31,6 +34,7 @@ class MavlinkFeed(Feed):
         self._heartbeat: Any = None
         self._heartbeat_s = -math.inf
         self._asked_s: dict[str, float] = {}
+        self.parameters: dict[str, float] = {}
 
     def decode(self, now_s: float, data: bytes) -> Iterator[Any]:
         for message in self.link.parse_buffer(data) or []:
@@ -49,6 +53,8 @@ class MavlinkFeed(Feed):
                     mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE
                 )
             if self._heartbeat and source[0] == self.target[0]:
+                if message.get_type() == "PARAM_VALUE" and source == self.target and math.isfinite(message.param_value):
+                    self.parameters[message.param_id] = message.param_value
                 yield message
 
     def choose(self, system_id: int) -> None:
@@ -67,26 +73,38 @@ class MavlinkFeed(Feed):
 
     def ask_for(self, now_s: float, name: str, period_s: float) -> None:
         """Have the autopilot stream a message. It forgets when it reboots, so this is repeated."""
-        if self._heartbeat and now_s - self._asked_s.get(name, -math.inf) > _ASK_AGAIN_S:
-            self._asked_s[name] = now_s
+        if self._is_due(now_s, name):
             number, command = getattr(mavlink, f"MAVLINK_MSG_ID_{name}"), mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
             self.link.command_long_send(*self.target, command, 0, number, period_s * 1e6, 0, 0, 0, 0, 0)
+
+    def read_parameters(self, now_s: float, names: Iterable[str]) -> None:
+        """Keep these fresh in `parameters`. One is asked for a call, since the autopilot's queue is short."""
+        oldest = min(names, key=lambda name: self._asked_s.get(name, -math.inf))
+        if self._is_due(now_s, oldest):
+            self.link.param_request_read_send(*self.target, oldest.encode(), -1)
+
+    def _is_due(self, now_s: float, name: str) -> bool:
+        if due := bool(self._heartbeat) and now_s - self._asked_s.get(name, -math.inf) > _ASK_AGAIN_S:
+            self._asked_s[name] = now_s
+        return due
 
 
 class MavlinkDriver(FeedDriver):
     SILENT = "no heartbeat from the autopilot; check `port`, `baud`, and its SERIALn_PROTOCOL = 2"
     feed: MavlinkFeed
 
-    def __init__(self, port: str, baud: int = _BAUD, system_id: _SystemId | None = None) -> None:
+    def __init__(self, port: str, baud: int = BAUD, system_id: SystemId | None = None) -> None:
         self.feed = MavlinkFeed.join(self, port, baud)
         if system_id is not None:
             self.feed.choose(system_id)
 
 
 class MavlinkPose(MavlinkDriver):
-    error_m = 2.5
+    error_m = fix_error_m = PLAIN_FIX_M
+    utc_offset_s: float | None = None
     _fixed_s = -math.inf
     _estimate_lost = False
+    _STREAMS: ClassVar = {"GLOBAL_POSITION_INT": 0.1, "GPS_RAW_INT": 0.5, "EKF_STATUS_REPORT": 0.5, "SYSTEM_TIME": 2.0}
 
     def locate(self, now_s: float) -> Fix | None:
         fix = None
@@ -94,11 +112,15 @@ class MavlinkPose(MavlinkDriver):
             match message.get_type():
                 case "GPS_RAW_INT":
                     self._fixed_s = time_s if message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX else -math.inf
+                    own_m = math.floor(2 * message.h_acc / 1000)  # the receiver's estimate is about one deviation
+                    self.fix_error_m = max(_RTK_ERRORS_M.get(message.fix_type, PLAIN_FIX_M), own_m)
+                case "SYSTEM_TIME" if message.time_unix_usec and math.isfinite(self._fixed_s):
+                    self.utc_offset_s = message.time_unix_usec / 1e6 - time_s
                 case "EKF_STATUS_REPORT":
                     self._estimate_lost = not message.flags & mavlink.EKF_POS_HORIZ_ABS
                 case "GLOBAL_POSITION_INT" if (message.lat or message.lon) and message.hdg != _UNKNOWN_HEADING:
                     fix = Fix(time_s, message.lon / 1e7, message.lat / 1e7, message.hdg / 100)
-        for name, period_s in (("GLOBAL_POSITION_INT", 0.1), ("GPS_RAW_INT", 0.5), ("EKF_STATUS_REPORT", 0.5)):
+        for name, period_s in self._STREAMS.items():
             self.feed.ask_for(now_s, name, period_s)
         # The autopilot goes on reporting its last position after it has lost the fix.
         lost = self._estimate_lost or now_s - self._fixed_s > _MAX_FIX_AGE_S
@@ -113,15 +135,19 @@ class MavlinkValue(MavlinkDriver):
     """One field of one message, by default the depth under a downward rangefinder in metres."""
 
     timeout_s = 10.0
+    warning = ""
+    advice: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    _heard_s = math.inf
 
     def __init__(
         self,
         port: str,
-        baud: int = _BAUD,
+        baud: int = BAUD,
         message: str = "DISTANCE_SENSOR",
         field: str = "current_distance",
         where: dict[str, int | str] | None = None,
-        system_id: _SystemId | None = None,
+        system_id: SystemId | None = None,
     ) -> None:
         self._name, self._field = message.upper(), field
         self._where = where or {}
@@ -132,24 +158,32 @@ class MavlinkValue(MavlinkDriver):
             raise DeviceError(f"{self._name} has the fields {', '.join(kind.fieldnames)}; correct `field` or `where`")
         if self._name == "DISTANCE_SENSOR" and where is None:
             self._where = {"orientation": mavlink.MAV_SENSOR_ROTATION_PITCH_270}
+            self.channels = ("depth",)
         self._scale = {"cm": 0.01, "mm": 0.001}.get(kind.fieldunits_by_name.get(field, ""), 1.0)
         super().__init__(port, baud, system_id)
 
     def read(self, now_s: float) -> list[Reading]:
-        messages = self.feed.take(self, now_s)
-        self.feed.ask_for(now_s, self._name, 0.2)
-        return [
-            Reading(time_s, getattr(message, self._field) * self._scale if self._is_valid(message) else math.nan)
-            for time_s, message in messages
-            if message.get_type() == self._name and self._matches(message)
+        readings = [
+            self._reading(time_s, message)
+            for time_s, message in self.feed.take(self, now_s)
+            if message.get_type() == self._name and all(getattr(message, k) == v for k, v in self._where.items())
         ]
+        self.feed.ask_for(now_s, self._name, 0.2)
+        if readings:
+            self._heard_s = now_s
+        elif self.channels and now_s - self._heard_s > _QUIET_S and self.feed.heartbeat(now_s):
+            return [Reading(now_s, math.nan)]  # ArduPilot sends nothing while a sounder has no echo
+        return readings
 
-    def _matches(self, message: Any) -> bool:
-        return all(getattr(message, key) == value for key, value in self._where.items())
-
-    def _is_valid(self, message: Any) -> bool:
+    def _reading(self, time_s: float, message: Any) -> Reading:
+        valid, confidence = getattr(message, "healthy", True), math.nan
         if self._name == "DISTANCE_SENSOR":
-            in_range = message.min_distance < message.current_distance < message.max_distance
-            if not in_range or message.signal_quality == 1:  # 1 is "invalid", and 0 "unknown"
-                return False
-        return bool(getattr(message, "healthy", True))
+            quality, range_m = message.signal_quality, message.max_distance / 100  # a quality of 1 is "invalid"
+            valid = message.min_distance < message.current_distance < message.max_distance and quality != 1
+            confidence = quality / 100 if quality else math.nan
+            cure = f"set RNGFND{message.id + 1}_MAX to the sounder's range"
+            too_deep = message.current_distance >= message.max_distance
+            self.warning = f"the water is deeper than the autopilot's limit of {range_m:g} m; {cure}" * too_deep
+            self.advice = (f"depths beyond {range_m:g} m are dropped; {cure}",) * (range_m <= _STOCK_RANGE_M)
+        value = getattr(message, self._field) * self._scale if valid else math.nan
+        return Reading(time_s, value, channel="".join(self.channels), confidence=confidence)

@@ -3,10 +3,11 @@
 import binascii
 import math
 import struct
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
+from fieldswarm_bridge.calibration import BatteryGauge
 from fieldswarm_bridge.devices.i2c import Address, I2cDriver
 from fieldswarm_bridge.protocols import DeviceError, Velocity
 
@@ -15,7 +16,6 @@ _COMMAND_BODY = struct.Struct("<BBH4h")  # sequence, flags, full speed, wheel sp
 _STATUS_BODY = struct.Struct("<BBBH4h")  # version, last sequence, stalled wheels, millivolts, wheel speeds
 _CLEAR_STALL = 0x01
 _MAX_BAD_FRAMES = 5  # in a row; motors put noise on the bus
-_BATTERY_LAG_S = 10.0  # the voltage sags under load
 _Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
 
@@ -25,6 +25,8 @@ class MotorBoard(I2cDriver):
     run_on_s = 0.5  # the board's timeout, and as long again to brake
     battery_share: float | None = None
     fault = ""
+    advice: tuple[str, ...] = ()
+    _opened: ClassVar[set[int]] = set()  # a stall is cleared by restarting the daemon, and never by a loose wire
 
     def __init__(
         self,
@@ -50,14 +52,15 @@ class MotorBoard(I2cDriver):
         if not 100 <= top_speed_m_s * self._ticks_per_m <= 20_000:
             raise DeviceError("the board counts 100 to 20,000 ticks a second at top speed; check `ticks_per_turn`")
         self._sequence = self._bad_frames = 0
-        self._polled_s = -math.inf
+        self._gauge = BatteryGauge()
         super().__init__(bus, address)
 
     def start(self) -> None:
         if not (status := self._status() or self._status()):
             raise DeviceError(f"the device at {self.address:#x} is no motor board; check `address` and its firmware")
         self._sequence = status[1]
-        self._send([0.0] * 4, _CLEAR_STALL)
+        self._send([0.0] * 4, 0 if self.address in self._opened else _CLEAR_STALL)
+        self._opened.add(self.address)
 
     def command(self, now_s: float, velocity: Velocity) -> None:
         forward, left, turn = velocity.forward_m_s, velocity.left_m_s, velocity.turn_rad_s * self._lever_m
@@ -78,10 +81,8 @@ class MotorBoard(I2cDriver):
             stalled and f"wheel {stalled} does not turn as told; free it, check its encoder, restart the daemon"
         )
         if self._battery_v:
-            empty_v, full_v = self._battery_v
-            share = min(1.0, max(0.0, (status[3] / 1000 - empty_v) / (full_v - empty_v)))
-            kept = math.exp((self._polled_s - now_s) / _BATTERY_LAG_S)
-            self.battery_share, self._polled_s = kept * (self.battery_share or 0) + (1 - kept) * share, now_s
+            self.battery_share = self._gauge.share(now_s, status[3] / 1000, *self._battery_v)
+            self.advice = (f"the board reads {status[3] / 1000:.2f} V; scale `battery_v` alike if a meter differs",)
 
     def close(self) -> None:
         try:

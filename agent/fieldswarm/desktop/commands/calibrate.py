@@ -3,13 +3,14 @@
 import logging
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.config.settings import suggest
-from fieldswarm.daemon.preflight import refuse_if_running
+from fieldswarm.daemon.commands.check import refuse_if_running
 from fieldswarm.daemon.robot_file import open_rig, read_robot_file
 from fieldswarm.desktop.formats.columns import Columns
 from fieldswarm.desktop.formats.logs import read_log, read_logs
@@ -50,7 +51,7 @@ def _iron(arguments: Namespace) -> None:
         calibration, tumbled = fit_iron(vectors)
     except ValueError as error:
         raise InputError(f"{arguments.source}: {error}") from error
-    after = [calibration.reduce(vector, "magnitude") for vector in vectors]
+    after = [np.linalg.norm(calibration.correct(vector)) for vector in vectors]
     print(f"# The magnitude's scatter falls from {np.linalg.norm(vectors, axis=1).std():.3g} to {np.std(after):.3g}.")
     if not tumbled:
         print("# The sensor was turned flat, so z is not corrected, and the robot must stay level.")
@@ -63,23 +64,22 @@ def _read_vectors(path: Path, duration_s: float) -> Floats:
     logging.getLogger("fieldswarm_bridge").setLevel(logging.ERROR)  # a failure is raised below
     robot = read_robot_file(path)
     refuse_if_running(robot)
-    rig, vectors = open_rig(robot), []
+    vectors: dict[str, list[tuple[float, ...]]] = {}
     print(f"# Turn the robot slowly on one spot for {duration_s:g} s, and tumble it if you can.", flush=True)
     end_s = time.monotonic() + duration_s
-    try:
+    with closing(open_rig(robot)) as rig:
         while (now_s := time.monotonic()) < end_s:
-            readings = rig.sensor.use(now_s, lambda sensor: sensor.read(now_s))
-            if readings is None:
-                raise InputError(f"{path}: the sensor failed: {rig.sensor.fault}")
-            for reading in readings:
-                if not isinstance(reading, VectorReading):
-                    raise InputError(f"{path}: this sensor has one axis; use `fieldswarm calibrate match`")
-                rig.sensor.heard(now_s)
-                vectors.append(reading.vector)
+            for sensor in rig.sensors:
+                for reading in sensor.read(now_s):
+                    if isinstance(reading, VectorReading):
+                        vectors.setdefault(sensor.name, []).append(reading.vector)
             time.sleep(_POLL_S)
-    finally:
-        rig.close()
-    return np.array(vectors).reshape(-1, 3)
+        fault = next((sensor.fault for sensor in rig.sensors if sensor.fault), "")
+    if len(vectors) > 1:
+        raise InputError(f"{path}: {' and '.join(vectors)} each have three axes; comment out all but one")
+    if not vectors:
+        raise InputError(f"{path}: {fault or 'no sensor has three axes; use `fieldswarm calibrate match`'}")
+    return np.array(*vectors.values())
 
 
 def _match(arguments: Namespace) -> None:

@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("fleet"), help="a new folder (default: fleet)")
     parser.add_argument("--boat", action="store_true", help="start each robot's file from the ArduPilot boat's")
     parser.add_argument("--broker-folder", type=Path, help="where broker/ will be, if it is copied to another machine")
+    parser.add_argument("--plugins", type=Path, metavar="FOLDER", help="of Mosquitto's plugins, which version 3 needs")
     parser.add_argument("--broker-user", default=getpass.getuser(), help="who will own it there (default: you)")
 
 
@@ -39,6 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
     passwords = {name: new_password() for name in (_OPERATOR, *arguments.robots)}
     folder = (arguments.broker_folder or out / "broker").absolute()
     blanks = {"folder": folder, "port": arguments.port, "root": arguments.root, "user": arguments.broker_user}
+    plugin = arguments.plugins and f"plugin {arguments.plugins.absolute()}/mosquitto_{{0}}.so\nplugin_opt_{{0}}"
+    blanks |= {key: plugin.replace("{0}", key) if plugin else key for key in ("password_file", "acl_file")}
     texts = {
         f"broker/{name}": Template((files("fieldswarm") / "broker_config" / name).read_text()).substitute(blanks)
         for name in ("mosquitto.conf", "acl")
@@ -74,7 +77,7 @@ def _check(arguments: argparse.Namespace) -> None:
     for word in (*arguments.host, arguments.broker_user):
         if not re.fullmatch(r"[\w.:-]+", word, re.ASCII):
             raise InputError(f"{word!r} is not a plain host or user name; write it like 192.168.1.10 or base.local")
-    if not f"{arguments.out}{arguments.broker_folder}".isprintable():
+    if not f"{arguments.out}{arguments.broker_folder}{arguments.plugins}".isprintable():
         raise InputError("a folder's name holds a control character; choose another")
 
 

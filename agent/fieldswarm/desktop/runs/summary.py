@@ -60,7 +60,9 @@ def _home(run: Run, name: str) -> bool | None:
     track = run.tracks.points[run.tracks.robots == run.tracks.names.index(name)] if name in run.tracks.names else []
     if run.from_logs or not len(track):
         return None
-    return bool(np.hypot(*(track[-1] - track[0])) <= 4 * run.mission.fleet.radius_m + run.mission.fleet.position_error_m)
+    return bool(
+        np.hypot(*(track[-1] - track[0])) <= 4 * run.mission.fleet.radius_m + run.mission.fleet.position_error_m
+    )
 
 
 def write_summary(summary: dict[str, Any], path: Path) -> None:

@@ -1,0 +1,74 @@
+"""ArduPilot Rover's own simulator, and a pilot for it. ARDUPILOT names a source tree in which it has been built."""
+
+import os
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+from pymavlink import mavutil
+
+from brokers import wait_for
+from emulated.autopilot import GUIDED
+from emulated.wires import free_udp_port
+
+# A sounder that gives a steady depth is all that the stock boats lack.
+SOUNDER = {"RNGFND1_TYPE": 100, "RNGFND1_MIN": 0, "RNGFND1_MAX": 50, "SIM_SONAR_POS_Z": -3}
+
+
+class SimulatedBoat(ExitStack):
+    def __init__(self, folder, number, place, skid=False, speedup=1, **parameters):
+        super().__init__()
+        if not (tree := os.environ.get("ARDUPILOT")):
+            pytest.skip("ARDUPILOT does not name a source tree with the Rover simulator built")
+        self.port, pilot_port, self.wake, self.heard, self.texts = free_udp_port(), free_udp_port(), [], {}, []
+        (folder := folder / f"autopilot-{number}").mkdir()
+        (folder / "own.parm").write_text("".join(f"{key} {value}\n" for key, value in (SOUNDER | parameters).items()))
+        stock = [
+            Path(tree, f"Tools/autotest/default_params/{name}.parm") for name in ("rover", "motorboat", "rover-skid")
+        ]
+        ports = [f"udpclient:127.0.0.1:{pilot_port}", f"udpclient:127.0.0.1:{self.port}", *["none"] * 7]
+        command = [
+            Path(tree, "build/sitl/bin/ardurover"), "--model", "motorboat-skid" if skid else "motorboat",
+            "--home", f"{place[1]},{place[0]},0,0", "--speedup", str(speedup), "--rate", "200",
+            "--rc-in-port", str(free_udp_port()), "--defaults", ",".join(map(str, [*stock[: 2 + skid], "own.parm"])),
+            *(f"--serial{index}={port}" for index, port in enumerate(ports)),
+        ]  # fmt: skip
+        self.link = self.enter_context(closing(mavutil.mavlink_connection(f"udpin:127.0.0.1:{pilot_port}")))
+        log = self.enter_context((folder / "log").open("w"))
+        self.callback(self.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)).kill)
+        self.throttle_us = None  # the stick, once the pilot touches it
+        ending = threading.Event()
+        (listener := threading.Thread(target=self._listen, args=(ending,), daemon=True)).start()
+        self.callback(listener.join)
+        self.callback(ending.set)
+
+    def hand_over(self):
+        """Arm it in GUIDED, as soon as it lets us."""
+
+        def ready():
+            if beat := self.heard.get("HEARTBEAT"):
+                self.link.set_mode(GUIDED)
+                self.link.mav.command_long_send(1, 1, 511, 0, mavutil.mavlink.MAVLINK_MSG_ID_SIMSTATE, 2e5, *[0] * 5)
+                if beat.custom_mode == GUIDED and any("is using GPS" in text for text in self.texts):
+                    self.link.arducopter_arm()
+            time.sleep(0.3)
+            return beat and beat.base_mode & 128 and beat.custom_mode == GUIDED
+
+        wait_for(ready, 120)
+
+    def set(self, name, value):
+        self.link.param_set_send(name, value)
+
+    def _listen(self, ending):
+        while not ending.is_set():
+            if message := self.link.recv_match(blocking=True, timeout=0.2):
+                self.heard[message.get_type()] = message
+                if message.get_type() == "SIMSTATE":  # the truth
+                    self.wake.append((message.lng / 1e7, message.lat / 1e7))
+                    if self.throttle_us:
+                        self.link.mav.rc_channels_override_send(1, 1, 0, 0, self.throttle_us, *[0] * 5)
+                elif message.get_type() == "STATUSTEXT":
+                    self.texts.append(message.text)
