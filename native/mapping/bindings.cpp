@@ -70,6 +70,11 @@ void bind_point_tree(py::module_& module) {
                      self.nearest_apart(first, members.size(), gap, count, out);
                  });
              })
+        .def("coarsest",
+             [](PointTree& self, int count) {
+                 const std::vector<int64_t> indices = self.coarsest(count);
+                 return Ints(indices.size(), indices.data());
+             })
         .def("nearest_coarser",
              [](PointTree& self, int count) {
                  return search(self.size(), count, [&](int64_t* out) { self.nearest_coarser(count, out); });

@@ -186,6 +186,14 @@ CLONED void PointTree::around(const double* squares, int64_t queries, double det
     });
 }
 
+std::vector<int64_t> PointTree::coarsest(int count) {
+    order();
+    std::vector<int64_t> indices(std::clamp(count, 0, size()));
+    for (const Item& item : items_)
+        if (item.rank < count) indices[item.rank] = item.index;
+    return indices;
+}
+
 void PointTree::split(size_t at, int begin, int end) {
     Box box = items_[begin].box();
     for (int i = begin; i < end; ++i)

@@ -36,6 +36,8 @@ class PointTree {
     // The most informative points for each square (west, south, side): all that are close, and ever fewer
     // farther out. Spacings below `detail` count as equal.
     void around(const double* squares, int64_t queries, double detail, int count, int64_t* out);
+    // The first points in the order from coarse to fine.
+    std::vector<int64_t> coarsest(int count);
 
   private:
     static constexpr int kLeaf = 12;

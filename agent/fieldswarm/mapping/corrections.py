@@ -15,6 +15,7 @@ from fieldswarm.mapping.kernel import TAIL, Kernel
 from fieldswarm.mapping.readings import Readings, Tracks
 
 SIGNIFICANT = 3.0  # standard errors, for an offset
+LAG_SIGNIFICANT = 4.0
 CLEAR = 5.0  # the log of the Bayes factor, for the other errors
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 USUAL_SIZE = 0.2  # of such an error, in the field's spread
@@ -99,7 +100,7 @@ class Calibration:
         step_s = 0.15 / (np.sqrt(2 * np.mean(rates**2)) + 1e-9)
         earlier, later = terms(now_s - step_s), terms(now_s + step_s)
         gains = later - earlier
-        if not now_s and gains.sum() ** 2 <= 2 * CLEAR * (gains**2).sum():
+        if not now_s and gains.sum() ** 2 <= LAG_SIGNIFICANT**2 * (gains**2).sum():
             return 0.0
         lags_s, totals = [now_s - step_s, now_s, now_s + step_s], [earlier.sum(), terms(now_s).sum(), later.sum()]
         unshifted = terms(0.0).sum() if now_s else totals[1]

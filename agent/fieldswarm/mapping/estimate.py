@@ -25,7 +25,8 @@ ENOUGH = 1000  # held-out readings
 MOST_CROSSOVER_LEGS = 5000
 MOST_HAZARDS = 100  # that are listed
 SUM_POINTS = 1500  # at which the errors' correlation is worked out
-SURVEYED_DEVIATION = 0.6  # of the field's spread; where the map is less certain than this, it is a guess
+# Ground is not surveyed where the deviation, or its part for lying beyond the samples, is this share of the spread.
+GUESS, BEYOND = 0.7, 0.1
 NEARLY_ALL = 0.9
 
 
@@ -41,10 +42,13 @@ def estimate_map(
     model = fit(area, samples, is_depth(sensor), known)
     even = quadrature.scatter(area, area.free_m2**0.5 / 32, np.random.default_rng(0))
     everywhere = np.concatenate([points, even])
-    mean, deviation = Surface(model).predict_once(everywhere)
+    unseen = model.unseen_variance(everywhere)
+    mean, variance = Surface(model).solve_at(everywhere - model.corner)
+    mean, deviation = model.in_sensor_units(everywhere, mean, variance, unseen)
     # Next to a sample the ground is surveyed, however noisy the sensor or rough the field.
-    surveyed = deviation < SURVEYED_DEVIATION * model.spread
-    surveyed[~surveyed] = model.distances_m(everywhere[~surveyed]) < model.kernel.reference_m
+    surveyed = (deviation < GUESS * model.spread) & (unseen < BEYOND**2)
+    near_m = max(min(2 * model.tracks.stride_m, model.kernel.reference_m), area.cell_m)
+    surveyed[~surveyed] = model.distances_m(everywhere[~surveyed]) < near_m
     rejected = np.empty(len(samples), bool)
     rejected[model.tracks.order] = model.owners < 0
     figures = _accuracy(model) | _faults(model) | {"surveyed_share": float(surveyed[len(points) :].mean())}
@@ -145,7 +149,8 @@ def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -
     bases, kernel = model.readings.merged(renumbered(np.maximum(model.owners, 0), taken)), model.kernel.for_prediction()
     tree = _native.PointTree(bases.points)
     mean, variance = predict_nearby(kernel, bases, tree, kernel.field_sites(points - model.corner))
-    return replace(model, bases=bases, tree=tree).in_sensor_units(points, mean, variance)
+    early = replace(model, bases=bases, tree=tree)
+    return early.in_sensor_units(points, mean, variance, early.unseen_variance(points))
 
 
 def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights: Floats) -> Floats:

@@ -26,11 +26,12 @@ ROUNDS = (
     (improve_overall, improve_local) * 2,
     (improve_overall, improve_overall, improve_local),
 )
+CHECKED = (16, 48, 112, 240)  # the coarsest bases are checked in parts that end here
 SHORE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
 MOST_SHORE_POINTS = 1500
 # Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
 # many of the field's spreads a radius, up to a limit.
-UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.1, 1.6, 25.0
+UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.1, 2.3, 25.0
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than the map to be a hazard
 HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
 
@@ -91,18 +92,21 @@ class Model:
 
         It is learnt mostly from short distances, so it is checked on the coarsest bases.
         """
-        groups = coarse_to_fine(self.tree)
-        mean, variance = predict_last(self.kernel.reading_sites(self.bases), self.bases.values, groups)
-        squares = np.minimum((self.bases.values[groups[:, -1]] - mean) ** 2 / variance, 50)
-        parts = np.split(np.argsort(-variance), [size for size in (16, 48, 112, 240) if 2 * size < len(groups)])
-        return np.transpose([(np.log(variance[part]).mean(), max(squares[part].mean(), 1)) for part in parts[::-1]])
+        bases = self.bases.select(self.tree.coarsest(2 * CHECKED[-1]))
+        groups = coarse_to_fine(_native.PointTree(bases.points))
+        mean, variance = predict_last(self.kernel.reading_sites(bases), bases.values, groups)
+        squares = np.minimum((bases.values - mean) ** 2 / variance, 50)
+        parts = np.split(np.argsort(-variance), [size for size in CHECKED if 2 * size <= len(bases)])
+        rows = [(np.log(variance[part]).mean(), max(squares[part].mean(), 1)) for part in parts[::-1]]
+        return np.transpose([(rows[0][0] - 3, 1), *rows])
 
     def distances_m(self, points: Floats) -> Floats:
         """From each point to the nearest basis."""
         return _nearest(self.tree, self.bases.points, points - self.corner)[1]
 
-    def _unseen_variance(self, places: Floats) -> Floats:
+    def unseen_variance(self, points: Floats) -> Floats:
         """Beyond the samples, a field ranges more widely than among them, and most of all a patchy one."""
+        places = points - self.corner
         nearest, distances_m = _nearest(self.tree, self.bases.points, places)
         variance, extent_m = np.zeros(len(places)), self._extent_m
         far = np.flatnonzero(distances_m > UNSEEN_FROM * extent_m)
@@ -111,26 +115,20 @@ class Model:
         out = np.maximum(reach, 0.7)
         further = origins + (places[far] - origins) * (out / reach)[:, None]
         openness = _nearest(self.tree, self.bases.points, further)[1] / extent_m / out
-        variance[far] = (UNSEEN_RATE * np.minimum(reach - UNSEEN_FROM, MOST_REACH) * openness**3) ** 2
+        variance[far] = (UNSEEN_RATE * np.minimum(reach - UNSEEN_FROM, MOST_REACH) * openness**2) ** 2
         return variance * self._patchiness
 
     @cached_property
     def _patchiness(self) -> float:
         squares = (self.bases.values - self.bases.values.mean()) ** 2
-        return float(np.clip(np.mean(squares**2) / (3 * np.mean(squares) ** 2 + 1e-300), 1, 20))
+        return float(np.clip(np.mean(squares**2) / (3 * np.mean(squares) ** 2 + 1e-300), 1, 20) ** 1.5)
 
-    def in_sensor_units(
-        self, points: Floats, mean: Floats, variance: Floats, unvisited: Floats | float = 1.0
-    ) -> tuple[Floats, Floats]:
-        """The field's mean and standard deviation, with what the kernel does not allow for.
-
-        `unvisited` is the share of the variance that samples since the fit have left.
-        """
+    def in_sensor_units(self, points: Floats, mean: Floats, variance: Floats, unseen: Floats) -> tuple[Floats, Floats]:
+        """The field's mean and standard deviation, with what the kernel does not allow for."""
         variance = np.maximum(variance, 1e-30)
         variance *= np.interp(np.log(variance), *self._shortfalls)
-        variance += unvisited**2 * self._unseen_variance(points - self.corner)
         faint = 2 * self.error_variance / np.sqrt(self.bases.counts.sum())  # detail that cannot be told from noise
-        variance = CAUTION * variance + faint + self.datum_variance
+        variance = CAUTION * variance + unseen + faint + self.datum_variance
         mean, deviation = self.level + self.spread * mean, self.spread * np.sqrt(variance)
         mean = np.maximum(mean, 0) if self.is_depth else mean
         return mean, cover_hazards(self.hazards, self.hazard_radius_m, points, deviation)

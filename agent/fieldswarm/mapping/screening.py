@@ -49,16 +49,17 @@ class Screen:
         self._rows = np.flatnonzero(~self.invalid)  # all that follows is about these alone
         self._values, self._points = values[self._rows], tracks.points[self._rows]
         self._neighbours = np.zeros((len(self._rows), NEIGHBOURS), np.int32)
-        self._spikes, self._runs, self._real = np.zeros((3, len(self._rows)), bool)
+        spikes, codes, self._runs, self._real = np.zeros((4, len(self._rows)), bool)
         if len(self._rows) >= LEAST_SAMPLES:
-            self._spikes = self._suspect_spikes()
+            spikes = self._suspect_spikes()
+            codes = _codes(self._values, spikes)
         if len(self._rows) >= LEAST_SAMPLES and not tracks.scattered:
-            lone = self._spikes & ~_without_short(self._spikes)
+            lone = codes | (spikes & ~_without_short(spikes))
             smoothed = self._values.copy()
             smoothed[lone] = _row_medians(self._values[self._neighbours[lone]])
             self._finder = RunFinder(tracks, self._rows, smoothed, self._resolution, is_depth)
             self._runs = self._finder.suspects()
-        self.suspects = self._with_invalid(self._spikes | self._runs | self._doubted[self._rows])
+        self.suspects = self._with_invalid(spikes | codes | self._runs | self._doubted[self._rows])
 
     def _with_invalid(self, flagged: Bools) -> Bools:
         everything = self.invalid.copy()
@@ -95,10 +96,6 @@ class Screen:
             suspects[part[far]] = departure[far] > SUSPICIOUS * 1.48 * _row_medians(
                 np.abs(around[far] - middle[far, None])
             )
-        # A run of dropouts hides from its own median, but its value has been caught elsewhere.
-        codes, caught = np.unique(values[suspects], return_counts=True)
-        for code, catches in zip(codes[caught >= LEAST_CATCHES][:100], caught[caught >= LEAST_CATCHES], strict=False):
-            suspects |= (values == code) & (catches >= 0.1 * np.count_nonzero(values == code))
         return suspects
 
     def worth_testing(self, alone: Bools) -> Ints:
@@ -217,6 +214,14 @@ class RunFinder:
         asked, which = np.unique(rows // every, return_inverse=True)
         others = _native.PointTree(self._points[::every]).nearest_apart(asked, reach // every, NEIGHBOURS)
         return np.asarray(self._values[::every][others][which])
+
+
+def _codes(values: Floats, spikes: Bools) -> Bools:
+    """Values that stand for a lost reading. A run of them hides from its own median, but is caught elsewhere."""
+    codes, catches = np.unique(values[spikes], return_counts=True)
+    codes, catches = codes[catches >= LEAST_CATCHES], catches[catches >= LEAST_CATCHES]
+    repeats = np.unique(values[np.isin(values, codes)], return_counts=True)[1]
+    return np.isin(values, codes[catches >= 0.1 * repeats])
 
 
 def _without_short(flags: Bools) -> Bools:

@@ -43,18 +43,18 @@ class Surface:
 
     def predict(self, points: Floats, lattices: Floats | None = None) -> tuple[Floats, Floats]:
         """The mean and its standard deviation, perhaps from lattices that later samples have changed."""
-        places = points - self.model.corner
+        places, unseen = points - self.model.corner, self.model.unseen_variance(points)
         mean, variance = self.tree.read(self.lattices[0], self.lattices[1], places)
-        if lattices is None:
-            return self.model.in_sensor_units(points, mean, variance)
-        mean, left = self.tree.read(lattices[0], lattices[1], places)
-        return self.model.in_sensor_units(points, mean, left, np.minimum(left / (variance + 1e-30), 1))
+        if lattices is not None:
+            fitted, (mean, variance) = variance, self.tree.read(lattices[0], lattices[1], places)
+            unseen *= np.minimum(variance / (fitted + 1e-30), 1) ** 2
+        return self.model.in_sensor_units(points, mean, variance, unseen)
 
-    def predict_once(self, points: Floats) -> tuple[Floats, Floats]:
-        """For fewer points than the tiles have nodes, it is quicker to solve for the points themselves."""
-        if 3 * len(points) > len(self.tiles) * len(_UNIT_NODES):
-            return self.predict(points)
-        places = np.clip(points - self.model.corner, 0, self.model.size_m)
+    def solve_at(self, places: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance in the model's units. For few places, it is quicker to do without the lattices."""
+        if 3 * len(places) > len(self.tiles) * len(_UNIT_NODES):
+            return self.tree.read(self.lattices[0], self.lattices[1], places)
+        places = np.clip(places, 0, self.model.size_m)
         tiles, rows, shares = self.tree.tiles_over(places)
         order = np.argsort(tiles, kind="stable")
         rows, shares, ends = rows[order], shares[order], np.bincount(tiles).cumsum().tolist()
@@ -63,7 +63,7 @@ class Surface:
             if first < after:
                 solved[:, first:after] = self._solve(tile, sites.take(rows[first:after], 1), joint=False)
         mean, variance = (np.bincount(rows, shares * part) / np.bincount(rows, shares) for part in solved)
-        return self.model.in_sensor_units(points, mean, variance)
+        return mean, variance
 
     def joint_posterior(self, tile: int) -> _native.Posterior:
         return _native.Posterior(*self._solve(tile, self._node_sites(self.tiles[[tile]])[0], joint=True))
