@@ -6,6 +6,7 @@ samples, so it is found by a search of the likelihood. Most sensors are right, s
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,16 +16,16 @@ from fieldswarm.mapping.kernel import TAIL, Kernel
 from fieldswarm.mapping.readings import Readings, Tracks
 
 SIGNIFICANT = 3.0  # standard errors, for an offset
-LAG_SIGNIFICANT = 4.0
-CLEAR = 5.0  # the log of the Bayes factor, for the other errors
+# The log of the Bayes factor that the other errors need. At first the kernel has taken them for the field's
+# roughness, so a hint is followed up, and has to become clear once the kernel is learnt again.
+HINT, CLEAR = 0.25, 5.0
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 USUAL_SIZE = 0.2  # of such an error, in the field's spread
+USUAL_LAG = 2.0  # sensor periods
 SIZES = (0.02, 0.06, USUAL_SIZE, 0.6)
 TIDE_NODES = 20
 TIDE_LENGTHS = (0.7, 0.3, 0.12)  # over which the level changes, as shares of the survey's time
 OTHER_PASS = 3.0  # a sample is of another pass if it is this much further along the track than straight
-DISTANT_NODES = 1.0
-TIDE_CONTRAST = 1.5
 MOST_ROBOTS = 256
 MOST_OWN_HEADINGS = 8  # in a larger fleet, robots share one error by heading
 MOST_TERMS = 4000
@@ -39,6 +40,7 @@ class Corrections:
     tide: Floats = field(default_factory=lambda: np.zeros(TIDE_NODES))  # at even steps of the survey's time
     heading: Floats = field(default_factory=lambda: np.zeros((1, 2)))  # heading east and north; by robot, or for all
     lag_s: float = 0.0
+    lag_variance: float = 0.0  # in seconds squared
     # The expected squares of what is left: of each robot's offset, and of a tide.
     offset_risks: Floats = field(default_factory=lambda: np.zeros(1))
     tide_risk: float = 0.0
@@ -49,7 +51,6 @@ class Calibration:
         self._tracks, self._trusted = tracks, trusted
         self._moving = not tracks.scattered and len(tracks) >= LEAST_SAMPLES and tracks.stride_m > 0
         self._tidal = tracks.timed and not steady_level and len(tracks) >= LEAST_SAMPLES
-        self._headings = tracks.velocities / (np.hypot(*tracks.velocities.T) + 1e-9 * tracks.stride_m + 1e-300)[:, None]
         self._heading_sets = len(trusted) if len(trusted) <= MOST_OWN_HEADINGS else 1
         # Long pauses, as between days, are shortened, so that the nodes fall where the samples are.
         marks_s = np.unique(np.r_[tracks.times_s[:: len(tracks) // 2000 + 1], 0, tracks.times_s.max()])
@@ -57,7 +58,14 @@ class Calibration:
         busy_s = np.sort(gaps_s)[: int(0.98 * len(gaps_s)) + 1].sum()
         clock = np.r_[0, np.minimum(gaps_s, busy_s / 4).cumsum()]
         self._phases = np.interp(tracks.times_s, marks_s, clock * (TIDE_NODES - 1.000001) / (clock[-1] or 1))
+        self._needed = HINT
         self._datum = trusted[tracks.robots] if trusted.any() else np.ones(len(tracks), bool)
+
+    @cached_property
+    def _headings(self) -> Floats:
+        """Unit vectors, shorter where the robot hardly moved."""
+        tracks, least = self._tracks, 0.2 * self._tracks.stride_m / self._tracks.period_s or 1.0
+        return np.asarray(tracks.velocities / np.maximum(np.hypot(*tracks.velocities.T), least)[:, None])
 
     def errors(self, found: Corrections) -> Floats:
         """What has to be taken from each sample."""
@@ -71,6 +79,8 @@ class Calibration:
 
     def learn(self, kernel: Kernel, bases: Readings, groups: Ints, owners: Ints, present: Corrections) -> Corrections:
         """`bases` have had the `present` corrections, and `owners` has each sample's basis, or -1."""
+        if not (self._moving or self._tidal or len(present.offsets) > 1):
+            return present
         groups, sites = groups[:: -(-len(groups) // MOST_TERMS)], kernel.reading_sites(bases)
         # Along one pass a sensor's error cannot be told from the field, so only terms that compare passes count.
         last, members = groups[:, -1:], groups[:, :-1]
@@ -80,13 +90,14 @@ class Calibration:
         groups = groups[((other & (members >= 0)) * np.abs(_whitening(sites, groups)[0][:, :-1])).sum(1) > 0.05]
         if self._moving and len(groups):
             rates = _means(owners, bases, list(enumerate(self._tracks.velocities.T)), 2).T / kernel.reference_m
-            lag_s = self._lag_s(sites, rates, bases.values, groups, present.lag_s)
+            lag_s, variance = self._lag_s(sites, rates, bases.values, groups, present.lag_s)
             sites[:2] -= (lag_s - present.lag_s) * rates
-            present = replace(present, lag_s=lag_s)
-        return self._linear(sites, bases, groups, owners, present)
+            present = replace(present, lag_s=lag_s, lag_variance=variance)
+        found, self._needed = self._linear(sites, bases, groups, owners, present), CLEAR
+        return found
 
-    def _lag_s(self, sites: Floats, rates: Floats, values: Floats, groups: Ints, now_s: float) -> float:
-        """Climbs the likelihood from the present lag. `rates` says how fast the sites move."""
+    def _lag_s(self, sites: Floats, rates: Floats, values: Floats, groups: Ints, now_s: float) -> tuple[float, float]:
+        """The lag, by a climb from the present one, and its variance. `rates` says how fast the sites move."""
         columns = np.column_stack([values, (rates / (np.hypot(*rates) + 1e-300)).T])
 
         def terms(lag_s: float) -> Floats:
@@ -100,8 +111,9 @@ class Calibration:
         step_s = 0.15 / (np.sqrt(2 * np.mean(rates**2)) + 1e-9)
         earlier, later = terms(now_s - step_s), terms(now_s + step_s)
         gains = later - earlier
-        if not now_s and gains.sum() ** 2 <= LAG_SIGNIFICANT**2 * (gains**2).sum():
-            return 0.0
+        variance = float(1 / ((gains**2).sum() / (2 * step_s) ** 2 + (USUAL_LAG * self._tracks.period_s) ** -2))
+        if not now_s and gains.sum() ** 2 <= 2 * (self._needed + 1.5) * (gains**2).sum():
+            return 0.0, variance
         lags_s, totals = [now_s - step_s, now_s, now_s + step_s], [earlier.sum(), terms(now_s).sum(), later.sum()]
         unshifted = terms(0.0).sum() if now_s else totals[1]
         if gains.sum() < 0:
@@ -111,9 +123,11 @@ class Calibration:
             totals.append(terms(lags_s[-1]).sum())
         curve = np.polyfit((np.array(lags_s[-3:]) - lags_s[-2]) / step_s, totals[-3:], 2)
         if totals[-1] > totals[-2] or curve[0] >= 0:
-            return now_s
+            return now_s, variance
         peak = float(np.clip(-curve[1] / curve[0] / 2, -4, 4))
-        return float(lags_s[-2] + step_s * peak) if np.polyval(curve, peak) > unshifted + CLEAR else 0.0
+        return (
+            float(lags_s[-2] + step_s * peak) if np.polyval(curve, peak) > unshifted + self._needed else 0.0
+        ), variance
 
     def _design(self, sites: Floats, bases: Readings, groups: Ints, rows: Floats, robots: int) -> tuple[Floats, Floats]:
         """The whitened columns of each robot's offset and of `rows`, and the whitened values."""
@@ -124,7 +138,7 @@ class Calibration:
         design = np.column_stack([by_robot.reshape(len(groups), robots), _native.combine_rows(rows, groups, whitening)])
         # A tide shows between passes far apart in time. Between others, a slow drift of position looks the same.
         phases = (rows[:, :TIDE_NODES] @ np.arange(TIDE_NODES))[groups]
-        distant = (np.abs(weights) * (np.abs(phases - phases[:, -1:]) > DISTANT_NODES)).sum(1) > 0.05
+        distant = (np.abs(weights) * (np.abs(phases - phases[:, -1:]) > 1)).sum(1) > 0.05
         design[~distant, robots : robots + TIDE_NODES] = 0
         return design, np.clip(np.einsum("ij,ij->i", whitening, bases.values[groups]), -4, 4)
 
@@ -144,14 +158,11 @@ class Calibration:
         columns, shares = np.eye(design.shape[1]), np.average(rows[:, :TIDE_NODES], 0, bases.counts)
         tides = [columns[:, tide] @ (root - shares @ root) for root in _TIDE_ROOTS]
         headings = [columns[:, heading] @ np.tile(np.eye(2), (sets, 1)), columns[:, heading]]
-        # Smoothness alone could carry a tide across times at which no pass was repeated. So it must stand out
-        # when little smoothness is assumed.
-        mean, variance = selection.moments(USUAL_SIZE * tides[-1])
-        unknown = float(shares @ variance[tide])
-        clear = self._tidal and shares @ mean[tide] ** 2 > TIDE_CONTRAST**2 * unknown
-        shapes = {"tide": tides * bool(clear), "heading": headings * self._moving}
+        shapes = {"tide": tides * self._tidal, "heading": headings * self._moving}
         effects = {name: [size * root for root in roots for size in SIZES] for name, roots in shapes.items() if roots}
-        free = selection.choose(effects, np.flatnonzero(~self._trusted[:own]).tolist(), not self._trusted.any())
+        free = selection.choose(
+            effects, self._needed, np.flatnonzero(~self._trusted[:own]).tolist(), not self._trusted.any()
+        )
 
         found, variances = selection.solve()
         sampled = np.bincount(bases.robots, minlength=robots) > 0
@@ -189,11 +200,11 @@ class _Selection:
         self._information, self._pull = information, pull  # what the groups so far leave unexplained
         self._roots = [np.empty((len(pull), 0))]
 
-    def choose(self, effects: dict[str, list[Floats]], singles: list[int], keep_one: bool) -> list[int]:
+    def choose(self, effects: dict[str, list[Floats]], needed: float, singles: list[int], keep_one: bool) -> list[int]:
         """Takes in the effects and single unknowns that are clear, best first. Returns the other singles."""
         columns = np.eye(len(self._pull))
         while True:
-            options = [(self._evidence(root) - CLEAR, name, root) for name in effects for root in effects[name]]
+            options = [(self._evidence(root) - needed, name, root) for name in effects for root in effects[name]]
             best = -1
             if len(singles) > keep_one:
                 squares = self._pull[singles] ** 2 / (self._information.diagonal()[singles] + 1)

@@ -92,15 +92,8 @@ def _faults(model: Model) -> dict[str, Any]:
 
 def _hazards(model: Model) -> list[dict[str, float]]:
     """The shallowest sounding of each patch, the shallowest patches first."""
-    hazards = model.hazards
-    if not len(hazards):
-        return []
-    apart = np.hypot(*np.diff(hazards[:, :2], axis=0).T) > 3 * model.hazard_radius_m
-    patches = sorted(np.split(hazards, np.flatnonzero(apart) + 1), key=lambda patch: patch[:, 2].min())
-    return [
-        dict(zip(("x_m", "y_m", "value"), patch[patch[:, 2].argmin()].tolist(), strict=False), readings=len(patch))
-        for patch in patches[:MOST_HAZARDS]
-    ]
+    tops = [(patch[patch[:, 2].argmin()].tolist(), len(patch)) for patch in model.hazard_patches()[:MOST_HAZARDS]]
+    return [{"x_m": x_m, "y_m": y_m, "value": depth, "readings": count} for (x_m, y_m, depth), count in tops]
 
 
 def _warnings(model: Model, figures: dict[str, Any], sensor: SensorTable) -> tuple[str, ...]:
@@ -133,8 +126,8 @@ def _warnings(model: Model, figures: dict[str, Any], sensor: SensorTable) -> tup
     if hazards := figures.get("hazards"):
         sentences.append(
             f"Possible hazards: at {len(hazards)}{'+' * (len(hazards) == MOST_HAZARDS)} place(s) the sounder read far "
-            f"less than the map shows, from a rock, weed or fish. The shallowest is {amount(hazards[0]['value'])} at "
-            f"x = {hazards[0]['x_m']:.1f}, y = {hazards[0]['y_m']:.1f}."
+            f"less than the ground around, from a rock, weed or fish. The shallowest is "
+            f"{amount(hazards[0]['value'])} at x = {hazards[0]['x_m']:.1f}, y = {hazards[0]['y_m']:.1f}."
         )
     if (share := figures["surveyed_share"]) < NEARLY_ALL:
         sentences.append(f"Only {share:.0%} of the area was surveyed. Elsewhere the map is a guess.")

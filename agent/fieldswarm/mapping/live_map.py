@@ -6,6 +6,7 @@ A job fits it to the log each time the mission has run 15 % longer. Later sample
 import hashlib
 import math
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,10 +17,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats, Point
+from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.mapping import quadrature
-from fieldswarm.mapping.model import fit, is_depth
+from fieldswarm.mapping.model import HAZARD_SHARE, fit, is_depth
+from fieldswarm.mapping.screening import UNSURE, WILD
 from fieldswarm.mapping.surface import Surface, UpdatedSurface
 from fieldswarm.swarm.log import Log, StreamKey
 from fieldswarm.swarm.records import RECORD, Kind, Records, Samples
@@ -35,6 +37,8 @@ MOST_SAMPLES_FOR_TARGET = 200_000
 MOST_WAITING_RECORDS = 2000  # a longer backlog, as after a silence, is left to a fit
 LEAST_SAMPLES = 30  # to judge a field's roughness by
 MOST_POSTERIORS = 12
+JUMP_SHARE = 0.2  # of the depth; weed and echoes change it by more from one reading to the next
+MOST_SHALLOW_SOUNDINGS = 2000
 
 Streams = dict[StreamKey, Records]
 # Simulated robots share a process, and mostly fit the same samples.
@@ -54,11 +58,56 @@ def _samples(streams: Streams, channel: int, earlier: Samples, most: int) -> tup
     return Samples.gather(by_robot, Kind.SAMPLE).after(earlier), every
 
 
-def _add(surface: UpdatedSurface, channel: int, streams: Streams) -> None:
-    for rows in streams.values():
-        rows = rows[(rows["kind"] == Kind.SAMPLE) & (rows["channel"] == channel)]
-        if len(rows):
-            surface.add(np.column_stack([rows["x_m"], rows["y_m"]]), rows["value"])
+class ChannelMap:
+    """One channel's fit, and the records that came after it."""
+
+    def __init__(self, surface: Surface, channel: int, most_posteriors: int) -> None:
+        self.updated, self.model, self._channel = UpdatedSurface(surface, most_posteriors), surface.model, channel
+        # For each stream: its last reading, and how far its last believed one was from the fit.
+        self._last: dict[StreamKey, tuple[float, float]] = {}
+        self._shallow: deque[list[float]] = deque(maxlen=MOST_SHALLOW_SOUNDINGS)  # x, y and depth
+        self._seldom_repeats = bool(np.mean(np.diff(self.model.tracks.values[:5000], append=np.nan) == 0) < 0.1)
+
+    def add(self, key: StreamKey, rows: Records) -> None:
+        unsure = rows["confidence"] < UNSURE * self.model.tracks.usual_confidence
+        rows = rows[(rows["kind"] == Kind.SAMPLE) & (rows["channel"] == self._channel) & ~unsure]
+        if not len(rows):
+            return
+        offsets = dict(zip(self.model.tracks.names, self.model.corrections.offsets, strict=False))
+        error = self.model.spread * (offsets.get(key[0], 0.0) + self.model.corrections.tide[-1])
+        points, values = np.column_stack([rows["x_m"], rows["y_m"]]), rows["value"] - error
+        believed = self._screen(key, points, values, rows["value"]) if self.model.is_depth else slice(None)
+        self.updated.add(points[believed], values[believed])
+
+    def _screen(self, key: StreamKey, points: Floats, depths: Floats, raw: Floats) -> Bools:
+        """After a jump, soundings wait for the next fit unless they jump back. Shallow ones are kept as hazards."""
+        model, surface, believed = self.model, self.updated.surface, np.zeros(len(depths), bool)
+        fitted = (
+            model.level
+            + model.spread * surface.tree.read(surface.lattices[0], surface.lattices[1], points - model.corner)[0]
+        )
+        noise = WILD * model.spread * model.error_variance**0.5
+        previous, misfit = self._last.get(key, (math.nan, 0.0))
+        for row, (reading, depth, expected) in enumerate(np.column_stack([raw, depths, fitted]).tolist()):
+            if reading > 0 and not (reading == previous and self._seldom_repeats):
+                if any(
+                    abs(depth - usual) <= noise + JUMP_SHARE * abs(usual) for usual in (expected + misfit, expected)
+                ):
+                    believed[row], misfit = True, depth - expected
+                if depth < (1 - HAZARD_SHARE) * expected:
+                    self._shallow.append([*points[row], depth])
+            previous = reading
+        self._last[key] = previous, misfit
+        return believed
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        shallow, count = np.reshape(self._shallow, (-1, 3)), len(points)
+        low, high = points.min(0, initial=np.inf), points.max(0, initial=-np.inf)
+        margin_m = 3 * self.model.hazard_radius_m
+        shallow = shallow[((shallow[:, :2] > low - margin_m) & (shallow[:, :2] < high + margin_m)).all(1)]
+        mean, deviation = self.updated.predict(np.concatenate([points, shallow[:, :2]]))
+        hazards = shallow[self.model.stand_out(shallow[:, 2], mean[count:])]
+        return mean[:count], self.model.cover(hazards, points, mean[:count], deviation[:count])
 
 
 class Fit:
@@ -71,13 +120,10 @@ class Fit:
         self._reachable = reachable
         self._surfaces: dict[int, Surface | None] = {}
 
-    def samples(self, channel: int) -> Samples:
-        most = MOST_SAMPLES_FOR_TARGET if self.mission.mission.target_uncertainty else MOST_SAMPLES
-        return _samples(self.streams, channel, self.earlier, most)[0]
-
     def surface(self, channel: int) -> Surface | None:
         if channel not in self._surfaces:
-            samples = self.samples(channel)
+            most = MOST_SAMPLES_FOR_TARGET if self.mission.mission.target_uncertainty else MOST_SAMPLES
+            samples = _samples(self.streams, channel, self.earlier, most)[0]
             self._surfaces[channel] = self._shared_surface(samples, channel) if len(samples) else None
         return self._surfaces[channel]
 
@@ -109,26 +155,35 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class MapSnapshot:
-    """The live map at one moment, for a job to read. Both methods are too slow for the control loop."""
+    """The live map at one moment, for a job to read. Its methods are too slow for the control loop."""
 
     fit: Fit
     earlier: Samples
     streams: Streams
 
-    def samples(self, channel: int) -> tuple[Samples, int]:
-        """With those of an earlier mission, and thinned to one in this many."""
+    def all_samples(self, channel: int) -> tuple[Samples, int]:
+        """With an earlier mission's, and thinned to one in this many."""
         return _samples(self.streams, channel, self.earlier, MOST_SAMPLES)
+
+    def samples(self, channel: int) -> tuple[Samples, int]:
+        """The same without those that the map rejects, so that their ground counts as not yet surveyed."""
+        samples, every = self.all_samples(channel)
+        if surface := self.fit.surface(channel):
+            rejected = surface.model.tracks.points[surface.model.owners < 0] @ [1, 1j]
+            samples = samples.select(~np.isin((samples.points - surface.model.corner) @ [1, 1j], rejected))
+        return samples, every
 
     def surface(self, channel: int) -> UpdatedSurface | None:
         """None until there are enough samples to plan from."""
         surface = self.fit.surface(channel)
         if surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
             return None
-        updated = UpdatedSurface(surface, 1)
+        channel_map = ChannelMap(surface, channel, 1)
         later = {key: rows[len(self.fit.streams.get(key, ())) :] for key, rows in self.streams.items()}
         every = sum(map(len, later.values())) // MOST_WAITING_RECORDS + 1
-        _add(updated, channel, {key: rows[:: every | 1] for key, rows in later.items()})
-        return updated
+        for key, rows in later.items():
+            channel_map.add(key, rows[:: every | 1])  # odd, since samples and track records often alternate
+        return channel_map.updated
 
 
 class LiveMap:
@@ -147,7 +202,7 @@ class LiveMap:
         self._fit = Fit(mission, area, Samples(), {}, lambda: area)
         self._fit_until_s, self._fitting = -math.inf, False
         self._points = quadrature.scatter(area, math.sqrt(area.free_m2) / 20, np.random.default_rng(0))
-        self._surfaces: dict[int, UpdatedSurface | None] = {}
+        self._maps: dict[int, ChannelMap | None] = {}
         self._taken: dict[int, dict[StreamKey, int]] = {}  # for each channel, the records read of each stream
         self._records_seen, self._ticks = 0, 0
 
@@ -162,19 +217,20 @@ class LiveMap:
             fit = Fit(self._mission, self._area, self._earlier, streams, partial(grid.reachable, home))
             self._run_job((lambda: None) if self._on_demand else fit.work_out, partial(self._fitted, fit))
         self._ticks += 1
-        if not self._on_demand and (surface := self._surface(self._ticks % len(self._mission.channels))):
-            surface.catch_up(list(islice(surface.behind, 1)))
+        if not self._on_demand and (channel_map := self._map(self._ticks % len(self._mission.channels))):
+            channel_map.updated.catch_up(list(islice(channel_map.updated.behind, 1)))
 
     def predict(self, points: Floats, channel: int = 0) -> tuple[Floats, Floats]:
         """The mean and its standard deviation, with every sample so far. Before the first fit, 0 and infinity."""
-        surface = self._surface(channel)
-        return surface.predict(points) if surface else (np.zeros(len(points)), np.full(len(points), np.inf))
+        channel_map = self._map(channel)
+        return channel_map.predict(points) if channel_map else (np.zeros(len(points)), np.full(len(points), np.inf))
 
     @property
     def mean_uncertainty(self) -> float | None:
         """Of the first planned channel over the whole area, as far as the map has been worked out."""
-        updated = self._surfaces.get(self._mission.planned_channels[0])
-        return float(updated.surface.predict(self._points, updated.lattices)[1].mean()) if updated else None
+        if (channel_map := self._maps.get(self._mission.planned_channels[0])) is None:
+            return None
+        return float(channel_map.updated.surface.predict(self._points, channel_map.updated.lattices)[1].mean())
 
     @property
     def target_met(self) -> bool:
@@ -189,23 +245,23 @@ class LiveMap:
         return {key: stream.between(stream.first, stream.end) for key, stream in self._log.streams.items()}
 
     def _fitted(self, fit: Fit, _: None) -> None:
-        self._fit, self._fitting, self._surfaces = fit, False, {}
+        self._fit, self._fitting, self._maps = fit, False, {}
 
-    def _surface(self, channel: int) -> UpdatedSurface | None:
+    def _map(self, channel: int) -> ChannelMap | None:
         """With the log's new samples added."""
-        if channel not in self._surfaces:
+        if channel not in self._maps:
             fitted = self._fit.surface(channel)
             most = max(4, MOST_POSTERIORS // len(self._mission.channels))
-            self._surfaces[channel] = UpdatedSurface(fitted, most) if fitted else None
+            self._maps[channel] = ChannelMap(fitted, channel, most) if fitted else None
             self._taken[channel] = {key: len(rows) for key, rows in self._fit.streams.items()}
-        if surface := self._surfaces[channel]:
+        if channel_map := self._maps[channel]:
             taken = self._taken[channel]
             for key, stream in self._log.streams.items():
                 if taken.get(key, 0) < stream.end:
                     start = max(taken.get(key, 0), stream.end - MOST_WAITING_RECORDS // len(self._log.streams))
-                    _add(surface, channel, {key: stream.between(start, stream.end)})
+                    channel_map.add(key, stream.between(start, stream.end))
                     taken[key] = stream.end
-        return surface
+        return channel_map
 
 
 def _last_refit_s(time_s: float) -> float:

@@ -12,8 +12,8 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.corrections import Calibration, Corrections
 from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, improve_local, improve_overall, predict_last
-from fieldswarm.mapping.readings import UNMERGED, Readings, Tracks, basis_groups, median, renumbered
-from fieldswarm.mapping.screening import Screen
+from fieldswarm.mapping.readings import Readings, Tracks, basis_groups, median, renumbered
+from fieldswarm.mapping.screening import WILD, Screen
 from fieldswarm.swarm.records import Samples
 
 PADDING = 0.02  # of the area's longer side
@@ -27,12 +27,13 @@ ROUNDS = (
     (improve_overall, improve_overall, improve_local),
 )
 CHECKED = (16, 48, 112, 240)  # the coarsest bases are checked in parts that end here
+SMEAR = 0.2  # a slow sensor also blurs what it lags behind, about as if this share of the lag were left
 SHORE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
 MOST_SHORE_POINTS = 1500
 # Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
 # many of the field's spreads a radius, up to a limit.
 UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.1, 2.3, 25.0
-HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than the map to be a hazard
+HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
 
 
@@ -67,7 +68,8 @@ class Model:
     bases: Readings
     tree: _native.PointTree
     kernel: Kernel
-    hazards: Floats  # soundings that the map does not show: rows of x, y, depth and height above the map, in user units
+    hazards: Ints  # the readings that might be of a rock, believed or not
+    hazard_radius_m: float
 
     @property
     def error_variance(self) -> float:
@@ -79,6 +81,12 @@ class Model:
         found = self.corrections
         least = np.abs(found.offsets[np.minimum(self.bases.robots, len(found.offsets) - 1)]).min()
         return float(least**2 + found.tide_risk * found.tide.any())
+
+    @cached_property
+    def rates(self) -> Floats:
+        """How fast the field changes, a second, for a robot that drives up the slope at each basis."""
+        speed_m_s = self.tracks.stride_m / self.tracks.period_s
+        return np.asarray(np.hypot(*self.kernel.lattice.gradients(self.bases)) * speed_m_s)
 
     @cached_property
     def _extent_m(self) -> float:
@@ -128,24 +136,38 @@ class Model:
         variance = np.maximum(variance, 1e-30)
         variance *= np.interp(np.log(variance), *self._shortfalls)
         faint = 2 * self.error_variance / np.sqrt(self.bases.counts.sum())  # detail that cannot be told from noise
+        if lag_s := self.corrections.lag_s:
+            faint += (SMEAR * lag_s) ** 2 * np.mean(self.rates**2) / 2
         variance = CAUTION * variance + unseen + faint + self.datum_variance
         mean, deviation = self.level + self.spread * mean, self.spread * np.sqrt(variance)
         mean = np.maximum(mean, 0) if self.is_depth else mean
-        return mean, cover_hazards(self.hazards, self.hazard_radius_m, points, deviation)
+        return mean, self.cover(self.hazard_soundings, points, mean, deviation)
 
-    @property
-    def hazard_radius_m(self) -> float:
-        return max(self.tracks.stride_m, self.kernel.reference_m / 2)
+    @cached_property
+    def hazard_soundings(self) -> Floats:
+        """Rows of x, y and depth, in the user's frame and unit."""
+        found = self.readings.select(self.hazards)
+        return np.column_stack([found.points + self.corner, np.maximum(self.level + self.spread * found.values, 0)])
 
+    def hazard_patches(self) -> list[Floats]:
+        """The soundings that follow one another, the shallowest patch first."""
+        soundings = self.hazard_soundings
+        apart = np.hypot(*np.diff(soundings[:, :2], axis=0).T) > 3 * self.hazard_radius_m
+        patches = np.split(soundings, np.flatnonzero(apart) + 1) if len(soundings) else []
+        return sorted(patches, key=lambda patch: patch[:, 2].min())
 
-def cover_hazards(hazards: Floats, radius_m: float, points: Floats, deviation: Floats) -> Floats:
-    """Deviations that are wide enough near each hazard for it to be real."""
-    if not len(hazards):
-        return deviation
-    nearest, distances_m = _nearest(_native.PointTree(hazards[:, :2]), hazards[:, :2], points)
-    return np.asarray(
-        np.hypot(deviation, hazards[nearest, 3] * np.exp(-(np.minimum(distances_m / radius_m, 9) ** 2) / 2))
-    )
+    def cover(self, soundings: Floats, points: Floats, mean: Floats, deviation: Floats) -> Floats:
+        """Deviations that are wide enough for each of these soundings to be real."""
+        if not len(soundings):
+            return deviation
+        nearest, distances_m = _nearest(_native.PointTree(soundings[:, :2]), soundings[:, :2], points)
+        fading = np.exp(-(np.minimum(distances_m / self.hazard_radius_m, 9) ** 2) / 2)
+        return np.asarray(np.hypot(deviation, np.maximum(mean - soundings[nearest, 2], 0) * fading))
+
+    def stand_out(self, depths: Floats, around: Floats) -> Bools:
+        """Whether soundings are clearly shallower than the ground around them."""
+        least = np.maximum(HAZARD_SHARE * around, HAZARD_DEVIATIONS * self.spread * self.error_variance**0.5)
+        return np.asarray(around - depths > least)
 
 
 def _nearest(tree: _native.PointTree, members: Floats, points: Floats) -> tuple[Ints, Floats]:
@@ -165,7 +187,7 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     level, spread = _level_and_spread(tracks.values, rejected)
     readings = tracks.readings(level, spread)
     cells = basis_groups(readings, size_m.max())
-    tested = screen.worth_testing(np.bincount(cells)[cells] == 1 if len(cells) < 4 * UNMERGED else rejected)
+    tested = screen.worth_testing()
 
     owners = renumbered(cells, ~rejected)
     bases = readings.merged(owners)
@@ -188,6 +210,8 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         targets = readings.select(tested)
         mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners[tested])
         verdict = screen.verdict(tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread)
+        if steps is ROUNDS[0]:  # no suspect is in the fit yet
+            around, wild = mean, mean - targets.values > WILD * np.sqrt(variance)
         if not np.array_equal(verdict, rejected):
             changed |= np.mean(verdict != rejected) > 0.002
             rejected, owners = verdict, renumbered(cells, ~verdict)
@@ -203,9 +227,10 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         kernel = improve_local(improve_local(kernel, bases, groups), bases, groups)
     model = Model(
         corner, size_m, level, spread, depths, tracks, readings, owners, screen.causes, found, bases, tree, kernel,
-        np.empty((0, 4)),
+        tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
     )  # fmt: skip
-    return replace(model, hazards=_hazards(model, tested)) if depths else model
+    odd = rejected[tested] | wild
+    return replace(model, hazards=_hazards(model, tested[odd], around[odd])) if depths else model
 
 
 def predict_nearby(
@@ -222,14 +247,15 @@ def predict_nearby(
     return predict_last(np.hstack([kernel.reading_sites(near), targets]), near.values, groups)
 
 
-def _hazards(model: Model, tested: Ints) -> Floats:
-    """Soundings, believed or not, that are clearly shallower than the map."""
-    kernel, targets = model.kernel.for_prediction(), model.readings.select(tested)
-    mean = predict_nearby(kernel, model.bases, model.tree, kernel.field_sites(targets.points))[0]
-    depths, heights = model.level + model.spread * targets.values, model.spread * (mean - targets.values)
-    least = np.maximum(HAZARD_SHARE * (depths + heights), HAZARD_DEVIATIONS * model.spread * model.error_variance**0.5)
-    shallow = (heights > least) & (model.tracks.values[tested] > 0)
-    return np.asarray(np.column_stack([targets.points + model.corner, depths, heights])[shallow])
+def _hazards(model: Model, rows: Ints, around: Floats) -> Ints:
+    """Those of the rows that stand out from the values around, unless another pass found the bed at that very place."""
+    found = model.readings.select(rows)
+    shallow = model.stand_out(*(model.level + model.spread * np.array([found.values, around])))
+    nearest, apart_m = _nearest(model.tree, model.bases.points, found.points)
+    other, stride_m = model.bases.select(nearest), model.tracks.stride_m
+    cleared = (apart_m < stride_m / 2) & (np.abs(other.odometer_m - found.odometer_m) > 10 * stride_m)
+    cleared &= other.values > (found.values + around) / 2
+    return np.asarray(rows[shallow & ~cleared & (model.tracks.values[rows] > 0)])
 
 
 def _shore(area: Area, corner: Floats, kernel: Kernel, value: float, robot: int, count: float) -> Readings:

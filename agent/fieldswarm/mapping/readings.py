@@ -24,7 +24,8 @@ class Tracks:
         self.order = np.argsort(samples.robots, kind="stable")
         self.points, self.values = samples.points[self.order] - corner, samples.values[self.order]
         self.robots, self.confidence = samples.robots[self.order], samples.confidence[self.order].astype(float)
-        self.names = samples.names
+        known = self.confidence[np.isfinite(self.confidence)]
+        self.names, self.usual_confidence = samples.names, float(np.quantile(known, 0.9)) if len(known) else 0.0
         self.steps = np.diff(self.points, axis=0)
         self.steps_m = np.sqrt(self.steps[:, 0] ** 2 + self.steps[:, 1] ** 2)
         same_robot = self.robots[1:] == self.robots[:-1]

@@ -1,7 +1,7 @@
 """Stretches of track that the map wants measured again.
 
-Routes that leave the least variance never cross, so without a tie line one sensor's offset could pass for a
-slope of the field.
+A possible hazard gets a second pass. And routes that leave the least variance never cross, so without tie lines
+an offset, a tide or a lag could pass for the shape of the field.
 """
 
 from dataclasses import dataclass
@@ -9,12 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldswarm.arrays import Floats
+from fieldswarm.mapping.corrections import PRIOR_ODDS
 from fieldswarm.mapping.live_map import LEAST_SAMPLES, MapSnapshot
+from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.quadrature import lane_variances
+from fieldswarm.swarm.records import Samples
 
-TOLERATED = 0.04  # what an unknown offset may add to the variance between lanes
+TOLERATED = 0.04  # what an unknown error may add to the variance between lanes
 STRIDES = 3  # the length of a tie line
 MOST_DETOUR = 2.0  # spacings
+MOST_HAZARDS, HAZARDS_IN_PLAN = 200, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +35,42 @@ def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, strid
     surface = snapshot.fit.surface(channel)
     if surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
         return []
-    model, samples = surface.model, snapshot.fit.samples(channel)
-    risks = model.corrections.offset_risks * np.bincount(samples.robots) / len(samples)
-    worst = int(risks.argmax())
-    track = samples.select(np.argsort(samples.robots, kind="stable"))
-    firsts = np.flatnonzero((track.robots[:-STRIDES] == track.robots[STRIDES:]) & (track.robots[STRIDES:] != worst))
-    if not len(firsts) or risks[worst] <= TOLERATED * lane_variances(model.kernel, spacing_m, stride_m)[0]:
-        return []
-    return [Revisit(samples.names[worst], track.points[np.c_[firsts, firsts + STRIDES]], MOST_DETOUR * spacing_m)]
+    model, worth_m = surface.model, MOST_DETOUR * spacing_m
+    tracks, found, tolerated = (
+        model.tracks,
+        model.corrections,
+        TOLERATED * lane_variances(model.kernel, spacing_m, stride_m)[0],
+    )
+    wanted = [Revisit(None, line[None], worth_m) for line in _hazard_lines(snapshot, channel, model)]
+
+    sound = np.r_[0, np.cumsum(~tracks.joined | (model.owners[1:] < 0) | (model.owners[:-1] < 0))]
+    firsts = np.flatnonzero(sound[STRIDES:] == sound[:-STRIDES])
+    lines = tracks.points[np.c_[firsts, firsts + STRIDES]] + model.corner
+    risks = found.offset_risks * np.bincount(tracks.robots) / len(tracks)
+    if risks.max() > tolerated:
+        worst = int(risks.argmax())
+        wanted.append(Revisit(tracks.names[worst], lines[tracks.robots[firsts] != worst], worth_m))
+    # A tide shows against old tracks, and a lag on slopes.
+    rates = model.rates[model.owners[firsts]]
+    if found.tide_risk > tolerated:
+        wanted.append(Revisit(None, lines[tracks.times_s[firsts] < tracks.times_s.max() / 2], worth_m))
+    elif len(firsts) and (1 if found.lag_s else PRIOR_ODDS) * found.lag_variance * np.mean(rates**2) / 2 > tolerated:
+        wanted.append(Revisit(None, lines[rates > np.median(rates)], worth_m))
+    return [revisit for revisit in wanted if len(revisit.lines)]
+
+
+def _hazard_lines(snapshot: MapSnapshot, channel: int, model: Model) -> list[Floats]:
+    """Over the top of each possible hazard that has had no second pass, the shallowest first."""
+    lines, patches, stride_m = [], model.hazard_patches()[:MOST_HAZARDS], model.tracks.stride_m
+    samples = snapshot.all_samples(channel)[0] if patches else Samples()
+    for patch in patches:
+        top = patch[patch[:, 2].argmin(), :2]
+        over = np.flatnonzero(np.hypot(*(samples.points - top).T) < stride_m)
+        if (
+            len(over)
+            and np.ptp(samples.times_s[over]) < 10 * model.tracks.period_s
+            and not np.ptp(samples.robots[over])
+        ):
+            along = patch[-1, :2] - patch[0, :2] if len(patch) > 1 else np.array([1.0, 0.0])
+            lines.append(top + np.outer([-1.5, 1.5], along) * stride_m / (np.hypot(*along) or 1))
+    return lines[:HAZARDS_IN_PLAN]

@@ -36,11 +36,9 @@ class Screen:
         self._tracks, values = tracks, tracks.values
         distinct = np.unique(values[:: len(values) // _CHUNK + 1])
         self._resolution = float(np.diff(distinct).min()) if len(distinct) > 1 else 0.0
-        known = tracks.confidence[np.isfinite(tracks.confidence)]
-        usual = float(np.quantile(known, 0.9)) if len(known) else 0.0
-        self._doubted = tracks.confidence < SURE * usual
+        self._doubted = tracks.confidence < SURE * tracks.usual_confidence
         self.causes = {
-            "the sensor had little confidence in them": tracks.confidence < UNSURE * usual,
+            "the sensor had little confidence in them": tracks.confidence < UNSURE * tracks.usual_confidence,
             "they were exactly 0": (values == 0) & is_depth,
             "the sensor was stuck at one value": self._stuck(),
         }
@@ -98,10 +96,10 @@ class Screen:
             )
         return suspects
 
-    def worth_testing(self, alone: Bools) -> Ints:
-        """Suspects, their neighbours, and samples that are a basis on their own in a short log."""
+    def worth_testing(self) -> Ints:
+        """Suspects and their neighbours, and in a short log every sample."""
         suspects = self.suspects[self._rows]
-        tested = suspects | alone[self._rows]
+        tested = suspects | (len(suspects) <= UNMERGED)
         tested[self._neighbours[suspects]] = True
         return self._rows[tested & (len(tested) >= LEAST_SAMPLES)]
 

@@ -94,10 +94,10 @@ class UpdatedSurface:
     def add(self, points: Floats, values: Floats) -> None:
         model, tree = self.model, self.surface.tree
         places, values = points - model.corner, (values - model.level) / model.spread
-        # A wild sample waits for the next fit, which can tell a spike from a peak.
+        # A wild sample waits for the next fit, which can tell a spike from a peak. Soundings come screened.
         mean, variance = tree.read(self.surface.lattices[0], self.surface.lattices[1], places)
         usable = ((places >= 0) & (places <= model.size_m)).all(1)
-        usable &= np.abs(values - mean) < 2 * WILD * np.sqrt(variance + model.error_variance)
+        usable &= model.is_depth | (np.abs(values - mean) < 2 * WILD * np.sqrt(variance + model.error_variance))
         rows = np.column_stack([places, values])[usable]
         self.held_back += len(usable) - len(rows)
         tiles, samples, _ = tree.tiles_over(rows[:, :2])
