@@ -15,7 +15,9 @@ from emulated.autopilot import GUIDED
 from emulated.wires import free_udp_port
 
 # A sounder that gives a steady depth is all that the stock boats lack.
-SOUNDER = {"RNGFND1_TYPE": 100, "RNGFND1_MIN": 0, "RNGFND1_MAX": 50, "SIM_SONAR_POS_Z": -3}
+SOUNDER = {"RNGFND1_TYPE": 1, "RNGFND1_PIN": 0, "RNGFND1_SCALING": 12.12, "RNGFND1_MAX": 50, "RNGFND1_ORIENT": 25}
+SOUNDER |= {"SIM_SONAR_POS_Z": -3}
+NO_LISTENER = {"SERIAL2_PROTOCOL": -1}  # that port would listen on every address
 
 
 class SimulatedBoat(ExitStack):
@@ -25,11 +27,12 @@ class SimulatedBoat(ExitStack):
             pytest.skip("ARDUPILOT does not name a source tree with the Rover simulator built")
         self.port, pilot_port, self.wake, self.heard, self.texts = free_udp_port(), free_udp_port(), [], {}, []
         (folder := folder / f"autopilot-{number}").mkdir()
-        (folder / "own.parm").write_text("".join(f"{key} {value}\n" for key, value in (SOUNDER | parameters).items()))
+        settings = SOUNDER | NO_LISTENER | parameters
+        (folder / "own.parm").write_text("".join(f"{key} {value}\n" for key, value in settings.items()))
         stock = [
             Path(tree, f"Tools/autotest/default_params/{name}.parm") for name in ("rover", "motorboat", "rover-skid")
         ]
-        ports = [f"udpclient:127.0.0.1:{pilot_port}", f"udpclient:127.0.0.1:{self.port}", *["none"] * 7]
+        ports = [f"udpclient:127.0.0.1:{pilot_port}", f"udpclient:127.0.0.1:{self.port}"]
         command = [
             Path(tree, "build/sitl/bin/ardurover"), "--model", "motorboat-skid" if skid else "motorboat",
             "--home", f"{place[1]},{place[0]},0,0", "--speedup", str(speedup), "--rate", "200",

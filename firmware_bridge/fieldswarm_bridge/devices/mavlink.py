@@ -163,14 +163,19 @@ class MavlinkValue(MavlinkDriver):
         super().__init__(port, baud, system_id)
 
     def read(self, now_s: float) -> list[Reading]:
+        messages = [
+            (at_s, message) for at_s, message in self.feed.take(self, now_s) if message.get_type() == self._name
+        ]
         readings = [
             self._reading(time_s, message)
-            for time_s, message in self.feed.take(self, now_s)
-            if message.get_type() == self._name and all(getattr(message, k) == v for k, v in self._where.items())
+            for time_s, message in messages
+            if all(getattr(message, key) == value for key, value in self._where.items())
         ]
         self.feed.ask_for(now_s, self._name, 0.2)
         if readings:
-            self._heard_s = now_s
+            self._heard_s, self.fault = now_s, ""
+        elif self.channels and messages and math.isinf(self._heard_s):  # Rover's own default is forward
+            self.fault = "no rangefinder faces down; set RNGFND1_ORIENT = 25"
         elif self.channels and now_s - self._heard_s > _QUIET_S and self.feed.heartbeat(now_s):
             return [Reading(now_s, math.nan)]  # ArduPilot sends nothing while a sounder has no echo
         return readings

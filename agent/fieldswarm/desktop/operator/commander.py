@@ -31,6 +31,7 @@ class Commander:
         self.lock = threading.Condition()
         self.statuses: dict[str, Status] = {}
         self.heard_at_s: dict[str, float] = {}  # monotonic; missing if the status is only the broker's memory
+        self.last_orders: dict[str, tuple[float, Reply]] = {}  # each robot's latest answer to anyone's order, and when
         self._replies: dict[str, dict[str, Reply]] = {}  # by command, for those that are awaited
         self._open = False
         self._thread = threading.Thread(target=self._pump, daemon=True)
@@ -83,6 +84,8 @@ class Commander:
             reply = parse_json(payload, Reply)
             self._replies.get(reply.id, {})[sender] = reply
             status = reply.status
+            if reply.action not in ("status", "brief", "plan", "fetch") and sender in self.statuses:
+                self.last_orders[sender] = now_s, reply
         else:
             status = parse_json(payload, Status) if payload else Status(state="offline")
         if (retained and sender in self.heard_at_s) or (
