@@ -63,18 +63,24 @@ def cropped(grid: Grid) -> Grid:
     return Grid(grid.values[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], origin, grid.cell_m)
 
 
+def rounded(values: Floats) -> Floats:
+    """To far finer than their range, however far that lies from zero."""
+    known = values[np.isfinite(values)]
+    span = float(np.ptp(known) or abs(known[0])) if len(known) else 1.0
+    return values.round(_DIGITS - 1 - math.floor(math.log10(max(span, 1e-100))))
+
+
 def write_asc(grid: Grid, path: Path) -> None:
     """As an ESRI ASCII grid."""
     rows, columns = grid.values.shape
-    known = np.isfinite(grid.values)
-    low, high = (float(extreme(grid.values[known])) if known.any() else 0.0 for extreme in (np.min, np.max))
-    nodata = -9999 if low > -9998 else -1e38
+    nodata = -1e38 if (grid.values < -9998).any() else -9999
     header = (
         f"ncols {columns}\nnrows {rows}\nxllcorner {float(grid.origin[0])!r}\nyllcorner {float(grid.origin[1])!r}\n"
         f"cellsize {float(grid.cell_m)!r}\nNODATA_value {nodata}\n"
     )
-    values = grid.values.round(_DIGITS - 1 - math.floor(math.log10(max(high - low or abs(high), 1e-100))))
     with path.open("wb") as file:
         file.write(header.encode())
-        for row in np.where(known, values, nodata)[::-1]:  # the JSON encoder is several times as fast as `repr`
+        for row in np.where(np.isfinite(grid.values), rounded(grid.values), nodata)[
+            ::-1
+        ]:  # the JSON encoder is several times as fast as `repr`
             file.write(msgspec.json.encode(row.tolist())[1:-1].replace(b",", b" ") + b"\n")

@@ -37,8 +37,8 @@ def announce(summary: dict[str, Any], folder: Path) -> None:
     if sys.stderr.isatty():
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
     error = f", error {summary['error']:.3f} of the field's spread" if "error" in summary else ""
-    score = f", patrol score {summary['score']:.3g}" if "score" in summary else ""
-    print(f"{summary['samples']} samples from {len(summary['robots'])} robots{score}{error}")
+    score = f", patrol score {summary['score']:.3g} ({summary['score_is']})" if "score" in summary else ""
+    print(f"{summary['samples']} samples from {len(summary['robots'])} robots{score or error}")
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")
     print(f"Report: {folder / 'report.html'}")

@@ -22,7 +22,8 @@ _BOUNDARIES = (
 def read_area(path: Path, radius_m: float | None = None, crs: str | None = None) -> Area:
     """`site.kml#Pond` picks one polygon.
 
-    `radius_m`, a robot's, sets how fine a boundary's cells are. `crs` places a raster that does not say where it lies.
+    `radius_m`, a robot's, sets how fine a boundary's cells are; it is 0 where nothing drives.
+    `crs` places a raster that does not say where it lies.
     """
     choice = None
     if not path.exists() and "#" in path.name:

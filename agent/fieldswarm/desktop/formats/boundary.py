@@ -156,7 +156,7 @@ def _valid(path: Path, zone: Zone) -> Any:
 
 
 def _rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area:
-    """A cell is free only if all of it is, so no zone is too thin to count."""
+    """For a robot, a cell is free only if all of it is, so no zone is too thin to count. For a map, its centre is."""
     shape = shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area > 0])
     west, south, east, north = shape.bounds
     side_m = max(east - west, north - south)
@@ -167,4 +167,9 @@ def _rasterize(shape: Any, crs: str | None, wanted_cell_m: float | None) -> Area
     placing = Affine(cell_m, 0, origin[0], 0, cell_m, origin[1])
     inside = features.rasterize([shape], size, transform=placing, dtype="uint8")
     edge = features.rasterize([shape.boundary], size, transform=placing, dtype="uint8", all_touched=True)
-    return Area(inside > edge, origin, cell_m, Frame.fit(crs, origin, (east - west, north - south)) if crs else None)
+    return Area(
+        inside > edge * (wanted_cell_m != 0),
+        origin,
+        cell_m,
+        Frame.fit(crs, origin, (east - west, north - south)) if crs else None,
+    )

@@ -41,6 +41,7 @@ class LoggedSamples:
     channels: list[SensorTable]
     left_out: list[LeftOut]
     timed: bool  # if not, the times only number the rows
+    files: dict[str, Path]  # that each source's samples are from
 
 
 def read_log(
@@ -80,7 +81,7 @@ def _text_table(path: Path, value: str | None, columns: Columns) -> Table:
     with suppress(InputError):  # a table may quote sentences in its cells
         if (table := read_table(path, text, is_header)).has_header and len(table.left_out) < len(table.lines) / 10:
             return table
-    return streams.read_nmea(path, text)
+    return streams.read_nmea(path, text, value)
 
 
 def read_logs(
@@ -106,19 +107,21 @@ def read_logs(
 
         area = area_around(logs, crs)
     parts = []
+    files: dict[str, Path] = {}
     for (key, _), log, names, times in zip(found, logs, _source_names(logs), _common_times_s(logs), strict=True):
         index, rows = keys.index(key), log.samples
         utc_s = rows.times_s if rows.times_s[0] > DATED_S else np.empty(0)
         rows = replace(rows, times_s=times, points=_points(log, area), names=names, utc_s=utc_s)
         if level and level.applies(channels, index):
             rows = replace(rows, values=rows.values - level.at(log, channels[index].unit))
+        files |= dict.fromkeys(names, log.path.absolute())
         near = _near(area, rows.points)
         left_out += [LeftOut(log.path, line, reason) for line in log.lines[~near].tolist()]
         parts.append(replace(rows, channels=np.full(len(rows), index)).select(slice(None) if near.all() else near))
     samples = _once_each(parts).by_time()
     if not len(samples):
         raise InputError(f"{paths[0]}: no sample lies in the area; check that both are of one site, in one frame")
-    return LoggedSamples(area, samples, channels, sorted(set(left_out)), all(log.timed for log in logs))
+    return LoggedSamples(area, samples, channels, sorted(set(left_out)), all(log.timed for log in logs), files)
 
 
 def read_earlier(path: Path, area: Area, channels: Sequence[SensorTable]) -> Samples:
@@ -153,7 +156,7 @@ def _find_logs(
     found: list[tuple[str | None, Log]] = []
     errors = {}
     for path in dict.fromkeys(
-        path.parent if path.name == "samples.csv" and _channels_of(path.parent) else path for path in paths
+        path.parent if path.name == "samples.csv" and channels_of(path.parent) else path for path in paths
     ):
         for value in dict.fromkeys(values) or [None]:
             try:
@@ -172,7 +175,7 @@ def _find_logs(
     )
 
 
-def _channels_of(folder: Path) -> dict[Path, SensorTable]:
+def channels_of(folder: Path) -> dict[Path, SensorTable]:
     """Empty if the summary is lost."""
     with suppress(InputError):
         mission = read_summary(folder / "summary.json").mission
@@ -182,7 +185,7 @@ def _channels_of(folder: Path) -> dict[Path, SensorTable]:
 
 def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[tuple[str | None, Log]]:
     """A run's tables call their column `value`, and its summary says of what."""
-    channels = _channels_of(folder) or {folder: SensorTable(period_s=1)}
+    channels = channels_of(folder) or {folder: SensorTable(period_s=1)}
     wanted = {
         place: sensor
         for place, sensor in channels.items()
@@ -192,7 +195,7 @@ def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[
         raise InputError(
             f"{folder}: no channel `{value}`; it has {', '.join(sensor.name for sensor in channels.values())}"
         )
-    timed = not _channels_of(folder) or read_summary(folder / "summary.json").duration_s is not None
+    timed = not channels_of(folder) or read_summary(folder / "summary.json").duration_s is not None
     for place, sensor in (wanted or {folder: channels[folder]}).items():
         for path in (place / "samples.csv", *place.glob("earlier.csv")):
             if not (path.exists() and path.stat().st_size < 200 and path.read_bytes().count(b"\n") == 1):  # has rows

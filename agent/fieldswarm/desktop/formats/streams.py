@@ -1,10 +1,8 @@
 """Logs that are no tables, as tables: NMEA 0183, GPX, and ArduPilot's .tlog and .BIN."""
 
 import os
-import re
 from collections import defaultdict
-from contextlib import closing, suppress
-from datetime import datetime
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,17 +13,14 @@ from fieldswarm.arrays import Floats, Ints
 from fieldswarm.desktop.formats.cells import DAY_S
 from fieldswarm.desktop.formats.tables import Heading, LeftOut, Table
 from fieldswarm.errors import InputError
-from fieldswarm_bridge.sentences import Clock, Depth, Position, parse
+from fieldswarm_bridge.sentences import Clock, Depth, Position, Temperature, parse
 
 _MAX_FIX_GAP_S = 15.0
-_DATED = re.compile(  # the first valid RMC, or ZDA
-    r"(?:RMC|ZDA),(?P<clock>\d{6})[.\d]*,(?:A,(?:[^,]*,){6}(?P<date>\d{6}),|(?P<day>\d\d),(?P<month>\d\d),20(?P<year>\d\d),)"
-)
 _DOWNWARD = 25  # MAV_SENSOR_ROTATION_PITCH_270
 _GOOD_RANGE = 4  # a DataFlash rangefinder's status
 _FIXES = ("GLOBAL_POSITION_INT", "GPS_RAW_INT", "POS", "GPS")  # the best first, as are these:
 _DEPTHS = ("DPTH", "WATER_DEPTH", "DISTANCE_SENSOR", "RFND", "RANGEFINDER")
-_GPX_UNITS = {"depth": "depth (m)", "ele": "ele (m)", "wtemp": "wtemp (°C)", "atemp": "atemp (°C)"}
+_HEADINGS = {"depth": "depth (m)", "ele": "ele (m)", "wtemp": "wtemp (°C)", "temperature": "temperature (°C)"}
 
 
 def _between_fixes(order: Floats, fixes: Floats) -> Floats:
@@ -48,11 +43,11 @@ def _table(path: Path, lines: Floats | Ints, rows: Floats, names: list[str], lef
     return Table(path, headings, list(rows.T), lines.astype(np.int64), left_out)
 
 
-def read_nmea(path: Path, text: str) -> Table:
-    """A depth carries no time, so it is placed between the fixes around it, by its place in the stream."""
+def read_nmea(path: Path, text: str, value: str | None) -> Table:
+    """A reading carries no time, so it is placed between the fixes around it, by its place in the stream."""
     fixes: list[tuple[float, ...]] = []  # line, clock, longitude, latitude
-    soundings: dict[str, list[tuple[int, float | None]]] = {"DPT": [], "DBT": []}
-    left_out, clock_s, last = [], None, None
+    readings: dict[str, list[tuple[int, float | None]]] = {"DPT": [], "DBT": [], "MTW": []}
+    left_out, clock_s, last, dated = [], None, None, None
     needs_checksum = text.count("*") > text.count("$") / 2  # old instruments send none
     for number, line in enumerate(text.splitlines(), 1):
         try:
@@ -60,28 +55,30 @@ def read_nmea(path: Path, text: str) -> Table:
         except ValueError:
             left_out.append(LeftOut(path, number, "a damaged sentence"))
             continue
+        if isinstance(sentence, Clock | Position) and sentence.day_s and sentence.clock_s is not None:
+            dated = number, sentence.day_s + sentence.clock_s
         if isinstance(sentence, Clock):
             clock_s = sentence.clock_s
         elif isinstance(sentence, Depth):
-            soundings[sentence.sentence].append((number, sentence.depth_m))
+            readings[sentence.sentence].append((number, sentence.depth_m))
+        elif isinstance(sentence, Temperature):
+            readings["MTW"].append((number, sentence.celsius))
         elif isinstance(sentence, Position):
             time_s = next(time_s for time_s in (sentence.clock_s, clock_s, len(fixes)) if time_s is not None)
             if (fix := (time_s, *(sentence.degrees or (np.nan, np.nan)))) != last:  # GGA, RMC and GLL repeat it
                 fixes.append((number, *(last := fix)))
     # A sounder may give each echo in both, and only DPT has the draught.
-    counts = {kind: sum(depth is not None for _, depth in found) for kind, found in soundings.items()}
-    kind = "DPT" if 2 * counts["DPT"] >= counts["DBT"] else "DBT"
+    counts = {kind: sum(value is not None for _, value in found) for kind, found in readings.items()}
+    quantity = "temperature" if (value or "").lower() == "temperature" else "depth"
+    kind = "MTW" if quantity != "depth" else "DPT" if 2 * counts["DPT"] >= counts["DBT"] else "DBT"
     if not fixes or not counts[kind]:
-        lacking = "depth (DBT or DPT)" if fixes else "position (GGA, RMC or GLL)"
+        lacking = f"{quantity} (DBT, DPT or MTW)" if fixes else "position (GGA, RMC or GLL)"
         raise InputError(f"{path}: no {lacking} in it; log the receiver and the sounder into one file")
-    (lines, depths), track = np.array(soundings[kind], float).T, np.array(fixes)
+    (lines, values), track = np.array(readings[kind], float).T, np.array(fixes)
     track[:, 1] = np.unwrap(track[:, 1], period=DAY_S)
-    if dated := _DATED.search(text):
-        with suppress(ValueError):
-            clock, date = dated["clock"], dated["date"] or f"{dated['day']}{dated['month']}{dated['year']}"
-            utc_s = datetime.strptime(f"{clock}{date}Z", "%H%M%S%d%m%y%z").timestamp()
-            track[:, 1] += round((utc_s - np.interp(text.count("\n", 0, dated.start()), *track.T[:2])) / DAY_S) * DAY_S
-    return _table(path, lines, np.column_stack([_between_fixes(lines, track), depths]), ["depth (m)"], left_out)
+    if dated:
+        track[:, 1] += round((dated[1] - np.interp(dated[0], track[:, 0], track[:, 1])) / DAY_S) * DAY_S
+    return _table(path, lines, np.column_stack([_between_fixes(lines, track), values]), [_HEADINGS[quantity]], left_out)
 
 
 def read_gpx(path: Path) -> Table:
@@ -96,7 +93,7 @@ def read_gpx(path: Path) -> Table:
     ]
     names = list(dict.fromkeys(["lat", "lon", *(name for row in rows for name in row)]))
     columns = [np.array([row.get(name, "").strip() for row in rows], object) for name in names]
-    return Table(path, [Heading.of(_GPX_UNITS.get(name, name)) for name in names], columns, np.arange(len(rows)) + 1)
+    return Table(path, [Heading.of(_HEADINGS.get(name, name)) for name in names], columns, np.arange(len(rows)) + 1)
 
 
 def read_ardupilot(path: Path, value: str | None) -> Table:
@@ -125,7 +122,7 @@ def read_ardupilot(path: Path, value: str | None) -> Table:
         if track := next(filter(None, tracks), None) or [fix[1:] for fix in found[f"fix {_FIXES[0]}"]]:
             own = rows[:, 0] == system
             rows[own, 1:4] = _between_fixes(rows[own, 1], np.array(track)[:, [0, 0, 1, 2]])
-    names = [{"depth": "depth (m)", "temperature": "temperature (°C)"}.get(quantity, value or ""), "confidence (%)"]
+    names = [_HEADINGS.get(quantity, value or ""), "confidence (%)"]
     names += ["device"] * (len(set(rows[:, -1])) > 1)
     return _table(path, np.arange(len(rows)) + 1, rows[:, 1 : 4 + len(names)], names, [])
 

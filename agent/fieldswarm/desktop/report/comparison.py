@@ -1,30 +1,51 @@
-"""Methods side by side: the exploration paper's Figure 5, for any mission."""
+"""Methods, fleet sizes and durations side by side."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from fieldswarm.arrays import Floats
-from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, spell, table
-from fieldswarm.desktop.report.plots import line_plot
+from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table
 from fieldswarm.desktop.runs.result import end_s, estimate_at, evenly, known_truth, read_map, rms
-from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.run import Run, Score
+from fieldswarm.desktop.runs.sheets import as_text
+from fieldswarm.desktop.runs.wording import amount, counted, duration
 from fieldswarm.papers.exploration.bases import Bases
 
 FILES = ("compare.html", "compare.csv")
-History = dict[str, Floats]  # columns by name, with a row for each checkpoint
-Histories = Mapping[str, Sequence[History]]  # by method, one for each seed
+History = dict[str, Floats]  # columns by name, with a row for each checkpoint; the last `score` is the run's own
 
 _COSTS = ("time (s)", "samples", "bytes sent")
+_PAPERS_ERROR = "paper's error (58)"
 _CHECKPOINTS = np.array([0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0])
 _MAX_PROBES = 5000
-_ERRORS_EXPLAINED = (
-    "Error is the root-mean-square error over the area, divided by the truth's spread. The paper's error (58) is the "
-    "norm of the error over the norm of the truth, at its basis centres; a field with a large offset makes it look "
-    "small. Each point is the method's estimator on the samples taken by then."
+_NEARLY_BEST = 0.25  # without a target, a score within this share of the best is enough
+_ERROR_EXPLAINED = (
+    "The error is the map minus the truth, as a root mean square over the area. The relative error is that over the "
+    "truth's spread. Each point of a curve is the map of the samples taken by then."
 )
+_PAPERS_EXPLAINED = (
+    "The paper's error (58) is the norm of the error over the norm of the truth, at its basis centres; a field with a "
+    "large offset makes it look small."
+)
+
+
+class Plan(NamedTuple):
+    method: str
+    robots: int
+    duration_s: float
+
+    @property
+    def effort(self) -> str:
+        return f"{counted(self.robots, 'robot')} for {duration(self.duration_s)}"
+
+
+def score_of(run: Run) -> Score:
+    return run.review.score or Score("Error", run.mission.sensor.unit, False, _ERROR_EXPLAINED, {})
 
 
 def measure(run: Run) -> History:
@@ -35,11 +56,13 @@ def measure(run: Run) -> History:
     counts = np.searchsorted(run.samples.times_s, times_s, "right").astype(float)
     costs = dict(zip(_COSTS, (times_s, counts, sent), strict=True))
     if run.mission.mission.kind == "map":
-        return costs | _map_errors(run, times_s)
-    # A patrol world's first line is its score.
+        return costs | _map_errors(run.for_channel(0), times_s)
     curve = run.review.curves[0]
-    name, scores = next(iter(curve.lines.items()))
-    return costs | {name: np.interp(times_s, curve.times_s, scores)}
+    name, values = next(iter(curve.lines.items()))
+    # One instant of a patrol's curve is noisy, so each checkpoint has the mean since the one before.
+    totals = np.interp([0, *times_s], curve.times_s, np.cumsum(values * np.diff(curve.times_s, prepend=0)), left=0)
+    scores = np.append(np.full(len(times_s) - 1, np.nan), run.review.figures["score"])
+    return costs | {"score": scores, name: np.diff(totals) / np.diff(np.minimum([0, *times_s], curve.times_s[-1]))}
 
 
 def _map_errors(run: Run, times_s: Floats) -> History:
@@ -55,56 +78,116 @@ def _map_errors(run: Run, times_s: Floats) -> History:
         if (run.samples.times_s <= time_s).any():
             misses = estimate_at(run, np.vstack([points, centres]), time_s).mean - np.append(truth, at_centres)
             errors[:, column] = rms(misses[: len(points)]), rms(misses[len(points) :])
-    return {"error": errors[0] / (truth.std() or 1.0), "paper's error (58)": errors[1] / (rms(at_centres) or 1.0)}
+    relative = {"error": errors[0] / (truth.std() or 1.0), _PAPERS_ERROR: errors[1] / (rms(at_centres) or 1.0)}
+    return {"score": errors[0]} | relative
 
 
-def _scores(histories: Histories) -> list[str]:
-    return [name for name in next(iter(histories.values()))[0] if name not in _COSTS]
+class Comparison:
+    """`histories` has one for each seed. `target` is the score that the user needs."""
 
+    def __init__(
+        self, histories: Mapping[Plan, Sequence[History]], score: Score, target: float | None, papers: bool
+    ) -> None:
+        self._histories, self._score, self._target, self._papers = histories, score, target, papers
+        self._sign = -1 if score.higher_is_better else 1
+        self._scores = {plan: np.array([run["score"][-1] for run in runs]) for plan, runs in histories.items()}
+        self._ranked = sorted(histories, key=self._cost)
+        self._several_efforts = len({plan.effort for plan in histories}) > 1
 
-def _rows(histories: Histories) -> Iterator[list[object]]:
-    """A header, then each method's final figures as means over its seeds."""
-    first, *others = _scores(histories)
-    yield ["method", first, "sd over seeds", f"{first} halfway", *others, *_COSTS[1:]]
-    for method, runs in histories.items():
-        finals = {name: [run[name][-1] for run in runs] for name in runs[0]}
-        spread = np.std(finals[first], ddof=1) if len(runs) > 1 else None
-        halfway = np.mean([np.interp(0.5, _CHECKPOINTS, run[first]) for run in runs])
-        rest = [np.mean(finals[name]) for name in (*others, *_COSTS[1:])]
-        yield [method, np.mean(finals[first]), spread, halfway, *rest]
+    def _cost(self, plan: Plan) -> float:
+        return float(np.nan_to_num(self._sign * self._scores[plan].mean(), nan=np.inf))
 
+    def _spelt(self, plan: Plan) -> str:
+        return amount(self._scores[plan].mean(), self._score.unit)
 
-def as_text(histories: Histories) -> str:
-    cells = [[spell(cell) for cell in row] for row in _rows(histories)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    def answer(self) -> list[str]:
+        best, name = self._ranked[0], self._score.name.lower()
+        fleet = f", with {best.effort}" * self._several_efforts
+        sentences = [f"The winner is {best.method}{fleet}: its {name} is {self._spelt(best)} ({self._score.better})"]
+        if rival := next((plan for plan in self._ranked[1:] if plan.effort == best.effort), None):
+            gaps = self._scores[best] - self._scores[rival]
+            close = len(gaps) > 1 and bool(abs(gaps.mean()) < 2 * gaps.std(ddof=1) / len(gaps) ** 0.5)
+            sentences[0] += (
+                f", against {self._spelt(rival)} for {rival.method}" + ", which is within the luck of the seeds" * close
+            )
+        sentences[0] += "."
+        if self._several_efforts or self._target is not None:
+            least = self._cost(best)
+            limit = least + _NEARLY_BEST * abs(least) if self._target is None else self._sign * self._target
+            goal = (
+                f"come within {_NEARLY_BEST:.0%} of that"
+                if self._target is None
+                else f"reach {amount(self._target, self._score.unit)}"
+            )
+            if enough := [plan for plan in self._ranked if self._cost(plan) <= limit]:
+                plan = min(enough, key=lambda plan: plan.robots * plan.duration_s)
+                sentences.append(
+                    f"To {goal} with the least robot time, use {plan.effort} with {plan.method}, "
+                    f"which gives {self._spelt(plan)}."
+                )
+            else:
+                sentences.append(f"None of these can {goal}; try more --robots or longer --durations.")
+        return sentences
 
+    def rows(self) -> Iterator[list[str]]:
+        """A header, then each plan's final figures as means over its seeds, the best first."""
+        is_map = "error" in self._histories[self._ranked[0]][0]
+        extra = {"error": "relative error"} if is_map else {}
+        extra |= {_PAPERS_ERROR: _PAPERS_ERROR} if is_map and self._papers else {}
+        score = self._score.name.lower() + f" ({self._score.unit})" * bool(self._score.unit)
+        yield ["method", "robots", "duration", score, "sd over seeds", *extra.values(), "samples", "kB sent"]
+        for plan in self._ranked:
+            scores, final = self._scores[plan], {key: line[-1] for key, line in self._means(plan).items()}
+            figures = scores.mean(), scores.std(ddof=1) if len(scores) > 1 else np.nan, *(final[key] for key in extra)
+            costs = f"{final['samples']:,.0f}", amount(final["bytes sent"] / 1000)
+            yield [plan.method, str(plan.robots), duration(plan.duration_s), *map(amount, figures), *costs]
 
-def write_comparison(title: str, histories: Histories, folder: Path) -> Path:
-    """Write every checkpoint to a sheet, and the page; return the page's path."""
-    folder.mkdir(parents=True, exist_ok=True)
-    page_path, sheet_path = (folder / name for name in FILES)
-    example = next(iter(histories.values()))
-    with sheet_path.open("w", newline="", encoding="utf-8") as file:
-        sheet = csv.writer(file)
-        sheet.writerow(["method", "seed", *example[0]])
-        for method, runs in histories.items():
-            for seed, run in enumerate(runs):
-                sheet.writerows([method, seed, *row] for row in np.transpose(list(run.values())).tolist())
+    def _means(self, plan: Plan) -> History:
+        return {key: np.mean([run[key] for run in self._histories[plan]], 0) for key in self._histories[plan][0]}
 
-    header, *rows = _rows(histories)
-    is_map = "error" in example[0]
-    parts = [paragraph(f"Means of {len(example)} simulated runs of each method. {_ERRORS_EXPLAINED * is_map}")]
-    parts.append(table(list(map(str, header)), rows))
-    for score in _scores(histories):
-        plots = []
-        for cost in _COSTS:
-            means = {
-                method: np.mean([[run[cost], run[score]] for run in runs], 0) for method, runs in histories.items()
-            }
-            is_bytes = cost == _COSTS[-1]  # methods differ in these by orders of magnitude
-            lines = {method: (np.log10(1 + x) if is_bytes else x, y) for method, (x, y) in means.items()}
-            plots.append(line_plot(f"Against {cost}", lines, f"log₁₀ of {cost}" if is_bytes else cost, score))
-        parts += [heading(score.capitalize()), gallery(plots)]
-    page_path.write_text(page(f"Methods compared on {title}", *parts), encoding="utf-8")
-    return page_path
+    def write(self, title: str, folder: Path) -> Path:
+        """Write every checkpoint to a sheet, and the page; return the page's path."""
+        folder.mkdir(parents=True, exist_ok=True)
+        page_path, sheet_path = (folder / name for name in FILES)
+        example = self._histories[self._ranked[0]]
+        with sheet_path.open("w", newline="", encoding="utf-8") as file:
+            sheet = csv.writer(file)
+            sheet.writerow(["method", "seed", *example[0], "robots", "duration_s"])
+            for plan, runs in self._histories.items():
+                for seed, run in enumerate(runs):
+                    rows = np.transpose(list(run.values())).tolist()
+                    sheet.writerows([as_text(plan.method), seed, *row, *plan[1:]] for row in rows)
+        header, *rows = self.rows()
+        note = f"Means of {counted(len(example), 'run')} of each. {self._score.meaning} "
+        note += _PAPERS_EXPLAINED * (_PAPERS_ERROR in header)
+        parts = [paragraph(sentence, "answer") for sentence in self.answer()]
+        parts += [table("The best first", note, header, rows), heading("Curves"), gallery(self._plots())]
+        page_path.write_text(page(f"Comparison on {title}", *parts, rehearsal=True), encoding="utf-8")
+        return page_path
+
+    def _plots(self) -> Iterator[str]:
+        from fieldswarm.desktop.report.plots import line_plot
+
+        unit = f" ({self._score.unit})" * bool(self._score.unit)
+        better = self._score.better.capitalize()
+        if self._several_efforts:
+            by_duration, lines = len({plan.duration_s for plan in self._ranked}) > 1, defaultdict(list)
+            for plan in sorted(self._ranked):
+                label = plan.method + f", {counted(plan.robots, 'robot')}" * by_duration
+                lines[label].append((plan.duration_s / 60 if by_duration else plan.robots, self._scores[plan].mean()))
+            curves = {label: tuple(np.transpose(points)) for label, points in lines.items()}
+            yield line_plot(
+                f"{self._score.name}{unit}. {better}", curves, "the mission's minutes" if by_duration else "robots"
+            )
+        effort = self._ranked[0].effort
+        means = {plan.method: self._means(plan) for plan in self._histories if plan.effort == effort}
+        columns = list(means[self._ranked[0].method])
+        names = {"score": self._score.name + unit} if "error" in columns else {columns[-1]: columns[-1].capitalize()}
+        names |= {_PAPERS_ERROR: "The paper's error (58)"} if self._papers and "error" in columns else {}
+        for key, name in names.items():
+            for cost in _COSTS:
+                in_bytes = cost == _COSTS[-1]  # methods differ in these by orders of magnitude
+                curves = {method: (mean[cost] / (1000 if in_bytes else 1), mean[key]) for method, mean in means.items()}
+                yield line_plot(
+                    f"{name}, with {effort}. {better}", curves, "kB sent" if in_bytes else cost, log_x=in_bytes
+                )

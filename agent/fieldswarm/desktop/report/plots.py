@@ -1,118 +1,303 @@
-"""Line plots and maps, each as an HTML figure that needs no other file."""
+"""Charts and line plots, drawn by Matplotlib as SVG for an offline page.
 
-import base64
+Users' words go in the caption and the key, which are HTML, so no font or markup of a plot can spoil them.
+"""
+
 import io
-from collections.abc import Iterable, Iterator, Mapping
+import math
+import re
+from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
-from PIL import Image
 
+from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid, cropped
-from fieldswarm.arrays import Floats
-from fieldswarm.desktop.report.axes import LINE, WIDTH, Axes, Scale, text
-from fieldswarm.desktop.report.colours import LINES, palette
+from fieldswarm.arrays import Floats, Point
+from fieldswarm.desktop.report.colours import LINES
+from fieldswarm.desktop.runs.gis import contours
+from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
 
-_MAX_LINE_POINTS = 3000
-_MAX_DOTTED_POINTS = 14
-_MAX_LEGEND_LINES = 12
-_MAX_PIXELS = 1000  # along a side
-_LINE_PLOT_HEIGHT = 190
-_MOST_MAP_HEIGHT = 320
-_LEAST_BAR_HEIGHT = 90
-_BAR_GAP, _BAR_WIDTH = 8, 12
-_RIGHT_MARGIN = 24  # for half of the last tick's label
-_NO_DATA = 255  # the colour after a palette's last
+_INK, _FAINT, _OUTSIDE = "#1c2430", "#5d6878", "#ecedef"
+_STYLE: Any = {
+    "svg.fonttype": "none", "svg.hashsalt": "fieldswarm", "font.size": 9, "text.color": _INK, "text.parse_math": False,
+    "axes.edgecolor": _FAINT, "axes.linewidth": 0.6, "axes.labelcolor": _FAINT, "axes.titley": 1.0,
+    "xtick.color": _FAINT, "ytick.color": _FAINT, "hatch.color": "#8a93a0", "hatch.linewidth": 0.5,
+    "path.simplify_threshold": 0.3, "image.composite_image": False,
+}  # fmt: skip
+_COLOURS = {
+    "water": LinearSegmentedColormap.from_list("water", ["#f0fae6", "#b5e3d0", "#62bcd3", "#2f7fbd", "#1b4489"]),
+    "field": colormaps["viridis"], "uncertainty": colormaps["magma_r"], "change": colormaps["RdBu_r"],
+}  # fmt: skip
+_COLOURS["water upside down"] = _COLOURS["water"].reversed()
+_MOST_PIXELS = 700  # along a side
+_MOST_LINE_POINTS = 20_000
+_MOST_KEYS = 32
 
 
-def line_plot(title: str, lines: Mapping[str, tuple[ArrayLike, ArrayLike]], x_label: str, y_label: str = "") -> str:
-    """`lines` gives the x and y values of each line, by its name."""
-    curves = [np.column_stack(line)[:: np.size(line[0]) // _MAX_LINE_POINTS + 1] for line in lines.values()]
-    every_x, every_y = np.vstack([np.empty((0, 2)), *curves]).T
-    y = Scale.over(np.append(every_y, 0), y_label, 0.04)
-    if not (every_y < 0).any():
-        y = Scale(0.0, y.high, y_label)
-    left = y.breadth(_LINE_PLOT_HEIGHT)
-    axes = Axes(Scale.over(every_x, x_label, 0.03), y, left, WIDTH - left - _RIGHT_MARGIN, _LINE_PLOT_HEIGHT)
-    parts = [axes.frame(ruled=True)]
-    for curve, colour in zip(curves, cycle(LINES)):
-        parts += [
-            axes.line(curve, colour, 1.6),
-            axes.dots(curve, colour, 2.2) if len(curve) <= _MAX_DOTTED_POINTS else "",
-        ]
-    return _figure(title, axes, parts, list(lines) if len(lines) > 1 else [])
+class Mark(NamedTuple):
+    """Places that a chart points out."""
+
+    meaning: str
+    symbol: str  # one of ▼▲✕●
+    colour: str
+    points: Sequence[Point]
+    labels: Sequence[str] = ()
 
 
-def map_plot(
-    title: str, grid: Grid, unit: str = "", colours: str = "viridis", limits: tuple[float, float] | None = None
+@rc_context(_STYLE)
+def chart(
+    caption: str,
+    grid: Grid,
+    colours: str,
+    frame: Frame | None,
+    *,
+    limits: tuple[float, float] | None = None,
+    interval: float | None = None,
+    hatched: tuple[str, Grid] | None = None,
+    marks: Sequence[Mark] = (),
+    stamp: str = "",
 ) -> str:
-    shades = Scale.over(grid.values if limits is None else np.array(limits), unit)
-    axes, picture = _map(grid, shades, colours, _BAR_GAP + _BAR_WIDTH + shades.breadth(_MOST_MAP_HEIGHT))
-    return _figure(title, axes, [picture, *_colour_bar(axes, shades, colours)], [])
+    """A full-width map, with coordinates, north and a scale. `hatched` names a grid that is 1 where it applies."""
+    figure, axes = _map(grid, colours, limits, 9.0, (0.5, 1.3, 0.5, 0.45), 6.8)
+    keys = [(mark.symbol, mark.colour, mark.meaning) for mark in marks if len(mark.points)]
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    _edge_ticks(axes, frame)
+    if hatched and np.nansum(hatched[1].values) and min(grid.values.shape) > 1:
+        y, x = ((np.arange(side) + 0.5) * grid.cell_m for side in grid.values.shape)
+        cover = np.ma.masked_invalid(hatched[1].values)
+        axes.contourf(x + grid.origin[0], y + grid.origin[1], cover, [0.5, 2], colors="#ffffff99", hatches=["///"])
+        grid = Grid(np.where(cover > 0.5, np.nan, grid.values), grid.origin, grid.cell_m)
+        keys.append(("▨", _FAINT, hatched[0]))
+    taken = [point for mark in marks for point in mark.points]
+    if interval:
+        _contours(axes, contours(grid, interval), taken, max(east - west, north - south))
+    for mark in marks:
+        marker = {"▼": "v", "▲": "^", "✕": "X", "●": "o"}[mark.symbol]
+        axes.plot(
+            *np.reshape(mark.points, (-1, 2)).T,
+            marker,
+            color=mark.colour,
+            ms=8,
+            mec="white",
+            mew=0.8,
+            zorder=5,
+            clip_on=False,
+        )
+        for point, label in zip(mark.points, mark.labels, strict=False):
+            way = 1 if point[0] < (west + east) / 2 else -1
+            axes.annotate(
+                label,
+                point,
+                (7 * way, 2),
+                textcoords="offset points",
+                ha="left" if way > 0 else "right",
+                weight="bold",
+                gid="halo",
+            )
+    _scale_and_north(figure, axes, frame)
+    if stamp:
+        axes.text(
+            0.015, 0.015, stamp, transform=axes.transAxes, color="#b3261e", weight="bold", va="bottom", gid="halo"
+        )
+    return _html(figure, caption, keys, "chart")
 
 
-def track_plot(title: str, grid: Grid, tracks: Samples) -> str:
-    """Each robot's track from a dot, on a pale map."""
-    axes, picture = _map(grid, Scale.over(grid.values, ""), "pale", _RIGHT_MARGIN)
-    step, lines = len(tracks) // (10 * _MAX_LINE_POINTS) + 1, []
+@rc_context(_STYLE)
+def small_map(caption: str, grid: Grid, colours: str, limits: tuple[float, float] | None = None) -> str:
+    figure, _ = _map(grid, colours, limits, 4.3, (0.05, 0.55, 0.05, 0.05), 3.2)
+    return _html(figure, caption, [])
+
+
+@rc_context(_STYLE)
+def track_map(caption: str, grid: Grid, tracks: Samples) -> str:
+    """Each robot's track from a dot."""
+    figure, axes = _map(grid, None, None, 4.3, (0.05, 0.05, 0.05, 0.05), 3.2)
+    step = len(tracks) // _MOST_LINE_POINTS + 1
     for index, colour in zip(range(len(tracks.names)), cycle(LINES)):
         points = tracks.points[tracks.robots == index][::step]
-        lines += [axes.line(_broken_at_jumps(points), colour, 0.9), axes.dots(points[:1], colour, 3.5)]
-    return _figure(title, axes, [picture, *lines], list(tracks.names))
+        strides = np.hypot(*np.diff(points, axis=0).T)
+        # A log that jumps between outings was not driven there.
+        jumps = (
+            np.flatnonzero(strides > 6 * np.percentile(strides[strides > 0], 90)) if strides.any() else np.empty(0, int)
+        )
+        line = np.insert(points, jumps + 1, np.nan, axis=0)
+        axes.plot(*line.T, "o-", color=colour, lw=0.7, markevery=[0] if len(line) else None, ms=4)
+    return _html(figure, caption, [("━", colour, name) for name, colour in zip(tracks.names, cycle(LINES))])
 
 
-def _broken_at_jumps(points: Floats) -> Floats:
-    """A log that jumps between outings was not driven there."""
-    steps = np.hypot(*np.diff(points, axis=0).T)
-    jumps = np.flatnonzero(steps > 6 * np.percentile(steps[steps > 0], 90)) if steps.any() else np.empty(0, int)
-    return np.insert(points, jumps + 1, np.nan, axis=0)
+@rc_context(_STYLE)
+def line_plot(
+    caption: str, lines: Mapping[str, tuple[ArrayLike, ArrayLike]], x_label: str, *, log_x: bool = False
+) -> str:
+    """`lines` gives the x and y values of each line, by its name. The caption says what y is."""
+    figure = Figure((4.3, 2.6))
+    axes = figure.add_axes((0.14, 0.18, 0.82, 0.78), xlabel=x_label, xscale="log" if log_x else "linear")
+    for (x, y), colour in zip(lines.values(), cycle(LINES)):
+        axes.plot(x, y, "o-" if np.size(x) < 15 else "-", color=colour, lw=1.3, ms=3)
+    axes.set_ylim(min(0, axes.dataLim.y0), None)
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+    axes.yaxis.set_major_formatter("{x:,.6g}")
+    axes.xaxis.set_major_formatter("{x:,.6g}")
+    axes.minorticks_off()
+    axes.xaxis.set_major_locator(LogLocator(numticks=5) if log_x else MaxNLocator(5, steps=[1, 2, 5]))
+    axes.grid(axis="y", color="#e4e7ec", lw=0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+    return _html(figure, caption, [("━", colour, name) for name, colour in zip(lines, cycle(LINES))] * (len(lines) > 1))
 
 
-def _map(grid: Grid, shades: Scale, colours: str, right_margin: float) -> tuple[Axes, str]:
-    grid = cropped(grid)
-    (rows, columns), (west, south) = grid.values.shape, grid.origin
-    x, y = Scale(west, west + columns * grid.cell_m, "x (m)"), Scale(south, south + rows * grid.cell_m, "y (m)")
-    left = y.breadth(_MOST_MAP_HEIGHT)
-    room = WIDTH - left - right_margin
-    cell = min(room / columns, _MOST_MAP_HEIGHT / rows)
-    axes = Axes(x, y, left + (room - cell * columns) / 2, cell * columns, cell * rows)
-    step = max(rows, columns) // _MAX_PIXELS + 1
-    picture = _picture(
-        shades.share(grid.values[::-step, ::step]), colours, axes.left, axes.top, axes.width, axes.height
+def _map(
+    grid: Grid,
+    colours: str | None,
+    limits: tuple[float, float] | None,
+    width: float,
+    margins: tuple[float, ...],
+    most_height: float,
+) -> tuple[Figure, Axes]:
+    """Sizes are inches, and the margins are left, bottom, right and top. The map fills the width, true to scale."""
+    grid, (left, bottom, right, top) = cropped(grid), margins
+    low, size = np.array(grid.origin), np.array(grid.values.shape[::-1]) * grid.cell_m
+    room = width - left - right
+    inches_a_metre = min(room / size[0], most_height / size[1]) / 1.06
+    height = float(np.clip(size[1] * inches_a_metre * 1.06, room / 4, most_height))
+    figure = Figure((width, total := bottom + height + top))
+    axes = figure.add_axes(
+        (left / width, bottom / total, room / width, height / total), facecolor=_OUTSIDE, xticks=[], yticks=[]
     )
-    return axes, picture + axes.frame(ruled=False)
-
-
-def _colour_bar(axes: Axes, shades: Scale, colours: str) -> Iterator[str]:
-    left, height = axes.left + axes.width + _BAR_GAP, max(axes.height, _LEAST_BAR_HEIGHT)
-    yield _picture(np.linspace(1, 0, _NO_DATA)[:, None], colours, left, axes.top, _BAR_WIDTH, height)
-    left += _BAR_WIDTH
-    for label, share in shades.ticks(height).items():
-        y = axes.top + (1 - share) * height
-        yield f'<path class="axis" d="M{left:.1f} {y:.1f}h4"/>' + text(left + 7, y, label, "start")
-    yield text(left + shades.breadth(height) - LINE / 2, axes.top + height / 2, shades.label, upright=True)
-
-
-def _picture(shares: Floats, colours: str, left: float, top: float, width: float, height: float) -> str:
-    """Values from 0 to 1, row by row from the top."""
-    indices = np.where(np.isnan(shares), _NO_DATA, np.clip(shares, 0, 1) * (_NO_DATA - 1) + 0.5)
-    image, file = Image.fromarray(indices.astype(np.uint8)), io.BytesIO()
-    image.putpalette(palette(colours, _NO_DATA).tobytes() + bytes.fromhex("eceff3"))
-    image.save(file, "PNG", compress_level=3)
-    return (
-        f'<image x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}" preserveAspectRatio="none" '
-        f'href="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"/>'
+    step = max(grid.values.shape) // _MOST_PIXELS + 1
+    values, extent = grid.values[::step, ::step], (low[0], low[0] + size[0], low[1], low[1] + size[1])
+    known = values[np.isfinite(values)]
+    least, most = limits or ((known.min(), known.max()) if len(known) else (0, 1))
+    pad = 0 if most - least > 1e-12 * abs(most) else abs(most) / 100 or 1
+    scheme = _COLOURS[colours] if colours else LinearSegmentedColormap.from_list("", ["white"] * 2)
+    picture = axes.imshow(
+        values,
+        scheme,
+        vmin=least - pad,
+        vmax=most + pad,
+        origin="lower",
+        extent=extent,
+        interpolation="none",
+        aspect="auto",
     )
+    reach = np.array([room, height]) / inches_a_metre / 2
+    axes.set(xlim=low[0] + size[0] / 2 + (-reach[0], reach[0]), ylim=low[1] + size[1] / 2 + (-reach[1], reach[1]))
+    if colours:
+        share = 0.47 if width > 5 else 0.8
+        bar = figure.add_axes(
+            (0.92 - share if width > 5 else 0.1, (0.45 if width > 5 else 0.3) / total, share, 0.13 / total), yticks=[]
+        )
+        bar.imshow(
+            picture.to_rgba(np.linspace(least - pad, most + pad, 128)[None]),
+            extent=(least - pad, most + pad, 0, 1),
+            interpolation="none",
+            aspect="auto",
+        )
+        ticks = multiples(least - pad, most + pad, round_step(most - least + 2 * pad, 7 if abs(most) < 1e4 else 3))
+        bar.set_xticks(ticks, [f"{tick:.12g}" for tick in ticks])
+        bar.tick_params(pad=6 if width > 5 else 2)
+    return figure, axes
 
 
-def _figure(title: str, axes: Axes, parts: Iterable[str], names: list[str]) -> str:
-    height = max(axes.bottom + 2.6 * LINE, _LEAST_BAR_HEIGHT + LINE)
-    keys = (f'<li style="--line: {colour}">{escape(name)}</li>' for name, colour in zip(names, cycle(LINES)))
-    legend = f'<ul class="legend">{"".join(keys)}</ul>' if 0 < len(names) <= _MAX_LEGEND_LINES else ""
+def _edge_ticks(axes: Axes, frame: Frame | None) -> None:
+    """Metres below and on the left; longitude and latitude above and on the right."""
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    span = max(east - west, north - south)
+    for axis, low, high in ((axes.xaxis, west, east), (axes.yaxis, south, north)):
+        ticks = multiples(low + span / 25, high - span / 25, round_step(span, 7.5))
+        axis.set_ticks(ticks, [f"{tick:.10g}" + " m" * (abs(tick) < 1e5) for tick in ticks])
+    axes.tick_params("x", pad=7)
+    for label in axes.get_yticklabels():
+        label.set(rotation=90, rotation_mode="anchor", ha="center", va="bottom")
+    for at, start in enumerate(((west, north), (east, south)) if frame else ()):
+        assert frame
+        edge = np.linspace(start, (east, north), 200)[12:-12]
+        degrees = frame.degrees(edge)[:, at]
+        step = round_step(np.ptp(degrees) * span / abs(edge[-1, at] - edge[0, at]), 5)
+        for tick in multiples(degrees.min(), degrees.max(), step):
+            text = f"{abs(tick):.{max(0, -math.floor(math.log10(step)))}f}° {('EW', 'NS')[at][tick < 0]}"
+            place, offset = edge[np.abs(degrees - tick).argmin()], (7, 0) if at else (0, 7)
+            axes.plot(*place, marker=(2, 1)[at], color=_FAINT, mew=0.8, ms=4, clip_on=False)
+            axes.annotate(
+                text,
+                place,
+                offset,
+                textcoords="offset points",
+                color=_FAINT,
+                ha="center",
+                rotation=-90 * at,
+                rotation_mode="anchor",
+                annotation_clip=False,
+            )
+
+
+def _contours(axes: Axes, traced: dict[float, list[Floats]], taken: list[Point], span_m: float) -> None:
+    """Each long line is labelled where it is farthest from the other labels."""
+    lines = [(level, line) for level, found in traced.items() for line in found]
+    lengths_m = [np.hypot(*np.diff(line, axis=0).T).sum() for _, line in lines]
+    drawn = [
+        np.vstack([line, [np.nan] * 2])
+        for (_, line), length_m in zip(lines, lengths_m, strict=True)
+        if length_m > span_m / 50
+    ]
+    axes.plot(*np.vstack([np.empty((0, 2)), *drawn]).T, color=_INK, lw=0.5, alpha=0.7)
+    for at in np.argsort(lengths_m)[::-1][:60]:
+        level, line = lines[at]
+        if lengths_m[at] < span_m / 6 or len(line) < 5:
+            break
+        room_m = np.linalg.norm(line[2:-2, None] - np.array(taken or [line[0]]), axis=2).min(1)
+        central = np.abs(np.linspace(-1, 1, len(room_m))) * span_m / 50
+        if room_m[best := int((np.minimum(room_m, span_m / 8) - central).argmax())] > span_m / 18:
+            (east, north), (x, y) = line[best + 4] - line[best], line[best + 2]
+            angle = (math.degrees(math.atan2(north, east)) + 90) % 180 - 90
+            axes.text(
+                x,
+                y,
+                f"{level:.12g}",
+                size=8,
+                rotation=angle,
+                rotation_mode="anchor",
+                ha="center",
+                va="center",
+                gid="halo",
+            )
+            taken.append((x, y))
+
+
+def _scale_and_north(figure: Figure, axes: Axes, frame: Frame | None) -> None:
+    box, span_m, (width, height) = axes.get_position(), np.ptp(axes.get_xlim()), figure.get_size_inches()
+    length_m = round_step(span_m, 10)
+    left, right, level = box.x0 + 0.09, box.x0 + 0.09 + box.width * length_m / span_m, 0.5 / height
+    axes.plot([left, right], [level] * 2, "|-", color=_INK, lw=1.5, transform=figure.transFigure, clip_on=False)
+    figure.text((left + right) / 2, 0.2 / height, f"{length_m:,.10g} m", ha="center")
+    bearing = frame.project(*frame.centre_deg, 0)[2] if frame else math.pi / 2
+    foot, way = np.array([(box.x0 + 0.02) * width, 0.42]), 0.22 * np.array([math.cos(bearing), math.sin(bearing)])
+    arrow = {"arrowstyle": "-|>", "color": _INK, "lw": 1.2, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", foot + way, foot - way, figure.dpi_scale_trans, arrowprops=arrow, annotation_clip=False)
+    figure.text(box.x0 + 0.032, 0.2 / height, "N" if frame else "y", weight="bold")
+
+
+def _html(figure: Figure, caption: str, keys: list[tuple[str, str, str]], kind: str = "") -> str:
+    FigureCanvasSVG(figure).print_svg(drawn := io.StringIO())  # type: ignore[no-untyped-call]
+    svg = drawn.getvalue()
+    # The page's style sets the size and the font. Groups lose their ids, which would repeat from figure to figure.
+    box = re.findall(r'viewBox="[^"]*"', svg)[0]
+    body = re.sub(r'<g id="(?:(halo)|[^"]*)"', r'<g class="\1"', svg[svg.index("</metadata>") + 11 :])
+    body = re.sub(r"<style.*?</style>|font(-family)?: [^;\"]*'DejaVu Sans'[^;\"]*;?", "", body)
+    items = "".join(
+        f'<li><b style="color:{colour}">{sign}</b> {escape(words)}</li>' for sign, colour, words in keys[:_MOST_KEYS]
+    )
     return (
-        f'<figure><figcaption>{escape(title)}</figcaption><svg role="img" aria-label="{escape(title)}" '
-        f'viewBox="0 0 {WIDTH} {height:.0f}">{"".join(parts)}</svg>{legend}</figure>'
+        f'<figure class="{kind}"><figcaption>{escape(caption)}</figcaption>'
+        f'<svg role="img" aria-label="{escape(caption)}" {box}>{body}<ul class="key">{items}</ul></figure>'
     )

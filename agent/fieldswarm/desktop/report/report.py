@@ -1,90 +1,254 @@
-"""report.html: what a run found, on one page that opens offline."""
+"""report.html: the answer first, then what went wrong, then the engineering, on one page that opens offline."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldswarm.area.grid import fill, free_centres
-from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, spell, table, tiles
-from fieldswarm.desktop.report.plots import line_plot, map_plot, track_plot
+from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table, tiles, warning_list
+from fieldswarm.desktop.report.plots import Mark, chart, line_plot, small_map, track_map
 from fieldswarm.desktop.runs.result import Result, progress, read_map
 from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.wording import amount, bounded, counted, duration, place, when, where
 
-_UNITS = {"_m": " (m)", "_s": " (s)", "_m2": " (m²)"}
+_RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
+# By summary.json's key: the name, the unit (None for the sensor's) and the meaning.
+_CHECKS = {
+    "sensor_noise": ("Sensor noise", None, "The scatter of single readings (rms), learnt from the samples."),
+    "cross_validated_error": ("Prediction error", None, "Of stretches of track, when predicted from the rest (rms)."),
+    "crossovers": ("Track crossings", "", "Places that were measured twice, on different passes."),
+    "crossover_difference": ("Difference at crossings", None, "Between the two raw readings (rms)."),
+    "crossover_difference_without_offsets": ("The same, corrected", None, "For offsets, level and heading."),
+    "rejected": ("Readings left out", "", "They are not in the map. samples.csv keeps them, marked as rejected."),
+    "mean_uncertainty": ("Mean uncertainty", None, "The map's standard deviation, averaged over the whole area."),
+    "rms_error": ("True error", None, "The map minus the simulated truth (rms). Lower is better."),
+    "error": ("Relative error", "", "The true error over the truth's own spread. A flat map scores 1."),
+    "patrol_cell_m": ("Cell size", "m", "The patrol keeps one estimate for each square of this side."),
+}
+# By what a patrol's readings are: the estimate's name, and which way is better.
+_PATROL_MAPS = {
+    "waits": "How long an intruder waits before trying each place (sensor periods). Higher is safer",
+    "backlog": "What has piled up at each place since its last visit{unit}. Lower is better",
+    "field": "The field at the end of the patrol{unit}",
+}
 
 
-def render_report(run: Run, result: Result | None, summary: dict[str, Any]) -> str:
-    mission, frame = run.mission.mission, run.area.frame
-    place = f"in {frame.crs}" if frame and frame.crs.startswith("EPSG") else "in the area's own frame"
-    source = "Made from logs" if run.from_logs else f"Method: {mission.method}"
-    parts = [
-        paragraph(f"{source}. Area: {spell(run.area.free_m2)} m². Coordinates are metres {place}."),
-        tiles(_headlines(run, summary)),
+class Channel(NamedTuple):
+    run: Run  # with this channel alone
+    result: Result | None
+    summary: dict[str, Any]
+
+
+def render_report(run: Run, channels: Sequence[Channel]) -> str:
+    """The first channel's summary is the whole run's."""
+    summary, frame, patrol = channels[0].summary, run.area.frame, run.mission.mission.kind == "patrol"
+    team = counted(len(run.robots), "source" if run.from_logs else "robot")
+    time = f" in {duration(summary['duration_s'])}" if summary["duration_s"] else ""
+    today = f"{(now := datetime.now(UTC)).day} {now:%B %Y}"
+    date = (
+        f"Rehearsed on {today}"
+        if run.rehearsal
+        else when(summary)
+        if summary["started_utc"]
+        else f"Undated samples, mapped on {today}"
+    )
+    site = f", {where(frame)}" if frame else ""
+    parts = [paragraph(f"{date}{site}. {counted(len(run.samples), 'sample')} from {team}{time}.", "answer")]
+    lost = [name for name, robot in summary["robots"].items() if robot.get("lost")]
+    if count := len(summary["warnings"]):
+        gist = f"{', '.join(lost)} {'was' if len(lost) == 1 else 'were'} lost. " * bool(lost)
+        parts.append(warning_list([f"{gist}See {counted(count, 'warning')} under “What went wrong”."]))
+    for channel in channels:
+        parts += [heading(channel.run.mission.sensor.name)] * (len(channels) > 1)
+        parts += (
+            _answer(channel, summary) if channel.result else [paragraph("No sample was taken, so there is no map.")]
+        )
+    parts.append(heading("What went wrong"))
+    parts.append(warning_list(summary["warnings"]) if count else paragraph("No fault was found."))
+    parts += [heading("Appendix"), _robots(run, summary)]
+    for channel in channels:
+        parts += _appendix(channel, len(channels) > 1, channel is channels[0]) if channel.result else []
+    names = ", ".join(sensor.name for sensor in run.mission.channels)
+    return page(f"{'Patrol' if patrol else 'Survey'} of {names}", *parts, rehearsal=run.rehearsal)
+
+
+def coordinates_note(run: Run) -> str:
+    if (frame := run.area.frame) is None:
+        return "Coordinates are metres in the area's own frame, which has no place on the Earth."
+    system = frame.crs if frame.crs.startswith("EPSG") else "the area's own projection"
+    return f"Coordinates are metres in {system}, and degrees in WGS 84."
+
+
+def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
+    run, result, summary = channel
+    assert result is not None
+    sensor, frame = run.mission.sensor, run.area.frame
+    unit, in_unit = sensor.unit, f" ({sensor.unit})" * bool(sensor.unit)
+    lost = [robot for robot in whole["robots"].values() if robot.get("lost") and robot.get("x_m") is not None]
+    marks = [Mark("last place of a lost robot", "●", _RED, [(robot["x_m"], robot["y_m"]) for robot in lost])]
+    stamp = "REHEARSAL" * run.rehearsal
+    if run.mission.mission.kind == "patrol":
+        if score := run.review.score:
+            yield tiles(
+                [
+                    (score.name, amount(summary["score"], score.unit), score.better),
+                    *((name, amount(value, score.unit), "") for name, value in score.beside.items()),
+                ]
+            )
+            yield paragraph(score.meaning)
+        caption = _PATROL_MAPS[run.mission.patrol.readings or "waits"].format(unit=in_unit)
+        yield chart(caption, result.mean, "field", frame, marks=marks, stamp=stamp)
+        yield paragraph(coordinates_note(run), "note")
+        return
+
+    depth, accuracy = "volume_m3" in summary, summary["accuracy_95"]
+    upside_down = depth and summary["peaks"][0]["value"] < 0
+    top, bottom = (summary[key] for key in ("highest", "lowest")[:: -1 if upside_down else 1])
+    extremes = {"Deepest" if depth else "Highest": top, "Shallowest" if depth else "Lowest": bottom}
+    spelt = {name: amount(spot["value"], unit, 3 * accuracy) for name, spot in extremes.items()}
+    figures = [(name, spelt[name], place(spot, frame)) for name, spot in extremes.items()]
+    share = summary.get("surveyed_share", 1)
+    figures.append(("Area", amount(summary["area_m2"], "m²"), f"{share:.0%} of it surveyed"))
+    if depth:
+        bound = 1.96 * summary["volume_deviation_m3"]
+        figures.insert(
+            0, ("Volume", amount(summary["volume_m3"], "m³", bound), f"± {amount(bound, 'm³', bound)} at 95 %")
+        )
+    yield tiles([*figures, ("Accuracy", f"± {amount(accuracy, unit, accuracy)}", "at 95 %")])
+    for (name, spot), symbol in zip(extremes.items(), "▼▲" if depth else "▲▼", strict=True):
+        marks.append(
+            Mark(name.lower(), symbol, _BLACK, [(spot["x_m"], spot["y_m"])], [spelt[name].removesuffix(unit).strip()])
+        )
+    hazards = summary.get("hazards", [])
+    marks.append(Mark("possible hazard", "✕", _ORANGE, [(spot["x_m"], spot["y_m"]) for spot in hazards]))
+    interval = summary["contour_interval"]
+    unsurveyed = fill(result.cells, np.where(result.surveyed, 0.0, 1.0))
+    yield chart(
+        f"{sensor.name}{in_unit}, with contours every {interval:.12g} {unit}", result.mean,
+        "water upside down" if upside_down else "water" if depth else "field", frame, interval=interval,
+        hatched=("not surveyed: the map is a guess", unsurveyed), marks=marks, stamp=stamp,
+    )  # fmt: skip
+    yield paragraph(
+        "At 19 in 20 places on the surveyed ground, the map is expected to be within "
+        f"{amount(accuracy, unit, accuracy)} of the truth. An error that all readings share, such as a wrong "
+        "calibration, cannot be seen in them and is not included."
+    )
+    yield paragraph(
+        " ".join(
+            [
+                *run.notes,
+                *["The depths have no unit, and are taken as metres."] * (depth and not unit),
+                coordinates_note(run),
+            ]
+        ),
+        "note",
+    )
+    yield gallery(_tables(run, summary))
+
+
+def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
+    unit, frame, depth = run.mission.sensor.unit, run.area.frame, "volume_m3" in summary
+    rows = [
+        [f"{row['level']:.12g} {unit}", bounded(row["area_m2"], row["area_deviation_m2"])]
+        + ([bounded(row["volume_m3"], row["volume_deviation_m3"])] if depth else [])
+        for row in summary.get("stage_storage") or summary["areas_above"]
     ]
-    if summary["warnings"]:
-        parts += [heading("Warnings"), *map(paragraph, summary["warnings"])]
-    if result is None:
-        parts += [heading("No map"), paragraph("No sample was taken.")]
+    note = "Over the whole mapped area, with 95 % bounds."
+    if depth:
+        yield table("Stage and storage", note, ["Water down by", "Area (m²)", "Volume (m³)"], rows)
     else:
-        parts += [heading("Maps"), gallery(_maps(run, result))]
-        if curves := list(_curves(run, result)):
-            parts += [heading("Progress"), gallery(curves)]
+        yield table("Area above each level", note, ["Level", "Area (m²)"], rows)
+    rows = [[bounded(spot["value"], spot["deviation"], unit), place(spot, frame)] for spot in summary["peaks"]]
+    note = "Each is apart from the others by more than the map's error."
+    yield table("Deepest hollows" if depth else "Peaks", note, ["Depth" if depth else "Value", "Place"], rows)
+    hazards = summary.get("hazards", [])[:12]
+    rows = [[amount(spot["value"], unit), place(spot, frame), str(spot["readings"])] for spot in hazards]
+    note = "The sounder read far less than the map shows: a rock, weed or fish. summary.json lists them all."
+    yield table("Possible hazards", note, ["Depth", "Place", "Readings"], rows)
+
+
+def _robots(run: Run, summary: dict[str, Any]) -> str:
+    taken = dict(zip(run.samples.names, np.bincount(run.samples.robots).tolist(), strict=False))
+    rows = []
+    for name, robot in summary["robots"].items():
+        rows.append([name, f"{taken.get(name, 0):,}", amount(robot.get("distance_m", np.nan), "m")])
+        if not run.from_logs:
+            end = (
+                "lost"
+                if robot.get("lost")
+                else "home"
+                if robot["home"]
+                else "out"
+                if run.mission.mission.return_home
+                else "stayed, as planned"
+            )
+            rows[-1] += [amount(robot.get("bytes_sent", 0) / 1000, "kB"), end]
     if run.from_logs:
-        counts = ([name, robot["samples_held"], robot["distance_m"]] for name, robot in run.robots.items())
-        parts += [heading("Sources"), table(["Source", "Samples", "Distance (m)"], counts)]
-    elif run.robots:
-        keys = list(dict.fromkeys(key for robot in run.robots.values() for key in robot))
-        rows = ([name, *map(robot.get, keys)] for name, robot in run.robots.items())
-        parts += [heading("Robots"), table(["Robot", *map(_label, keys)], rows)]
-    if figures := (result.estimate.figures if result else {}) | run.review.figures:
-        parts += [heading("Details"), table(["Figure", "Value"], ((_label(k), v) for k, v in figures.items()))]
-    return page("Patrol report" if mission.kind == "patrol" else f"Map of {run.mission.sensor.name}", *parts)
+        return table("Sources", "", ["Source", "Samples", "Track"], rows[:40])
+    note = (
+        f"Method: {run.mission.mission.method}. A lost robot's samples are kept, as far as they reached another robot."
+    )
+    return table("Robots", note, ["Robot", "Samples", "Driven", "Sent by radio", "At the end"], rows)
 
 
-def _label(key: str) -> str:
-    suffix = next((suffix for suffix in _UNITS if key.endswith(suffix)), "")
-    return key.removesuffix(suffix).replace("_", " ").capitalize() + _UNITS.get(suffix, "")
+def _appendix(channel: Channel, named: bool, first: bool) -> Iterator[str]:
+    run, result, summary = channel
+    assert result is not None
+    sensor, patrol = run.mission.sensor, run.mission.mission.kind == "patrol"
+    rows = [
+        [
+            name,
+            f"{value:,}" if isinstance(value, int) else amount(value, sensor.unit if unit is None else unit),
+            meaning,
+        ]
+        for key, (name, unit, meaning) in _CHECKS.items()
+        if (value := summary.get(key)) is not None and not (patrol and "error" in key)
+    ]
+    rows += [
+        [
+            f"Offset of {name}",
+            amount(offset, sensor.unit),
+            "By this much it read higher than the others. It was subtracted.",
+        ]
+        for name, offset in list(summary.get("offsets", {}).items())[:20]
+        if offset
+    ]
+    yield table("Checks" + f" of {sensor.name}" * named, "", ["Figure", "Value", "Meaning"], rows, prose=True)
+    yield gallery(_figures(channel, first))
 
 
-def _headlines(run: Run, summary: dict[str, Any]) -> dict[str, object]:
-    minutes, seconds = divmod(round(summary["duration_s"] or 0), 60)
-    figures = {"Samples": summary["samples"], "Rejected": summary.get("rejected")}
-    figures["Sources" if run.from_logs else "Robots"] = len(run.robots)
-    figures["Duration"] = f"{minutes} min {seconds} s" if summary["duration_s"] else None
-    for label, key in (("Mean uncertainty (1σ)", "mean_uncertainty"), ("True error (rms)", "rms_error")):
-        figures[label] = f"{spell(summary[key])} {run.mission.sensor.unit}" if key in summary else None
-    return {label: value for label, value in figures.items() if value is not None}
-
-
-def _maps(run: Run, result: Result) -> Iterator[str]:
-    unit, cells = run.mission.sensor.unit, result.cells
-    truth = None if run.review.truth is None else read_map(run.review.truth, free_centres(cells))
-    shown = result.estimate.mean if truth is None else np.concatenate([result.estimate.mean, truth])
-    limits = float(np.nanmin(shown)), float(np.nanmax(shown))
-    yield map_plot("Estimate", result.mean, unit, limits=limits)
-    yield map_plot("Uncertainty (one standard deviation)", result.deviation, unit, "magma")
-    if len(run.tracks):
-        yield track_plot("Tracks, each from its dot", result.mean, run.tracks)
-    if truth is not None and np.isfinite(truth).any():
-        yield map_plot("Truth", fill(cells, truth), unit, limits=limits)
-        error = result.estimate.mean - truth
-        worst = float(np.nanpercentile(abs(error), 99.5))
-        yield map_plot("Estimate minus truth", fill(cells, error), unit, "blue to red", (-worst, worst))
-    for title, values in result.estimate.layers.items():
-        yield map_plot(title, fill(cells, values))
-    for title, grid in run.review.layers.items():
-        yield map_plot(title, grid)
-
-
-def _curves(run: Run, result: Result) -> Iterator[str]:
-    times_s, counts, deviations, errors = progress(run, result).T
-    known = np.isfinite(errors).any() and run.mission.mission.kind == "map"  # a patrol's truth changes as it goes
-    lines = {"mean uncertainty": deviations} | ({"error (rms)": errors} if known else {})
-    subject = "Error and uncertainty" if known else "Uncertainty"
-    if len(times_s) > 1:
-        for name, x, label in [("time", times_s, "time (s)")] * run.timed + [("samples", counts, "samples")]:
-            against = {line: (x, y) for line, y in lines.items()}
-            yield line_plot(f"{subject} against {name}", against, label, run.mission.sensor.unit)
-    for curve in [*run.review.curves, *([run.traffic] if run.traffic else [])]:
-        yield line_plot(curve.title, {name: (curve.times_s, y) for name, y in curve.lines.items()}, "time (s)")
+def _figures(channel: Channel, first: bool) -> Iterator[str]:
+    run, result, summary = channel
+    assert result is not None
+    cells, mean, unit = (
+        result.cells,
+        result.estimate.mean,
+        f" ({run.mission.sensor.unit})" * bool(run.mission.sensor.unit),
+    )
+    yield small_map(f"Uncertainty: one standard deviation{unit}", result.deviation, "uncertainty")
+    if first and len(run.tracks):
+        yield track_map("Tracks, each from its dot", result.mean, run.tracks)
+    if run.review.truth and np.isfinite(truth := read_map(run.review.truth, free_centres(cells))).any():
+        colours = "water" if "volume_m3" in summary else "field"
+        yield small_map(
+            f"The simulated truth{unit}, on the chart's scale", fill(cells, truth), colours, (mean.min(), mean.max())
+        )
+        worst = float(np.nanpercentile(abs(mean - truth), 99.5))
+        yield small_map(f"The map minus the truth{unit}", fill(cells, mean - truth), "change", (-worst, worst))
+    layers = {title: fill(cells, values) for title, values in result.estimate.layers.items()} | run.review.layers
+    for title, grid in layers.items():
+        if np.nanmax(grid.values) > np.nanmin(grid.values):
+            yield small_map(title, grid, "field")
+    if result.estimate.hindsight and not run.from_logs:
+        times_s, deviations, errors = progress(run, result).T
+        deviations[deviations > max(2 * mean.std(), 2 * deviations[-1])] = np.nan  # while it knows nothing
+        lines = {"mean uncertainty": deviations} | ({"true error (rms)": errors} if run.review.truth else {})
+        yield line_plot(
+            f"The map's uncertainty{unit} as the mission went on",
+            {name: (times_s / 60, y) for name, y in lines.items()},
+            "minutes",
+        )
+    for curve in run.review.curves:
+        yield line_plot(curve.title, {name: (curve.times_s / 60, y) for name, y in curve.lines.items()}, "minutes")

@@ -11,18 +11,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fieldswarm.area.grid import map_cells, write_asc
+from fieldswarm.area.grid import fill, map_cells
 from fieldswarm.desktop.formats.areas import read_area
+from fieldswarm.desktop.runs import gis
+from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.result import Result, result_on
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.sheets import read_sheet, write_samples, write_tracks
-from fieldswarm.desktop.runs.summary import read_summary, summarise, write_summary
+from fieldswarm.desktop.runs.summary import fleet_warnings, read_summary, summarise, write_summary
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
 _RUN_FILES = (
     "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
-    "contours.geojson", "tracks.geojson", "channels",
+    "contours.geojson", "tracks.geojson", "channels", "map.xyz", "stage_storage.csv",
     *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
 )  # fmt: skip
 
@@ -43,35 +45,42 @@ def new_run_folder(out: Path | None, stem: str) -> Path:
 
 
 def write_run(
-    run: Run, folder: Path, *, report: bool = True, tell: Callable[[str], None] = lambda _: None
+    run: Run,
+    folder: Path,
+    *,
+    report: bool = True,
+    wishes: Wishes | None = None,
+    tell: Callable[[str], None] = lambda _: None,
 ) -> dict[str, Any]:
     """Write every file of a run, the raw records first, and return its summary. `tell` hears of each step."""
     _check_unused(folder)
-    places = run.mission.folders(folder)
+    places, frame = run.mission.folders(folder), run.area.frame
     channels = [run.for_channel(index) for index in range(len(places))]
     for channel, place in zip(channels, places, strict=True):
         place.mkdir(parents=True, exist_ok=True)
-        write_samples(place / "samples.csv", channel.samples, run.area.frame)
-        write_tracks(place / "tracks.csv", run.tracks, run.area.frame)
+        if not run.from_logs:  # whose samples are safe in the logs until the fit has marked them
+            write_samples(place / "samples.csv", channel.samples, frame)
+        write_tracks(place / "tracks.csv", run.tracks, frame)
         if len(channel.earlier):
-            write_samples(place / "earlier.csv", channel.earlier, run.area.frame)
+            write_samples(place / "earlier.csv", channel.earlier, frame)
 
-    results = [_map(channel, place, tell) for channel, place in zip(channels, places, strict=True)]
-    summaries = list(map(summarise, channels, results))
-    warnings = list(run.warnings)
-    for channel, summary in zip(channels, summaries, strict=True):
-        warnings += [f"{channel.mission.sensor.name}: " * (len(channels) > 1) + line for line in summary["warnings"]]
-        summary["warnings"][:0] = run.warnings
-    summaries[0] |= {"warnings": warnings, "mission": msgspec.to_builtins(run.mission)}
-    for summary, place in zip(summaries, places, strict=True):
+    mapped = [_map(channel, place, wishes or Wishes(), tell) for channel, place in zip(channels, places, strict=True)]
+    whole = mapped[0][1]
+    shared, own = fleet_warnings(run, whole["robots"]), []
+    for channel, (_, summary) in zip(channels, mapped, strict=True):
+        own += [f"{channel.mission.sensor.name}: " * (len(channels) > 1) + line for line in summary["warnings"]]
+        summary["warnings"][:0] = shared
+    whole |= {"warnings": shared + own, "mission": msgspec.to_builtins(run.mission)}
+    for (_, summary), place in zip(mapped, places, strict=True):
         write_summary(summary, place / "summary.json")
     if report:
-        from fieldswarm.desktop.report.report import render_report
-
         tell("Drawing the report")
-        for channel, result, summary, place in zip(channels, results, summaries, places, strict=True):
-            (place / "report.html").write_text(render_report(channel, result, summary), encoding="utf-8")
-    return summaries[0]
+        from fieldswarm.desktop.report.report import Channel, render_report
+
+        html = render_report(run, [Channel(channel, *made) for channel, made in zip(channels, mapped, strict=True)])
+        for place in places:
+            (place / "report.html").write_text(html, encoding="utf-8")
+    return whole
 
 
 def read_run(folder: Path) -> Run:
@@ -96,6 +105,8 @@ def read_run(folder: Path) -> Run:
         timed=summary.duration_s is not None,
         rehearsal=summary.rehearsal,
         warnings=summary.warnings,
+        notes=summary.notes,
+        known=summary.known,
     )
 
 
@@ -113,22 +124,22 @@ def _check_unused(folder: Path) -> None:
             )
 
 
-def _map(run: Run, folder: Path, tell: Callable[[str], None]) -> Result | None:
-    """Fit and write one channel's map."""
-    if run.mission.mission.kind == "map" and not np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
-        return None
-    tell(f"Fitting the map of {run.mission.sensor.name}")
-    result = result_on(run, map_cells(run.area))
-    frame, grids = run.area.frame, {"map": result.mean, "uncertainty": result.deviation}
-    for name, grid in grids.items():
-        write_asc(grid, folder / f"{name}.asc")
-    if result.estimate.rejected is not None:
-        write_samples(folder / "samples.csv", run.samples, frame, result.estimate.rejected)
-    if frame:
-        from fieldswarm.desktop.runs import gis
-
-        for name, grid in grids.items():
-            gis.write_geotiff(grid, folder / f"{name}.tif", frame, run.mission.sensor)
-        gis.write_contours(grids["map"], folder / "contours.geojson", frame, run.mission.sensor)
+def _map(run: Run, folder: Path, wishes: Wishes, tell: Callable[[str], None]) -> tuple[Result | None, dict[str, Any]]:
+    """Fit, write and summarise one channel's map."""
+    sensor, frame, result = run.mission.sensor, run.area.frame, None
+    if run.mission.mission.kind == "patrol" or np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
+        tell(f"Fitting the map of {sensor.name}")
+        result = result_on(run, map_cells(run.area))
+    if run.from_logs or (result and result.estimate.rejected is not None):
+        write_samples(folder / "samples.csv", run.samples, frame, result.estimate.rejected if result else None)
+    summary = summarise(run, result, wishes)
+    if result:
+        gis.write_grids({"map": result.mean, "uncertainty": result.deviation}, folder, frame, sensor, wishes.crs)
+    if result and frame:
+        surveyed = fill(result.cells, np.where(result.surveyed, result.estimate.mean, np.nan))
+        gis.write_contours(surveyed, summary["contour_interval"], folder / "contours.geojson", frame, sensor)
         gis.write_tracks(run.tracks, folder / "tracks.geojson", frame)
-    return result
+    if rows := summary.get("stage_storage"):
+        lines = [",".join(rows[0]), *(",".join(f"{value:.8g}" for value in row.values()) for row in rows)]
+        (folder / "stage_storage.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return result, summary

@@ -1,56 +1,109 @@
-"""The results of a run that has a place on the Earth, as files that a GIS opens."""
+"""A run's maps and tracks, as files that a GIS or a CAD program opens."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import contourpy
 import msgspec
 import numpy as np
-import rasterio
 
 from fieldswarm.area.frame import Frame
-from fieldswarm.area.grid import Grid
+from fieldswarm.area.grid import Grid, rounded, write_asc
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
-from fieldswarm.desktop.report.axes import round_steps
+from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
 
-_MOST_CONTOUR_STEPS = 15
+_USUAL_CONTOURS, MOST_CONTOURS = 12, 500
+_MOST_TRACK_POINTS = 100_000
 
 
-def write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable) -> None:
+@dataclass(frozen=True)
+class Wishes:
+    """What the client asks for."""
+
+    crs: str | None = None  # of the GeoTIFFs and the XYZ file, if not the area's
+    interval: float | None = None  # between contours; a channel that it would give too many has its own
+    thresholds: tuple[float, ...] = ()
+
+    def contour_interval(self, low: float, high: float) -> float:
+        if self.interval and (high - low) / self.interval <= MOST_CONTOURS:
+            return self.interval
+        return round_step(high - low, _USUAL_CONTOURS)
+
+
+def contours(grid: Grid, interval: float) -> dict[float, list[Floats]]:
+    if min(grid.values.shape) < 2 or np.isnan(grid.values).all():
+        return {}
+    y, x = ((np.arange(side) + 0.5) * grid.cell_m for side in grid.values.shape)
+    tracer = contourpy.contour_generator(x + grid.origin[0], y + grid.origin[1], np.ma.masked_invalid(grid.values))
+    levels = multiples(np.nanmin(grid.values), np.nanmax(grid.values), interval)
+    return {level: list(map(np.asarray, tracer.lines(level))) for level in levels}
+
+
+def write_grids(
+    grids: dict[str, Grid], folder: Path, frame: Frame | None, sensor: SensorTable, crs: str | None
+) -> None:
+    """Each as an ASCII grid and a GeoTIFF, and the first as XYZ."""
+    for name, grid in grids.items():
+        write_asc(grid, folder / f"{name}.asc")
+        if frame:
+            _write_geotiff(grid, folder / f"{name}.tif", frame, sensor, crs)
+    name, grid = next(iter(grids.items()))
+    rows, columns = np.nonzero(np.isfinite(grid.values))
+    x, y, digits = grid.origin[0] + (columns + 0.5) * grid.cell_m, grid.origin[1] + (rows + 0.5) * grid.cell_m, 4
+    if frame and crs and crs != frame.crs:
+        from pyproj import Transformer
+
+        (x, y), digits = Transformer.from_crs(frame.crs, crs, always_xy=True).transform(x, y), 8
+    table = x.round(digits), y.round(digits), rounded(grid.values[rows, columns])
+    encoded = msgspec.json.encode(list(zip(*(column.tolist() for column in table), strict=True)))
+    (folder / f"{name}.xyz").write_bytes(encoded[2:-2].replace(b"],[", b"\n").replace(b",", b" ") + b"\n")
+
+
+def _write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable, crs: str | None) -> None:
     """Also writes the .prj file that places the ASCII grid of the same name."""
-    rows, columns = grid.values.shape
-    crs = rasterio.CRS.from_user_input(frame.crs)
-    placing = rasterio.Affine(grid.cell_m, 0, grid.origin[0], 0, -grid.cell_m, grid.origin[1] + rows * grid.cell_m)
+    import rasterio.warp
+
+    values, (west, south), own = grid.values[::-1], grid.origin, rasterio.CRS.from_user_input(frame.crs)
+    placing = rasterio.Affine(grid.cell_m, 0, west, 0, -grid.cell_m, south + len(values) * grid.cell_m)
+    if crs and crs != frame.crs:
+        values, placing = rasterio.warp.reproject(
+            values, src_transform=placing, src_crs=own, dst_crs=crs, src_nodata=np.nan, dst_nodata=np.nan,
+            resampling=rasterio.warp.Resampling.bilinear,
+        )  # fmt: skip
+        values = values[0]
+    known = np.append(values[np.isfinite(values)], [] if np.isfinite(values).any() else 0)
+    kind = "float64" if 0 < np.ptp(known) < 1e-3 * np.abs(known).max() else "float32"
     with rasterio.open(
-        path, "w", "GTiff", columns, rows, 1, crs, placing, "float32", nodata=np.nan, compress="deflate"
+        path, "w", "GTiff", *values.shape[::-1], 1, crs or own, placing, kind, np.nan, compress="deflate"
     ) as file:
-        file.write(grid.values[::-1].astype(np.float32), 1)
+        file.write(values.astype(kind), 1)
         file.descriptions, file.units = [sensor.name], [sensor.unit]
-    path.with_suffix(".prj").write_text(crs.to_wkt(version="WKT1_ESRI"), encoding="utf-8")
+    path.with_suffix(".prj").write_text(own.to_wkt(version="WKT1_ESRI"), encoding="utf-8")
 
 
-def write_contours(grid: Grid, path: Path, frame: Frame, sensor: SensorTable) -> None:
-    features = []
-    if min(grid.values.shape) > 1:
-        y, x = ((np.arange(side) + 0.5) * grid.cell_m for side in grid.values.shape)
-        tracer = contourpy.contour_generator(x + grid.origin[0], y + grid.origin[1], np.ma.masked_invalid(grid.values))
-        for level in round_steps(np.nanmin(grid.values), np.nanmax(grid.values), _MOST_CONTOUR_STEPS):
-            properties = {"value": float(f"{level:.12g}"), "name": sensor.name, "unit": sensor.unit}
-            features += [_line(np.asarray(line), frame, properties) for line in tracer.lines(level)]
-    _write_features(path, features)
+def write_contours(grid: Grid, interval: float, path: Path, frame: Frame, sensor: SensorTable) -> None:
+    labels = {"name": sensor.name, "unit": sensor.unit}
+    traced = contours(grid, interval).items()
+    _write_lines(path, frame, [(line, {"value": level} | labels) for level, lines in traced for line in lines])
 
 
 def write_tracks(tracks: Samples, path: Path, frame: Frame) -> None:
-    lines = {name: tracks.points[tracks.robots == index] for index, name in enumerate(tracks.names)}
-    _write_features(path, [_line(line, frame, {"robot": name}) for name, line in lines.items() if len(line) > 1])
+    step = len(tracks) // _MOST_TRACK_POINTS + 1
+    lines = [(tracks.points[tracks.robots == at][::step], {"robot": name}) for at, name in enumerate(tracks.names)]
+    _write_lines(path, frame, lines)
 
 
-def _line(points: Floats, frame: Frame, properties: dict[str, Any]) -> dict[str, Any]:
-    geometry = {"type": "LineString", "coordinates": frame.degrees(points).round(8).tolist()}
-    return {"type": "Feature", "properties": properties, "geometry": geometry}
-
-
-def _write_features(path: Path, features: list[dict[str, Any]]) -> None:
+def _write_lines(path: Path, frame: Frame, lines: list[tuple[Floats, dict[str, Any]]]) -> None:
+    features = [
+        {
+            "type": "Feature",
+            "properties": properties,
+            "geometry": {"type": "LineString", "coordinates": frame.degrees(points).round(8).tolist()},
+        }
+        for points, properties in lines
+        if len(points) > 1
+    ]
     path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}))

@@ -1,20 +1,18 @@
 """A run's map, at its end or at any time before."""
 
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid, fill, free_centres
-from fieldswarm.arrays import Floats, Ints
+from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.core.methods import find_method
 from fieldswarm.desktop.runs.run import Run
 
-_PROGRESS_SHARES = (0.1, 0.25, 0.5, 0.75, 0.175, 0.375, 0.625, 0.875)  # the most telling first
-_PROGRESS_BUDGET_S = 1.5
-_PROGRESS_POINTS = 1000
+_PROGRESS_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+_PROGRESS_POINTS = 600
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -31,10 +29,29 @@ class Result:
     def deviation(self) -> Grid:
         return fill(self.cells, self.estimate.deviation)
 
+    @property
+    def surveyed(self) -> Bools:
+        """All of it, if the method cannot tell."""
+        told = self.estimate.surveyed
+        return told if told is not None and told.any() else np.ones(len(self.estimate.mean), bool)
+
+    def deviation_of_sums(self, weights: Floats) -> Floats:
+        """Of the map's sum with each row of weights. If the method cannot tell, errors are taken to go together."""
+        if self.estimate.deviation_of_sums is None or not len(weights):
+            return np.asarray(np.abs(weights) @ self.estimate.deviation)
+        return self.estimate.deviation_of_sums(weights)
+
 
 def estimate_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimate:
     """What the mission's method makes of the log up to a time. Earlier samples come first."""
-    own, tracks = (records.select(records.times_s <= until_s) for records in (run.samples, run.tracks))
+    own, tracks = (
+        rows if until_s == np.inf else rows.select(rows.times_s <= until_s) for rows in (run.samples, run.tracks)
+    )
+    if run.known:
+        from fieldswarm.mapping.estimate import estimate_map
+
+        own = own if run.timed else replace(own, times_s=np.zeros(len(own)))
+        return estimate_map(run.mission.sensor, run.area, own.after(run.earlier), points, run.known)
     method = find_method(run.mission.mission.kind, run.mission.mission.method)
     return method.estimate_map(run.mission, run.area, own.after(run.earlier), tracks, points)
 
@@ -80,22 +97,11 @@ def evenly(count: int, most: int) -> Ints:
 
 
 def progress(run: Run, result: Result) -> Floats:
-    """Rows of (time, samples, mean deviation, rms error or NaN): as many as a short wait allows."""
-    points, truth = known_truth(run) or (free_centres(result.cells), np.empty(0))
-    chosen = evenly(len(points), _PROGRESS_POINTS)
-    points = points[chosen]
-
-    def row(time_s: float, mean: Floats, deviation: Floats) -> tuple[float, ...]:
-        error = rms(mean - truth[chosen]) if len(truth) else np.nan
-        return time_s, float(np.sum(run.samples.times_s <= time_s)), float(np.nanmean(deviation)), error
-
-    def refitted(time_s: float, points: Floats) -> tuple[Floats, Floats]:
-        estimate = estimate_at(run, points, time_s)
-        return estimate.mean, estimate.deviation
-
-    rows = [row(end_s(run), read_map(result.mean, points), read_map(result.deviation, points))]
-    started_s = time.process_time()
+    """Rows of (time, mean deviation, rms error or NaN), for an estimate that has hindsight."""
+    assert result.estimate.hindsight
+    points, truth = known_truth(run) or (free_centres(result.cells), np.full(len(result.estimate.mean), np.nan))
+    chosen, rows = evenly(len(points), _PROGRESS_POINTS), []
     for time_s in end_s(run) * np.array(_PROGRESS_SHARES):
-        if time.process_time() - started_s < _PROGRESS_BUDGET_S and np.sum(run.samples.times_s <= time_s) > 3:
-            rows.append(row(time_s, *(result.estimate.hindsight or refitted)(time_s, points)))
-    return np.array(sorted(rows))
+        mean, deviation = result.estimate.hindsight(time_s, points[chosen])
+        rows.append((time_s, deviation.mean(), np.sqrt(np.mean((mean - truth[chosen]) ** 2))))
+    return np.array(rows)

@@ -10,6 +10,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import Mission
+from fieldswarm.mapping.model import Known, is_depth
 from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Kind, Records, Samples
@@ -26,6 +27,21 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Score:
+    """What a patrol world's figure `score` means."""
+
+    name: str
+    unit: str
+    higher_is_better: bool
+    meaning: str
+    beside: dict[str, float]  # other scores to compare it with, by name
+
+    @property
+    def better(self) -> str:
+        return f"{'higher' if self.higher_is_better else 'lower'} is better"
+
+
+@dataclass(frozen=True)
 class Review:
     """A simulated world's verdict."""
 
@@ -34,6 +50,7 @@ class Review:
     layers: dict[str, Grid] = field(default_factory=dict)
     curves: list[Curve] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)
+    score: Score | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +67,8 @@ class Run:
     timed: bool = True  # if not, the times only number the samples
     rehearsal: bool = False  # the world was simulated
     warnings: tuple[str, ...] = ()  # plain sentences, on what went wrong in the mission
+    notes: tuple[str, ...] = ()  # plain sentences, on how the map was made
+    known: Known | None = None  # for logs: what the surveyor knows
 
     def for_channel(self, index: int) -> "Run":
         """The run as if it had only this channel."""
@@ -58,7 +77,14 @@ class Run:
             replace(rows.of_channel(index), channels=Samples().channels) for rows in (self.samples, self.earlier)
         )
         review = replace(self.review, truth=truth, further_truths=())
-        return replace(self, mission=self.mission.for_channel(index), samples=samples, earlier=earlier, review=review)
+        mission = self.mission.for_channel(index)
+        # With several channels, the shore and the water level are the depth's.
+        known = (
+            self.known
+            if len(self.mission.channels) == 1 or is_depth(mission.sensor)
+            else self.known and Known(self.known.trusted)
+        )
+        return replace(self, mission=mission, samples=samples, earlier=earlier, review=review, known=known)
 
 
 def robot_figures(tracks: Samples, name: str, samples_held: int, bytes_sent: int, lost: bool) -> dict[str, Any]:

@@ -30,4 +30,14 @@ def outcome(
         for index, name in enumerate(plant.names)
     }
     review = plant.world.review()
-    return Run(scenario.mission, scenario.area, merged.samples(), tracks, robots, review, scenario.earlier, traffic)
+    return Run(
+        scenario.mission,
+        scenario.area,
+        merged.samples(),
+        tracks,
+        robots,
+        review,
+        scenario.earlier,
+        traffic,
+        rehearsal=True,
+    )

@@ -6,7 +6,7 @@ It is scored by the error of a Kalman filter that knows this model, so that the 
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.desktop.runs.run import Review
+from fieldswarm.desktop.runs.run import Review, Score
 from fieldswarm.desktop.simulation.worlds.patrolled import PatrolledWorld
 from fieldswarm.papers.exploration.bases import Bases
 
@@ -54,10 +54,16 @@ class DriftingWorld(PatrolledWorld):
         error, unwatched = self.later_half()
         return Review(
             truth=self.cells.as_grid(self._design @ self._weights),
-            layers={"Drift in one sensor period": self.cells.as_grid(self.values)},
-            curves=[self.curve("Error of an ideal filter (rms)", "tracking error", "no patrol")],
+            layers={"The share of the field that changes in one sensor period": self.cells.as_grid(self.values)},
+            curves=[self.curve("Error of an ideal filter (rms). Lower is better", "tracking error", "no patrol")],
             figures={"score": float(error), "baseline": float(unwatched)},
-        )
+            score=Score(
+                "Tracking error", self.mission.sensor.unit, False,
+                "The rms error of an ideal filter that is given the robots' readings, averaged over the second half "
+                "of the mission. It judges the paths alone.",
+                {"With no patrol": float(unwatched)},
+            ),
+        )  # fmt: skip
 
 
 WORLD = DriftingWorld

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Point
-from fieldswarm.desktop.runs.run import Review
+from fieldswarm.desktop.runs.run import Review, Score
 from fieldswarm.desktop.simulation.worlds.patrolled import PatrolledWorld
 from fieldswarm_bridge.protocols import Reading
 
@@ -43,15 +43,27 @@ class IntruderWorld(PatrolledWorld):
         return float(self._guarded()[self.cells.free].min()), bound, float(prior.min())
 
     def review(self) -> Review:
-        weakest, bound, _ = self.scores()
+        weakest, bound, unguarded = self.scores()
         prior, guarded = self.values[self.cells.free], self._guarded()
         variance = float(guarded[self.cells.free].var() / prior.var()) if np.ptp(prior) > 1e-9 else None
         return Review(
             # A wait is counted in whole steps, so on average it exceeds the difficulty by half of one.
             truth=self.cells.as_grid(DIFFICULTY_SCALE * guarded + 0.5),
-            layers={"Difficulty without a patrol": self.cells.as_grid(self.values)},
-            curves=[self.curve("Difficulty of the weakest cell", "weakest cell", "upper bound", "no patrol")],
+            layers={"Difficulty of crossing without a patrol. Higher is safer": self.cells.as_grid(self.values)},
+            curves=[
+                self.curve(
+                    "Difficulty of the weakest cell. Higher is better", "weakest cell", "the best possible", "no patrol"
+                )
+            ],
             figures={"score": weakest / bound if bound else 0.0, "variance": variance, "bound": bound},
+            score=Score(
+                "Guard of the weakest cell",
+                "",
+                True,
+                "How hard the easiest cell is for an intruder to cross at the end, as a share of the most that any "
+                f"patrol of this fleet could make it: {weakest:.3g} of {bound:.3g}.",
+                {"The best possible": 1.0, "With no patrol": unguarded / bound if bound else 0.0},
+            ),
         )
 
     def _guarded(self) -> Floats:

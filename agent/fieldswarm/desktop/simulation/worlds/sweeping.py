@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats
-from fieldswarm.desktop.runs.run import Review
+from fieldswarm.desktop.runs.run import Review, Score
 from fieldswarm.desktop.simulation.worlds.patrolled import PatrolledWorld
 
 
@@ -31,10 +31,15 @@ class SweepingWorld(PatrolledWorld):
     def review(self) -> Review:
         return Review(
             truth=self.cells.as_grid(self._backlog),
-            layers={"Growth in one sensor period": self.cells.as_grid(self.values)},
-            curves=[self.curve("Largest backlog", "largest backlog", "an ideal even sweep")],
+            layers={"What piles up in one sensor period": self.cells.as_grid(self.values)},
+            curves=[self.curve("Largest backlog. Lower is better", "largest backlog", "an ideal even sweep")],
             figures={"score": self._late_peak or self.scores()[0], "baseline": self.scores()[1]},
-        )
+            score=Score(
+                "Largest backlog", self.mission.sensor.unit, False,
+                "The most that piled up in any one cell, during the second half of the mission.",
+                {"With an ideal even sweep": self.scores()[1]},
+            ),
+        )  # fmt: skip
 
 
 WORLD = SweepingWorld

@@ -1,0 +1,58 @@
+"""Numbers, places and times as people read them, for the terminal and the pages."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from fieldswarm.area.frame import Frame
+
+
+def amount(value: float, unit: str = "", error: float = 0.0) -> str:
+    """To the second digit of its error, or else to three digits."""
+    if not math.isfinite(value):
+        return "–"
+    size = error * 10 if error > 1e-12 * abs(value) else abs(value)
+    places = 2 - math.floor(math.log10(size)) if size else 0
+    digits = f"{value:.3g}" if places > 9 else f"{round(value, places) + 0:,.{max(places, 0)}f}"
+    return f"{digits} {unit}".strip()
+
+
+def bounded(value: float, deviation: float, unit: str = "") -> str:
+    """With its 95 % bounds."""
+    if not deviation > 1e-9 * abs(value):
+        return amount(value, unit)
+    return f"{amount(value, '', 1.96 * deviation)} ± {amount(1.96 * deviation, unit, 1.96 * deviation)}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    parts = [(minutes // 60, "h"), (minutes % 60, "min"), (rest * (minutes < 60), "s")]
+    return " ".join(f"{count:,} {unit}" for count, unit in parts if count) or "0 s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def place(spot: dict[str, Any], frame: Frame | None) -> str:
+    if frame is None:
+        places = 0 if abs(spot["y_m"]) > 1e4 else 1 if max(abs(spot["x_m"]), abs(spot["y_m"])) > 30 else 2
+        return f"x {spot['x_m']:.{places}f}, y {spot['y_m']:.{places}f}"
+    longitude, latitude = frame.degrees(np.array([spot["x_m"], spot["y_m"]])).tolist()
+    return f"{abs(latitude):.5f}° {'NS'[latitude < 0]}, {abs(longitude):.5f}° {'EW'[longitude < 0]}"
+
+
+def when(summary: dict[str, Any]) -> str:
+    if not summary["started_utc"]:
+        return "date not recorded"
+    start, end = (datetime.fromisoformat(summary[key]).astimezone(UTC) for key in ("started_utc", "ended_utc"))
+    until = f"{end.day} {end:%B %Y}, " * (end.date() != start.date())
+    return f"{start.day} {start:%B %Y, %H:%M} to {until}{end:%H:%M} UTC"
+
+
+def where(frame: Frame | None) -> str:
+    if frame is None:
+        return "in a local frame, with no place on the Earth"
+    return "at " + place(dict(zip(("x_m", "y_m"), frame.centre_m, strict=True)), frame)
