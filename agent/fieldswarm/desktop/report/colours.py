@@ -1,16 +1,37 @@
 """The colours of maps and lines."""
 
+import re
+import zlib
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
-LINES = ("#1f5fbf", "#e8590c", "#2b8a3e", "#c2255c", "#7048e8", "#0c8599", "#a87900", "#495057")
+LINES = (
+    "#1f5fbf", "#e8590c", "#2b8a3e", "#c2255c", "#7048e8", "#0c8599", "#a87900", "#495057",
+    "#f783ac", "#82c91e", "#22b8cf", "#fab005", "#862e9c", "#8d5524", "#20c997", "#748ffc",
+    "#e03131", "#da77f2", "#5c7a00", "#0b2a6b", "#ffa07a", "#087f5b", "#9aa3ad", "#7a0c2e",
+    "#c9b037", "#4dabf7", "#d6249f", "#69db7c", "#b08968", "#3b1f8f", "#99e9f2", "#111111",
+)  # fmt: skip
 # Evenly spaced stops. Viridis and magma are Smith and van der Walt's, and in the public domain.
 _STOPS = {
     "viridis": "440154 482374 404387 345e8d 29788e 20908c 22a784 44be70 79d151 bdde26 fde724",
     "magma": "000003 140d35 3b0f6f 63197f 8c2980 b63679 dd4968 f6705b fd9f6c fdcf92 fbfcbf",
     "blue to red": "0a3470 2f74b8 9cc6e2 ffffff f4ad8c c8433a 6b0a1e",
+    "water": "f0fae6 b5e3d0 62bcd3 2f7fbd 1b4489",
     "pale": "a4a8ae fcfcfd",
 }
+
+
+def robot_colours(names: Iterable[str]) -> dict[str, str]:
+    """Each takes the colour of the number in its name, or the next free one, so a newcomer changes nobody's."""
+    slots: dict[str, int] = {}
+    for name in names:
+        numbers = re.findall(r"\d{1,9}", name)
+        wanted = int(numbers[-1]) - 1 if numbers else zlib.crc32(name.encode())
+        choices = [(wanted + step) % len(LINES) for step in range(len(LINES))]
+        slots[name] = next((slot for slot in choices if slot not in slots.values()), choices[0])
+    return {name: LINES[slot] for name, slot in slots.items()}
 
 
 def palette(name: str, count: int = 256) -> NDArray[np.uint8]:
