@@ -40,18 +40,18 @@ class Timed(NamedTuple):
     output: str
 
 
-def python(*words):
+def python(*words, program=sys.executable):
     """Modules are compiled only the first time that any run loads them, as in an installed package."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _BYTECODE.name}
     before_s, began_s = _children_s(), time.perf_counter()
-    output = subprocess.run([sys.executable, *map(str, words)], env=environment, check=True, capture_output=True).stdout
+    output = subprocess.run([program, *map(str, words)], env=environment, check=True, capture_output=True).stdout
     return Timed(_children_s() - before_s, time.perf_counter() - began_s, output.decode())
 
 
-def best_run(folder, *words, turns=3):
+def best_run(folder, *words, turns=3, program=sys.executable):
     """The quickest of some runs of a command that writes a run folder, and that folder."""
     outs = [Path(tempfile.mkdtemp(dir=folder)) for _ in range(turns)]
-    return min((python("-m", "fieldswarm", *words, "--out", out), out) for out in outs)
+    return min((python("-m", "fieldswarm", *words, "--out", out, program=program), out) for out in outs)
 
 
 def _children_s():

@@ -16,8 +16,10 @@ from fieldswarm.errors import InputError
 _MOST_CELLS = 40_000
 _SCALES = (0.015, 0.04, 0.1)  # of the site's width: a thin, wide layer shows only in a wide average
 _PROBES = 12  # at which an average's deviation is worked out, for each scale
-_SIGNIFICANT = 4.5  # deviations: hundreds of places are tested, and a real bed's errors have long tails
-_EDGE = 1.0  # deviations: a changed patch reaches out to here
+# In deviations, for each scale. Hundreds of places are tested, and one survey may pass over a rock that the other missed.
+_SIGNIFICANT = np.array([[8.0], [4.5], [4.5]])
+_LEANING = 2.5  # deviations
+_MARGIN = 0.1  # of the ground around a cell: with this much in a patch, the cell belongs to it
 
 
 @dataclass(frozen=True)
@@ -119,17 +121,22 @@ class _Averages:
 
 
 def _patches(averages: _Averages, scores: Floats, seen: Bools) -> Floats:
-    """Each significant place, with all the ground around it that leans the same way, so that thin edges count."""
-    free, signs = averages.cells.free, np.zeros(len(seen))
+    """Each significant place, with the ground that leans the same way and a margin, so that thin edges count."""
+    free, cores = averages.cells.free, []
     for sign in (1, -1):
+        significant = sign * scores > _SIGNIFICANT
         leaning, patch = np.zeros((2, *free.shape), bool)
-        leaning[free] = seen & (signs == 0) & ((sign * scores[1] > _EDGE) | (sign * scores[0] > _SIGNIFICANT))
-        patch[free] = (sign * scores > _SIGNIFICANT).any(0) & leaning[free]
+        leaning[free] = seen & ((sign * scores[1] > _LEANING) | significant[0])
+        patch[free] = significant.any(0) & leaning[free]
         while True:
             grown = np.pad(patch, 1)
             grown = leaning & (patch | grown[:-2, 1:-1] | grown[2:, 1:-1] | grown[1:-1, :-2] | grown[1:-1, 2:])
             if (grown == patch).all():
                 break
             patch = grown
-        signs[patch[free]] = sign
-    return signs
+        cores.append(patch[free])
+    raised, lowered = (
+        averages.blurred(core.astype(float), 1) / averages.blurred(np.ones(len(seen)), 1) for core in cores
+    )
+    within = seen & ((np.maximum(raised, lowered) > _MARGIN) | cores[0] | cores[1])
+    return np.asarray(np.sign(raised - lowered) * within)

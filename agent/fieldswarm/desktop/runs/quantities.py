@@ -65,9 +65,13 @@ def measure_map(result: Result, sensor: SensorTable, thresholds: Sequence[float]
     if down:  # all that is mapped is under water
         chances[levels.index(0)], slopes[levels.index(0)] = 1, 0
     deviations = cell_m2 * result.deviation_of_sums(np.vstack([slopes, chances] if down else [slopes]))
+    # An area also errs by whole cells, and by as much as its expected size differs from the one on the chart.
+    expected, drawn = chances.sum(1, dtype=float), np.count_nonzero((beyond > 0) | (chances == 1), axis=1)
+    edge_variance = (chances * (1 - chances)).sum(1) + (expected - drawn) ** 2
+    deviations[: len(levels)] = np.hypot(deviations[: len(levels)], cell_m2 * np.sqrt(edge_variance))
     rows = []
     for at, level in enumerate(levels):
-        row = {"level": level, "area_m2": cell_m2 * chances[at].sum(dtype=float), "area_deviation_m2": deviations[at]}
+        row = {"level": level, "area_m2": cell_m2 * expected[at], "area_deviation_m2": deviations[at]}
         if down:
             water = (
                 deviation / 1.7 * np.logaddexp(0, 1.7 * beyond[at] / deviation) if level else np.maximum(sign * mean, 0)

@@ -1,0 +1,107 @@
+"""Volumes, the change between two surveys, and the time that `map` takes with its report."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import griddata
+from timing import best_run
+
+from beds import Bed, bowl, silt
+from fieldswarm.area.grid import free_centres, map_cells
+from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.runs.change import find_change
+from fieldswarm.desktop.runs.quantities import measure_map
+from fieldswarm.desktop.runs.result import result_on
+
+FIELDS = Path(__file__).resolve().parents[3] / "shared/data/fields"
+REAL = ("lake227_depth", "aburatsubo_depth", "srtm_n17e073")
+
+
+def beds(count, first):
+    """Two in five are real, each with its own lanes and noise."""
+    for seed in range(first, first + count):
+        yield seed, Bed(read_grid(FIELDS / f"{REAL[seed % 3]}.asc") if seed % 5 < 2 else bowl(seed))
+
+
+def volumes(count=50, first=0):
+    rows = []
+    for seed, bed in beds(count, first):
+        run = bed.survey(seed, lanes=6 + seed % 11)
+        found = measure_map(result_on(run, map_cells(bed.area, 1)), run.mission.sensor, [])
+        known, points = (run.samples.points, run.samples.values), free_centres(bed.area)
+        linear, nearest = (griddata(*known, points, way) for way in ("linear", "nearest"))
+        theirs = np.where(np.isnan(linear), nearest, linear).sum() * bed.area.cell_m**2
+        stage = found["stage_storage"][len(found["stage_storage"]) // 2]
+        true = bed.volume_m3()
+        rows.append([
+            found["volume_m3"] / true - 1, found["volume_deviation_m3"] / true, theirs / true - 1,
+            (stage["volume_m3"] - bed.volume_m3(stage["level"])) / stage["volume_deviation_m3"],
+            (stage["area_m2"] - bed.area_m2(stage["level"])) / stage["area_deviation_m2"],
+        ])  # fmt: skip
+    ours, deviations, linear, *stages = np.abs(np.transpose(rows))
+    yield f"volume of {count} beds: share within 1.96 deviations", np.mean(ours <= 1.96 * deviations), "0.9 to 0.99"
+    yield (
+        "volume: rms relative error over linear interpolation's",
+        np.linalg.norm(ours) / np.linalg.norm(linear),
+        "<= 0.7",
+    )
+    for name, scores in zip(("volume", "area"), stages, strict=True):
+        yield f"{name} at about half the depth: share within 1.96 deviations", np.mean(scores <= 1.96), ">= 0.88"
+
+
+def changes(count=20, first=0):
+    """The second survey has other lanes, and the water is 0.4 m higher."""
+    errors, levels, alarms = [], [], []
+    for seed, bed in beds(count, first):
+        silted = Bed(silt(bed.grid, seed))
+        before, again, after = (
+            bed.survey(seed, 24),
+            bed.survey(seed + 1000, 24, 0.4),
+            silted.survey(seed + 1000, 24, 0.4),
+        )
+        found = find_change(before, after).figures
+        errors.append(abs(found["volume_lost_m3"] / (bed.volume_m3() - silted.volume_m3()) - 1))
+        levels.append(found["level_change"] - 0.4)
+        alarms.append(find_change(before, again).figures["significant"])
+    yield f"diff on {count} beds: median error of the silt's volume", np.median(errors), "<= 0.1"
+    yield "diff: share of the beds whose silt is within 10 %", np.mean(np.array(errors) <= 0.1), ">= 0.9"
+    yield "diff: median error of the level, m", np.median(np.abs(levels)), ""
+    yield "diff of two surveys of one bed: share with a false finding", np.mean(alarms), "<= 0.05"
+
+
+def write_logs(folder, rows):
+    """The same lanes, as a bare table in metres and as a dated one in degrees."""
+    along = np.linspace(0, 1, rows)
+    x_m, y_m = 500 + 500 * np.sin(along * np.sqrt(rows)), 1000 * along
+    depth_m = 10 + np.sin(x_m / 70) * np.cos(y_m / 45) + np.random.default_rng(0).normal(0, 0.05, rows)
+    tables = {
+        "metres": ("x_m,y_m,depth_m", [x_m, y_m, depth_m], "%.3f"),
+        "dated degrees": (
+            "time,lat,lon,depth_m",
+            [1.7e9 + np.arange(rows) / 10, 50 + y_m / 111_200, 10 + x_m / 71_700, depth_m],
+            "%.1f,%.8f,%.8f,%.3f",
+        ),
+    }
+    for name, (header, columns, form) in tables.items():
+        np.savetxt(folder / "log.csv", np.column_stack(columns), form, ",", header=header, comments="")
+        yield name, folder / "log.csv"
+
+
+def speed():
+    """With FIELDSWARM_RELEASE naming the Python of an installed 0.2.0, also the speed over that release's."""
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (1000, 1_000_000):
+            for name, log in write_logs(Path(folder), rows):
+                ours_s = best_run(folder, "map", log, turns=2)[0].user_s
+                yield f"map of {rows:,} rows in {name}, with its report: CPU s", ours_s, ""
+                if release := os.environ.get("FIELDSWARM_RELEASE"):
+                    theirs_s = best_run(folder, "map", log, turns=2, program=release)[0].user_s
+                    yield "  speed over release 0.2.0's", theirs_s / ours_s, ">= 3" * (rows > 1000)
+
+
+def figures():
+    yield from volumes()
+    yield from changes()
+    yield from speed()
