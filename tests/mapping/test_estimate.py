@@ -113,5 +113,6 @@ def test_hindsight_is_near_a_refit_and_knows_nothing_of_later_samples(per_lane):
         mean, deviation = hindsight(count - 1, cells)
         refit = estimate_map(GAS, SQUARE, samples.select(slice(count)), cells)
         assert rms(mean - field(cells)) == pytest.approx(rms(refit.mean - field(cells)), rel=0.3)
-        assert deviation.mean() == pytest.approx(refit.deviation.mean(), rel=0.35)
+        assert np.mean(np.abs(mean - field(cells)) < 1.96 * deviation) > 0.88
+        assert deviation.mean() < 2 * rms(mean - field(cells))
     assert np.isnan(hindsight(-1, cells)[0]).all()

@@ -12,12 +12,12 @@ from surveys import SQUARE, lanes, mesh, rms, waves
 FIELDS, TRACK, GRID = (waves(0, 25), waves(1, 25)), np.tile(lanes(8, 50), (2, 1)), InflatedGrid(SQUARE, 0.5)
 
 
-def follow(seconds, on_demand=False, fields=FIELDS, target=None):
+def follow(seconds, on_demand=False, fields=FIELDS, target=None, name="channel"):
     """A live map of a robot that takes one sample of each channel a second."""
     mission = Mission(
         mission=MissionTable(duration_s=1000, target_uncertainty=target),
         fleet=FleetTable(speed_m_s=2, radius_m=0.5),
-        sensor_tables=tuple(SensorTable(name=str(index), period_s=1) for index in range(len(fields))),
+        sensor_tables=tuple(SensorTable(name=f"{name} {index}", period_s=1) for index in range(len(fields))),
     )
     log, channels = Log("m"), np.arange(len(fields))
     live_map = LiveMap(mission, SQUARE, Samples(), log, lambda work, then: then(work()), on_demand)
@@ -61,3 +61,28 @@ def test_the_target_needs_the_whole_area():
     assert not follow(215, True, target=10.0).target_met
     assert follow(440, True, target=10.0).target_met
     assert not follow(440, True, target=1e-4).target_met
+
+
+def sounded(spoil):
+    """The bed at 215 s, whose last 20 soundings came after the last fit; and the true depths under them."""
+
+    def soundings(points):
+        depths = 6 + FIELDS[0](points) + np.random.default_rng(0).normal(0, 0.03, len(points))
+        depths[195:215] = spoil(depths[195:215])
+        return depths
+
+    mean, deviation = follow(215, fields=[soundings], name="depth").predict(TRACK[195:215])
+    return mean, deviation, 6 + FIELDS[0](TRACK[195:215])
+
+
+@pytest.mark.parametrize("factor", [0.0, 2.0, 5.0, np.random.default_rng(1).uniform(0.3, 0.7, 20)])
+def test_a_bad_run_does_not_move_the_live_depths(factor):
+    mean, _, truth = sounded(lambda depths: factor * depths)
+    assert np.abs(mean - truth).max() < 1
+
+
+@pytest.mark.parametrize("readings_to_the_top", [1, 3, 15])
+def test_a_real_bank_shows_at_once(readings_to_the_top):
+    risen = np.minimum(np.arange(1, 21) / readings_to_the_top, 1)
+    mean, deviation, _ = sounded(lambda depths: depths + risen * (0.5 - depths))
+    assert ((mean - deviation)[risen == 1] < 0.8).all()

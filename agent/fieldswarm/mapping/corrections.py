@@ -16,9 +16,9 @@ from fieldswarm.mapping.kernel import TAIL, Kernel
 from fieldswarm.mapping.readings import Readings, Tracks
 
 SIGNIFICANT = 3.0  # standard errors, for an offset
-# The log of the Bayes factor that the other errors need. At first the kernel has taken them for the field's
-# roughness, so a hint is followed up, and has to become clear once the kernel is learnt again.
-HINT, CLEAR = 0.25, 5.0
+# The log of the Bayes factor that the other errors need, in each round of a fit. At first the kernel has taken a
+# tide or a lag for the field's roughness, so a hint is followed up, and must become clear once it is learnt again.
+NEEDED = (0.25, 2.5, 8.0)
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 USUAL_SIZE = 0.2  # of such an error, in the field's spread
 USUAL_LAG = 2.0  # sensor periods
@@ -58,7 +58,7 @@ class Calibration:
         busy_s = np.sort(gaps_s)[: int(0.98 * len(gaps_s)) + 1].sum()
         clock = np.r_[0, np.minimum(gaps_s, busy_s / 4).cumsum()]
         self._phases = np.interp(tracks.times_s, marks_s, clock * (TIDE_NODES - 1.000001) / (clock[-1] or 1))
-        self._needed = HINT
+        self._needed = NEEDED[0]
         self._datum = trusted[tracks.robots] if trusted.any() else np.ones(len(tracks), bool)
 
     @cached_property
@@ -77,24 +77,24 @@ class Calibration:
             errors += (self._headings * found.heading[robots % len(found.heading)]).sum(1)
         return errors
 
-    def learn(self, kernel: Kernel, bases: Readings, groups: Ints, owners: Ints, present: Corrections) -> Corrections:
+    def learn(
+        self, kernel: Kernel, bases: Readings, groups: Ints, owners: Ints, present: Corrections, turn: int
+    ) -> Corrections:
         """`bases` have had the `present` corrections, and `owners` has each sample's basis, or -1."""
         if not (self._moving or self._tidal or len(present.offsets) > 1):
             return present
+        self._needed = NEEDED[turn]
         groups, sites = groups[:: -(-len(groups) // MOST_TERMS)], kernel.reading_sites(bases)
         # Along one pass a sensor's error cannot be told from the field, so only terms that compare passes count.
-        last, members = groups[:, -1:], groups[:, :-1]
-        apart_m = np.sqrt(sum((side[members] - side[last]) ** 2 for side in bases.points.T.copy()))
-        other = np.abs(bases.odometer_m[members] - bases.odometer_m[last]) >= OTHER_PASS * apart_m
-        other |= bases.robots[members] != bases.robots[last]
-        groups = groups[((other & (members >= 0)) * np.abs(_whitening(sites, groups)[0][:, :-1])).sum(1) > 0.05]
+        along_m, robots = bases.odometer_m[groups], bases.robots[groups]
+        other = (np.abs(along_m - along_m[:, -1:]) >= OTHER_PASS * _apart_m(bases, groups)) | (robots != robots[:, -1:])
+        groups = groups[((other & (groups >= 0)) * np.abs(_whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
         if self._moving and len(groups):
             rates = _means(owners, bases, list(enumerate(self._tracks.velocities.T)), 2).T / kernel.reference_m
             lag_s, variance = self._lag_s(sites, rates, bases.values, groups, present.lag_s)
             sites[:2] -= (lag_s - present.lag_s) * rates
             present = replace(present, lag_s=lag_s, lag_variance=variance)
-        found, self._needed = self._linear(sites, bases, groups, owners, present), CLEAR
-        return found
+        return self._linear(sites, bases, groups, owners, present)
 
     def _lag_s(self, sites: Floats, rates: Floats, values: Floats, groups: Ints, now_s: float) -> tuple[float, float]:
         """The lag, by a climb from the present one, and its variance. `rates` says how fast the sites move."""
@@ -136,9 +136,11 @@ class Calibration:
         places = np.arange(len(groups))[:, None] * robots + bases.robots[groups] % max(robots, 1)
         by_robot = np.bincount(places.ravel(), whitening.ravel(), len(groups) * robots)[: len(groups) * robots]
         design = np.column_stack([by_robot.reshape(len(groups), robots), _native.combine_rows(rows, groups, whitening)])
-        # A tide shows between passes far apart in time. Between others, a slow drift of position looks the same.
+        # A tide shows between passes that are near in place and far apart in time. Else it looks like a slope.
         phases = (rows[:, :TIDE_NODES] @ np.arange(TIDE_NODES))[groups]
-        distant = (np.abs(weights) * (np.abs(phases - phases[:, -1:]) > 1)).sum(1) > 0.05
+        returns = np.abs(phases - phases[:, -1:]) > TIDE_NODES / 5
+        returns &= _apart_m(bases, groups) < np.ptp(bases.points, axis=0).min() / 10
+        distant = (np.abs(weights) * returns).sum(1) > 0.05
         design[~distant, robots : robots + TIDE_NODES] = 0
         return design, np.clip(np.einsum("ij,ij->i", whitening, bases.values[groups]), -4, 4)
 
@@ -160,9 +162,11 @@ class Calibration:
         headings = [columns[:, heading] @ np.tile(np.eye(2), (sets, 1)), columns[:, heading]]
         shapes = {"tide": tides * self._tidal, "heading": headings * self._moving}
         effects = {name: [size * root for root in roots for size in SIZES] for name, roots in shapes.items() if roots}
-        free = selection.choose(
-            effects, self._needed, np.flatnonzero(~self._trusted[:own]).tolist(), not self._trusted.any()
-        )
+        free = np.flatnonzero(~self._trusted[:own]).tolist()
+        if self._trusted.any():  # to trust some logs is to doubt the others
+            selection.include(columns[:, free])
+            free = []
+        free = selection.choose(effects, {"tide": self._needed, "heading": NEEDED[-1]}, free)
 
         found, variances = selection.solve()
         sampled = np.bincount(bases.robots, minlength=robots) > 0
@@ -177,6 +181,12 @@ class Calibration:
             present, offsets=offsets * sampled, tide=level, heading=found[heading].reshape(-1, 2),
             offset_risks=risks * sampled, tide_risk=float(shares @ left[tide]),
         )  # fmt: skip
+
+
+def _apart_m(bases: Readings, groups: Ints) -> Floats:
+    """From each group's last member."""
+    x, y = (side[groups] - side[groups[:, -1:]] for side in bases.points.T.copy())
+    return np.asarray(np.sqrt(x * x + y * y))
 
 
 def _whitening(sites: Floats, groups: Ints) -> tuple[Floats, Floats]:
@@ -200,25 +210,28 @@ class _Selection:
         self._information, self._pull = information, pull  # what the groups so far leave unexplained
         self._roots = [np.empty((len(pull), 0))]
 
-    def choose(self, effects: dict[str, list[Floats]], needed: float, singles: list[int], keep_one: bool) -> list[int]:
+    def choose(self, effects: dict[str, list[Floats]], needed: dict[str, float], singles: list[int]) -> list[int]:
         """Takes in the effects and single unknowns that are clear, best first. Returns the other singles."""
         columns = np.eye(len(self._pull))
         while True:
-            options = [(self._evidence(root) - needed, name, root) for name in effects for root in effects[name]]
+            options = [(self._evidence(root) - needed[name], name, root) for name in effects for root in effects[name]]
             best = -1
-            if len(singles) > keep_one:
+            if len(singles) > 1:
                 squares = self._pull[singles] ** 2 / (self._information.diagonal()[singles] + 1)
                 best = singles[int(squares.argmax())]
                 options.append(((squares.max() - SIGNIFICANT**2) / 2, "", columns[:, [best]]))
             margin, name, root = max(options, key=lambda option: option[0], default=(0.0, "", columns))
             if margin <= 0:
                 return singles
-            shared = self._information @ root
-            gain = np.linalg.solve(self._precision(root), shared.T).T
-            self._information, self._pull = self._information - gain @ shared.T, self._pull - gain @ (self._pull @ root)
-            self._roots.append(root)
+            self.include(root)
             effects.pop(name, None)
             singles = [single for single in singles if name or single != best]
+
+    def include(self, root: Floats) -> None:
+        shared = self._information @ root
+        gain = np.linalg.solve(self._precision(root), shared.T).T
+        self._information, self._pull = self._information - gain @ shared.T, self._pull - gain @ (self._pull @ root)
+        self._roots.append(root)
 
     def moments(self, root: Floats) -> tuple[Floats, Floats]:
         """The means and variances that one more group would have."""

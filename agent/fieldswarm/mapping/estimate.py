@@ -106,8 +106,8 @@ def _warnings(model: Model, figures: dict[str, Any], sensor: SensorTable) -> tup
         if count := np.count_nonzero(flagged & left):
             sentences.append(f"{count:,} of {total:,} readings were left out of the map because {cause}.")
             left = left & ~flagged
-    for name, offset in figures.get("offsets", {}).items():
-        if offset:
+    for (name, offset), risk in zip(figures.get("offsets", {}).items(), model.corrections.offset_risks, strict=False):
+        if abs(offset) > 2 * model.spread * risk**0.5:
             way = "high" if offset > 0 else "low"
             sentences.append(f"{name} read {amount(abs(offset))} too {way} beside the others. The map is corrected.")
     if lag := figures.get("lag_s") or figures.get("lag_readings"):

@@ -39,8 +39,8 @@ MOST_NODES = 192  # along a side of the lattice
 TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
 PRIORS = {  # mean and deviation
     Hyper.ROUGHNESS: (-1.0, 2.0),
-    Hyper.STRETCH_X: (0.0, 0.4),
-    Hyper.STRETCH_DIAGONAL: (0.0, 0.4),
+    Hyper.STRETCH_X: (0.0, 0.2),
+    Hyper.STRETCH_DIAGONAL: (0.0, 0.2),
     Hyper.SLOPE: (1.0, 0.6),
     Hyper.LENGTH: (0.5, 0.5),
     Hyper.TREND: (0.0, 0.5),

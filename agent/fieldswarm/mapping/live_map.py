@@ -37,6 +37,7 @@ MOST_SAMPLES_FOR_TARGET = 200_000
 MOST_WAITING_RECORDS = 2000  # a longer backlog, as after a silence, is left to a fit
 LEAST_SAMPLES = 30  # to judge a field's roughness by
 MOST_POSTERIORS = 12
+TARGET_MARGIN = 0.95  # the first estimate to fall below a target tends to be a lucky one
 JUMP_SHARE = 0.2  # of the depth; weed and echoes change it by more from one reading to the next
 MOST_SHALLOW_SOUNDINGS = 2000
 
@@ -89,13 +90,13 @@ class ChannelMap:
         noise = WILD * model.spread * model.error_variance**0.5
         previous, misfit = self._last.get(key, (math.nan, 0.0))
         for row, (reading, depth, expected) in enumerate(np.column_stack([raw, depths, fitted]).tolist()):
-            if reading > 0 and not (reading == previous and self._seldom_repeats):
-                if any(
-                    abs(depth - usual) <= noise + JUMP_SHARE * abs(usual) for usual in (expected + misfit, expected)
-                ):
-                    believed[row], misfit = True, depth - expected
-                if depth < (1 - HAZARD_SHARE) * expected:
-                    self._shallow.append([*points[row], depth])
+            steady = any(
+                abs(depth - usual) <= noise + JUMP_SHARE * abs(usual) for usual in (expected + misfit, expected)
+            )
+            if steady and reading > 0 and not (reading == previous and self._seldom_repeats):
+                believed[row], misfit = True, depth - expected
+            if reading > 0 and depth < (1 - HAZARD_SHARE) * expected:
+                self._shallow.append([*points[row], depth])
             previous = reading
         self._last[key] = previous, misfit
         return believed
@@ -143,7 +144,7 @@ class Fit:
         side_m = math.sqrt(self.area.free_m2)
         points = quadrature.scatter(self.area, side_m / 50, np.random.default_rng(0))
         points = points[quadrature.within_reach(points, self._reachable(), side_m / 25)]
-        if not len(points) or np.mean(surface.predict(points)[1] ** 2) > target**2:
+        if not len(points) or np.mean(surface.predict(points)[1] ** 2) > (TARGET_MARGIN * target) ** 2:
             return False
         return bool(np.mean(surface.model.distances_m(points) > side_m / 8) <= 0.01)
 

@@ -13,7 +13,7 @@ from fieldswarm.mapping import _native
 from fieldswarm.mapping.corrections import Calibration, Corrections
 from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, improve_local, improve_overall, predict_last
 from fieldswarm.mapping.readings import Readings, Tracks, basis_groups, median, renumbered
-from fieldswarm.mapping.screening import WILD, Screen
+from fieldswarm.mapping.screening import Screen
 from fieldswarm.swarm.records import Samples
 
 PADDING = 0.02  # of the area's longer side
@@ -27,12 +27,12 @@ ROUNDS = (
     (improve_overall, improve_overall, improve_local),
 )
 CHECKED = (16, 48, 112, 240)  # the coarsest bases are checked in parts that end here
-SMEAR = 0.2  # a slow sensor also blurs what it lags behind, about as if this share of the lag were left
+SMEAR = 0.4  # a slow sensor also blurs what it lags behind, about as if this share of the lag were left
 SHORE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
 MOST_SHORE_POINTS = 1500
 # Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
 # many of the field's spreads a radius, up to a limit.
-UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.1, 2.3, 25.0
+UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.07, 2.3, 25.0
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
 
@@ -181,13 +181,13 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     corner, size_m = np.array(area.origin) - padding_m, np.array(area.size_m) + 2 * padding_m
     tracks, depths = Tracks(samples, corner), depths and median(samples.values[samples.values != 0]) > 0
     screen, robots = Screen(tracks, depths), tracks.robots.max() + 1
-    rejected, found = screen.suspects, Corrections(np.zeros(robots))
+    rejected, found = screen.suspects.copy(), Corrections(np.zeros(robots))
     trusted = np.isin(np.arange(robots), [index for index, name in enumerate(samples.names) if name in known.trusted])
     calibration = Calibration(tracks, trusted, known.steady_level)
     level, spread = _level_and_spread(tracks.values, rejected)
     readings = tracks.readings(level, spread)
     cells = basis_groups(readings, size_m.max())
-    tested = screen.worth_testing()
+    around = np.full(len(tracks), np.nan)  # what the others say of each tested sample, before it is let in
 
     owners = renumbered(cells, ~rejected)
     bases = readings.merged(owners)
@@ -195,25 +195,27 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     groups, slopes = coarse_to_fine(tree), kernel.lattice.slopes(bases)[np.maximum(owners, 0)]
     readings = replace(readings, slopes=np.where(rejected, 1.0, slopes))
     bases, changed = readings.merged(owners), False
-    for steps in ROUNDS:
+    for turn, steps in enumerate(ROUNDS):
         if steps is ROUNDS[-1] and not changed:
             break
         for step in steps:
             kernel = step(kernel, bases, groups)
-        present, found = found, calibration.learn(kernel, bases, groups, owners, found)
+        present, found = found, calibration.learn(kernel, bases, groups, owners, found, turn)
         errors = calibration.errors(found)
         if changed := bool(found.lag_s or present.lag_s or errors.any() or calibration.errors(present).any()):
             corrected = tracks.readings(level, spread, found.lag_s)
             readings = replace(corrected, values=corrected.values - errors, slopes=readings.slopes)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points) if found.lag_s != present.lag_s else tree
-        targets = readings.select(tested)
+        targets = readings.select(tested := screen.worth_testing())
         mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners[tested])
-        verdict = screen.verdict(tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread)
-        if steps is ROUNDS[0]:  # no suspect is in the fit yet
-            around, wild = mean, mean - targets.values > WILD * np.sqrt(variance)
+        suspected = screen.suspects.sum()
+        verdict = screen.verdict(
+            tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread, steps is ROUNDS[-1]
+        )
+        around[tested] = np.where(np.isnan(around[tested]), mean, around[tested])
         if not np.array_equal(verdict, rejected):
-            changed |= np.mean(verdict != rejected) > 0.002
+            changed |= np.mean(verdict != rejected) > 0.002 or (screen.suspects.sum() > suspected)
             rejected, owners = verdict, renumbered(cells, ~verdict)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points)
@@ -229,8 +231,8 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         corner, size_m, level, spread, depths, tracks, readings, owners, screen.causes, found, bases, tree, kernel,
         tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
     )  # fmt: skip
-    odd = rejected[tested] | wild
-    return replace(model, hazards=_hazards(model, tested[odd], around[odd])) if depths else model
+    odd = np.union1d(tested[rejected[tested]], screen.peaks)
+    return replace(model, hazards=_hazards(model, odd, around[odd])) if depths else model
 
 
 def predict_nearby(

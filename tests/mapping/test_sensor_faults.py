@@ -1,0 +1,188 @@
+"""A sounder's faults, and what a surveyor knows, on a made-up bed."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fieldswarm import Area, simulate
+from fieldswarm.config.mission import SensorTable
+from fieldswarm.config.world import Fault
+from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
+from fieldswarm.mapping.estimate import Known, estimate_map
+from fieldswarm.swarm.records import Samples
+from fieldswarm_bridge.protocols import Reading
+from missions import scenario
+from surveys import SQUARE, as_grid, lanes, mesh, rms, waves
+
+DEPTH, CELLS = SensorTable(name="depth", unit="m", period_s=1), mesh(40)
+CORNERS = np.vstack([lanes(14, 2), lanes(4, 2, across=True)[::-1]])
+ALONG_M = np.r_[0, np.hypot(*np.diff(CORNERS, axis=0).T).cumsum()]
+TRACK = np.column_stack([np.interp(np.arange(ALONG_M[-1]), ALONG_M, side) for side in CORNERS.T])  # at 1 m/s
+TIMES_S, NOISE = np.arange(len(TRACK), dtype=float), np.random.default_rng(0).normal(0, 0.04, len(TRACK))
+
+
+def bed(points):
+    return 8 + 1.5 * waves(4, shortest_m=10)(points)
+
+
+CLEAN = bed(TRACK) + NOISE
+
+
+def mapped(values, rows=slice(None), points=CELLS, known=None, robots=0 * TIMES_S, **columns):
+    samples = Samples(TIMES_S, robots.astype(int), TRACK, values, ("a", "b", "c"), **columns)
+    return estimate_map(DEPTH, SQUARE, samples.select(rows), points, known or Known())
+
+
+def spoilt(**fault):
+    sensor, steps = SensorFaults([Fault(**fault)], 0, 1, len(TRACK)), np.gradient(TRACK, axis=0)
+    rows = zip(TIMES_S, bed(TRACK), NOISE, steps, strict=True)
+    noisy = "share" in fault
+    values = [sensor.spoil(Reading(t, v + n * noisy), math.atan2(y, x)).value for t, v, n, (x, y) in rows]
+    return np.array(values) + NOISE * (not noisy)
+
+
+def error(result):
+    return rms(result.mean - bed(CELLS))
+
+
+def coverage(result):
+    return np.mean(np.abs(result.mean - bed(CELLS)) <= 1.96 * result.deviation)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return mapped(CLEAN)
+
+
+def test_a_clean_survey_gets_no_warning(clean):
+    assert clean.warnings == ()
+    assert clean.surveyed.all() and clean.figures["surveyed_share"] == 1
+
+
+@pytest.mark.parametrize("kind", ["stuck", "zeros", "double-echo", "lost-bottom", "weeds", "bad-runs"])
+def test_runs_of_bad_readings_are_left_out(kind):
+    values = spoilt(kind=kind, share=0.06)
+    good, result = values == CLEAN, mapped(values)
+    assert 0.02 < np.mean(~good) < 0.15
+    assert error(result) < 1.2 * error(mapped(CLEAN, good))
+    assert coverage(result) > 0.88
+    assert np.mean(result.rejected == good) < 0.005
+    assert "left out of the map" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "figure", "size"),
+    [
+        ({"kind": "lag", "value": 2.0}, "lag_s", 2.0),
+        ({"kind": "tide", "value": 0.3, "period_s": 2500.0}, "tide_range", 0.6),
+        ({"kind": "heading-error", "value": 0.3}, "heading_error", 0.3),
+    ],
+)
+def test_a_systematic_error_is_measured_and_corrected(clean, fault, figure, size):
+    result = mapped(spoilt(**fault))
+    assert result.figures[figure] == pytest.approx(size, rel=0.2)
+    assert error(result) < 1.2 * error(clean)
+    assert coverage(result) > 0.88
+    assert len(result.warnings) == 1
+
+
+def test_a_slow_sensor_is_taken_for_a_late_one_and_its_blur_is_covered():
+    result = mapped(spoilt(kind="slow-response", value=3.0))
+    assert result.figures["lag_s"] == pytest.approx(2.5, rel=0.3)  # the mean delay, at one reading a second
+    assert error(result) < 0.5 * rms(spoilt(kind="slow-response", value=3.0) - bed(TRACK))
+    assert coverage(result) > 0.88
+
+
+def test_a_steady_level_is_taken_at_its_word():
+    values = spoilt(kind="tide", value=0.3, period_s=2500.0)
+    assert "tide_range" not in mapped(values, known=Known(steady_level=True)).figures
+
+
+def test_one_pass_cannot_show_a_tide():
+    assert "tide_range" not in mapped(CLEAN + TIMES_S / 50, slice(100)).figures
+
+
+def test_a_trusted_log_is_the_datum(clean):
+    robots = TIMES_S // 700
+    result = mapped(CLEAN + 0.5 * (robots != 2), robots=robots, known=Known(trusted=("c",)))
+    assert list(result.figures["offsets"].values()) == pytest.approx([0.5, 0.5, 0], abs=0.04)
+    assert error(result) < 1.1 * error(clean)
+
+
+def test_errors_of_position_on_slopes_are_not_taken_for_offsets():
+    random, robots = np.random.default_rng(3), TIMES_S // 700
+    wander = np.column_stack(
+        [np.convolve(random.normal(0, 1 / 30**0.5, len(TRACK)), np.ones(30), "same") for _ in "xy"]
+    )
+    result = mapped(bed(TRACK + wander) + NOISE, robots=robots)
+    assert "offsets" not in result.figures
+    assert coverage(result) > 0.88
+
+
+def test_the_sensors_own_confidence_counts(clean):
+    unsure = (TIMES_S // 40 % 9 == 3) * 1.0
+    result = mapped(CLEAN + np.convolve(unsure, np.ones(9) / 9, "same") * unsure, confidence=1 - 0.9 * unsure)
+    assert (result.rejected == unsure).all()
+    assert "little confidence" in result.warnings[0]
+    assert not mapped(CLEAN, confidence=0 * TIMES_S).rejected.any()
+
+
+@pytest.mark.parametrize("readings", [1, 3, 8])
+def test_a_rock_is_listed_and_covered(readings):
+    values = CLEAN.copy()
+    values[750 : 750 + readings] = 3 + NOISE[:readings]
+    result = mapped(values, points=TRACK[750:751])
+    assert abs(result.mean[0] - 3) < max(0.5, 1.5 * result.deviation[0])
+    (hazard,) = result.figures["hazards"]
+    assert hazard["value"] == pytest.approx(3, abs=0.2)
+    assert math.dist((hazard["x_m"], hazard["y_m"]), TRACK[750]) < readings
+
+
+def test_a_channel_with_sheer_walls_is_kept():
+    assert np.mean(mapped(CLEAN + 3 * (np.abs(TRACK[:, 0] - 45) < 8)).rejected) < 0.005
+
+
+@pytest.mark.parametrize("count", [1, 10, 60, 100, 400])
+def test_ground_far_from_the_samples_is_uncertain_and_not_surveyed(count):
+    result = mapped(CLEAN, slice(count))
+    assert coverage(result) > 0.85
+    assert not result.surveyed[CELLS[:, 1] > 50].any()
+    assert result.figures["surveyed_share"] < 0.35
+    assert "was surveyed" in result.warnings[-1]
+
+
+def test_the_shoreline_has_no_depth_and_nothing_has_less():
+    def bowl(points):
+        return 5 * (1 - ((points - 50) ** 2).sum(1) / 45**2)
+
+    pond = Area((bowl(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
+    cells, inner = CELLS[bowl(CELLS) > 0], bowl(TRACK) > 3
+    samples = Samples(TIMES_S, np.zeros(len(TRACK), int), TRACK, np.minimum(bowl(TRACK), 4) + NOISE, ("a",)).select(
+        inner
+    )
+    plain, shore = (estimate_map(DEPTH, pond, samples, cells, Known(shoreline=given)) for given in (False, True))
+    rim = bowl(cells) < 0.5
+    assert plain.mean[rim].mean() > 0.8 > 0.5 > shore.mean[rim].mean()
+    assert shore.mean.min() >= 0
+
+
+def test_the_deviation_of_a_sum_matches_its_errors():
+    halves, track, scores = np.array([CELLS[:, 0] < 50, CELLS[:, 0] > 50]) * 1.0, lanes(6, 40), []
+    for seed in range(12):
+        field = waves(seed, shortest_m=6, slope=0.8)
+        samples = Samples(TIMES_S[:240], np.zeros(240, int), track, 8 + field(track) + NOISE[:240], ("a",))
+        result = estimate_map(DEPTH, SQUARE, samples, CELLS)
+        scores += list(halves @ (result.mean - 8 - field(CELLS)) / result.deviation_of_sums(halves))
+    assert 0.5 < rms(scores) < 1.3
+
+
+def test_adaptive_goes_back_over_what_might_be_a_rock():
+    line = lanes(3, 50)
+    values = bed(line) + NOISE[:150]
+    values[74:77] = 2 + NOISE[:3]
+    earlier = Samples(TIMES_S[:150], np.zeros(150, int), line, values, ("old",))
+    tables = {"mission": {"method": "adaptive", "duration_s": 200}, "sensor": {"name": "depth"}}
+    run = simulate(replace(scenario(SQUARE, fleet={"speed_m_s": 2.0}, **tables), field=as_grid(bed), earlier=earlier))
+    assert np.hypot(*(run.samples.points - line[75]).T).min() < 2.1
