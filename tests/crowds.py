@@ -12,10 +12,10 @@ RADIUS_M = 0.2
 
 def crowd(area, robots, drive, method, duration_s, near=None):
     """The fleet starts in a block, by default in the roomiest part of the area."""
-    roomy = next(r for c in (2.0, 1.5, 1.0, 0.5) if (r := InflatedGrid(area, c)).passable.free.any()).passable
+    roomy = next(r for c in (2.0, 1.5, 1.0, 0.5) if (r := InflatedGrid.of(area, c)).passable.free.any()).passable
     cells = np.argwhere(roomy.free)
     near = near or tuple(roomy.centres(cells[len(cells) // 2]))
-    ground = InflatedGrid(area, 2 * RADIUS_M).reachable(near)
+    ground = InflatedGrid.of(area, 2 * RADIUS_M).reachable(near)
     lattice = sorted(
         ((near[0] + 0.8 * i, near[1] + 0.8 * j) for i in range(-8, 9) for j in range(-8, 9)),
         key=lambda p: math.dist(p, near),

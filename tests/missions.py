@@ -21,13 +21,14 @@ def scenario(area=None, *, mission=(), fleet=(), sensor=(), **world):
     tables = {
         "mission": {"duration_s": 120, "method": "random", **dict(mission)},
         "fleet": {"speed_m_s": 1.0, "radius_m": 0.5, **dict(fleet)},
-        "sensor": {"period_s": 1.0, **dict(sensor)},
+        "sensor": sensor if isinstance(sensor, list) else {"period_s": 1.0, **dict(sensor)},
     }
     if "robots" not in world:
         world.setdefault("starts", [(2, 2), (5, 2), (8, 2)])
     world = msgspec.convert({"noise": 0.05, **world}, WorldTable)
     area = area or Area(np.ones((30, 30), bool), (0.0, 0.0), 1.0)
-    return Scenario(Path("test.toml"), msgspec.convert(tables, Mission), area, world, None, Samples())
+    mission = msgspec.convert(tables, Mission)
+    return Scenario(Path("test.toml"), mission, area, world, (None,) * len(mission.channels), Samples())
 
 
 def track_of(run, name):

@@ -12,7 +12,6 @@ from fieldswarm.core.events import Identity, Received, Saved
 from fieldswarm.core.robot import Robot
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.mapping.base import RandomMapping
-from fieldswarm.navigation.body import Hardware
 from fieldswarm.swarm.messages import Beat, encode
 from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command
@@ -41,7 +40,7 @@ def test_one_seed_gives_one_result():
 def test_stop_zeroes_the_drive_in_the_step_that_receives_it():
     simulator = fleet()
     simulator.run_until(20)
-    outputs = simulator.seats[0].robot.handle(20.01, Received("", "command", b'{"action": "stop"}'))
+    outputs = simulator.computers[0].robot.handle(20.01, Received("", "command", b'{"action": "stop"}'))
     assert outputs.velocity == Velocity()
     assert [json.loads(payload)["status"]["state"] for channel, payload in outputs.messages if channel == "reply"] == [
         "stopped"
@@ -109,7 +108,7 @@ def test_a_robot_that_missed_the_stop_halts_on_hearing_the_next_mission():
     simulator.command(start_again(simulator, "next", without="robot-1"))
     simulator.run_until(60)
     assert driven_m(simulator, 1, 41, 60) == 0
-    assert simulator.seats[0].robot.status().mission == "next"
+    assert simulator.computers[0].robot.status().mission == "next"
 
 
 def test_a_pause_is_obeyed_however_often_its_id_is_used_and_a_late_resume_is_not():
@@ -122,7 +121,6 @@ def test_a_pause_is_obeyed_however_often_its_id_is_used_and_a_late_resume_is_not
     simulator.command(b'{"action": "pause", "id": "button"}')
     simulator.run_until(12)
     simulator.command(json.dumps({"action": "resume", "id": "late", "tickets": tickets}).encode())
-    simulator.command(b'{"action": "resume", "robots": ["robot-2"]}')
     simulator.run_until(15)
     assert states(simulator) == ["paused"] * 3
 
@@ -131,7 +129,7 @@ def test_nobody_sets_out_while_a_robot_has_no_position():
     simulator = fleet()
     tamper(simulator, 3, lambda sensed, time_s: sensed._replace(pose=None) if time_s < 20 else sensed)
     simulator.run_until(19)
-    assert "where robot-3 is" in simulator.seats[0].robot.status().reason
+    assert "where robot-3 is" in simulator.computers[0].robot.status().reason
     simulator.run_until(30)
     assert driven_m(simulator, 1, 0, 20) == 0 and driven_m(simulator, 1, 20, 30) > 3
 
@@ -143,7 +141,7 @@ def test_carried_outside_the_area_it_does_not_drive_back():
     )
     simulator.run_until(20)
     assert driven_m(simulator, 1, 10.5, 20) == 0
-    assert "outside the area" in simulator.seats[0].robot.status().reason
+    assert "outside the area" in simulator.computers[0].robot.status().reason
 
 
 def test_it_gets_home_to_the_very_edge_of_a_vast_area():
@@ -166,7 +164,7 @@ def test_after_a_crash_it_rejoins_once_it_hears_a_peer():
 def test_after_a_power_cycle_or_a_late_join_it_learns_the_mission_and_waits(fault):
     simulator = fleet({"robot": 3, **fault}, starts=[(20, 20), (25, 20), (0.7, 0.7)])
     simulator.run_until(50)
-    status = simulator.seats[2].robot.status()
+    status = simulator.computers[2].robot.status()
     assert (status.state, status.mission) == ("held", MISSION_ID) and "resume" in status.reason
     assert status.time_s == pytest.approx(50, abs=0.5)
     assert status.samples_held > 90
@@ -180,8 +178,8 @@ def test_after_a_power_cycle_or_a_late_join_it_learns_the_mission_and_waits(faul
 def test_with_a_full_disk_it_holds_says_why_and_sends_nothing_unstored():
     simulator = fleet({"kind": "full-disk", "robot": 1, "at_s": 20, "for_s": 20})
     simulator.run_until(35)
-    assert "disk is full" in simulator.seats[0].robot.status().reason
-    assert simulator.seats[1].robot.duty.replica.log.by_robot()["robot-1"]["time_s"].max() < 20
+    assert "disk is full" in simulator.computers[0].robot.status().reason
+    assert simulator.computers[1].robot.mission.replica.log.by_robot()["robot-1"]["time_s"].max() < 20
     run = simulator.run()
     assert driven_m(simulator, 1, 21, 40) == 0
     assert np.diff(run.samples.times_s[run.samples.robots == 0]).max() < 1.5
@@ -232,7 +230,7 @@ def test_a_low_battery_sends_it_home_with_charge_to_spare():
     assert states(simulator)[0] == "working"
     simulator.run_until(175)
     assert states(simulator) == ["home", "working", "working"]
-    assert simulator.seats[0].robot.status().reason == "the battery is low"
+    assert simulator.computers[0].robot.status().reason == "the battery is low"
 
 
 def test_peers_take_over_from_a_failed_sensor():
@@ -240,7 +238,7 @@ def test_peers_take_over_from_a_failed_sensor():
     broken = {"readings": (), "sensor_fault": "unplugged"}
     tamper(simulator, 2, lambda sensed, time_s: sensed._replace(**broken) if time_s > 5 else sensed)
     simulator.run_until(20)
-    assert "unplugged" in simulator.seats[1].robot.status().reason
+    assert "unplugged" in simulator.computers[1].robot.status().reason
     points, spots = simulator.run().samples.points, np.mgrid[2:29:2, 2:29:2].reshape(2, -1).T
     assert max(np.linalg.norm(points - spot, axis=1).min() for spot in spots) < 3
 
@@ -262,23 +260,24 @@ def test_a_patrol_forgets_old_records_and_is_not_refilled():
     )
     simulator.run_until(200)
     assert states(simulator) == ["working"] * 3
-    for seat in simulator.seats:
-        tracks = seat.robot.duty.replica.log.tracks()
+    for computer in simulator.computers:
+        tracks = computer.robot.mission.replica.log.tracks()
         assert tracks.times_s.min() > 160 and len(set(tracks.robots[tracks.times_s > 195])) == 3
-        assert sum(last_time_s(chunk.records) < 160 for chunk in seat.disk.chunks) == 0
+        assert sum(last_time_s(chunk.records) < 160 for chunk in computer.disk.chunks) == 0
 
 
 def test_a_method_that_breaks_sends_the_robot_home(monkeypatch):
     simulator = fleet()
     simulator.run_until(20)
     monkeypatch.setattr(RandomMapping, "steer", lambda *_: 1 / 0)
-    robot = simulator.seats[0].robot
-    robot.handle(20.25, simulator.plant.sense(0, 20.25))
+    robot = simulator.computers[0].robot
+    for time_s in (20.25, 20.5):
+        robot.handle(time_s, simulator.plant.sense(0, time_s))
     assert robot.status().state == "homing" and "ZeroDivisionError" in robot.status().reason
 
 
 def lone_robot():
-    return Robot(Identity("ada", 1, "boot", Hardware()), Saved(7), 0.0)
+    return Robot(Identity("ada", 1, "boot"), Saved(7), 0.0)
 
 
 def test_a_wrong_version_is_counted_and_named():
@@ -291,7 +290,7 @@ def test_a_wrong_version_is_counted_and_named():
 def test_a_robot_that_hears_its_own_name_holds_and_says_so():
     simulator = fleet()
     simulator.run_until(10)
-    robot = simulator.seats[0].robot
+    robot = simulator.computers[0].robot
     robot.handle(10.1, Received("robot-1", "swarm", encode(Beat(MISSION_ID, 12345, 1, True))))
     assert robot.handle(10.25, simulator.plant.sense(0, 10.25)).velocity == Velocity()
     assert "also named robot-1" in robot.status().reason
@@ -300,7 +299,7 @@ def test_a_robot_that_hears_its_own_name_holds_and_says_so():
 def test_the_reply_to_home_says_that_it_is_homing():
     simulator = fleet()
     simulator.run_until(20)
-    outputs = simulator.seats[0].robot.handle(20.01, Received("", "command", b'{"action": "home"}'))
+    outputs = simulator.computers[0].robot.handle(20.01, Received("", "command", b'{"action": "home"}'))
     assert json.loads(dict(outputs.messages)["reply"])["status"]["state"] == "homing"
 
 
@@ -324,6 +323,7 @@ def test_a_start_past_a_limit_is_refused_in_the_reply(path, value, cause):
 def test_a_robot_outside_the_area_does_not_set_out():
     case, robot = scenario(), lone_robot()
     start = start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket})
-    robot.handle(0.1, robot.handle(0.0, Received("", "command", start)).jobs[0].run())
+    robot.handle(0.0, Received("", "command", start))
+    robot.handle(0.1, robot.handle(0.1, Sensed(None)).jobs[0].run())
     assert robot.handle(0.2, Sensed(Pose(0.2, -40.0, 3.0, 0.0))).velocity == Velocity()
     assert "outside the area" in robot.status().reason

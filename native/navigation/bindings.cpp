@@ -3,9 +3,13 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <memory>
+
 #include "gil.h"
 #include "navigation/astar.h"
 #include "navigation/routes.h"
+
+PYBIND11_MAKE_OPAQUE(navigation::Ground)
 
 namespace py = pybind11;
 using namespace navigation;
@@ -15,7 +19,6 @@ namespace {
 using Mask = py::array_t<bool, py::array::c_style | py::array::forcecast>;
 using Pair = std::pair<double, double>;
 using Pairs = std::vector<Pair>;
-using Lanes = std::vector<std::pair<Pairs, double>>;
 
 const uint8_t* bytes_of(const Mask& mask) {
     if (mask.ndim() != 2) throw py::value_error("the grid must have two dimensions");
@@ -36,16 +39,22 @@ struct Frame {
         for (const Pair& point : points) path.push_back(in(point));
         return path;
     }
-    std::vector<Lane> in(const Lanes& lanes) const {
-        std::vector<Lane> scaled;
-        for (const auto& [points, radius_m] : lanes) scaled.push_back({in(points), radius_m / cell_m});
-        return scaled;
+    Ground in(Ground ground) const {
+        for (Capsule& capsule : ground)
+            capsule = {in(Pair{capsule.a.x, capsule.a.y}), in(Pair{capsule.b.x, capsule.b.y}),
+                       capsule.radius / cell_m};
+        return ground;
+    }
+    Point out(Point at) const { return {origin.first + at.x * cell_m, origin.second + at.y * cell_m}; }
+    Ground out(Ground ground) const {
+        for (Capsule& capsule : ground) capsule = {out(capsule.a), out(capsule.b), capsule.radius * cell_m};
+        return ground;
     }
     // Ends that were given come back bit for bit, so that callers can compare them.
     Pairs out(const Path& path, const Pairs& given) const {
         Pairs points;
         for (const Point point : path) {
-            points.emplace_back(origin.first + point.x * cell_m, origin.second + point.y * cell_m);
+            points.emplace_back(out(point).x, out(point).y);
             for (const Pair& end : given)
                 if (distance(in(end), point) == 0) points.back() = end;
         }
@@ -54,9 +63,50 @@ struct Frame {
 };
 
 struct SearchGrid {
-    BitGrid grid;
+    std::shared_ptr<const BitGrid> passable, open;
+    Ground closed;
+    double clearance;
     Frame frame;
+
+    Terrain terrain() const { return {*passable, *open, closed, clearance}; }
+    SearchGrid with_open(BitGrid cells) const {
+        cells.transpose();
+        return {passable, std::make_shared<BitGrid>(std::move(cells)), closed, clearance, frame};
+    }
 };
+
+// On the wire: an origin as two doubles, then five floats for each capsule.
+constexpr size_t kCapsuleBytes = 5 * sizeof(float);
+
+py::bytes pack(const Ground& ground) {
+    if (ground.empty()) return {};
+    const Point origin = ground[0].a;
+    std::string raw(reinterpret_cast<const char*>(&origin), sizeof origin);
+    for (const auto& [a, b, radius] : ground) {
+        const float row[] = {float(a.x - origin.x), float(a.y - origin.y), float(b.x - origin.x),
+                             float(b.y - origin.y), float(radius)};
+        raw.append(reinterpret_cast<const char*>(row), kCapsuleBytes);
+    }
+    return raw;
+}
+
+Ground parse(const std::string& raw) {
+    Ground ground;
+    if (raw.empty()) return ground;
+    Point origin;
+    if (raw.size() % kCapsuleBytes != sizeof origin) throw py::value_error("ground is cut short");
+    std::memcpy(&origin, raw.data(), sizeof origin);
+    for (size_t at = sizeof origin; at < raw.size(); at += kCapsuleBytes) {
+        float row[5];
+        std::memcpy(row, raw.data() + at, kCapsuleBytes);
+        const Capsule next{
+            {origin.x + row[0], origin.y + row[1]}, {origin.x + row[2], origin.y + row[3]}, row[4]};
+        if (!(distance(next.a, {0, 0}) + distance(next.b, {0, 0}) < 1e11 && row[4] >= 0 && row[4] < 1e7))
+            throw py::value_error("ground is out of range");
+        ground.push_back(next);
+    }
+    return ground;
+}
 
 Mask unpack(const BitGrid& grid) {
     Mask mask({grid.rows, grid.columns});
@@ -87,43 +137,115 @@ PYBIND11_MODULE(_native, module) {
         without_gil([&] { nearest_true(bytes, mask.shape(0), mask.shape(1), nearest.mutable_data()); });
         return nearest;
     });
-    module.def("clear_length", [](const Pairs& path, const Lanes& lanes) {
-        return clear_length(Frame().in(path), Frame().in(lanes));
-    });
-    module.def("covered",
-               [](Pair point, const Lanes& lanes) { return covered(Frame().in(point), Frame().in(lanes)); });
 
+    py::class_<Ground>(module, "Ground")
+        .def(py::init([](const Pairs& path, double radius_m) { return around(Frame().in(path), radius_m); }),
+             py::arg("path") = Pairs(), py::arg("radius_m") = 0.0)
+        .def_static("parse", parse)
+        .def_static("join",
+                    [](const py::iterable& parts) {
+                        Ground whole;
+                        for (const py::handle part : parts) {
+                            const Ground& ground = part.cast<const Ground&>();
+                            whole.insert(whole.end(), ground.begin(), ground.end());
+                        }
+                        return whole;
+                    })
+        .def("__bytes__", pack)
+        .def("__len__", [](const Ground& self) { return self.size(); })
+        .def("gap", gap)
+        .def("without", without)
+        .def("clear_length", [](const Ground& self, const Pairs& path,
+                                double radius_m) { return clear_length(Frame().in(path), radius_m, self); })
+        .def("inside_length", [](const Ground& self, Pair a, Pair b, double radius_m) {
+            return inside_length(Frame().in(a), Frame().in(b), radius_m, self);
+        });
+
+    const py::call_guard<py::gil_scoped_release> beside_the_control_loop;
     py::class_<SearchGrid>(module, "SearchGrid")
         .def(py::init([](const Mask& free, Pair origin, double cell_m, double clearance_m) {
             const uint8_t* bytes = bytes_of(free);
             py::gil_scoped_release released;
-            return SearchGrid{shrink(BitGrid(bytes, free.shape(0), free.shape(1)), clearance_m / cell_m),
-                            {origin, cell_m}};
+            const double clearance = clearance_m / cell_m;
+            const auto cells =
+                std::make_shared<BitGrid>(shrink(BitGrid(bytes, free.shape(0), free.shape(1)), clearance));
+            return SearchGrid{cells, cells, {}, clearance, {origin, cell_m}};
         }))
-        .def("mask", [](const SearchGrid& self) { return unpack(self.grid); })
-        .def("component",
-             [](const SearchGrid& self, Pair point) {
-                 const Cell cell = cell_of(self.frame.in(point));
-                 return unpack(without_gil([&] { return component(self.grid, cell); }));
-             })
+        .def("mask", [](const SearchGrid& self) { return unpack(*self.open); })
         .def("visible", [](const SearchGrid& self, Pair a,
-                           Pair b) { return self.grid.visible(self.frame.in(a), self.frame.in(b)); })
+                           Pair b) { return self.open->visible(self.frame.in(a), self.frame.in(b)); })
         .def("snap",
              [](const SearchGrid& self, Pair point) {
-                 const std::optional<Point> found = snap(self.grid, self.frame.in(point));
+                 const std::optional<Point> found = snap(*self.open, self.frame.in(point));
                  return found ? self.frame.out({*found}, {point})[0] : point;
              })
-        .def("route",
-             [](const SearchGrid& self, Pair start, Pair goal, const Lanes& lanes) {
-                 const Frame& frame = self.frame;
-                 return frame.out(route(self.grid, frame.in(start), frame.in(goal), frame.in(lanes)),
-                                  {start, goal});
-             })
-        .def("refuge",
-             [](const SearchGrid& self, Pair start, const Lanes& lanes, const Lanes& wanted, double reach_m) {
-                 const Frame& frame = self.frame;
-                 return frame.out(refuge(self.grid, frame.in(start), frame.in(lanes), frame.in(wanted),
-                                         reach_m / frame.cell_m),
-                                  {start});
-             });
+        .def(
+            "inset",
+            [](const SearchGrid& self, double inset_m) {
+                return self.with_open(shrink(*self.open, inset_m / self.frame.cell_m));
+            },
+            beside_the_control_loop)
+        .def(
+            "without",
+            [](const SearchGrid& self, const Ground& ground, const std::vector<Pairs>& rings,
+               bool is_robots) {
+                BitGrid cells = *self.open;
+                const Ground closed = self.frame.in(ground);
+                block(cells, closed, self.clearance + M_SQRT1_2);
+                for (const Pairs& ring : rings) block_inside(cells, self.frame.in(ring));
+                SearchGrid rest = self.with_open(std::move(cells));
+                if (is_robots) rest.closed.insert(rest.closed.end(), closed.begin(), closed.end());
+                return rest;
+            },
+            beside_the_control_loop)
+        .def(
+            "within",
+            [](const SearchGrid& self, const Ground& ground) {
+                BitGrid outside = *self.passable, passable = outside, open = *self.open;
+                block(outside, self.frame.in(ground), -self.clearance - M_SQRT1_2);
+                passable.block_free_cells_of(outside), open.block_free_cells_of(outside);
+                passable.transpose();
+                SearchGrid inside = self.with_open(std::move(open));
+                inside.passable = std::make_shared<BitGrid>(std::move(passable));
+                return inside;
+            },
+            beside_the_control_loop)
+        .def(
+            "reached_from",
+            [](const SearchGrid& self, Pair point) {
+                const Path out = way_out(self.terrain(), self.frame.in(point));
+                return self.with_open(
+                    component(*self.open, out.empty() ? Cell{-1, -1} : cell_of(out.back())));
+            },
+            beside_the_control_loop)
+        .def(
+            "route",
+            [](const SearchGrid& self, Pair start, Pair goal, const Ground& traffic) {
+                const Frame& frame = self.frame;
+                return frame.out(route(self.terrain(), frame.in(start), frame.in(goal), frame.in(traffic)),
+                                 {start, goal});
+            },
+            beside_the_control_loop)
+        .def(
+            "refuge",
+            [](const SearchGrid& self, Pair start, const Ground& traffic, const Ground& wanted,
+               double reach_m) {
+                const Frame& frame = self.frame;
+                return frame.out(refuge(self.terrain(), frame.in(start), frame.in(traffic), frame.in(wanted),
+                                        reach_m / frame.cell_m),
+                                 {start});
+            },
+            beside_the_control_loop)
+        .def(
+            "grow_shares",
+            [](const SearchGrid& self, std::vector<Ground> seeds, std::vector<double> quotas_m2,
+               double pitch_m, double radius_m) {
+                const double cell_m = self.frame.cell_m;
+                for (Ground& seed : seeds) seed = self.frame.in(seed);
+                for (double& quota : quotas_m2) quota /= cell_m * cell_m;
+                auto shares = grow_shares(*self.open, seeds, quotas_m2, pitch_m / cell_m, radius_m / cell_m);
+                for (Ground& share : shares) share = self.frame.out(share);
+                return shares;
+            },
+            beside_the_control_loop);
 }

@@ -39,6 +39,14 @@ class BitLines {
         return true;
     }
 
+    // The first bit from `bit` on that has this value, or `end`.
+    int next(int index, int bit, bool value, int end) const {
+        for (; bit < end; bit = (bit | 63) + 1)
+            if (const uint64_t word = (line(index)[bit >> 6] ^ (value ? 0 : ~0ULL)) >> (bit & 63))
+                return std::min(bit + __builtin_ctzll(word), end);
+        return end;
+    }
+
     void clear(int index, int first, int last) {
         for (int word = first >> 6; word <= last >> 6; ++word) line(index)[word] &= ~mask(word, first, last);
     }
@@ -81,6 +89,13 @@ class BitGrid {
     void block(int row, int first, int last) {
         first = std::max(first, 0), last = std::min(last, columns - 1);
         if (row >= 0 && row < rows && first <= last) by_row.clear(row, first, last);
+    }
+
+    // Blocks every cell that is free in `other`, a grid of the same shape. Call `transpose` afterwards.
+    void block_free_cells_of(const BitGrid& other) {
+        for (int row = 0; row < rows; ++row)
+            for (int word = 0; word * 64 < columns; ++word)
+                by_row.line(row)[word] &= ~other.by_row.line(row)[word];
     }
 
     // Whether every cell that the segment crosses is free.

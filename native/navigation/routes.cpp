@@ -60,6 +60,49 @@ Path pull_straight(const BitGrid& grid, const Path& dense) {
     return corners;
 }
 
+// The terrain with the traffic taken out.
+class Narrowed {
+  public:
+    Narrowed(const Terrain& whole, const Ground& traffic) : whole_(whole), closed_(whole.closed) {
+        if (traffic.empty()) return;
+        closed_.insert(closed_.end(), traffic.begin(), traffic.end());
+        block(open_.emplace(whole.open), traffic, whole.clearance + M_SQRT1_2);
+        open_->transpose();
+    }
+    Terrain terrain() const {
+        return {whole_.passable, open_ ? *open_ : whole_.open, closed_, whole_.clearance};
+    }
+
+  private:
+    const Terrain& whole_;
+    Ground closed_;
+    std::optional<BitGrid> open_;
+};
+
+// Whole cells are wider than the ground in them, which leaves small kinks; each would cost a robot a turn.
+Path without_kinks(const Terrain& terrain, Path path, const Ground& traffic) {
+    for (size_t i = 1; i + 1 < path.size();) {
+        Path shorter = path;
+        shorter.erase(shorter.begin() + i);
+        const bool repeated = distance(path[i], path[i - 1]) == 0 || distance(path[i], path[i + 1]) == 0;
+        if (repeated || (terrain.open.visible(path[i - 1], path[i + 1]) &&
+                         std::isinf(clear_length(shorter, terrain.clearance, traffic)))) {
+            path = std::move(shorter);
+        } else {
+            ++i;
+        }
+    }
+    return path;
+}
+
+Path joined(Path head, const Path& middle) {
+    if (middle.empty()) return {};
+    head.insert(head.end(), middle.begin(), middle.end());
+    return head;
+}
+
+}  // namespace
+
 Path any_angle(const BitGrid& grid, Point start, Point goal) {
     if (grid.visible(start, goal)) return {start, goal};
     const std::vector<Cell> cells = shortest_path(grid, cell_of(start), cell_of(goal));
@@ -80,42 +123,6 @@ Path any_angle(const BitGrid& grid, Point start, Point goal) {
     std::reverse(tight.begin(), tight.end());
     return tight;
 }
-
-// The point of `open` nearest to `point` that it can drive straight to: no deeper into a lane, and through no
-// wall.
-std::optional<Point> way_out(const BitGrid& grid, const BitGrid& open, Point point,
-                             const std::vector<Lane>& lanes) {
-    if (open.holds(cell_of(point))) return point;
-    const std::optional<Point> on_road = snap(grid, point);
-    if (!on_road) return std::nullopt;
-    double widest = 0;
-    for (const Lane& lane : lanes) widest = std::max(widest, lane.radius);
-    const int rings = int(std::min(2 * widest + distance(point, *on_road), 200.0)) + 3;
-    return nearest_free(open, point, rings, [&](Point out) {
-        return grid.visible(*on_road, out) && std::isinf(clear_length({point, out}, lanes));
-    });
-}
-
-Path joined(Point start, Path rest) {
-    if (!rest.empty() && distance(start, rest[0]) > 0) rest.insert(rest.begin(), start);
-    return rest;
-}
-
-// Stamped lanes are wider than real ones, which leaves small kinks; each would cost a steered robot a turn.
-Path without_kinks(const BitGrid& grid, Path path, const std::vector<Lane>& lanes) {
-    for (size_t i = 1; i + 1 < path.size() && !lanes.empty();) {
-        Path shorter = path;
-        shorter.erase(shorter.begin() + i);
-        if (grid.visible(path[i - 1], path[i + 1]) && std::isinf(clear_length(shorter, lanes))) {
-            path = std::move(shorter);
-        } else {
-            ++i;
-        }
-    }
-    return path;
-}
-
-}  // namespace
 
 BitGrid shrink(const BitGrid& free, double clearance) {
     const int reach = int(std::ceil(std::min(clearance - 1e-9, double(std::max(free.rows, free.columns)))));
@@ -142,11 +149,22 @@ BitGrid shrink(const BitGrid& free, double clearance) {
 }
 
 BitGrid component(const BitGrid& grid, Cell start) {
-    BitGrid reached = grid;
-    if (grid.holds(start)) flood(reached, start, [](Cell, int) { return false; });
-    for (int row = 0; row < grid.rows; ++row)
-        for (int word = 0; word * 64 < grid.columns; ++word)
-            reached.by_row.line(row)[word] ^= grid.by_row.line(row)[word];
+    // Row by row, a whole run of free cells at a time.
+    BitGrid unseen = grid, reached = grid;
+    for (std::vector<Cell> waiting{start}; !waiting.empty();) {
+        const Cell cell = waiting.back();
+        waiting.pop_back();
+        if (!unseen.holds(cell)) continue;
+        int first = cell.column;
+        while (unseen.free(cell.row, first - 1)) --first;
+        const int after = unseen.by_row.next(cell.row, cell.column, false, grid.columns);
+        unseen.block(cell.row, first, after - 1);
+        for (const int row : {cell.row - 1, cell.row + 1})
+            for (int at = first; (at = unseen.by_row.next(row, at, true, after)) < after;
+                 at = unseen.by_row.next(row, at, false, after))
+                waiting.push_back({row, at});
+    }
+    reached.block_free_cells_of(unseen);
     reached.transpose();
     return reached;
 }
@@ -156,33 +174,53 @@ std::optional<Point> snap(const BitGrid& grid, Point point) {
     return nearest_free(grid, point, std::max(grid.rows, grid.columns), [](Point) { return true; });
 }
 
-Path route(const BitGrid& grid, Point start, Point goal, const std::vector<Lane>& lanes) {
-    if (grid.visible(start, goal) && std::isinf(clear_length({start, goal}, lanes))) return {start, goal};
-    std::optional<BitGrid> stamped;
-    if (!lanes.empty()) stamp(stamped.emplace(grid), lanes);
-    const BitGrid& open = stamped ? *stamped : grid;
-    const std::optional<Point> first = way_out(grid, open, start, lanes);
-    const std::optional<Point> exact =
-        lanes.empty() || !covered(goal, lanes) ? way_out(grid, open, goal, lanes) : std::nullopt;
-    const std::optional<Point> last = exact ? exact : snap(open, goal);
-    if (!first || !last) return {};
-    Path path = joined(start, any_angle(open, *first, *last));
-    if (!path.empty() && exact && distance(*exact, goal) > 0) path.push_back(goal);
-    return without_kinks(grid, path, lanes);
+Path way_out(const Terrain& terrain, Point start) {
+    if (terrain.open.holds(cell_of(start))) return {start};
+    const std::optional<Point> passable = snap(terrain.passable, start), nearest = snap(terrain.open, start);
+    if (!passable || !nearest) return {};
+    const auto is_no_deeper = [&](const Path& path) {
+        return std::isinf(clear_length(path, terrain.clearance, terrain.closed));
+    };
+    const int rings = int(distance(start, *nearest) + std::min(4 * terrain.clearance, 100.0)) + 3;
+    const std::optional<Point> straight = nearest_free(terrain.open, start, rings, [&](Point out) {
+        return terrain.passable.visible(*passable, out) && is_no_deeper({start, out});
+    });
+    if (straight) return {start, *straight};
+    const Path winding = joined({start}, any_angle(terrain.passable, *passable, *nearest));
+    return is_no_deeper(winding) ? winding : Path{};
 }
 
-Path refuge(const BitGrid& grid, Point start, const std::vector<Lane>& lanes, const std::vector<Lane>& wanted,
-            double reach) {
-    BitGrid open = grid;
-    stamp(open, lanes);
-    const std::optional<Point> first = way_out(grid, open, start, lanes);
-    if (!first) return {};
-    BitGrid unseen = open, safe = open;
-    stamp(safe, wanted);
-    const std::optional<Cell> found = flood(
-        unseen, cell_of(*first), [&](Cell cell, int steps) { return steps > reach || safe.holds(cell); });
+Path route(const Terrain& whole, Point start, Point goal, const Ground& traffic) {
+    if (whole.open.visible(start, goal) && std::isinf(clear_length({start, goal}, whole.clearance, traffic)))
+        return {start, goal};
+    const Narrowed narrowed(whole, traffic);
+    const Terrain terrain = narrowed.terrain();
+    // A goal that only lacks a whole free cell, as a launch point beside a wall does, is reached exactly.
+    const bool is_free = gap(around({goal}, whole.clearance), terrain.closed) >= 0;
+    const std::optional<Point> nearest = snap(terrain.open, goal);
+    const Path head = way_out(terrain, start);
+    if (head.empty() || !nearest) return {};
+    Path tail =
+        is_free && distance(goal, *nearest) < 2 * whole.clearance + 2 ? way_out(terrain, goal) : Path{};
+    if (tail.empty()) tail = {*nearest};
+    Path path = joined(head, any_angle(terrain.open, head.back(), tail.back()));
+    if (!path.empty()) path.insert(path.end(), tail.rbegin(), tail.rend());
+    return without_kinks(whole, path, traffic);
+}
+
+Path refuge(const Terrain& whole, Point start, const Ground& traffic, const Ground& wanted, double reach) {
+    const Narrowed narrowed(whole, traffic);
+    const Terrain terrain = narrowed.terrain();
+    const Path head = way_out(terrain, start);
+    if (head.empty()) return {};
+    BitGrid unseen = terrain.open, safe = terrain.open;
+    block(safe, wanted, whole.clearance + M_SQRT1_2);
+    const std::optional<Cell> found = flood(unseen, cell_of(head.back()), [&](Cell cell, int steps) {
+        return steps > reach || safe.holds(cell);
+    });
     if (!found || !safe.holds(*found)) return {};
-    return without_kinks(grid, joined(start, any_angle(open, *first, centre_of(*found))), lanes);
+    return without_kinks(whole, joined(head, any_angle(terrain.open, head.back(), centre_of(*found))),
+                         traffic);
 }
 
 // Nearest in each column first; then, along each row, the lower envelope of those columns' parabolas.

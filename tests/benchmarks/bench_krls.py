@@ -7,8 +7,7 @@ from scipy.linalg import blas
 from timing import race, timed
 
 from fieldswarm import Area
-from fieldswarm.core.method import Context, Situation, Teammate
-from fieldswarm.core.methods import find_method
+from fieldswarm.core.method import Context, Situation, Teammate, find_method
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol.filters import krls
 from fieldswarm.patrol.periods import Look
@@ -57,7 +56,7 @@ class Robot:
     def __init__(self, method):
         area, self.random = Area(np.ones((50, 50), bool), (0.0, 0.0), 1.0), np.random.default_rng(0)
         case = scenario(area, mission={"kind": "patrol", "duration_s": 3000}, sensor={"footprint_m": 3})
-        context = Context("0", case.mission, area, InflatedGrid(area, 0.3), 0, case.earlier)
+        context = Context("0", case.mission, area, InflatedGrid.of(area, 0.3), 0, case.earlier)
         self.method, self.period = (
             find_method("patrol", method)(context, SimpleNamespace(drive=list, think=lambda work, then: then(work()))),
             0,

@@ -42,7 +42,7 @@ def traffic():
         simulator, sent = Simulator(fast_fleet(robots, 5000)), []
         for time_s in (20, 80, 240, 300):
             simulator.run_until(time_s)
-            sent.append(np.array([seat.bytes_sent for seat in simulator.seats]))
+            sent.append(np.array([computer.bytes_sent for computer in simulator.computers]))
         early, late = (sent[1] - sent[0]).max() / 60, (sent[3] - sent[2]).max() / 60
         yield f"{robots} robots at 10 Hz: payload bytes a second from the busiest", max(early, late), "<= 5000"
     yield "20 robots: traffic in the fifth minute over that in the first", late / early, "<= 1.1"
@@ -72,10 +72,10 @@ def million_samples():
         for number, payload in enumerate(payloads):
             simulator._handle(0, Received(f"peer-{number}", "swarm", payload))
         costs_s.append(time.process_time() - began_s)
-        simulator.seats[0].disk.chunks.clear()  # a real disk is not memory
-    log = simulator.seats[0].robot.duty.replica.log
+        simulator.computers[0].disk.chunks.clear()  # a real disk is not memory
+    log = simulator.computers[0].robot.mission.replica.log
     samples = log.samples()
-    simulator.seats[0].robot.duty.sortie.host.method.chart(
+    simulator.computers[0].robot.mission.sortie.host.method.chart(
         simulator.scenario.mission, FIELD, samples, log.tracks(), places[:, 0] % 1000
     )
     return [len(samples), peak_mb(), sum(costs_s[50:1050]) / 100_000, sum(costs_s[-1000:]) / 100_000]

@@ -22,10 +22,11 @@ from missions import scenario
 class Treadmill:
     """The robot never gets anywhere, so it never stops of its own accord."""
 
-    run_on_s = pose_error_m = 0.0
-
     def __init__(self):
         self.periods, self.velocity, self.closed = 0, Velocity(), False
+
+    def set_channels(self, names):
+        pass
 
     def set_frame(self, project):
         pass

@@ -3,16 +3,16 @@ import sqlite3
 import pytest
 
 from fieldswarm import InputError
-from fieldswarm.core.events import Batch, Memo
+from fieldswarm.core.events import Batch, Checkpoint
 from fieldswarm.daemon.store import Store
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.messages import Chunk, Orders
+from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import RECORD_LAYOUT
 
 
 def batch(mission, numbers, forget_before_s=None):
     chunks = [Chunk(mission, "ada", 1, n, 0, RECORD_LAYOUT.pack(n, 0, 0, n, 1, 0, 0)) for n in numbers]
-    return Batch(Memo(mission, "boot", 0.0, Orders(), False, False, (1.0, 2.0), ()), b"start", chunks, forget_before_s)
+    return Batch(Checkpoint(mission, "boot", 0.0, (), False, False, (1.0, 2.0), ()), b"start", chunks, forget_before_s)
 
 
 def test_every_mission_stays_readable(tmp_path):

@@ -9,7 +9,7 @@ from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import Kind, Samples
 from surveys import SQUARE, lanes, mesh, rms, waves
 
-FIELDS, TRACK, GRID = (waves(0, 25), waves(1, 25)), np.tile(lanes(8, 50), (2, 1)), InflatedGrid(SQUARE, 0.5)
+FIELDS, TRACK, GRID = (waves(0, 25), waves(1, 25)), np.tile(lanes(8, 50), (2, 1)), InflatedGrid.of(SQUARE, 0.5)
 
 
 def follow(seconds, on_demand=False, fields=FIELDS, target=None, name="channel"):

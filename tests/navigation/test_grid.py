@@ -9,8 +9,10 @@ from scipy import ndimage, sparse
 
 from fieldswarm import Area, InputError, shortest_path
 from fieldswarm.navigation import _native
+from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
+from fieldswarm.swarm.messages import Zone
 from movingai import path_length, read_problems
 
 
@@ -65,25 +67,52 @@ def test_refuses_a_start_that_is_not_a_free_cell(start):
 def test_routes_keep_their_clearance_and_are_nearly_taut():
     free = np.ones((10, 10), bool)
     free[:7, 5] = False
-    route = InflatedGrid(Area(free, (100.0, 0.0), 1.0), 0.3).route((101.0, 1.0), (109.0, 1.0))
+    route = InflatedGrid.of(Area(free, (100.0, 0.0), 1.0), 0.3).route((101.0, 1.0), (109.0, 1.0))
     gaps = np.linalg.norm(along(route) - np.clip(along(route), (105, 0), (106, 7)), axis=1)
     assert gaps.min() >= 0.3 - 1e-9
     assert length(route) < 1.03 * length([(101, 1), (104.7, 7.3), (106.3, 7.3), (109, 1)])
 
 
-def test_routes_around_a_lane_and_stops_short_of_a_covered_goal():
-    roads, lane = InflatedGrid(Area.rectangle(10, 10), 0.2), ([(5.0, 3.0), (5.0, 7.0)], 1.0)
-    route = roads.route((4.0, 5.0), (9.0, 5.0), [lane])
-    assert route[-1] == (9.0, 5.0)
-    assert not any(_native.covered(tuple(point), [(lane[0], 0.999)]) for point in along(route))
-    assert 1 <= math.dist(roads.route((1.0, 5.0), (5.0, 5.0), [lane])[-1], (5, 5)) < 1.3
+def test_routes_around_traffic_and_stops_short_of_a_covered_goal():
+    grid, traffic = InflatedGrid.of(Area.rectangle(10, 10), 0.2), Ground([(5.0, 3.0), (5.0, 7.0)], 0.8)
+    route = grid.route((4.0, 5.0), (9.0, 5.0), traffic)
+    assert route[-1] == (9.0, 5.0) and traffic.gap(Ground(route, 0.199)) > 0
+    assert 1 <= math.dist(grid.route((1.0, 5.0), (5.0, 5.0), traffic)[-1], (5, 5)) < 1.3
 
 
-def test_clear_length_lets_a_robot_leave_a_lane_but_not_go_deeper():
-    lane = ([(0.0, 0.0)], 1.0)
-    assert _native.clear_length([(3, 0), (-3, 0)], [lane]) == pytest.approx(2, abs=1e-4)
-    assert _native.clear_length([(0.5, 0), (3, 0)], [lane]) == math.inf
-    assert _native.clear_length([(0.5, 0), (0.2, 0)], [lane]) < 1e-4
+def test_a_robot_may_leave_ground_that_it_is_on_but_not_go_deeper():
+    ground = Ground([(0.0, 0.0)], 0.6)
+    assert ground.clear_length([(3, 0), (-3, 0)], 0.4) == pytest.approx(2, abs=1e-4)
+    assert ground.clear_length([(0.5, 0), (3, 0)], 0.4) == math.inf
+    assert ground.clear_length([(0.5, 0), (0.2, 0)], 0.4) < 1e-4
+
+
+def test_ground_that_is_cut_and_sent_stays_clear_and_loses_no_more_than_it_must():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        path, other = (random.uniform(0, 30, (4, 2)) + np.array([4e5, 5e6]) for _ in range(2))
+        theirs = Ground(other.tolist(), 1.0)
+        kept = Ground.parse(bytes(Ground(path.tolist(), 0.5).without(theirs)))
+        assert kept.gap(theirs) >= 0
+        clear = [point for point in along(path).tolist() if theirs.gap(Ground([point], 0.52)) > 0]
+        assert all(kept.gap(Ground([point])) < -0.49 for point in clear)
+
+
+def test_a_route_within_some_ground_never_leaves_it():
+    ground = Ground([(1.0, 1.0), (8.0, 2.0), (3.0, 8.0)], 0.2 + 0.08)
+    grid = InflatedGrid.of(Area.rectangle(10, 10), 0.2)
+    assert grid.slack_m <= 0.08
+    route = grid.within(ground).route((1.0, 1.0), (3.0, 8.0))
+    assert route[-1] == (3.0, 8.0)
+    assert all(ground.inside_length(a, b, 0.2) == pytest.approx(math.dist(a, b)) for a, b in pairwise(route))
+
+
+def test_a_zone_is_gone_round_and_left_by_the_nearest_side():
+    zone = Zone("z", 0.0, "operator", (((3, 2), (7, 2), (7, 8), (3, 8)),))
+    grid = InflatedGrid.of(Area.rectangle(10, 10), 0.2).without_zones([zone])
+    assert not grid.fits((5, 5)) and not grid.fits((2.9, 5)) and grid.fits((2.7, 5))
+    assert length(grid.route((1.0, 5.0), (9.0, 5.0))) > 11
+    assert grid.route((3.5, 5.0), (9.0, 5.0))[1][0] < 3
 
 
 def test_nearest_true_is_exact():
@@ -101,9 +130,9 @@ def test_a_ring_of_corridor_is_followed_the_short_way_and_left_when_it_leads_now
 
 
 def test_finding_the_reachable_ground_lets_other_threads_run():
-    roads = InflatedGrid(Area(np.ones((3000, 3000), bool), (0.0, 0.0), 0.05), 0.3)
+    grid = InflatedGrid.of(Area(np.ones((3000, 3000), bool), (0.0, 0.0), 0.05), 0.3)
     interval_s, turns = sys.getswitchinterval(), []
-    job = threading.Thread(target=lambda: turns.append(roads.reachable((5.0, 5.0))))
+    job = threading.Thread(target=lambda: turns.append(grid.reachable((5.0, 5.0))))
     sys.setswitchinterval(60)  # so that only a release gives this thread a turn
     try:
         job.start()

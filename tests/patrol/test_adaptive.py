@@ -92,7 +92,7 @@ def test_it_beats_the_lawnmower_where_one_corner_changes_fastest(kind, rates, no
 def test_a_methods_memory_does_not_grow_with_age(method, readings):
     rehearsal = Simulator(patrol(TWO_WELLS, method, table={"readings": readings}))
     rehearsal.run_until(5.0)
-    patroller, random = rehearsal.survivors()["robot-1"].duty.sortie.host.method, np.random.default_rng(0)
+    patroller, random = rehearsal.survivors()["robot-1"].mission.sortie.host.method, np.random.default_rng(0)
     held = []
     tracemalloc.start()
     for period in range(6, 1507):

@@ -43,7 +43,7 @@ def test_footprints_are_diamonds_cut_off_at_the_edge(footprint_m):
 def test_the_best_way_goes_round_walls_and_leaves_what_cannot_be_reached():
     area = area_of("..#...#.", "..#...#.", "......#.")
     cells = cells_of(area)
-    cells.link(InflatedGrid(area, 0.3))
+    cells.link(InflatedGrid.of(area, 0.3))
     gains = np.zeros(len(cells))
     gains[[cells.at((3.5, 2.5)), cells.at((7.5, 2.5))]] = 1, 100
     way = [cells.stand(cell) for cell in cells.best_way(cells.at((1.5, 2.5)), gains, 3.0)]

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from fieldswarm import simulate
-from fieldswarm.core.method import Context
-from fieldswarm.core.methods import find_method
+from fieldswarm.core.method import Context, find_method
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol import _native
 from fieldswarm.patrol._native import ffi, lib
@@ -16,7 +15,7 @@ from patrols import patrol
 
 def method_with(**table):
     case = patrol(np.ones((21, 21)), table=table)
-    context = Context("a", case.mission, case.area, InflatedGrid(case.area, 0.3), 0, case.earlier)
+    context = Context("a", case.mission, case.area, InflatedGrid.of(case.area, 0.3), 0, case.earlier)
     return find_method("patrol", "krls")(context, SimpleNamespace(think=lambda work, then: then(work())))
 
 

@@ -8,7 +8,7 @@ from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.navigation import claim, navigator
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import Homing
-from fieldswarm.swarm.catch_up import CatchUp
+from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
 from ordeal import broken_promises, draw_scenario, endure
 

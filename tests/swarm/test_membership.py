@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from fieldswarm.core.events import Memo
+from fieldswarm.core.events import Checkpoint
 from missions import area_of, place_at
 from ordeal import closest_approach_m
 from simulated import driven_m, fleet, start_again, states, tamper, track_so_far
@@ -22,7 +22,7 @@ def gap_m(simulator):
 
 
 def status(simulator):
-    return simulator.seats[0].robot.status()
+    return simulator.computers[0].robot.status()
 
 
 def test_a_robot_that_dies_idle_is_kept_clear_of():
@@ -69,12 +69,12 @@ def test_ground_already_granted_is_given_up_to_a_robot_that_is_switched_on_there
 def test_a_late_joiner_does_not_set_out_while_it_misses_one_of_the_crew():
     simulator = fleet({"kind": "late-join", "robot": 3, "at_s": 30}, {"kind": "loss", "robot": 2, "at_s": 10})
     simulator.run_until(0)
-    simulator.seats[0].robot.membership.witnesses = list  # as if every one were lost on the air
+    simulator.computers[0].robot.membership.witnesses = list  # as if every one were lost on the air
     simulator.run_until(35)
     simulator.command(b'{"action": "resume"}')
     simulator.run_until(60)
     assert driven_m(simulator, 3, 30, 60) == 0
-    del simulator.seats[0].robot.membership.witnesses
+    del simulator.computers[0].robot.membership.witnesses
     simulator.run_until(70)
     assert driven_m(simulator, 3, 60, 70) > 3
 
@@ -104,5 +104,5 @@ def test_a_memo_with_a_timetabled_way_home_is_still_read():
     stance = [[[1, 2]], 1, 7, 7, 0.6, 0.0, [0, 0], [], 0.0, [[1, 2], "", 0.8, 100.0, 30.0]]
     memo = {"mission": "m", "machine_boot": "", "clock_offset_s": 0, "orders": [], "awaits_resume": False}
     memo |= {"finished": False, "home": None, "silent_peers": [[1, "m", "bob", [0, "m", 1, 2, True, 3.0, [], stance]]]}
-    read = msgspec.json.decode(msgspec.json.encode(memo), type=Memo).silent_peers[0].beat.stance
+    read = msgspec.json.decode(msgspec.json.encode(memo), type=Checkpoint).silent_peers[0].beat.stance
     assert (read.claim, read.token, read.reach_m) == (((1, 2),), 7, 0.6)

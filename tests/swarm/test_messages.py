@@ -75,12 +75,12 @@ def test_the_decoder_refuses_noise_in_one_way(payload):
 @given(st.data())
 def test_a_damaged_peer_message_never_crashes_a_robot(data):
     simulator, payloads = running_fleet()
-    robot = simulator.seats[0].robot
+    robot = simulator.computers[0].robot
     for payload in payloads * 3:
         damaged = b"\x01" + msgspec.msgpack.encode(mutate(msgspec.msgpack.decode(payload[1:]), data))
         robot.handle(8.0, Received(data.draw(st.sampled_from(["robot-2", "stranger"])), "swarm", damaged))
     simulator.run_until(16)
-    assert robot.status().mission == MISSION_ID and robot.duty.error is None
+    assert robot.status().mission == MISSION_ID and robot.mission.error is None
 
 
 @settings(max_examples=60)
@@ -88,7 +88,7 @@ def test_a_damaged_peer_message_never_crashes_a_robot(data):
 def test_a_damaged_start_is_answered_and_never_crashes_a_robot(data):
     simulator = Simulator(scenario())
     simulator.run_until(0.5)
-    robot, payload = simulator.seats[0].robot, json.loads(simulator.seats[0].robot.duty.payload)
+    robot, payload = simulator.computers[0].robot, json.loads(simulator.computers[0].robot.mission.payload)
     robot.handle(0.5, Received("", "command", b'{"action": "stop"}'))
     robot.handle(0.6, simulator.plant.sense(0, 0.6))
     start = mutate(payload | {"id": "next", "tickets": None, "robots": []}, data)
@@ -112,7 +112,7 @@ def test_a_damaged_start_is_answered_and_never_crashes_a_robot(data):
     ids=["empty", "nested", "pickle", "oversize", "torn record", "nan place", "forgetting"],
 )
 def test_a_malformed_message_is_dropped_and_counted(payload):
-    robot = running_fleet()[0].seats[0].robot
+    robot = running_fleet()[0].computers[0].robot
     held = robot.status().samples_held
     robot.handle(8.0, Received("robot-2", "swarm", payload))
     assert (robot.status().messages_dropped, robot.status().samples_held) == (1, held)

@@ -146,6 +146,12 @@ class Mission(Table, frozen=True, kw_only=True):
         return [run, *(run / "channels" / name for name in self.file_names[1:])]
 
     @property
+    def silence_s(self) -> float:
+        """How long a robot may work without the radio."""
+        silence_s = self.fleet.max_silence_s or (math.inf if self.fleet.drive == "boat" else 30.0)
+        return math.inf if silence_s >= self.mission.end_s else silence_s
+
+    @property
     def planned_channels(self) -> list[int]:
         named = [name.casefold() for name in self.mission.plan_for]
         return [index for index, channel in enumerate(self.channels) if not named or channel.name.casefold() in named]

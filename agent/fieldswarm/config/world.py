@@ -1,12 +1,15 @@
 """[world]: what a rehearsal simulates. It is never sent to a robot."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta
 
-from fieldswarm.config.mission import MAX_ROBOTS
-from fieldswarm.config.settings import NonNegative, Positive, Share, Table
+from fieldswarm.config.mission import MAX_ROBOTS, Mission
+from fieldswarm.config.settings import NonNegative, Positive, Share, Table, suggest
+from fieldswarm.errors import InputError
 
+Place = tuple[Annotated[float, Meta(ge=-1e9, le=1e9)], Annotated[float, Meta(ge=-1e9, le=1e9)]]
+T = TypeVar("T")
 _NEEDS = {
     "loss": ("robot",),
     "crash": ("robot", "for_s"),
@@ -55,17 +58,61 @@ class Change(Table, frozen=True, kw_only=True):
     field: str | None = None  # without it the field is flipped: its highs become its lows
 
 
+class Obstacle(Table, frozen=True, kw_only=True):
+    """Something that stops a robot, and that the area's file lacks."""
+
+    at: Place
+    radius_m: Positive
+
+
+class Scripted(Table, frozen=True, kw_only=True):
+    """[[world.commands]]: what the operator sends."""
+
+    at_s: NonNegative
+    action: Literal["pause", "resume", "home", "stop", "keep-out", "extend", "remove"]
+    robot: Annotated[int, Meta(ge=1)] | str | None = None  # counted from 1, or by name; the whole fleet if left out
+    seconds: Positive | None = None
+    # A zone is a file's polygons, one polygon, or a circle. With none of them, the zone of that name is lifted.
+    zone: str | None = None
+    file: str | None = None
+    polygon: Annotated[tuple[Place, ...], Meta(min_length=3, max_length=5000)] | None = None
+    at: Place | None = None
+    radius_m: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+
+    def __post_init__(self) -> None:
+        needs = {"extend": ("seconds",), "remove": ("robot",), "keep-out": ("file", "polygon", "at", "zone")}
+        if (keys := needs.get(self.action)) and all(getattr(self, key) is None for key in keys):
+            raise ValueError(f"a `{self.action}` command needs {' or '.join(f'`{key}`' for key in keys)}; add it")
+
+
 class WorldTable(Table, frozen=True, kw_only=True):
     kind: Literal["static", "intruders", "sweeping", "drifting"] = "static"
-    field: str | None = None  # without it a field is made up
-    noise: NonNegative = 0.0
+    # Each of these two is the first channel's, or a table by channel name. Without a field, one is made up.
+    field: str | dict[str, str] | None = None
+    noise: NonNegative | dict[str, NonNegative] = 0.0
     starts: Annotated[tuple[tuple[float, float], ...], Meta(max_length=MAX_ROBOTS)] = ()
     robots: Annotated[int, Meta(ge=1, le=MAX_ROBOTS)] | None = None
     faults: tuple[Fault, ...] = ()
     latency_s: NonNegative = 0.02  # from one robot to another, and so the cost of one consensus round
+    current_m_s: Place = (0.0, 0.0)  # east and north; it carries boats
+    radio_range_m: Positive | None = None  # from the first start
+    obstacles: Annotated[tuple[Obstacle, ...], Meta(max_length=1000)] = ()
+    commands: Annotated[tuple[Scripted, ...], Meta(max_length=1000)] = ()
     changes: tuple[Change, ...] = ()
     cleaning: Positive = 5.0  # what a sweeping robot takes off each cell of its footprint in one sensor period
 
     def __post_init__(self) -> None:
         if self.changes and self.kind == "static":
             raise ValueError("a static world has no `changes`; remove them, or choose a patrol world")
+
+
+def by_channel(setting: T | dict[str, T], mission: Mission, default: T) -> list[T]:
+    names = [channel.name.casefold() for channel in mission.channels]
+    given = (
+        {name.casefold(): value for name, value in setting.items()}
+        if isinstance(setting, dict)
+        else {names[0]: setting}
+    )
+    for name in given.keys() - set(names):
+        raise InputError(f"[world] names `{name}`, which is no channel; {suggest(name, names)}")
+    return [given.get(name, default) for name in names]

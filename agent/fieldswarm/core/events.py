@@ -2,36 +2,41 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from fieldswarm.navigation.body import Hardware
-from fieldswarm.swarm.messages import Chunk, Orders, Spot, Witness
+from fieldswarm.swarm.messages import Brief, Chunk, Message, Order, RelayedHeartbeat, Spot, Zone, encode
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
+
+T = TypeVar("T")
 
 
 class Identity(msgspec.Struct, frozen=True):
     name: str
     boot: int  # random, for each run of the daemon
     machine_boot: str  # changes with a power cycle
-    hardware: Hardware
+    control_period_s: float = 0.1
+    max_stall_s: float = 5.0  # a longer step of the host's clock is a jump, not time gone by
+    methods: tuple[str, ...] = ()  # the modules from which a mission may name a method of the user's own
     simulated: bool = False  # work may then wait until its result is needed
 
 
-class Memo(msgspec.Struct, frozen=True):
+class Checkpoint(msgspec.Struct, frozen=True):
     """What a robot needs, beside its log, to take a mission up again."""
 
     mission: str
     machine_boot: str
     clock_offset_s: float  # the host's clock less the mission's
-    orders: Orders
+    orders: tuple[Order, ...]
     awaits_resume: bool
     finished: bool
     home: Spot | None
-    silent_peers: tuple[Witness, ...]
-    placed_peers: tuple[str, ...] = ()  # to listen for after a restart, with those that the start names
+    silent_peers: tuple[RelayedHeartbeat, ...] = ()
+    heard_peers: tuple[str, ...] = ()  # to await after a restart
+    zones: tuple[Zone, ...] = ()
+    spare: bytes = b""  # its ground, if it is alone; otherwise that changes too fast to store
 
 
 class Saved(msgspec.Struct, frozen=True):
@@ -39,7 +44,7 @@ class Saved(msgspec.Struct, frozen=True):
 
     log: int
     missions_run: tuple[str, ...] = ()
-    memo: Memo | None = None
+    checkpoint: Checkpoint | None = None
     start: bytes = b""
     chunks: tuple[Chunk, ...] = ()
 
@@ -47,17 +52,18 @@ class Saved(msgspec.Struct, frozen=True):
 class Batch(NamedTuple):
     """To be written whole or not at all, synced, and answered with `Stored`."""
 
-    memo: Memo
+    checkpoint: Checkpoint
     start: bytes | None  # with a mission's first batch
     chunks: list[Chunk]
     forget_before_s: float | None
 
 
 class Job(NamedTuple):
-    """To be run beside the control loop, after those before it, and answered with `Finished`."""
+    """To be run beside the control loop, after those before it in its queue, and answered with `Finished`."""
 
     number: int
     work: Callable[[], Any]
+    urgent: bool  # route searches have a queue of their own, so that driving never waits for a fit or a plan
 
     def run(self) -> "Finished":
         try:
@@ -97,8 +103,36 @@ class Outputs:
     batch: Batch | None = None
 
 
+class Outbox:
+    """Collects what a robot's parts want done, until the host takes it."""
+
+    def __init__(self) -> None:
+        self.outputs = Outputs()
+        self.bytes_sent = 0
+        self.waiting: dict[int, Callable[[Any], None]] = {}  # what to do with each job's result
+        self._jobs = 0
+
+    def publish(self, channel: Channel, payload: bytes) -> None:
+        self.bytes_sent += len(payload)
+        self.outputs.messages.append((channel, payload))
+
+    def send(self, message: Message) -> None:
+        self.publish("brief" if isinstance(message, Brief) else "swarm", encode(message))
+
+    def run_job(self, work: Callable[[], T], then: Callable[[T], None], urgent: bool = False) -> None:
+        self._jobs += 1
+        self.waiting[self._jobs] = then
+        self.outputs.jobs.append(Job(self._jobs, work, urgent))
+
+    def take(self) -> Outputs:
+        outputs, self.outputs = self.outputs, Outputs()
+        return outputs
+
+
 def shifted(sensed: Sensed, shift_s: float) -> Sensed:
     """The same, on another clock."""
+    if abs(shift_s) < 1e-9:
+        return sensed
     pose, readings = sensed.pose, sensed.readings
     return Sensed(
         pose and Pose(pose.time_s + shift_s, *pose[1:]),

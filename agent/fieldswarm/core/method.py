@@ -5,14 +5,17 @@ go; the robot finds the way around obstacles and peers, keeps the log, and turns
 crash a new method object is shown the whole log again.
 """
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.config.mission import Mission
+from fieldswarm.config.settings import suggest
 from fieldswarm.config.world import WorldTable
+from fieldswarm.errors import InputError
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Records, Samples
 
@@ -21,6 +24,24 @@ if TYPE_CHECKING:
     from fieldswarm.navigation.grid import InflatedGrid
 
 T = TypeVar("T")
+BUILT_IN = {
+    "map": {
+        "adaptive": "mapping.adaptive:Adaptive",
+        "lawnmower": "mapping.lawnmower:Lawnmower",
+        "random": "mapping.base:RandomMapping",
+        "admm-soe": "papers.exploration.explorer:AdmmSoe",
+        "admm-sof": "papers.exploration.explorer:AdmmSof",
+        "drard-soe": "papers.exploration.explorer:DrardSoe",
+        "drard-sof": "papers.exploration.explorer:DrardSof",
+    },
+    "patrol": {
+        "adaptive": "patrol.adaptive:AdaptivePatrol",
+        "lawnmower": "patrol.lawnmower:Lawnmower",
+        "random": "patrol.base:RandomPatrol",
+        "klms": "papers.kernel_learning:KlmsCoverage",
+        "krls": "papers.kernel_learning:KrlsCoverage",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +71,9 @@ class Situation:
     work_left_s: float  # until it must be home, or until the end if it need not be; may be infinite
     me: Teammate
     team: Sequence[Teammate]  # by name, with `me`; without robots that are silent, held or homeward bound
+    grid: "InflatedGrid"  # where it can go now; a new object when zones, silent peers or a lost link change that
+    end_s: float  # of the mission, with its extensions
+    current_m_s: Point = (0.0, 0.0)  # as the robot has estimated it
 
 
 class Host(Protocol):
@@ -119,3 +143,24 @@ class Method:
     ) -> MapEstimate:
         """The result, from the log alone."""
         raise NotImplementedError
+
+
+def check_method(kind: str, name: str, modules: Collection[str] | None = None) -> None:
+    """A robot passes the user's `modules` that it may load, since a message must never choose what code runs."""
+    module = name.partition(":")[0]
+    if ":" not in name and name.lower() not in BUILT_IN[kind]:
+        raise InputError(f"a {kind} mission has no method `{name}`; {suggest(name, BUILT_IN[kind])}")
+    if ":" in name and modules is not None and module not in modules and name not in modules:
+        raise InputError(f'this robot may not load `{module}`; add `methods = ["{module}"]` to its robot.toml')
+
+
+def find_method(kind: str, name: str) -> type[Method]:
+    """A built-in method, or a user's own as `module:Class`. It is loaded only now."""
+    check_method(kind, name)
+    try:
+        method = pkgutil.resolve_name(name if ":" in name else f"fieldswarm.{BUILT_IN[kind][name.lower()]}")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot load the method `{name}`: {error}; install it, or set PYTHONPATH") from error
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise InputError(f"`{name}` is not a method; derive it from fieldswarm.MappingMethod or PatrolMethod")
+    return method

@@ -7,24 +7,23 @@ import math
 
 import msgspec
 
-from fieldswarm.core.duties import Duties
-from fieldswarm.core.duty import Duty
-from fieldswarm.core.events import Batch, Dropped, Event, Finished, Identity, Outputs, Received, Saved, shifted
-from fieldswarm.core.obedience import Obedience
-from fieldswarm.core.outbox import Outbox
-from fieldswarm.navigation.following import STILL
-from fieldswarm.navigation.pilot import Pilot
-from fieldswarm.navigation.reckoning import Reckoning
+from fieldswarm.core.commands import CommandHandler, MissionManager, parse_command
+from fieldswarm.core.events import Batch, Dropped, Event, Finished, Identity, Outbox, Outputs, Received, Saved, shifted
+from fieldswarm.core.mission import MissionState, Permit
+from fieldswarm.navigation.grid import NO_GROUND
+from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.vehicle import STILL, PoseBuffer
 from fieldswarm.swarm import messages
-from fieldswarm.swarm.commands import Command, Reply, Status, parse_json
-from fieldswarm.swarm.heartbeat import Heartbeat
-from fieldswarm.swarm.membership import Membership
-from fieldswarm.swarm.messages import Beat, MalformedError, Stance, WrongVersionError
+from fieldswarm.swarm.commands import Reply, Status
+from fieldswarm.swarm.membership import BEAT_PERIOD_S, Membership, Peer, has_seen
+from fieldswarm.swarm.messages import Beat, Holding, MalformedError, WrongVersionError
 from fieldswarm.swarm.topics import MAX_BYTES
-from fieldswarm_bridge.protocols import Pose, Sensed
+from fieldswarm_bridge.protocols import OFF, Sensed
 
 STATUS_PERIOD_S = 2.0
 PROBLEM_LIFE_S = 10.0
+_SPACING_PER_PEER_S = 0.012  # every request draws a beat from every peer, so large fleets answer in batches
+_RELAY_PERIOD_S = 1.0
 
 
 class Robot:
@@ -32,33 +31,26 @@ class Robot:
         self.identity = identity
         self.outbox = Outbox()
         self.membership = Membership(identity.name, identity.boot)
-        self._heartbeat = Heartbeat(self.membership, self.outbox.send)
-        self._duties = Duties(identity, saved, host_now_s, self.membership, self.outbox)
-        self._obedience = Obedience(identity, self._duties)
+        self.reservation = Reservation(self.membership)
+        self._missions = MissionManager(identity, saved, host_now_s, self.membership, self.reservation, self.outbox)
+        self._commands = CommandHandler(identity, self._missions)
         self.messages_dropped = 0
         self._now_s, self._host_now_s = 0.0, host_now_s
         self._problems: dict[str, float] = {}
-        self._battery_share: float | None = None
-        self._idle_reckoning = Reckoning()
-        self._status_at_s = -math.inf
-        self._described: tuple[str, str] = ("", "")
-        self._writer: Duty | None = None  # whose batch the host holds
+        self._sensed = Sensed(None)
+        self._idle_poses = PoseBuffer()
+        self._status_at_s = self._beat_at_s = self._relayed_at_s = -math.inf
+        self._beats = self._beat_token = 0
+        self._described: tuple[object, ...] = ()
+        self._writing: MissionState | None = None  # whose batch the host holds
 
     @property
-    def duty(self) -> Duty | None:
-        return self._duties.current
-
-    @property
-    def _pilot(self) -> Pilot | None:
-        duty = self.duty
-        return duty.sortie.pilot if duty and duty.sortie and not duty.finished else None
-
-    @property
-    def _pose(self) -> Pose | None:
-        return self.duty.pose if self.duty else self._idle_reckoning.now(self._now_s)
+    def mission(self) -> MissionState | None:
+        return self._missions.current
 
     def handle(self, host_now_s: float, event: Event) -> Outputs:
-        self._advance_clock(host_now_s)
+        if host_now_s != self._host_now_s:
+            self._advance_clock(host_now_s)
         if isinstance(event, Received):
             self._receive(event)
         elif isinstance(event, Sensed):
@@ -67,129 +59,163 @@ class Robot:
             self._finish_job(event)
         elif isinstance(event, Dropped):
             self.messages_dropped += event.messages
-        elif self._writer is not None:
-            self._writer.keeper.stored(event.error)
-            self._writer = None
-        if self.duty is not None and self.duty.halted:
-            self.outbox.outputs.velocity = STILL
-        if self._heartbeat.due(self._now_s, self._token()):
+        elif self._writing is not None:
+            self._writing.writer.stored(event.error)
+            self._writing = None
+        since_s, reservation = self._now_s - self._beat_at_s, self.reservation
+        urgent = self.membership.owes_acknowledgement or (reservation.token != self._beat_token and reservation.asking)
+        if since_s >= (_SPACING_PER_PEER_S * (len(self.membership.peers) - 3) if urgent else BEAT_PERIOD_S - 1e-6):
             self._beat()
         return self.outbox.take()
 
     def shut_down(self) -> Batch | None:
         """What is left to store. The robot takes no more events."""
-        return self.duty.keeper.last_batch(self.duty.memo(self._host_now_s)) if self.duty else None
+        mission = self.mission
+        return mission.writer.last_batch(mission.checkpoint(self._host_now_s, self._now_s)) if mission else None
 
     def status(self) -> Status:
-        now_s, duty = self._now_s, self.duty
-        problems = [text for text, at_s in self._problems.items() if now_s - at_s < PROBLEM_LIFE_S]
-        problems += [
-            f"two robots are named {name}; rename one"
-            for name, at_s in self.membership.rivals.items()
-            if now_s - at_s < PROBLEM_LIFE_S
-        ]
-        problems += [
-            f"it keeps clear of {name}, last heard before this mission; if that is gone, start with `--removed {name}`"
-            for name, peer, _ in self.membership.placed()
-            if self.membership.silent(peer) and peer.beat.mission != self.membership.mission
-        ]
+        now_s, mission, membership = self._now_s, self.mission, self.membership
         common = Status(
             state="idle",
-            problems=tuple(problems[:8]),
-            battery_share=self._battery_share,
-            peers_heard=len(self.membership.audience()),
+            problems=tuple(self.problems()[:8]),
+            battery_share=self._sensed.battery_share,
+            peers_heard=sum(not membership.silent(peer) for peer in membership.peers.values()),
+            silent_peers=tuple(name for name, peer in membership.peers.items() if membership.silent(peer)),
             bytes_sent=self.outbox.bytes_sent,
             messages_dropped=self.messages_dropped,
-            ticket=self._obedience.ticket(now_s),
+            ticket=self._commands.ticket(now_s),
         )
-        if duty is None:
+        if mission is None:
             return common
-        state, reason = duty.describe(now_s)
-        live_map = duty.context.live_map if duty.context else None
-        x_m, y_m, heading_rad = (round(value, 3) for value in duty.pose[1:]) if duty.pose else (None, None, None)
+        pose, executor, live_map = mission.poses.pose, mission.executor, mission.context and mission.context.live_map
+        x_m, y_m, heading_rad = (round(value, 3) for value in pose[1:]) if pose else (None, None, None)
+        home_x_m, home_y_m = (round(value, 3) for value in executor.homing.home) if executor else (None, None)
         return msgspec.structs.replace(
             common,
-            state=state,
-            reason=reason[:500],
-            mission=duty.id,
-            time_s=round(duty.time_s, 2),
+            state=mission.standing.state,
+            reason=mission.standing.reason[:500],
+            mission=mission.id,
+            time_s=round(mission.time_s if mission.finished_at_s is None else mission.finished_at_s, 2),
+            duration_s=mission.end_s if mission.end_s < math.inf else None,
             x_m=x_m,
             y_m=y_m,
             heading_rad=heading_rad,
-            samples_held=duty.replica.log.samples_held,
+            home_x_m=home_x_m,
+            home_y_m=home_y_m,
+            at_home=executor.at_home if executor else None,
+            samples_held=mission.replica.log.samples_held,
             mean_uncertainty=live_map.mean_uncertainty if live_map else None,
-            distance_m=round(duty.distance_m, 2),
+            distance_m=round(mission.distance_m, 2),
         )
+
+    def problems(self) -> list[str]:
+        now_s, mission, membership = self._now_s, self.mission, self.membership
+        problems = [text for text, at_s in self._problems.items() if now_s - at_s < PROBLEM_LIFE_S]
+        problems += self._sensed.warnings
+        problems += [self._missions.refusal] * bool(self._missions.refusal)
+        problems += [
+            f"two robots are named {name}; rename one"
+            for name, at_s in membership.rivals.items()
+            if now_s - at_s < PROBLEM_LIFE_S
+        ]
+        for name, peer, _ in membership.placed():
+            if membership.silent(peer) and peer.beat.mission != membership.mission:
+                problems.append(
+                    f"it keeps clear of {name}, last heard before this mission; "
+                    f"if that is gone, start with `--removed {name}`"
+                )
+        if mission is not None:
+            problems += [
+                f"it has no readings of `{name}`; check that channel's `name` or `source`"
+                for name in mission.sampler.silent_channels(now_s)
+            ]
+            problems += mission.wider_margins()
+        return problems
 
     def _advance_clock(self, host_now_s: float) -> None:
         step_s, self._host_now_s = host_now_s - self._host_now_s, host_now_s
-        if not 0 <= step_s <= self.identity.hardware.max_stall_s:
+        if not 0 <= step_s <= self.identity.max_stall_s:
             # If the time really passed, peers' beats mend the mission's clock.
-            step_s = self.identity.hardware.control_period_s
+            step_s = self.identity.control_period_s
         self._now_s += step_s
-        if self.duty is not None and not self.duty.finished:
-            self.duty.time_s += step_s
+        if (mission := self._missions.current) is not None:
+            mission.time_s += step_s
 
     def _tick(self, sensed: Sensed) -> None:
-        now_s, duty, outputs = self._now_s, self.duty, self.outbox.outputs
-        self._battery_share = sensed.battery_share
-        outputs.velocity = STILL
-        described = ("idle", "")
+        now_s, mission, outputs = self._now_s, self.mission, self.outbox.outputs
+        self._sensed, placed = sensed, bool(self.reservation.route)
         sensed = shifted(sensed, now_s - self._host_now_s)
-        if duty is None and sensed.pose is not None:
-            self._idle_reckoning.fix(now_s, sensed.pose)
-        if duty is not None:
-            outputs.velocity = duty.tick(now_s, sensed)
-            duty.replica.tick(now_s)
-            if self._writer is None:
-                outputs.batch = duty.keeper.next_batch(now_s, duty.time_s, lambda: duty.memo(self._host_now_s))
-                self._writer = duty if outputs.batch else None
-            described = duty.describe(now_s)
+        if mission is None:
+            outputs.velocity = STILL
+            self._idle_poses.update(now_s, sensed.pose)
+        else:
+            outputs.velocity = mission.tick(now_s, sensed)
+            mission.replica.tick(now_s)
+            self._missions.send_briefs(now_s)
+            if self._writing is None:
+                checkpoint = lambda: mission.checkpoint(self._host_now_s, now_s)  # noqa: E731
+                outputs.batch = mission.writer.next_batch(now_s, mission.time_s, checkpoint)
+                self._writing = mission if outputs.batch else None
+            if mission.finished and self.reservation.spare and not self.reservation.alone:
+                self.reservation.set_spare(NO_GROUND)
+        # A robot that is not under way says where it stands, so that those that are keep clear.
+        pose = (mission.poses if mission else self._idle_poses).pose
+        if pose is not None and not placed:
+            self._beat_at_s = -math.inf
+        if pose is not None and not (mission and mission.executor):
+            self.reservation.route = [(pose.x_m, pose.y_m)]
+        described = mission.standing[1:] if mission else ()
         if described != self._described or now_s - self._status_at_s >= STATUS_PERIOD_S:
             self._described, self._status_at_s = described, now_s
             self.outbox.publish("status", msgspec.json.encode(self.status()))
 
-    def _token(self) -> int:
-        if pilot := self._pilot:
-            return pilot.navigator.claim.token
-        return self.membership.first_token if self._pose else 0
-
-    def _stance(self) -> Stance | None:
-        """A robot that is not under way says where it stands, so that those that are keep clear."""
-        if pilot := self._pilot:
-            return pilot.stance()
-        if (pose := self._pose) is None:
+    def _holding(self) -> Holding | None:
+        mission = self.mission
+        if not self.reservation.route:
             return None
-        place = pose.x_m, pose.y_m
-        return Stance(claim=(place,), token=self.membership.first_token, heading_rad=pose.heading_rad, home=place)
+        pose = (mission.poses if mission else self._idle_poses).pose
+        heading_rad = pose.heading_rad if pose else 0.0
+        if mission is None or (executor := mission.executor) is None:
+            return self.reservation.announce(heading_rad, None)
+        return self.reservation.announce(heading_rad, executor.homing.home, *executor.navigator.announced_want())
 
     def _beat(self) -> None:
-        duty, sortie = self.duty, self.duty.sortie if self.duty else None
-        beat = self._heartbeat.blank(self._now_s, self._stance())
-        if duty is not None:
-            time_s, left_behind = duty.time_s if duty.sure else None, self._duties.left_behind
-            beat = msgspec.structs.replace(beat, time_s=time_s, orders=duty.orders, left_behind=left_behind)
-        if duty is not None and sortie is not None:
-            beat = msgspec.structs.replace(
-                beat,
-                working=duty.working,
-                movable=not duty.halted,
-                resting=sortie.resting or duty.finished,
-                plan_version=sortie.host.plan.version,
-                plan_left=len(sortie.pilot.navigator.goals),
+        membership, mission = self.membership, self.mission
+        self._beats, self._beat_token, self._beat_at_s = self._beats + 1, self.reservation.token, self._now_s
+        head = membership.mission, membership.boot, self._beats, membership.linked(self._now_s), self._holding()
+        news = *membership.acknowledge(), tuple(sorted(membership.awaited))
+        if mission is None:
+            self.outbox.send(Beat(*head, *news))
+            return
+        time_s, executor, permit = mission.time_s if mission.sure else None, mission.executor, mission.standing.permit
+        # A pause changes nobody's share of the work, unless it is for this robot alone.
+        pausing = mission.standing.state == "paused" and mission.orders.fleet_paused
+        self.outbox.send(
+            Beat(
+                *head,
+                *news,
+                time_s,
+                mission.orders.all,
+                mission.zones.checksum,
+                self._missions.left_behind,
+                working=bool(executor and executor.working) and (permit == Permit.WORK or pausing),
+                movable=permit >= Permit.RETURN_ONLY,
+                resting=mission.finished or bool(executor and executor.resting),
+                plan_version=executor.plan.version if executor else 0,
+                plan_left=len(executor.navigator.goals) if executor else 0,
             )
-        self.outbox.send(beat)
+        )
 
     def _finish_job(self, finished: Finished) -> None:
         then = self.outbox.waiting.pop(finished.number, None)
-        if then is None or self.duty is None:
+        if then is None or self.mission is None:
             return
         try:
             if finished.error is not None:
                 raise finished.error
             then(finished.result)
         except Exception as error:
-            self.duty.fail(error)
+            self.mission.fail(error)
 
     def _receive(self, received: Received) -> None:
         sender, channel, payload = received
@@ -197,73 +223,96 @@ class Robot:
             if channel == "command":
                 self._command(payload)
             elif channel in ("swarm", "brief"):
-                self._hear(sender, messages.decode(payload, MAX_BYTES[channel]))
+                message = messages.decode(payload, MAX_BYTES[channel])
+                if isinstance(message, Beat):
+                    self._hear_beat(sender, message)
+                elif sender != self.identity.name:
+                    self._hear(sender, message)
         except MalformedError as error:
             self.messages_dropped += 1
             if isinstance(error, WrongVersionError) and len(self._problems) < 256:
                 self._problems[f"{sender} {error}"] = self._now_s
 
+    def _hear_beat(self, sender: str, beat: Beat) -> None:
+        membership, mission = self.membership, self.mission
+        known = membership.peers.get(sender)
+        token = known.holding.token if known and known.holding else None
+        if peer := membership.hear(self._now_s, sender, beat):
+            if peer.holding and peer.holding.token != token:
+                self.reservation.make_way_for(peer)
+            if mission is None or beat.mission != mission.id:
+                self._missions.hear_of(self._now_s, sender, beat)
+            else:
+                mission.learn(self._now_s, beat)
+                self._relay_to(peer)
+            if beat.orders or beat.left_behind:
+                self._halt_at_once()
+        if self.reservation.asking:
+            self.reservation.settle()
+
+    def _relay_to(self, peer: Peer) -> None:
+        """Tell it what it missed of the silent robots."""
+        due = self._now_s - self._relayed_at_s >= _RELAY_PERIOD_S and peer.beat.linked
+        if due and peer.beat.silent_tokens != self.membership.silent_tokens():
+            for relayed in self.membership.silent_beats():
+                if relayed.beat.holding and not has_seen(peer.beat, [relayed.beat.holding.token]):
+                    self._relayed_at_s = self._now_s
+                    self.outbox.send(relayed)
+
     def _hear(self, sender: str, message: messages.AnyMessage) -> None:
-        duty, name = self.duty, self.identity.name
-        if isinstance(message, Beat):
-            if self.membership.hear(self._now_s, sender, message):
-                self._hear_beat(sender, message)
-            if pilot := self._pilot:
-                pilot.hear(sender)
-        elif sender == name:
+        mission, now_s = self.mission, self._now_s
+        if isinstance(message, messages.Brief):
+            self._missions.hear_brief(now_s, sender, message)
+        elif mission is None or message.mission != mission.id:
             return
-        elif isinstance(message, messages.Brief):
-            self._duties.hear_brief(self._now_s, message)
-        elif duty is None or message.mission != duty.id:
-            return
-        elif isinstance(message, messages.MethodNote):
-            self._pass_note(duty, sender, message.payload)
         elif isinstance(message, messages.Chunk | messages.Digest | messages.AskRecords):
-            if isinstance(message, messages.Chunk) and message.floor and duty.start.mission.mission.keep_s is None:
+            if isinstance(message, messages.Chunk) and message.floor and mission.start.mission.mission.keep_s is None:
                 raise MalformedError("a chunk says to forget records, in a mission that keeps them all")
-            duty.replica.hear(self._now_s, sender, message)
-        elif isinstance(message, messages.Witness):
-            self.membership.hear_witness(message)
-            if pilot := self._pilot:
-                pilot.hear(message.robot)
+            mission.replica.hear(now_s, sender, message)
+        elif isinstance(message, messages.RelayedHeartbeat):
+            self.membership.hear_relayed(message)
+        elif isinstance(message, messages.ZoneList):
+            mission.zones.merge(message.zones, mission.time_s)
         elif isinstance(message, messages.Plan):
             if peer := self.membership.peers.get(sender):
                 peer.plan = message
-        elif message.helper == name:
-            if isinstance(message, messages.AskBrief):
-                self._duties.send_brief(self._now_s)
-            elif duty.sortie is not None:
-                duty.sortie.host.repeat_plan(duty.time_s)
-
-    def _hear_beat(self, sender: str, beat: Beat) -> None:
-        if self.duty is not None and beat.mission == self.duty.id:
-            self.duty.learn(beat)
-            self._heartbeat.bear_witness(self._now_s, beat)
-        else:
-            self._duties.hear_of(self._now_s, sender, beat)
-
-    def _pass_note(self, duty: Duty, sender: str, payload: bytes) -> None:
-        if duty.sortie is None or duty.finished or duty.failure:
+        elif isinstance(message, messages.AskBrief):
+            if message.helper == self.identity.name:
+                self._missions.queue_brief(message.offset)
+        elif mission.executor is None:
             return
-        try:
-            duty.sortie.host.method.receive(duty.time_s, sender, payload)
-        except ValueError as error:
-            raise MalformedError(str(error)) from error
-        except Exception as error:
-            duty.fail(error)
+        elif isinstance(message, messages.AskPlan):
+            if message.helper == self.identity.name:
+                mission.executor.repeat_plan(now_s)
+        elif isinstance(message, messages.Allotment):
+            mission.executor.allotter.hear(message)
+        elif isinstance(message, messages.MethodNote) and not (mission.finished or mission.failure):
+            try:
+                mission.executor.method.receive(mission.time_s, sender, message.payload)
+            except ValueError as error:
+                raise MalformedError(str(error)) from error
+            except Exception as error:
+                mission.fail(error)
 
     def _command(self, payload: bytes) -> None:
         try:
-            if len(payload) > MAX_BYTES["command"]:
-                raise MalformedError(f"it is longer than {MAX_BYTES['command']} bytes")
-            command = parse_json(payload, Command)
+            command = parse_command(payload)
         except MalformedError as error:
             self._reply("", "", f"cannot read the command: {error}")
             raise
-        refusal = self._obedience.obey(self._now_s, command, payload)
+        try:
+            refusal = self._commands.obey(self._now_s, command, payload)
+        except MalformedError as error:
+            refusal = str(error)
+        self._halt_at_once()
         if refusal is not None:
             self._reply(command.id, command.action, refusal)
-            self._heartbeat.hurry()  # so that peers that missed the command learn of it
+            self._beat_at_s = -math.inf  # so that peers that missed the command learn of it
+
+    def _halt_at_once(self) -> None:
+        """An order to halt does not wait for the next control period."""
+        if (mission := self.mission) and mission.regate(self._now_s):
+            self.outbox.outputs.velocity = OFF if mission.standing.permit == Permit.MOTORS_OFF else STILL
 
     def _reply(self, command_id: str, action: str, error: str) -> None:
         reply = Reply(id=command_id, action=action, ok=not error, error=error[:500], status=self.status())

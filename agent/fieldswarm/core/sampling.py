@@ -1,67 +1,122 @@
-"""Turns readings into samples: each used once, at the pose of its own time, one a sensor period."""
+"""Turns readings into samples: each used once, at the pose of its own time, one a period for each channel."""
 
 import math
 from collections import deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from fieldswarm.config.mission import Mission
-from fieldswarm.navigation.reckoning import STALE_POSE_S, Reckoning
+from fieldswarm.navigation.vehicle import STALE_POSE_S, PoseBuffer
 from fieldswarm.swarm.records import MAX_VALUE
 from fieldswarm_bridge.protocols import Reading
 
 MAX_WAITING_READINGS = 10_000
-Placed = tuple[float, float, float, float]  # time, x, y, value
+LEAST_PATIENCE_S = 10.0  # with a channel that gives nothing
+_AXES = ("east", "north", "up")
+
+
+class Sample(NamedTuple):
+    time_s: float
+    x_m: float
+    y_m: float
+    value: float
+    confidence: float
+    channel: int
 
 
 class Sampler:
-    def __init__(self, mission: Mission, reckoning: Reckoning) -> None:
-        self._period_s, self._settle_s = mission.sensor.period_s, mission.sensor.settle_s
+    def __init__(self, mission: Mission, poses: PoseBuffer) -> None:
+        self._channels, self._poses = mission.channels, poses
         self._keeps_all = mission.mission.kind == "patrol"  # its readings are events at many places
-        self._reckoning = reckoning
         self._unplaced: deque[Reading] = deque(maxlen=MAX_WAITING_READINGS)
-        self._window: deque[Placed] = deque(maxlen=MAX_WAITING_READINGS)
-        self._due_s = -math.inf
+        self._windows = [deque[Sample](maxlen=MAX_WAITING_READINGS) for _ in self._channels]
+        self._due_s = [-math.inf] * len(self._channels)
+        self._read_at_s: dict[int, float] = {}
+        self._feeds: dict[str, list[int]] = {}  # by the name that a driver gives, the channels that take it
+        self._settling = {index: table for index, table in enumerate(self._channels) if table.settle_s is not None}
         self._stop_at_s: float | None = None
+        self._unread: set[int] = set()  # of those, at this stop
+
+    @property
+    def moving_share(self) -> float:
+        period_s = min((table.period_s for table in self._settling.values()), default=1.0)
+        return period_s / (period_s + max((table.settle_s or 0.0 for table in self._settling.values()), default=0.0))
 
     def wants_stillness(self, now_s: float) -> bool:
-        """Stop-to-measure: drive for a period, then stand until a settled reading comes."""
-        if self._settle_s is None:
+        """Stop-to-measure: drive for a period, then stand until each channel has given a settled reading."""
+        if not self._settling:
             return False
+        period_s = min(table.period_s for table in self._settling.values())
+        settle_s = max(table.settle_s or 0.0 for table in self._settling.values())
+        patience_s = 0.0 if self._keeps_all else max(LEAST_PATIENCE_S, 3 * period_s)  # a patrol may see nothing
         if self._stop_at_s is None:
-            self._stop_at_s = now_s
+            self._stop_at_s, self._unread = now_s, set(self._settling)
+        elif not self._unread or now_s > self._stop_at_s + settle_s + patience_s:
+            self._stop_at_s, self._unread = now_s + period_s, set(self._settling)
         return now_s >= self._stop_at_s
+
+    def silent_channels(self, now_s: float) -> list[str]:
+        return [
+            table.name
+            for index, table in enumerate(self._channels)
+            if not self._keeps_all
+            and now_s - self._read_at_s.get(index, now_s) > max(LEAST_PATIENCE_S, 3 * table.period_s)
+        ]
 
     def rest(self) -> None:
         self._unplaced.clear()
-        self._window.clear()
-        self._stop_at_s = None
+        for window in self._windows:
+            window.clear()
+        self._stop_at_s, self._read_at_s = None, {}
 
-    def take(self, now_s: float, readings: Iterable[Reading]) -> list[Placed]:
-        self._unplaced.extend(r for r in readings if abs(r.value) <= MAX_VALUE and sum(map(abs, r.offset_m)) < 1e6)
-        samples: list[Placed] = []
+    def take(self, now_s: float, readings: Iterable[Reading]) -> list[Sample]:
+        self._read_at_s = self._read_at_s or dict.fromkeys(range(len(self._channels)), now_s)
+        self._unplaced.extend(reading for reading in readings if sum(map(abs, reading.offset_m)) < 1e6)
+        samples: list[Sample] = []
         while self._unplaced:
-            time_s, value, (east_m, north_m) = self._unplaced[0][:3]
-            if not self._reckoning.reaches(time_s) and abs(now_s - time_s) < 2 * STALE_POSE_S:
+            reading = self._unplaced[0]
+            if not self._poses.reaches(reading.time_s) and abs(now_s - reading.time_s) < 2 * STALE_POSE_S:
                 break  # the next fix will place it
             self._unplaced.popleft()
-            if (place := self._reckoning.at(time_s)) is not None:
-                samples += self._choose(now_s, (time_s, place[0] + east_m, place[1] + north_m, value))
+            if (place := self._poses.at(reading.time_s)) is None:
+                continue
+            x_m, y_m = place[0] + reading.offset_m[0], place[1] + reading.offset_m[1]
+            confidence = reading.confidence if 0 <= reading.confidence <= 1 else math.nan
+            for index in self._fed_by(reading.channel):
+                direction, value = self._channels[index].direction, reading.value
+                if direction is not None:
+                    value = reading.vector[_AXES.index(direction)] if reading.vector else math.nan
+                if abs(value) <= MAX_VALUE:
+                    self._read_at_s[index] = now_s
+                    samples += self._choose(Sample(reading.time_s, x_m, y_m, value, confidence, index))
         return samples
 
-    def _choose(self, now_s: float, placed: Placed) -> list[Placed]:
-        time_s = placed[0]
+    def _fed_by(self, name: str) -> list[int]:
+        """An unnamed reading goes to the first plain channel, and to every direction that names no source."""
+        if name not in self._feeds and len(self._feeds) < 256:
+            tables = list(enumerate(self._channels))
+            if name:
+                fed = [index for index, table in tables if (table.source or table.name).casefold() == name.casefold()]
+            else:
+                fed = [index for index, table in tables if not table.direction][:1]
+                fed += [index for index, table in tables if table.direction and not table.source]
+            self._feeds[name] = fed
+        return self._feeds.get(name, [])
+
+    def _choose(self, sample: Sample) -> list[Sample]:
+        index, table, window = sample.channel, self._channels[sample.channel], self._windows[sample.channel]
         if self._keeps_all:
-            return [placed]
-        if self._settle_s is not None:
-            if self._stop_at_s is None or time_s < self._stop_at_s + self._settle_s:
+            return [sample]
+        if table.settle_s is not None:
+            if index not in self._unread or self._stop_at_s is None or sample.time_s < self._stop_at_s + table.settle_s:
                 return []
-            self._stop_at_s = now_s + self._period_s
-            return [placed]
-        self._window.append(placed)
-        if time_s < self._due_s - self._period_s / 4:
+            self._unread.remove(index)
+            return [sample]
+        window.append(sample)
+        if sample.time_s < self._due_s[index] - table.period_s / 4:
             return []
-        self._due_s = max(self._due_s + self._period_s, time_s + 0.75 * self._period_s)
+        self._due_s[index] = max(self._due_s[index] + table.period_s, sample.time_s + 0.75 * table.period_s)
         # Of a faster sensor's readings the median is kept: it is a real one, and never a lone dropout.
-        ranked = sorted(self._window, key=lambda sample: sample[3])
-        self._window.clear()
+        ranked = sorted(window, key=lambda other: other.value)
+        window.clear()
         return [ranked[len(ranked) // 2]]

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from fieldswarm.area.grid import fill, free_centres, map_cells, write_asc
 from fieldswarm.config.mission import Mission
-from fieldswarm.core.duty import Duty
-from fieldswarm.core.method import Context
-from fieldswarm.core.methods import find_method
+from fieldswarm.core.method import Context, find_method
+from fieldswarm.core.mission import MissionState
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.replica import DIGEST_PERIOD_S
 
@@ -27,20 +26,23 @@ class FinalMap:
         self._changed_at_s = 0.0
         self._asked = False
 
-    def update(self, now_s: float, duty: Duty | None) -> None:
-        if duty is None or not duty.finished or duty.context is None or not duty.replica.log.samples_held:
+    def update(self, now_s: float, state: MissionState | None) -> None:
+        if state is None or not state.finished or state.context is None or not state.replica.log.samples_held:
             return
-        content, paths = (duty.id, duty.replica.log.records_held), map_paths(self._data, duty.id, duty.context.mission)
+        content, paths = (
+            (state.id, state.replica.log.records_held),
+            map_paths(self._data, state.id, state.context.mission),
+        )
         if content != self._content:
-            if self._content is None or self._content[0] != duty.id:
+            if self._content is None or self._content[0] != state.id:
                 self._asked = paths[-1].exists()  # from before a restart
             elif self._asked:
                 self._asked = False
                 self._submit(partial(_erase, paths))
             self._content, self._changed_at_s = content, now_s
-        elif not self._asked and duty.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
+        elif not self._asked and state.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
             self._asked = True
-            self._submit(partial(_draw, duty.context, duty.replica.log.snapshot(), paths))
+            self._submit(partial(_draw, state.context, state.replica.log.snapshot(), paths))
 
 
 def _erase(paths: list[Path]) -> None:

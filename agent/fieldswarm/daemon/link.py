@@ -12,12 +12,12 @@ from paho.mqtt.client import Client, MQTTMessage
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.messages import VERSION
-from fieldswarm.swarm.token_bucket import TokenBucket
 from fieldswarm.swarm.topics import (
     MAX_BYTES,
     MAX_BYTES_PER_S,
     MAX_MESSAGES_PER_S,
     Channel,
+    TokenBucket,
     parse_topic,
     topic_of,
 )
@@ -46,7 +46,7 @@ class Link:
         self.troubles = dict.fromkeys(table.urls, "no answer")  # for each broker that is not connected, why
         self._commands: deque[Delivery] = deque(maxlen=64)  # they overtake everything else
         self._inbox: deque[Delivery] = deque(maxlen=MAX_INBOX)
-        self._allowances: dict[tuple[str, str], tuple[TokenBucket, TokenBucket]] = {}
+        self._budgets: dict[tuple[str, str], tuple[TokenBucket, TokenBucket]] = {}
         self._clients = [self._client(url) for url in table.urls]
 
     def __enter__(self) -> Self:
@@ -130,11 +130,11 @@ class Link:
         self.arrived.set()
 
     def _allow(self, url: str, sender: str, size: int) -> bool:
-        if (url, sender) not in self._allowances:
-            if len(self._allowances) >= MAX_SENDERS:
-                self._allowances.clear()
+        if (url, sender) not in self._budgets:
+            if len(self._budgets) >= MAX_SENDERS:
+                self._budgets.clear()
             rates = MAX_MESSAGES_PER_S, MAX_BYTES_PER_S
-            self._allowances[url, sender] = TokenBucket(rates[0], rates[0]), TokenBucket(rates[1], rates[1])
-        messages, volume = self._allowances[url, sender]
+            self._budgets[url, sender] = TokenBucket(rates[0], rates[0]), TokenBucket(rates[1], rates[1])
+        messages, volume = self._budgets[url, sender]
         now_s = time.monotonic()
         return messages.spend(now_s, 1) and volume.spend(now_s, size)

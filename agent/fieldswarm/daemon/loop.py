@@ -1,4 +1,4 @@
-"""The daemon: one thread drives the robot, and two more do its thinking and its writing."""
+"""The daemon: one thread drives the robot, and three more do its planning, its route searches and its writing."""
 
 import fcntl
 import gc
@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -16,15 +16,13 @@ from typing import Protocol
 from fieldswarm.core.events import Dropped, Event, Identity, Received, Stored
 from fieldswarm.core.robot import Robot
 from fieldswarm.daemon.final_map import FinalMap
-from fieldswarm.daemon.journal import Journal
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.recorder import Recorder
 from fieldswarm.daemon.store import Store
-from fieldswarm.daemon.systemd import notify
+from fieldswarm.daemon.systemd import Journal, notify
 from fieldswarm.errors import InputError
-from fieldswarm.navigation.body import Hardware
 from fieldswarm.swarm.topics import Channel
-from fieldswarm_bridge.protocols import Sensed, Velocity
+from fieldswarm_bridge.protocols import OFF, Sensed, Velocity
 from fieldswarm_bridge.rig import Project
 
 ROBOT_CHANNELS: tuple[Channel, ...] = ("command", "swarm", "brief")
@@ -34,11 +32,7 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class Devices(Protocol):
-    @property
-    def run_on_s(self) -> float: ...
-
-    @property
-    def pose_error_m(self) -> float: ...
+    def set_channels(self, names: Sequence[str]) -> None: ...
 
     def set_frame(self, project: Project | None) -> None: ...
 
@@ -80,7 +74,10 @@ class Daemon:
         speedup: float = 1.0,
         control_period_s: float = CONTROL_PERIOD_S,
         machine_boot: str | None = None,
+        methods: Sequence[str] = (),
     ) -> None:
+        """`methods` are the user's modules that a mission may name."""
+        self._methods = tuple(methods)
         self._name, self._data, self._link, self._devices = name, data, link, devices
         self._speedup, self._control_period_s = speedup, control_period_s
         # Where the system cannot tell a crash from a power cycle, the robot assumes the latter, and waits.
@@ -103,8 +100,7 @@ class Daemon:
             with self._link:
                 try:
                     self._devices.sense(self._clock())
-                    while not self.stopping.is_set():
-                        self._live(store)
+                    self._live(store)
                 finally:
                     notify("STOPPING=1")
                     self._devices.close()
@@ -113,14 +109,10 @@ class Daemon:
     def _clock(self) -> float:
         return time.monotonic() * self._speedup
 
-    def _hardware(self) -> Hardware:
-        devices = self._devices
-        return Hardware(self._control_period_s, devices.pose_error_m, devices.run_on_s, 5.0 * self._speedup)
-
     def _live(self, store: Store) -> None:
-        """One life of the robot. It ends early if a device that came up late needs wider margins."""
-        hardware, saved, link = self._hardware(), store.read(), self._link
-        identity, born_s = Identity(self._name, secrets.randbits(40), self._machine_boot, hardware), self._clock()
+        saved, link, born_s = store.read(), self._link, self._clock()
+        boot, max_stall_s = secrets.randbits(40), 5.0 * self._speedup
+        identity = Identity(self._name, boot, self._machine_boot, self._control_period_s, max_stall_s, self._methods)
         robot, recorder = Robot(identity, saved, born_s), Recorder(self._data / "recordings", identity, saved, born_s)
         del saved
         done: deque[Event] = deque()
@@ -129,26 +121,31 @@ class Daemon:
             done.append(event)
             link.arrived.set()
 
-        thinker, writer = _Worker(post), _Worker(post)
-        final_map = FinalMap(self._data, thinker.submit)
-        driven: Velocity | None = None
+        planner, searcher, writer = _Worker(post), _Worker(post), _Worker(post)
+        final_map = FinalMap(self._data, planner.submit)
         mission = None
 
         def step(now_s: float, event: Event) -> None:
-            nonlocal driven, mission
+            nonlocal mission
             outputs = robot.handle(now_s, event)
-            if outputs.velocity is not None and (isinstance(event, Sensed) or outputs.velocity != driven):
-                driven = outputs.velocity
-                self._devices.command(now_s, driven)
+            if outputs.velocity is not None:
+                self._devices.command(now_s, outputs.velocity)
             for channel, payload in outputs.messages:
                 link.publish(channel, payload)
             for job in outputs.jobs:
-                thinker.submit(job.run)
+                (searcher if job.urgent else planner).submit(job.run)
             if (batch := outputs.batch) is not None:
                 writer.submit(lambda: Stored(store.write(batch)))
             recorder.note(now_s, event, outputs)
-            if robot.duty is not mission and robot.duty is not None:
-                mission, frame = robot.duty, robot.duty.start.area.frame
+            if robot.mission is not mission and robot.mission is not None:
+                mission, frame, channels = (
+                    robot.mission,
+                    robot.mission.start.area.frame,
+                    robot.mission.start.mission.channels,
+                )
+                self._devices.set_channels(
+                    [channel.source or channel.name for channel in channels if not channel.direction]
+                )
                 self._devices.set_frame(frame.project if frame else None)
 
         notify("READY=1")
@@ -159,11 +156,8 @@ class Daemon:
                 now_s = self._clock()
                 link.arrived.clear()
                 if now_s >= tick_s:
-                    sensed, wider = self._devices.sense(now_s), self._hardware()
-                    if wider.run_on_s > hardware.run_on_s or wider.pose_error_m > hardware.pose_error_m:
-                        return
-                    step(now_s, sensed)
-                    final_map.update(now_s, robot.duty)
+                    step(now_s, self._devices.sense(now_s))
+                    final_map.update(now_s, robot.mission)
                     tick_s = max(tick_s + self._control_period_s, now_s + self._control_period_s / 2)
                 if done:
                     step(self._clock(), done.popleft())
@@ -177,12 +171,13 @@ class Daemon:
                     if link.dropped > dropped:
                         step(self._clock(), Dropped(link.dropped - dropped))
                         dropped = link.dropped
-                    journal.update(robot, link)
+                    journal.update(robot, link.troubles)
                     writer.submit(partial(recorder.write, recorder.take()))
         finally:
-            self._devices.command(self._clock(), Velocity())
+            self._devices.command(self._clock(), OFF)
             if (last := robot.shut_down()) is not None:
                 writer.submit(lambda: Stored(store.write(last)))
             writer.submit(partial(recorder.write, recorder.take()))
-            thinker.close(0.0)
+            planner.close(0.0)
+            searcher.close(0.0)
             writer.close(3.0)

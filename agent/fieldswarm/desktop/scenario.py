@@ -1,19 +1,26 @@
 """A mission file with everything that it points to, read and checked."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.settings import Positive, Table, read_settings, suggest
-from fieldswarm.config.world import WorldTable
-from fieldswarm.core.methods import find_method
+from fieldswarm.config.world import WorldTable, by_channel
+from fieldswarm.core.method import find_method
 from fieldswarm.desktop.formats.areas import read_area, read_grid
 from fieldswarm.errors import InputError
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.homing import reserve_s
+from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.records import Samples
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -42,8 +49,9 @@ class Scenario:
     mission: Mission
     area: Area
     world: WorldTable
-    field: Grid | None  # the world's truth
+    fields: tuple[Grid | None, ...]  # the world's truth, for each channel
     earlier: Samples
+    warnings: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -59,7 +67,8 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
         if not rehearsal:  # which may choose another
             find_method(mission.mission.kind, mission.mission.method).check(mission)
         area = _read_area(file, path.parent)
-        truth = read_grid(path.parent / file.world.field, area.frame) if rehearsal and file.world.field else None
+        names = by_channel(file.world.field or "", mission, "") if rehearsal else []
+        truth = tuple(read_grid(path.parent / name, area.frame) if name else None for name in names)
         earlier = Samples()
         if mission.mission.earlier_samples is not None:
             from fieldswarm.desktop.formats.logs import read_earlier
@@ -92,3 +101,33 @@ def _read_area(file: MissionFile, folder: Path) -> Area:
 
         area = without(area, read_keep_out(folder / name, area))
     return area
+
+
+def check_site(mission: Mission, grid: InflatedGrid, starts: Sequence[Point]) -> tuple[str, ...]:
+    """Refuses a mission that cannot survey at all, and warns of what it will leave out. Starts may be unknown."""
+    passable, table = grid.passable, mission.mission
+    needs = f"a robot keeps {grid.clearance_m:.2g} m from the edge"
+    if not passable.free.any():
+        raise InputError(
+            f"no robot fits in the area, since {needs}; check `radius_m` and `position_error_m` in [fleet]"
+        )
+    warnings, vehicle = [], Vehicle(mission.fleet, 0.1)
+    reserves_s = [reserve_s(vehicle, start, set(starts) - {start}) for start in starts] or [
+        reserve_s(vehicle, (0, 0), ())
+    ]
+    if table.return_home and table.end_s < 1.5 * min(reserves_s):
+        raise InputError(
+            f"`duration_s` leaves no time to survey, since parking takes {min(reserves_s):.0f} s; lengthen it"
+        )
+    cells = np.flatnonzero(passable.free)
+    anywhere = passable.centres(np.column_stack(np.unravel_index(cells[:: len(cells) // 5 + 1], passable.free.shape)))
+    reached = [grid.reachable((x, y)).free for x, y in list(starts) or anywhere.tolist()]
+    share = np.count_nonzero(np.any(reached, 0) if starts else max(reached, key=np.count_nonzero)) / len(cells)
+    if share < 0.97:
+        warnings.append(f"Robots cannot reach {1 - share:.0%} of the area: its way in is too narrow, since {needs}.")
+    crowded = sum(any(math.dist(a, b) < 2 * grid.clearance_m for b in starts[:i]) for i, a in enumerate(starts))
+    if crowded and table.return_home:
+        warnings.append(
+            f"Starts less than {2 * grid.clearance_m:.2g} m apart: {crowded} of the robots will end beside the launch."
+        )
+    return tuple(warnings)

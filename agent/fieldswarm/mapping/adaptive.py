@@ -10,7 +10,8 @@ from functools import partial
 
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.mapping.base import MappingMethod
-from fieldswarm.mapping.planner import Planner, Proposal, Request
+from fieldswarm.mapping.planner import LEAST_RENEWAL_S, Planner, Proposal, Request
+from fieldswarm.navigation.grid import InflatedGrid
 
 GATHER_S = 0.5  # after a change in the team, for further changes
 
@@ -27,10 +28,13 @@ class Adaptive(MappingMethod):
         self._changed_s = -math.inf  # when the team last changed
         self._delay_s = 1.0  # from a situation to the proposal that answers it
         self._afresh = True
+        self._grid: InflatedGrid | None = None
+        self._left_out = False  # of the last proposal, since its author cannot reach this robot's ground
 
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
         proposal = Proposal.decode(payload)
-        if proposal.time_s < time_s + self._timeout_s():  # one from the future would outrank all that follow
+        meant = sender in self._team or self.context.name in proposal.routes
+        if meant and proposal.time_s < time_s + self._timeout_s():  # one from the future would outrank all that follow
             self._consider(sender, proposal)
 
     def steer(self, situation: Situation) -> None:
@@ -38,13 +42,18 @@ class Adaptive(MappingMethod):
         if team != self._team:
             self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
             self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._timeout_s()
+        if situation.grid is not self._grid:
+            self._grid, self._due_s = (
+                situation.grid,
+                min(self._due_s, max(time_s + GATHER_S, self._latest[0] + LEAST_RENEWAL_S)),
+            )
         if self._offer is not None:
             self._take(self._offer, situation)
         elif self._planning:
             return
         elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._timeout_s():
             self._start_plan(situation, alone=False)
-        elif not situation.me.plan and time_s >= self._idle_until_s:
+        elif self._left_out or (not situation.me.plan and time_s >= self._idle_until_s):
             self._start_plan(situation, alone=True)
 
     def _timeout_s(self) -> float:
@@ -57,11 +66,12 @@ class Adaptive(MappingMethod):
         assert self.context.live_map is not None
         snapshot = self.context.live_map.snapshot()
         request = Request(situation, snapshot, alone, self._afresh or alone, 1.25 * self._delay_s + 0.75)
-        self._planning = True
+        self._planning, self._left_out = True, False
         self.host.run_job(partial(self._plan, request), partial(self._planned, alone))
 
     def _plan(self, request: Request) -> Proposal:
-        self._planner = self._planner or Planner(self.context, request.situation.me.home)
+        if self._planner is None or self._planner.grid is not request.situation.grid:
+            self._planner = Planner(self.context, request.situation.me.home, request.situation.grid)
         return self._planner.plan(request)
 
     def _planned(self, alone: bool, proposal: Proposal) -> None:
@@ -81,9 +91,10 @@ class Adaptive(MappingMethod):
 
     def _take(self, proposal: Proposal, situation: Situation) -> None:
         me, age_s = situation.me, max(0.0, situation.time_s - proposal.time_s)
-        self._offer, self._delay_s = None, min(age_s, self.context.mission.mission.end_s / 20)
+        self._offer, self._delay_s = None, min(age_s, situation.end_s / 20)
         self._idle_until_s = situation.time_s + self._timeout_s()
         self._due_s = max(self._due_s, situation.time_s)
+        self._left_out = bool(proposal.routes) and me.name not in proposal.routes
         if me.name in proposal.routes:
             self.host.drive(
                 proposal.waypoints(me.name, me.position, self.context.mission.fleet.speed_m_s * (age_s + 1))

@@ -12,9 +12,10 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.mapping.base import MappingMethod
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.sweep import Piece, breadth_m, join, lane_pieces, share_out
-from fieldswarm.swarm.records import Kind, Records
+from fieldswarm.swarm.log import Log
 
 _INSET = 0.25  # lanes stop this many spacings short of the edge
 _MAX_LANES = 400
@@ -32,28 +33,32 @@ class Survey(NamedTuple):
 class Lawnmower(MappingMethod):
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
-        self._visited: list[Floats] = []
         self._survey: Survey | None = None
         self._team: list[str] = []
+        self._grid: InflatedGrid | None = None
         self._planning = False
         self._retry_at_s = 0.0
-
-    def observe(self, robot: str, records: Records) -> None:
-        tracks = records[records["kind"] == Kind.TRACK]
-        if len(tracks):
-            self._visited.append(np.column_stack([tracks["x_m"], tracks["y_m"]]))
 
     def steer(self, situation: Situation) -> None:
         team = [mate.name for mate in situation.team]
         # Near the end robots leave the team one by one, for home, and there is nothing to share out again.
-        regroup = team != self._team and situation.work_left_s > self.context.mission.mission.end_s / 4
+        changed = team != self._team or situation.grid is not self._grid
+        regroup = (
+            changed
+            and situation.work_left_s > situation.end_s / 4
+            and situation.time_s >= self._retry_at_s - _RETRY_S * (team != self._team)
+        )
         if self._planning or not (regroup or (not situation.me.plan and situation.time_s >= self._retry_at_s)):
             return
         self._planning, self._team, self._retry_at_s = True, team, situation.time_s + _RETRY_S
-        if self._survey is None or regroup:
-            self.host.run_job(partial(self._lay_out, situation, list(self._visited)), self._follow)
-        else:
-            self.host.run_job(partial(self._fill_in, situation, list(self._visited), self._survey), self._follow)
+        self._grid, log, survey = situation.grid, self.context.log.snapshot(), None if regroup else self._survey
+        self.host.run_job(partial(self._plan, situation, log, survey), self._follow)
+
+    def _plan(self, situation: Situation, log: Log, survey: Survey | None) -> Survey:
+        ground, visited = situation.grid.reachable(situation.me.home), [log.tracks().points]
+        if ground.free_m2 < self.context.area.free_m2 / 50:  # a silent robot with little ground keeps to its route
+            return Survey(1, 0, list(situation.me.plan))
+        return self._fill_in(situation, visited, survey) if survey else self._lay_out(situation, visited)
 
     def _follow(self, survey: Survey) -> None:
         self._planning, self._survey = False, survey
@@ -61,15 +66,15 @@ class Lawnmower(MappingMethod):
 
     def _lay_out(self, situation: Situation, visited: list[Floats]) -> Survey:
         """Every robot lays out the same survey of what is left, and takes its own share."""
-        mission, grid, team = self.context.mission, self.context.grid, situation.team
+        mission, grid, team = self.context.mission, situation.grid, situation.team
         ground, fleet = grid.reachable(situation.me.home), mission.fleet
         setting_out = all(math.dist(mate.position, mate.home) < 4 * grid.clearance_m for mate in team)
         starts = [mate.home if setting_out else mate.position for mate in team]
         homes = [mate.home for mate in team] if mission.mission.return_home else None
         # Rounded, so that robots that plan a moment apart have the same budget.
-        grain_s = mission.mission.end_s / 50
+        grain_s = situation.end_s / 50
         budget_m = fleet.speed_m_s * grain_s * max(0.5, round(situation.work_left_s / grain_s) - 0.5)
-        half_turn_m = math.pi / fleet.turn_rate_rad_s * fleet.speed_m_s if fleet.drive == "differential" else 0.0
+        half_turn_m = math.pi / fleet.turn_rate_rad_s * fleet.speed_m_s if fleet.drive != "holonomic" else 0.0
 
         def attempt(lanes: int, axis: int) -> tuple[Survey, bool]:
             pieces = (
@@ -83,7 +88,7 @@ class Lawnmower(MappingMethod):
             return Survey(lanes, axis, parts[team.index(situation.me)]), covered
 
         def densest(axis: int) -> Survey:
-            whole_m = mission.mission.end_s * fleet.speed_m_s * len(team)
+            whole_m = situation.end_s * fleet.speed_m_s * len(team)
             best = attempt(1, axis)[0]
             too_many = min(_MAX_LANES, 2 + int(whole_m * breadth_m(ground, axis) / ground.free_m2))
             # From below, since dense layouts are the dear ones to try.
@@ -96,7 +101,7 @@ class Lawnmower(MappingMethod):
 
     def _fill_in(self, situation: Situation, visited: list[Floats], survey: Survey) -> Survey:
         """What nobody has driven or plans to: first on the lanes, and then between them."""
-        grid, me = self.context.grid, situation.me
+        grid, me = situation.grid, situation.me
         ground = grid.reachable(me.home)
         step_m = breadth_m(ground, survey.axis) / survey.lanes / 24
         taken = visited + [_dots([mate.position, *mate.plan], step_m) for mate in situation.team]

@@ -15,7 +15,10 @@ from fieldswarm.core.method import Context, Situation, Teammate
 from fieldswarm.mapping import _native, quadrature
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.revisits import Revisit, wanted_revisits
+from fieldswarm.mapping.surface import UpdatedSurface
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
+from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.records import Samples
 
 MOMENTS = {0.25: 0.65, 0.5: 0.3, 0.75: 0.16}  # shares of the mission at which the map counts, and how much
@@ -35,6 +38,9 @@ MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short on
 TEMPERATURE = {True: 3.0, False: 0.2}
 BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
+LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
+HEDGE = 0.4
+TURN_COST = 0.5  # of the arc at cruising speed, since most corners are cut
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
 Finite = Annotated[float, Meta(ge=-1e12, le=1e12)]
@@ -76,13 +82,17 @@ class Request:
 
 
 class Planner:
-    def __init__(self, context: Context, home: Point) -> None:
-        self._area, self._mission, self._grid = context.area, context.mission, context.grid
-        self._seed = context.seed
-        self._reachable = reachable = context.grid.reachable(home)
+    def __init__(self, context: Context, home: Point, grid: InflatedGrid) -> None:
+        """For the ground that the robot can use just now, which may be a part of the site."""
+        self._area, self._mission, self.grid = context.area, context.mission, grid
+        self._seed, self._vehicle = context.seed, Vehicle(context.mission.fleet, 0.1)
+        self._site = site = context.grid.reachable(home)
+        self._reachable = reachable = grid.reachable(home)
         self._search = _native.RouteSearch(reachable.free)
         self._origin, self._cell_m = np.array(reachable.origin), reachable.cell_m
-        self._ground_m2 = max(min(self._area.free_m2, 2 * reachable.free_m2), self._area.free_m2 / 20)
+        self._share = min(1.0, reachable.free_m2 / (site.free_m2 or 1.0))
+        site_m2 = max(min(self._area.free_m2, 2 * site.free_m2), self._area.free_m2 / 20)
+        self._ground_m2 = site_m2 * self._share
         self._speed_m_s = self._mission.fleet.speed_m_s
         channels = self._mission.channels
         self._strides_m = {c: self._speed_m_s * channels[c].period_s for c in self._mission.planned_channels}
@@ -90,13 +100,22 @@ class Planner:
 
     def plan(self, request: Request) -> Proposal:
         situation, snapshot, table = request.situation, request.snapshot, self._mission.mission
+        if self._share < LEAST_SHARE:
+            return Proposal(2, situation.time_s, situation.time_s + LEAST_RENEWAL_S, {})
         random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
-        last_steps = request.alone and situation.work_left_s < table.end_s / PLANS / 2  # not worth a fit
+        last_steps = request.alone and situation.work_left_s < situation.end_s / PLANS / 2  # not worth a fit
         maps = [(None if last_steps else snapshot.surface(c), stride_m) for c, stride_m in self._strides_m.items()]
         tracks = self._tracks(*snapshot.samples(min(self._strides_m, key=self._strides_m.__getitem__)))
         lead_m = self._speed_m_s * min(request.lead_s, situation.work_left_s)
-        left_m = (self._speed_m_s * situation.work_left_s - lead_m) / (HOMING_SLACK if table.return_home else 1)
-        driven_m = float(np.hypot(*(tracks[:, 2:] - tracks[:, :2]).T).sum()) + lead_m * len(situation.team)
+        courses_rad = np.linspace(0, math.tau, 12, endpoint=False).tolist()
+        making_m_s = 1 / np.mean(
+            [1 / self._vehicle.ground_speed(course, situation.current_m_s) for course in courses_rad]
+        )
+        left_m = max(0.0, float(making_m_s) * situation.work_left_s - lead_m) / (
+            HOMING_SLACK if table.return_home else 1
+        )
+        here = self._reachable.contains(tracks[:, :2]) | ~self._site.contains(tracks[:, :2])
+        driven_m = float(np.hypot(*(tracks[here, 2:] - tracks[here, :2]).T).sum()) + lead_m * len(situation.team)
         horizon_m = self._horizon_m(driven_m, left_m, len(situation.team))
 
         paths = {mate.name: [mate.position, *mate.plan] for mate in situation.team}
@@ -117,7 +136,7 @@ class Planner:
             spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
             pitch_m = min(spacing_m / quadrature.PER_SPACING, math.sqrt(self._ground_m2 / FEWEST_POINTS))
             points = quadrature.scatter(self._area, pitch_m, random)
-            weights = quadrature.weigh(points, spacing_m, self._area, self._reachable, maps)
+            points, weights = self._weigh(points, spacing_m, maps)
             blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
             known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
             lengths = spacing_m / self._cell_m, blur_m / self._cell_m, until_m / self._cell_m
@@ -134,13 +153,25 @@ class Planner:
             mate.name: paths[mate.name] + [(x, y) for x, y in (self._origin + path[1:] * self._cell_m).tolist()]
             for mate, path in zip(movers, found, strict=True)
         }
-        wait_s = min(table.end_s / PLANS, horizon_m / self._speed_m_s / 3 if horizon_m < left_m else math.inf)
+        wait_s = min(situation.end_s / PLANS, horizon_m / self._speed_m_s / 3 if horizon_m < left_m else math.inf)
         wait_s = max(wait_s, LEAST_RENEWAL_S)
         stretch_m = lead_m, min(wait_s * self._speed_m_s, left_m - 2 * spacing_m)
         for channel, stride_m in () if last_steps else self._strides_m.items():
             for revisit in wanted_revisits(snapshot, channel, spacing_m, stride_m):
                 routes |= self._with_revisit(routes, revisit, stretch_m, spacing_m)
         return Proposal(2, situation.time_s, situation.time_s + wait_s, routes)
+
+    def _weigh(
+        self, points: Floats, spacing_m: float, maps: list[tuple[UpdatedSurface | None, float]]
+    ) -> tuple[Floats, Floats]:
+        """A silent peer's ground counts along its border, in case the peer is dead."""
+        foreign = np.zeros(len(points), bool)
+        if self._share < 1:
+            near = quadrature.within_reach(points, self._reachable, 1.5 * spacing_m)
+            points = points[near] if near.sum() >= quadrature.LEAST else points
+            foreign = ~quadrature.within_reach(points, self._reachable, 2 * self.grid.clearance_m + spacing_m / 4)
+        weights = quadrature.weigh(points, spacing_m, self._area, self._reachable, maps)
+        return points, weights * np.where(foreign, HEDGE, 1)
 
     def _with_revisit(
         self, routes: dict[str, list[Point]], revisit: Revisit, stretch_m: tuple[float, float], spacing_m: float
@@ -156,7 +187,7 @@ class Planner:
                 options.append((costs_m.min(), int(costs_m.argmin()), name, before, after))
         for _, line, name, before, after in sorted(options)[:4]:
             stops = [before[-1], tuple(starts[line].tolist()), tuple(ends[line].tolist()), after[0]]
-            ways = [self._grid.route(*pair) for pair in pairwise(stops)]
+            ways = [self.grid.route(*pair) for pair in pairwise(stops)]
             detoured = before + [point for way in ways for point in (way or [])[1:]] + after[1:]
             if all(ways) and length(detoured) < length(routes[name]) + revisit.most_detour_m:
                 return {name: detoured}
@@ -187,7 +218,7 @@ class Planner:
         self, situation: Situation, lead_m: float, left_m: float, horizon_m: float
     ) -> list[tuple[float, float]]:
         """How much farther each robot will have driven at the moments that count, and their weights."""
-        end_s = self._mission.mission.end_s
+        end_s = situation.end_s
         pace_m_s = (lead_m + left_m) / max(end_s - situation.time_s, 1e-9)
         shares = list(MOMENTS.items())
         crossings = FIRST_LOOK[0] * end_s * self._speed_m_s * len(situation.team) / math.sqrt(self._ground_m2)
@@ -206,12 +237,12 @@ class Planner:
         return min(MOST_MOVES, int(MOVES[afresh] * spacings * sparseness**2))
 
     def _shares_ground(self, mate: Teammate) -> bool:
-        return bool(self._reachable.contains(np.array(self._grid.snap(mate.position))))
+        return math.dist(mate.position, self.grid.snap(mate.position)) <= 2 * (self.grid.clearance_m + self._cell_m)
 
     def _route_request(
         self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool
     ) -> tuple[Floats, float, float, bool]:
-        path = [self._grid.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
+        path = [self.grid.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
         heading_rad = mate.heading_rad
         if len(kept) > 1:
             heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
@@ -220,8 +251,8 @@ class Planner:
     def _turn_costs(self) -> tuple[float, float]:
         """In cells, for a radian and for a corner."""
         fleet = self._mission.fleet
-        cells_per_s = fleet.speed_m_s / self._cell_m if fleet.drive == "differential" else 0.0
-        return cells_per_s / fleet.turn_rate_rad_s, cells_per_s * CORNER_S
+        corner_m = 0.0 if fleet.drive == "holonomic" else fleet.speed_m_s * CORNER_S
+        return TURN_COST * self._vehicle.cruising_radius_m / self._cell_m, corner_m / self._cell_m
 
     def _in_cells(self, rows: Floats) -> Floats:
         """For rows of one point or of several."""

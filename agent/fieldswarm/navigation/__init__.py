@@ -1,1 +1,1 @@
-"""Routes, following them, and right of way."""
+"""Getting a robot to its waypoints without touching a wall or a peer."""

@@ -1,8 +1,8 @@
 """Where a robot's centre may be, and the shortest ways through it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,12 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Ints, Point
 from fieldswarm.errors import InputError
 from fieldswarm.navigation import _native
-from fieldswarm.navigation.paths import Lane
+from fieldswarm.navigation._native import Ground
+from fieldswarm.swarm.messages import Zone
 
+CELLS_PER_CLEARANCE = 6
 MAX_REFINED_CELLS = 1_500_000
+NO_GROUND = Ground()
 
 
 def shortest_path(free: ArrayLike, start: Sequence[int], goal: Sequence[int]) -> Ints:
@@ -33,52 +36,83 @@ def shortest_path(free: ArrayLike, start: Sequence[int], goal: Sequence[int]) ->
     return _native.shortest_path(grid, (int(start[0]), int(start[1])), (int(goal[0]), int(goal[1])))
 
 
+@dataclass(frozen=True, eq=False)
 class InflatedGrid:
-    """Read-only once built, so jobs may share it with the control loop."""
+    """The cells that keep a clearance from every wall. It never changes, so jobs share it with the control loop."""
 
-    def __init__(self, area: Area, clearance_m: float) -> None:
+    area: Area
+    clearance_m: float
+    cell_m: float
+    _cells: _native.SearchGrid
+
+    @classmethod
+    def of(cls, area: Area, clearance_m: float) -> "InflatedGrid":
         # Coarse cells are divided, so that robots can pass each other in a corridor one cell wide.
-        wanted = math.ceil(3 * area.cell_m / clearance_m - 1e-9) if clearance_m < 2 * area.cell_m else 1
+        wanted = math.ceil(CELLS_PER_CLEARANCE * area.cell_m / clearance_m - 1e-9)
         parts = max(1, min(wanted, math.isqrt(MAX_REFINED_CELLS // area.free.size)))
-        fine = area.free.repeat(parts, 0).repeat(parts, 1) if parts > 1 else area.free
-        self.area, self.clearance_m, self.cell_m = area, clearance_m, area.cell_m / parts
-        self._grid = _native.SearchGrid(fine, area.origin, self.cell_m, clearance_m)
+        fine, cell_m = area.free.repeat(parts, 0).repeat(parts, 1) if parts > 1 else area.free, area.cell_m / parts
+        return cls(area, clearance_m, cell_m, _native.SearchGrid(fine, area.origin, cell_m, clearance_m))
 
-    @cached_property
+    @property
     def passable(self) -> Area:
-        return replace(self.area, free=self._grid.mask(), cell_m=self.cell_m)
+        return replace(self.area, free=self._cells.mask(), cell_m=self.cell_m)
+
+    @property
+    def slack_m(self) -> float:
+        """How much wider than a robot its ground must be to hold an unbroken line of whole cells."""
+        return 1.5 * self.cell_m
 
     @cached_property
     def wide(self) -> "InflatedGrid":
         """Where another robot has room to pass on either side."""
-        return InflatedGrid(self.passable, 2 * (self.clearance_m + self.cell_m))
+        return replace(self, _cells=self._cells.inset(2 * (self.clearance_m + self.slack_m)))
+
+    def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
+        """A robot that finds itself in a zone may cross it, to leave."""
+        rings = [ring for zone in zones for ring in zone.rings if len(ring) > 2]
+        edges = Ground.join(Ground([*ring, ring[0]], zone.radius_m) for zone in zones for ring in zone.rings)
+        return replace(self, _cells=self._cells.without(edges, rings, False)) if edges else self
+
+    def without(self, ground: Ground) -> "InflatedGrid":
+        return replace(self, _cells=self._cells.without(ground, [], True)) if ground else self
+
+    def within(self, ground: Ground) -> "InflatedGrid":
+        return replace(self, _cells=self._cells.within(ground))
+
+    def reached_from(self, point: Point) -> "InflatedGrid":
+        return replace(self, _cells=self._cells.reached_from(point))
 
     def reachable(self, point: Point) -> Area:
-        return replace(self.area, free=self._grid.component(self.snap(point)), cell_m=self.cell_m)
+        return self.reached_from(self.snap(point)).passable
 
     def snap(self, point: Point) -> Point:
         """The nearest place where the robot fits."""
-        return self._grid.snap(point)
+        return self._cells.snap(point)
+
+    def fits(self, point: Point) -> bool:
+        return self._cells.visible(point, point)
 
     def admits(self, point: Point) -> bool:
-        """Whether a robot can set out from here. From further off, the way to the road might cross anything."""
-        if self.visible(point, point):
+        """Whether a robot can set out from here. From further off, its way to the free cells might cross anything."""
+        if self.fits(point):
             return True
         limit_m, area = 2 * (self.clearance_m + self.cell_m), self.area
         if not all(-limit_m <= point[axis] - area.origin[axis] <= area.size_m[axis] + limit_m for axis in (0, 1)):
             return False
         nearest = self.snap(point)
-        return math.dist(point, nearest) <= limit_m and self.visible(nearest, nearest)
+        return math.dist(point, nearest) <= limit_m and self.fits(nearest)
 
     def visible(self, a: Point, b: Point) -> bool:
-        return self._grid.visible(a, b)
+        return self._cells.visible(a, b)
 
-    def route(self, start: Point, goal: Point, around: Sequence[Lane] = ()) -> list[Point] | None:
-        """An any-angle route with both ends. If a lane covers the goal, it ends as near as it can."""
-        return self._grid.route(start, goal, around) or None
+    def route(self, start: Point, goal: Point, traffic: Ground = NO_GROUND) -> list[Point] | None:
+        """An any-angle route with both ends. Where the goal is closed or taken, it ends as near as it can."""
+        return self._cells.route(start, goal, traffic) or None
 
-    def refuge(
-        self, start: Point, around: Sequence[Lane], wanted: Sequence[Lane], reach_m: float = math.inf
-    ) -> list[Point] | None:
-        """A route to the nearest place outside the wanted lanes."""
-        return self._grid.refuge(start, around, wanted, reach_m) or None
+    def refuge(self, start: Point, traffic: Ground, wanted: Ground, reach_m: float = math.inf) -> list[Point] | None:
+        """A route to the nearest place off the wanted ground."""
+        return self._cells.refuge(start, traffic, wanted, reach_m) or None
+
+    def grow_shares(self, seeds: Sequence[Ground], quotas_m2: Sequence[float], pitch_m: float) -> list[Ground]:
+        """Ground around each seed, of even size and clear of the others, made of squares of this side."""
+        return self._cells.grow_shares(seeds, quotas_m2, pitch_m, self.clearance_m + self.slack_m + pitch_m / 2)

@@ -1,70 +1,76 @@
 """When to turn for home: in time for the mission's end, and while the battery can still get there."""
 
 import math
-from collections.abc import Callable
-from math import dist
+from collections.abc import Iterable
+from functools import partial
 
 from fieldswarm.arrays import Point
-from fieldswarm.navigation.body import Body
-from fieldswarm.navigation.following import driving_time_s
-from fieldswarm.navigation.navigator import Navigator
-from fieldswarm_bridge.protocols import Pose, Velocity
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.navigator import Navigator, RunJob
+from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.swarm.membership import Membership
+from fieldswarm_bridge.protocols import Pose
 
 BATTERY_RESERVE = 0.15
 _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
-_DETOUR_ALLOWANCE = 1.08
-_PACE_MEMORY_S = 180.0
-_LONGEST_REORDERING_S = 30.0
+_DETOUR_ALLOWANCE = 1.05
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
+def reserve_s(vehicle: Vehicle, home: Point, others: Iterable[Point]) -> float:
+    """Time to park, and to queue behind the robots whose homes are beside this one."""
+    beside = sum(math.dist(home, other) < 8 * vehicle.reach_m for other in others)
+    passing_s = 2 * vehicle.reach_m / vehicle.fleet.speed_m_s + vehicle.turning_s(math.pi / 2) / 2
+    return 5.0 + vehicle.fleet.run_on_s + beside * passing_s
+
+
 class Homing:
-    def __init__(self, body: Body) -> None:
-        self._body = body
-        self._trip_s, self._trip_at_s = 0.0, -math.inf
-        self._asked_m = self._made_m = 20 * body.fleet.speed_m_s
-        self._leg_start: Pose | None = None
-        self._leg_asked_m = 0.0
+    def __init__(self, navigator: Navigator, membership: Membership, home: Point, search: RunJob) -> None:
+        self._navigator, self._membership, self._search = navigator, membership, search
+        self.launch = self.home = home
+        self.trip_s, self._trip_at_s = 0.0, -math.inf
+        self.reserve_s = 0.0
+        self._searching = False
         self._first_battery: tuple[float, float] | None = None
         self._battery, self._battery_at_s = 1.0, 0.0
 
-    def reserve_s(self, robots: int, any_absent: bool) -> float:
-        """Time to queue at a shared launch point, and to lose a few beats."""
-        fleet = self._body.fleet
-        turn_s = math.pi / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
-        queue_s = robots * (1.0 + turn_s + 5 * self._body.reach_m / fleet.speed_m_s)
-        # An absent robot's ground can leave a single way in, so that the others arrive in the wrong order.
-        reordering_s = min(queue_s, _LONGEST_REORDERING_S) if any_absent else 0.0
-        # In a large block of robots, those that are parked must make way for those that belong further in.
-        return 6.0 + queue_s * max(1.0, robots / 10) + reordering_s
+    def launch_from(self, place: Point) -> None:
+        if place != self.launch:
+            self.launch = self.home = place
 
-    def note_drive(self, pose: Pose, velocity: Velocity, navigator: Navigator) -> None:
-        """Learn the real pace: traffic, a current or a tired motor make a robot slower than it was told."""
-        speed_m_s, start = self._body.fleet.speed_m_s, self._leg_start or pose
-        if pose.time_s - start.time_s >= 1.0:
-            fade = math.exp(-self._leg_asked_m / speed_m_s / _PACE_MEMORY_S)
-            made_m = 0.0 if navigator.retreating else min(self._leg_asked_m, dist(start[1:3], pose[1:3]))
-            self._asked_m, self._made_m = self._asked_m * fade + self._leg_asked_m, self._made_m * fade + made_m
-            start, self._leg_asked_m = pose, 0.0
-        self._leg_start = start
-        # Turning on the spot is already in the trip's time.
-        if navigator.goals and (velocity.forward_m_s or not velocity.turn_rad_s):
-            self._leg_asked_m += speed_m_s * self._body.hardware.control_period_s
-
-    def must_leave(
-        self, time_s: float, pose: Pose, available_s: float, find_route: Callable[[], list[Point] | None]
-    ) -> bool:
-        """Whether the trip home would take all of the available time."""
+    def update(self, now_s: float, pose: Pose, current: Point, available_s: float) -> None:
+        """Keep `trip_s` fresh enough, and `home` clear of the peers' homes."""
         # Since it was last measured the trip has grown at most as fast as time, give or take a turn.
-        grown_s = time_s - self._trip_at_s
-        longest_s = self._trip_s + 2 * grown_s + math.pi / self._body.fleet.turn_rate_rad_s
-        if grown_s >= (0.5 if longest_s > available_s else _REMEASURE_S):
-            route = find_route()
-            nominal_s = driving_time_s(self._body, route, pose.heading_rad) if route else 0.0
-            slowness = self._asked_m / max(self._made_m, 0.2 * self._asked_m)
-            self._trip_s, self._trip_at_s = nominal_s * _DETOUR_ALLOWANCE * slowness, time_s
-        return self._trip_s >= available_s
+        age_s, vehicle = now_s - self._trip_at_s, self._navigator.vehicle
+        pressing = self.trip_s + 2 * age_s + vehicle.turning_s(math.pi) > available_s
+        if age_s < (0.5 if pressing else _REMEASURE_S) or self._searching:
+            return
+        self._trip_at_s, self._searching = now_s, True
+        homes, name = self._peers_homes(), self._membership.name
+        self.reserve_s = reserve_s(vehicle, self.home, homes.values())
+        crowded = any(
+            other < name and math.dist(self.home, home) < 2.02 * vehicle.reach_m for other, home in homes.items()
+        )
+        taken = Ground.join(Ground([home], 1.05 * vehicle.reach_m) for home in homes.values()) if crowded else NO_GROUND
+        work = partial(
+            _find_way,
+            self._navigator.site,
+            self._navigator.grid,
+            pose[1:3],
+            self.launch if crowded else self.home,
+            taken,
+        )
+        self._search(work, partial(self._found, pose, current))
+
+    def _found(self, pose: Pose, current: Point, found: tuple[Point, list[Point]]) -> None:
+        self.home, self._searching = found[0], False
+        self.trip_s = _DETOUR_ALLOWANCE * self._navigator.vehicle.driving_s(found[1], pose.heading_rad, current)
+
+    def _peers_homes(self) -> dict[str, Point]:
+        mission = self._membership.mission
+        return {name: held.home for name, peer, held in self._membership.placed() if peer.beat.mission == mission}
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> float:
         """How long a trip the battery allows, at the drain seen so far."""
@@ -79,3 +85,14 @@ class Homing:
         if spare <= 0:
             return 0.0
         return spare * max(time_s - since_s, 60.0) / used / _BATTERY_CAUTION if used > 0 else math.inf
+
+
+def _find_way(
+    site: InflatedGrid, grid: InflatedGrid, here: Point, home: Point, taken: Ground
+) -> tuple[Point, list[Point]]:
+    """A home beside this one that is off the taken ground, and the route there."""
+    if taken:
+        home = (site.refuge(home, NO_GROUND, taken) or [home])[-1]
+    route = grid.route(here, home) or [here]
+    # Where the ground that it can use ends short of home, it may yet be given the rest.
+    return home, route + (site.route(route[-1], home) or [home])[1:] if route[-1] != home else route

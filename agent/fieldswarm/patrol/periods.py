@@ -9,7 +9,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.patrol.cells import Cells
-from fieldswarm.swarm.records import Kind, Records
+from fieldswarm.swarm.records import BLIND, Kind, Records
 
 
 class Look(NamedTuple):
@@ -36,9 +36,9 @@ class Periods:
     def add(self, robot: str, records: Records) -> None:
         """Records come a few at a time, and for so few plain Python is quicker than NumPy."""
         looks: list[tuple[float, int | None, list[int], list[float]]] = []
-        for time_s, x_m, y_m, value, _, _, kind in records.tolist():
+        for time_s, x_m, y_m, value, _, channel, kind in records.tolist():
             if kind == Kind.TRACK:
-                looks.append((time_s, self._cells.at((x_m, y_m)), [], []))
+                looks.append((time_s, None if channel == BLIND else self._cells.at((x_m, y_m)), [], []))
             elif kind == Kind.SAMPLE and (cell := self._cells.holding(x_m, y_m)) is not None:  # it may lie outside
                 looks = looks or [(time_s, None, [], [])]
                 looks[-1][2].append(cell)

@@ -25,7 +25,7 @@ class Rounds:
     def __init__(self, context: Context, home: Point) -> None:
         cells, grid, fleet = Cells.of(context.mission, context.area), context.grid, context.mission.fleet
         self._cells, self._grid, self._ground = cells, grid, grid.reachable(home)
-        self._turn_m = fleet.speed_m_s / fleet.turn_rate_rad_s if fleet.drive == "differential" else 0.0
+        self._turn_m = fleet.speed_m_s / fleet.turn_rate_rad_s if fleet.drive != "holonomic" else 0.0
         # A robot looks once a period. If it has gone several cells by then, its footprints overlap only near the lane.
         self._side = max(0, cells.reach - math.ceil((cells.stride - 1) / 2 - 1e-9))
         self._window_cells = min(cells.stride, 2 * (cells.reach - self._side) + 1)

@@ -13,7 +13,7 @@ from fieldswarm.swarm.records import RECORD, Kind, Records, Samples, parse_recor
 
 MAX_RECORDS = 6_000_000  # 200 MB
 MAX_EARLY_CHUNKS = 64  # held for each stream while a gap before them is filled
-CHUNK_RECORDS = 400
+CHUNK_RECORDS = 200
 
 StreamKey = tuple[str, int]  # the robot, and the id of its log: a reflashed robot has a new one
 
@@ -26,8 +26,13 @@ def track_period_s(mission: Mission) -> float:
 def check_log_size(mission: Mission, robots: int) -> None:
     if robots > MAX_ROBOTS:
         raise InputError(f"{robots} robots are more than the {MAX_ROBOTS} that a mission holds; switch some off")
-    table, period_s = mission.mission, mission.sensor.period_s
-    records = robots * min(table.end_s, table.keep_s or table.end_s) * (1 / period_s + 1 / track_period_s(mission))
+    table, per_s = mission.mission, sum(1 / channel.period_s for channel in mission.channels)
+    if table.kind == "patrol" and mission.patrol.readings in ("backlog", "field"):  # one for each cell in sight
+        cell_m = mission.patrol.cell_m or mission.fleet.speed_m_s * mission.sensor.period_s
+        reach = round((mission.sensor.footprint_m or 0) / cell_m)
+        reach = reach if mission.patrol.cell_m else min(max(reach, 2), 6)
+        per_s *= 2 * reach * (reach + 1) + 1
+    records = robots * min(table.end_s, table.keep_s or table.end_s) * (per_s + 1 / track_period_s(mission))
     if records > 0.9 * MAX_RECORDS:
         raise InputError(
             f"{robots} robots would log {records:,.0f} records, and a mission holds {0.9 * MAX_RECORDS:,.0f}; "

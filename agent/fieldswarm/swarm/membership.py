@@ -2,39 +2,57 @@
 
 A robot that hears nobody cannot tell whose radio failed, so silence is measured on the link's own clock,
 which runs only while the robot hears its own beats come back. A robot that is cut off therefore never
-concludes that its peers are gone. A peer stays where it was last heard, from one mission to the next, until
-it is heard again or the operator says that it has been removed.
+concludes that its peers are gone. A silent peer keeps the ground that it last announced, from one mission to
+the next, until it is heard again or the operator removes it.
+
+While a robot was cut off, its peers may have taken more ground. So it awaits news of each peer that it heard
+before the cut, and of all that those await: from the peer itself, or from a robot that awaits nobody.
 """
 
 import math
 import struct
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import MAX_ROBOTS
-from fieldswarm.swarm.messages import Beat, MalformedError, Plan, Stance, Witness
+from fieldswarm.navigation._native import Ground
+from fieldswarm.swarm.messages import Beat, Holding, MalformedError, Plan, RelayedHeartbeat
 
 BEAT_PERIOD_S = 0.5
 UNLINKED_S = 3.0  # without an echo
-SILENT_S = 5.0  # after this a peer's acknowledgement is not awaited, and its ground is kept clear
+SILENT_S = 5.0  # after this a peer's acknowledgement is not awaited, and all its ground is kept clear
 ABSENT_S = 10.0  # after this its work is taken over
 _RIVAL_BEATS = 8  # from a replaced boot, beyond what a network could have delayed
+_TOKEN = struct.Struct("<I")
 
 
 @dataclass(eq=False)
 class Peer:
     beat: Beat
     heard_link_s: float
-    met_link_s: float
-    last_placed: Beat | None = None  # its last beat with a stance
+    placed_by: Beat | None = None  # its last beat with a holding
+    holding: Holding | None = None
+    spare: Ground = field(default_factory=Ground)
+    asked_spare: Ground = field(default_factory=Ground)
+    removed: bool = False  # it drives no more
     plan: Plan | None = None
     replaced: dict[int, int] = field(default_factory=dict)  # earlier boots, and beats from each since
+    reach_m: float = 0.0
 
     @property
-    def stance(self) -> Stance | None:
-        return self.last_placed.stance if self.last_placed else None
+    def path(self) -> Ground:
+        return Ground(self.holding.path if self.holding else (), self.reach_m)
+
+    def claimed(self, silent: bool) -> Ground:
+        """The ground that it will not give up. A silent robot may have been granted all that it asked for."""
+        holding = self.holding
+        if holding is None:
+            return Ground()
+        path = Ground(holding.path + holding.asked, self.reach_m + (holding.room_m if silent else 0.0))
+        return Ground.join([path, self.spare, self.asked_spare]) if silent and not self.removed else path
 
     def waypoints(self) -> Sequence[Point]:
         if self.plan is None or not self.beat.plan_left:
@@ -49,150 +67,202 @@ class Membership:
         self.link_s = 0.0
         self.echo_at_s = -math.inf
         self.rivals: dict[str, float] = {}  # names that two robots use, and when that was last seen
+        self.awaited: dict[str, float] = {}  # robots that could be anywhere, and the link time when each is overdue
         self.owes_acknowledgement = False
+        self._usual_reach_m = 0.0  # of a peer that has no mission to tell it its size
         self._echoed_number = self._echoed_token = -1
-        self._awaited: dict[str, float] = {}  # robots that could be anywhere, and the link time when each is overdue
+        self._relinked_s = self._listens_until_s = -math.inf
+        self._removed: frozenset[str] = frozenset()
 
-    def join(self, mission: str, removed: Iterable[str] = ()) -> None:
-        self.mission, self._awaited = mission, {}
-        for name in removed:
+    def join(self, mission: str, taken_away: Iterable[str] = ()) -> None:
+        self.mission, self.awaited, self._removed = mission, {}, frozenset()
+        for name in taken_away:
             self.peers.pop(name, None)
         for peer in self.peers.values():
             peer.plan = None
 
-    @property
-    def first_token(self) -> int:
-        """Tokens differ between robots, between lives and between missions."""
-        return zlib.crc32(self.mission.encode(), self.boot % 2**32)
+    def assume_reach(self, reach_m: float) -> None:
+        self._usual_reach_m = reach_m
+        for _, peer, holding in self.placed():
+            peer.reach_m = holding.reach_m or reach_m
+
+    def remove(self, names: Iterable[str]) -> None:
+        self._removed = frozenset(names)
+        for name in self._removed:
+            self.awaited.pop(name, None)
+            if peer := self.peers.get(name):
+                peer.removed = True
 
     def linked(self, now_s: float) -> bool:
         return now_s - self.echo_at_s < UNLINKED_S
 
-    def silence_s(self, peer: Peer) -> float:
-        return self.link_s - peer.heard_link_s
+    def informed(self, now_s: float) -> bool:
+        """Whether it knows what ground every peer holds."""
+        return now_s - self.echo_at_s < UNLINKED_S and not self.awaited and self.link_s >= self._listens_until_s
 
     def silent(self, peer: Peer) -> bool:
-        return self.silence_s(peer) >= SILENT_S
-
-    def audience(self) -> dict[str, Peer]:
-        """The peers that are not silent, whatever their mission."""
-        return {name: peer for name, peer in self.peers.items() if not self.silent(peer)}
+        return self.link_s - peer.heard_link_s >= SILENT_S
 
     def heard(self, within_s: float = SILENT_S) -> dict[str, Peer]:
         """This mission's peers that are not silent."""
         since_s = self.link_s - within_s
         return {n: p for n, p in self.peers.items() if p.heard_link_s > since_s and p.beat.mission == self.mission}
 
-    def placed(self) -> Iterator[tuple[str, Peer, Stance]]:
-        return ((name, peer, stance) for name, peer in self.peers.items() if (stance := peer.stance))
+    def placed(self) -> Iterator[tuple[str, Peer, Holding]]:
+        return ((name, peer, peer.holding) for name, peer in self.peers.items() if peer.holding)
 
-    def call_roll(self, crew: Iterable[str], within_s: float = ABSENT_S) -> None:
-        """Await word of where these robots are, and any other that has never said."""
-        unplaced = (name for name, peer in self.peers.items() if peer.stance is None)
-        self._awaited = {name: self.link_s + within_s for name in (*crew, *unplaced) if name != self.name}
-
-    @property
-    def listening(self) -> bool:
-        """Whether some robot could be anywhere. One that turns up in mid-mission gets a moment to say where."""
-        since_s = self.link_s - SILENT_S
-        return bool(self._awaited) or any(p.last_placed is None and p.met_link_s > since_s for p in self.peers.values())
+    def call_roll(self, crew: Iterable[str], within_s: float, listen_s: float) -> None:
+        """Await word of where these robots are, and any other that has never said. Listen this long for more."""
+        unplaced = (name for name, peer in self.peers.items() if peer.holding is None)
+        self.awaited = {name: self.link_s + within_s for name in (*crew, *unplaced) if name != self.name}
+        self._relinked_s, self._listens_until_s = self.link_s, self.link_s + listen_s
 
     def overdue(self) -> list[str]:
-        return sorted(name for name, due_s in self._awaited.items() if self.link_s > due_s)
+        return sorted(name for name, due_s in self.awaited.items() if self.link_s > due_s)
 
     def excuse_overdue(self) -> None:
         """The operator, who has been told of them, says to go on."""
         for name in self.overdue():
-            del self._awaited[name]
-            if (peer := self.peers.get(name)) and peer.stance is None and self.silent(peer):
+            del self.awaited[name]
+            if (peer := self.peers.get(name)) and peer.holding is None and self.silent(peer):
                 del self.peers[name]
 
-    def hear(self, now_s: float, sender: str, beat: Beat) -> bool:
-        """Whether the beat is a peer's newest."""
+    def hear(self, now_s: float, sender: str, beat: Beat) -> Peer | None:
+        """Returns the peer, if this is its newest beat."""
         if sender == self.name:
             self._hear_echo(now_s, beat)
-            return False
+            return None
         peer = self.peers.get(sender)
         if peer is None:
             peer = self._admit(sender, beat, self.link_s)
         elif beat.boot == peer.beat.boot:
             if beat.number <= peer.beat.number:
-                return False
-        elif beat.boot in peer.replaced and self.silence_s(peer) < UNLINKED_S:
+                return None
+        elif beat.boot in peer.replaced and self.link_s - peer.heard_link_s < UNLINKED_S:
             peer.replaced[beat.boot] += 1
             if peer.replaced[beat.boot] > _RIVAL_BEATS:
                 self.rivals[sender] = now_s
-            return False
+            return None
         else:
             peer.replaced = dict([*peer.replaced.items(), (peer.beat.boot, 0)][-8:])
+        if beat.holding is not None and not self._place(peer, beat, beat.holding):
+            beat = replace(beat, acknowledged=b"")  # its answer means nothing without its ground
+        elif self.awaited:
+            self._take_news(sender, beat)
         peer.beat = beat
-        # A deaf robot can acknowledge nothing, so it counts as silent.
-        if beat.linked:
+        if beat.linked:  # a deaf robot can acknowledge nothing, so it counts as silent
             peer.heard_link_s = self.link_s
-        if beat.stance is not None:
-            self._place(sender, beat)
-        return True
+        return peer
 
-    def hear_witness(self, witness: Witness) -> None:
-        name, beat = witness.robot, witness.beat
-        if name == self.name or beat.stance is None:
-            return
+    def hear_relayed(self, relayed: RelayedHeartbeat) -> Peer | None:
+        name, beat = relayed.robot, relayed.beat
+        if name == self.name or beat.holding is None:
+            return None
         peer = self.peers.get(name) or self._admit(name, beat, -math.inf)
-        known = peer.last_placed
-        if known is None or (self.silence_s(peer) > UNLINKED_S and self._is_later(beat, known)):
-            self._place(name, beat)
-        self._awaited.pop(name, None)
+        known = peer.placed_by
+        if known is None or (self.link_s - peer.heard_link_s > UNLINKED_S and self._age(beat) > self._age(known)):
+            self._place(peer, beat, beat.holding)
+        return peer
 
-    def witnesses(self) -> list[Witness]:
-        """The last word of each silent peer."""
+    def silent_beats(self) -> list[RelayedHeartbeat]:
+        """The last word of each silent peer, with its ground."""
         return [
-            Witness(self.mission, n, p.last_placed) for n, p in self.peers.items() if p.last_placed and self.silent(p)
+            RelayedHeartbeat(
+                self.mission,
+                name,
+                replace(peer.placed_by, holding=replace(holding, spare=(bytes(peer.spare), bytes(peer.asked_spare)))),
+            )
+            for name, peer, holding in self.placed()
+            if peer.placed_by and self.silent(peer)
         ]
 
-    def acknowledgements(self) -> bytes:
-        """Leaving out an awaited robot asks the peers to bear witness to it."""
+    def acknowledge(self) -> tuple[bytes, int]:
+        """The tokens that it has seen, and a checksum of the silent robots'."""
         self.owes_acknowledgement = False
-        return b"".join(_pack(stance.token) for name, _, stance in self.placed() if name not in self._awaited)
+        tokens = [peer.holding.token % 2**32 for peer in self.peers.values() if peer.holding]
+        return struct.pack(f"<{len(tokens)}I", *tokens), self.silent_tokens()
 
-    def everyone_has(self, token: int) -> bool:
-        """A peer without the link may be on its way home, so its word does not count."""
-        beats = (peer.beat for peer in self.peers.values() if not self.silent(peer))
-        return self._echoed_token == token and all(beat.linked and has_seen(beat, token) for beat in beats)
+    def everyone_has(self, first: int, last: int) -> bool:
+        """Whether the broker and every peer that is not silent have seen one of this run of tokens."""
+        if not first <= self._echoed_token <= last:
+            return False
+        since_s, tokens = self.link_s - SILENT_S, range(last, max(first, last - 8) - 1, -1)
+        for peer in self.peers.values():
+            if peer.heard_link_s > since_s and not (peer.beat.linked and has_seen(peer.beat, tokens)):
+                return False
+        return True
+
+    def agrees_on_silent(self) -> bool:
+        """Whether no peer knows more of a silent robot's ground."""
+        own = self.silent_tokens()
+        return all(peer.beat.silent_tokens == own for peer in self.heard().values())
+
+    def silent_tokens(self) -> int:
+        since_s = self.link_s - SILENT_S
+        return sum(p.holding.token for p in self.peers.values() if p.heard_link_s <= since_s and p.holding) % 2**32
+
+    def _take_news(self, sender: str, beat: Beat) -> None:
+        if beat.holding and self.awaited.pop(sender, None) is not None and beat.mission == self.mission:
+            for name in set(beat.awaited) - {self.name, *self._removed}:
+                peer = self.peers.get(name)
+                if not (peer and peer.holding and peer.heard_link_s > self._relinked_s):
+                    self.awaited.setdefault(name, self.link_s + ABSENT_S)
+        if (
+            beat.linked
+            and beat.mission == self.mission
+            and not beat.awaited
+            and beat.silent_tokens == self.silent_tokens()
+        ):
+            for name, peer, _ in self.placed():
+                if self.silent(peer):
+                    self.awaited.pop(name, None)
 
     def _hear_echo(self, now_s: float, beat: Beat) -> None:
         if beat.boot != self.boot:
             self.rivals[self.name] = now_s
         elif beat.number > self._echoed_number:
-            if not self.linked(now_s):  # the others may have gone on without it
-                self._awaited |= {n: self.link_s + ABSENT_S for n, peer, _ in self.placed() if not self.silent(peer)}
+            if not self.linked(now_s):
+                lately = (name for name, peer, _ in self.placed() if not (self.silent(peer) or peer.removed))
+                self.awaited |= dict.fromkeys(lately, self.link_s + ABSENT_S)
+                self._relinked_s = self.link_s
             self.link_s += min(now_s - self.echo_at_s, 2 * BEAT_PERIOD_S)
             self.echo_at_s, self._echoed_number = now_s, beat.number
-            self._echoed_token = beat.stance.token if beat.stance else -1
+            self._echoed_token = beat.holding.token if beat.holding else -1
 
     def _admit(self, name: str, beat: Beat, heard_link_s: float) -> Peer:
         if len(self.peers) >= 2 * MAX_ROBOTS:
             raise MalformedError(f"more than {2 * MAX_ROBOTS} robot names")
-        self.peers[name] = Peer(beat, heard_link_s, self.link_s)
+        self.peers[name] = Peer(beat, heard_link_s, removed=name in self._removed)
         return self.peers[name]
 
-    def _place(self, name: str, beat: Beat) -> None:
-        peer = self.peers[name]
-        before, peer.last_placed = peer.stance, beat
-        self.owes_acknowledgement |= not (before and beat.stance and before.token == beat.stance.token)
-        self._awaited.pop(name, None)
+    def _place(self, peer: Peer, beat: Beat, holding: Holding) -> bool:
+        """False if the beat leaves out ground that this robot has not seen."""
+        before = peer.holding
+        if holding.spare_id != (before.spare_id if before else 0):
+            if holding.spare is None and holding.spare_id:
+                return False
+            peer.spare, peer.asked_spare = map(parse_ground, holding.spare or (b"", b""))
+        if before is None or before.token != holding.token:
+            self.owes_acknowledgement |= bool(holding.asked or peer.asked_spare)
+        peer.placed_by, peer.holding, peer.reach_m = beat, holding, holding.reach_m or self._usual_reach_m
+        return True
 
-    def _is_later(self, beat: Beat, other: Beat) -> bool:
-        if beat.boot == other.boot:
-            return beat.number > other.number
-        return (beat.mission == self.mission, beat.time_s or 0) > (other.mission == self.mission, other.time_s or 0)
-
-
-def has_seen(beat: Beat, token: int) -> bool:
-    at = beat.acknowledged.find(_pack(token))
-    while at > 0 and at % 4:
-        at = beat.acknowledged.find(_pack(token), at + 1)
-    return at >= 0
+    def _age(self, beat: Beat) -> tuple[bool, float, int, int]:
+        return beat.mission == self.mission, beat.time_s or 0, beat.boot, beat.number
 
 
-def _pack(token: int) -> bytes:
-    return struct.pack("<I", token % 2**32)
+def parse_ground(raw: bytes) -> Ground:
+    try:
+        return Ground.parse(raw)
+    except ValueError as error:
+        raise MalformedError(str(error)) from error
+
+
+def has_seen(beat: Beat, tokens: Iterable[int]) -> bool:
+    for token in tokens:
+        at = beat.acknowledged.find(packed := _TOKEN.pack(token % 2**32))
+        while at > 0 and at % 4:
+            at = beat.acknowledged.find(packed, at + 1)
+        if at >= 0:
+            return True
+    return False

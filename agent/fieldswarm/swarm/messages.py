@@ -1,6 +1,7 @@
 """What robots say to each other: one version byte, then MessagePack checked against these types."""
 
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -11,12 +12,19 @@ VERSION = 3
 MAX_STREAMS = 256
 MAX_PLAN_WAYPOINTS = 2_000
 MAX_PATH_POINTS = 64
-MAX_WAY_POINTS = 256
+MAX_ORDERS = 256
+MAX_ZONES = 1_000
+MAX_RING_POINTS = 5_000
+NO_RANK = 1e10
 
 Real = Annotated[float, Meta(ge=-1e10, le=1e10)]
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 Spot = tuple[Real, Real]
 Path = Annotated[tuple[Spot, ...], Meta(max_length=MAX_PATH_POINTS)]
+Distance = Annotated[float, Meta(ge=0, le=1e6)]
+Rings = Annotated[
+    tuple[Annotated[tuple[Spot, ...], Meta(min_length=1, max_length=MAX_RING_POINTS)], ...], Meta(max_length=MAX_ZONES)
+]
 MissionId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")]
 
 
@@ -32,44 +40,41 @@ class Part(msgspec.Struct, frozen=True, array_like=True, gc=False):
     pass
 
 
-class Orders(Part, frozen=True):
-    """The operator's standing orders. Robots merge them, so one that was missed arrives from any peer."""
+class Order(Part, frozen=True):
+    """One of the operator's commands, as robots pass it on."""
 
-    paused: bool = False
-    paused_at_s: Real = 0.0  # the mission time of the last pause or resume; the later one wins
-    homing: bool = False
-    stopped: bool = False
-
-    def merge(self, other: "Orders") -> "Orders":
-        at_s, paused = max((self.paused_at_s, self.paused), (other.paused_at_s, other.paused))
-        return Orders(paused, at_s, self.homing or other.homing, self.stopped or other.stopped)
+    action: Literal["pause", "resume", "home", "stop", "extend", "remove"]
+    robot: Annotated[str, Meta(max_length=40)]  # empty for the whole fleet
+    at_s: Real  # on the mission's clock; the later of two orders wins
+    id: Annotated[str, Meta(max_length=100)] = ""  # of an extension, so that it counts once
+    seconds: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
 
 
-class WayHome(Part, frozen=True):
-    """Where a robot may drive if it is cut off; see navigation/way_home.py."""
+class Zone(Part, frozen=True):
+    """Ground to keep out of: the inside of each ring, and all within the radius of its points and edges."""
 
-    start: Spot
-    offsets: Annotated[bytes, Meta(max_length=8 * MAX_WAY_POINTS)]  # float32 pairs, from `start`
+    name: Annotated[str, Meta(max_length=100)]
+    at_s: Real  # a later zone of the same name replaces it, and one with no rings lifts it
+    source: Literal["operator", "shallows", "obstacle"]
+    rings: Rings
+    radius_m: Distance = 0.0
+    until_s: Real | None = None
 
 
-class Stance(Part, frozen=True, kw_only=True):
-    """Where a robot is, and what ground it holds; see navigation/claim.py."""
+class Holding(Part, frozen=True, kw_only=True):
+    """Where a robot is, and what ground it holds; see navigation/reservation.py."""
 
-    claim: Annotated[Path, Meta(min_length=1)]
-    granted: Count = 1  # how many of those points it may already drive to
-    token: Count  # names the claim and the ways home, for acknowledgement
-    spare: Count = 0  # robots' disks hold stances in this layout
-    reach_m: Annotated[float, Meta(ge=0, le=1e6)] = 0.0  # its radius and margins; 0 until a mission tells it
-    heading_rad: Real
+    token: Count  # changes with each request, for acknowledgement
+    path: Annotated[Path, Meta(min_length=1)]  # from where it is
+    asked: Path = ()  # on from the path's end
+    reach_m: Distance = 0.0  # its radius and margins; 0 until a mission tells it
+    room_m: Distance = 0.0  # beyond that, which it may run into if its computer dies
+    spare_id: Count = 0
+    spare: tuple[bytes, bytes] | None = None  # held, and asked for; left out once every peer has it
+    heading_rad: Real = 0.0
     home: Spot
-    want: Path = ()  # where it is trying to get through
-    rank: Real = 0.0  # the lower one has the right of way
-    way_home: WayHome | None = None
-    next_way_home: WayHome | None = None  # which replaces it once acknowledged
-
-    @property
-    def ways_home(self) -> list[WayHome]:
-        return [way for way in (self.way_home, self.next_way_home) if way]
+    want: Path = ()  # the route that it is waiting to drive
+    rank: Real = NO_RANK  # the lower one has the right of way
 
 
 class Message(Part, frozen=True):
@@ -80,19 +85,22 @@ class Beat(Message, frozen=True, tag=0):
     boot: Count
     number: Count
     linked: bool  # it hears its own beats
-    time_s: Real | None = None  # None while it is unsure of the clock and the orders
-    orders: Orders = Orders()
-    stance: Stance | None = None
+    holding: Holding | None = None
     acknowledged: Annotated[bytes, Meta(max_length=4 * MAX_STREAMS)] = b""  # the tokens that it has seen
+    silent_tokens: Count = 0  # a checksum of what it knows of the silent robots
+    awaited: Annotated[tuple[Name, ...], Meta(max_length=MAX_STREAMS)] = ()  # robots that it lacks news of
+    time_s: Real | None = None  # None while it is unsure of the clock and the orders
+    orders: Annotated[tuple[Order, ...], Meta(max_length=MAX_ORDERS)] = ()
+    zones: Count = 0  # a checksum
+    left_behind: Annotated[tuple[MissionId, ...], Meta(max_length=4)] = ()  # the missions before this one
     working: bool = False
     movable: bool = False
     resting: bool = False
     plan_version: Count = 0
     plan_left: Count = 0
-    left_behind: Annotated[tuple[MissionId, ...], Meta(max_length=4)] = ()  # the missions before this one
 
 
-class Witness(Message, frozen=True, tag=1):
+class RelayedHeartbeat(Message, frozen=True, tag=1):
     """The last that was heard of a silent robot, for a peer that missed it."""
 
     robot: Name
@@ -134,17 +142,40 @@ class AskPlan(Message, frozen=True, tag=6):
 
 class AskBrief(Message, frozen=True, tag=7):
     helper: Name
+    offset: Count
+
+
+class Piece(Part, frozen=True):
+    """Of a compressed `start` command."""
+
+    size: Annotated[int, Meta(ge=1, le=MAX_BYTES["command"])]  # of the whole
+    offset: Count
+    content: bytes
 
 
 class Brief(Message, frozen=True, tag=8):
-    start: bytes  # the operator's command, as it came
+    piece: Piece
 
 
 class MethodNote(Message, frozen=True, tag=9):
     payload: bytes
 
 
-AnyMessage = Beat | Witness | Plan | Chunk | Digest | AskRecords | AskPlan | AskBrief | Brief | MethodNote
+class Allotment(Message, frozen=True, tag=10):
+    """The spare ground that each robot should ask for."""
+
+    time_s: Real
+    grounds: Annotated[dict[Name, bytes], Meta(max_length=MAX_STREAMS)]
+
+
+class ZoneList(Message, frozen=True, tag=11):
+    zones: Annotated[tuple[Zone, ...], Meta(max_length=MAX_ZONES)]
+
+
+AnyMessage = (
+    Beat | RelayedHeartbeat | Plan | Chunk | Digest | AskRecords | AskPlan | AskBrief | Brief | MethodNote | Allotment
+    | ZoneList
+)  # fmt: skip
 _HEADER = bytes([VERSION])
 _encoder = msgspec.msgpack.Encoder()
 _decoder = msgspec.msgpack.Decoder(AnyMessage)
@@ -154,6 +185,7 @@ def encode(message: Message) -> bytes:
     return _HEADER + _encoder.encode(message)
 
 
+@lru_cache(maxsize=16)  # simulated robots share a process, and all hear the same bytes
 def decode(payload: bytes, max_bytes: int = MAX_BYTES["swarm"]) -> AnyMessage:
     if not 0 < len(payload) <= max_bytes:
         raise MalformedError(f"a message of {len(payload)} bytes")

@@ -21,6 +21,7 @@ RECORD = np.dtype([
 RECORD_LAYOUT = struct.Struct("<4de2B")
 Records = NDArray[Any]
 MAX_VALUE = 1e30
+BLIND = 1  # as a track's channel: the robot was there, but was not reading its sensor
 
 
 class Kind(IntEnum):

@@ -4,17 +4,56 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from fieldswarm.swarm.catch_up import CatchUp
 from fieldswarm.swarm.log import CHUNK_RECORDS, MAX_RECORDS, Log, StreamKey
 from fieldswarm.swarm.messages import AskRecords, Chunk, Digest, Message
 from fieldswarm.swarm.records import RECORD, RECORD_LAYOUT, Kind
-from fieldswarm.swarm.token_bucket import TokenBucket
+from fieldswarm.swarm.topics import TokenBucket
 
 DIGEST_PERIOD_S = 2.0
+DIGEST_LIFE_S = 8.0
+RETRY_S = 0.6  # longer than an answer takes over 20 kB/s
 CATCH_UP_BYTES_PER_S = 128_000  # leaves the radio free for beats and commands
 MAX_WAITING_ASKS = 32
 MAX_UNSTORED_RECORDS = 100_000
 _ROOM_RECORDS = 50_000  # kept free for what peers have in flight
+
+
+class CatchUp:
+    """Fills a log's gaps from whoever has more. Each answer draws the next question, so it paces itself."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._offers: dict[str, tuple[float, Digest]] = {}
+        self._asked: AskRecords | None = None
+        self._asked_at_s = -math.inf
+        self._turn = 0
+
+    def offer(self, now_s: float, helper: str, digest: Digest) -> None:
+        if self._log.gaps(helper, digest):
+            self._offers[helper] = now_s, digest
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._offers)
+
+    def next_ask(self, now_s: float) -> AskRecords | None:
+        if not self._offers or (now_s - self._asked_at_s < RETRY_S and not self._answered()):
+            return None
+        asks: list[AskRecords] = []
+        for helper, (heard_at_s, digest) in list(self._offers.items()):
+            gaps = self._log.gaps(helper, digest) if now_s - heard_at_s < DIGEST_LIFE_S else []
+            asks += gaps
+            if not gaps:
+                del self._offers[helper]
+        self._turn += 1  # spreads the load, and moves on from a helper that has gone
+        self._asked, self._asked_at_s = asks[self._turn % len(asks)] if asks else None, now_s
+        return self._asked
+
+    def _answered(self) -> bool:
+        if self._asked is None:
+            return True
+        stream = self._log.streams.get((self._asked.robot, self._asked.log))
+        return stream is not None and stream.end > self._asked.start
 
 
 class Replica:
@@ -26,7 +65,7 @@ class Replica:
         self._unstored: list[Chunk] = []
         self._catch_up = CatchUp(self.log)
         self._asks: deque[AskRecords] = deque(maxlen=MAX_WAITING_ASKS)
-        self._allowance = TokenBucket(CATCH_UP_BYTES_PER_S, 2 * CHUNK_RECORDS * RECORD.itemsize)
+        self._budget = TokenBucket(CATCH_UP_BYTES_PER_S, 2 * CHUNK_RECORDS * RECORD.itemsize)
         self._digest_at_s = -math.inf
 
     @property
@@ -89,7 +128,7 @@ class Replica:
         while self._asks:
             chunk = self.log.answer(self._asks[0])
             if chunk is not None:
-                if not self._allowance.spend(now_s, len(chunk.records)):
+                if not self._budget.spend(now_s, len(chunk.records)):
                     return
                 self._send(chunk)
             self._asks.popleft()

@@ -70,6 +70,7 @@ def start_command(
     seed: int = 0,
     removed: tuple[str, ...] = (),
     members: tuple[str, ...] = (),
+    utc_s: float | None = None,
 ) -> bytes:
     rows = earlier.as_records(Kind.SAMPLE)
     start = Start(
@@ -80,6 +81,7 @@ def start_command(
         mission=mission,
         area=PackedArea.pack(area),
         seed=seed,
+        utc_s=utc_s,
         removed=removed,
         members=members,
         earlier={f"earlier-{index}": rows[earlier.robots == index].tobytes() for index in np.unique(earlier.robots)},

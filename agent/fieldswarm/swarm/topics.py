@@ -13,7 +13,7 @@ Channel = Literal["command", "reply", "status", "swarm", "brief"]
 CHANNELS: tuple[Channel, ...] = get_args(Channel)
 MAX_BYTES: dict[Channel, int] = {
     "command": 8_000_000,  # `start` carries the area and any earlier samples
-    "brief": 8_001_000,  # the same, passed on to a late joiner
+    "brief": 16_000,  # a piece of that, passed on to a late joiner
     "swarm": 270_000,
     "reply": 8_000,
     "status": 16_000,
@@ -45,3 +45,17 @@ def parse_topic(root: str, topic: str) -> tuple[str, Channel] | None:
     if prefix != f"{root}/robot" or account(name) != level or not is_name(name):
         return None
     return next(((name, channel) for channel in CHANNELS[1:] if channel == tail), None)
+
+
+class TokenBucket:
+    def __init__(self, per_s: float, burst: float) -> None:
+        self._per_s, self._burst = per_s, burst
+        self._left, self._at_s = burst, 0.0
+
+    def spend(self, now_s: float, amount: float) -> bool:
+        self._left = min(self._burst, self._left + max(0.0, now_s - self._at_s) * self._per_s)
+        self._at_s = now_s
+        if amount > self._left:
+            return False
+        self._left -= amount
+        return True

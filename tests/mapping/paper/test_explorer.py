@@ -8,7 +8,7 @@ import pytest
 from fieldswarm import InputError
 from fieldswarm.cli import main
 from fieldswarm.config.mission import PaperTable
-from fieldswarm.core.methods import find_method
+from fieldswarm.core.method import find_method
 from fieldswarm.desktop.report.comparison import measure
 from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.simulation.simulator import Simulator

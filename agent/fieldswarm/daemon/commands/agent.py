@@ -15,4 +15,6 @@ def run(arguments: argparse.Namespace) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     robot = read_robot_file(arguments.robot)
     # A broker that is down is retried for ever: on a field it may well start after the robot.
-    Daemon(robot.name, robot.folder, Link(robot.broker, robot.name, ROBOT_CHANNELS), open_rig(robot)).run()
+    Daemon(
+        robot.name, robot.folder, Link(robot.broker, robot.name, ROBOT_CHANNELS), open_rig(robot), methods=robot.methods
+    ).run()

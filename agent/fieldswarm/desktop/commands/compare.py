@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import MAX_ROBOTS, PaperTable
 from fieldswarm.config.world import WorldTable
-from fieldswarm.core.methods import find_method, method_names
+from fieldswarm.core.method import BUILT_IN, find_method
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Plan, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
@@ -77,7 +77,10 @@ def _scenario(source: str, field: Path | None) -> Scenario:
         if old.from_logs:
             raise InputError(f"{folder}: logs do not describe a fleet; give a mission file, and --field {folder}")
         world = WorldTable(robots=len(old.robots))
-        scenario, field = Scenario(folder, old.mission, old.area, world, None, Samples()), field or folder
+        scenario, field = (
+            Scenario(folder, old.mission, old.area, world, (None,) * len(old.mission.channels), Samples()),
+            field or folder,
+        )
     else:
         scenario = load_scenario(source)
     if field is None:
@@ -88,7 +91,9 @@ def _scenario(source: str, field: Path | None) -> Scenario:
         )
     noise = scenario.world.noise or (read_summary(field / "summary.json").sensor_noise if field.is_dir() else 0.0)
     truth = read_grid(field / "map.asc" if field.is_dir() else field, scenario.area.frame)
-    return dataclasses.replace(scenario, field=truth, world=replace(scenario.world, field=str(field), noise=noise))
+    return dataclasses.replace(
+        scenario, fields=(truth, *scenario.fields[1:]), world=replace(scenario.world, field=str(field), noise=noise)
+    )
 
 
 def _is_papers(scenario: Scenario, method: str) -> bool:
@@ -99,7 +104,7 @@ def _plans(scenario: Scenario, arguments: argparse.Namespace) -> list[Plan]:
     mission = scenario.mission
     methods = [*_USUAL_METHODS, mission.mission.method]
     if _is_papers(scenario, mission.mission.method) or mission.paper != PaperTable():
-        methods += [name for name in method_names(mission.mission.kind) if _is_papers(scenario, name)]
+        methods += [name for name in BUILT_IN[mission.mission.kind] if _is_papers(scenario, name)]
     methods = " ".join(arguments.methods or methods).replace(",", " ").split() or [""]
     sizes = arguments.robots or [len(prepare(scenario, 0).world.starts)]
     if not all(1 <= size <= MAX_ROBOTS for size in sizes):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_table
-from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce
+from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce, warn
 from fieldswarm.desktop.emulation.bench import Bench
 from fieldswarm.desktop.emulation.broker import embedded_broker
 from fieldswarm.desktop.emulation.emulator import Emulator, check_faults, default_speedup
@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     scenario = prepare(load_scenario(arguments.mission), arguments.seed, arguments.method)
     check_faults(scenario)
+    warn(scenario.warnings)
     speedup = default_speedup(scenario, not arguments.broker) if arguments.speedup is None else arguments.speedup
     if not 0 < speedup < math.inf:
         raise InputError(f"--speedup {speedup:g}: give a number above 0")

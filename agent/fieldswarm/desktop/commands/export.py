@@ -15,6 +15,8 @@ from fieldswarm.desktop.runs.run import Run, run_from_log
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import parse_json
 from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.messages import MalformedError
+from fieldswarm.swarm.orders import extension_s
 from fieldswarm.swarm.start import Start
 
 _STALL_S = 20.0
@@ -34,10 +36,15 @@ def export(arguments: argparse.Namespace) -> int:
 def _from_disk(data: Path, mission: str | None) -> Run:
     with closing(Store(data, create=False)) as store:
         saved = store.read(mission)
-    if saved.memo is None:
+    if saved.checkpoint is None:
         raise InputError(f"{data}: this robot has run no mission; try another robot's folder")
-    start = parse_json(saved.start, Start)
-    return run_from_log(start, start.area.unpack(), Log.restore(saved.memo.mission, saved.chunks), {})
+    try:
+        start, log = parse_json(saved.start, Start), Log.restore(saved.checkpoint.mission, saved.chunks)
+        return run_from_log(start, start.area.unpack(), log, {}, extension_s(saved.checkpoint.orders))
+    except MalformedError as error:
+        raise InputError(
+            f"{data}: the stored mission is damaged ({error}); export from another robot, which has the same samples"
+        ) from error
 
 
 def _from_fleet(table: BrokerTable) -> Run:

@@ -26,6 +26,7 @@ from fieldswarm.desktop.runs.summary import read_summary
 from fieldswarm.desktop.runs.wording import bounded, when, where
 from fieldswarm.errors import InputError
 from fieldswarm.mapping.model import Known
+from fieldswarm.swarm.commands import Status
 
 _LINES_SHOWN = 6
 
@@ -133,7 +134,8 @@ def _as_run(logged: LoggedSamples, arguments: Namespace) -> Run:
     tracks = replace(tracks, values=np.full(len(tracks), np.nan))
     counts = np.bincount(samples.robots).tolist()
     robots = {
-        name: robot_figures(tracks, name, count, 0, False) for name, count in zip(samples.names, counts, strict=True)
+        name: robot_figures(tracks, name, Status(state="done", samples_held=count), False, None)
+        for name, count in zip(samples.names, counts, strict=True)
     }
     earlier = [read_summary(path / "summary.json") for path in arguments.samples if channels_of(path)]
     known = Known(tuple(_trusted(arguments.trust, logged)), arguments.shoreline, bool(arguments.level))

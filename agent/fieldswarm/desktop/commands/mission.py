@@ -1,8 +1,10 @@
 import argparse
 import secrets
 import time
+from collections.abc import Collection
 from pathlib import Path
 
+from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_table
 from fieldswarm.desktop.operator.commander import Commander
 from fieldswarm.errors import InputError
@@ -11,13 +13,17 @@ from fieldswarm.swarm.commands import ACTIVE, Reply, Status
 _ACTIONS = {
     "start": "send a mission to every robot that answers",
     "pause": "halt the robots; the mission's clock runs on",
-    "resume": "go on after a pause, a power cycle or a late join",
-    "home": "end the mission by driving back",
+    "resume": "go on after a pause, a power cycle, a fresh battery or a late join",
+    "home": "drive back to the start; for the whole fleet, this ends the mission",
     "stop": "halt the robots where they are, and end the mission",
+    "keep-out": "close the ground inside a file's polygons to driving",
+    "extend": "give the running mission more time",
+    "remove": "say that a robot drives no more, which frees all its ground but the place where it lies",
     "status": "say what each robot is doing",
     "export": "write the survey so far as a run folder",
 }
 _PREPARATION_S = 3.0
+_BRIEF_S = 120.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +41,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 metavar="ROBOT",
                 help="a robot that has been taken away from where it was last heard; may be repeated",
             )
+        if name in ("pause", "resume", "home"):
+            action.add_argument(
+                "--robot", action="append", dest="robots", metavar="NAME", help="only this one; may be repeated"
+            )
+        if name == "remove":
+            action.add_argument("robots", nargs=1, metavar="ROBOT")
+        if name == "extend":
+            action.add_argument("seconds", type=float, metavar="SECONDS")
+        if name == "keep-out":
+            action.add_argument(
+                "file", type=Path, metavar="FILE", help="sending a file of the same name again replaces its zones"
+            )
+            action.add_argument("--lift", action="store_true", default=False, help="open this file's zones again")
         if name == "export":
             action.add_argument("--out", type=Path, default=None, metavar="RUN")
             action.add_argument("--data", type=Path, default=None, help="read a robot's data folder, with no broker")
@@ -48,16 +67,55 @@ def run(arguments: argparse.Namespace) -> int:
         return export(arguments)
     if arguments.action == "start":
         return _start(arguments)
+    if arguments.action == "keep-out" and not arguments.lift:
+        return _keep_out(arguments)
+    keys = {"zone": arguments.file.name[:80]} if arguments.action == "keep-out" else {}
+    if arguments.action == "extend" and not 0 < keys.setdefault("seconds", arguments.seconds) <= 1e9:
+        raise InputError(f"cannot extend by {arguments.seconds:g} s; give a number above 0")
     with Commander(broker_table(arguments)) as commander:
-        return _report(commander, commander.command(arguments.action))
+        robots = getattr(arguments, "robots", [])
+        if robots and arguments.action != "pause":  # a halt is sent first, and the name checked after
+            commander.command("status")
+            _check_names(commander, robots)
+        failed = _report(
+            commander, commander.command(arguments.action, robots, **keys), robots * (arguments.action == "remove")
+        )
+        _check_names(commander, robots)
+        return failed
+
+
+def _check_names(commander: Commander, robots: list[str]) -> None:
+    with commander.lock:
+        known = {*commander.statuses, *(name for status in commander.statuses.values() for name in status.silent_peers)}
+    for name in set(robots) - known:
+        raise InputError(f"no robot is named `{name}`; {suggest(name, sorted(known))}")
+
+
+def _keep_out(arguments: argparse.Namespace) -> int:
+    from fieldswarm.desktop.formats.boundary import read_keep_out
+    from fieldswarm.desktop.operator.console import Console
+
+    with Console(broker_table(arguments)) as console:
+        if not any(reply.status.mission for reply in console.command("status").values()):
+            raise InputError("no robot with a mission answered; before a start, give the file as `keep_out` in [area]")
+        with console.lock:  # the file is read in the area's frame, which the robots have
+            if not console.lock.wait_for(lambda: console.fleet.area, _BRIEF_S) or (area := console.fleet.area) is None:
+                raise InputError("the robots did not send their mission; check the link, and try again")
+        rings = tuple(map(tuple, read_keep_out(arguments.file, area)))
+        return _report(console, console.command("keep-out", zone=arguments.file.name[:80], rings=rings))
 
 
 def _start(arguments: argparse.Namespace) -> int:
-    from fieldswarm.desktop.scenario import load_scenario
+    from fieldswarm.desktop.scenario import check_site, load_scenario
+    from fieldswarm.navigation.grid import InflatedGrid
+    from fieldswarm.navigation.vehicle import Vehicle
     from fieldswarm.swarm.log import check_log_size
     from fieldswarm.swarm.start import start_command
 
     scenario = load_scenario(arguments.mission, rehearsal=False)
+    grid = InflatedGrid.of(scenario.area, Vehicle(scenario.mission.fleet, 0.1).reach_m)
+    for warning in check_site(scenario.mission, grid, ()):
+        print(f"Warning: {warning}")
     with Commander(broker_table(arguments)) as commander:
         present = commander.command("status")
         if not present:
@@ -67,8 +125,10 @@ def _start(arguments: argparse.Namespace) -> int:
         check_log_size(scenario.mission, len(present))
         mission_id, tickets = secrets.token_hex(6), {name: reply.status.ticket for name, reply in present.items()}
         removed = tuple(arguments.removed)
-        payload = start_command(scenario.mission, scenario.area, scenario.earlier, mission_id, tickets, removed=removed)
-        replies = commander.send(mission_id, payload, tickets)
+        payload = start_command(
+            scenario.mission, scenario.area, scenario.earlier, mission_id, tickets, removed=removed, utc_s=time.time()
+        )
+        replies = commander.start(mission_id, payload, tickets)
         # Whether a robot can really set out shows only once it has unpacked the area and has a pose in it.
         deadline_s = time.monotonic() + _PREPARATION_S
         while time.monotonic() < deadline_s and any(commander.statuses[name].state != "working" for name in replies):
@@ -77,18 +137,23 @@ def _start(arguments: argparse.Namespace) -> int:
         return _report(commander, replies) or any(commander.statuses[name].reason for name in replies)
 
 
-def _report(commander: Commander, replies: dict[str, Reply]) -> int:
+def _report(commander: Commander, replies: dict[str, Reply], gone: Collection[str] = ()) -> int:
     """Returns 1 unless every robot that may be running has answered and obeyed."""
     with commander.lock:
-        statuses = dict(sorted(commander.statuses.items()))
+        statuses = {
+            name: status for name, status in sorted(commander.statuses.items()) if name in replies or name not in gone
+        }
     for name, status in statuses.items():
         reply = replies.get(name)
         if reply is None:
-            print(f"{name}: NO ANSWER, last known to be {status.state}")
+            place = (
+                f" at ({status.x_m:.1f}, {status.y_m:.1f})" if status.x_m is not None and status.y_m is not None else ""
+            )
+            print(f"{name}: NO ANSWER, last known to be {status.state}{place}")
         else:
             print(f"{name}: {_describe(status)}" + (f"; REFUSED: {reply.error}" if reply.error else ""))
     if replies and len(replies) < len(statuses):
-        print("A robot that is cut off may still drive home when its time is up; only its peers keep off its way")
+        print("A robot that is cut off works on, on its own ground, and learns of this only when it is heard again")
     print(f"{len(replies)} of {len(statuses)} robots answered")
     return int(not replies or len(replies) < len(statuses) or not all(reply.ok for reply in replies.values()))
 
@@ -97,6 +162,8 @@ def _describe(status: Status) -> str:
     parts = [f"{status.state} ({status.reason})" if status.reason else status.state]
     if status.mission:
         parts.append(f"{status.time_s:.0f} s, {status.samples_held} samples")
+    if status.at_home is False and status.state in ("done", "stopped") and status.x_m is not None:
+        parts.append(f"NOT HOME, at ({status.x_m:.1f}, {status.y_m:.1f})")
     if status.battery_share is not None:
         parts.append(f"battery {status.battery_share:.0%}")
     if status.messages_dropped:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -42,3 +43,8 @@ def announce(summary: dict[str, Any], folder: Path) -> None:
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")
     print(f"Report: {folder / 'report.html'}")
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr, flush=True)

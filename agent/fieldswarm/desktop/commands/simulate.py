@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce
+from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce, warn
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.simulator import Simulator
@@ -11,5 +11,6 @@ configure = add_rehearsal_arguments
 
 def run(arguments: argparse.Namespace) -> None:
     simulator = Simulator(load_scenario(arguments.mission), arguments.seed, arguments.method)
+    warn(simulator.scenario.warnings)
     folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
     announce(write_run(simulator.run(Progress()), folder), folder)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 
@@ -18,7 +18,7 @@ from fieldswarm.desktop.emulation import robot_process
 from fieldswarm.desktop.scenario import Scenario
 from fieldswarm.desktop.simulation.plant import Plant
 from fieldswarm.desktop.simulation.rehearsal import control_period_s
-from fieldswarm_bridge.protocols import Velocity
+from fieldswarm_bridge.protocols import OFF, Velocity
 
 _DRIVE_TIMEOUT_PERIODS = 1.5  # a starved daemon's robot stops, and does not overshoot
 
@@ -29,6 +29,7 @@ class Bench:
     def __init__(self, scenario: Scenario, seed: int, broker: BrokerTable, speedup: float, folder: Path) -> None:
         self._broker, self._speedup, self._folder = broker, speedup, folder
         self._period_s, self._faults = control_period_s(scenario), list(scenario.world.faults)
+        self._method = scenario.mission.mission.method
         self.plant = Plant(scenario, seed, _DRIVE_TIMEOUT_PERIODS * self._period_s)
         self.lock = threading.Lock()  # guards the plant
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
@@ -64,7 +65,7 @@ class Bench:
         data, boot = str(self.data(index)), str(machine_boot)
         radio = [fault for fault in self._faults if fault.kind in ("partition", "packet-loss")]
         setup = robot_process.Setup(
-            self.plant.names, index, data, self._broker, self._speedup, self._period_s, boot, radio
+            self.plant.names, index, data, self._broker, self._speedup, self._period_s, boot, radio, self._method
         )
         ours.send_bytes(msgspec.msgpack.encode(setup))
         threading.Thread(target=self._serve, args=(index, ours), daemon=True).start()
@@ -75,13 +76,13 @@ class Bench:
         process.wait()
 
     def _serve(self, index: int, connection: Connection) -> None:
-        decoder = msgspec.msgpack.Decoder(Velocity | None)
+        decoder = msgspec.msgpack.Decoder(Velocity | Literal["off"] | None)
         with connection, suppress(EOFError, OSError):
             while True:
                 velocity = decoder.decode(connection.recv_bytes())
                 with self.lock:
                     if velocity is not None:
-                        self.plant.command(index, self.time_s, velocity)
+                        self.plant.command(index, self.time_s, OFF if velocity == "off" else velocity)
                         continue
-                    sensed = self.plant.sense(index, self.time_s)
+                    sensed = self.plant.sense(index, self.time_s), self.plant.in_range(index)
                 connection.send_bytes(msgspec.msgpack.encode(sensed, enc_hook=float))

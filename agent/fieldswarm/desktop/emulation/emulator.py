@@ -1,13 +1,15 @@
 """Takes emulated robots through one mission, as their operator."""
 
 import secrets
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
 
+import msgspec
 import numpy as np
 
-from fieldswarm.core.duty import OVERTIME_S
+from fieldswarm.core.mission import OVERTIME_S
 from fieldswarm.daemon.final_map import map_paths
 from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.emulation.bench import Bench
@@ -15,8 +17,8 @@ from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.scenario import Scenario
-from fieldswarm.desktop.simulation.outcome import outcome
-from fieldswarm.desktop.simulation.rehearsal import control_period_s
+from fieldswarm.desktop.simulation.rehearsal import control_period_s, rehearsed_mission, scripted_commands
+from fieldswarm.desktop.simulation.simulator import outcome
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import ACTIVE
 from fieldswarm.swarm.log import Log
@@ -27,6 +29,7 @@ _AIM_S = 45.0  # how long an emulation should take
 _SHORTEST_TICK_S = 0.012
 _DELIVERIES_PER_S = {True: 600, False: 2000}  # with room to spare, for the embedded broker and for Mosquitto
 _MESSAGES_PER_S = 5  # from one robot
+_STALE_S = 3.0
 _BOOT_S = 60.0
 _SETTLE_S = 60.0
 
@@ -48,6 +51,7 @@ class Emulator:
     def __init__(self, scenario: Scenario, seed: int, bench: Bench, console: Console) -> None:
         self._scenario, self._seed, self._bench, self._console = scenario, seed, bench, console
         self._names, self._id = bench.plant.names, secrets.token_hex(6)
+        self._utc_s = time.time()
         self._ended_at_s: float | None = None
 
     def start(self) -> None:
@@ -67,42 +71,62 @@ class Emulator:
         tickets = {name: console.statuses[name].ticket for name in names}
         # A real robot that is switched on later, on the same broker, must not take the rehearsal for a mission.
         payload = start_command(
-            scenario.mission, scenario.area, scenario.earlier, self._id, tickets, self._seed, members=tuple(self._names)
+            scenario.mission,
+            scenario.area,
+            scenario.earlier,
+            self._id,
+            tickets,
+            self._seed,
+            members=tuple(self._names),
+            utc_s=self._utc_s,
         )
-        self._bench.begin()
-        console.send(self._id, payload, names)
+        console.start(self._id, payload, names, self._bench.begin)
         with console.lock:
             console.fleet.learn(self._id, payload)
 
     def watch(self, progress: Callable[[float, str], None]) -> None:
         """Until the mission is over, and every robot has drawn its map from the same samples."""
-        bench, end_s = self._bench, self._scenario.mission.mission.end_s
-        settle_by_s = None
+        bench, end_s = self._bench, rehearsed_mission(self._scenario).mission.end_s
+        settle_by_s, script = None, scripted_commands(self._scenario)
         while settle_by_s is None or time.monotonic() < settle_by_s:
             self._apply_faults()
             self._check_processes()
+            while script and script[0][0] <= bench.time_s:
+                command = script.pop(0)[1]
+                threading.Thread(
+                    target=self._console.send, args=(command.id, msgspec.json.encode(command), None, 0.0), daemon=True
+                ).start()
             with self._console.lock:
                 statuses = [self._console.statuses.get(self._names[index]) for index in bench.processes]
             crew = [status for status in statuses if status is not None and status.mission == self._id]
             held = {status.samples_held for status in crew}
             progress(min(1.0, bench.time_s / end_s), f"{bench.time_s:.0f} s, {max(held, default=0)} samples")
-            over = bool(crew) and not any(status.state in ACTIVE for status in crew)
+            # A robot that is cut off cannot say that it has ended, but it comes to rest.
+            heard_s = self._console.heard_at_s
+            fresh = [time.monotonic() - heard_s.get(self._names[index], 0) < _STALE_S for index in bench.processes]
+            at_rest = bench.time_s > max(end_s, bench.plant.moving_until_s + 10 * _STALE_S) and not all(fresh)
+            over = bool(crew) and not script and (at_rest or not any(status.state in ACTIVE for status in crew))
             if settle_by_s is None and (over or bench.time_s > end_s + (OVERTIME_S if crew else 0)):
                 settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, bench.time_s
             drawn = all(
                 map_paths(bench.data(index), self._id, self._scenario.mission)[0].exists() for index in bench.processes
             )
-            if settle_by_s is not None and len(held) <= 1 and (drawn or held <= {0}):
+            if settle_by_s is not None and (not all(fresh) or (len(held) <= 1 and (drawn or held <= {0}))):
                 return
             time.sleep(0.05)
 
     def result(self, alive: set[int]) -> Run:
         """From the robots' own disks, once their daemons have ended."""
         bench, statuses = self._bench, self._console.statuses
-        bytes_sent = [statuses[name].bytes_sent if name in statuses else 0 for name in self._names]
         with bench.lock:
             run = outcome(
-                self._scenario, bench.plant, self._ended_at_s or bench.time_s, alive, self._log_of, bytes_sent
+                self._scenario,
+                bench.plant,
+                self._ended_at_s or bench.time_s,
+                alive,
+                self._log_of,
+                statuses,
+                self._utc_s,
             )
         paths = {
             name: map_paths(bench.data(index), self._id, self._scenario.mission)[0]

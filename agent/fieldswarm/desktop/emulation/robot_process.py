@@ -2,11 +2,13 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from fieldswarm.config.world import Fault
 from fieldswarm.core.events import shifted
@@ -14,6 +16,7 @@ from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Delivery, Link
 from fieldswarm.daemon.loop import ROBOT_CHANNELS, Daemon
 from fieldswarm.desktop.simulation.radio import Radio
+from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import Sensed, Velocity
 from fieldswarm_bridge.rig import Project
 
@@ -27,29 +30,32 @@ class Setup(msgspec.Struct, frozen=True):
     control_period_s: float
     machine_boot: str
     radio_faults: list[Fault]
+    method: str
 
 
 class RemoteBody:
     """Asks the emulator for a `Sensed` with null, and drives with a velocity. It is an error once that has gone."""
 
-    run_on_s = pose_error_m = 0.0
-
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.world_time_s = -1.0
+        self.in_range = True
+
+    def set_channels(self, names: Sequence[str]) -> None:
+        pass
 
     def set_frame(self, project: Project | None) -> None:
         pass
 
     def sense(self, now_s: float) -> Sensed:
         self._connection.send_bytes(msgspec.msgpack.encode(None))
-        sensed = msgspec.msgpack.decode(self._connection.recv_bytes(), type=Sensed)
+        sensed, self.in_range = msgspec.msgpack.decode(self._connection.recv_bytes(), type=tuple[Sensed, bool])
         assert sensed.pose is not None
         self.world_time_s = sensed.pose.time_s
         return shifted(sensed, now_s - self.world_time_s)
 
     def command(self, now_s: float, velocity: Velocity) -> None:
-        self._connection.send_bytes(msgspec.msgpack.encode(velocity))
+        self._connection.send_bytes(msgspec.msgpack.encode("off" if velocity.off else velocity))
 
     def close(self) -> None:
         self._connection.close()
@@ -58,15 +64,22 @@ class RemoteBody:
 class FaultyLink(Link):
     def __init__(self, setup: Setup, body: RemoteBody) -> None:
         super().__init__(setup.broker, setup.names[setup.index], ROBOT_CHANNELS)
-        self._setup, self._body, self._radio = setup, body, Radio(setup.radio_faults, setup.index)
+        # A message crosses two links, which together lose the stated share.
+        faults = [replace(fault, share=1 - (1 - (fault.share or 0.0)) ** 0.5) for fault in setup.radio_faults]
+        self._setup, self._body, self._radio = setup, body, Radio(faults, setup.index)
+
+    def publish(self, channel: Channel, payload: bytes) -> None:
+        if self._gets_through():
+            super().publish(channel, payload)
 
     def take(self) -> Delivery | None:
-        names = self._setup.names
         while delivery := super().take():
-            sender = names.index(delivery.sender) if delivery.sender in names else None
-            if self._radio.delays_s(sender, self._setup.index, self._body.world_time_s):
+            if self._gets_through():
                 return delivery
         return None
+
+    def _gets_through(self) -> bool:
+        return self._body.in_range and bool(self._radio.delays_s(None, self._setup.index, self._body.world_time_s))
 
 
 def main() -> None:
@@ -83,6 +96,7 @@ def main() -> None:
             speedup=setup.speedup,
             control_period_s=setup.control_period_s,
             machine_boot=setup.machine_boot,
+            methods=[setup.method],
         ).run()
 
 

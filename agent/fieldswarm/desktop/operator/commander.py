@@ -3,20 +3,24 @@
 import secrets
 import threading
 import time
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Delivery, Link
-from fieldswarm.swarm.commands import Action, Command, Reply, Status, parse_json
+from fieldswarm.errors import InputError
+from fieldswarm.swarm.commands import PIECE_BYTES, Action, Command, Reply, Status, parse_json, piece_of
 from fieldswarm.swarm.messages import MalformedError
 from fieldswarm.swarm.topics import Channel
 
 REPEAT_S = 0.25
 ANSWER_S = 3.0
+PIECE_ANSWER_S = 20.0
+SLOW_LINK_BYTES_PER_S = 10_000  # repeats must not queue up on one
 ROLL_CALL_S = 0.4  # for robots that the broker has no status of
 MAX_NAMES = 256
 
@@ -53,21 +57,47 @@ class Commander:
         self._thread.join()
         self.link.__exit__()
 
-    def command(self, action: Action) -> dict[str, Reply]:
-        """The answer of each robot that gave one."""
+    def command(self, action: Action, robots: Sequence[str] = (), **keys: Any) -> dict[str, Reply]:
+        """The answer of each robot that gave one. `keys` are those of `Command`."""
         command_id, tickets = secrets.token_hex(8), None
-        if action in ("resume", "home"):
+        if action not in ("stop", "pause", "status"):
             tickets = {name: reply.status.ticket for name, reply in self.command("status").items()}
-        payload = msgspec.json.encode(Command(action=action, id=command_id, tickets=tickets))
+        payload = msgspec.json.encode(
+            Command(action=action, id=command_id, robots=tuple(robots), tickets=tickets, **keys)
+        )
         return self.send(command_id, payload, tickets)
 
-    def send(self, command_id: str, payload: bytes, awaited: Collection[str] | None = None) -> dict[str, Reply]:
+    def start(
+        self, mission_id: str, payload: bytes, robots: Collection[str], on_start: Callable[[], None] = lambda: None
+    ) -> dict[str, Reply]:
+        """A large mission goes ahead in pieces, each once all have the last, so that a slow link stays free."""
+        if len(payload) <= 2 * PIECE_BYTES:
+            on_start()
+            return self.send(mission_id, payload, robots)
+        packed, robots = zlib.compress(payload), tuple(robots)
+        for offset in range(0, len(packed), PIECE_BYTES):
+            command = Command(
+                action="piece", id=f"{mission_id}/{offset}", robots=robots, piece=piece_of(packed, offset)
+            )
+            replies = self.send(command.id, msgspec.json.encode(command), robots, PIECE_ANSWER_S)
+            if missing := [name for name in robots if name not in replies or not replies[name].ok]:
+                raise InputError(
+                    f"{', '.join(missing)}: the mission did not get through, and no robot has started; check the link"
+                )
+        tickets = {name: reply.status.ticket for name, reply in replies.items()}
+        command = Command(action="start", id=mission_id, robots=robots, tickets=tickets, in_pieces=True)
+        on_start()
+        return self.send(mission_id, msgspec.json.encode(command), robots)
+
+    def send(
+        self, command_id: str, payload: bytes, awaited: Collection[str] | None = None, within_s: float = ANSWER_S
+    ) -> dict[str, Reply]:
         """Repeat a command until the awaited robots answer, by default all that are not known to be offline."""
         began_s, sent_s = time.monotonic(), None
-        repeat_s = REPEAT_S + len(payload) / 200_000
+        repeat_s = REPEAT_S + len(payload) / SLOW_LINK_BYTES_PER_S
         with self.lock:
             replies = self._replies[command_id] = {}
-            while (now_s := time.monotonic()) - began_s < ANSWER_S + 3 * repeat_s:
+            while (now_s := time.monotonic()) - began_s < within_s + 3 * repeat_s:
                 online = {name for name, status in self.statuses.items() if status.state != "offline"}
                 settled = awaited is not None or now_s - began_s >= ROLL_CALL_S
                 if settled and replies and replies.keys() >= set(online if awaited is None else awaited):
@@ -84,7 +114,7 @@ class Commander:
             reply = parse_json(payload, Reply)
             self._replies.get(reply.id, {})[sender] = reply
             status = reply.status
-            if reply.action not in ("status", "brief", "plan", "fetch") and sender in self.statuses:
+            if reply.action not in ("status", "piece") and sender in self.statuses:
                 self.last_orders[sender] = now_s, reply
         else:
             status = parse_json(payload, Status) if payload else Status(state="offline")

@@ -25,7 +25,7 @@ class Console(Commander):
             if fleet.start is None or fleet.area is None:
                 return None
             crew = {name: status for name, status in self.statuses.items() if status.mission == fleet.mission_id}
-            return run_from_log(fleet.start, fleet.area, fleet.log, crew)
+            return run_from_log(fleet.start, fleet.area, fleet.log, crew, fleet.orders.extension_s)
 
     def hear(self, now_s: float, delivery: Delivery) -> None:
         if delivery.channel in ("swarm", "brief"):

@@ -1,14 +1,16 @@
 """A listener's view of the fleet: the mission, each robot's plan, and a copy of the log. No I/O."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fieldswarm.area.area import Area
-from fieldswarm.swarm.catch_up import CatchUp
-from fieldswarm.swarm.commands import ACTIVE, Command, Status, parse_json
+from fieldswarm.arrays import Point
+from fieldswarm.config.mission import MAX_ROBOTS
+from fieldswarm.swarm.commands import ACTIVE, Assembly, Command, Status, parse_json
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.membership import Membership
-from fieldswarm.swarm.messages import AnyMessage, Beat, Brief, Chunk, Digest, Plan
+from fieldswarm.swarm.messages import AnyMessage, Beat, Brief, Chunk, Digest, Plan, ZoneList
+from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm.swarm.replica import CatchUp
 from fieldswarm.swarm.start import Start
 
 _BRIEF_RETRY_S = 1.5
@@ -23,9 +25,10 @@ class FleetView:
         self.start: Start | None = None
         self.area: Area | None = None
         self.log = Log(mission_id)
-        # For each peer: `stance` has its place and claim, and `waypoints()` its announced route.
-        self.membership = Membership("", 0)
-        self.membership.join(mission_id)
+        self.beats: dict[str, Beat] = {}  # each robot's latest; `holding` has its place and its home
+        self.orders, self.zones = Orders(""), Zones()
+        self._plans: dict[str, Plan] = {}
+        self._assembly = Assembly()
         self.first_digests: dict[str, Digest] = {}
         self._catch_up = CatchUp(self.log)
         self._brief_asked_at_s, self._turn = -math.inf, 0
@@ -35,6 +38,11 @@ class FleetView:
         """Whether it has the mission, and all that each robot held when first heard."""
         digests = self.first_digests
         return self.start is not None and bool(digests) and not any(self.log.gaps(*entry) for entry in digests.items())
+
+    def route(self, name: str) -> Sequence[Point]:
+        """The waypoints that a robot has yet to reach."""
+        beat, plan = self.beats.get(name), self._plans.get(name)
+        return plan.waypoints[-beat.plan_left :] if beat and plan and beat.plan_left else ()
 
     def learn(self, mission_id: str, payload: bytes) -> None:
         """Take the mission from its `start` command."""
@@ -47,17 +55,24 @@ class FleetView:
     def hear(self, now_s: float, sender: str, message: AnyMessage) -> None:
         if message.mission != self.mission_id or not self.mission_id:
             return
-        if isinstance(message, Beat):
-            self.membership.hear(now_s, sender, message)
-        elif isinstance(message, Plan) and sender in self.membership.peers:
-            self.membership.peers[sender].plan = message
+        if isinstance(message, Beat) and (sender in self.beats or len(self.beats) < 2 * MAX_ROBOTS):
+            self.beats[sender] = message
+            if message.orders != self.orders.all:
+                self.orders.merge(message.orders)
+            self.zones.lapse(message.time_s or 0.0)
+        elif isinstance(message, Plan) and sender in self.beats:
+            self._plans[sender] = message
+        elif isinstance(message, ZoneList):
+            self.zones.merge(message.zones, 0.0)
         elif isinstance(message, Chunk):
             self.log.add(message)
-        elif isinstance(message, Digest) and sender in self.membership.peers:
+        elif isinstance(message, Digest) and sender in self.beats:
             self.first_digests.setdefault(sender, message)
             self._catch_up.offer(now_s, sender, message)
-        elif isinstance(message, Brief):
-            self.learn(message.mission, message.start)
+        elif isinstance(message, Brief) and self.start is None and self._assembly.add(message.mission, message.piece):
+            self._brief_asked_at_s, self._turn = -math.inf, self._turn - 1  # ask the same robot for more
+            if payload := self._assembly.whole(message.mission):
+                self.learn(message.mission, payload)
 
     def requests(self, now_s: float, statuses: Mapping[str, Status]) -> list[Command]:
         """What to ask the robots for. It follows the mission that is running, or else the one that most last ran."""
@@ -73,14 +88,18 @@ class FleetView:
         )
         if crew and now_s - self._brief_asked_at_s >= _BRIEF_RETRY_S:
             self._brief_asked_at_s, self._turn = now_s, self._turn + 1
-            peers = self.membership.peers.items()
+            helper, versions = crew[self._turn % len(crew)], {name: plan.version for name, plan in self._plans.items()}
             unplanned = tuple(
-                name for name, p in peers if p.beat.plan_left and (not p.plan or p.plan.version != p.beat.plan_version)
+                name for name, beat in self.beats.items() if beat.plan_left and beat.plan_version != versions.get(name)
             )
             if self.start is None:
-                commands.append(Command(action="brief", robots=(crew[self._turn % len(crew)],)))
+                commands.append(
+                    Command(action="brief", robots=(helper,), offset=self._assembly.received(self.mission_id))
+                )
             elif unplanned:
                 commands.append(Command(action="plan", robots=unplanned))
+            if helper in self.beats and self.beats[helper].zones != self.zones.checksum:
+                commands.append(Command(action="zones", robots=(helper,)))
         if ask := self._catch_up.next_ask(now_s):
             commands.append(Command(action="fetch", ask=ask))
         return commands

@@ -7,8 +7,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid, fill, free_centres
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.core.method import MapEstimate
-from fieldswarm.core.methods import find_method
+from fieldswarm.core.method import MapEstimate, find_method
 from fieldswarm.desktop.runs.run import Run
 
 _PROGRESS_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace as with_keys
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
-from fieldswarm.config.mission import Mission
+from fieldswarm.config.mission import FleetTable, Mission
 from fieldswarm.mapping.model import Known, is_depth
 from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
@@ -87,24 +88,38 @@ class Run:
         return replace(self, mission=mission, samples=samples, earlier=earlier, review=review, known=known)
 
 
-def robot_figures(tracks: Samples, name: str, samples_held: int, bytes_sent: int, lost: bool) -> dict[str, Any]:
+def robot_figures(tracks: Samples, name: str, status: Status, lost: bool, fleet: FleetTable | None) -> dict[str, Any]:
     own = tracks.points[tracks.robots == tracks.names.index(name)] if name in tracks.names else np.empty((0, 2))
-    distance_m = float(np.linalg.norm(np.diff(own, axis=0), axis=1).sum())
-    return {"samples_held": samples_held, "distance_m": round(distance_m, 2), "bytes_sent": bytes_sent, "lost": lost}
+    figures = {
+        "samples_held": status.samples_held,
+        "distance_m": round(float(np.linalg.norm(np.diff(own, axis=0), axis=1).sum()), 2),
+        "bytes_sent": status.bytes_sent,
+        "lost": lost,
+        "state": "offline" if lost else status.state,
+        "reason": "" if lost else status.reason,
+    }
+    if len(own) and fleet:
+        # A robot from a crowded launch has a home beside it. What it believes of that is as wrong as its position.
+        homes = [own[0]] + [[status.home_x_m, status.home_y_m]] * (status.home_x_m is not None)
+        away_m = float(np.linalg.norm(np.array(homes) - own[-1], axis=1).min())
+        figures |= {"x_m": round(float(own[-1, 0]), 2), "y_m": round(float(own[-1, 1]), 2)}
+        figures |= {"home": away_m <= 4 * fleet.radius_m + fleet.position_error_m, "from_home_m": round(away_m, 1)}
+    return figures
 
 
-def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Status]) -> Run:
+def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Status], extension_s: float = 0.0) -> Run:
     """Without any status, as from a data folder, nobody counts as lost."""
-    by_robot = log.by_robot()
-    period_s = start.mission.sensor.period_s
-    tracks = Samples.gather({name: _track(records, period_s) for name, records in by_robot.items()}, Kind.TRACK)
+    by_robot, mission = log.by_robot(), start.mission
+    if extension_s and mission.mission.duration_s:
+        mission = with_keys(mission, mission=with_keys(mission.mission, duration_s=mission.mission.end_s + extension_s))
+    tracks = Samples.gather(
+        {name: _track(rows, mission.sensor.period_s) for name, rows in by_robot.items()}, Kind.TRACK
+    )
     robots = {}
     for name in sorted({*by_robot, *statuses}):
-        status = statuses.get(name, Status(state="offline"))
-        lost = bool(statuses) and status.state == "offline"
-        held = status.samples_held if statuses else log.samples_held
-        robots[name] = robot_figures(tracks, name, held, status.bytes_sent, lost)
-    return Run(start.mission, area, log.samples(start.utc_s), tracks, robots, earlier=start.earlier_samples())
+        status = statuses.get(name, Status(state="offline", samples_held=0 if statuses else log.samples_held))
+        robots[name] = robot_figures(tracks, name, status, bool(statuses) and status.state == "offline", mission.fleet)
+    return Run(mission, area, log.samples(start.utc_s), tracks, robots, earlier=start.earlier_samples())
 
 
 def _track(records: Records, period_s: float) -> Records:

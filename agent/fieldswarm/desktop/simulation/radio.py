@@ -1,16 +1,18 @@
-"""What the radio faults do to each message."""
+"""The faults of a simulated radio. An emulated robot loads this, and nothing else of the simulation."""
 
 import random
 from collections.abc import Sequence
 
 from fieldswarm.config.world import Fault
 
-_KINDS = ("partition", "packet-loss", "duplicates", "delays")
+_RADIO_FAULTS = ("partition", "packet-loss", "duplicates", "delays")
 
 
 class Radio:
+    """What the radio's faults do to each message."""
+
     def __init__(self, faults: Sequence[Fault], seed: int) -> None:
-        self._faults = [fault for fault in faults if fault.kind in _KINDS]
+        self._faults = [fault for fault in faults if fault.kind in _RADIO_FAULTS]
         self._random = random.Random(seed)
 
     def delays_s(self, sender: int | None, receiver: int, time_s: float) -> list[float]:

@@ -7,12 +7,16 @@ from math import dist
 import numpy as np
 from msgspec.structs import replace
 
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Point
-from fieldswarm.core.methods import find_method
-from fieldswarm.desktop.scenario import Scenario
+from fieldswarm.config.mission import Mission
+from fieldswarm.core.method import find_method
+from fieldswarm.desktop.scenario import Scenario, check_site
 from fieldswarm.errors import InputError
-from fieldswarm.navigation.body import Body, Hardware
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.swarm.commands import Command
 from fieldswarm.swarm.log import check_log_size
 
 DEFAULT_ROBOTS = 2
@@ -25,7 +29,7 @@ def robot_names(count: int) -> list[str]:
 
 def control_period_s(scenario: Scenario) -> float:
     """As long as it can be without widening the robots' margins, and a whole share of the sensor's period."""
-    fleet, period_s = scenario.mission.fleet, scenario.mission.sensor.period_s
+    fleet, period_s = scenario.mission.fleet, min(channel.period_s for channel in scenario.mission.channels)
     longest_s = min(_LONGEST_CONTROL_PERIOD_S, max(_SHORTEST_CONTROL_PERIOD_S, fleet.radius_m / fleet.speed_m_s / 2))
     return float(period_s / np.ceil(period_s / longest_s - 1e-9))
 
@@ -53,29 +57,65 @@ def _prepare(scenario: Scenario, seed: int, method: str | None) -> Scenario:
     for fault in world.faults:
         if (fault.robot or 0) > count:
             raise InputError(f"a `{fault.kind}` fault names robot {fault.robot} of {count}; count from 1 to {count}")
-    grid = InflatedGrid(scenario.area, Body(mission.fleet, Hardware(control_period_s(scenario))).reach_m)
+    grid = InflatedGrid.of(scenario.area, Vehicle(mission.fleet, control_period_s(scenario)).reach_m)
     starts = world.starts or _draw_starts(grid, count, np.random.default_rng([seed, 0]))
     _check_starts(grid, starts, mission.fleet.radius_m)
-    if scenario.field is not None and not _overlap(scenario):
+    if not all(_overlap(field, scenario.area) for field in scenario.fields if field):
         raise InputError(f"the [world] field {world.field} lies outside the area; give both in one frame")
-    return dataclasses.replace(scenario, mission=mission, world=replace(world, starts=starts, robots=count))
+    scenario = dataclasses.replace(scenario, mission=mission, world=replace(world, starts=starts, robots=count))
+    scripted_commands(scenario)
+    return dataclasses.replace(scenario, warnings=check_site(mission, grid, starts))
 
 
-def _overlap(scenario: Scenario) -> bool:
-    field, area = scenario.field, scenario.area
-    assert field is not None
+def rehearsed_mission(scenario: Scenario) -> Mission:
+    """With the operator's extensions."""
+    table, extensions_s = (
+        scenario.mission.mission,
+        [c.seconds or 0 for c in scenario.world.commands if c.action == "extend"],
+    )
+    duration_s = table.duration_s and table.duration_s + sum(extensions_s)
+    return replace(scenario.mission, mission=replace(table, duration_s=duration_s))
+
+
+def scripted_commands(scenario: Scenario) -> list[tuple[float, Command]]:
+    names, commands = robot_names(len(scenario.world.starts)), []
+    for number, entry in enumerate(sorted(scenario.world.commands, key=lambda entry: entry.at_s), 1):
+        robot = dict(enumerate(names, 1)).get(entry.robot) if isinstance(entry.robot, int) else entry.robot
+        if entry.robot is not None and robot not in names:
+            raise InputError(f"a `{entry.action}` command names robot {entry.robot}; count from 1 to {len(names)}")
+        rings = [ring for ring in (entry.polygon, entry.at and (entry.at,)) if ring]
+        if entry.file:
+            from fieldswarm.desktop.formats.boundary import read_keep_out
+
+            rings += map(tuple, read_keep_out(scenario.folder / entry.file, scenario.area))
+        command = Command(
+            action=entry.action,
+            id=f"scripted-{number}",
+            robots=(robot,) if robot else (),
+            seconds=entry.seconds,
+            zone=entry.zone or "",
+            rings=tuple(rings),
+            radius_m=entry.radius_m,
+        )
+        commands.append((entry.at_s, command))
+    return commands
+
+
+def _overlap(field: Grid, area: Area) -> bool:
     far_corner = field.origin + np.array(field.values.shape[::-1]) * field.cell_m
     return bool(np.all(far_corner > area.origin) and np.all(np.add(area.origin, area.size_m) > field.origin))
 
 
 def _draw_starts(grid: InflatedGrid, count: int, random: np.random.Generator) -> tuple[Point, ...]:
+    passable = grid.passable
+
     def draw(free: np.typing.NDArray[np.bool_], number: int) -> list[Point]:
         cells = np.column_stack(np.unravel_index(random.choice(np.flatnonzero(free), number), free.shape))
-        return [(x, y) for x, y in grid.passable.centres(cells).tolist()]
+        return [(x, y) for x, y in passable.centres(cells).tolist()]
 
     starts: list[Point] = []
-    if grid.passable.free.any():
-        largest = max((grid.reachable(point).free for point in draw(grid.passable.free, 5)), key=np.count_nonzero)
+    if passable.free.any():
+        largest = max((grid.reachable(point).free for point in draw(passable.free, 5)), key=np.count_nonzero)
         for point in draw(largest, 50 * count):
             if len(starts) < count and all(dist(point, other) > 3 * grid.clearance_m for other in starts):
                 starts.append(point)

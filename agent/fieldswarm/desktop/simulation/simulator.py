@@ -4,45 +4,77 @@ import heapq
 import itertools
 import math
 import random
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from fieldswarm.core.duty import OVERTIME_S
-from fieldswarm.core.events import Event, Identity, Received, Stored, shifted
+from fieldswarm.core.events import Batch, Checkpoint, Event, Identity, Received, Saved, Stored, shifted
+from fieldswarm.core.mission import OVERTIME_S
 from fieldswarm.core.robot import Robot
-from fieldswarm.desktop.runs.run import Curve, Run
+from fieldswarm.desktop.runs.run import Curve, Run, robot_figures
 from fieldswarm.desktop.scenario import Scenario, load_scenario
-from fieldswarm.desktop.simulation.disk import VirtualDisk
-from fieldswarm.desktop.simulation.outcome import outcome
 from fieldswarm.desktop.simulation.plant import Plant
 from fieldswarm.desktop.simulation.radio import Radio
-from fieldswarm.desktop.simulation.rehearsal import control_period_s, prepare
+from fieldswarm.desktop.simulation.rehearsal import control_period_s, prepare, rehearsed_mission, scripted_commands
 from fieldswarm.errors import InputError
-from fieldswarm.navigation.body import Hardware
+from fieldswarm.navigation._native import Ground
+from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.messages import Chunk
+from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command
 
 MISSION_ID = "simulation"
-JOB_S = 0.2  # what a refit or a search costs
+JOB_S = {False: 0.2, True: 0.01}  # what a plan or a refit costs, and a route search
 SYNC_S = 0.01
 BOOT_S = 2.0  # before the start
 SETTLE_S = 120.0  # after the end, for the logs to agree
+REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)  # when the operator sends a command, unless the next is due
 _TRAFFIC_POINTS = 100
 
 
+class VirtualDisk:
+    def __init__(self, log_id: int) -> None:
+        self.log_id = log_id
+        self.chunks: list[Chunk] = []
+        self._starts: dict[str, bytes] = {}
+        self._checkpoint: Checkpoint | None = None
+
+    def write(self, batch: Batch) -> None:
+        if batch.start is not None:
+            self._starts[batch.checkpoint.mission] = batch.start
+        self._checkpoint = batch.checkpoint
+        self.chunks += batch.chunks
+        if (cutoff_s := batch.forget_before_s) is not None:
+            newest = {(chunk.robot, chunk.log): chunk for chunk in self.chunks}
+            self.chunks = [
+                chunk
+                for chunk in self.chunks
+                if last_time_s(chunk.records) >= cutoff_s or chunk is newest[chunk.robot, chunk.log]
+            ]
+
+    def read(self) -> Saved:
+        if (checkpoint := self._checkpoint) is None:
+            return Saved(self.log_id)
+        chunks = tuple(chunk for chunk in self.chunks if chunk.mission == checkpoint.mission)
+        return Saved(self.log_id, tuple(self._starts), checkpoint, self._starts[checkpoint.mission], chunks)
+
+
 @dataclass
-class Seat:
-    """One robot's computer."""
+class Computer:
+    """One robot's."""
 
     disk: VirtualDisk
     robot: Robot | None = None  # None while it is down
+    last_robot: Robot | None = None
     machine_boot: int = 0
     clock_offset_s: float = 0.0
-    busy_until_s: float = -math.inf
+    busy_until_s: dict[bool, float] = field(default_factory=dict)  # for each queue of jobs
     bytes_sent: int = 0
+    grants: int = 0
 
 
 class Simulator:
@@ -52,38 +84,52 @@ class Simulator:
         self.plant = Plant(scenario, seed, timeout_s=self._step_s * 1.001)
         self._radio = Radio(self._faults, seed)
         self._random = random.Random(seed)
-        self.seats = [Seat(VirtualDisk(self._random.getrandbits(31))) for _ in self.plant.names]
-        self._queue: list[tuple[float, int, int, Robot | None, Event]] = []
+        self.computers = [Computer(VirtualDisk(self._random.getrandbits(31))) for _ in self.plant.names]
+        self.overlaps: list[str] = []  # breaches of the reservations' invariant
+        self._queue: list[tuple[float, int, list[int], Robot | None, Event]] = []
         self._order = itertools.count()
         self._steps = -math.ceil(BOOT_S / self._step_s)
         self.time_s = self._steps * self._step_s
         self._finished_at_s: float | None = None
         self._traffic: list[list[float]] = []
+        script = scripted_commands(scenario)
+        self._script = [
+            (at_s + delay_s, msgspec.json.encode(command))
+            for (at_s, command), next_s in zip(script, [*(at_s for at_s, _ in script[1:]), math.inf], strict=False)
+            for delay_s in REPEATS_S
+            if at_s + delay_s < next_s or not delay_s
+        ]
 
     def run(self, progress: Callable[[float], None] | None = None) -> Run:
-        end_s = self.scenario.mission.mission.end_s
+        end_s = rehearsed_mission(self.scenario).mission.end_s
         if math.isinf(end_s):
             raise InputError(f"{self.scenario.path}: a simulation has to end; add `duration_s` to [mission]")
-        while self.time_s < min(end_s + OVERTIME_S, self._finished_at_s or math.inf) + SETTLE_S and not self._settled():
+        while self._script or not (
+            self.settled() or self.time_s > (self._finished_at_s or end_s + OVERTIME_S) + SETTLE_S
+        ):
             self.run_until(self.time_s + 1.0)
             if self.time_s >= len(self._traffic) * end_s / _TRAFFIC_POINTS and self._finished_at_s is None:
-                self._traffic.append([self.time_s, *(seat.bytes_sent for seat in self.seats)])
+                self._traffic.append([self.time_s, *(computer.bytes_sent for computer in self.computers)])
                 if progress:
                     progress(min(1.0, self.time_s / end_s))
         return self.result()
 
     def run_until(self, time_s: float) -> None:
+        everyone, queue = range(len(self.computers)), self._queue
         while (tick_s := self._steps * self._step_s) <= time_s:
-            while self._queue and self._queue[0][0] <= tick_s:
-                self.time_s, _, index, meant_for, event = heapq.heappop(self._queue)
-                if meant_for in (None, self.seats[index].robot):
-                    self._handle(index, event)
+            while queue and queue[0][0] <= tick_s:
+                self.time_s, _, receivers, meant_for, event = heapq.heappop(queue)
+                for index in receivers:
+                    if meant_for is None or meant_for is self.computers[index].robot:
+                        self._handle(index, event)
             self.time_s = tick_s
-            for index in range(len(self.seats)):
+            for index in everyone:
                 self._power(index)
             if self._steps == 0:
                 self._start()
-            for index in range(len(self.seats)):
+            while self._script and self._script[0][0] <= tick_s:
+                self.command(self._script.pop(0)[1])
+            for index in everyone:
                 self._tick(index)
             self._steps += 1
 
@@ -92,91 +138,173 @@ class Simulator:
         self._broadcast(None, Received("", "command", payload))
 
     def survivors(self) -> dict[str, Robot]:
-        return {name: seat.robot for name, seat in zip(self.plant.names, self.seats, strict=True) if seat.robot}
+        return {name: one.robot for name, one in zip(self.plant.names, self.computers, strict=True) if one.robot}
 
     def result(self) -> Run:
-        times_s, *lines = np.array(self._traffic).reshape(-1, len(self.seats) + 1).T
+        times_s, *lines = np.array(self._traffic).reshape(-1, len(self.computers) + 1).T
         traffic = Curve("Bytes sent", times_s, dict(zip(self.plant.names, lines, strict=True)))
-        alive = [index for index, seat in enumerate(self.seats) if seat.robot]
-        ended_s, bytes_sent = self._finished_at_s or self.time_s, [seat.bytes_sent for seat in self.seats]
-        return outcome(self.scenario, self.plant, ended_s, alive, self._log_of, bytes_sent, traffic)
+        alive = [index for index, computer in enumerate(self.computers) if computer.robot]
+        statuses = {
+            name: msgspec.structs.replace(one.last_robot.status(), bytes_sent=one.bytes_sent)
+            for name, one in zip(self.plant.names, self.computers, strict=True)
+            if one.last_robot
+        }
+        run = outcome(self.scenario, self.plant, self._finished_at_s or self.time_s, alive, self._log_of, statuses)
+        return replace(run, traffic=traffic)
 
     def _log_of(self, index: int) -> Log:
-        seat = self.seats[index]
-        return (
-            seat.robot.duty.replica.log if seat.robot and seat.robot.duty else Log.restore(MISSION_ID, seat.disk.chunks)
-        )
+        robot = self.computers[index].robot
+        if robot and robot.mission:
+            return robot.mission.replica.log
+        return Log.restore(MISSION_ID, self.computers[index].disk.chunks)
 
-    def _settled(self) -> bool:
-        duties = [robot.duty for robot in self.survivors().values() if robot.duty]
-        rebooting = sum(not self.plant.lost(i, self.time_s) and not seat.robot for i, seat in enumerate(self.seats))
-        if self.time_s <= 0 or not all(duty.finished for duty in duties) or (rebooting and not duties):
+    def settled(self) -> bool:
+        missions = [robot.mission for robot in self.survivors().values() if robot.mission]
+        rebooting = sum(not self.plant.lost(i, self.time_s) and not one.robot for i, one in enumerate(self.computers))
+        if self.time_s <= 0 or not all(mission.finished for mission in missions) or (rebooting and not missions):
+            self._finished_at_s = None
             return False
         self._finished_at_s = self._finished_at_s or self.time_s
-        agreed = len({duty.replica.log.digest() for duty in duties}) <= 1
-        return agreed and not rebooting and all(duty.replica.caught_up and duty.keeper.idle for duty in duties)
+        linked = [mission for mission in missions if mission.informed]
+        agreed = len({mission.replica.log.digest() for mission in linked}) <= 1 and all(
+            m.replica.caught_up for m in linked
+        )
+        healing = any(
+            f.kind == "partition" and self.time_s < f.at_s + (f.for_s or 0) + 10 < self._finished_at_s + SETTLE_S
+            for f in self._faults
+        )
+        return agreed and not (rebooting or healing) and all(mission.writer.idle for mission in missions)
 
     def _start(self) -> None:
         """The operator repeats a start until it is answered, so no fault stops it."""
         tickets = {name: robot.status().ticket for name, robot in self.survivors().items()}
         scenario = self.scenario
         payload = start_command(scenario.mission, scenario.area, scenario.earlier, MISSION_ID, tickets, self._seed)
-        for index in range(len(self.seats)):
+        for index in range(len(self.computers)):
             self._handle(index, Received("", "command", payload))
 
     def _power(self, index: int) -> None:
-        seat, time_s = self.seats[index], self.time_s
+        computer, time_s = self.computers[index], self.time_s
         down, power_cuts = self.plant.outage(index, time_s)
-        if power_cuts != seat.machine_boot:
-            down, seat.machine_boot, seat.clock_offset_s = True, power_cuts, -time_s
+        if power_cuts != computer.machine_boot:
+            down, computer.machine_boot, computer.clock_offset_s = True, power_cuts, -time_s
         for fault in self._faults:
             if fault.kind == "clock-jump" and fault.robot == index + 1 and 0 <= time_s - fault.at_s < self._step_s:
-                seat.clock_offset_s += fault.value or 0.0
+                computer.clock_offset_s += fault.value or 0.0
         if down:
-            seat.robot = None
-        elif seat.robot is None:
-            boot, hardware = self._random.getrandbits(40), Hardware(self._step_s)
-            identity = Identity(self.plant.names[index], boot, str(seat.machine_boot), hardware, simulated=True)
-            seat.robot, seat.busy_until_s = Robot(identity, seat.disk.read(), time_s + seat.clock_offset_s), -math.inf
+            computer.robot = None
+        elif computer.robot is None:
+            name, boot, method = (
+                self.plant.names[index],
+                self._random.getrandbits(40),
+                self.scenario.mission.mission.method,
+            )
+            identity = Identity(name, boot, str(computer.machine_boot), self._step_s, methods=(method,), simulated=True)
+            computer.robot = computer.last_robot = Robot(
+                identity, computer.disk.read(), time_s + computer.clock_offset_s
+            )
+            computer.busy_until_s = {}
             self.plant.sense(index, time_s - self._step_s)  # readings that nobody collected are gone
 
     def _tick(self, index: int) -> None:
-        sensed, offset_s = self.plant.sense(index, self.time_s), self.seats[index].clock_offset_s
-        self._handle(index, shifted(sensed, offset_s) if offset_s else sensed)
+        sensed, offset_s = self.plant.sense(index, self.time_s), self.computers[index].clock_offset_s
+        self._handle(index, shifted(sensed, offset_s))
 
     def _handle(self, index: int, event: Event) -> None:
-        seat, time_s = self.seats[index], self.time_s
-        if (robot := seat.robot) is None:
+        computer, time_s = self.computers[index], self.time_s
+        if (robot := computer.robot) is None:
             return
-        outputs = robot.handle(time_s + seat.clock_offset_s, event)
+        outputs = robot.handle(time_s + computer.clock_offset_s, event)
         if outputs.velocity is not None:
             self.plant.command(index, time_s, outputs.velocity)
         for channel, payload in outputs.messages:
-            seat.bytes_sent += len(payload)
+            computer.bytes_sent += len(payload)
             if channel in ("swarm", "brief"):
                 self._broadcast(index, Received(robot.identity.name, channel, payload))
         if outputs.batch is not None:
             full = any(fault.kind == "full-disk" and fault.strikes(index, time_s) for fault in self._faults)
             if not full:
-                seat.disk.write(outputs.batch)
-            self._schedule(time_s + SYNC_S, index, robot, Stored("the disk is full" if full else ""))
+                computer.disk.write(outputs.batch)
+            self._schedule(time_s + SYNC_S, [index], robot, Stored("the disk is full" if full else ""))
         for job in outputs.jobs:
             if time_s == 0 and job.number == 1:  # the robots are ready when the clock starts
                 self._handle(index, job.run())
             else:
-                seat.busy_until_s = max(seat.busy_until_s, time_s) + JOB_S
-                self._schedule(seat.busy_until_s, index, robot, job.run())
-        if robot.duty is not None and robot.duty.error is not None:
-            raise robot.duty.error
+                due_s = max(computer.busy_until_s.get(job.urgent, time_s), time_s) + JOB_S[job.urgent]
+                computer.busy_until_s[job.urgent] = due_s
+                self._schedule(due_s, [index], robot, job.run())
+        if robot.reservation.grants != computer.grants:
+            computer.grants = robot.reservation.grants
+            self._check_invariant(robot)
+        if (mission := robot.mission) is not None and mission.error is not None:
+            raise mission.error
+
+    def _check_invariant(self, robot: Robot) -> None:
+        """Whenever a robot takes ground. Paths may overlap only where robots already stand too close."""
+        own = robot.reservation
+        for other in (computer.last_robot for computer in self.computers):
+            peer = robot.membership.peers.get(other.identity.name) if other else None
+            if other is None or peer is None or peer.removed or not other.reservation.route:
+                continue
+            theirs = other.reservation
+            if (gap_m := own.newly_taken.gap(theirs.held)) < -0.02 * own.reach_m:
+                cramped_m = Ground(own.newly_taken_from, own.reach_m).gap(theirs.held)
+                pushed = peer.holding is not None and theirs.displaced_token > peer.holding.token
+                if (
+                    gap_m < min(cramped_m, 0.0) - 0.02 * own.reach_m
+                    and not pushed
+                    and peer.beat.boot == other.identity.boot
+                ):
+                    self.overlaps.append(
+                        f"{robot.identity.name} took ground of {other.identity.name} at {self.time_s:.1f} s"
+                    )
 
     def _broadcast(self, sender: int | None, message: Received) -> None:
-        due_s = self.time_s + self.scenario.world.latency_s
-        for receiver in range(len(self.seats)):
-            for delay_s in self._radio.delays_s(sender, receiver, self.time_s):
-                self._schedule(due_s + delay_s, receiver, None, message)
+        in_range, due_s, prompt = self.plant.in_range, self.time_s + self.scenario.world.latency_s, []
+        for receiver in range(len(self.computers)) if sender is None or in_range(sender) else ():
+            for delay_s in self._radio.delays_s(sender, receiver, self.time_s) if in_range(receiver) else ():
+                if delay_s:
+                    self._schedule(due_s + delay_s, [receiver], None, message)
+                else:
+                    prompt.append(receiver)
+        if prompt:
+            self._schedule(due_s, prompt, None, message)
 
-    def _schedule(self, due_s: float, index: int, meant_for: Robot | None, event: Event) -> None:
-        heapq.heappush(self._queue, (due_s, next(self._order), index, meant_for, event))
+    def _schedule(self, due_s: float, receivers: list[int], meant_for: Robot | None, event: Event) -> None:
+        heapq.heappush(self._queue, (due_s, next(self._order), receivers, meant_for, event))
+
+
+def outcome(
+    scenario: Scenario,
+    plant: Plant,
+    ended_s: float,
+    alive: Collection[int],
+    log_of: Callable[[int], Log],
+    statuses: Mapping[str, Status],
+    utc_s: float | None = None,
+) -> Run:
+    """The true tracks, and the samples that the living robots hold; with none left, all disks are read."""
+    logs = {index: log_of(index) for index in sorted(alive) or range(len(plant.names))}
+    merged, mission = Log(next(iter(logs.values())).mission), rehearsed_mission(scenario)
+    for log in logs.values():
+        merged.absorb(log)
+    tracks, robots = plant.tracks(min(ended_s, max(mission.mission.end_s, plant.moving_until_s))), {}
+    for index, name in enumerate(plant.names):
+        status = statuses.get(name, Status(state="offline"))
+        status = msgspec.structs.replace(status, samples_held=logs[index].samples_held if index in alive else 0)
+        robots[name] = robot_figures(tracks, name, status, index not in alive, mission.fleet)
+    review, warnings = plant.world.review(), scenario.warnings
+    return Run(
+        mission,
+        scenario.area,
+        merged.samples(utc_s),
+        tracks,
+        robots,
+        review,
+        scenario.earlier,
+        rehearsal=True,
+        warnings=warnings,
+    )
 
 
 def simulate(

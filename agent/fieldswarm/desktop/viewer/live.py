@@ -54,7 +54,7 @@ class Live:
         with console.lock:
             easel, fleet, statuses = self._current_easel(), console.fleet, sorted(console.statuses.items())
             records, samples = fleet.log.by_robot(), fleet.log.samples_held
-            routes = {name: peer.waypoints() for name, peer in fleet.membership.peers.items()}
+            routes = {name: fleet.route(name) for name in fleet.beats}
             crew = {name: status for name, status in statuses if status.mission == fleet.mission_id}
         robots = [self._robot(name, status) for name, status in statuses]
         note = f"{samples:,} samples" if easel else "No mission yet" if robots else "No robot heard yet"

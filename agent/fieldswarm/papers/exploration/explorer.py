@@ -13,7 +13,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.config.world import WorldTable
+from fieldswarm.config.world import WorldTable, by_channel
 from fieldswarm.core.method import Context, Host, MapEstimate, Method, Situation
 from fieldswarm.papers.exploration.bases import Bases
 from fieldswarm.papers.exploration.central_map import central_map
@@ -169,7 +169,7 @@ class Explorer(Method):
 
     @classmethod
     def rehearse(cls, mission: Mission, world: WorldTable) -> Mission:
-        noise = world.noise if mission.sensor.noise is None else mission.sensor.noise
+        noise = by_channel(world.noise, mission, 0.0)[0] if mission.sensor.noise is None else mission.sensor.noise
         return mission.with_channels(msgspec.structs.replace(mission.sensor, noise=noise), *mission.channels[1:])
 
     @classmethod

@@ -40,7 +40,7 @@ class DriftingWorld(PatrolledWorld):
     def take_note(self, cells: Ints, readings: Floats) -> None:
         rows = self._design[cells]
         shared = rows @ self._covariance
-        noise = max(self.table.noise, _LEAST_NOISE) ** 2 * np.eye(len(cells))
+        noise = max(self.noises[0], _LEAST_NOISE) ** 2 * np.eye(len(cells))
         whitened = np.linalg.inv(np.linalg.cholesky(shared @ rows.T + noise))
         gains = whitened @ shared
         self._believed += whitened @ (readings - rows @ self._believed) @ gains

@@ -1,5 +1,6 @@
 """What the patrol paper's three worlds share: cells, footprints, a field that may change, and a record of scores."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,10 @@ class PatrolledWorld(World):
     """Its cells are those of the field's file, or else the patrol's own. A step is one sensor period."""
 
     def __init__(
-        self, table: WorldTable, mission: Mission, area: Area, field: Grid | None, folder: Path, seed: int
+        self, table: WorldTable, mission: Mission, area: Area, fields: Sequence[Grid | None], folder: Path, seed: int
     ) -> None:
-        super().__init__(table, mission, area, field, folder, seed)
+        super().__init__(table, mission, area, fields, folder, seed)
+        field = fields[0]
         self.cells = Cells.of(mission, area) if field is None else self._cells_of(field)
         self.values = self.default_field() if field is None else self._read(field)
         self._changes = [
@@ -70,7 +72,7 @@ class PatrolledWorld(World):
         readings = {}
         for footprint, (robot, position) in zip(footprints, positions.items(), strict=True):
             cells = np.flatnonzero((footprint > 0) & is_readable)
-            values = truth[cells] + self.random.normal(0, self.table.noise, len(cells))
+            values = truth[cells] + self.random.normal(0, self.noises[0], len(cells))
             self.take_note(cells, values)
             offsets = (self.cells.centres[cells] - position).tolist()
             readings[robot] = [

@@ -1,5 +1,6 @@
 """The interface of a simulated world. `worlds/<kind>.py` names its class `WORLD`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +9,22 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.config.world import WorldTable
+from fieldswarm.config.world import WorldTable, by_channel
 from fieldswarm.desktop.runs.run import Review
 from fieldswarm_bridge.protocols import Reading
 
 
 class World:
     def __init__(
-        self, table: WorldTable, mission: Mission, area: Area, field: Grid | None, folder: Path, seed: int
+        self, table: WorldTable, mission: Mission, area: Area, fields: Sequence[Grid | None], folder: Path, seed: int
     ) -> None:
-        """`field` is the table's file, gaps and all; `folder` is where the table's other paths start."""
-        self.table, self.mission, self.area, self.field, self.folder = table, mission, area, field, folder
+        """`fields` has each channel's file, gaps and all; `folder` is where the table's other paths start."""
+        self.table, self.mission, self.area, self.fields, self.folder = table, mission, area, fields, folder
+        self.noises = by_channel(table.noise, mission, 0.0)
         self.random = np.random.default_rng([seed, 1])
 
     def sense(self, time_s: float, positions: dict[int, Point]) -> dict[int, list[Reading]]:
-        """Advance one sensor period, and give what each working robot reads, noise included."""
+        """Advance by the shortest sensor period, and give what each working robot reads, noise included."""
         raise NotImplementedError
 
     def review(self) -> Review:

@@ -1,9 +1,9 @@
-"""Gets a mission's records and memo onto the disk, one batch at a time, and knows when that fails."""
+"""Gets a mission's records and checkpoint onto the disk, one batch at a time, and knows when that fails."""
 
 import math
 from collections.abc import Callable
 
-from fieldswarm.core.events import Batch, Memo
+from fieldswarm.core.events import Batch, Checkpoint
 from fieldswarm.swarm.replica import Replica
 
 SYNC_PERIOD_S = 0.5  # spares the SD card; a power cut loses at most this much, none of it sent
@@ -12,7 +12,7 @@ STALL_S = 10.0
 _FORGET_PERIOD_S = 30.0
 
 
-class Keeper:
+class LogWriter:
     def __init__(self, replica: Replica, start: bytes | None, keep_s: float | None) -> None:
         """`start` is None if the disk already has it."""
         self._replica, self._start, self._keep_s = replica, start, keep_s
@@ -20,8 +20,9 @@ class Keeper:
         self._batch: Batch | None = None  # not yet safe
         self._writing = False
         self._sent_at_s = self._forgot_at_s = -math.inf
-        self._memo: Memo | None = None
+        self._checkpoint: Checkpoint | None = None
         self._error = ""
+        self.safe_checkpoint: Checkpoint | None = None
 
     @property
     def idle(self) -> bool:
@@ -34,26 +35,30 @@ class Keeper:
             return "cannot store samples: the disk does not answer"
         return "cannot store samples: the log is full" if self._replica.full else ""
 
-    def next_batch(self, now_s: float, time_s: float, write_memo: Callable[[], Memo]) -> Batch | None:
+    def next_batch(self, now_s: float, time_s: float, make_checkpoint: Callable[[], Checkpoint]) -> Batch | None:
         if self._writing or now_s - self._sent_at_s < (RETRY_S if self._error else SYNC_PERIOD_S) - 1e-6:
             return None
         if self._batch is None:
-            chunks, memo = self._replica.take_unstored(), write_memo()
-            if not chunks and memo == self._memo:
+            chunks, checkpoint = self._replica.take_unstored(), make_checkpoint()
+            if not chunks and checkpoint == self._checkpoint:
                 return None
-            self._batch, self._memo = Batch(memo, self._start, chunks, self._forget(now_s, time_s)), memo
+            self._batch, self._checkpoint = (
+                Batch(checkpoint, self._start, chunks, self._forget(now_s, time_s)),
+                checkpoint,
+            )
         self._writing, self._sent_at_s = True, now_s
         return self._batch
 
-    def last_batch(self, memo: Memo) -> Batch:
+    def last_batch(self, checkpoint: Checkpoint) -> Batch:
         """Everything that is not known to be safe, for a host that is shutting down."""
         unsure = self._batch.chunks if self._batch else []
-        return Batch(memo, self._start, unsure + self._replica.take_unstored(), None)
+        return Batch(checkpoint, self._start, unsure + self._replica.take_unstored(), None)
 
     def stored(self, error: str) -> None:
         self._writing, self._error = False, error
         if self._batch is not None and not error:
             self._replica.stored(self._batch.chunks)
+            self.safe_checkpoint = self._batch.checkpoint
             self._batch, self._start, self.has_mission = None, None, True
 
     def _forget(self, now_s: float, time_s: float) -> float | None:

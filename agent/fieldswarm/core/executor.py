@@ -1,0 +1,231 @@
+"""Carries a mission out, once the robot knows where it is: runs the method, drives, and comes home."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from fieldswarm.arrays import Point
+from fieldswarm.core.events import Outbox
+from fieldswarm.core.hazards import Lookout
+from fieldswarm.core.method import Context, Method, Situation, Teammate
+from fieldswarm.navigation.allotment import Allotter
+from fieldswarm.navigation.homing import Homing
+from fieldswarm.navigation.navigator import Navigator
+from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
+from fieldswarm.swarm.commands import State
+from fieldswarm.swarm.log import StreamKey
+from fieldswarm.swarm.membership import ABSENT_S, UNLINKED_S, Membership
+from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, MethodNote, Plan, ZoneList
+from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
+
+RECORDS_PER_TICK = 2_000  # of a backlog, so that the control period holds
+PLAN_REPAIR_S = 1.0
+STUCK_S = 15.0  # without progress, after which it no longer says that it is working
+_RETRY_S = 2.0
+_OUT_OF_TIME, _LOW_BATTERY = "the time is nearly up", "the battery is low"
+T = TypeVar("T")
+
+
+class MissionExecutor:
+    """It is also its method's `Host`."""
+
+    def __init__(
+        self,
+        method: type[Method],
+        context: Context,
+        vehicle: Vehicle,
+        poses: PoseBuffer,
+        home: Point,
+        membership: Membership,
+        reservation: Reservation,
+        orders: Orders,
+        zones: Zones,
+        outbox: Outbox,
+    ) -> None:
+        self._context, self._table, self._poses = context, context.mission.mission, poses
+        self._membership, self._reservation, self._outbox = membership, reservation, outbox
+        self._orders, self._zones = orders, zones
+        search = partial(outbox.run_job, urgent=True)
+        self.navigator = Navigator(vehicle, context.grid, reservation, membership, poses, search)
+        self.homing = Homing(self.navigator, membership, home, search)
+        self.allotter = Allotter(context.mission, self.navigator, reservation, membership, search, outbox.send)
+        self._lookout = Lookout(context, self.navigator, reservation, membership)
+        self.plan = Plan(membership.mission, membership.boot % 2**32, ())
+        self.failure = self.homeward = ""  # why
+        self.silence_over = self.working = False
+        self.set_out_s = 0.0
+        self._goal_met = False
+        self._reserve_low = ""  # for lack of time or charge, until the operator gives it more
+        self._reserve_orders = (orders.resumed_s, orders.extension_s)
+        self._destination: Point | None = None  # set while the method is not in charge
+        self._linked_places: deque[Point] = deque([home], maxlen=round(2 * UNLINKED_S / vehicle.period_s))
+        self._time_s = self._informed_at_s = self._busy_at_s = 0.0
+        self._shown: dict[StreamKey, int] = {}
+        self._asked_at_s = self._repeated_at_s = self._sent_at_s = -math.inf
+        self.method = method(context, self)
+
+    def drive_to(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
+        """And tell the peers."""
+        waypoints = [(float(x), float(y)) for x, y in waypoints[:MAX_PLAN_WAYPOINTS]]
+        if not all(abs(x) + abs(y) < 1e9 for x, y in waypoints):
+            raise ValueError("a waypoint is not a pair of finite numbers")
+        self.navigator.drive(waypoints, must_arrive)
+        if tuple(waypoints) != self.plan.waypoints:
+            self.plan = Plan(self.plan.mission, self.plan.version + 1, tuple(waypoints))
+            self._outbox.send(self.plan)
+
+    def drive(self, waypoints: Sequence[Point]) -> None:
+        if self._destination is None:
+            self.drive_to(waypoints)
+
+    def run_job(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        self._outbox.run_job(work, then)
+
+    def send(self, payload: bytes) -> None:
+        self._outbox.send(MethodNote(self.plan.mission, payload))
+
+    def finish(self) -> None:
+        self._goal_met = True
+
+    def repeat_plan(self, now_s: float) -> None:
+        if now_s - self._repeated_at_s >= PLAN_REPAIR_S / 2:
+            self._repeated_at_s = now_s
+            self._outbox.send(self.plan)
+
+    def set_out_again(self, time_s: float) -> None:
+        self.set_out_s, self._sent_at_s, self._destination = time_s, -math.inf, None
+        self.homeward = self.homeward or "the operator called it home"
+
+    @property
+    def at_home(self) -> bool:
+        pose, vehicle = self._poses.pose, self.navigator.vehicle
+        place = pose[1:3] if pose else self._reservation.route[0]
+        return math.dist(place, self.homing.home) <= 4 * vehicle.fleet.radius_m + vehicle.fleet.position_error_m
+
+    @property
+    def resting(self) -> bool:
+        """Whether it has nothing left to do but give way."""
+        return self.navigator.idle and (self.at_home if self.homeward else self._goal_met)
+
+    @property
+    def may_work_again(self) -> bool:
+        """Whether it came home for a fresh battery, or on an order of its own that `resume` undoes."""
+        called_alone = self._orders.home and not self._orders.fleet_home
+        return not (self._orders.fleet_home or self._goal_met) and (called_alone or self._reserve_low == _LOW_BATTERY)
+
+    @property
+    def shortfall(self) -> str:
+        if self.at_home or not (self.homeward or self._table.return_home):
+            return ""
+        return f"it is not home, but {math.dist(self._reservation.route[0], self.homing.home):.0f} m from it"
+
+    def describe_return(self) -> tuple[State, str]:
+        if self.resting:
+            return "home", self.homeward
+        if trouble := self.trouble():
+            return "held", f"{self.shortfall or 'it is nearly home'}; {trouble}"
+        return "homing", self.homeward
+
+    def trouble(self) -> str:
+        """Why it is making no progress, if that has lasted."""
+        navigator = self.navigator
+        if blocked := self._lookout.trouble(self._time_s):
+            return blocked
+        if navigator.waited_s > STUCK_S:
+            return f"{navigator.waits_for} is in its way" if navigator.waits_for else "it finds no way on from here"
+        if self.homeward and self._time_s - self._busy_at_s > 2 * _RETRY_S:
+            return "it is as near as it can safely get, until a peer is heard or removed, or a zone is lifted"
+        idle = self._table.kind == "map" and self._time_s - self._busy_at_s > 4 * STUCK_S
+        return "it finds nowhere to go" if idle else ""
+
+    def decide(
+        self, time_s: float, end_s: float, pose: Pose, sensed: Sensed, may_work: bool, moving_share: float
+    ) -> None:
+        """Whether to go on working; and if so, let the method steer."""
+        self._time_s, reservation = time_s, self._reservation
+        work_left_s = end_s - time_s - (self.homing.reserve_s if self._table.return_home else 0.0)
+        self._check_reserves(pose, work_left_s if self._table.return_home else math.inf, sensed.battery_share)
+        if not reservation.alone:
+            self._informed_at_s = time_s
+            self._linked_places.append(reservation.route[0])
+        self.silence_over = (
+            time_s - self._informed_at_s + UNLINKED_S > self._context.mission.silence_s and reservation.alone
+        )
+        called = "the operator called it home" if self._orders.home else ""
+        done = "the goal is met" if self._goal_met and self._table.return_home else ""
+        self.homeward = self.failure or called or self._reserve_low or done
+        self.working = may_work and not (self.homeward or self._goal_met or self.silence_over)
+        if self.homeward or self.silence_over:
+            self._head_for(self.homing.home if self.homeward else self._linked_places[0])
+            return
+        if self._destination is not None or (self.navigator.goals and not self.working):
+            self._destination = None
+            self.drive_to([])
+        if live_map := self._context.live_map:
+            live_map.update(time_s, self.navigator.site, self.homing.home)
+            self._goal_met |= live_map.target_met
+        if self.working and self._show_records():
+            self._steer(pose, max(0.0, work_left_s) * moving_share, end_s)
+
+    def move(self, time_s: float, pose: Pose, sensed: Sensed, measuring: bool) -> Velocity:
+        navigator = self.navigator
+        found, limit_m_s = self._lookout.watch(time_s, pose, sensed, self._zones.all)
+        if found:
+            self._zones.merge(found, time_s)
+            self._outbox.send(ZoneList(self.plan.mission, tuple(found)))
+        velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, 0.0 if measuring else limit_m_s)
+        self.allotter.tick(time_s, self.homing.home, self.working)
+        self._reservation.settle()
+        if navigator.follower.intended_m_s or self.resting or measuring:
+            self._busy_at_s = time_s
+        return velocity
+
+    def _check_reserves(self, pose: Pose, deadline_s: float, battery_share: float | None) -> None:
+        if (orders := (self._orders.resumed_s, self._orders.extension_s)) != self._reserve_orders:
+            self._reserve_orders, self._reserve_low = orders, ""
+        endurance_s = self.homing.endurance_s(self._time_s, battery_share)
+        available_s = min(endurance_s, deadline_s)
+        if available_s < math.inf or self.homeward:
+            self.homing.update(self._time_s, pose, self._poses.current, math.inf if self.homeward else available_s)
+        if not self._reserve_low and self.homing.trip_s >= available_s:
+            self._reserve_low = _LOW_BATTERY if endurance_s < deadline_s else _OUT_OF_TIME
+
+    def _head_for(self, place: Point) -> None:
+        """Once there it may have to give way, and then comes back."""
+        navigator = self.navigator
+        away = navigator.idle and math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
+        if place != self._destination or (away and self._time_s - self._sent_at_s >= _RETRY_S):
+            self._destination, self._sent_at_s = place, self._time_s
+            self.drive_to([place], must_arrive=True)
+
+    def _show_records(self) -> bool:
+        """Returns whether the method has now seen them all."""
+        budget = RECORDS_PER_TICK
+        if type(self.method).observe is not Method.observe:
+            for key, stream in self._context.log.streams.items():
+                start = max(self._shown.get(key, 0), stream.first)
+                if start < stream.end and budget > 0:
+                    records = stream.between(start, start + budget)
+                    self._shown[key], budget = start + len(records), budget - len(records)
+                    self.method.observe(key[0], records)
+        return budget > 0
+
+    def _steer(self, pose: Pose, work_left_s: float, end_s: float) -> None:
+        navigator, time_s = self.navigator, self._time_s
+        team = [
+            me := Teammate(self._context.name, pose[1:3], pose.heading_rad, self.homing.home, tuple(navigator.goals))
+        ]
+        for name, peer in () if self._reservation.alone else self._membership.heard(ABSENT_S).items():
+            beat, holding = peer.beat, peer.holding
+            if beat.working and holding is not None:
+                team.append(Teammate(name, holding.path[0], holding.heading_rad, holding.home, peer.waypoints()))
+                lacks_plan = beat.plan_left and (peer.plan is None or peer.plan.version != beat.plan_version)
+                if lacks_plan and time_s - self._asked_at_s >= PLAN_REPAIR_S:
+                    self._asked_at_s = time_s
+                    self._outbox.send(AskPlan(self.plan.mission, name))
+        team.sort(key=lambda mate: mate.name)
+        self.method.steer(Situation(time_s, work_left_s, me, team, navigator.grid, end_s, self._poses.current))

@@ -1,0 +1,412 @@
+"""A robot's state in one mission: its clock and orders, what it logs, and the one gate that lets it move."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import partial
+from math import dist
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fieldswarm.arrays import Point
+from fieldswarm.core.events import Checkpoint, Identity, Outbox
+from fieldswarm.core.executor import MissionExecutor
+from fieldswarm.core.log_writer import LogWriter
+from fieldswarm.core.method import Context, Method, find_method
+from fieldswarm.core.sampling import Sampler
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import wrap
+from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
+from fieldswarm.swarm.commands import Command, State
+from fieldswarm.swarm.log import track_period_s
+from fieldswarm.swarm.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
+from fieldswarm.swarm.messages import Beat, Chunk, Order, Zone, ZoneList
+from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm.swarm.records import BLIND, Kind
+from fieldswarm.swarm.replica import Replica
+from fieldswarm.swarm.start import Start
+from fieldswarm_bridge.protocols import OFF, Pose, Sensed, Velocity
+
+OVERTIME_S = 600.0  # that a late robot may go on making for home
+CLOCK_TOLERANCE_S = 0.5
+_ROLL_CALL_S = 2.0
+_ZONE_REPAIR_S = 2.0
+_STEADY_FIX_S = 30.0  # before a better fix narrows the margins again
+
+
+class Permit(IntEnum):
+    MOTORS_OFF = 0
+    HOLD_POSITION = 1
+    RETURN_ONLY = 2  # it may go home and give way, but not survey
+    WORK = 3
+
+
+class Standing(NamedTuple):
+    permit: Permit
+    state: State
+    reason: str = ""
+
+
+class MissionState:
+    def __init__(
+        self,
+        identity: Identity,
+        log_id: int,
+        mission_id: str,
+        start: Start,
+        payload: bytes,
+        membership: Membership,
+        reservation: Reservation,
+        outbox: Outbox,
+        stored: Iterable[Chunk] | None = None,
+    ) -> None:
+        """It begins unsure of the clock and waiting for `resume`; `stored` is None for a new mission."""
+        self.id, self.start, self.payload = mission_id, start, payload
+        self._identity, self._membership, self._reservation, self._outbox = identity, membership, reservation, outbox
+        self._table = start.mission.mission
+        membership.join(mission_id, start.removed)
+        membership.call_roll(start.robots, ABSENT_S, SILENT_S)
+        reservation.reset()
+        self.replica = Replica(mission_id, (identity.name, log_id), outbox.send, stored or ())
+        self.writer = LogWriter(self.replica, payload if stored is None else None, self._table.keep_s)
+        self.poses = PoseBuffer()
+        self.sampler = Sampler(start.mission, self.poses)
+        self.orders, self.zones = Orders(identity.name), Zones()
+        self.time_s = self.distance_m = 0.0
+        self.sure, self.awaits_resume = False, True
+        self.finished_at_s: float | None = None
+        self.home: Point | None = None
+        self.error: Exception | None = None  # of the preparation or the method
+        self.failure = ""
+        self.vehicle = Vehicle(start.mission.fleet, identity.control_period_s)
+        self.context: Context | None = None
+        self.executor: MissionExecutor | None = None
+        self.standing = Standing(Permit.HOLD_POSITION, "preparing")
+        self._method: type[Method] = Method
+        self._sensed = Sensed(None)
+        self._preparing = False
+        self._limits: tuple[object, ...] = ()  # the devices', as last seen
+        self._limits_at_s = self._zones_agreed_s = -math.inf
+        self._tracked_period, self._utc_offset_s = -1, math.inf
+        self._tracked_at: Point | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_at_s is not None
+
+    @property
+    def informed(self) -> bool:
+        return not self._reservation.alone
+
+    @property
+    def end_s(self) -> float:
+        return self._table.end_s + self.orders.extension_s
+
+    def begin(self) -> None:
+        """On the operator's own fresh `start`."""
+        self.sure, self.awaits_resume = True, False
+        self._membership.call_roll(self.start.robots, _ROLL_CALL_S, 0.0 if self.start.robots else SILENT_S)
+
+    def recall(self, checkpoint: Checkpoint, host_now_s: float) -> None:
+        crashed_only = checkpoint.machine_boot == self._identity.machine_boot
+        self.awaits_resume, self.home = checkpoint.awaits_resume or not crashed_only, checkpoint.home
+        tracks = self._own_tracks()
+        self.distance_m = sum(map(dist, tracks, tracks[1:]))
+        running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
+        self.time_s = max(self._last_logged_s(), running_s)
+        self.finished_at_s = self.time_s if checkpoint.finished else None
+        self._membership.call_roll((*self.start.robots, *checkpoint.heard_peers), ABSENT_S, SILENT_S)
+        for relayed in checkpoint.silent_peers:
+            self._membership.hear_relayed(relayed)
+            if relayed.robot not in checkpoint.heard_peers and (crashed_only or checkpoint.finished):
+                self._membership.awaited.pop(relayed.robot, None)
+        self.orders.merge(checkpoint.orders)
+        self._membership.remove(self.orders.removed)
+        self.zones.merge(checkpoint.zones, self.time_s)
+        self._reservation.set_spare(parse_ground(checkpoint.spare))
+        # A robot that was working alone could not have heard a `stop` anyway.
+        self.sure = checkpoint.finished or (crashed_only and bool(checkpoint.spare))
+
+    def checkpoint(self, host_now_s: float, now_s: float) -> Checkpoint:
+        membership = self._membership
+        heard = {name for name, peer, _ in membership.placed() if not membership.silent(peer)}
+        return Checkpoint(
+            self.id,
+            self._identity.machine_boot,
+            0.0 if self.finished else round(host_now_s - self.time_s, 1),
+            self.orders.all,
+            self.awaits_resume,
+            self.finished,
+            self.home,
+            tuple(membership.silent_beats()),
+            tuple(sorted({*heard, *membership.awaited})),
+            self.zones.all,
+            b"" if membership.informed(now_s) else bytes(self._reservation.spare),
+        )
+
+    def obey(self, command: Command) -> None:
+        at_s, action = self.orders.after_all(self.time_s), command.action
+        if action == "keep-out":
+            name = f"operator/{command.zone or command.id}"
+            at_s = max([self.time_s, *(zone.at_s + 1e-3 for zone in self.zones.all if zone.name == name)])
+            self.zones.merge([Zone(name, at_s, "operator", command.rings, command.radius_m)], self.time_s)
+        elif action == "extend":
+            self._take_orders([Order(action, "", at_s, command.id, command.seconds or 0.0)])
+        elif action == "stop":
+            self._take_orders([Order(action, "", at_s)])
+        elif action == "pause" or action == "resume" or action == "home" or action == "remove":
+            self._take_orders([Order(action, robot, at_s) for robot in command.robots or [""]])
+        if action in ("resume", "home"):
+            self._membership.excuse_overdue()
+            if not command.robots or self._identity.name in command.robots:
+                self.sure, self.awaits_resume = True, False
+
+    def learn(self, now_s: float, beat: Beat) -> None:
+        """Take the orders and the clock from a peer. Delay only makes a clock look slow, so the later wins."""
+        if beat.orders != self.orders.all:
+            self._take_orders(beat.orders)
+        if beat.zones != self.zones.checksum and now_s - self._zones_agreed_s > _ZONE_REPAIR_S:
+            self._zones_agreed_s = now_s
+            self.send_zones()
+        if beat.time_s is None:
+            return
+        if not self.sure:
+            self.sure, self.time_s = True, max(beat.time_s, self._last_logged_s())
+        elif beat.time_s > self.time_s + CLOCK_TOLERANCE_S:
+            self.time_s = beat.time_s
+
+    def send_zones(self) -> None:
+        for first in range(0, len(self.zones.all), 50):
+            self._outbox.send(ZoneList(self.id, self.zones.all[first : first + 50]))
+
+    def fail(self, error: Exception) -> None:
+        """The method broke. Driving does not depend on it, so the robot can still come home."""
+        self.error = error
+        self.failure = str(error) if self.executor is None else f"the method failed: {error!r}"
+        if self.executor is None:
+            self.finished_at_s = self.time_s
+        else:
+            self.executor.failure = self.executor.homeward = self.failure
+
+    def tick(self, now_s: float, sensed: Sensed) -> Velocity:
+        self._sensed = sensed
+        self.poses.update(now_s, sensed.pose)
+        self._fit_vehicle(now_s, sensed)
+        self.zones.lapse(self.time_s)
+        pose, context = self.poses.pose, self.context
+        if self.executor is None and pose and context and not self.error and context.grid.admits(pose[1:3]):
+            self._set_out(context, pose)
+        if self.awaits_resume and self.executor and (tracks := self._own_tracks(1)):
+            self.home = tracks[0]  # peers hold its old log, even if its own disk was lost
+            self.executor.homing.launch_from(tracks[0])
+        # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
+        stored = self.writer.safe_checkpoint
+        self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and stored.spare))
+        self._check_end()
+        self.standing = self._gate(now_s, sensed)
+        self._log(now_s, sensed)
+        velocity = self._drive(now_s, sensed)
+        self.poses.command(now_s, velocity, self.vehicle)
+        return velocity
+
+    def regate(self, now_s: float) -> bool:
+        """After an order, between control periods. Returns whether it must halt."""
+        before, self.standing = self.standing.permit, self._gate(now_s, self._sensed)
+        return self.standing.permit < min(before, Permit.RETURN_ONLY)
+
+    def wider_margins(self) -> list[str]:
+        """Where its own devices are worse than the mission file says, and so than what was rehearsed."""
+        own, stated = self.vehicle.fleet, self.start.mission.fleet
+        return [
+            f"its own `{key}` is {getattr(own, key):.3g}, and the mission was rehearsed with {getattr(stated, key):.3g}"
+            for key in ("position_error_m", "run_on_s", "speed_m_s")
+            if getattr(own, key) != getattr(stated, key)
+        ]
+
+    def _gate(self, now_s: float, sensed: Sensed) -> Standing:
+        """The table of mission states. The first row that applies decides."""
+        orders, executor, pose, membership = self.orders, self.executor, self.poses.pose, self._membership
+        hold, back = partial(Standing, Permit.HOLD_POSITION), partial(Standing, Permit.RETURN_ONLY)
+        if orders.stopped:
+            return Standing(Permit.MOTORS_OFF, "stopped", self.failure)
+        if self.finished:
+            shortfall = self.failure or (executor.shortfall if executor else "")
+            return hold("stopped" if shortfall else "done", shortfall)
+        if self._identity.name in orders.removed:
+            return hold("held", "the operator removed it from this mission")
+        if self.awaits_resume:
+            return hold("held", "it restarted or joined late, and waits for `resume`")
+        if not self.sure:
+            return hold(
+                "held", "it restarted, and waits to hear from a peer that the mission still runs, or for `resume`"
+            )
+        if now_s - membership.rivals.get(self._identity.name, -math.inf) < UNLINKED_S:
+            return hold("held", f"another robot is also named {self._identity.name}; rename one")
+        if pose is None:
+            return hold("held", "it has no fresh pose") if self._limits else hold("preparing")
+        if executor.navigator.is_lost(pose) if executor else self.context and not self.context.grid.admits(pose[1:3]):
+            return hold(
+                "held", f"it is at ({pose.x_m:.1f}, {pose.y_m:.1f}), outside the area or where it does not fit; move it"
+            )
+        if sensed.drive_fault:
+            return hold("held", sensed.drive_fault)
+        if orders.paused:
+            return hold("paused")
+        disk_fault = self.writer.fault(now_s)
+        if executor is None or not self.writer.has_mission:
+            return hold("held" if disk_fault else "preparing", disk_fault)
+        if self._reservation.alone and not (self._reservation.spare or self._reservation.held_m):
+            return hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
+        if executor.homeward:
+            return back(*executor.describe_return())
+        if executor.silence_over:
+            return back("held", self._why_alone(now_s) or "it has been out of touch for too long")
+        if fault := disk_fault or (sensed.sensor_fault and f"the sensor failed: {sensed.sensor_fault}"):
+            return back("held", fault)
+        return Standing(Permit.WORK, "held" if (trouble := executor.trouble()) else "working", trouble)
+
+    def _why_alone(self, now_s: float) -> str:
+        if overdue := ", ".join(self._membership.overdue()):
+            return f"it does not know where {overdue} is; see to that, or clear the way and `resume`"
+        return "" if self._membership.linked(now_s) else "it cannot hear the broker"
+
+    def _drive(self, now_s: float, sensed: Sensed) -> Velocity:
+        executor, pose, permit = self.executor, self.poses.pose, self.standing.permit
+        if executor is None:
+            return OFF if permit == Permit.MOTORS_OFF else STILL
+        if permit >= Permit.RETURN_ONLY and pose is not None:
+            try:
+                executor.decide(self.time_s, self.end_s, pose, sensed, permit == Permit.WORK, self.sampler.moving_share)
+            except Exception as error:
+                self.fail(error)
+            measuring = permit == Permit.WORK and self.sampler.wants_stillness(now_s)
+            return executor.move(self.time_s, pose, sensed, measuring)
+        # A boat that has just been switched on at its launch may be in someone's hands.
+        ashore = self.awaits_resume and executor.at_home
+        steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault)
+        velocity = executor.navigator.halt(pose, steers and not (pose and executor.navigator.is_lost(pose)))
+        return OFF if permit == Permit.MOTORS_OFF else velocity
+
+    def _take_orders(self, orders: Iterable[Order]) -> None:
+        called_home_s = self.orders.called_home_s
+        self.orders.merge(orders)
+        self._membership.remove(self.orders.removed)
+        if self.orders.called_home_s > called_home_s and self.executor and not self.orders.stopped:
+            self.finished_at_s = None
+            self.executor.set_out_again(self.time_s)
+
+    def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:
+        """The margins follow the worse of the mission's figures and the devices' own."""
+        limits = sensed.pose_error_m, sensed.run_on_s, sensed.top_speed_m_s, sensed.loiter_radius_m
+        if self._preparing or (limits == self._limits and now_s - self._limits_at_s < _STEADY_FIX_S):
+            return
+        fleet, steady = self.start.mission.fleet, limits == self._limits
+        self._limits, self._limits_at_s = limits, now_s
+        fleet = replace(
+            fleet,
+            position_error_m=max(fleet.position_error_m, sensed.pose_error_m),
+            run_on_s=max(fleet.run_on_s, sensed.run_on_s),
+            speed_m_s=min(fleet.speed_m_s, sensed.top_speed_m_s or math.inf),
+        )
+        vehicle = Vehicle(fleet, self._identity.control_period_s, sensed.loiter_radius_m)
+        if self.context is None and not self.error:
+            self._preparing = True
+            self._outbox.run_job(partial(self._prepare, vehicle), partial(self._prepared, vehicle))
+        elif self.context and vehicle != self.vehicle and (steady or vehicle.reach_m >= self.vehicle.reach_m):
+            self._preparing = True
+            work = partial(InflatedGrid.of, self.context.area, vehicle.reach_m)
+            self._outbox.run_job(work, partial(self._refitted, vehicle), urgent=True)
+
+    def _prepare(self, vehicle: Vehicle) -> tuple[type[Method], Context]:
+        start, area, log, live_map = self.start, self.start.area.unpack(), self.replica.log, None
+        mission, earlier = replace(start.mission, fleet=vehicle.fleet), start.earlier_samples()
+        if self._table.kind == "map":
+            from fieldswarm.mapping.live_map import LiveMap
+
+            live_map = LiveMap(mission, area, earlier, log, self._outbox.run_job, self._identity.simulated)
+        grid = InflatedGrid.of(area, vehicle.reach_m)
+        context = Context(self._identity.name, mission, area, grid, start.seed, earlier, log, live_map)
+        return find_method(self._table.kind, self._table.method), context
+
+    def _prepared(self, vehicle: Vehicle, result: tuple[type[Method], Context]) -> None:
+        self._method, self.context = result
+        self._refitted(vehicle, self.context.grid)
+
+    def _refitted(self, vehicle: Vehicle, grid: InflatedGrid) -> None:
+        self.vehicle, self._preparing = vehicle, False
+        self._membership.assume_reach(vehicle.reach_m)
+        if self.executor is not None:
+            self.executor.navigator.refit(vehicle, grid)
+        elif self.context is not None:
+            self.context = dataclasses.replace(self.context, grid=grid)
+
+    def _set_out(self, context: Context, pose: Pose) -> None:
+        self.home = self.home or (pose.x_m, pose.y_m)
+        self._reservation.stand_at((pose.x_m, pose.y_m))
+        swarm = self._membership, self._reservation, self.orders, self.zones, self._outbox
+        try:
+            self.executor = MissionExecutor(self._method, context, self.vehicle, self.poses, self.home, *swarm)
+        except Exception as error:
+            self.fail(error)
+
+    def _log(self, now_s: float, sensed: Sensed) -> None:
+        pose, executor = self.poses.pose, self.executor
+        if not self.sure or self.finished:
+            return
+        # A robot that is paused or parked may be in someone's hands.
+        sampling = executor and not (self.orders.paused or self.awaits_resume or executor.resting)
+        period = int(self.time_s / track_period_s(self.start.mission) + 1e-6)
+        if pose is not None and period > self._tracked_period:
+            here, watching = (pose.x_m, pose.y_m), sampling and not sensed.sensor_fault
+            self.distance_m += dist(here, self._tracked_at or here)
+            self._tracked_period, self._tracked_at = period, here
+            self.replica.record(
+                Kind.TRACK, self.time_s, *here, wrap(pose.heading_rad), channel=0 if watching else BLIND
+            )
+        if (
+            sensed.utc_s is not None
+            and 0 < sensed.utc_s < 1e11
+            and abs(sensed.utc_s - self.time_s - self._utc_offset_s) > 2
+        ):
+            self._utc_offset_s = sensed.utc_s - self.time_s
+            self.replica.record(Kind.CLOCK, self.time_s, 0.0, 0.0, sensed.utc_s)
+        if not (sampling and executor):
+            self.sampler.rest()
+            return
+        for sample in self.sampler.take(now_s, sensed.readings):
+            if 0 <= (taken_s := self.time_s - (now_s - sample.time_s)) <= self.end_s:
+                self.replica.record(Kind.SAMPLE, taken_s, *sample[1:])
+
+    def _check_end(self) -> None:
+        executor = self.executor
+        if self.finished or not (self.sure or self.orders.stopped):
+            return
+        returning = executor is not None and (self._table.return_home or bool(executor.homeward) or self.orders.home)
+        last_s = max(self.end_s, executor.set_out_s) + OVERTIME_S if executor and returning else self.end_s - 1e-6
+        over = self.orders.stopped or self.time_s >= last_s
+        if not over and executor and executor.resting and not self.orders.paused:
+            # It stays ready to give way until nobody else is on the move.
+            peers = [peer.beat for peer in self._membership.heard().values()]
+            over = all(beat.resting or not beat.movable for beat in peers)
+            over &= self.time_s >= self.end_s or not executor.may_work_again
+        if over:
+            self.finished_at_s = self.time_s
+
+    def _own_tracks(self, most: int | None = None) -> list[Point]:
+        streams = [stream for (robot, _), stream in self.replica.log.streams.items() if robot == self._identity.name]
+        rows = [
+            row
+            for stream in streams
+            if not (most and stream.first)
+            for row in stream.between(0, most or stream.end)[["time_s", "x_m", "y_m", "kind"]].tolist()
+        ]
+        return [(x_m, y_m) for _, x_m, y_m, kind in sorted(rows) if kind == Kind.TRACK]
+
+    def _last_logged_s(self) -> float:
+        streams = (stream for (robot, _), stream in self.replica.log.streams.items() if robot == self._identity.name)
+        return max(
+            (float(t) for stream in streams for t in stream.between(stream.end - 1, stream.end)["time_s"]), default=0.0
+        )

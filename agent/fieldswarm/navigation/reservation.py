@@ -1,0 +1,174 @@
+"""The protocol that keeps robots apart.
+
+THE INVARIANT: a robot moves only on ground that it holds, and no two robots hold the same ground.
+
+A robot holds its path, which is the next few seconds of its route, and the spare ground that it would use if the
+radio failed. Both are in its heartbeat, and both stay its own however long it is silent. To get more it asks, under
+a new token, and waits until every peer that it hears has acknowledged that token. A peer that hears a request gives
+up any spare ground in the way, and keeps off what was asked for. So whatever is clear of the holdings in the
+acknowledging heartbeats can be taken. Where requests cross in flight, a path comes before spare ground, and
+otherwise the name that sorts first wins.
+
+A robot that is alone, without the link or without news of some peer, neither takes ground nor gives any up.
+
+Only the world can break the invariant, by launching or pushing a robot onto another's ground. Each may then move
+only in ways that bring it no closer.
+"""
+
+import zlib
+from collections.abc import Sequence
+from itertools import pairwise
+from math import dist
+
+from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import NO_GROUND
+from fieldswarm.navigation.paths import length, split
+from fieldswarm.swarm.membership import Membership, Peer
+from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Holding
+
+
+class Reservation:
+    def __init__(self, membership: Membership) -> None:
+        self._membership = membership
+        self.token = self._asked_token = self._spare_token = membership.boot % 2**32
+        self.alone = True
+        # For a simulation to check the invariant by.
+        self.grants = self.displaced_token = 0
+        self.newly_taken, self.newly_taken_from = NO_GROUND, list[Point]()
+        self.reset()
+
+    def reset(self) -> None:
+        self.route: list[Point] = []  # from abreast of the robot; empty while it does not know where it is
+        self.odometer_m = 0.0
+        self.held_m = self.asked_m = 0.0  # of the route; the second includes the first
+        self.reach_m = self.room_m = 0.0
+        self._offered = NO_GROUND
+        self.set_spare(NO_GROUND)
+
+    @property
+    def path(self) -> list[Point]:
+        return split(self.route, self.held_m)[0]
+
+    @property
+    def held(self) -> Ground:
+        return Ground.join([Ground(self.path, self.reach_m), self.spare])
+
+    @property
+    def asking(self) -> bool:
+        return self.asked_m > self.held_m or bool(self._asked_spare)
+
+    def announce(
+        self, heading_rad: float, home: Point | None, want: Sequence[Point] = (), rank: float = NO_RANK
+    ) -> Holding:
+        path, rest = split(self.route, self.held_m)
+        asked = split(rest, self.asked_m - self.held_m)[0][1:]
+        known = self._membership.everyone_has(self._spare_token, self.token)
+        return Holding(
+            token=self.token,
+            path=tuple(path),
+            asked=tuple(asked),
+            reach_m=self.reach_m,
+            room_m=self.room_m,
+            spare_id=self._spare_id,
+            spare=None if known else self._spare_bytes,
+            heading_rad=heading_rad,
+            home=home or path[0],
+            want=tuple(want),
+            rank=rank,
+        )
+
+    def stand_at(self, place: Point) -> None:
+        """The robot is here, whatever it held."""
+        self.route, self.held_m, self.asked_m = [place], 0.0, 0.0
+        self.displaced_token = self.token = self.token + 1
+
+    def lead_back_from(self, place: Point) -> None:
+        """The robot was pushed here from its path."""
+        self.route.insert(0, place)
+        away_m = length(self.route[:2])
+        self.odometer_m, self.held_m, self.asked_m = (
+            self.odometer_m - away_m,
+            self.held_m + away_m,
+            self.asked_m + away_m,
+        )
+        self.displaced_token = self.token = self.token + 1
+
+    def advance(self, driven_m: float) -> None:
+        self.route = split(self.route, driven_m)[1]
+        self.odometer_m += driven_m
+        self.held_m, self.asked_m = max(0.0, self.held_m - driven_m), max(0.0, self.asked_m - driven_m)
+
+    def release(self, keep_m: float) -> None:
+        self.held_m = self.asked_m = min(self.held_m, keep_m)
+
+    def redirect(self, keep_m: float, rest: list[Point]) -> None:
+        """Replace the route from this far along. Where the new one runs on the old path, that stays held."""
+        shared_m = Ground(self.path, self.reach_m / 1000).inside_length(rest[0], rest[1], 0.0) if rest[1:] else 0.0
+        self.release(keep_m + shared_m)
+        self.route = split(self.route, keep_m)[0] + rest[1:]
+
+    def extend(self, more_m: float) -> None:
+        """Ask for more of the route. A robot that is alone just takes as much as lies on its spare ground."""
+        self.asked_m = min(self.held_m + more_m, length(self.route[: MAX_PATH_POINTS // 2]))
+        if self.alone:
+            own, inside_m = self.held, 0.0
+            for a, b in pairwise(split(self.route, self.held_m)[1]):
+                inside_m += (piece_m := own.inside_length(a, b, 0.999 * self.reach_m))
+                if piece_m < 0.999 * dist(a, b):
+                    break
+            self._take_path(inside_m)
+        elif self.asking:
+            self._asked_token = self.token = self.token + 1
+
+    def offer(self, spare: Ground) -> None:
+        """Ask for this in place of the present spare ground, once no other request is open."""
+        self._offered = spare
+
+    def set_spare(self, spare: Ground, asked: Ground = NO_GROUND) -> None:
+        self.spare, self._asked_spare, self._spare_bytes = spare, asked, (bytes(spare), bytes(asked))
+        self._spare_id = zlib.crc32(b" ".join(self._spare_bytes)) if spare or asked else 0
+        self._spare_token = self.token = self.token + 1
+
+    def set_alone(self, alone: bool) -> None:
+        if alone != self.alone:
+            self.alone, self.asked_m, self._offered = alone, self.held_m, NO_GROUND
+            self.set_spare(self.spare)
+
+    def make_way_for(self, peer: Peer) -> None:
+        if self.spare and not self.alone:
+            claimed = peer.claimed(self._membership.silent(peer))
+            if self.spare.gap(claimed) < 0 or self.spare.gap(claimed := Ground.join([claimed, peer.asked_spare])) < 0:
+                self.set_spare(self.spare.without(Ground.join([claimed, peer.asked_spare])), self._asked_spare)
+
+    def settle(self) -> None:
+        """Take what was asked for once every peer has answered, and make the next request."""
+        membership = self._membership
+        if self.asking and membership.everyone_has(self._asked_token, self.token) and membership.agrees_on_silent():
+            peers = [(peer, membership.silent(peer), name < membership.name) for name, peer, _ in membership.placed()]
+            if self.asked_m > self.held_m:
+                taken = Ground.join(
+                    ground
+                    for peer, silent, first in peers
+                    for ground in (peer.claimed(silent) if silent or first else peer.path, peer.spare)
+                )
+                self._take_path(taken.clear_length(split(self.route, self.held_m)[1], self.reach_m))
+            if self._asked_spare:
+                self._take_spare(peers)
+        if self._offered and not (self.asking or self.alone):
+            self.set_spare(self.spare, self._offered)
+            self._asked_token, self._offered = self.token, NO_GROUND
+
+    def _take_path(self, clear_m: float) -> None:
+        more = split(split(self.route, self.held_m)[1], min(clear_m, self.asked_m - self.held_m))[0]
+        self.held_m = self.asked_m = self.held_m + length(more)
+        self.grants, self.newly_taken, self.newly_taken_from = self.grants + 1, Ground(more, self.reach_m), more[:1]
+
+    def _take_spare(self, peers: list[tuple[Peer, bool, bool]]) -> None:
+        taken = Ground.join(
+            ground
+            for peer, silent, first in peers
+            for ground in (peer.claimed(silent), peer.spare, peer.asked_spare if first else NO_GROUND)
+        )
+        self.set_spare(self._asked_spare.without(taken))
+        self.grants, self.newly_taken, self.newly_taken_from = self.grants + 1, self.spare, []

@@ -1,0 +1,119 @@
+"""Route searches. They only read what they are given, so they can run beside the control loop."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import dist
+from typing import NamedTuple
+
+from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.paths import bearing, length, towards, wrap
+from fieldswarm.navigation.vehicle import Vehicle
+
+ARC_STEP_RAD = 0.35
+
+
+class Route(NamedTuple):
+    points: list[Point]
+    marks_m: list[float]  # how far along it each goal is passed
+
+
+@dataclass(frozen=True)
+class RouteRequest:
+    vehicle: Vehicle
+    grid: InflatedGrid
+    start: Point
+    heading_rad: float  # on reaching the start
+    goals: Sequence[Point]
+    parked: Ground  # of robots that will not give way
+    traffic: Ground = NO_GROUND  # to go round, if that adds no more than `detour_m`
+    detour_m: float = 0.0
+    must_arrive: bool = False
+
+    @property
+    def needs_search(self) -> bool:
+        line = [self.start, *self.goals]
+        blocked = self.traffic or self.parked.clear_length(line, self.vehicle.reach_m) < math.inf
+        return bool(blocked) or not all(self.grid.visible(a, b) for a, b in pairwise(line))
+
+    def search(self) -> Route | None:
+        """None if it was asked to go round traffic, and cannot."""
+        points, ends, detoured = [self.start], [], False
+        for goal in self.goals:
+            leg = self.grid.route(points[-1], goal, self.parked) or self.grid.route(points[-1], goal)
+            if leg is None:
+                break
+            if self.traffic.clear_length(leg, self.vehicle.reach_m) < math.inf:
+                detour = self._detour(leg)
+                if detour is None and not detoured:
+                    return None
+                leg, detoured = detour or leg, True
+            points += [point for before, point in pairwise(leg) if point != before]
+            ends.append(len(points) - 1)
+        points, along_m = self._rounded(points)
+        return Route(points, [along_m[end] for end in ends])
+
+    def _detour(self, leg: list[Point]) -> list[Point] | None:
+        detour = self.grid.route(leg[0], leg[-1], Ground.join([self.parked, self.traffic]))
+        if detour is None or (short_m := dist(detour[-1], leg[-1])) > (0 if self.must_arrive else self.detour_m / 2):
+            return None
+        return detour if length(detour) + 2 * short_m <= length(leg) + self.detour_m else None
+
+    def _rounded(self, corners: list[Point]) -> tuple[list[Point], list[float]]:
+        """With arcs wherever there is room, so that the robot keeps its speed; and how far along each corner is."""
+        radius_m, others = self.vehicle.cruising_radius_m, Ground.join([self.parked, self.traffic])
+
+        def is_clear(line: list[Point]) -> bool:
+            visible = all(self.grid.visible(a, b) for a, b in pairwise(line))
+            return visible and others.clear_length(line, self.vehicle.reach_m) == math.inf
+
+        points, along_m = corners[:1], [0.0]
+        for index in range(len(corners) - 1):
+            corner, after = corners[index : index + 2]
+            heading_rad = bearing(*points[-2:]) if points[1:] else self.heading_rad
+            arc = _fillet(points[-2], corner, after, radius_m) if index and radius_m else None
+            if arc and is_clear(arc):
+                points[-1:] = arc
+                along_m[-1] = length(points) - length(arc) / 2
+            elif self.vehicle.fleet.turn_radius_m:
+                points += _turn_towards(corner, heading_rad, after, radius_m, is_clear)
+            points.append(after)
+            along_m.append(length(points))
+        return points, along_m
+
+
+def _arc(start: Point, heading_rad: float, turn_rad: float, radius_m: float) -> list[Point]:
+    side_rad, steps = math.copysign(math.pi / 2, turn_rad), math.ceil(abs(turn_rad) / ARC_STEP_RAD)
+    centre = towards(start, heading_rad + side_rad, radius_m)
+    return [towards(centre, heading_rad - side_rad + turn_rad * step / steps, radius_m) for step in range(1, steps + 1)]
+
+
+def _fillet(before: Point, corner: Point, after: Point, radius_m: float) -> list[Point] | None:
+    """An arc that cuts the corner, unless it would cut off much."""
+    heading_rad = bearing(before, corner)
+    turn_rad = wrap(bearing(corner, after) - heading_rad)
+    cut_m = radius_m * math.tan(abs(turn_rad) / 2)
+    if abs(turn_rad) < ARC_STEP_RAD or cut_m >= min(dist(before, corner), 0.7 * dist(corner, after), 2.5 * radius_m):
+        return None
+    start = towards(corner, heading_rad, -cut_m)
+    return [start, *_arc(start, heading_rad, turn_rad, radius_m)]
+
+
+def _turn_towards(
+    start: Point, heading_rad: float, goal: Point, radius_m: float, is_clear: Callable[[list[Point]], bool]
+) -> list[Point]:
+    """The shorter arc that ends facing the goal, for a robot that cannot pivot; none if there is no room."""
+    turns_rad = []
+    for side in (1, -1):
+        centre = towards(start, heading_rad + side * math.pi / 2, radius_m)
+        if dist(centre, goal) > radius_m:
+            leaving_rad = bearing(centre, goal) + side * math.asin(radius_m / dist(centre, goal))
+            turns_rad.append(side * (side * (leaving_rad - heading_rad) % math.tau))
+    if abs(wrap(bearing(start, goal) - heading_rad)) > 2 * ARC_STEP_RAD:
+        for turn_rad in sorted(turns_rad, key=abs):
+            if is_clear([start, *(arc := _arc(start, heading_rad, turn_rad, radius_m)), goal]):
+                return arc
+    return []
