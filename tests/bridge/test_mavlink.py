@@ -123,7 +123,7 @@ def test_staying_is_a_loiter_and_off_is_a_stream_of_zeros(boat, autopilot):
     assert beats(boat, autopilot, 0.2, 5)[1] == []
     beats(boat, autopilot, 0.7, 1, velocity=Velocity(1.0))
     sensed, orders = beats(boat, autopilot, 0.8, 50)
-    assert [order.type_mask for order in orders][-2:] == [1511, POSITION] and len(orders) < 25
+    assert [(order.type_mask, order.vx) for order in orders] == [(1511, 0)] * 3
     assert (sensed.loiter_radius_m, sensed.top_speed_m_s, sensed.run_on_s) == (2, 2, 5)
     assert [(o.type_mask, o.vx) for o in beats(boat, autopilot, 5.8, 50, velocity=OFF)[1]] == [(1511, 0)] * 50
 
@@ -152,7 +152,7 @@ def test_a_pushed_throttle_stick_makes_it_loiter(boat, autopilot):
 
     assert not beats(boat, autopilot, 0.2, 20, stick(1510), Velocity(1.0))[0].drive_fault
     sensed, orders = beats(boat, autopilot, 2.2, 5, stick(1700), Velocity(1.0))
-    assert "stick" in sensed.drive_fault and [order.type_mask for order in orders] == [POSITION]
+    assert "stick" in sensed.drive_fault and [order.type_mask for order in orders] == [POSITION] * 3
 
 
 def test_the_fence_is_an_obstacle_ahead(boat, autopilot):

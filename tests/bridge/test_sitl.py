@@ -41,13 +41,18 @@ def test_what_the_driver_makes_of_the_autopilot(rig_of, tmp_path, skid):
         print(f"told to stay, it went {furthest_m(boat.wake):.1f} m at most")
         assert furthest_m(boat.wake) < 5
         drive(OFF, 30)
-        assert furthest_m(boat.wake) > 6
+        assert boat.heard["VFR_HUD"].throttle == 0
 
-        drive(Velocity(1.0), 3)
+        drive(STAY, 10)
         boat.throttle_us = 1700
-        assert "stick" in drive(Velocity(1.0), 30).drive_fault
-        print(f"with the stick pushed, it went {furthest_m(boat.wake):.1f} m at most")
-        assert furthest_m(boat.wake) < 10
+        assert "stick" in drive(STAY, 15).drive_fault and furthest_m(boat.wake) < 3
+        if not skid:  # the simulated skid boat cannot pivot back to a place that it has overshot
+            boat.throttle_us = 1500
+            drive(Velocity(1.0), 6)
+            boat.throttle_us = 1700
+            assert "stick" in drive(Velocity(1.0), 30).drive_fault
+            print(f"with the stick pushed under way, it went {furthest_m(boat.wake):.1f} m at most")
+            assert furthest_m(boat.wake) < 10
         boat.throttle_us = 1500
 
         for name, value in {"FENCE_RADIUS": 60, "FENCE_TYPE": 2, "FENCE_ENABLE": 1, "FENCE_ACTION": 0}.items():

@@ -23,14 +23,15 @@ class Fleet(ExitStack):
         self.url, self.folder, self.speedup = url, folder, speedup
         self.lock, self.processes = threading.Lock(), {}
         self.commander = self.enter_context(Commander(BrokerTable(urls=(url,))))
-        ending = threading.Event()
-        world = threading.Thread(target=self._turn, args=(advance, ending), daemon=True)
-        world.start()
-        self.callback(world.join)
-        self.callback(ending.set)
+        if advance:
+            ending = threading.Event()
+            world = threading.Thread(target=self._turn, args=(advance, ending), daemon=True)
+            world.start()
+            self.callback(world.join)
+            self.callback(ending.set)
 
     def launch(self, name, tables, bus=None, environment=()):
-        path = self.folder / f"robot-{len(self.processes)}.toml"
+        path = self.folder / f"robot-{len(list(self.folder.glob('robot-*.toml')))}.toml"
         path.write_text(tomli_w.dumps({"name": name, "data": path.stem, "broker": {"urls": [self.url]}} | tables))
         ours, theirs = Pipe()
         command = [sys.executable, "-m", "emulated.agent", path, str(theirs.fileno()), str(self.speedup)]
@@ -45,11 +46,11 @@ class Fleet(ExitStack):
     def status(self, name):
         return self.commander.statuses[name]
 
-    def all_in(self, state):
-        return all(name in self.commander.statuses and self.status(name).state == state for name in self.processes)
+    def all_in(self, *states):
+        return all(name in self.commander.statuses and self.status(name).state in states for name in self.processes)
 
-    def start(self, mission):
-        wait_for(lambda: self.all_in("idle"), 60)
+    def start(self, mission, states=("idle",)):
+        wait_for(lambda: self.all_in(*states), 60)
         (self.folder / "mission.toml").write_text(tomli_w.dumps(mission))
         main(["mission", "start", str(self.folder / "mission.toml"), "--broker", self.url])
 

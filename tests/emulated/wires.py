@@ -3,8 +3,10 @@
 import os
 import socket
 import struct
+import threading
 import time
 import tty
+from contextlib import suppress
 from functools import reduce
 
 
@@ -51,3 +53,38 @@ class SerialLine:
         self.path.unlink()
         os.close(self.device)
         os.close(self.host)
+
+
+class StallingLink:
+    """Carries TCP to a port on loopback. While `up` is clear it holds every byte, and delivers them all afterwards."""
+
+    def __init__(self, far_port):
+        self.up, self._far_port = threading.Event(), far_port
+        self.up.set()
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self.up.set()
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._join, args=(self.listener.accept()[0],), daemon=True).start()
+
+    def _join(self, near):
+        with near, suppress(OSError), socket.create_connection(("127.0.0.1", self._far_port)) as far:
+            (back := threading.Thread(target=self._carry, args=(far, near), daemon=True)).start()
+            self._carry(near, far)
+            back.join()
+
+    def _carry(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                self.up.wait()
+                sink.sendall(data)
+            self.up.wait()
+            sink.shutdown(socket.SHUT_WR)

@@ -17,7 +17,9 @@ from fieldswarm_bridge.protocols import DeviceError, Obstacle, Velocity
 _GUIDED = 15
 _FAILSAFE_MODES = {4: "HOLD", 5: "LOITER", 11: "RTL", 12: "SMART_RTL"}
 _SPEED_AND_TURN_RATE = 1511  # without the turn rate, a speed of zero would also turn it to face north
-_POSITION = 3580
+_POSITION = 3580  # the throttle stick overrides any speed, but not a position
+_STOP_AHEAD_M = 1.0  # with no bearing to its target, a boat would try to pivot
+_STOPS = 3  # in case one is lost
 _VEHICLES = (mavlink.MAV_TYPE_GROUND_ROVER, mavlink.MAV_TYPE_SURFACE_BOAT)
 _BRAKE_S = 2.0  # that a hull takes to stop
 _MAX_AGE_S = 3.0  # of a stick's position, or of the words that explain a change of mode
@@ -55,7 +57,7 @@ class ArduPilotRover(MavlinkDriver):
         self._failsafe, self._failsafe_s = "", -math.inf  # the autopilot's own words
         self._speed_m_s = 0.0  # over the ground
         self._velocity = Velocity()
-        self._steered_s: float | None = None  # when it last had anything but "stay here"; None while it loiters
+        self._stops_left = 0
 
     def poll(self, now_s: float) -> None:
         feed, parameters = self.feed, self.feed.parameters
@@ -79,26 +81,24 @@ class ArduPilotRover(MavlinkDriver):
         if self._guided:
             self._last_guided_s = now_s
         else:
-            self._steered_s = None
+            self._stops_left = 0
 
     def command(self, now_s: float, velocity: Velocity) -> None:
-        """Zero set-points would let a boat drift, so once it has braked it is left to loiter."""
+        """A stream of zero set-points would let a boat drift. Soon after the last one it has braked, and loiters."""
         self.poll(now_s)
         # An autopilot that has fallen silent may still hear, so it is told to stop.
         self._velocity = Velocity() if self.fault else velocity
-        if now_s - self._stick_s <= _MAX_AGE_S:  # the stick overrides a set-point of speed, but not a position
-            self._loiter()
-        elif any(self._velocity) or velocity.off:
-            self._steered_s = now_s
+        stick_pushed = now_s - self._stick_s <= _MAX_AGE_S
+        if (any(self._velocity) or velocity.off) and not stick_pushed:
+            self._stops_left = _STOPS
             self._send(_SPEED_AND_TURN_RATE, self._velocity)
-        elif self._steered_s is not None and now_s - self._steered_s < _BRAKE_S:
-            self._send(_SPEED_AND_TURN_RATE, self._velocity)
-        else:
-            self._loiter()
+        elif self._stops_left:
+            self._stops_left -= 1
+            self._send(_POSITION if stick_pushed else _SPEED_AND_TURN_RATE, Velocity())
 
     def close(self) -> None:
         try:
-            if self._steered_s is not None:
+            if self._stops_left:
                 self._send(_SPEED_AND_TURN_RATE, Velocity())
         finally:
             super().close()
@@ -173,15 +173,9 @@ class ArduPilotRover(MavlinkDriver):
         if parameters.get("FS_GCS_ENABLE"):
             yield "out of the ground station's range it leaves GUIDED; set FS_GCS_ENABLE = 0"
 
-    def _loiter(self) -> None:
-        """Its own place as a target. Should that be lost, it loiters when the last set-point times out."""
-        if self._steered_s is not None:
-            self._steered_s = None
-            self._send(_POSITION, Velocity())
-
     def _send(self, mask: int, velocity: Velocity) -> None:
         if self._guided:
             self.feed.link.set_position_target_local_ned_send(
                 0, *self.feed.target, mavlink.MAV_FRAME_BODY_OFFSET_NED, mask,
-                0, 0, 0, velocity.forward_m_s, 0, 0, 0, 0, 0, 0, -velocity.turn_rad_s,
+                _STOP_AHEAD_M * (mask == _POSITION), 0, 0, velocity.forward_m_s, 0, 0, 0, 0, 0, 0, -velocity.turn_rad_s,
             )  # fmt: skip

@@ -9,12 +9,14 @@ from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_tab
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.viewer.live import Live
 from fieldswarm.desktop.viewer.playback import Playback
-from fieldswarm.desktop.viewer.server import LOOPBACK, serve
+from fieldswarm.desktop.viewer.scene import check_background
+from fieldswarm.desktop.viewer.server import LOOPBACK, Source, serve
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", type=Path, metavar="RUN", help="a run folder (default: the fleet, live)")
     add_broker_arguments(parser)
+    parser.add_argument("--background", type=Path, metavar="IMAGE.tif", help="a GeoTIFF to show behind the map")
     parser.add_argument("--port", type=int, default=0, help="of the page (default: any free one)")
     parser.add_argument("--host", default=LOOPBACK, help="this computer's address on the network, to serve a phone")
     parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
@@ -22,9 +24,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        stage = (
-            Playback(arguments.run) if arguments.run else Live(stack.enter_context(Console(broker_table(arguments))))
-        )
-        url = stack.enter_context(serve(stage, arguments.port, not arguments.no_browser, arguments.host))
+        background = arguments.background and check_background(arguments.background)
+        source: Source
+        if arguments.run:
+            source = Playback(arguments.run, background)
+        else:
+            source = Live(stack.enter_context(Console(broker_table(arguments))), background)
+        url = stack.enter_context(serve(source, arguments.port, not arguments.no_browser, arguments.host))
         print(f"Page: {url}\nCtrl-C closes it, and changes nothing else.", flush=True)
         threading.Event().wait()

@@ -1,25 +1,32 @@
-"""The live page's view of a fleet. It works only when a page asks, and only listens unless a button is pressed."""
+"""The live page's view of a fleet, and its orders. It works only when a page asks."""
 
 import math
 import threading
 import time
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from fieldswarm.area.grid import free_centres
-from fieldswarm.arrays import Floats
+from fieldswarm.arrays import Point
 from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.report.colours import robot_colours
 from fieldswarm.desktop.runs.result import estimate_at
-from fieldswarm.desktop.viewer.scene import Easel, Picture, RobotView, Scene
-from fieldswarm.desktop.viewer.server import LOOPBACK, serve
-from fieldswarm.swarm.commands import ACTIVE, Action, State, Status
+from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene, clock
+from fieldswarm.desktop.viewer.server import LOOPBACK, Order, serve
+from fieldswarm.errors import InputError
+from fieldswarm.swarm.commands import ACTIVE, Reply, Status
 from fieldswarm.swarm.records import Kind, Records
 
-_SILENT_S = 5.0
+MAX_ORDER_AGE_S = 3.0
+_SILENT_S = 4.0
+_CONFIRMATION_S = 8.0  # for which a confirmed order is shown
 _MAX_TRACK_RECORDS = 10_000  # the newest are shown
 _REST_RATIO = 4  # after making a map, wait this many times as long: the robots may share this computer
-_STATES: dict[State, str] = {
+_LOW_BATTERY = 0.2
+_HALTS = ("pause", "stop")
+_STATES = {
     "idle": "Waiting for a mission",
     "preparing": "Getting ready",
     "working": "At work",
@@ -29,7 +36,6 @@ _STATES: dict[State, str] = {
     "home": "At home",
     "done": "Finished",
     "stopped": "Stopped",
-    "offline": "Offline",
 }
 
 
@@ -40,92 +46,209 @@ def serve_live(
     return serve(Live(console), port, open_browser, host)
 
 
+@dataclass
+class _Sent:
+    """The last order from any page."""
+
+    action: str
+    names: list[str]
+    mission: str
+    replies: dict[str, Reply] = field(default_factory=dict)
+    ended_s: float = math.inf
+
+
 class Live:
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._easel: tuple[str, Easel] | None = None  # with its mission's id
+    def __init__(self, console: Console, background: Path | None = None) -> None:
+        self._console, self._background = console, background
+        self.view: MapView | None = None
+        self.folder: Path | None = None  # of the saved result
+        self._mission, self._names = "", dict[str, None]()  # in the order of their coming, which keeps their colours
+        self._sent: _Sent | None = None
+        self._saving: Notice | None = None
         self._drawing = threading.Lock()
-        self._picture: Picture | None = None
-        self._drawn: tuple[Easel, int] | None = None  # on what, and from how many records
+        self._pictures: dict[int, Picture] = {}  # by channel; the version is the number of records
         self._rest_until_s = -math.inf
+        self._opened_s = time.monotonic()
 
     def scene(self, time_s: float) -> Scene:
-        console = self._console
+        console, now_s = self._console, time.monotonic()
         with console.lock:
-            easel, fleet, statuses = self._current_easel(), console.fleet, sorted(console.statuses.items())
-            records, samples = fleet.log.by_robot(), fleet.log.samples_held
-            routes = {name: fleet.route(name) for name in fleet.beats}
-            crew = {name: status for name, status in statuses if status.mission == fleet.mission_id}
-        robots = [self._robot(name, status) for name, status in statuses]
-        note = f"{samples:,} samples" if easel else "No mission yet" if robots else "No robot heard yet"
+            view, fleet, records = self._follow(), console.fleet, console.fleet.log.by_robot()
+            statuses = self._fleet()
+            heard = {name: status for name, status in statuses.items() if self._hears(name, now_s)}
+            self._names |= dict.fromkeys(sorted(statuses))
+            colours = robot_colours(self._names)
+            robots = [self._robot(name, colours[name], statuses[name], records.get(name), now_s) for name in statuses]
+            scene = Scene(mission=self._mission, robots=robots, stamp_s=now_s, notices=self._order_notices(now_s))
+            scene.note = f"{fleet.log.samples_held:,} samples" if view else "No mission yet"
         if not console.link.connected:
-            note = "The broker is out of reach, so the buttons are too"
-        if easel is None:
-            return Scene(title="fieldswarm", note=note, live=True, robots=robots)
-        for robot in robots:
-            if (status := crew.get(robot.name)) and status.x_m is not None:
-                robot.place, robot.heading_rad = easel.place((status.x_m, status.y_m)), status.heading_rad
-                robot.track = easel.line(_track(records[robot.name])) if robot.name in records else []
-                route = routes.get(robot.name, ()) if status.state in ("working", "paused", "held") else ()
-                robot.route = [robot.place, *easel.line(np.array(route))]
-        time_s = max((status.time_s for status in crew.values()), default=0.0)
-        duration_s = easel.mission.mission.duration_s
-        ended = bool(crew) and not any(status.state in ACTIVE for status in crew.values())
-        return Scene(
-            title=easel.title, note=note, live=True, ended=ended, time_s=time_s, duration_s=duration_s, robots=robots
-        )
+            scene.notices.insert(0, Notice("The broker is out of reach: the map is old, and no order arrives.", True))
+        elif not heard and now_s - self._opened_s > _SILENT_S:
+            text = "No robot is heard. They may well be working on." if view or robots else "No robot is heard yet."
+            scene.notices.append(Notice(text, bool(robots)))
+        if view is None:
+            return scene
+        crew = [status for status in statuses.values() if status.mission == self._mission]
+        scene.title, scene.channels, scene.duration_s = view.title, view.channels, view.mission.mission.duration_s
+        scene.time_s = max((status.time_s for status in crew), default=0.0)
+        present = [status for status in heard.values() if status.mission == self._mission]
+        scene.ended = bool(present) and not any(status.state in ACTIVE for status in present)
+        if scene.ended:
+            reach_m = 4 * view.mission.fleet.radius_m + view.mission.fleet.position_error_m
+            placed = [robot for robot in robots if robot.place and robot.home]
+            out = [r.name for r in placed if r.lost or math.dist(r.place or (), r.home or ()) > reach_m]
+            text = f"Still out: {', '.join(out)}." if out else "Every robot is home."
+            lead = (
+                "The robots that are heard have finished." if len(present) < len(placed) else "The mission has ended."
+            )
+            scene.notices += [Notice(f"{lead} {text}", bool(out)), *filter(None, [self._saving])]
+            scene.report = self.folder is not None
+        return scene
 
-    def picture(self, time_s: float) -> Picture | None:
+    def tracks(self, time_s: float) -> dict[str, list[Point]]:
+        with self._console.lock:
+            view, records = self._follow(), self._console.fleet.log.by_robot()
+        tracks = {name: own[own["kind"] == Kind.TRACK][-_MAX_TRACK_RECORDS:] for name, own in records.items()}
+        return {n: view.track(t["time_s"], np.c_[t["x_m"], t["y_m"]]) for n, t in tracks.items()} if view else {}
+
+    def picture(self, time_s: float, channel: int) -> Picture | None:
         with self._drawing:
             began_s = time.monotonic()
             with self._console.lock:
-                easel, records = self._current_easel(), self._console.fleet.log.records_held
-                if easel is None:
+                view, records, pictures = self._follow(), self._console.fleet.log.records_held, self._pictures
+                if view is None or channel >= len(view.channels):
                     return None
-                resting = self._drawn and self._drawn[0] is easel and time.monotonic() < self._rest_until_s
-                run = None if resting or self._drawn == (easel, records) else self._console.run_so_far()
-            if run is not None:
-                if len(run.samples) or len(run.earlier) or run.mission.mission.kind == "patrol":
-                    chart = estimate_at(run, free_centres(easel.cells))
-                    self._picture = easel.picture(chart.mean, chart.deviation, chart.layers)
-                else:
-                    self._picture = easel.blank()
-                self._drawn = easel, records
-                self._rest_until_s = time.monotonic() + _REST_RATIO * (time.monotonic() - began_s)
-            return self._picture
+                if (last := pictures.get(channel)) and (last.version == records or began_s < self._rest_until_s):
+                    return last
+                run = self._console.run_so_far()
+            run = run and run.for_channel(channel)
+            estimate = estimate_at(run, view.points) if run and len(run.samples) + len(run.earlier) else None
+            pictures[channel] = view.picture(records, channel, estimate, {})
+            self._rest_until_s = time.monotonic() + _REST_RATIO * (time.monotonic() - began_s)
+            return pictures[channel]
 
-    def command(self, action: Action) -> str:
-        replies = self._console.command(action)
-        with self._console.lock:
-            names = sorted(self._console.statuses)
-        obeyed = sum(reply.ok for reply in replies.values())
-        parts = [f"{action.capitalize()}: {obeyed} of {len(names)} robots confirmed."]
-        parts += [f"No answer from {name}." for name in names if name not in replies]
-        parts += [f"{name} refused: {reply.error}." for name, reply in replies.items() if not reply.ok]
-        return " ".join(parts)
+    def order(self, order: Order) -> str:
+        """Sends it in the background, or says why not. A halt is never too old, unless it was for another mission."""
+        console, now_s = self._console, time.monotonic()
+        with console.lock:
+            view = self._follow()
+            if order.mission != self._mission:
+                return "it was meant for another mission"
+            if order.action not in _HALTS:
+                if not 0 <= now_s - order.stamp_s <= MAX_ORDER_AGE_S:
+                    return "it took too long to arrive"
+                if any(at_s > order.stamp_s and reply.action in _HALTS for at_s, reply in console.last_orders.values()):
+                    return "someone halted the robots just before it arrived"
+            if order.action == "save":
+                self._saving = Notice("Saving the result…")
+                threading.Thread(target=self._save, daemon=True).start()
+                return ""
+            everyone = order.robot is None or order.action == "remove"
+            names = [name for name in self._fleet() if (name != order.robot if everyone else name == order.robot)]
+            self._sent = _Sent(order.action, names, self._mission)
+            threading.Thread(target=self._send, args=(order, view, self._sent), daemon=True).start()
+        return ""
 
-    def _current_easel(self) -> Easel | None:
+    def _send(self, order: Order, view: MapView | None, sent: _Sent) -> None:
+        try:
+            sent.replies = self._console.command(order.action)  # type: ignore[arg-type]
+        finally:
+            sent.ended_s = time.monotonic()
+
+    def _save(self) -> None:
+        from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+
+        try:
+            if (run := self._console.run_so_far()) is not None:
+                write_run(run, folder := new_run_folder(None, "export"))
+                self.folder = folder
+                self._saving = Notice(f"Saved {len(run.samples):,} samples in {folder.absolute()}.")
+        except (InputError, OSError) as error:
+            self._saving = Notice(f"The result was not saved: {error}", True)
+
+    def _follow(self) -> MapView | None:
         fleet = self._console.fleet
-        if fleet.start is None or fleet.area is None:
-            return None
-        if self._easel is None or self._easel[0] != fleet.mission_id:
-            self._easel = fleet.mission_id, Easel(fleet.start.mission, fleet.area)
-        return self._easel[1]
+        if fleet.mission_id != self._mission:
+            self._mission, self._pictures = fleet.mission_id, {}
+            self.view = self.folder = self._saving = None
+        if self.view is None and fleet.start is not None and fleet.area is not None:
+            self.view = MapView(fleet.start.mission, fleet.area, self._background)
+        return self.view
 
-    def _robot(self, name: str, status: Status) -> RobotView:
-        silence_s = time.monotonic() - self._console.heard_at_s.get(name, -math.inf)
-        silent = status.state == "offline" or silence_s > _SILENT_S
-        if not silent:
-            link = f"Link good, hears {status.peers_heard} {'peer' if status.peers_heard == 1 else 'peers'}"
+    def _fleet(self) -> dict[str, Status]:
+        """The mission's robots, and any other that is switched on. The broker also remembers those of other days."""
+        statuses, logged = self._console.statuses, self._console.fleet.log.by_robot()
+        known = {name: Status(state="offline") for name in logged} | statuses
+        return {
+            name: status
+            for name, status in sorted(known.items())
+            if name in logged or status.state != "offline" or (status.mission and status.mission == self._mission)
+        }
+
+    def _hears(self, name: str, now_s: float) -> bool:
+        console = self._console
+        return (
+            now_s - console.heard_at_s.get(name, -math.inf) <= _SILENT_S and console.statuses[name].state != "offline"
+        )
+
+    def _robot(self, name: str, colour: str, status: Status, records: Records | None, now_s: float) -> RobotView:
+        robot, view = RobotView(name=name, colour=colour, state=_STATES.get(status.state, "")), self.view
+        robot.lost = not self._hears(name, now_s)
+        robot.details = [remark[0].upper() + remark[1:] for remark in (status.reason, *status.problems) if remark]
+        seen = []  # mission time, x, y: by its own word, and by the log, which peers pass on
+        if status.mission == self._mission and status.x_m is not None and status.y_m is not None:
+            seen.append((status.time_s, status.x_m, status.y_m))
+        if view and records is not None and len(track := records[records["kind"] == Kind.TRACK]):
+            robot.home = view.place((track["x_m"][0], track["y_m"][0]))
+            if robot.lost or not seen:
+                seen.append((float(track["time_s"][-1]), float(track["x_m"][-1]), float(track["y_m"][-1])))
+        where = ""
+        if view and seen:
+            time_s, *place = max(seen)
+            robot.place, robot.heading_rad, where = view.place(place), status.heading_rad, view.coordinates(place)
+            if status.state in ACTIVE and not robot.lost and (peer := self._console.fleet.membership.peers.get(name)):
+                robot.route = view.line([place, *peer.waypoints()])
+        if robot.lost and status.state != "offline" and now_s - self._opened_s < _SILENT_S:
+            robot.state, robot.lost = "Not heard yet", False
+        elif robot.lost:
+            last = f"Last heard at {clock(time_s)} of the mission, at {where}" if where else "Its place is unknown"
+            robot.state, robot.details, robot.trouble = "Out of touch", [last], f"{name} is out of touch. {last}."
         else:
-            link = f"Silent for {silence_s:.0f} s" if math.isfinite(silence_s) else "Not heard yet"
-        battery = "Battery unknown" if status.battery_share is None else f"Battery {status.battery_share:.0%}"
-        state = "Out of touch" if silent and status.state != "offline" else _STATES[status.state]
-        remarks = [remark[0].upper() + remark[1:] for remark in (status.reason, *status.problems) if remark]
-        alarm = silent or status.state == "held" or bool(status.problems)
-        return RobotView(name=name, state=state, details=[link, battery, *remarks], alarm=alarm)
+            low = status.battery_share is not None and status.battery_share < _LOW_BATTERY
+            battery = [] if status.battery_share is None else [f"Battery {status.battery_share:.0%}"]
+            if status.state == "held" or status.problems or low:
+                told = ". ".join([*robot.details, *battery * low])
+                robot.trouble = f"{name}: {robot.state.lower()}{where and f' at {where}'}. {told}."
+            peers = f"Hears {status.peers_heard} {'peer' if status.peers_heard == 1 else 'peers'}"
+            robot.details += [" · ".join([*battery, peers]), *filter(None, [where])]
+        return robot
 
-
-def _track(records: Records) -> Floats:
-    track = records[records["kind"] == Kind.TRACK][-_MAX_TRACK_RECORDS:]
-    return np.column_stack([track["x_m"], track["y_m"]])
+    def _order_notices(self, now_s: float) -> list[Notice]:
+        """What became of the last order, for as long as that is still true."""
+        sent, console = self._sent, self._console
+        if sent is None or sent.mission != self._mission:
+            return []
+        word = sent.action.replace("-", " ").capitalize()
+        if now_s < sent.ended_s:
+            return [Notice(f"{word}: sending…")]
+        overtaken = {
+            n for n, (at_s, r) in console.last_orders.items() if at_s > sent.ended_s and r != sent.replies.get(n)
+        }
+        settled = {"stop": ("stopped", "done", "idle"), "pause": ("paused", "stopped", "done")}.get(sent.action, ())
+        failed = [
+            name
+            for name in sent.names
+            if not (name in sent.replies and sent.replies[name].ok)
+            and name in self._fleet()
+            and not (self._hears(name, now_s) and console.statuses[name].state in settled)
+            and (sent.action == "stop" or name not in overtaken)
+        ]
+        if failed and sent.action in _HALTS:
+            advice = "They may still be moving. Press it again, or use the transmitter or the power switch."
+            return [Notice(f"{word.upper()} NOT CONFIRMED by {', '.join(failed)}. {advice}", True)]
+        if overtaken or now_s - sent.ended_s > _CONFIRMATION_S * (4 if failed else 1):
+            return []
+        if failed or not sent.names:
+            reasons = [f"{n}: {sent.replies[n].error if n in sent.replies else 'no answer'}" for n in failed]
+            return [Notice(f"{word} not confirmed. {'; '.join(reasons) or 'There is no robot to send it to'}.", True)]
+        return [Notice(f"{word}: confirmed by {sent.names[0] if len(sent.names) == 1 else f'all {len(sent.names)}'}.")]

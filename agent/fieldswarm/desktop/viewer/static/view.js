@@ -1,114 +1,244 @@
 // Follows a fleet, or plays a run. Users' text only ever goes into textContent.
 
-import { Panel, colourOf } from "./panel.js";
+import { FleetMap, UNSURVEYED, element, spell } from "./map.js";
 
 const PLAY_S = 20; // a whole run plays in this long
-const MAX_CARDS = 32;
-const [title, note, answer, slider, play] = ["title", "note", "answer", "slider", "play"].map(byId);
-const panels = [];
+const STALL_MS = 2000;
+const EXTENSION_S = 300;
+const QUESTIONS = {
+  home: (who) => `Send ${who} home? That ends the survey for ${who}, and cannot be undone.`,
+  remove: (who) => `Remove ${who}? Say yes only if it will drive no more: the others will then use its ground.`,
+  extend: () => "Make the mission five minutes longer?",
+};
+const $ = (id) => document.getElementById(id);
+const chart = new FleetMap(choose);
+const cards = new Map();
 let scene = null;
+let heardAt = performance.now();
+let tracks = {};
+let chosen = "";
+let shownLayer = 0;
+let version = -1; // of the picture
+let pointer = null;
+let corners = null; // of the zone that is being drawn
 let playing = null;
-
-function byId(id) {
-  return document.getElementById(id);
-}
-
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
 
 function clock(timeS) {
   return `${Math.floor(timeS / 60)}:${String(Math.floor(timeS % 60)).padStart(2, "0")}`;
 }
 
-function card(robot, index) {
-  const box = element("div", "", "card");
-  box.style.borderLeftColor = colourOf(index);
-  box.append(element("b", robot.name), element("span", robot.state, robot.alarm ? "alarm" : ""));
-  box.append(...robot.details.map((detail) => element("p", detail)));
-  return box;
+// Elements are kept while they say the same, or a tap could land on one that has just been replaced.
+function fill(parent, items, make) {
+  const key = JSON.stringify(items);
+  if (parent.dataset.key !== key) parent.replaceChildren(...items.map(make));
+  parent.dataset.key = key;
 }
 
-function draw() {
-  for (const panel of panels) panel.draw(scene?.robots ?? []);
+function choose(name) {
+  chosen = name === chosen ? "" : name;
+  chart.lookAt(scene.robots.find((robot) => robot.name === chosen)?.place);
+  showScene(scene);
+}
+
+function showCard(robot) {
+  if (!cards.has(robot.name)) {
+    const card = element("div", "", "card");
+    card.append(element("b", robot.name), element("span"), element("p"));
+    card.style.setProperty("--colour", robot.colour);
+    card.onclick = () => choose(robot.name);
+    cards.set(robot.name, card);
+  }
+  const card = cards.get(robot.name);
+  card.children[1].textContent = robot.state;
+  card.children[2].textContent = robot.details.join("\n");
+  card.classList.toggle("trouble", Boolean(robot.trouble));
+  card.classList.toggle("chosen", robot.name === chosen);
 }
 
 function showScene(latest) {
-  scene = latest;
-  document.title = title.textContent = scene.title;
-  const time = clock(scene.time_s) + (scene.duration_s ? ` of ${clock(scene.duration_s)}` : "");
-  note.textContent = scene.time_s || scene.duration_s ? `${time} · ${scene.note}` : scene.note;
-  note.className = byId("robots").className = "";
-  byId("orders").hidden = byId("key").hidden = !scene.live;
-  byId("player").hidden = scene.live;
-  byId("robots").replaceChildren(...scene.robots.slice(0, MAX_CARDS).map(card));
-  draw();
-}
-
-function showPicture(picture) {
-  const layers = picture?.layers ?? [];
-  for (const panel of panels.splice(layers.length)) panel.figure.remove();
-  layers.forEach((layer, index) => (panels[index] ??= new Panel(byId("panels"))).show(picture, layer));
-  draw();
-}
-
-function showOutage() {
-  if (scene?.ended) {
-    note.textContent = "The mission has ended, and fieldswarm has closed. `fieldswarm view RUN` plays a run back.";
-    byId("orders").hidden = true;
-    return;
+  if (latest.mission !== scene?.mission) {
+    chart.clear();
+    [tracks, version, $("unsent").hidden] = [{}, -1, true];
   }
-  note.textContent = "This page has lost touch with fieldswarm. What it shows is old.";
-  note.className = "alarm";
-  byId("robots").className = "stale";
+  scene = latest;
+  const { live, robots, ended } = scene;
+  const names = robots.map((robot) => robot.name).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  if (!names.includes(chosen)) chosen = "";
+  document.title = $("title").textContent = scene.title;
+  const time = clock(scene.time_s) + (scene.duration_s ? ` of ${clock(scene.duration_s)}` : "");
+  $("note").textContent = scene.channels.length ? `${time} · ${scene.note}` : scene.note;
+
+  const notices = scene.notices.map(({ text, alarm }) => [text, alarm ? "alarm" : ""]);
+  const troubles = robots.filter((robot) => robot.trouble).map((robot) => [robot.trouble, "trouble", robot.name]);
+  const alerts = [...notices.filter(([, kind]) => kind), ...troubles, ...notices.filter(([, kind]) => !kind)];
+  fill($("notices"), alerts, ([text, kind, name]) => {
+    return Object.assign(element("p", text, kind), { onclick: name && (() => choose(name)) });
+  });
+  robots.forEach(showCard);
+  fill($("robots"), names, (name) => cards.get(name));
+  $("robots").classList.toggle("many", names.length > 8);
+  fill($("target"), ["", ...names], (name) => new Option(name || "All", name));
+  $("target").value = chosen;
+  fill($("channel"), scene.channels, (name, index) => new Option(name, index));
+
+  const running = live && scene.channels.length && !ended;
+  const shown = {
+    orders: live,
+    player: !live,
+    channel: scene.channels.length > 1,
+    draw: running,
+    extend: running && scene.duration_s && !corners,
+    remove: running && robots.some((robot) => robot.name === chosen && robot.trouble),
+    save: live && ended && !scene.report,
+    report: scene.report,
+  };
+  for (const [id, visible] of Object.entries(shown)) $(id).hidden = !visible;
+  $("remove").textContent = `Remove ${chosen}`;
+  $("show-routes").parentElement.hidden = !live;
+  chart.setRobots(robots, tracks, chosen);
+  chart.setZones(scene.zones);
 }
 
-// Asks again and again of a fleet, and of a run whenever the slider has moved.
-async function follow(resource, show, livePeriodMs) {
-  let shown = null;
+function showLayer() {
+  const { layers, background } = chart.picture;
+  const layer = layers[shownLayer] ?? layers[0];
+  fill($("layers"), layers.map(({ name }) => name), (name, index) => {
+    return Object.assign(element("button", name), { onclick: () => ((shownLayer = index), showLayer()) });
+  });
+  [...$("layers").children].forEach((button, index) => (button.ariaPressed = layers[index] === layer));
+  chart.paint(layer, 1 - $("opacity").value / 100);
+  $("veil").hidden = !background;
+  $("scale").hidden = !layer;
+  $("hatching").hidden = !(layer && chart.picture.cells.includes(UNSURVEYED));
+  $("caption").textContent = layer?.title ?? "No samples yet";
+  if (layer) {
+    [$("low").textContent, $("high").textContent] = layer.limits.map((limit) => `${spell(limit, layer)} ${layer.unit}`);
+    $("ramp").style.background = `linear-gradient(to right, ${layer.palette.map((rgb) => `rgb(${rgb})`)})`;
+  }
+  showReadout();
+}
+
+function showReadout() {
+  const reading = pointer && chart.picture ? chart.describe(pointer) : "";
+  $("readout").textContent = corners ? "Tap each corner of the zone" : reading;
+}
+
+// It has its own timer, since a stalled request may never end.
+function watchLink() {
+  const silentMs = performance.now() - heardAt;
+  const stalled = scene?.live !== false && silentMs > STALL_MS;
+  document.body.classList.toggle("stalled", stalled);
+  $("stalled").hidden = !stalled;
+  if (!stalled) return;
+  $("stalled").textContent =
+    `NOT LIVE. This page has heard nothing from fieldswarm for ${Math.floor(silentMs / 1000)} s. ` +
+    (scene?.ended ? "The mission was over by then; see the terminal." : "The robots may be working on.");
+}
+
+// Asks again and again of a fleet, and of a run whenever the question has changed.
+async function follow(resource, livePeriodMs, patienceMs, show) {
+  let answered = null;
   for (;;) {
-    const atEnd = slider.value === slider.max;
-    const query = atEnd ? "" : `?time_s=${(scene.duration_s * slider.value) / slider.max}`;
-    if (query !== shown || scene?.live !== false) {
+    const [channel, mission, askedAt] = [$("channel").value || 0, scene?.mission, performance.now()];
+    const { value, max } = $("slider");
+    const query = `channel=${channel}` + (value === max ? "" : `&time_s=${(scene.duration_s * value) / max}`);
+    if (query !== answered || scene?.live !== false) {
       try {
-        show(await (await fetch(resource + query)).json());
-        shown = query;
-      } catch {
-        shown = null;
-        if (resource === "scene") showOutage();
+        const reply = await fetch(`${resource}?${query}&version=${version}`, { signal: AbortSignal.timeout(patienceMs) });
+        const content = await reply.json();
+        const current = resource === "scene" || (mission === scene?.mission && channel == ($("channel").value || 0));
+        if (current) show(content, askedAt);
+        answered = current ? query : null;
+      } catch (error) {
+        answered = null;
+        console.warn(error);
       }
     }
-    await new Promise((wake) => setTimeout(wake, scene?.live === false && shown !== null ? 40 : livePeriodMs));
+    const soon = (scene?.live === false && answered) || (resource !== "scene" && !chart.picture);
+    await new Promise((wake) => setTimeout(wake, soon ? 60 + 240 * Boolean(scene?.live) : livePeriodMs));
   }
+}
+
+async function confirmed(question) {
+  $("question").querySelector("p").textContent = question;
+  $("question").returnValue = "";
+  $("question").showModal();
+  await new Promise((closed) => ($("question").onclose = closed));
+  return $("question").returnValue === "yes";
+}
+
+async function order(action, keys = {}) {
+  const robot = (["pause", "resume", "home", "remove"].includes(action) && chosen) || null;
+  const { mission } = scene;
+  if (QUESTIONS[action] && !(await confirmed(QUESTIONS[action](robot ?? "all robots")))) return;
+  const body = JSON.stringify({ action, robot, mission, stamp_s: scene.stamp_s, seconds: EXTENSION_S, ...keys });
+  $("unsent").hidden = true;
+  const refusal = await fetch("order", { method: "POST", body, signal: AbortSignal.timeout(STALL_MS) })
+    .then(async (reply) => (await reply.json()).refusal)
+    .catch(() => "this page cannot reach fieldswarm");
+  if (!refusal) return;
+  const advice = ["stop", "pause"].includes(action)
+    ? "The robots may still be moving. Press it again, or use the transmitter or the power switch."
+    : "Press it again.";
+  $("unsent").textContent = `${action.toUpperCase()} NOT DELIVERED: ${refusal}. ${advice}`;
+  $("unsent").hidden = false;
+}
+
+function setSketch(points) {
+  corners = points;
+  chart.sketch.setLatLngs(corners ?? []);
+  $("draw").textContent = corners ? "Cancel" : "Keep out…";
+  $("finish").hidden = !(corners?.length >= 3);
+  showReadout();
 }
 
 function setPlaying(wanted) {
   clearInterval(playing);
-  play.textContent = wanted ? "Pause" : "Play";
-  playing = wanted && setInterval(advance, (2000 * PLAY_S) / slider.max);
+  $("play").textContent = wanted ? "Pause" : "Play";
+  playing = wanted && setInterval(advance, (2000 * PLAY_S) / $("slider").max);
 }
 
 function advance() {
-  slider.stepUp(2);
-  if (slider.value === slider.max) setPlaying(false);
+  $("slider").stepUp(2);
+  if ($("slider").value === $("slider").max) setPlaying(false);
 }
 
-play.onclick = () => {
-  if (slider.value === slider.max) slider.value = 0;
+for (const button of document.querySelectorAll("[data-action]")) button.onclick = () => order(button.dataset.action);
+for (const name of ["tracks", "routes"]) {
+  $(`show-${name}`).onchange = ({ target }) => (target.checked ? chart[name].addTo(chart.map) : chart[name].remove());
+}
+$("target").onchange = ({ target }) => choose(target.value);
+$("channel").onchange = () => (version = -1);
+$("opacity").oninput = showLayer;
+$("unsent").onclick = () => ($("unsent").hidden = true);
+$("draw").onclick = () => setSketch(corners ? null : []);
+$("finish").onclick = () => {
+  order("keep-out", { ring: corners.map(({ lng, lat }) => [lng, lat]) });
+  setSketch(null);
+};
+$("play").onclick = () => {
+  if ($("slider").value === $("slider").max) $("slider").value = 0;
   setPlaying(!playing);
 };
-slider.oninput = () => setPlaying(false);
+$("slider").oninput = () => setPlaying(false);
+chart.map.on("mousemove click", ({ type, latlng }) => {
+  pointer = latlng;
+  if (type === "click" && corners) setSketch([...corners, latlng]);
+  showReadout();
+});
 
-for (const button of byId("orders").children) {
-  button.onclick = async () => {
-    answer.textContent = `Sending ${button.dataset.action}…`;
-    const reply = await fetch(button.dataset.action, { method: "POST" }).catch(() => null);
-    answer.textContent = reply?.ok
-      ? await reply.text()
-      : `Not sent. Use \`fieldswarm mission ${button.dataset.action}\` in a terminal.`;
-  };
-}
-
-window.onresize = draw;
-follow("scene", showScene, 300);
-follow("picture", showPicture, 1000);
+setInterval(watchLink, 200);
+follow("scene", 400, 5000, (latest, askedAt) => {
+  heardAt = askedAt; // an answer that was long on its way is as old as its question
+  showScene(latest);
+});
+follow("tracks", 1000, 20_000, (latest) => {
+  tracks = latest;
+  if (scene) chart.setRobots(scene.robots, tracks, chosen);
+});
+follow("picture", 1000, 300_000, (picture) => {
+  if (!picture) return;
+  version = picture.version;
+  chart.setPicture(picture);
+  showLayer();
+});
