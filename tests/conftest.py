@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,17 @@ from brokers import Mosquitto
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A test file that imports a missing package of the `oracles` group is skipped, except in CI."""
+    report = yield
+    missing = re.search(r"No module named '(mavsdk|mujoco|playwright|scipy)'", report.longreprtext)
+    if report.failed and missing and not os.environ.get("CI"):
+        reason = f"Skipped: {missing[1]} is not installed; `uv run --group oracles pytest` has it"
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, reason)
+    return report
 
 
 @pytest.fixture(scope="session")
