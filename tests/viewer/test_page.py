@@ -212,6 +212,7 @@ def test_a_stalled_page_says_so_and_its_old_tap_moves_nothing(page, carts):
 def test_an_order_is_refused_if_it_is_old_or_overtaken_or_for_another_mission(carts):
     def refusal(seen, **changes):
         order = {"action": "resume", "mission": seen["mission"], "stamp_s": seen["stamp_s"]} | changes
+        order |= {"tickets": seen["tickets"]}
         with urlopen(f"{carts.page_url}order", json.dumps(order).encode()) as answer:
             return json.load(answer)["refusal"]
 
@@ -220,9 +221,33 @@ def test_an_order_is_refused_if_it_is_old_or_overtaken_or_for_another_mission(ca
     assert "another mission" in refusal(seen, action="stop", mission="yesterday")
     assert not refusal(seen, action="pause", stamp_s=0)
     wait_for(lambda: carts.all_in("paused"))
-    assert refusal(seen)
-    wait_for(lambda: not refusal(scene(carts.page_url)))
+    assert not refusal(seen, stamp_s=scene(carts.page_url)["stamp_s"])
+    wait_for(lambda: "stale" in str(scene(carts.page_url)["notices"]))
+    assert carts.all_in("paused") and carts.order("resume") == 0
     wait_for(lambda: carts.all_in("working"))
+
+
+def test_one_robot_is_commanded_and_a_zone_is_drawn_and_lifted_and_time_is_added(page, carts):
+    page.goto(carts.page_url)
+    card(page, "cart-2").click()
+    press(page, "Pause")
+    expect(page.locator(".card span")).to_have_text(["At work", "Paused"])
+    press(page, "Resume")
+    expect(page.locator("#notices")).to_have_text("Resume: confirmed by cart-2.")
+    press(page, "+5 min", confirm=True)
+    expect(page.locator("#note")).to_contain_text("of 55:00")
+    expect(page.locator("#notices")).to_contain_text("Extend: confirmed")
+    press(page, "Keep out…")
+    box = page.locator(".leaflet-field-pane img").bounding_box()
+    for across, down in ((0.8, 0.1), (0.9, 0.1), (0.9, 0.3), (0.8, 0.3)):
+        page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])
+    press(page, "Close this zone")
+    expect(page.locator("path.zone")).to_have_count(1)
+    (ring,) = scene(carts.page_url)["zones"][0]["rings"]
+    assert [*np.min(ring, 0), *np.max(ring, 0)] == pytest.approx([24, 14, 27, 18], abs=0.5)
+    page.locator("path.zone").dispatch_event("click")
+    press(page, "Yes")
+    expect(page.locator("path.zone")).to_have_count(0)
 
 
 def test_a_fleet_out_of_touch_has_not_ended_and_an_unconfirmed_stop_is_unmistakable(page, carts):
@@ -273,6 +298,9 @@ def test_a_lost_robot_is_at_the_top_in_a_later_viewer_and_no_ghost_in_the_next_m
         assert len(json.load(urlopen(f"{url}tracks"))[MARKUP]) > 1
         press(page, "Stop all")
         expect(page.locator("#notices")).to_contain_text(re.compile(f"Still out: .*{re.escape(MARKUP)}"))
+        trouble.click()
+        press(page, f"Remove {MARKUP}", confirm=True)
+        expect(card(page, MARKUP)).to_contain_text("Removed")
 
         patrol = {"mission": {"kind": "patrol", "duration_s": 600}, "patrol": {"readings": "backlog"}}
         carts.fresh_mission(SURVEY | patrol | {"sensor": SURVEY["sensor"][0] | {"footprint_m": 2.0}})

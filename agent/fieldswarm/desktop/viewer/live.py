@@ -1,12 +1,14 @@
 """The live page's view of a fleet, and its orders. It works only when a page asks."""
 
 import math
+import secrets
 import threading
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from fieldswarm.arrays import Point
@@ -16,7 +18,7 @@ from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene, clock
 from fieldswarm.desktop.viewer.server import LOOPBACK, Order, serve
 from fieldswarm.errors import InputError
-from fieldswarm.swarm.commands import ACTIVE, Reply, Status
+from fieldswarm.swarm.commands import ACTIVE, Command, Reply, Status
 from fieldswarm.swarm.records import Kind, Records
 
 MAX_ORDER_AGE_S = 3.0
@@ -50,10 +52,11 @@ def serve_live(
 class _Sent:
     """The last order from any page."""
 
-    action: str
+    command: Command
     names: list[str]
     mission: str
     replies: dict[str, Reply] = field(default_factory=dict)
+    began_s: float = field(default_factory=time.monotonic)
     ended_s: float = math.inf
 
 
@@ -80,6 +83,8 @@ class Live:
             colours = robot_colours(self._names)
             robots = [self._robot(name, colours[name], statuses[name], records.get(name), now_s) for name in statuses]
             scene = Scene(mission=self._mission, robots=robots, stamp_s=now_s, notices=self._order_notices(now_s))
+            scene.tickets = {name: status.ticket for name, status in statuses.items()}
+            scene.zones = [view.zone(zone) for zone in fleet.zones.all if zone.rings] if view else []
             scene.note = f"{fleet.log.samples_held:,} samples" if view else "No mission yet"
         if not console.link.connected:
             scene.notices.insert(0, Notice("The broker is out of reach: the map is old, and no order arrives.", True))
@@ -89,14 +94,14 @@ class Live:
         if view is None:
             return scene
         crew = [status for status in statuses.values() if status.mission == self._mission]
-        scene.title, scene.channels, scene.duration_s = view.title, view.channels, view.mission.mission.duration_s
+        scene.title, scene.channels = view.title, view.channels
+        scene.duration_s = max((status.duration_s or 0 for status in crew), default=0) or None
         scene.time_s = max((status.time_s for status in crew), default=0.0)
         present = [status for status in heard.values() if status.mission == self._mission]
         scene.ended = bool(present) and not any(status.state in ACTIVE for status in present)
         if scene.ended:
-            reach_m = 4 * view.mission.fleet.radius_m + view.mission.fleet.position_error_m
-            placed = [robot for robot in robots if robot.place and robot.home]
-            out = [r.name for r in placed if r.lost or math.dist(r.place or (), r.home or ()) > reach_m]
+            placed = [robot for robot in robots if robot.place and robot.state != "Removed"]
+            out = [robot.name for robot in placed if not statuses[robot.name].at_home or robot.lost]
             text = f"Still out: {', '.join(out)}." if out else "Every robot is home."
             lead = (
                 "The robots that are heard have finished." if len(present) < len(placed) else "The mission has ended."
@@ -134,26 +139,35 @@ class Live:
             view = self._follow()
             if order.mission != self._mission:
                 return "it was meant for another mission"
-            if order.action not in _HALTS:
-                if not 0 <= now_s - order.stamp_s <= MAX_ORDER_AGE_S:
-                    return "it took too long to arrive"
-                if any(at_s > order.stamp_s and reply.action in _HALTS for at_s, reply in console.last_orders.values()):
-                    return "someone halted the robots just before it arrived"
+            if order.action not in _HALTS and not 0 <= now_s - order.stamp_s <= MAX_ORDER_AGE_S:
+                return "it took too long to arrive"
             if order.action == "save":
                 self._saving = Notice("Saving the result…")
                 threading.Thread(target=self._save, daemon=True).start()
                 return ""
-            everyone = order.robot is None or order.action == "remove"
-            names = [name for name in self._fleet() if (name != order.robot if everyone else name == order.robot)]
-            self._sent = _Sent(order.action, names, self._mission)
-            threading.Thread(target=self._send, args=(order, view, self._sent), daemon=True).start()
+            command = Command(
+                action=order.action,
+                id=secrets.token_hex(8),
+                robots=() if order.robot is None else (order.robot,),
+                tickets=None if order.action in _HALTS else order.tickets,
+                seconds=order.seconds if order.action == "extend" else None,
+                zone=order.zone or f"drawn-{secrets.token_hex(3)}",
+                rings=(tuple(map(tuple, np.add(order.ring, view.cells.origin).tolist())),)
+                if view and order.ring
+                else (),
+            )
+            names = [name for name in self._fleet() if name not in console.fleet.orders.removed]
+            if order.action == "remove":  # it is the others that must learn of it
+                names = [name for name in names if name != order.robot and self._hears(name, now_s)]
+            self._sent = _Sent(
+                command, names if order.action == "remove" else [*command.robots] or names, self._mission
+            )
+            threading.Thread(target=self._send, args=(self._sent,), daemon=True).start()
         return ""
 
-    def _send(self, order: Order, view: MapView | None, sent: _Sent) -> None:
-        try:
-            sent.replies = self._console.command(order.action)  # type: ignore[arg-type]
-        finally:
-            sent.ended_s = time.monotonic()
+    def _send(self, sent: _Sent) -> None:
+        sent.replies = self._console.send(sent.command.id, msgspec.json.encode(sent.command), sent.names or None)
+        sent.ended_s = time.monotonic()
 
     def _save(self) -> None:
         from fieldswarm.desktop.runs.folder import new_run_folder, write_run
@@ -206,9 +220,13 @@ class Live:
         if view and seen:
             time_s, *place = max(seen)
             robot.place, robot.heading_rad, where = view.place(place), status.heading_rad, view.coordinates(place)
-            if status.state in ACTIVE and not robot.lost and (peer := self._console.fleet.membership.peers.get(name)):
-                robot.route = view.line([place, *peer.waypoints()])
-        if robot.lost and status.state != "offline" and now_s - self._opened_s < _SILENT_S:
+            if status.state in ACTIVE and not robot.lost:
+                robot.route = view.line([place, *self._console.fleet.route(name)])
+            if status.home_x_m is not None and status.mission == self._mission:
+                robot.home = view.place((status.home_x_m, status.home_y_m))
+        if name in self._console.fleet.orders.removed:
+            robot.state, robot.details = "Removed", [where]
+        elif robot.lost and status.state != "offline" and now_s - self._opened_s < _SILENT_S:
             robot.state, robot.lost = "Not heard yet", False
         elif robot.lost:
             last = f"Last heard at {clock(time_s)} of the mission, at {where}" if where else "Its place is unknown"
@@ -228,22 +246,24 @@ class Live:
         sent, console = self._sent, self._console
         if sent is None or sent.mission != self._mission:
             return []
-        word = sent.action.replace("-", " ").capitalize()
+        word = sent.command.action.replace("-", " ").capitalize()
         if now_s < sent.ended_s:
             return [Notice(f"{word}: sending…")]
         overtaken = {
-            n for n, (at_s, r) in console.last_orders.items() if at_s > sent.ended_s and r != sent.replies.get(n)
+            n for n, (at_s, r) in console.last_orders.items() if at_s > sent.began_s and r.id != sent.command.id
         }
-        settled = {"stop": ("stopped", "done", "idle"), "pause": ("paused", "stopped", "done")}.get(sent.action, ())
+        settled = {"stop": ("stopped", "done", "idle"), "pause": ("paused", "stopped", "done")}.get(
+            sent.command.action, ()
+        )
         failed = [
             name
             for name in sent.names
             if not (name in sent.replies and sent.replies[name].ok)
             and name in self._fleet()
             and not (self._hears(name, now_s) and console.statuses[name].state in settled)
-            and (sent.action == "stop" or name not in overtaken)
+            and (sent.command.action == "stop" or name not in overtaken)
         ]
-        if failed and sent.action in _HALTS:
+        if failed and sent.command.action in _HALTS:
             advice = "They may still be moving. Press it again, or use the transmitter or the power switch."
             return [Notice(f"{word.upper()} NOT CONFIRMED by {', '.join(failed)}. {advice}", True)]
         if overtaken or now_s - sent.ended_s > _CONFIRMATION_S * (4 if failed else 1):

@@ -18,6 +18,7 @@ from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.report.colours import palette
 from fieldswarm.errors import InputError
 from fieldswarm.mapping.model import is_depth
+from fieldswarm.swarm.messages import Zone
 
 _MAX_CELLS_SHOWN = 90_000
 _MAX_LINE_POINTS = 1500  # the newest are shown
@@ -40,6 +41,12 @@ class RobotView(msgspec.Struct, kw_only=True):
     route: list[Point] = []
 
 
+class ZoneView(msgspec.Struct):
+    name: str
+    source: str
+    rings: list[list[Point]]
+
+
 class Notice(msgspec.Struct):
     text: str
     alarm: bool = False
@@ -54,11 +61,13 @@ class Scene(msgspec.Struct, kw_only=True):
     time_s: float = 0.0
     duration_s: float | None = None
     robots: list[RobotView] = []
-    zones: list[list[Point]] = []
+    zones: list[ZoneView] = []
     notices: list[Notice] = []
     ended: bool = False
     report: bool = False  # whether there is one to open
-    stamp_s: float = 0.0  # an order repeats it, to show how old the page's knowledge was
+    # An order repeats these. They show how old the page's knowledge was, and any halt since then voids the tickets.
+    stamp_s: float = 0.0
+    tickets: dict[str, str] = {}
 
 
 class Layer(msgspec.Struct):
@@ -132,6 +141,15 @@ class MapView:
             line = shapely.simplify(shapely.linestrings(points), self.cells.cell_m / 4, preserve_topology=False)
             points = shapely.get_coordinates(line)[-_MAX_LINE_POINTS:]
         return [(x, y) for x, y in (points - self.cells.origin).round(2).tolist()]
+
+    def zone(self, zone: Zone) -> ZoneView:
+        shapes = [
+            shapely.Polygon(ring) if len(ring) > 2 else shapely.MultiPoint(ring).convex_hull for ring in zone.rings
+        ]
+        widened = shapely.buffer(shapely.make_valid(shapes), max(zone.radius_m, 0.01), quad_segs=3)
+        return ZoneView(
+            zone.name, zone.source, [self.line(part.exterior.coords) for part in shapely.get_parts(widened)]
+        )
 
     def track(self, times_s: Floats, points: Floats) -> list[Point]:
         recent = times_s >= times_s.max(initial=0) - _PATROL_TRAIL * self.mission.sensor.period_s

@@ -2,6 +2,11 @@
 
 const NO_VALUE = 65535;
 export const UNSURVEYED = 1;
+const ZONES = {
+  operator: ["#b3261e", "Closed by the operator. Tap to open it."],
+  shallows: ["#e8590c", "Too shallow"],
+  obstacle: ["#1c2430", "An obstacle; it will be tried again"],
+};
 const flip = ([x, y]) => [y, x];
 const bytesOf = (text) => Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0));
 
@@ -16,7 +21,7 @@ export function spell(value, { limits: [low, high] }) {
 }
 
 export class FleetMap {
-  constructor(onChoose) {
+  constructor(onChoose, onLift) {
     const options = { crs: L.CRS.Simple, minZoom: -12, maxZoom: 10, zoomSnap: 0, attributionControl: false };
     this.map = L.map("map", { ...options, doubleClickZoom: false }).setView([0, 0], 0);
     L.control.scale({ imperial: false }).addTo(this.map);
@@ -24,7 +29,7 @@ export class FleetMap {
     this.map.createPane("field").style.zIndex = 350;
     [this.tracks, this.routes, this.zones, this.pins] = [0, 1, 2, 3].map(() => L.layerGroup().addTo(this.map));
     this.sketch = L.polygon([], { color: "#b3261e", dashArray: "6 4", interactive: false }).addTo(this.map);
-    this.onChoose = onChoose;
+    Object.assign(this, { onChoose, onLift });
     this.robots = new Map();
     // The whole area stays in view as notices come and go, until the user moves the map.
     const container = this.map.getContainer();
@@ -45,7 +50,7 @@ export class FleetMap {
     this.robots.clear();
     this.field?.remove();
     this.photo?.remove();
-    this.field = this.photo = this.picture = this.moved = null;
+    this.field = this.photo = this.picture = this.moved = this.shownZones = null;
   }
 
   setPicture(picture) {
@@ -102,11 +107,17 @@ export class FleetMap {
     return `${value} ± ${deviation} ${layers[0].unit}`.trim() + `${remark} at ${place}`;
   }
 
-  setZones(rings) {
-    if (this.shownZones === (this.shownZones = JSON.stringify(rings)) && this.zones.getLayers().length) return;
+  setZones(zones) {
+    const key = JSON.stringify(zones);
+    if (key === this.shownZones) return;
+    this.shownZones = key;
     this.zones.clearLayers();
-    const style = { color: "#b3261e", weight: 2, fillOpacity: 0.3, interactive: false, className: "zone" };
-    for (const ring of rings) L.polygon(ring.map(flip), style).addTo(this.zones);
+    for (const { name, source, rings } of zones) {
+      const [colour, meaning] = ZONES[source];
+      const style = { color: colour, weight: 2, fillOpacity: 0.3, className: "zone" };
+      const shape = L.polygon(rings.map((ring) => [ring.map(flip)]), style).bindTooltip(meaning).addTo(this.zones);
+      if (source === "operator") shape.on("click", () => this.onLift(name));
+    }
   }
 
   setRobots(robots, tracks, chosen) {

@@ -4,14 +4,13 @@ import { FleetMap, UNSURVEYED, element, spell } from "./map.js";
 
 const PLAY_S = 20; // a whole run plays in this long
 const STALL_MS = 2000;
-const EXTENSION_S = 300;
 const QUESTIONS = {
-  home: (who) => `Send ${who} home? That ends the survey for ${who}, and cannot be undone.`,
+  home: (who) => `Send ${who} home? ${chosen ? "Resume sends it out again." : "That ends the survey, and cannot be undone."}`,
   remove: (who) => `Remove ${who}? Say yes only if it will drive no more: the others will then use its ground.`,
   extend: () => "Make the mission five minutes longer?",
 };
 const $ = (id) => document.getElementById(id);
-const chart = new FleetMap(choose);
+const chart = new FleetMap(choose, lift);
 const cards = new Map();
 let scene = null;
 let heardAt = performance.now();
@@ -88,7 +87,7 @@ function showScene(latest) {
     channel: scene.channels.length > 1,
     draw: running,
     extend: running && scene.duration_s && !corners,
-    remove: running && robots.some((robot) => robot.name === chosen && robot.trouble),
+    remove: live && scene.mission && robots.some((robot) => robot.name === chosen && robot.trouble),
     save: live && ended && !scene.report,
     report: scene.report,
   };
@@ -171,7 +170,7 @@ async function order(action, keys = {}) {
   const robot = (["pause", "resume", "home", "remove"].includes(action) && chosen) || null;
   const { mission } = scene;
   if (QUESTIONS[action] && !(await confirmed(QUESTIONS[action](robot ?? "all robots")))) return;
-  const body = JSON.stringify({ action, robot, mission, stamp_s: scene.stamp_s, seconds: EXTENSION_S, ...keys });
+  const body = JSON.stringify({ action, robot, mission, stamp_s: scene.stamp_s, tickets: scene.tickets, ...keys });
   $("unsent").hidden = true;
   const refusal = await fetch("order", { method: "POST", body, signal: AbortSignal.timeout(STALL_MS) })
     .then(async (reply) => (await reply.json()).refusal)
@@ -182,6 +181,10 @@ async function order(action, keys = {}) {
     : "Press it again.";
   $("unsent").textContent = `${action.toUpperCase()} NOT DELIVERED: ${refusal}. ${advice}`;
   $("unsent").hidden = false;
+}
+
+async function lift(zone) {
+  if (!corners && (await confirmed("Open this zone again?"))) order("keep-out", { zone });
 }
 
 function setSketch(points) {
