@@ -11,6 +11,7 @@ import numpy as np
 from fieldswarm.arrays import Floats, Point
 
 _TERMS = 10
+_BLOCK = 4096
 _MIN_REACH_M = 2000.0
 METRES_PER_DEGREE = 111_320.0
 
@@ -47,12 +48,12 @@ class Frame(msgspec.Struct, frozen=True):
     def points(self, degrees: Floats) -> Floats:
         """Rows of (longitude, latitude) as points."""
         scaled = _wrapped(degrees - self.centre_deg) / self.reach_deg
-        return np.asarray(_terms(scaled) @ np.array(self.to_metres) * self.reach_m + self.centre_m)
+        return np.asarray(_cubic(scaled, self.to_metres) * self.reach_m + self.centre_m)
 
     def degrees(self, points: Floats) -> Floats:
         """Points as rows of (longitude, latitude)."""
         scaled = (points - self.centre_m) / self.reach_m
-        return _wrapped(_terms(scaled) @ np.array(self.to_degrees) * self.reach_deg + self.centre_deg)
+        return _wrapped(_cubic(scaled, self.to_degrees) * self.reach_deg + self.centre_deg)
 
     def project(self, longitude: float, latitude: float, bearing_deg: float) -> tuple[float, float, float]:
         """A fix, with its bearing clockwise from true north, as x, y and a heading anticlockwise from x."""
@@ -66,15 +67,22 @@ def utm_crs(longitude: float, latitude: float) -> str:
 
 
 def _wrapped(degrees: Floats) -> Floats:
-    return np.asarray(degrees - 360 * np.round(degrees / 360))
+    return np.asarray(degrees - 360 * np.rint(degrees / 360))
 
 
-def _terms(scaled: Floats) -> Floats:
+def _terms(scaled: Floats) -> list[Floats]:
     """Only the linear terms grow beyond the fit, so a distant fix can never fold back into the area."""
-    x, y = np.moveaxis(np.clip(scaled, -2, 2), -1, 0)
+    x, y = np.clip(scaled, -2, 2).T
     xx, xy, yy = x * x, x * y, y * y
-    return np.stack([np.ones_like(x), scaled[..., 0], scaled[..., 1], xx, xy, yy, xx * x, xx * y, x * yy, y * yy], -1)
+    return [np.ones_like(x), *scaled.T, xx, xy, yy, xx * x, xx * y, x * yy, y * yy]
+
+
+def _cubic(scaled: Floats, factors: tuple[Point, ...]) -> Floats:
+    """In blocks that fit the processor's cache."""
+    rows = scaled.reshape(-1, 2)
+    blocks = [np.array(_terms(rows[first : first + _BLOCK])).T @ factors for first in range(0, len(rows) or 1, _BLOCK)]
+    return np.concatenate(blocks).reshape(scaled.shape)
 
 
 def _fit(source: Floats, target: Floats) -> tuple[Point, ...]:
-    return tuple((float(a), float(b)) for a, b in np.linalg.lstsq(_terms(source), target)[0])
+    return tuple((float(a), float(b)) for a, b in np.linalg.lstsq(np.array(_terms(source)).T, target)[0])

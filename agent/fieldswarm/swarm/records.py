@@ -76,6 +76,8 @@ class Samples:
         return len(self.values)
 
     def select(self, which: Bools | Ints | slice) -> "Samples":
+        if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
+            return self
         return Samples(names=self.names, **{column: getattr(self, column)[which] for column in _COLUMNS})
 
     def by_time(self) -> "Samples":
@@ -83,13 +85,11 @@ class Samples:
         used = np.flatnonzero(np.bincount(self.robots, minlength=len(self.names)))
         names, robots = sorted({self.names[robot] for robot in used}), np.zeros(len(self.names), np.int64)
         robots[used] = [names.index(self.names[robot]) for robot in used]
-        return replace(self, names=tuple(names), robots=robots[self.robots]).select(
-            np.argsort(self.times_s, kind="stable")
-        )
+        named = replace(self, names=tuple(names), robots=robots[self.robots])
+        return named if (np.diff(self.times_s) >= 0).all() else named.select(np.argsort(self.times_s, kind="stable"))
 
     def of_channel(self, channel: int) -> "Samples":
-        own = self.channels == channel
-        return self if own.all() else self.select(own)
+        return self.select(self.channels == channel)
 
     def as_records(self, kind: Kind) -> Records:
         records = np.empty(len(self), RECORD)

@@ -29,6 +29,7 @@ from fieldswarm.mapping.model import Known
 from fieldswarm.swarm.commands import Status
 
 _LINES_SHOWN = 6
+_MOST_TRACK_POINTS = 50_000  # samples.csv has every place
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -131,6 +132,7 @@ def _as_run(logged: LoggedSamples, arguments: Namespace) -> Run:
         sensor_tables=tuple(logged.channels) if len(names) > 1 else logged.channels[0],
     )
     tracks = samples.of_channel(0)
+    tracks = tracks.select(slice(None, None, len(tracks) // _MOST_TRACK_POINTS + 1))
     tracks = replace(tracks, values=np.full(len(tracks), np.nan))
     counts = np.bincount(samples.robots).tolist()
     robots = {

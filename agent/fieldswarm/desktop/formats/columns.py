@@ -16,6 +16,7 @@ DATED_S = 5e8  # a later time is counted from 1970
 _NO_DATA = (-9999, -99999, -999.25, -32768)
 _MAX_MAGNITUDE = 1e30  # beyond it a number marks a gap
 _MAX_SOURCES = 1000  # a column with more is a counter, and the file is one source
+_ENOUGH_ROWS = 10_000  # to tell what kind of numbers a column holds
 _RANGES = {"depth", "distance", "range"}
 
 
@@ -83,9 +84,10 @@ def read_columns(table: Table, value: str | None, columns: Columns, prefer_metre
     chosen = [table.named(name) for name in filter(None, columns)]
     column = table.named(value) if value else value_column(table, [*axes, *chosen])
     values, clock_s = table.numbers(column), times_s(table, columns.time, [*axes, column])
+    east, north = np.abs(places).T
     faults = {
-        "no position": ~(np.abs(places) < _MAX_MAGNITUDE).all(1) | (geographic & (places == 0).all(1)),
-        "a position off the Earth": geographic & (np.abs(places) > (360, 90)).any(1),
+        "no position": ~(east + north < _MAX_MAGNITUDE) | (geographic & (east + north == 0)),
+        "a position off the Earth": geographic & ((east > 360) | (north > 90)),
         "no value": ~is_value(values),
     }
     kept, left_out = np.ones(len(values), bool), list(table.left_out)
@@ -130,7 +132,8 @@ def value_column(table: Table, taken: list[int]) -> int:
 
 def _degrees(table: Table, axes: list[int]) -> Floats:
     places = np.column_stack([angles(table.columns[axis]) for axis in axes])
-    sizes = np.abs(places[np.isfinite(places).all(1) & places.any(1)])
+    sizes = np.abs(places[:: len(places) // _ENOUGH_ROWS + 1])
+    sizes = sizes[np.isfinite(sizes).all(1) & sizes.any(1)]
     if 2 * np.sum(sizes > 1e5) > sizes.size and not (sizes % 1).any():  # MAVLink's whole 1e-7 degrees
         places /= 1e7
     elif 2 * np.sum((sizes > (360, 180)).any(1) & (sizes % 100 < 60).all(1)) > len(sizes):  # NMEA's ddmm.mm
@@ -150,7 +153,8 @@ def _metres(table: Table, axes: list[int], stated: bool, has_crs: bool) -> Float
     """A coordinate system has its own unit."""
     x, y = (table.headings[axis] for axis in axes)
     places = np.column_stack([table.numbers(axis) for axis in axes])
-    known = places[np.isfinite(places).all(1) & places.any(1)]
+    known = places[:: len(places) // _ENOUGH_ROWS + 1]
+    known = known[np.isfinite(known).all(1) & known.any(1)]
     if len(known) and not stated and not x.words & METRES_PER.keys():
         low, high = np.percentile(known, [10, 90], axis=0)
         if 1 < np.abs(high).max() <= 180 and np.abs(high).min() <= 90 and (high - low < 0.2).all():
@@ -216,7 +220,11 @@ def times_s(table: Table, name: str | None, taken: list[int]) -> Floats | None:
         if not by_clock and 30_000 < np.nanmin(times) < 60_000 and 0 < np.median(np.diff(times[known])) < 1e-3:
             times = (times - 25_569) * DAY_S  # a spreadsheet's days since 1900
         if (dated := (times > DATED_S) & (times < 8 * DATED_S)).sum() * 2 > known.sum():
-            return np.interp(np.arange(len(times)), np.flatnonzero(dated), times[dated])
+            return _filled(times, dated)
         if by_clock or name or headings[column].doubt("time") == 0:
-            found.append(np.interp(np.arange(len(times)), np.flatnonzero(known), times[known]))
+            found.append(_filled(times, known))
     return next(iter(found), None)
+
+
+def _filled(times: Floats, known: Bools) -> Floats:
+    return times if known.all() else np.interp(np.arange(len(times)), np.flatnonzero(known), times[known])

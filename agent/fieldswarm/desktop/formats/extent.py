@@ -14,6 +14,7 @@ from fieldswarm.errors import InputError
 
 _CELLS = 400  # along the longer side
 _MARGIN = 0.04  # of the longer side
+_MOST_POINTS = 50_000
 _LONE_SIDE_M = 25.0  # stands in where every sample is from one spot
 _MIN_GROUP_SHARE = 0.2  # of the largest group; a smaller one, far away, is stray
 _MIN_GNSS_REACH_M = 50.0
@@ -27,13 +28,15 @@ def area_around(logs: list[Log], wanted_crs: str | None) -> Area:
         if log.geographic != first.geographic:
             raise InputError(f"{first.path} and {log.path}: one is in degrees, and one in metres; give an --area")
     points, crs = np.concatenate([log.samples.points for log in logs]), None
+    if len(points) > _MOST_POINTS:  # neighbours in a long log are far closer than the margin
+        points = points[:: len(points) // _MOST_POINTS]
     if first.geographic:
         from pyproj import Transformer
 
-        crs = metric_crs(wanted_crs, *np.quantile(points[:: len(points) // 10_000 + 1], 0.5, axis=0, method="nearest"))
+        crs = metric_crs(wanted_crs, *np.quantile(points, 0.5, axis=0, method="nearest"))
         points = np.column_stack(Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform(*points.T))
         points = points[np.isfinite(points).all(1)]
-    reach_m = max(_reach_m(points[:: len(points) // 100_000 + 1]), _MIN_GNSS_REACH_M if crs else 0.01)
+    reach_m = max(_reach_m(points), _MIN_GNSS_REACH_M if crs else 0.01)
     groups = _groups(points, reach_m)
     largest = max(map(len, groups))
     groups = [group for group in groups if len(group) >= _MIN_GROUP_SHARE * largest]

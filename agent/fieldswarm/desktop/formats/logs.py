@@ -29,7 +29,7 @@ from fieldswarm.desktop.runs.summary import read_summary
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
-_NMEA = re.compile(r"^[^$\n]*\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),", re.M)
+_NMEA = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),")
 _AREA_MARGIN = 0.05  # of its longer side: samples this near an area still tell of its edge
 _SAME_PLACE_M = 0.005  # a run folder rounds latitudes by less
 
@@ -117,7 +117,7 @@ def read_logs(
         files |= dict.fromkeys(names, log.path.absolute())
         near = _near(area, rows.points)
         left_out += [LeftOut(log.path, line, reason) for line in log.lines[~near].tolist()]
-        parts.append(replace(rows, channels=np.full(len(rows), index)).select(slice(None) if near.all() else near))
+        parts.append(replace(rows, channels=np.full(len(rows), index)).select(near))
     samples = _once_each(parts).by_time()
     if not len(samples):
         raise InputError(f"{paths[0]}: no sample lies in the area; check that both are of one site, in one frame")
@@ -277,8 +277,11 @@ def _points(log: Log, area: Area) -> Floats:
 
 def _near(area: Area, points: Floats) -> Bools:
     margin_m = _AREA_MARGIN * max(area.size_m)
-    inside = points - np.array(area.origin)
-    return np.asarray(((inside >= -margin_m) & (inside <= np.add(area.size_m, margin_m))).all(1))
+    east, north = (
+        np.abs(points[:, at] - area.origin[at] - side_m / 2) <= side_m / 2 + margin_m
+        for at, side_m in enumerate(area.size_m)
+    )
+    return np.asarray(east & north)
 
 
 def _once_each(parts: list[Samples]) -> Samples:

@@ -11,7 +11,7 @@ from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, ta
 from fieldswarm.desktop.report.plots import Mark, chart, line_plot, small_map, track_map
 from fieldswarm.desktop.runs.result import Result, progress, read_map
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.wording import amount, bounded, counted, duration, place, when, where
+from fieldswarm.desktop.runs.wording import amount, bounded, counted, duration, patrol_caption, place, when, where
 
 _RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
 # By summary.json's key: the name, the unit (None for the sensor's) and the meaning.
@@ -26,12 +26,6 @@ _CHECKS = {
     "rms_error": ("True error", None, "The map minus the simulated truth (rms). Lower is better."),
     "error": ("Relative error", "", "The true error over the truth's own spread. A flat map scores 1."),
     "patrol_cell_m": ("Cell size", "m", "The patrol keeps one estimate for each square of this side."),
-}
-# By what a patrol's readings are: the estimate's name, and which way is better.
-_PATROL_MAPS = {
-    "waits": "How long an intruder waits before trying each place (sensor periods). Higher is safer",
-    "backlog": "What has piled up at each place since its last visit{unit}. Lower is better",
-    "field": "The field at the end of the patrol{unit}",
 }
 
 
@@ -98,7 +92,7 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
                 ]
             )
             yield paragraph(score.meaning)
-        caption = _PATROL_MAPS[run.mission.patrol.readings or "waits"].format(unit=in_unit)
+        caption = patrol_caption(run.mission)
         yield chart(caption, result.mean, "field", frame, marks=marks, stamp=stamp)
         yield paragraph(coordinates_note(run), "note")
         return

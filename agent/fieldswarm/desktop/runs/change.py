@@ -16,7 +16,7 @@ from fieldswarm.errors import InputError
 _MOST_CELLS = 40_000
 _SCALES = (0.015, 0.04, 0.1)  # of the site's width: a thin, wide layer shows only in a wide average
 _PROBES = 12  # at which an average's deviation is worked out, for each scale
-# In deviations, for each scale. Hundreds of places are tested, and one survey may pass over a rock that the other missed.
+# In deviations, for each scale. Hundreds of places are tested, and one survey may cross a rock that the other missed.
 _SIGNIFICANT = np.array([[8.0], [4.5], [4.5]])
 _LEANING = 2.5  # deviations
 _MARGIN = 0.1  # of the ground around a cell: with this much in a patch, the cell belongs to it

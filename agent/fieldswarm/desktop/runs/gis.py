@@ -16,7 +16,6 @@ from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
 
 _USUAL_CONTOURS, MOST_CONTOURS = 12, 500
-_MOST_TRACK_POINTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,8 @@ def write_grids(
 
         (x, y), digits = Transformer.from_crs(frame.crs, crs, always_xy=True).transform(x, y), 8
     table = x.round(digits), y.round(digits), rounded(grid.values[rows, columns])
-    encoded = msgspec.json.encode(list(zip(*(column.tolist() for column in table), strict=True)))
-    (folder / f"{name}.xyz").write_bytes(encoded[2:-2].replace(b"],[", b"\n").replace(b",", b" ") + b"\n")
+    encoded = msgspec.json.Encoder().encode_lines(zip(*(column.tolist() for column in table), strict=True))
+    (folder / f"{name}.xyz").write_bytes(encoded.translate(bytes.maketrans(b",", b" "), b"[]"))
 
 
 def _write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable, crs: str | None) -> None:
@@ -77,7 +76,7 @@ def _write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable, cr
     known = np.append(values[np.isfinite(values)], [] if np.isfinite(values).any() else 0)
     kind = "float64" if 0 < np.ptp(known) < 1e-3 * np.abs(known).max() else "float32"
     with rasterio.open(
-        path, "w", "GTiff", *values.shape[::-1], 1, crs or own, placing, kind, np.nan, compress="deflate"
+        path, "w", "GTiff", *values.shape[::-1], 1, crs or own, placing, kind, np.nan, compress="deflate", zlevel=1
     ) as file:
         file.write(values.astype(kind), 1)
         file.descriptions, file.units = [sensor.name], [sensor.unit]
@@ -91,8 +90,7 @@ def write_contours(grid: Grid, interval: float, path: Path, frame: Frame, sensor
 
 
 def write_tracks(tracks: Samples, path: Path, frame: Frame) -> None:
-    step = len(tracks) // _MOST_TRACK_POINTS + 1
-    lines = [(tracks.points[tracks.robots == at][::step], {"robot": name}) for at, name in enumerate(tracks.names)]
+    lines = [(tracks.points[tracks.robots == at], {"robot": name}) for at, name in enumerate(tracks.names)]
     _write_lines(path, frame, lines)
 
 

@@ -16,9 +16,10 @@ from fieldswarm.swarm.records import Samples
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _ROWS_AT_ONCE = 500
-# Rows are encoded as JSON, which is several times as fast as `csv`, and its punctuation is then taken out.
+# Rows are encoded as JSON, which is several times as fast as `csv`, and its punctuation and `null` are then taken out.
 # Meanwhile bytes that UTF-8 never uses stand in for a name's own.
-_HIDE, _RESTORE = bytes.maketrans(b']l"', b"\xfd\xfe\xff"), bytes.maketrans(b"\xfd\xfe\xff", b']l"')
+_PUNCTUATION, _UNUSED = b'[]"nul', bytes(range(0xFA, 0x100))
+_HIDE, _RESTORE = bytes.maketrans(_PUNCTUATION, _UNUSED), bytes.maketrans(_UNUSED, _PUNCTUATION)
 
 
 def as_text(word: str) -> str:
@@ -49,13 +50,12 @@ def write_sheet(path: Path, rows: Samples, columns: dict[str, NDArray[Any]]) -> 
     """Time, robot and place, then `columns`. What is unknown is empty. The file appears whole or not at all."""
     names = np.fromiter((msgspec.Raw(_quoted(as_text(name)).encode().translate(_HIDE)) for name in rows.names), object)
     table = [rows.times_s.round(6), names[rows.robots], *rows.points.round(6).T, *columns.values()]
-    draft = path.with_suffix(".part")
+    draft, encoder = path.with_suffix(".part"), msgspec.json.Encoder()
     with draft.open("wb") as file:
         file.write(",".join(["time_s", "robot", "x_m", "y_m", *columns]).encode() + b"\n")
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             cells = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in table)
-            encoded = msgspec.json.encode(list(zip(*cells, strict=True)))[2:-2]
-            file.write(encoded.replace(b"],[", b"\n").replace(b"null", b"").translate(_RESTORE, b'"') + b"\n")
+            file.write(encoder.encode_lines(zip(*cells, strict=True)).translate(_RESTORE, _PUNCTUATION))
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
@@ -64,7 +64,11 @@ def write_sheet(path: Path, rows: Samples, columns: dict[str, NDArray[Any]]) -> 
 def _cells(column: NDArray[Any]) -> Any:
     if column.dtype.kind != "M":
         return column.tolist()
-    return np.where(np.isnat(column), "", np.datetime_as_string(column, timezone="UTC")).tolist()
+    return (
+        [None] * len(column)
+        if np.isnat(column).all()
+        else np.where(np.isnat(column), "", np.datetime_as_string(column, timezone="UTC")).tolist()
+    )
 
 
 def _quoted(cell: str) -> str:

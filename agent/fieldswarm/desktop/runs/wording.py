@@ -7,6 +7,14 @@ from typing import Any
 import numpy as np
 
 from fieldswarm.area.frame import Frame
+from fieldswarm.config.mission import Mission
+
+# By what a patrol's readings are: the estimate's name, and which way is better.
+_PATROL_MAPS = {
+    "waits": "How long an intruder waits before trying each place (sensor periods). Higher is safer",
+    "backlog": "What has piled up at each place since its last visit{unit}. Lower is better",
+    "field": "The field as the patrol last knew it{unit}",
+}
 
 
 def amount(value: float, unit: str = "", error: float = 0.0) -> str:
@@ -42,6 +50,11 @@ def place(spot: dict[str, Any], frame: Frame | None) -> str:
         return f"x {spot['x_m']:.{places}f}, y {spot['y_m']:.{places}f}"
     longitude, latitude = frame.degrees(np.array([spot["x_m"], spot["y_m"]])).tolist()
     return f"{abs(latitude):.5f}° {'NS'[latitude < 0]}, {abs(longitude):.5f}° {'EW'[longitude < 0]}"
+
+
+def patrol_caption(mission: Mission) -> str:
+    unit = f" ({mission.sensor.unit})" * bool(mission.sensor.unit)
+    return _PATROL_MAPS[mission.patrol.readings or "waits"].format(unit=unit)
 
 
 def when(summary: dict[str, Any]) -> str:
