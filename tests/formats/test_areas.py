@@ -75,7 +75,7 @@ def test_an_ascii_grid_in_any_spelling(tmp_path, text):
         ("a.yaml", "image: a.pgm\norigin: [0, 0, 0]", "resolution"),
         ("a.geojson", '{"type": "Point", "coordinates": [1, 2]}', "no polygon"),
         ("a.geojson", '{"type": "Polygon", "coordinates": [[[5e5, 6e6], [6e5, 6e6], [6e5, 7e6]]]}', "longitude"),
-        ("a.geojson", '{"type": "Polygon", "coordinates": [[[null, 1], [2, 1], [2, 2]]]}', "boundary"),
+        ("a.geojson", '{"type": "Polygon", "coordinates": [[[null, 1], [2, 1], [2, 2]]]}', "no number"),
         ("a.geojson", "[" * 100_000, "boundary"),
         ("a.kml", "<kml>", "line 1"),
         ("a.kmz", "text", "zip"),

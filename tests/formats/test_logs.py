@@ -37,6 +37,7 @@ def saved(tmp_path):
     "text",
     [
         CLEAN,
+        CLEAN.replace("-10.25", "10.25-").replace("-2.25", "(2.25)").replace("_m", "（m）"),
         "\ufeffLake survey, day 1\r\n\r\n" + CLEAN.replace("\n", ",,\r\n,,,\r\n"),
         CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
         CLEAN.replace(",", "\t").replace("-", "−").replace("1234", "1,234"),
@@ -55,7 +56,7 @@ def saved(tmp_path):
         + "1748959170000000000,0,50.5,-10.25,1234.5\n1748959172000000000,1,50.75,-10.5,-2.25\n",
         'time,lat,lon,depth_m,gga\n0,50.5,-10.25,1234.5,"$GNGGA,1,2*72"\n2,50.75,-10.5,-2.25,\n',
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_every_spelling_reads_the_same(saved, text):
     log = read_log(saved(text))
@@ -195,6 +196,7 @@ def test_a_table_without_a_header_is_read_by_number_or_as_xyz(saved, rows):
         ("6/3/2025,11:59:30 PM", "6/4/2025,12:00:00 AM", "2025-06-03T23:59:30", 30),
         ("13/6/25,10:00:00", "20/6/25,10:00:00", "2025-06-13T10:00", 7 * 86_400),
         ("03.06.2025,12:00:00+02:00", "03.06.2025,12:00:09+02:00", "2025-06-03T10:00", 9),
+        ("45811,10:00:00", "45812,10:00:00", "2025-06-03T10:00", 86_400),
         ("6/3/25,10:00:00", "6/3/25,10:00:09", "NaT", 9),
     ],
 )

@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 from pyproj import Transformer
 
 from beds import Bed, bowl, silt
+from brokers import wait_for
 from fieldswarm import simulate
 from fieldswarm.cli import main
 from fieldswarm.desktop.formats.areas import read_grid
@@ -43,7 +44,7 @@ def cone(tmp_path_factory):
     folder, points = tmp_path_factory.mktemp("cone"), lanes(25, 60)
     points = points[np.hypot(*(points - 50).T) < 45]
     degrees = Transformer.from_crs(32615, 4326, always_xy=True).transform
-    shore = 50 + 50 * np.exp(2j * np.pi * np.arange(201) / 200)
+    shore = 50 + 50j + 50 * np.exp(2j * np.pi * np.arange(201) / 200)
     outline = np.column_stack(degrees(shore.real + 556_000, shore.imag + 5_261_000)).round(9).tolist()
     (folder / "pond.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [outline]}))
     longitude, latitude = degrees(*(points + np.array([556_000, 5_261_000])).T)
@@ -163,7 +164,9 @@ def test_a_stranded_robot_is_a_warning_and_a_rehearsals_map_stays_a_rehearsal(re
 
 def test_a_rehearsal_says_so_on_every_a4_page_and_nothing_is_clipped_on_a_phone(rehearsal, program, tmp_path):
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+        page = playwright.chromium.launch(
+            executable_path=program("chromium"), args=["--disable-background-networking"]
+        ).new_page()
         page.goto((rehearsal[1] / "report.html").as_uri())
         assert page.locator(".chart svg").bounding_box()["width"] > 900
         page.pdf(path=tmp_path / "a.pdf", prefer_css_page_size=True)
@@ -184,8 +187,6 @@ def test_a_rehearsal_says_so_on_every_a4_page_and_nothing_is_clipped_on_a_phone(
 
 
 def test_the_report_of_a_fleet_of_real_daemons(mosquitto, tmp_path):
-    from brokers import wait_for
-
     case = scenario(mission={"duration_s": 3000}, sensor={"name": "depth", "unit": "m", "period_s": 0.1})
     with running(case, [mosquitto], tmp_path, 5) as (_, _, console):
         wait_for(lambda: all(status.samples_held > 150 for status in console.statuses.values()), 60)

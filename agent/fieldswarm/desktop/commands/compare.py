@@ -18,7 +18,7 @@ from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Plan, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.runs.summary import read_summary
-from fieldswarm.desktop.scenario import Scenario, load_scenario
+from fieldswarm.desktop.scenario import EXAMPLES, Scenario, load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
 from fieldswarm.desktop.simulation.simulator import simulate
 from fieldswarm.errors import InputError
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _scenario(source: str, field: Path | None) -> Scenario:
-    if (folder := Path(source)).is_dir() and (folder / "summary.json").exists():
+    if ((folder := Path(source)) / "summary.json").exists() and not (EXAMPLES / f"{source}.toml").exists():
         old = read_run(folder)
         if old.from_logs:
             raise InputError(f"{folder}: logs do not describe a fleet; give a mission file, and --field {folder}")

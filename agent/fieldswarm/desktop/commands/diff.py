@@ -124,9 +124,9 @@ def _findings(figures: dict[str, Any], sensor: SensorTable, level_learnt: bool) 
         f"The water stood {size} {'higher' if rise >= 0 else 'lower'} the second time, {source}. That is taken out."
     )
     widespread = level_learnt and 2 * (figures["increased_m2"] + figures["decreased_m2"]) > figures["compared_m2"]
-    return sentences, [
-        "Most of the bed changed, so the water level is in doubt. Give a gauge's with --level."
-    ] * widespread
+    return sentences, ["Most of the bed changed, so the water level is in doubt. Give a gauge's with --level."] * bool(
+        widespread
+    )
 
 
 def _maps(change: Change, run: Run) -> list[str]:

@@ -15,14 +15,13 @@ from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.formats.columns import Columns
 from fieldswarm.desktop.formats.levels import Level
-from fieldswarm.desktop.formats.logs import LoggedSamples, channels_of, read_logs
+from fieldswarm.desktop.formats.logs import LoggedSamples, read_logs, summary_in
 from fieldswarm.desktop.formats.rasters import crs_name
 from fieldswarm.desktop.formats.tables import LeftOut
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.runs.gis import MOST_CONTOURS, Wishes
 from fieldswarm.desktop.runs.run import Run, robot_figures
 from fieldswarm.desktop.runs.sheets import as_text
-from fieldswarm.desktop.runs.summary import read_summary
 from fieldswarm.desktop.runs.wording import bounded, when, where
 from fieldswarm.errors import InputError
 from fieldswarm.mapping.model import Known
@@ -139,7 +138,7 @@ def _as_run(logged: LoggedSamples, arguments: Namespace) -> Run:
         name: robot_figures(tracks, name, Status(state="done", samples_held=count), False, None)
         for name, count in zip(samples.names, counts, strict=True)
     }
-    earlier = [read_summary(path / "summary.json") for path in arguments.samples if channels_of(path)]
+    earlier = list(filter(None, map(summary_in, arguments.samples)))
     known = Known(tuple(_trusted(arguments.trust, logged)), arguments.shoreline, bool(arguments.level))
     notes = [note for summary in earlier for note in summary.notes]
     if len(arguments.samples) == len(earlier) == 1 and (old := earlier[0].known) and not arguments.area:

@@ -14,6 +14,7 @@ from fieldswarm.arrays import Floats
 
 Cells = NDArray[Any]  # of text, or of floats where they are known to be plain numbers
 DAY_S = 86_400
+SPREADSHEET_EPOCH_DAYS = 25_569  # a spreadsheet counts days, and this is its 1 January 1970
 
 _SIGNS = str.maketrans("−–－．", "---.")
 _PLAIN = _SIGNS | str.maketrans("", "", " \u00a0\u202f\u2009'’")
@@ -40,7 +41,7 @@ def numbers(cells: Cells, mark: str = ".", unit: str = "") -> Floats:
 
     def number(cell: str) -> float:
         nonlocal unit
-        if not (match := NUMBER.fullmatch(cell.translate(_PLAIN))):
+        if not (match := NUMBER.fullmatch(_signed(cell.translate(_PLAIN)))):
             return math.nan
         digits, unit = match[1], unit or match[2]
         if grouping in digits and _GROUPED[grouping].fullmatch(digits.partition(mark)[0]):
@@ -54,13 +55,18 @@ def angles(cells: Cells) -> Floats:
     """Decimal degrees, or degrees, minutes and seconds, with a sign or a hemisphere."""
 
     def angle(cell: str) -> float:
-        cell = cell[:40].strip().upper().translate(_SIGNS).replace(",", ".")
+        cell = _signed(cell[:40].strip().upper().translate(_SIGNS)).replace(",", ".")
         if not math.isnan(plain := _float(cell)) or not (match := _ANGLE.fullmatch(cell)):
             return plain
         size = sum(_float(part or "0") / 60**power for power, part in enumerate(match.groups()[2:5]))
         return -size if {match[1], match[2], match[6]} & {"-", "S", "W"} else size
 
     return _each(cells, angle)
+
+
+def _signed(cell: str) -> str:
+    """Accountants' formats write -1.5 as (1.5) or 1.5-."""
+    return f"-{cell.strip('()-')}" if cell.endswith("-") or cell[:1] + cell[-1:] == "()" else cell
 
 
 def _each(cells: Cells, read: Callable[[str], float]) -> Floats:
@@ -111,6 +117,8 @@ def _days_s(dates: list[str]) -> Floats | None:
     def midnight_s(date: str, day_first: bool) -> float:
         day_first = not re.match(r"\d{4}", date) and (day_first or "." in date)
         with suppress(ValueError, OverflowError):
+            if re.fullmatch(r"\d{5}", date):
+                return (int(date) - SPREADSHEET_EPOCH_DAYS) * DAY_S
             if len(re.findall(r"\d+|[a-z]{3,}", date, re.I)) >= 3 or re.fullmatch(r"\d{8}", date):
                 return float(np.datetime64(parse(date, dayfirst=day_first).date(), "s").astype(float))
         return math.nan

@@ -1,13 +1,13 @@
 """Finds the places, times and values among a table's columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.desktop.formats.cells import DAY_S, angles, clock_times_s, numbers
+from fieldswarm.desktop.formats.cells import DAY_S, SPREADSHEET_EPOCH_DAYS, angles, clock_times_s, numbers
 from fieldswarm.desktop.formats.tables import METRES_PER, SECONDS_PER, Heading, LeftOut, Table, matches, with_role
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
@@ -42,12 +42,14 @@ class Columns(NamedTuple):
             return -1 if given else sum(headings[self.find(headings, role)[0]].doubt(role) or 0 for role in pair)
 
         pairs = [("longitude", "latitude"), ("x", "y")][:: -1 if prefer_metres else 1]
-        found = [
-            pair
-            for pair in pairs
-            if (one := self.find(headings, pair[0])) and self.find(headings, pair[1]) not in ([], one)
-        ]
+        found = [(x, y) for x, y in pairs if [] != self.find(headings, x) != self.find(headings, y) != []]
         return min(found, key=doubt, default=None)
+
+    def are_named_in(self, value: str | None, headings: list[Heading]) -> bool:
+        """Whether a line is the header. A column's number would fit any line, so only names count."""
+        by_name = Columns(*(None if name and name.isdigit() else name for name in self))
+        value_named = value and not value.isdigit() and by_name != self and matches(headings, value)
+        return bool(by_name.position(headings) or value_named)
 
 
 USUAL = Columns()
@@ -65,15 +67,20 @@ class Log:
     unit: str
     left_out: list[LeftOut]
     timed: bool  # if not, the times only number the rows
+    origin: Path  # the same for the channels of one run
+
+    @property
+    def dated(self) -> bool:
+        return bool(self.samples.times_s[0] > DATED_S)
+
+    def with_samples(self, **columns: Any) -> "Log":
+        return replace(self, samples=replace(self.samples, **columns))
 
 
 def read_columns(table: Table, value: str | None, columns: Columns, prefer_metres: bool, has_crs: bool) -> Log:
-    for name in filter(None, columns):
-        table.named(name)
-    if not table.has_header and len(table.columns) == 3 and not any(columns[:4]):
-        columns, stated = columns._replace(x="1", y="2"), has_crs
-    else:
-        stated = has_crs or bool(columns.x or columns.y)
+    chosen, stated = [table.named(name) for name in filter(None, columns)], has_crs or bool(columns.x or columns.y)
+    if not table.has_header and len(table.columns) == 3 and not chosen:
+        columns = columns._replace(x="1", y="2")
     if (pair := columns.position(table.headings, prefer_metres)) is None:
         raise InputError(
             f"{table.path}: no header names a latitude and longitude, or an x and y; name the columns, or number "
@@ -81,7 +88,6 @@ def read_columns(table: Table, value: str | None, columns: Columns, prefer_metre
         )
     axes, geographic = [_only(table, columns.find(table.headings, role), role) for role in pair], pair[0] == "longitude"
     places = _degrees(table, axes) if geographic else _metres(table, axes, stated, has_crs)
-    chosen = [table.named(name) for name in filter(None, columns)]
     column = table.named(value) if value else value_column(table, [*axes, *chosen])
     values, clock_s = table.numbers(column), times_s(table, columns.time, [*axes, column])
     east, north = np.abs(places).T
@@ -98,9 +104,8 @@ def read_columns(table: Table, value: str | None, columns: Columns, prefer_metre
     times = np.arange(len(values), dtype=float) if clock_s is None else clock_s
     samples = Samples(times, sources, places, values, names, confidence=_confidence(table, columns, column))
     name, unit = table.headings[column].name_and_unit() if table.has_header else ("value", "")
-    return Log(
-        table.path, samples.select(kept), table.lines[kept], geographic, name, unit, left_out, clock_s is not None
-    )
+    path, timed = table.path, clock_s is not None
+    return Log(path, samples.select(kept), table.lines[kept], geographic, name, unit, left_out, timed, path)
 
 
 def is_value(values: Floats) -> Bools:
@@ -140,11 +145,9 @@ def _degrees(table: Table, axes: list[int]) -> Floats:
         places = np.trunc(places / 100) + np.fmod(places, 100) / 60
     # Some loggers give the hemisphere a column of its own, after the angle.
     for angle, axis, negative in zip(places.T, axes, "WS", strict=True):
-        if axis + 1 < len(table.columns) and {str(cell).strip().upper() for cell in table.sample(axis + 1)} <= {
-            *"NSEW",
-            "",
-        }:
-            flipped = np.array([cell.strip().upper() == negative for cell in table.columns[axis + 1]], bool)
+        beside = table.sample(min(axis + 1, len(table.columns) - 1))
+        if negative in (sides := {str(cell).strip().upper() for cell in beside}) and sides <= {*"NSEW", ""}:
+            flipped = np.array([cell.strip().upper() == negative for cell in table.columns[axis + 1]])
             angle[flipped] = -np.abs(angle[flipped])
     return places
 
@@ -193,37 +196,38 @@ def _confidence(table: Table, columns: Columns, value: int) -> Floats:
 
 def times_s(table: Table, name: str | None, taken: list[int]) -> Floats | None:
     """Seconds since 1970 from any column that has dates, or else the first clock's own. Gaps are interpolated."""
-    headings, found = table.headings, []
-    timelike = [at for at, heading in enumerate(headings) if heading.doubt("time") == 0] or with_role(headings, "time")
-    dates = with_role(headings, "date")
-    for column in [table.named(name)] if name else [*timelike, *dates] if table.has_header else range(len(headings)):
-        if column in taken:
-            continue
-        cells, by_clock = table.columns[column], any(":" in str(cell) for cell in table.sample(column))
-        if by_clock and (beside := [at for at in dates if at != column]) and max(map(len, table.sample(column))) < 16:
-            cells = np.array(
-                [
-                    f"{day} {cell}".replace(".0 ", " ")
-                    for day, cell in zip(table.columns[beside[0]], cells, strict=True)
-                ],
-                object,
-            )
-        times = (
-            clock_times_s(cells)
-            if by_clock
-            else numbers(cells, table.mark or ".") * headings[column].scale(SECONDS_PER)
-        )
-        if not (known := np.isfinite(times)).any():
-            continue
-        while np.median(times[known]) > 100 * DATED_S:  # unlabelled milli-, micro- or nanoseconds
-            times /= 1000
-        if not by_clock and 30_000 < np.nanmin(times) < 60_000 and 0 < np.median(np.diff(times[known])) < 1e-3:
-            times = (times - 25_569) * DAY_S  # a spreadsheet's days since 1900
-        if (dated := (times > DATED_S) & (times < 8 * DATED_S)).sum() * 2 > known.sum():
+    headings, undated = table.headings, None
+    candidates = (
+        [*with_role(headings, "time"), *with_role(headings, "date")] if table.has_header else range(len(headings))
+    )
+    for column in [table.named(name)] if name else [at for at in candidates if at not in taken]:
+        by_clock = any(":" in str(cell) for cell in table.sample(column))
+        times = _clock_s(table, column) if by_clock else _count_s(table, column)
+        known, dated = np.isfinite(times), (times > DATED_S) & (times < 8 * DATED_S)
+        if 2 * dated.sum() > known.sum():
             return _filled(times, dated)
-        if by_clock or name or headings[column].doubt("time") == 0:
-            found.append(_filled(times, known))
-    return next(iter(found), None)
+        if undated is None and known.any() and (by_clock or name or headings[column].doubt("time") == 0):
+            undated = _filled(times, known)
+    return undated
+
+
+def _clock_s(table: Table, column: int) -> Floats:
+    """A time of day goes with the date in another column."""
+    cells, dates = table.columns[column], [at for at in with_role(table.headings, "date") if at != column]
+    if dates and max(map(len, table.sample(column))) < len("2025-06-03 13:59"):
+        days = (str(day).removesuffix(".0") for day in table.columns[dates[0]])
+        cells = np.array([f"{day} {cell}" for day, cell in zip(days, cells, strict=True)], object)
+    return clock_times_s(cells)
+
+
+def _count_s(table: Table, column: int) -> Floats:
+    times = numbers(table.columns[column], table.mark or ".") * table.headings[column].scale(SECONDS_PER)
+    first = times[np.isfinite(times)][:_ENOUGH_ROWS]
+    usual, step = (np.median(part) if len(part) else 0 for part in (first, np.diff(first)))
+    if 30_000 < usual < 60_000 and 0 < step < 1e-3:
+        return (times - SPREADSHEET_EPOCH_DAYS) * DAY_S
+    # Since 1970 in milli-, micro- or nanoseconds, unlabelled.
+    return times / next((unit for unit in (1e9, 1e6, 1e3) if usual > unit * DATED_S), 1)
 
 
 def _filled(times: Floats, known: Bools) -> Floats:

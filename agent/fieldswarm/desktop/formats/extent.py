@@ -28,8 +28,8 @@ def area_around(logs: list[Log], wanted_crs: str | None) -> Area:
         if log.geographic != first.geographic:
             raise InputError(f"{first.path} and {log.path}: one is in degrees, and one in metres; give an --area")
     points, crs = np.concatenate([log.samples.points for log in logs]), None
-    if len(points) > _MOST_POINTS:  # neighbours in a long log are far closer than the margin
-        points = points[:: len(points) // _MOST_POINTS]
+    points = points[:: len(points) // _MOST_POINTS or 1]  # neighbours in a long log are far closer than the margin
+    points = points[np.isfinite(points).all(1)]
     if first.geographic:
         from pyproj import Transformer
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from fieldswarm.arrays import Floats
-from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.cells import DAY_S
 from fieldswarm.desktop.formats.columns import DATED_S, Log, is_value, times_s, value_column
 from fieldswarm.desktop.formats.tables import METRES_PER, read_table, with_role
@@ -19,39 +18,18 @@ class Level:
     def __init__(self, given: str, datum: float = 0.0) -> None:
         self._path, self._times_s, self._unit = Path(given), None, ""
         try:
-            self._levels = np.array([float(given)]) - datum
+            self._levels = np.array([float(given)])
         except ValueError:
-            table = read_table(
-                self._path,
-                read_text(self._path, MAX_LOG_BYTES),
-                lambda headings: bool(with_role(headings, "time") or with_role(headings, "date")),
-            )
-            levels = [
-                at for at, heading in enumerate(table.headings) if heading.words & {"level", "stage", "tide", "height"}
-            ]
-            column = levels[0] if levels else value_column(table, [] if table.has_header else [0])
-            times, values = (
-                times_s(table, None if table.has_header or len(table.columns) > 2 else "1", [column]),
-                table.numbers(column),
-            )
-            if times is None or not is_value(values).any():
-                raise InputError(f"{given}: a gauge's record needs a column `time` and a column `level`") from None
-            order = np.argsort(times)[is_value(values)[np.argsort(times)]]
-            self._times_s, self._levels = times[order], values[order] - datum
-            self._unit = table.headings[column].name_and_unit()[1]
+            self._times_s, self._levels, self._unit = _read_gauge(self._path)
+        self._levels -= datum
         if not np.isfinite(self._levels).all():
             raise InputError(f"--level {given}: give a number, or a gauge's record")
-
-    @staticmethod
-    def applies(channels: list[SensorTable], index: int) -> bool:
-        """To the first channel that is a length."""
-        return index == next((at for at, channel in enumerate(channels) if channel.unit in METRES_PER), 0)
 
     def at(self, log: Log, unit: str) -> Floats:
         """The level at each of the log's samples, in its unit."""
         levels, times = self._levels, log.samples.times_s
         if self._times_s is not None:
-            if times[0] > DATED_S > self._times_s[-1]:  # a gauge without dates gives the time of day
+            if log.dated and self._times_s[-1] < DATED_S:  # a gauge without dates gives the time of day
                 times = times - times.min() // DAY_S * DAY_S
             step_s = np.diff(self._times_s).max(initial=0)
             if not log.timed or times.min() < self._times_s[0] - step_s or times.max() > self._times_s[-1] + step_s:
@@ -67,3 +45,16 @@ class Level:
                 f"say which level the depths are to be given from, as in --datum {np.median(levels):.2f}"
             )
         return np.asarray(scale * levels)
+
+
+def _read_gauge(path: Path) -> tuple[Floats, Floats, str]:
+    """The times in order, the levels, and their unit."""
+    text = read_text(path, MAX_LOG_BYTES)
+    table = read_table(path, text, lambda headings: bool(with_role(headings, "time") or with_role(headings, "date")))
+    named = [at for at, heading in enumerate(table.headings) if heading.words & {"level", "stage", "tide", "height"}]
+    column = named[0] if named else value_column(table, []) if table.has_header else len(table.columns) - 1
+    times, levels = times_s(table, None if table.has_header else "1", [column]), table.numbers(column)
+    if times is None or not (known := is_value(levels)).any():
+        raise InputError(f"{path}: a gauge's record needs a column `time` and a column `level`")
+    times, firsts = np.unique(times[known], return_index=True)
+    return times, levels[known][firsts], table.headings[column].name_and_unit()[1]

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +15,16 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.config.mission import MAX_CHANNELS, SensorTable
+from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats import streams
-from fieldswarm.desktop.formats.columns import DATED_S, USUAL, Columns, Log, read_columns
+from fieldswarm.desktop.formats.columns import USUAL, Columns, Log, read_columns
+from fieldswarm.desktop.formats.extent import area_around
 from fieldswarm.desktop.formats.levels import Level
-from fieldswarm.desktop.formats.tables import (
-    Heading,
-    LeftOut,
-    Table,
-    matches,
-    read_table,
-    usual_unit,
-)
+from fieldswarm.desktop.formats.tables import Heading, LeftOut, NoRowsError, Table, matches, read_table, usual_unit
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, check_size, read_text
-from fieldswarm.desktop.runs.summary import read_summary
+from fieldswarm.desktop.runs.summary import Summary, read_summary
 from fieldswarm.errors import InputError
+from fieldswarm.mapping.model import is_depth
 from fieldswarm.swarm.records import Samples
 
 _NMEA = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),")
@@ -45,11 +43,7 @@ class LoggedSamples:
 
 
 def read_log(
-    path: Path,
-    value: str | None = None,
-    columns: Columns = USUAL,
-    prefer_metres: bool = False,
-    has_crs: bool = False,
+    path: Path, value: str | None = None, columns: Columns = USUAL, prefer_metres: bool = False, has_crs: bool = False
 ) -> Log:
     suffix = path.suffix.lower()
     check_size(path, MAX_LOG_BYTES * (10 if suffix in (".tlog", ".bin") else 1))
@@ -66,16 +60,7 @@ def read_log(
 
 
 def _text_table(path: Path, value: str | None, columns: Columns) -> Table:
-    def is_header(headings: list[Heading]) -> bool:
-        """Columns that are given by number fit any line."""
-        by_name = columns._replace(
-            **{role: None for role, name in columns._asdict().items() if name and name.isdigit()}
-        )
-        return by_name.position(headings) is not None or bool(
-            value and not value.isdigit() and any(columns[:4]) and matches(headings, value)
-        )
-
-    text = read_text(path, MAX_LOG_BYTES)
+    text, is_header = read_text(path, MAX_LOG_BYTES), partial(columns.are_named_in, value)
     if not _NMEA.search(text, 0, 100_000):
         return read_table(path, text, is_header)
     with suppress(InputError):  # a table may quote sentences in its cells
@@ -93,32 +78,30 @@ def read_logs(
     level: Level | None = None,
 ) -> LoggedSamples:
     """Each path is a log or a run folder, and each value a channel. The default area is around the samples."""
-    found = _find_logs(paths, values, columns, area is not None and area.frame is None, crs)
-    left_out = [row for _, log in found for row in log.left_out]
-    if not (found := [(channel, log) for channel, log in found if len(log.lines)]):
+    channels: list[SensorTable] = []
+    files: dict[str, Path] = {}
+    logs, left_out = [], []
+    for found in _logs_by_channel(paths, values, columns, area is not None and area.frame is None, crs is not None):
+        left_out += [row for log in found for row in log.left_out]
+        if found := [_in_degrees(log, crs) for log in found if len(log.lines)]:
+            channels.append(_sensor(found))
+            if level and (is_depth(channels[-1]) or (len(channels) == 1 and len(values) < 2)):
+                found = [
+                    log.with_samples(values=log.samples.values - level.at(log, channels[-1].unit)) for log in found
+                ]
+            logs += [log.with_samples(channels=np.full(len(log.lines), len(channels) - 1)) for log in found]
+    if not logs:
         cause = f" (line {left_out[0].line}: {left_out[0].reason})" if left_out else ""
         raise InputError(f"{paths[0]}: no row has both a position and a value{cause}; check the file")
-    keys = list(dict.fromkeys(channel for channel, _ in found))
-    channels = [_sensor([log for channel, log in found if channel == key]) for key in keys]
-    logs = [_in_degrees(log, crs) if crs and not log.geographic else log for _, log in found]
-    reason = "outside the area" if area else "a stray position, far from the rest"
-    if area is None:
-        from fieldswarm.desktop.formats.extent import area_around
-
-        area = area_around(logs, crs)
-    parts = []
-    files: dict[str, Path] = {}
-    for (key, _), log, names, times in zip(found, logs, _source_names(logs), _common_times_s(logs), strict=True):
-        index, rows = keys.index(key), log.samples
-        utc_s = rows.times_s if rows.times_s[0] > DATED_S else np.empty(0)
-        rows = replace(rows, times_s=times, points=_points(log, area), names=names, utc_s=utc_s)
-        if level and level.applies(channels, index):
-            rows = replace(rows, values=rows.values - level.at(log, channels[index].unit))
-        files |= dict.fromkeys(names, log.path.absolute())
-        near = _near(area, rows.points)
+    reason = "a position outside the area" if area else "a stray position, far from the rest"
+    area, parts = area or area_around(logs, crs), []
+    for log, names, times_s in zip(logs, _source_names(logs), _common_times_s(logs), strict=True):
+        utc_s = log.samples.times_s if log.dated else np.empty(0)
+        rows = replace(log.samples, times_s=times_s, points=_points(log, area), names=names, utc_s=utc_s)
+        parts.append(rows.select(near := _near(area, rows.points)))
         left_out += [LeftOut(log.path, line, reason) for line in log.lines[~near].tolist()]
-        parts.append(replace(rows, channels=np.full(len(rows), index)).select(near))
-    samples = _once_each(parts).by_time()
+        files.update(dict.fromkeys(names, log.path.absolute()))
+    samples = (_once_each(parts) if len(parts) > len(channels) else Samples.join(parts)).by_time()
     if not len(samples):
         raise InputError(f"{paths[0]}: no sample lies in the area; check that both are of one site, in one frame")
     return LoggedSamples(area, samples, channels, sorted(set(left_out)), all(log.timed for log in logs), files)
@@ -147,64 +130,50 @@ def read_earlier(path: Path, area: Area, channels: Sequence[SensorTable]) -> Sam
     return Samples.join(parts).by_time()
 
 
-def _find_logs(
-    paths: Sequence[Path], values: Sequence[str], columns: Columns, prefer_metres: bool, crs: str | None
-) -> list[tuple[str | None, Log]]:
-    """Each log with its channel. Among several values, a file need not have them all."""
-    if len(values) > MAX_CHANNELS:
-        raise InputError(f"{len(values)} values, where a run holds {MAX_CHANNELS}; map them in parts")
-    found: list[tuple[str | None, Log]] = []
-    errors = {}
-    for path in dict.fromkeys(
-        path.parent if path.name == "samples.csv" and channels_of(path.parent) else path for path in paths
-    ):
-        for value in dict.fromkeys(values) or [None]:
-            try:
-                if path.is_dir():
-                    found += _run_logs(path, value, prefer_metres)
-                else:
-                    found.append((value, read_log(path, value, columns, prefer_metres, crs is not None)))
-            except InputError as error:
-                errors[path, value] = error
+def _logs_by_channel(
+    paths: Sequence[Path], values: Sequence[str], columns: Columns, prefer_metres: bool, has_crs: bool
+) -> list[list[Log]]:
+    """Among several values, a file need not have them all. Without values, a run gives all its channels."""
+    found: dict[str | None, list[Log]] = {value: [] for value in values} or {None: []}
+    if len(found) > MAX_CHANNELS:
+        raise InputError(f"{len(found)} values, where a run holds {MAX_CHANNELS}; map them in parts")
+    asked, errors = list(found), {}
+    for path, value in product(dict.fromkeys(paths), asked):
+        try:
+            if path.is_dir() or (path.name == "samples.csv" and summary_in(path.parent)):
+                for channel, log in _run_logs(path if path.is_dir() else path.parent, value, prefer_metres):
+                    found.setdefault(channel, []).append(log)
+            else:
+                found[value].append(read_log(path, value, columns, prefer_metres, has_crs))
+        except InputError as error:
+            errors[path, value] = error
     for (path, value), failure in errors.items():
-        if all((path, other) in errors for other in values) or value not in dict(found):
+        if not found[value] or all((path, other) in errors for other in asked):
             raise failure
-    order = [*values, None]
-    return sorted(
-        found, key=lambda pair: (order.index(pair[0]) if pair[0] in order else 99, pair[1].path.name == "earlier.csv")
-    )
+    # Of a sample that several runs hold, the first copy is kept, and the original has its date and its robot's name.
+    return [sorted(logs, key=lambda log: log.path.name == "earlier.csv") for logs in found.values()]
 
 
-def channels_of(folder: Path) -> dict[Path, SensorTable]:
-    """Empty if the summary is lost."""
+def summary_in(folder: Path) -> Summary | None:
     with suppress(InputError):
-        mission = read_summary(folder / "summary.json").mission
-        return dict(zip(mission.folders(folder), mission.channels, strict=True))
-    return {}
+        return read_summary(folder / "summary.json")
+    return None
 
 
 def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[tuple[str | None, Log]]:
-    """A run's tables call their column `value`, and its summary says of what."""
-    channels = channels_of(folder) or {folder: SensorTable(period_s=1)}
-    wanted = {
-        place: sensor
-        for place, sensor in channels.items()
-        if not value or matches([Heading.of(f"{sensor.name} ({sensor.unit})")], value)
-    }
-    if not wanted and value != "value":
-        raise InputError(
-            f"{folder}: no channel `{value}`; it has {', '.join(sensor.name for sensor in channels.values())}"
-        )
-    timed = not channels_of(folder) or read_summary(folder / "summary.json").duration_s is not None
-    for place, sensor in (wanted or {folder: channels[folder]}).items():
+    """A run's tables call their column `value`, and its summary, unless that is lost, says of what."""
+    summary, channels = summary_in(folder), {folder: SensorTable(period_s=1)}
+    if summary:
+        channels = dict(zip(summary.mission.folders(folder), summary.mission.channels, strict=True))
+    headings = [Heading.of(f"{sensor.name} ({sensor.unit})") for sensor in channels.values()]
+    if not (wanted := (matches(headings, value) or [0] * (value == "value")) if value else range(len(channels))):
+        raise InputError(f"{folder}: no channel `{value}`; {suggest(value or '', (c.name for c in channels.values()))}")
+    timed = summary is None or summary.duration_s is not None
+    for place, sensor in (list(channels.items())[at] for at in wanted):
         for path in (place / "samples.csv", *place.glob("earlier.csv")):
-            if not (path.exists() and path.stat().st_size < 200 and path.read_bytes().count(b"\n") == 1):  # has rows
-                log = replace(
-                    read_log(path, "value", prefer_metres=prefer_metres),
-                    name=sensor.name,
-                    unit=sensor.unit,
-                    timed=timed,
-                )
+            with suppress(NoRowsError):
+                log = read_log(path, "value", prefer_metres=prefer_metres)
+                log = replace(log, name=sensor.name, unit=sensor.unit, timed=timed, origin=folder / path.name)
                 yield value or (None if place == folder else sensor.name), log
 
 
@@ -233,35 +202,33 @@ def _units_differ(one: str, other: str) -> bool:
 
 def _source_names(logs: list[Log]) -> Iterator[tuple[str, ...]]:
     """A name that several logs use is a source for each, since their clocks and water levels may differ."""
-    origins = [Path(re.sub(r"/channels/[^/]+(?=/\w+\.csv$)", "", log.path.absolute().as_posix())) for log in logs]
-    uses = Counter(
-        name
-        for name, _ in {(name, origin) for log, origin in zip(logs, origins, strict=True) for name in log.samples.names}
-    )
-    for log, origin in zip(logs, origins, strict=True):
-        where = origin.relative_to(os.path.commonpath(origins)).as_posix()
+    uses = Counter(name for name, _ in {(name, log.origin) for log in logs for name in log.samples.names})
+    root = os.path.commonpath([log.origin.absolute() for log in logs])
+    for log in logs:
+        where = log.origin.absolute().relative_to(root).as_posix()
         yield tuple(f"{name} ({where})" if uses[name] > 1 else name for name in log.samples.names)
 
 
 def _common_times_s(logs: list[Log]) -> Iterator[Floats]:
-    """Dated logs share a clock, which starts with the first. The other files follow one another."""
-    spans: dict[Path | None, tuple[float, float]] = {}
-    clocks = [None if log.samples.times_s[0] > DATED_S else log.path for log in logs]
-    for clock, log in zip(clocks, logs, strict=True):
-        low, high = spans.get(clock, (np.inf, -np.inf))
-        spans[clock] = min(low, log.samples.times_s.min()), max(high, log.samples.times_s.max())
-    starts_s = dict(zip(spans, np.cumsum([0, *(high - low for low, high in spans.values())]), strict=False))
-    return (log.samples.times_s - spans[clock][0] + starts_s[clock] for clock, log in zip(clocks, logs, strict=True))
+    """Dated logs share a clock, which starts with the first. The others follow one another."""
+    clocks = [None if log.dated else log.origin for log in logs]
+    shifts_s, end_s = {}, 0.0
+    for clock in dict.fromkeys(clocks):
+        times_s = np.concatenate([log.samples.times_s for log, own in zip(logs, clocks, strict=True) if own == clock])
+        shifts_s[clock], end_s = end_s - times_s.min(), end_s + np.ptp(times_s)
+    return (log.samples.times_s + shifts_s[clock] for clock, log in zip(clocks, logs, strict=True))
 
 
-def _in_degrees(log: Log, crs: str) -> Log:
+def _in_degrees(log: Log, crs: str | None) -> Log:
+    if log.geographic or not crs:
+        return log
     from pyproj import Transformer
 
     points = np.column_stack(Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(*log.samples.points.T))
-    if not (placed := (np.abs(points) <= (360, 90)).all(1)).any():
+    points[~(np.abs(points) <= (360, 90)).all(1)] = np.nan
+    if np.isnan(points).all():
         raise InputError(f"{log.path}: its x and y have no place in {crs[:40]}; check --crs")
-    points[~placed] = points[placed][0] + (90, 0)  # far from the rest, so they are left out
-    return replace(log, samples=replace(log.samples, points=points), geographic=True)
+    return replace(log.with_samples(points=points), geographic=True)
 
 
 def _points(log: Log, area: Area) -> Floats:
@@ -276,25 +243,17 @@ def _points(log: Log, area: Area) -> Floats:
 
 
 def _near(area: Area, points: Floats) -> Bools:
-    margin_m = _AREA_MARGIN * max(area.size_m)
-    east, north = (
-        np.abs(points[:, at] - area.origin[at] - side_m / 2) <= side_m / 2 + margin_m
-        for at, side_m in enumerate(area.size_m)
-    )
+    half_m = np.array(area.size_m) / 2
+    east, north = (np.abs(points - (area.origin + half_m)) <= half_m + _AREA_MARGIN * max(area.size_m)).T
     return np.asarray(east & north)
 
 
 def _once_each(parts: list[Samples]) -> Samples:
     """Without the samples that an earlier part holds too: the same value, at the same place."""
     rows = Samples.join(parts)
-    if len(parts) == len(
-        np.unique(rows.channels[np.cumsum([len(part) for part in parts if len(part)], dtype=int) - 1])
-    ):
-        return rows
-    order = np.lexsort((rows.points @ (1, 0.618), rows.values, rows.channels))
-    differs = (np.diff(rows.values[order]) != 0) | (np.diff(rows.channels[order]) != 0)
-    starts = np.append(True, differs | (np.abs(np.diff(rows.points[order], axis=0)).max(1) > _SAME_PLACE_M))
+    order = np.lexsort((rows.points @ (1, 0.618), rows.values, rows.channels))  # which puts copies side by side
+    steps = np.abs(np.diff(np.column_stack([rows.values, rows.channels, rows.points])[order], axis=0, prepend=np.inf))
+    is_first = (steps > (0, 0, _SAME_PLACE_M, _SAME_PLACE_M)).any(1)
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])[order]
-    return rows.select(
-        np.sort(order[owners == np.minimum.reduceat(owners, np.flatnonzero(starts))[np.cumsum(starts) - 1]])
-    )
+    first_owners = np.minimum.reduceat(owners, np.flatnonzero(is_first))[np.cumsum(is_first) - 1]
+    return rows.select(np.sort(order[owners == first_owners]))

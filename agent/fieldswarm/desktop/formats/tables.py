@@ -17,6 +17,7 @@ from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats.cells import NUMBER, Cells, decimal_mark, numbers
 from fieldswarm.errors import InputError
 
+_BRACKETS = str.maketrans("（）［］【】", "()[][]")
 _MAX_TITLE_LINES = 200
 _SAMPLED_ROWS = 200  # enough to tell how a table is spelt
 _DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -60,6 +61,10 @@ def usual_unit(unit: str) -> str:
     return _UNITS.get(unit.lower(), unit)
 
 
+class NoRowsError(InputError):
+    pass
+
+
 class LeftOut(NamedTuple):
     path: Path
     line: int
@@ -72,7 +77,7 @@ class Heading(NamedTuple):
 
     @classmethod
     def of(cls, cell: str) -> "Heading":
-        text = cell.strip().lstrip("#%").strip()[:200]
+        text = cell.strip().lstrip("#%").strip()[:200].translate(_BRACKETS)
         return cls(text, frozenset(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).casefold())))
 
     def doubt(self, role: str) -> int | None:
@@ -169,7 +174,7 @@ def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]
     left_out = [LeftOut(path, first + line, "more cells than the header") for line in overlong]
     if not len(numbered):
         cause = f" (line {left_out[0].line}: {left_out[0].reason})" if left_out else ""
-        raise InputError(f"{path}: no rows under the header{cause}; check the file")
+        raise NoRowsError(f"{path}: no rows under the header{cause}; check the file")
     mark = decimal_mark(cell for cells in columns for cell in cells[:: len(cells) // _SAMPLED_ROWS + 1])
     return Table(path, headings, columns, numbered, left_out, mark or ("," if delimiter == ";" else None), first > 0)
 

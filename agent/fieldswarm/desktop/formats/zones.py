@@ -47,8 +47,10 @@ def read_zones(path: Path) -> list[Zone]:
     try:
         if suffix in (".poly", ".fen", ".fence", ".waypoints", ".txt"):
             zones = list(_fence_zones(read_text(path, MAX_BOUNDARY_BYTES), suffix))
-        elif suffix in (".plan", ".json") and '"Plan"' in (text := read_text(path, MAX_BOUNDARY_BYTES)):
-            zones = list(_plan_zones(json.loads(text)))
+        elif suffix in (".plan", ".json", ".geojson"):
+            content = json.loads(read_text(path, MAX_BOUNDARY_BYTES), object_hook=_with_numbers)
+            is_plan = content.get("fileType") == "Plan"
+            zones = list(_plan_zones(content)) if is_plan else _gis_zones(json.dumps(content).encode())
         else:
             zones = _gis_zones(_flat_kml(path) if suffix in (".kml", ".kmz") else path.absolute())
         if not np.isfinite(shapely.get_coordinates([zone.shape for zone in zones])).all():
@@ -64,6 +66,21 @@ def read_zones(path: Path) -> list[Zone]:
         cause = str(error).partition("; It might help")[0]
         raise InputError(f"{path}: cannot be read as a boundary ({cause}); export the file again") from error
     return zones
+
+
+def _with_numbers(content: dict[str, Any]) -> dict[str, Any]:
+    """GDAL would drop a hole with a vertex that is no number in silence."""
+
+    def numbers(part: Any) -> Any:
+        if part is None:
+            raise ValueError("a vertex has no number")
+        return list(map(numbers, part)) if isinstance(part, list) else float(part)
+
+    return (
+        content | {"coordinates": numbers(content["coordinates"])}
+        if {"type", "coordinates"} <= content.keys()
+        else content
+    )
 
 
 def _gis_zones(source: Path | bytes) -> list[Zone]:
@@ -149,6 +166,7 @@ def _flat_kml(path: Path) -> bytes:
             element.tag = element.tag.rpartition("}")[2]
             if element.tag == "coordinates":
                 element.text = ",".join(part.strip() for part in (element.text or "").split(","))
+                np.array(element.text.replace(",", " ").split(), float)  # GDAL would drop a vertex that is no number
         return root
 
     gather(parsed(documents[0]), "", documents[0])

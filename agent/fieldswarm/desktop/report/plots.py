@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid, cropped
 from fieldswarm.arrays import Floats, Point
-from fieldswarm.desktop.report.colours import LINES
+from fieldswarm.desktop.report.colours import LINES, palette, robot_colours
 from fieldswarm.desktop.runs.gis import contours
 from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
@@ -36,7 +36,7 @@ _STYLE: Any = {
     "path.simplify_threshold": 0.3, "image.composite_image": False,
 }  # fmt: skip
 _COLOURS = {
-    "water": LinearSegmentedColormap.from_list("water", ["#f0fae6", "#b5e3d0", "#62bcd3", "#2f7fbd", "#1b4489"]),
+    "water": LinearSegmentedColormap.from_list("water", palette("water") / 255),
     "field": colormaps["viridis"], "uncertainty": colormaps["magma_r"], "change": colormaps["RdBu_r"],
 }  # fmt: skip
 _COLOURS["water upside down"] = _COLOURS["water"].reversed()
@@ -73,6 +73,12 @@ def chart(
     keys = [(mark.symbol, mark.colour, mark.meaning) for mark in marks if len(mark.points)]
     (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
     _edge_ticks(axes, frame)
+    inside = Grid(
+        np.pad(1.0 * np.isfinite(grid.values), 1),
+        (grid.origin[0] - grid.cell_m, grid.origin[1] - grid.cell_m),
+        grid.cell_m,
+    )
+    axes.plot(*_joined(contours(inside, 0.5).get(0.5, [])).T, color=_FAINT, lw=0.6)
     if hatched and np.nansum(hatched[1].values) and min(grid.values.shape) > 1:
         y, x = ((np.arange(side) + 0.5) * grid.cell_m for side in grid.values.shape)
         cover = np.ma.masked_invalid(hatched[1].values)
@@ -123,8 +129,8 @@ def small_map(caption: str, grid: Grid, colours: str, limits: tuple[float, float
 def track_map(caption: str, grid: Grid, tracks: Samples) -> str:
     """Each robot's track from a dot."""
     figure, axes = _map(grid, None, None, 4.3, (0.05, 0.05, 0.05, 0.05), 3.2)
-    step = len(tracks) // _MOST_LINE_POINTS + 1
-    for index, colour in zip(range(len(tracks.names)), cycle(LINES)):
+    step, colours = len(tracks) // _MOST_LINE_POINTS + 1, robot_colours(tracks.names)
+    for index, colour in enumerate(colours.values()):
         points = tracks.points[tracks.robots == index][::step]
         strides = np.hypot(*np.diff(points, axis=0).T)
         # A log that jumps between outings was not driven there.
@@ -133,7 +139,7 @@ def track_map(caption: str, grid: Grid, tracks: Samples) -> str:
         )
         line = np.insert(points, jumps + 1, np.nan, axis=0)
         axes.plot(*line.T, "o-", color=colour, lw=0.7, markevery=[0] if len(line) else None, ms=4)
-    return _html(figure, caption, [("━", colour, name) for name, colour in zip(tracks.names, cycle(LINES))])
+    return _html(figure, caption, [("━", colour, name) for name, colour in colours.items()])
 
 
 @rc_context(_STYLE)
@@ -245,12 +251,8 @@ def _contours(axes: Axes, traced: dict[float, list[Floats]], taken: list[Point],
     """Each long line is labelled where it is farthest from the other labels."""
     lines = [(level, line) for level, found in traced.items() for line in found]
     lengths_m = [np.hypot(*np.diff(line, axis=0).T).sum() for _, line in lines]
-    drawn = [
-        np.vstack([line, [np.nan] * 2])
-        for (_, line), length_m in zip(lines, lengths_m, strict=True)
-        if length_m > span_m / 50
-    ]
-    axes.plot(*np.vstack([np.empty((0, 2)), *drawn]).T, color=_INK, lw=0.5, alpha=0.7)
+    drawn = [line for (_, line), length_m in zip(lines, lengths_m, strict=True) if length_m > span_m / 50]
+    axes.plot(*_joined(drawn).T, color=_INK, lw=0.5, alpha=0.7)
     for at in np.argsort(lengths_m)[::-1][:60]:
         level, line = lines[at]
         if lengths_m[at] < span_m / 6 or len(line) < 5:
@@ -260,6 +262,7 @@ def _contours(axes: Axes, traced: dict[float, list[Floats]], taken: list[Point],
         if room_m[best := int((np.minimum(room_m, span_m / 8) - central).argmax())] > span_m / 18:
             (east, north), (x, y) = line[best + 4] - line[best], line[best + 2]
             angle = (math.degrees(math.atan2(north, east)) + 90) % 180 - 90
+            angle *= len(f"{level:g}") > 1  # a turned 6 is a 9
             axes.text(
                 x,
                 y,
@@ -272,6 +275,11 @@ def _contours(axes: Axes, traced: dict[float, list[Floats]], taken: list[Point],
                 gid="halo",
             )
             taken.append((x, y))
+
+
+def _joined(lines: list[Floats]) -> Floats:
+    """As one line with gaps, which is drawn far faster."""
+    return np.vstack([np.empty((0, 2)), *(part for line in lines for part in (line, [np.nan] * 2))])
 
 
 def _scale_and_north(figure: Figure, axes: Axes, frame: Frame | None) -> None:

@@ -155,7 +155,7 @@ def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
     else:
         yield table("Area above each level", note, ["Level", "Area (m²)"], rows)
     rows = [[bounded(spot["value"], spot["deviation"], unit), place(spot, frame)] for spot in summary["peaks"]]
-    note = "Each is apart from the others by more than the map's error."
+    note = "With 95 % bounds."
     yield table("Deepest hollows" if depth else "Peaks", note, ["Depth" if depth else "Value", "Place"], rows)
     hazards = summary.get("hazards", [])[:12]
     rows = [[amount(spot["value"], unit), place(spot, frame), str(spot["readings"])] for spot in hazards]
@@ -240,7 +240,7 @@ def _figures(channel: Channel, first: bool) -> Iterator[str]:
         deviations[deviations > max(2 * mean.std(), 2 * deviations[-1])] = np.nan  # while it knows nothing
         lines = {"mean uncertainty": deviations} | ({"true error (rms)": errors} if run.review.truth else {})
         yield line_plot(
-            f"The map's uncertainty{unit} as the mission went on",
+            f"The map's uncertainty{unit} over time",
             {name: (times_s / 60, y) for name, y in lines.items()},
             "minutes",
         )

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fieldswarm.area.grid import free_centres
+from fieldswarm.area.grid import fill, free_centres
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.tables import METRES_PER, usual_unit
 from fieldswarm.desktop.runs.result import Result
 from fieldswarm.mapping.estimate import is_depth
 
-_MOST_LEVELS = 8
+_MOST_LEVELS = 11
 _MOST_PEAKS, _PEAKS_TRIED = 5, 60
 
 
@@ -100,11 +100,10 @@ def _peaks(result: Result, sign: int) -> list[int]:
     """Summits that a dip of more than three deviations parts from every higher one, the highest first."""
     free = result.cells.free
     heights, deviations = sign * result.mean.values, result.deviation.values
-    padded = np.pad(np.nan_to_num(heights, nan=-np.inf), 1, constant_values=-np.inf)
+    seen = fill(result.cells, np.where(result.surveyed, heights[free], np.nan)).values
+    padded = np.pad(np.where(np.isnan(seen), -np.inf, seen), 1, constant_values=-np.inf)
     around = np.maximum.reduce([padded[:-2], padded[1:-1], padded[2:]])
-    summits = np.flatnonzero(
-        (heights >= np.maximum.reduce([around[:, :-2], around[:, 1:-1], around[:, 2:]]))[free] & result.surveyed
-    )
+    summits = np.flatnonzero((seen >= np.maximum.reduce([around[:, :-2], around[:, 1:-1], around[:, 2:]]))[free])
     summits = summits[np.argsort(-heights[free][summits])][:_PEAKS_TRIED]
     cells, peaks = np.argwhere(free)[summits], []
     for at, cell in enumerate(cells):
