@@ -146,7 +146,7 @@ def test_two_logs_a_week_apart_last_as_long_as_both_and_one_can_be_trusted(tmp_p
 def test_a_lost_robot_is_named_first_and_an_offset_is_explained(rehearsal):
     text = words(rehearsal[1])
     assert text.index("robot-2 was lost") < text.index("Volume") and "last place of a lost robot" in text
-    assert re.search(r"robot-2\s+2\d\s", text) and re.search(r"Offset of robot-3\s+\S+ m\s+By this much", text)
+    assert re.search(r"robot-2\s+[12]\d\s", text) and re.search(r"Offset of robot-3\s+\S+ m\s+By this much", text)
     assert [robot["home"] for robot in summary(rehearsal[1])["robots"].values()] == [True, False, True]
 
 

@@ -18,7 +18,6 @@ from fieldswarm.desktop.report.report import coordinates_note
 from fieldswarm.desktop.runs.change import Change, find_change
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.runs.gis import write_grids
-from fieldswarm.desktop.runs.quantities import round_step
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.summary import FORMAT, dates, write_summary
 from fieldswarm.desktop.runs.wording import amount, bounded, when, where
@@ -144,7 +143,6 @@ def _maps(change: Change, run: Run) -> list[str]:
             "change",
             run.area.frame,
             limits=(-most, most),
-            interval=round_step(most, 4),
             hatched=("no significant change", unproven),
             stamp="REHEARSAL" * run.rehearsal,
         ),

@@ -59,6 +59,10 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
         parts += (
             _answer(channel, summary) if channel.result else [paragraph("No sample was taken, so there is no map.")]
         )
+    for channel in channels:
+        if "peaks" in channel.summary:
+            parts += [heading(f"Tables of {channel.run.mission.sensor.name}")] * (len(channels) > 1)
+            parts.append(gallery(_tables(channel.run, channel.summary)))
     parts.append(heading("What went wrong"))
     parts.append(warning_list(summary["warnings"]) if count else paragraph("No fault was found."))
     parts += [heading("Appendix"), _robots(run, summary)]
@@ -139,7 +143,6 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
         ),
         "note",
     )
-    yield gallery(_tables(run, summary))
 
 
 def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
