@@ -181,13 +181,13 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     corner, size_m = np.array(area.origin) - padding_m, np.array(area.size_m) + 2 * padding_m
     tracks, depths = Tracks(samples, corner), depths and median(samples.values[samples.values != 0]) > 0
     screen, robots = Screen(tracks, depths), tracks.robots.max() + 1
-    rejected, found = screen.suspects.copy(), Corrections(np.zeros(robots))
+    rejected, found = screen.suspects, Corrections(np.zeros(robots))
     trusted = np.isin(np.arange(robots), [index for index, name in enumerate(samples.names) if name in known.trusted])
     calibration = Calibration(tracks, trusted, known.steady_level)
     level, spread = _level_and_spread(tracks.values, rejected)
     readings = tracks.readings(level, spread)
     cells = basis_groups(readings, size_m.max())
-    around = np.full(len(tracks), np.nan)  # what the others say of each tested sample, before it is let in
+    tested, around = screen.worth_testing(), np.empty(0)
 
     owners = renumbered(cells, ~rejected)
     bases = readings.merged(owners)
@@ -207,15 +207,12 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
             readings = replace(corrected, values=corrected.values - errors, slopes=readings.slopes)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points) if found.lag_s != present.lag_s else tree
-        targets = readings.select(tested := screen.worth_testing())
+        targets = readings.select(tested)
         mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners[tested])
-        suspected = screen.suspects.sum()
-        verdict = screen.verdict(
-            tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread, steps is ROUNDS[-1]
-        )
-        around[tested] = np.where(np.isnan(around[tested]), mean, around[tested])
+        verdict = screen.verdict(tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread)
+        around = around if turn else mean  # from before any suspect is let in
         if not np.array_equal(verdict, rejected):
-            changed |= np.mean(verdict != rejected) > 0.002 or (screen.suspects.sum() > suspected)
+            changed |= np.mean(verdict != rejected) > 0.002
             rejected, owners = verdict, renumbered(cells, ~verdict)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points)
@@ -231,8 +228,8 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         corner, size_m, level, spread, depths, tracks, readings, owners, screen.causes, found, bases, tree, kernel,
         tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
     )  # fmt: skip
-    odd = np.union1d(tested[rejected[tested]], screen.peaks)
-    return replace(model, hazards=_hazards(model, odd, around[odd])) if depths else model
+    odd = rejected[tested] | np.isin(tested, screen.peaks)
+    return replace(model, hazards=_hazards(model, tested[odd], around[odd])) if depths else model
 
 
 def predict_nearby(

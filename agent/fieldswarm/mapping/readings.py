@@ -28,6 +28,7 @@ class Tracks:
         self.names, self.usual_confidence = samples.names, float(np.quantile(known, 0.9)) if len(known) else 0.0
         self.steps = np.diff(self.points, axis=0)
         self.steps_m = np.sqrt(self.steps[:, 0] ** 2 + self.steps[:, 1] ** 2)
+        self.odometer_m = np.r_[0, self.steps_m.cumsum()]
         same_robot = self.robots[1:] == self.robots[:-1]
         self.times_s = (samples.utc_s if np.isfinite(samples.utc_s).all() else samples.times_s)[self.order]
         self.timed = bool(np.isfinite(self.times_s).all() and np.ptp(self.times_s) > 0)
@@ -75,8 +76,10 @@ class Tracks:
         return np.asarray(places + self.velocities * (clock_s - lag_s - known_s)[:, None])
 
     def readings(self, level: float, spread: float, lag_s: float = 0.0) -> "Readings":
-        ones, odometer_m = np.ones(len(self)), np.r_[0, self.steps_m.cumsum()]
-        return Readings(self.places_before(lag_s), (self.values - level) / spread, self.robots, odometer_m, ones, ones)
+        ones = np.broadcast_to(1.0, len(self))
+        return Readings(
+            self.places_before(lag_s), (self.values - level) / spread, self.robots, self.odometer_m, ones, ones
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ The verdict is the model's. A spike is far from what its neighbours predict, and
 peak has shoulders. A bad run begins and ends with a jump, and other passes near it do not see it.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +24,8 @@ SHOULDER = 0.04  # of the peak's height
 LEAST_CATCHES = 3  # of one exact value, before it counts as the code for a lost reading
 UNSURE, SURE = 0.5, 0.9  # of the sensor's usual confidence: below one a reading is dropped, below the other tested
 SWITCH_COST = 8.0  # of a run that starts or ends without a jump
+FAULT_SHARE = 0.27  # of the depth; weed, an echo and a lost bottom all jump by more
+ECHO_SHARE = 0.4  # likewise, for the last two
 BED_SCATTER, WEED_SCATTER = 0.01, 0.2  # of the depth
 NATURAL_SHARE = 0.05  # of the depth, by which a bed may differ from the passes beside it however smooth it seems
 MOST_JUMP_COST = 14.0
@@ -115,7 +118,7 @@ class Screen:
         tested[self._neighbours[suspects]] = True
         return self._rows[tested & (len(tested) >= LEAST_SAMPLES)]
 
-    def verdict(self, tested: Ints, residuals: Floats, deviations: Floats, spread: float, last: bool) -> Bools:
+    def verdict(self, tested: Ints, residuals: Floats, deviations: Floats, spread: float) -> Bools:
         """Which samples to reject, given how far the tested ones lie from what the others predict."""
         height, surprise, evidence = np.zeros((3, len(self.invalid)))
         deviations = np.maximum(deviations, self._resolution / 2)
@@ -125,12 +128,8 @@ class Screen:
         height, surprise, evidence = height[self._rows], surprise[self._rows], evidence[self._rows]
         rejected = self._spike_verdict(height, surprise) | (self._doubted[self._rows] & (surprise > UNUSUAL))
         if self._runs.any():
-            runs = _without_short(self._finder.decode(np.where(self._runs, evidence, -100.0)))
-            # Where a run reaches into its margin it may go further, so more is left out until the next verdict.
-            more = _widened(runs & _widened(~self._runs, MARGIN - 1), 2 * MARGIN) & ~self._runs & (not last)
-            self._runs |= more
-            self.suspects[self._rows[more]] = True
-            rejected |= more | (runs & ((evidence > -0.5) | self._finder.ragged))
+            runs = self._finder.faults(np.where(self._runs, evidence, -100.0), height)
+            rejected |= runs & ((evidence > -0.5) | self._finder.ragged)
         return self._with_invalid(rejected)
 
     def _spike_verdict(self, height: Floats, surprise: Floats) -> Bools:
@@ -139,6 +138,7 @@ class Screen:
         # A lost reading repeats one value exactly, which no peak does.
         leaning = (surprise[near] > UNUSUAL) & (values[near] != values[wild, None])
         leaning &= (sign * height[near] > SHOULDER * np.abs(height[wild, None])) & ~self._runs[near]
+        leaning &= sign * (values[near] - _row_medians(values[near])[:, None]) > SHOULDER * np.abs(height[wild, None])
         peaks = leaning[:, :4].sum(1) >= 2
         # Once a peak is in the fit, its shoulders no longer stand out, so it is remembered.
         self._real[wild[peaks]] = self._real[near[peaks][leaning[peaks]]] = True
@@ -159,96 +159,142 @@ class RunFinder:
 
     def __init__(self, tracks: Tracks, rows: Ints, values: Floats, resolution: float, is_depth: bool) -> None:
         """Of the tracks it sees only these rows, with these values."""
-        self._tracks, self._points, self._values = tracks, tracks.points[rows], values
+        self._tracks, self._rows, self._values = tracks, rows, values
         self._resolution, self._is_depth = resolution + 1e-300, is_depth
-        self._joined = joined = np.diff(np.r_[0, np.cumsum(~tracks.joined)][rows]) == 0
-        strides = np.maximum(np.diff(np.r_[0, tracks.steps_m.cumsum()][rows]) / (tracks.stride_m or 1), 1)
-        self._steps = steps = np.diff(values)
-        slopes = steps / strides
+        self._joined = np.diff(np.r_[0, np.cumsum(~tracks.joined)][rows]) == 0
+        self._strides = np.diff(tracks.odometer_m[rows]) / (tracks.stride_m or 1)
+        self._steps = np.diff(values)
+        slopes = self._steps / np.maximum(self._strides, 1)
         before, after = np.r_[0, slopes[:-1]], np.r_[slopes[1:], 0]
-        usual = max(1.48 * median(np.abs(slopes - (before + after) / 2)[joined]), self._resolution / 2)
-        # A real slope or cliff goes on in the steps beside it, and rough ground is rough on both sides.
-        going_on = np.maximum(np.sign(steps) * before, np.sign(steps) * after)
-        sides = _running_mean(np.pad(np.abs(slopes), 6, "reflect"), 5)
-        natural = np.maximum(going_on / 2, 1.2 * np.minimum(sides[:-12], sides[12:]))
-        surprise = np.minimum(np.abs(slopes) / np.maximum(0.7 * usual, natural), 1e6)
-        self._jump_costs = np.clip(4 * np.log1p(surprise**2 / 6) - 2, 0, MOST_JUMP_COST)
-        if is_depth:  # an echo doubles the depth, and weed takes a good part of it
-            self._jump_costs *= 1 + 0.7 * (np.abs(steps) > 0.4 * np.maximum(values[1:], values[:-1]))
-            self._jump_costs = self._jump_costs.clip(0, MOST_JUMP_COST)
-        self._jump_costs[np.diff(tracks.robots[rows]) != 0] = 0
-        self.ragged = np.zeros(len(values), bool)
-        if is_depth:  # weed and a lost bottom scatter from one reading to the next by a large share of the depth
-            bends = np.diff(slopes) / 2
-            weedy = np.hypot(0.6 * usual, WEED_SCATTER * _running_mean(np.abs(values), 1)[1:-1])
-            sound = np.hypot(0.6 * usual, BED_SCATTER * values[1:-1])
-            odds = (
-                np.log(sound / weedy) + 3 * np.log1p((bends / sound) ** 2 / 5) - 3 * np.log1p((bends / weedy) ** 2 / 5)
-            )
-            odds = np.pad(np.clip(odds, -1.2, 2) * joined[1:] * joined[:-1] - 0.1, 1)
-            ragged = _native.decode_runs(odds, 0 * steps, np.full(len(steps), 0.6 * SWITCH_COST))
-            # Its ends are blurred by a reading, and the jumps within it are no ends.
-            self.ragged = _without_short(~_widened(~ragged, 1))
-            self._jump_costs[self.ragged[1:] & self.ragged[:-1]] = 0
-        self._switch_costs = np.where(joined, SWITCH_COST - self._jump_costs / 2, SWITCH_COST / 2)
+        self._bends = np.r_[0, np.diff(slopes) / 2 * (self._joined[1:] & self._joined[:-1]), 0]
+        self._noise = max(1.48 * median(np.abs(self._bends[1:][self._joined])), self._resolution / 2)
 
-    def decode(self, evidence: Floats) -> Bools:
-        """The bad readings, given the evidence against each."""
-        evidence = evidence + 0.8 * self.ragged
-        evidence[[0, -1]] -= SWITCH_COST / 2
-        return _native.decode_runs(evidence, self._jump_costs, self._switch_costs)
+        # A real slope or cliff goes on in the steps beside it, and rough ground is rough on both sides.
+        odd, self._jump_costs = np.flatnonzero(np.abs(slopes) > 2.5 * self._noise), np.zeros(len(slopes))
+        going_on = np.maximum(np.sign(slopes[odd]) * before[odd], np.sign(slopes[odd]) * after[odd])
+        sides = _running_mean(np.pad(np.abs(slopes), 6, "reflect"), 5)
+        natural = np.maximum(
+            np.maximum(going_on / 2, 1.2 * np.minimum(sides[odd], sides[odd + 12])), 1.25 * self._noise
+        )
+        costs = 4 * np.log1p(np.minimum(np.abs(slopes[odd]) / natural, 1e6) ** 2 / 6) - 2
+        self.ragged, self._typical = np.zeros(len(values), bool), np.zeros(len(slopes), bool)
+        if is_depth:  # an echo doubles the depth and weed takes a good part of it, which most beds never do
+            self.ragged, shares = self._find_ragged(), np.zeros(len(slopes))
+            shares[odd] = np.abs(slopes[odd]) / np.maximum(np.maximum(values[odd], values[odd + 1]), 10 * self._noise)
+            usual = np.quantile(np.r_[shares[~self.ragged[1:]][:: len(slopes) // _CHUNK + 1], 0], 0.97)
+            self._typical[odd] = np.abs(self._steps[odd]) > np.clip(2 * usual, FAULT_SHARE, ECHO_SHARE) * np.maximum(
+                values[odd], values[odd + 1]
+            )
+            costs *= np.where(self._typical[odd], 1.7, np.clip(shares[odd] / (usual + 1e-9) - 1, 0, 1))
+        self._jump_costs[odd] = np.clip(costs, 0, MOST_JUMP_COST)
+        self._jump_costs[np.diff(tracks.robots[rows]) != 0] = 0
+
+    def _find_ragged(self) -> Bools:
+        """Weed and a lost bottom scatter from one reading to the next by a large share of the depth."""
+        moving = np.flatnonzero(self._strides > 0.5)[:: len(self._strides) // 5000 + 1]
+        shares = (np.abs(self._bends[moving]) - 2 * self._noise) / np.maximum(self._values[moving], 10 * self._noise)
+        bed = max(BED_SCATTER, 2 * float(np.quantile(np.r_[shares, 0], 0.85))) * self._values
+        odds, odd = np.full(len(self._values), -1.3), self._bends != 0
+        odd &= _widened(np.abs(self._bends) > 3 * np.maximum(self._noise, bed), 10)
+        weedy = np.hypot(self._noise, np.maximum(WEED_SCATTER * _running_mean(self._values, 1), bed)[odd])
+        sound, squares = np.hypot(self._noise, bed[odd]), self._bends[odd] ** 2 / 5
+        ratios = np.log(sound / weedy) + 3 * np.log((1 + squares / sound**2) / (1 + squares / weedy**2))
+        odds[self._bends == 0], odds[odd] = -0.3, np.clip(ratios, -1.2, 2) - 0.1
+        ragged = _native.decode_runs(odds, 0 * self._steps, np.full(len(self._steps), 0.6 * SWITCH_COST))
+        return _without_short(~_widened(~ragged, 1)) if ragged.any() else ragged  # each end was blurred by a reading
 
     def suspects(self) -> Bools:
-        values, tracks = self._values, self._tracks
-        edges = self._jump_costs > SWITCH_COST / 2
-        if not (edges.any() or self.ragged.any()):
-            return self.ragged
-        reach = min(int(np.clip(PASS_S / tracks.period_s, PASS_READINGS, 10 * PASS_READINGS)), len(values) // 4)
-        rows = np.flatnonzero(_widened(np.r_[edges, False] | self.ragged, reach))
+        """Runs that other passes do not confirm, with a margin, and the short gaps between them."""
+        values = self._values
+        edges = np.r_[self._jump_costs > SWITCH_COST / 2, False] | self.ragged
+        if not edges.any():
+            return edges
+        reach = min(int(np.clip(PASS_S / self._tracks.period_s, PASS_READINGS, 10 * PASS_READINGS)), len(values) // 4)
+        rows = np.flatnonzero(_widened(edges, reach))
         around = values[others := self._other_passes(rows, reach)]
-        middle = _row_medians(around)
-        departure = np.abs(values[rows] - middle)
-        scatter = 1.48 * np.hypot(median(departure), _row_medians(np.abs(around - middle[:, None])))
+
+        # Where a moving boat's other passes scatter nearly as much, it is the bed that does.
+        shares = (_running_mean(np.abs(self._bends), 5) - self._noise) / np.maximum(values, 10 * self._noise)
+        roughness = np.zeros(len(values))
+        roughness[rows] = (shares * ~_widened(edges, 6))[others].mean(1) * self._is_depth
+        roughness[1:] *= _running_mean(self._strides, 5) > 0.5
+        for first, after in _stretches(self.ragged).tolist():
+            self.ragged[first:after] = shares[first:after].mean() > 5 * roughness[first:after].mean()
+        self._jump_costs[self.ragged[1:] & self.ragged[:-1]] = 0
+
+        middle, evidence, departure = _row_medians(around), np.full(len(values), -SWITCH_COST), np.zeros(len(values))
+        departure[rows] = values[rows] - middle
+        scatter = 1.48 * np.hypot(median(np.abs(departure[rows])), _row_medians(np.abs(around - middle[:, None])))
         scatter = np.hypot(scatter, self._is_depth * NATURAL_SHARE * middle) + self._resolution
-        evidence = np.full(len(values), -SWITCH_COST)
-        evidence[rows] = np.log1p(np.minimum(departure / scatter / 3, 1e6) ** 4) / 2 - 0.1
-        runs = self.decode(evidence)
+        evidence[rows] = np.log1p(np.minimum(np.abs(departure[rows]) / scatter / 3, 1e6) ** 4) / 2 - 0.1
+        runs = self.faults(evidence, departure)
 
-        jumps, open_ends = np.pad(np.abs(self._steps) * edges, 1), np.pad(~self._joined, 1, constant_values=True)
-        also_odd = runs[others]
-        for first, after in self._pieces(runs, jumps):
-            own, ends = slice(*np.searchsorted(rows, [first, after])), [first, after]
-            # A fault sets in at once, where a real peak builds up. A sounder has faults that no bed looks like.
-            sheer = jumps[ends] > median(departure[own]) * (0.5 if self._is_depth else 0.7)
-            abrupt = sheer.any() and (self._is_depth or (sheer | open_ends[ends]).all())
-            too_deep = self._is_depth and median(values[first:after]) > 1.7 * median(middle[own])
-            weedy = self.ragged[first:after].mean() > 0.25
-            # Other passes confirm a run if they see it too. But two side by side may both see weed or an echo.
-            agreeing = np.abs(around[own] - values[rows[own], None]) < jumps[ends].max() / 2
-            doubled = values[[first, after - 1]] > 1.8 * values[[max(first - 1, 0), min(after, len(values) - 1)]]
-            usual_fault = weedy or (self._is_depth and doubled.any())
-            confirming = (agreeing & also_odd[own]).sum() * (not usual_fault)
-            confirmed = confirming > CONFIRMED * agreeing.size or agreeing.sum() > NEARLY_ALL * agreeing.size
-            runs[first:after] = (abrupt or too_deep or weedy) and not confirmed
-        # Short gaps between runs are tested too.
-        return np.asarray(~_widened(~_widened(_without_short(runs) | self.ragged, 4 * MARGIN), 3 * MARGIN))
-
-    def _pieces(self, runs: Bools, jumps: Floats) -> list[tuple[int, int]]:
-        """The runs, cut at their largest jumps, so that good readings between two faults are judged alone."""
-        pieces: list[tuple[int, int]] = []
+        also_odd, highest = _widened(edges, reach // 3)[others], np.quantile(values[~runs | runs.all()], 0.99)
         for first, after in _stretches(runs).tolist():
-            inner = np.flatnonzero(jumps[first + 1 : after] > jumps[first : after + 1].max() / 2) + first + 1
-            pieces += pairwise([first, *inner.tolist(), after])
-        return pieces
+            own, jump = (
+                slice(*np.searchsorted(rows, [first, after])),
+                np.abs(self._steps[max(first - 1, 0) : after]).max(),
+            )
+            agreeing = np.abs(around[own] - values[rows[own], None]) < jump / 2
+            # Two passes side by side may both see weed or an echo, so those need more.
+            doubled = values[[first, after - 1]] > 1.8 * values[[max(first - 1, 0), min(after, len(values) - 1)]]
+            usual_fault = self._is_depth and (doubled.any() or self.ragged[first:after].any())
+            alike, agree = (
+                (agreeing & also_odd[own]).sum() / (agreeing.size or 1),
+                agreeing.sum() / (agreeing.size or 1),
+            )
+            runs[first:after] = alike < NEARLY_ALL if usual_fault else alike < CONFIRMED and agree < NEARLY_ALL
+            if roughness[first:after].mean() > BED_SCATTER and not (doubled.all() or self.ragged[first:after].any()):
+                runs[first:after] &= median(values[first:after]) > highest
+        return np.asarray(~_widened(~_widened(runs | self.ragged, 4 * MARGIN), 3 * MARGIN))
+
+    def faults(self, evidence: Floats, departures: Floats) -> Bools:
+        """The bad runs, given the evidence against each reading, and how far it is from what others say.
+
+        A fault sets in and ends at once, where a real feature builds up.
+        """
+        evidence = evidence + 0.8 * self.ragged
+        evidence[[0, -1]] -= SWITCH_COST / 2
+        switch_costs = np.where(self._joined, SWITCH_COST - self._jump_costs / 2, SWITCH_COST / 2)
+        runs = _without_short(_native.decode_runs(evidence, self._jump_costs, switch_costs))
+        # These count the step before the first reading and the one after the last.
+        clear = self._typical | (self._jump_costs > (1.5 if self._is_depth else 0.5) * SWITCH_COST)
+        steps, breaks = np.pad(self._steps * clear, 1), np.pad(~self._joined, 1, constant_values=True)
+        slack = 2 * self._is_depth
+        for first, after in _pieces(runs, np.pad(np.abs(self._steps) * (clear | ~self._joined), 1)):
+            departure, ends = median(departures[first:after]), (first, after)
+            near = [slice(max(end - slack, 0), end + slack + 1) for end in ends]
+            jumps = np.array(
+                [(way * np.sign(departure) * steps[end]).max() for way, end in zip((1, -1), near, strict=True)]
+            )
+            inside = np.abs(self._values[[first, after - 1]])
+            sheer = jumps > (0 if self._is_depth else 0.7 * abs(departure))
+            bounded = sheer.any() and (sheer | [breaks[end].any() for end in near]).all()
+            # An echo can fade into the shallows, and a sounder can drift away from the bottom.
+            too_deep = (jumps > ECHO_SHARE * inside).any() and departure > FAULT_SHARE * median(
+                self._values[first:after]
+            )
+            echo = (steps[[first, after]] * [1, -1] > ECHO_SHARE * inside).all()
+            runs[first:after] = (
+                bounded or (self._is_depth and (echo or too_deep)) or self.ragged[first:after].mean() > 0.25
+            )
+        return runs
 
     def _other_passes(self, rows: Ints, reach: int) -> Ints:
-        """The nearest readings that are more than `reach` readings away, thinned so that both sides have a say."""
-        stride_m, count = self._tracks.stride_m or 1.0, len(self._values)
-        spacing_m = np.ptp(self._points, axis=0).prod() / (count * stride_m)
+        """The nearest readings that are more than `reach` away, thinned so that both sides have a say."""
+        stride_m, count, points = self._tracks.stride_m or 1.0, len(self._values), self._tracks.points
+        spacing_m = np.ptp(points[self._rows[:: count // 1000 + 1]], axis=0).prod() / (count * stride_m)
         every = int(max(min(spacing_m / stride_m / 2, reach / 10), count / _CHUNK, 1))
         asked, which = np.unique(rows // every, return_inverse=True)
-        others = _native.PointTree(self._points[::every]).nearest_apart(asked, reach // every, NEIGHBOURS)
+        others = _native.PointTree(points[self._rows[::every]]).nearest_apart(asked, reach // every, NEIGHBOURS)
         return np.asarray(every * others[which])
+
+
+def _pieces(runs: Bools, jumps: Floats) -> Iterator[tuple[int, int]]:
+    """The runs, cut at their largest jumps, so that good readings between two faults are judged alone."""
+    for first, after in _stretches(runs).tolist():
+        inner = np.flatnonzero(jumps[first + 1 : after] > 0.7 * jumps[first : after + 1].max()) + first + 1
+        yield from pairwise([first, *inner.tolist(), after])
 
 
 def _codes(values: Floats, spikes: Bools) -> Bools:
