@@ -1,11 +1,21 @@
 """Against ArduPilot Rover's own simulator. These skip unless ARDUPILOT names a tree in which it has been built."""
 
+import itertools
+import json
 import time
+import tomllib
+from contextlib import ExitStack
 
+import numpy as np
 import pytest
+import shapely
 
+from brokers import wait_for
 from emulated.autopilot import GEOD
+from emulated.fleet import Fleet
 from emulated.sitl import SimulatedBoat
+from fieldswarm.cli import main
+from fieldswarm.daemon.robot_file import starter
 from fieldswarm_bridge.protocols import OFF, Velocity
 
 SPEEDUP = 5
@@ -63,3 +73,52 @@ def test_what_the_driver_makes_of_the_autopilot(rig_of, tmp_path, skid):
         boat.throttle_us = None
         boat.set("SIM_RC_FAIL", 1)
         assert "HOLD by itself (Radio Failsafe)" in drive(STAY, 15).drive_fault
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("hulls", "tide_m_s"), [("rudder", 0), ("skid", 0), ("rudder skid rudder", 0.3)], ids=["rudder", "skid", "three"]
+)
+def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, tide_m_s):
+    hulls, metres = hulls.split(), np.array([55_800, 111_400])  # in a degree
+    duration_s, speedup = 420, SPEEDUP if len(hulls) == 1 else 3
+    pond = shapely.box(0, 0, 120, 90)
+    outline = shapely.transform(pond, lambda places: places / metres + (12, 60))
+    (tmp_path / "pond.geojson").write_text(json.dumps(outline.__geo_interface__))
+    mission = tomllib.loads(starter("mission.toml", boat=True)) | {"area": {"boundary": "pond.geojson"}}
+    mission["mission"]["duration_s"] = duration_s
+    with ExitStack() as stack:
+        fleet, boats = stack.enter_context(Fleet(mosquitto, tmp_path, None, speedup)), []
+        for number, hull in enumerate(hulls):
+            start = np.array([35 + 25 * number, 14]) / metres + (12, 60)
+            tide = {"SIM_TIDE_SPEED": tide_m_s, "SIM_TIDE_DIR": 90}
+            boats.append(stack.enter_context(SimulatedBoat(tmp_path, number, start, hull == "skid", speedup, **tide)))
+            robot = starter("robot.toml", boat=True).replace("/dev/serial0", f"udp:127.0.0.1:{boats[-1].port}")
+            fleet.launch(f"boat-{number}", {key: tomllib.loads(robot)[key] for key in ("sensor", "pose", "drive")})
+        for boat in boats:
+            boat.hand_over()
+        time.sleep(20 / speedup)
+        for boat in boats:
+            del boat.wake[:-1]
+        fleet.start(mission)
+        wait_for(lambda: fleet.status("boat-0").time_s > 120, 120)
+        paused = [len(boat.wake) for boat in boats]
+        assert main(["mission", "pause", "--broker", mosquitto]) == 0
+        wait_for(lambda: fleet.status("boat-0").time_s > 165, 60)
+        drift_m = max(furthest_m(boat.wake[index:]) for boat, index in zip(boats, paused, strict=True))
+        assert main(["mission", "resume", "--broker", mosquitto]) == 0
+        wait_for(lambda: fleet.all_in("done", "stopped"), 2 * duration_s / speedup)
+        ended = [fleet.status(name) for name in fleet.processes]
+        wakes = [(np.array(boat.wake) - (12, 60)) * metres for boat in boats]
+        summary = json.loads((fleet.export() / "summary.json").read_text())
+    np.savez(tmp_path / "wakes", *wakes)
+    shore_m = min(shapely.distance(pond.exterior, shapely.LineString(wake)) for wake in wakes)
+    pairs = itertools.combinations([wake[: min(map(len, wakes))] for wake in wakes], 2)
+    gap_m = min((np.linalg.norm(a - b, axis=1).min() for a, b in pairs), default=np.inf)
+    driven_m, away_m = [shapely.LineString(wake).length for wake in wakes], [np.hypot(*(w[-1] - w[0])) for w in wakes]
+    print(f"\n{hulls}: drove {np.round(driven_m)} m; ended {np.round(away_m, 1)} m from the start", end="; ")
+    print(f"paused within {drift_m:.1f} m; {shore_m:.1f} m from the shore, {gap_m:.1f} m from each other")
+    print([(status.state, status.reason, round(status.time_s), *status.problems) for status in ended])
+    assert all(status.state == "done" and status.at_home and status.time_s < duration_s + 10 for status in ended)
+    assert drift_m < 5 and min(shore_m, gap_m / 2) > 0.7 and max(away_m) < 4 * 0.7 + 2.5
+    assert min(driven_m) > 0.6 * (duration_s - 45) and summary["samples"] > 0.6 * duration_s * len(hulls)

@@ -35,7 +35,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 SURVEY = {
     "mission": {"duration_s": 3000},
     "area": {"size_m": [30, 20]},
-    "fleet": {"speed_m_s": 1.0, "radius_m": 0.2},
+    "fleet": {"speed_m_s": 1.0, "radius_m": 0.2, "run_on_s": 0.1},
     "sensor": [
         {"name": "height", "unit": "m", "period_s": 1.0},
         {"name": "temperature", "unit": "°C", "period_s": 2.0},

@@ -87,10 +87,15 @@ class Live:
             scene.zones = [view.zone(zone) for zone in fleet.zones.all if zone.rings] if view else []
             scene.note = f"{fleet.log.samples_held:,} samples" if view else "No mission yet"
         if not console.link.connected:
-            scene.notices.insert(0, Notice("The broker is out of reach: the map is old, and no order arrives.", True))
+            scene.notices.insert(
+                0, Notice("The broker is out of reach: the map is old, and no order arrives.", "alarm")
+            )
         elif not heard and now_s - self._opened_s > _SILENT_S:
             text = "No robot is heard. They may well be working on." if view or robots else "No robot is heard yet."
-            scene.notices.append(Notice(text, bool(robots)))
+            scene.notices.append(Notice(text, "alarm" if robots else "news"))
+        for problem in dict.fromkeys(problem for status in heard.values() for problem in status.problems):
+            names = ", ".join(name for name, status in heard.items() if problem in status.problems)
+            scene.notices.append(Notice(f"{names}: {problem}", "warning"))
         if view is None:
             return scene
         crew = [status for status in statuses.values() if status.mission == self._mission]
@@ -106,7 +111,7 @@ class Live:
             lead = (
                 "The robots that are heard have finished." if len(present) < len(placed) else "The mission has ended."
             )
-            scene.notices += [Notice(f"{lead} {text}", bool(out)), *filter(None, [self._saving])]
+            scene.notices += [Notice(f"{lead} {text}", "alarm" if out else "news"), *filter(None, [self._saving])]
             scene.report = self.folder is not None
         return scene
 
@@ -178,7 +183,7 @@ class Live:
                 self.folder = folder
                 self._saving = Notice(f"Saved {len(run.samples):,} samples in {folder.absolute()}.")
         except (InputError, OSError) as error:
-            self._saving = Notice(f"The result was not saved: {error}", True)
+            self._saving = Notice(f"The result was not saved: {error}", "alarm")
 
     def _follow(self) -> MapView | None:
         fleet = self._console.fleet
@@ -208,7 +213,7 @@ class Live:
     def _robot(self, name: str, colour: str, status: Status, records: Records | None, now_s: float) -> RobotView:
         robot, view = RobotView(name=name, colour=colour, state=_STATES.get(status.state, "")), self.view
         robot.lost = not self._hears(name, now_s)
-        robot.details = [remark[0].upper() + remark[1:] for remark in (status.reason, *status.problems) if remark]
+        robot.details = [status.reason[0].upper() + status.reason[1:]] if status.reason else []
         seen = []  # mission time, x, y: by its own word, and by the log, which peers pass on
         if status.mission == self._mission and status.x_m is not None and status.y_m is not None:
             seen.append((status.time_s, status.x_m, status.y_m))
@@ -234,7 +239,7 @@ class Live:
         else:
             low = status.battery_share is not None and status.battery_share < _LOW_BATTERY
             battery = [] if status.battery_share is None else [f"Battery {status.battery_share:.0%}"]
-            if status.state == "held" or status.problems or low:
+            if status.state == "held" or low:
                 told = ". ".join([*robot.details, *battery * low])
                 robot.trouble = f"{name}: {robot.state.lower()}{where and f' at {where}'}. {told}."
             peers = f"Hears {status.peers_heard} {'peer' if status.peers_heard == 1 else 'peers'}"
@@ -265,10 +270,12 @@ class Live:
         ]
         if failed and sent.command.action in _HALTS:
             advice = "They may still be moving. Press it again, or use the transmitter or the power switch."
-            return [Notice(f"{word.upper()} NOT CONFIRMED by {', '.join(failed)}. {advice}", True)]
+            return [Notice(f"{word.upper()} NOT CONFIRMED by {', '.join(failed)}. {advice}", "alarm")]
         if overtaken or now_s - sent.ended_s > _CONFIRMATION_S * (4 if failed else 1):
             return []
         if failed or not sent.names:
             reasons = [f"{n}: {sent.replies[n].error if n in sent.replies else 'no answer'}" for n in failed]
-            return [Notice(f"{word} not confirmed. {'; '.join(reasons) or 'There is no robot to send it to'}.", True)]
+            return [
+                Notice(f"{word} not confirmed. {'; '.join(reasons) or 'There is no robot to send it to'}.", "alarm")
+            ]
         return [Notice(f"{word}: confirmed by {sent.names[0] if len(sent.names) == 1 else f'all {len(sent.names)}'}.")]

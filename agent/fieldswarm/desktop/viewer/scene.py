@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -49,7 +49,7 @@ class ZoneView(msgspec.Struct):
 
 class Notice(msgspec.Struct):
     text: str
-    alarm: bool = False
+    kind: Literal["alarm", "warning", "news"] = "news"
 
 
 class Scene(msgspec.Struct, kw_only=True):

@@ -4,6 +4,7 @@ import { FleetMap, UNSURVEYED, element, spell } from "./map.js";
 
 const PLAY_S = 20; // a whole run plays in this long
 const STALL_MS = 2000;
+const URGENCY = ["alarm", "trouble", "news", "warning"];
 const QUESTIONS = {
   home: (who) => `Send ${who} home? ${chosen ? "Resume sends it out again." : "That ends the survey, and cannot be undone."}`,
   remove: (who) => `Remove ${who}? Say yes only if it will drive no more: the others will then use its ground.`,
@@ -67,9 +68,9 @@ function showScene(latest) {
   const time = clock(scene.time_s) + (scene.duration_s ? ` of ${clock(scene.duration_s)}` : "");
   $("note").textContent = scene.channels.length ? `${time} · ${scene.note}` : scene.note;
 
-  const notices = scene.notices.map(({ text, alarm }) => [text, alarm ? "alarm" : ""]);
+  const notices = scene.notices.map(({ text, kind }) => [text, kind]);
   const troubles = robots.filter((robot) => robot.trouble).map((robot) => [robot.trouble, "trouble", robot.name]);
-  const alerts = [...notices.filter(([, kind]) => kind), ...troubles, ...notices.filter(([, kind]) => !kind)];
+  const alerts = [...notices, ...troubles].sort(([, a], [, b]) => URGENCY.indexOf(a) - URGENCY.indexOf(b));
   fill($("notices"), alerts, ([text, kind, name]) => {
     return Object.assign(element("p", text, kind), { onclick: name && (() => choose(name)) });
   });
