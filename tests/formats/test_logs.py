@@ -206,6 +206,15 @@ def test_a_date_counts_only_if_its_day_and_month_are_clear(saved, first, second,
     np.testing.assert_equal((samples.utc_s[:1] * 1000).astype("datetime64[ms]")[0], np.datetime64(utc, "ms"))
 
 
+@pytest.mark.parametrize("form", ["{:02}{:02}{:02}.00", "{1:02}:{2:02}"])
+def test_a_clock_without_colons_or_without_hours_passes_the_hour(tmp_path, form):
+    clocks = (form.format(time_s // 3600, time_s // 60 % 60, time_s % 60) for time_s in range(50_370, 50_470))
+    text = "GPSTime,GPSLat,GPSLon,SpCond µS/cm\n" + "".join(f"{clock},50,10,1\n" for clock in clocks)
+    (tmp_path / "a.csv").write_text(text, encoding="latin-1")
+    log = read_log(tmp_path / "a.csv")
+    assert table(log)[:, 0].tolist() == list(range(100)) and (log.name, log.unit) == ("SpCond", "µS/cm")
+
+
 def test_an_nmea_log_is_dated(saved):
     fixes = [
         f"GPRMC,{clock},A,5000.00,N,01000.00,E,0,0,{date},,"

@@ -91,7 +91,9 @@ def clock_times_s(cells: Cells) -> Floats:
         return np.asarray((cells.astype("datetime64[ms]") - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     clocks = {row: match for row, cell in enumerate(cells) if (match := _CLOCK.search(cell))}
     # A spreadsheet shows a time with fractions of a second as mm:ss.s.
-    hourless = all(match[3] is None and match[4] for match in clocks.values())
+    hourless = not any(match[3] for match in clocks.values()) and any(
+        match[4] or int(match[1]) > 24 for match in clocks.values()
+    )
     times_s, rows = np.full(len(cells), np.nan), list(clocks)
     times_s[rows] = [_time_of_day_s(match, hourless) for match in clocks.values()]
     dates = [(match.string[: match.start()] + match.string[match.end() :]).strip(" TZ_,") for match in clocks.values()]

@@ -226,6 +226,10 @@ def _count_s(table: Table, column: int) -> Floats:
     usual, step = (np.median(part) if len(part) else 0 for part in (first, np.diff(first)))
     if 30_000 < usual < 60_000 and 0 < step < 1e-3:
         return (times - SPREADSHEET_EPOCH_DAYS) * DAY_S
+    # hhmmss, since no count of seconds would skip from 59 to 100 each time
+    if usual < 240_000 and len(set(first % 100)) > 10 and (first % 100 < 60).all() and np.ptp(first) > 200:
+        whole = times[known := np.isfinite(times)]
+        times[known] = np.unwrap(whole // 10_000 * 3600 + whole // 100 % 100 * 60 + whole % 100, period=DAY_S)
     # Since 1970 in milli-, micro- or nanoseconds, unlabelled.
     return times / next((unit for unit in (1e9, 1e6, 1e3) if usual > unit * DATED_S), 1)
 

@@ -112,6 +112,7 @@ def read_ardupilot(path: Path, value: str | None) -> Table:
         if name in kinds and (reading := _reading(said, name, quantity, field)):
             source = 100 * system + said.get("Inst", said.get("Instance", said.get("id", 0)))
             place = (said["Lng"], said["Lat"]) if name == "DPTH" else (np.nan, np.nan)
+            place = (said["lng"] / 1e7, said["lat"] / 1e7) if name == "WATER_DEPTH" else place
             found[name].append((system, message._timestamp, *place, *reading, source))
     rows = np.array(next((found[name] for name in kinds if found[name]), []), float)
     if not len(rows):
@@ -144,7 +145,8 @@ def _reading(said: dict[str, Any], name: str, quantity: str, field: str) -> tupl
     """The value and the sensor's confidence in percent. None is another sensor's message, and NaN a bad reading."""
     if field or quantity == "temperature":
         value = next((said[key] for key in ([field] if field else ["Temp", "temperature"]) if key in said), None)
-        return (value, np.nan) if isinstance(value, int | float) else None
+        # A sounder without a thermometer logs 0 °C.
+        return (value, np.nan) if isinstance(value, int | float) and (field or value) else None
     if name == "NAMED_VALUE_FLOAT":
         return (said["value"], np.nan) if said["name"].lower() == quantity else None
     if said.get("orientation", said.get("Orient", _DOWNWARD)) != _DOWNWARD:

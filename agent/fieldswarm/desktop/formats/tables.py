@@ -18,6 +18,7 @@ from fieldswarm.desktop.formats.cells import NUMBER, Cells, decimal_mark, number
 from fieldswarm.errors import InputError
 
 _BRACKETS = str.maketrans("（）［］【】", "()[][]")
+_CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _MAX_TITLE_LINES = 200
 _SAMPLED_ROWS = 200  # enough to tell how a table is spelt
 _DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -45,11 +46,11 @@ _FILLERS = {
 _BYSTANDERS = {
     "id", "fid", "index", "no", "n", "row", "seq", "sequence", "line", "track", "sample", "unnamed", "day",
     "rejected", "heading", "hdg", "course", "cog", "yaw", "pitch", "roll", "sog", "hdop", "vdop", "pdop", "sats",
-    "satellites", "fix", "accuracy", "quality", "zone", "battery", "rad", "num", "0", "vessel", "counter",
+    "satellites", "fix", "accuracy", "quality", "zone", "battery", "rad", "num", "0", "vessel", "counter", "record",
 }  # fmt: skip
-_UNITS = {"ut": "µT", "μt": "µT", "degc": "°C", "\ufffdc": "°C", "metres": "m", "meters": "m", "feet": "ft"} | {
+_UNITS = {"ut": "µT", "μt": "µT", "degc": "°C", "metres": "m", "meters": "m", "feet": "ft"} | {
     unit.lower(): unit
-    for unit in ("m", "cm", "mm", "ft", "µT", "nT", "dB", "dBm", "ppm", "ppb", "V", "mV", "°C", "Pa", "hPa", "lux")
+    for unit in "m cm mm ft µT nT dB dBm ppm ppb V mV °C Pa hPa lux µS/cm mS/cm mg/L NTU".split()  # noqa: SIM905
 }
 _LABEL = re.compile(
     rf"(.+?)[\s_]*[(\[]([^)\]]*)[)\]]|(.+?)(?:[_ ](?:in[_ ])?|(?-i:(?<=[a-z])(?:In)?(?=[A-Z])))({'|'.join(_UNITS)})",
@@ -78,7 +79,8 @@ class Heading(NamedTuple):
     @classmethod
     def of(cls, cell: str) -> "Heading":
         text = cell.strip().lstrip("#%").strip()[:200].translate(_BRACKETS)
-        return cls(text, frozenset(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).casefold())))
+        text = re.sub(r"\ufffd(?=[STg]\b)", "µ", re.sub(r"\ufffd(?=[CF]\b)", "°", text))  # lost from Latin-1
+        return cls(text, frozenset(re.findall(r"[^\W_]+", re.sub(_CAMEL_CASE, " ", text).casefold())))
 
     def doubt(self, role: str) -> int | None:
         """0 if the heading plainly names this role, more if it has other words too, and None if it does not."""
