@@ -53,7 +53,9 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
         return np.asarray(np.hypot(old.deviation_of_sums(rows), new.deviation_of_sums(rows)))
 
     averages = _Averages(cells, weights)
-    offset = _commonest(averages.of(raw)[1][seen], deviation[seen]) if learnt else (level or 0) * np.sign(down or 1)
+    offset = (level or 0) * np.sign(down or 1)
+    if learnt:
+        offset = _commonest(averages.of(raw)[1][seen], deviation[seen], np.abs(old.estimate.mean[seen]))
     noise = averages.deviations(deviations, weights / weights.sum() * learnt)
     for _ in range(3):  # the level is that of the unchanged ground, and the changes are counted from the level
         signs = _patches(averages, (averages.of(raw) - offset) / noise, seen)
@@ -84,12 +86,12 @@ def _moved(points: Floats, source: Area, target: Area) -> Floats:
     return points
 
 
-def _commonest(values: Floats, deviations: Floats) -> float:
-    """The mode, so that silt over much of the bed does not pass for a lower level."""
-    chosen = evenly(len(values), 2000)
+def _commonest(values: Floats, deviations: Floats, depths: Floats) -> float:
+    """The mode, so that wide silt does not pass for a lower level. Shallows count most, as silt settles in the deep."""
+    chosen = np.argsort(depths)[evenly(len(values), 2000)]
     candidates, widths = np.quantile(values, np.linspace(0, 1, 201)), deviations[chosen] / 2
     density = np.exp(-(((values[chosen] - candidates[:, None]) / widths) ** 2) / 2) / widths
-    return float(candidates[density.sum(1).argmax()])
+    return float(candidates[(density @ np.linspace(1, 0, len(chosen))).argmax()])
 
 
 class _Averages:
