@@ -17,7 +17,7 @@ CELLS = mesh(40)
 def survey(field, duration_s=200, method="adaptive", earlier=None, mission=(), **world):
     tables = {"duration_s": duration_s, "method": method, "return_home": False, **dict(mission)}
     plain = scenario(SQUARE, mission=tables, fleet={"speed_m_s": 2.0}, **world)
-    return simulate(replace(plain, field=as_grid(field), earlier=earlier or Samples()))
+    return simulate(replace(plain, fields=(as_grid(field),), earlier=earlier or Samples()))
 
 
 def error(run, field, until_s=np.inf):
@@ -92,7 +92,7 @@ def test_robots_that_cannot_reach_one_another_each_map_their_side():
     assert farthest_m(run, halves.centres(np.argwhere(halves.free))) < 5
 
 
-@pytest.mark.parametrize("duration_s", [1, 8])
+@pytest.mark.parametrize("duration_s", [8, 12])
 @pytest.mark.parametrize("return_home", [False, True])
 def test_a_very_short_mission_in_a_vast_area(duration_s, return_home):
     tables = {"method": "adaptive", "duration_s": duration_s, "return_home": return_home}

@@ -184,5 +184,7 @@ def test_adaptive_goes_back_over_what_might_be_a_rock():
     values[74:77] = 2 + NOISE[:3]
     earlier = Samples(TIMES_S[:150], np.zeros(150, int), line, values, ("old",))
     tables = {"mission": {"method": "adaptive", "duration_s": 200}, "sensor": {"name": "depth"}}
-    run = simulate(replace(scenario(SQUARE, fleet={"speed_m_s": 2.0}, **tables), field=as_grid(bed), earlier=earlier))
+    run = simulate(
+        replace(scenario(SQUARE, fleet={"speed_m_s": 2.0}, **tables), fields=(as_grid(bed),), earlier=earlier)
+    )
     assert np.hypot(*(run.samples.points - line[75]).T).min() < 2.1

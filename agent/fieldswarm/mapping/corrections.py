@@ -6,14 +6,13 @@ samples, so it is found by a search of the likelihood. Most sensors are right, s
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import TAIL, Kernel
-from fieldswarm.mapping.readings import Readings, Tracks
+from fieldswarm.mapping.readings import Owners, Readings, Tracks
 
 SIGNIFICANT = 3.0  # standard errors, for an offset
 # The log of the Bayes factor that the other errors need, in each round of a fit. At first the kernel has taken a
@@ -45,6 +44,9 @@ class Corrections:
     offset_risks: Floats = field(default_factory=lambda: np.zeros(1))
     tide_risk: float = 0.0
 
+    def __bool__(self) -> bool:
+        return bool(self.lag_s or self.offsets.any() or self.tide.any() or self.heading.any())
+
 
 class Calibration:
     def __init__(self, tracks: Tracks, trusted: Bools, steady_level: bool) -> None:
@@ -57,30 +59,32 @@ class Calibration:
         gaps_s = np.diff(marks_s)
         busy_s = np.sort(gaps_s)[: int(0.98 * len(gaps_s)) + 1].sum()
         clock = np.r_[0, np.minimum(gaps_s, busy_s / 4).cumsum()]
-        self._phases = np.interp(tracks.times_s, marks_s, clock * (TIDE_NODES - 1.000001) / (clock[-1] or 1))
+        self._clock = marks_s, clock * (TIDE_NODES - 1.000001) / (clock[-1] or 1)
         self._needed = NEEDED[0]
-        self._datum = trusted[tracks.robots] if trusted.any() else np.ones(len(tracks), bool)
 
-    @cached_property
-    def _headings(self) -> Floats:
+    def _phases(self, rows: Ints | slice) -> Floats:
+        """The samples' times, in tide nodes."""
+        return np.asarray(np.interp(self._tracks.times_s[rows], *self._clock))
+
+    def _headings(self, rows: Ints) -> Floats:
         """Unit vectors, shorter where the robot hardly moved."""
-        tracks, least = self._tracks, 0.2 * self._tracks.stride_m / self._tracks.period_s or 1.0
-        return np.asarray(tracks.velocities / np.maximum(np.hypot(*tracks.velocities.T), least)[:, None])
+        velocities, least = self._tracks.velocities(rows), 0.2 * self._tracks.stride_m / self._tracks.period_s or 1.0
+        return np.asarray(velocities / np.maximum(np.hypot(*velocities.T), least)[:, None])
 
     def errors(self, found: Corrections) -> Floats:
         """What has to be taken from each sample."""
         robots = self._tracks.robots
         errors = found.offsets[robots]
         if found.tide.any():
-            errors += np.interp(self._phases, np.arange(TIDE_NODES), found.tide)
+            errors += np.interp(self._phases(slice(None)), np.arange(TIDE_NODES), found.tide)
         if found.heading.any():
-            errors += (self._headings * found.heading[robots % len(found.heading)]).sum(1)
+            errors += (self._headings(np.arange(len(robots))) * found.heading[robots % len(found.heading)]).sum(1)
         return errors
 
     def learn(
-        self, kernel: Kernel, bases: Readings, groups: Ints, owners: Ints, present: Corrections, turn: int
+        self, kernel: Kernel, bases: Readings, groups: Ints, owners: Owners, present: Corrections, turn: int
     ) -> Corrections:
-        """`bases` have had the `present` corrections, and `owners` has each sample's basis, or -1."""
+        """`bases` have had the `present` corrections."""
         if not (self._moving or self._tidal or len(present.offsets) > 1):
             return present
         self._needed = NEEDED[turn]
@@ -90,7 +94,9 @@ class Calibration:
         other = (np.abs(along_m - along_m[:, -1:]) >= OTHER_PASS * _apart_m(bases, groups)) | (robots != robots[:, -1:])
         groups = groups[((other & (groups >= 0)) * np.abs(_whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
         if self._moving and len(groups):
-            rates = _means(owners, bases, list(enumerate(self._tracks.velocities.T)), 2).T / kernel.reference_m
+            rates = (
+                _means(owners, list(enumerate(self._tracks.velocities(_middles(owners)).T)), 2).T / kernel.reference_m
+            )
             lag_s, variance = self._lag_s(sites, rates, bases.values, groups, present.lag_s)
             sites[:2] -= (lag_s - present.lag_s) * rates
             present = replace(present, lag_s=lag_s, lag_variance=variance)
@@ -144,20 +150,23 @@ class Calibration:
         design[~distant, robots : robots + TIDE_NODES] = 0
         return design, np.clip(np.einsum("ij,ij->i", whitening, bases.values[groups]), -4, 4)
 
-    def _linear(self, sites: Floats, bases: Readings, groups: Ints, owners: Ints, present: Corrections) -> Corrections:
+    def _linear(
+        self, sites: Floats, bases: Readings, groups: Ints, owners: Owners, present: Corrections
+    ) -> Corrections:
         robots, sets = len(present.offsets), self._heading_sets
         own = robots if 1 < robots <= MOST_ROBOTS else 0  # the columns: offsets, then the tide, then headings
         tide, heading = slice(own, own + TIDE_NODES), slice(own + TIDE_NODES, None)
-        node, column = self._phases.astype(np.int64), TIDE_NODES + 2 * (self._tracks.robots % sets)
-        entries = [(node, node + 1 - self._phases), (node + 1, self._phases - node)]
-        entries += [(column, self._headings[:, 0]), (column + 1, self._headings[:, 1])]
-        rows = _means(owners, bases, entries, TIDE_NODES + 2 * sets)
+        middles = _middles(owners)
+        phases, (east, north) = self._phases(middles), self._headings(middles).T
+        node, column = phases.astype(np.int64), TIDE_NODES + 2 * (self._tracks.robots[middles] % sets)
+        entries = [(node, node + 1 - phases), (node + 1, phases - node), (column, east), (column + 1, north)]
+        rows = _means(owners, entries, TIDE_NODES + 2 * sets)
         design, surprise = self._design(sites, bases, groups, rows, own)
         before = np.r_[present.offsets[:own], present.tide, np.broadcast_to(present.heading, (sets, 2)).ravel()]
         selection = _Selection(design.T @ design, design.T @ (surprise + design @ before))
 
         # An effect is a list of alternatives, each the root of a prior covariance. A tide has no mean.
-        columns, shares = np.eye(design.shape[1]), np.average(rows[:, :TIDE_NODES], 0, bases.counts)
+        columns, shares = np.eye(design.shape[1]), bases.counts @ rows[:, :TIDE_NODES] / bases.counts.sum()
         tides = [columns[:, tide] @ (root - shares @ root) for root in _TIDE_ROOTS]
         headings = [columns[:, heading] @ np.tile(np.eye(2), (sets, 1)), columns[:, heading]]
         shapes = {"tide": tides * self._tidal, "heading": headings * self._moving}
@@ -175,7 +184,8 @@ class Calibration:
         risks[free] = [selection.risks(USUAL_SIZE * columns[:, [robot]]).sum() for robot in free]
         # Only differences can be seen. The datum is the trusted logs' or the median robot's, at the mean level.
         offsets -= 0 if self._trusted.any() else np.median(offsets[sampled])
-        level = found[tide] - np.interp(self._phases[self._datum], np.arange(TIDE_NODES), found[tide]).mean()
+        datum = bases.counts * (self._trusted[bases.robots] | (not self._trusted[bases.robots].any()))
+        level = found[tide] - np.average(rows[:, :TIDE_NODES] @ found[tide], weights=datum)
         left = variances if level.any() else selection.risks(USUAL_SIZE * tides[1]) * self._tidal
         return replace(
             present, offsets=offsets * sampled, tide=level, heading=found[heading].reshape(-1, 2),
@@ -195,11 +205,16 @@ def _whitening(sites: Floats, groups: Ints) -> tuple[Floats, Floats]:
     return np.column_stack([-weights, np.ones(len(groups))]), np.sqrt(variance)
 
 
-def _means(owners: Ints, bases: Readings, entries: Sequence[tuple[Ints | int, Floats]], width: int) -> Floats:
-    """A row for each basis: the mean of its samples' rows, whose entries are given as (column, value)."""
-    size, firsts = (len(bases) + 1) * width, (owners + 1) * width
-    sums = sum(np.bincount(firsts + column, values, size) for column, values in entries)
-    return np.asarray(np.reshape(sums, (-1, width))[1:] / bases.counts[:, None])
+def _middles(owners: Owners) -> Ints:
+    return np.asarray(owners.firsts + owners.lengths // 2)
+
+
+def _means(owners: Owners, entries: Sequence[tuple[Ints | int, Floats]], width: int) -> Floats:
+    """A row for each basis: the mean of its runs' rows, whose entries are given as (column, value)."""
+    size, firsts = (len(owners.counts) + 1) * width, (owners.of_runs + 1) * width
+    places, values = zip(*((firsts + column, owners.lengths * values) for column, values in entries), strict=True)
+    sums = np.bincount(np.concatenate(places), np.concatenate(values), size)
+    return np.asarray(sums.reshape(-1, width)[1:] / owners.counts[:, None])
 
 
 class _Selection:

@@ -11,9 +11,9 @@ from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.mapping import _native, quadrature
-from fieldswarm.mapping.kernel import Hyper
+from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Hyper
 from fieldswarm.mapping.model import NEIGHBOURS, Known, Model, fit, is_depth, predict_nearby
-from fieldswarm.mapping.readings import GAP_STRIDES, renumbered
+from fieldswarm.mapping.readings import GAP_STRIDES, Owners
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.swarm.records import Samples
 
@@ -139,7 +139,7 @@ def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -
     taken = (times_s <= time_s) & (model.owners >= 0)
     if not taken.any():
         return np.full(len(points), np.nan), np.full(len(points), np.nan)
-    bases, kernel = model.readings.merged(renumbered(np.maximum(model.owners, 0), taken)), model.kernel.for_prediction()
+    bases, kernel = model.readings.merged(Owners(np.maximum(model.owners, 0), taken)), model.kernel.for_prediction()
     tree = _native.PointTree(bases.points)
     mean, variance = predict_nearby(kernel, bases, tree, kernel.field_sites(points - model.corner))
     early = replace(model, bases=bases, tree=tree)
@@ -153,23 +153,22 @@ def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights:
     the coarser ones among them, which gives a sparse factor of the errors' covariance.
     """
     weights, kernel, bases = np.atleast_2d(weights), model.kernel.for_prediction(), model.bases
-    chosen = np.random.default_rng(0).permutation(len(points))[:SUM_POINTS]
-    places, count = points[chosen] - model.corner, len(chosen)
-    tree = _native.PointTree(places)
+    places = points[np.random.default_rng(0).choice(len(points), min(len(points), SUM_POINTS), False)] - model.corner
+    tree, count = _native.PointTree(places), len(places)
     coarser = tree.nearest_coarser(NEIGHBOURS // 2)
     near = model.tree.around(np.column_stack([places, np.zeros(count)]), kernel.reference_m, NEIGHBOURS)
     sites = np.hstack([kernel.field_sites(places), kernel.reading_sites(bases)])
-    sites[-1, :count] = 1e-7
-    groups = np.column_stack([coarser, np.where(near < 0, -1, near + count), np.arange(count)])
-    factors, variances = _native.regress(sites, groups)
-    system = np.eye(count)
-    np.subtract.at(system, (np.arange(count)[:, None], coarser), factors[:, : coarser.shape[1]] * (coarser >= 0))
-    root = np.linalg.solve(system, np.diag(np.sqrt(variances)))
-    root /= np.linalg.norm(root, axis=1, keepdims=True)  # now of the correlation
+    sites[-1, :count] = LEAST_NOISE_VARIANCE
+    groups = np.column_stack([np.where(near < 0, -1, near + count), np.arange(count)])
+    factors, innovations = _native.regress(sites, np.column_stack([coarser, groups]))
+
     shared = model.spread * np.sqrt(model.datum_variance)
     local, nearest = np.sqrt(np.maximum(deviation**2 - shared**2, 0)), tree.nearest(points - model.corner)
-    gathered = np.array([np.bincount(nearest, row * local, count) for row in weights])
-    return np.asarray(np.hypot(np.linalg.norm(gathered @ root, axis=1), shared * weights.sum(1)))
+    loads = np.column_stack([np.bincount(nearest, row * local, count + 1) for row in weights]).astype(float)
+    loads[:-1] /= np.sqrt(_native.regress(sites, groups)[1])[:, None]  # only the correlation is the kernel's
+    for row in tree.coarsest(count)[::-1].tolist():
+        loads[coarser[row]] += factors[row, : NEIGHBOURS // 2, None] * loads[row]
+    return np.asarray(np.hypot(np.sqrt(innovations @ loads[:-1] ** 2), shared * weights.sum(1)))
 
 
 def _cross_validated_error(model: Model) -> float:

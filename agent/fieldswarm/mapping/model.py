@@ -12,7 +12,7 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.corrections import Calibration, Corrections
 from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, improve_local, improve_overall, predict_last
-from fieldswarm.mapping.readings import Readings, Tracks, basis_groups, median, renumbered
+from fieldswarm.mapping.readings import SHORT_LOG, Owners, Readings, Tracks, basis_cells
 from fieldswarm.mapping.screening import Screen
 from fieldswarm.swarm.records import Samples
 
@@ -22,7 +22,7 @@ NEIGHBOURS = 20  # from which one reading is predicted
 # The steps of a fit. After each round the sensor's errors are learnt and the samples judged.
 # The last round is only for a survey in which that changed something.
 ROUNDS = (
-    (improve_overall,) * 5 + (improve_local,) * 2,
+    (improve_overall,) * 5 + (improve_local,),
     (improve_overall, improve_local) * 2,
     (improve_overall, improve_overall, improve_local),
 )
@@ -136,6 +136,7 @@ class Model:
         variance = np.maximum(variance, 1e-30)
         variance *= np.interp(np.log(variance), *self._shortfalls)
         faint = 2 * self.error_variance / np.sqrt(self.bases.counts.sum())  # detail that cannot be told from noise
+        faint += self.kernel.variance_of(Hyper.POSITION) / 2  # it wanders slowly, so little of it averages out
         if lag_s := self.corrections.lag_s:
             faint += (SMEAR * lag_s) ** 2 * np.mean(self.rates**2) / 2
         variance = CAUTION * variance + unseen + faint + self.datum_variance
@@ -179,44 +180,45 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     """Needs at least one sample. Each robot's samples come in the order in which it took them."""
     padding_m = PADDING * max(area.size_m)
     corner, size_m = np.array(area.origin) - padding_m, np.array(area.size_m) + 2 * padding_m
-    tracks, depths = Tracks(samples, corner), depths and median(samples.values[samples.values != 0]) > 0
+    tracks, depths = Tracks(samples, corner), depths and bool(np.sign(samples.values).sum() > 0)
     screen, robots = Screen(tracks, depths), tracks.robots.max() + 1
     rejected, found = screen.suspects, Corrections(np.zeros(robots))
     trusted = np.isin(np.arange(robots), [index for index, name in enumerate(samples.names) if name in known.trusted])
     calibration = Calibration(tracks, trusted, known.steady_level)
     level, spread = _level_and_spread(tracks.values, rejected)
     readings = tracks.readings(level, spread)
-    cells = basis_groups(readings, size_m.max())
-    tested, around = screen.worth_testing(), np.empty(0)
+    cells, tested, around = basis_cells(tracks), screen.worth_testing(), np.empty(0)
 
-    owners = renumbered(cells, ~rejected)
+    owners = Owners(cells, ~rejected)
     bases = readings.merged(owners)
     kernel, tree = Kernel.first(bases.points, size_m), _native.PointTree(bases.points)
-    groups, slopes = coarse_to_fine(tree), kernel.lattice.slopes(bases)[np.maximum(owners, 0)]
-    readings = replace(readings, slopes=np.where(rejected, 1.0, slopes))
-    bases, changed = readings.merged(owners), False
+    bases = replace(bases, slopes=kernel.lattice.slopes(bases))
+    readings, groups = replace(readings, slopes=np.r_[bases.slopes, 1][owners.each()]), coarse_to_fine(tree)
+    changed = True
     for turn, steps in enumerate(ROUNDS):
-        if steps is ROUNDS[-1] and not changed:
-            break
         for step in steps:
             kernel = step(kernel, bases, groups)
-        present, found = found, calibration.learn(kernel, bases, groups, owners, found, turn)
-        errors = calibration.errors(found)
-        if changed := bool(found.lag_s or present.lag_s or errors.any() or calibration.errors(present).any()):
+        if changed or len(tracks) <= SHORT_LOG:  # else there is nothing new to calibrate on
+            present, found = found, calibration.learn(kernel, bases, groups, owners, found, turn)
+        if changed := bool(found or present):
             corrected = tracks.readings(level, spread, found.lag_s)
-            readings = replace(corrected, values=corrected.values - errors, slopes=readings.slopes)
+            readings = replace(corrected, values=corrected.values - calibration.errors(found), slopes=readings.slopes)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points) if found.lag_s != present.lag_s else tree
         targets = readings.select(tested)
-        mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners[tested])
+        mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners.each()[tested])
         verdict = screen.verdict(tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread)
         around = around if turn else mean  # from before any suspect is let in
-        if not np.array_equal(verdict, rejected):
-            changed |= np.mean(verdict != rejected) > 0.002
-            rejected, owners = verdict, renumbered(cells, ~verdict)
+        changes = int(np.count_nonzero(verdict != rejected))
+        changed |= changes > 0.002 * len(tracks)
+        done = turn == len(ROUNDS) - 1 or (turn > 0 and not changed)
+        if changes and (changed or done or len(tracks) <= SHORT_LOG):
+            rejected, owners = verdict, Owners(cells, ~verdict)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points)
-            groups = coarse_to_fine(tree) if changed or steps is ROUNDS[0] else groups
+            groups = groups if done else coarse_to_fine(tree)
+        if done:
+            break
 
     if known.shoreline:
         noise_variance = kernel.variance_of(Hyper.NOISE)
@@ -225,7 +227,8 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         groups = coarse_to_fine(tree)
         kernel = improve_local(improve_local(kernel, bases, groups), bases, groups)
     model = Model(
-        corner, size_m, level, spread, depths, tracks, readings, owners, screen.causes, found, bases, tree, kernel,
+        corner, size_m, level, spread, depths, tracks, readings, owners.each(), screen.causes, found, bases, tree,
+        kernel,
         tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
     )  # fmt: skip
     odd = rejected[tested] | np.isin(tested, screen.peaks)
@@ -271,7 +274,8 @@ def _shore(area: Area, corner: Floats, kernel: Kernel, value: float, robot: int,
 
 def _level_and_spread(values: Floats, suspects: Bools) -> tuple[float, float]:
     # Clipping keeps a run of codes such as -9999 from setting the scale.
-    usual = np.clip(values[~suspects], *np.quantile(values[~suspects], [0.005, 0.995]))
+    usual = values[~suspects][:: len(values) // 50_000 * 2 + 1]
+    usual = np.clip(usual, *np.quantile(usual, [0.005, 0.995]))
     level = float(np.median(usual))
     least = 1e-12 * abs(level)
     return level, next((spread for part in (usual, values) if (spread := float(part.std())) > least), abs(level) or 1.0)

@@ -1,14 +1,16 @@
 """Samples as the estimator sees them: in order along their tracks, and merged into as many bases as it can afford."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.mapping import _native
 from fieldswarm.swarm.records import Samples
 
-UNMERGED = 2000  # up to this many samples are each a basis; beyond, bases grow as the root of their number
+UNMERGED = 3500  # up to this many samples are each a basis; beyond, bases grow as the root of their number
+SHORT_LOG = 2000  # up to this many, each is tested against the rest
+BASES_A_SPACING = 3.0  # along lanes, for each distance between them
 GAP_STRIDES = 4  # a longer step between two samples is a break in the track
 
 
@@ -21,13 +23,16 @@ class Tracks:
     """Samples ordered by robot, and then by time. Step `i` leads from sample `i` to the next."""
 
     def __init__(self, samples: Samples, corner: Floats) -> None:
-        self.order = np.argsort(samples.robots, kind="stable")
+        in_order = (samples.robots[1:] >= samples.robots[:-1]).all()
+        self.order = slice(None) if in_order else np.argsort(samples.robots.astype(np.int32), kind="stable")
         self.points, self.values = samples.points[self.order] - corner, samples.values[self.order]
-        self.robots, self.confidence = samples.robots[self.order], samples.confidence[self.order].astype(float)
+        self.robots, self.confidence = samples.robots[self.order], samples.confidence[self.order]
         known = self.confidence[np.isfinite(self.confidence)]
-        self.names, self.usual_confidence = samples.names, float(np.quantile(known, 0.9)) if len(known) else 0.0
-        self.steps = np.diff(self.points, axis=0)
-        self.steps_m = np.sqrt(self.steps[:, 0] ** 2 + self.steps[:, 1] ** 2)
+        self.names, self.usual_confidence = (
+            samples.names,
+            float(np.quantile(known[:: len(known) // 5000 * 2 + 1].astype(float), 0.9)) if len(known) else 0.0,
+        )
+        self.steps_m = np.sqrt(np.diff(self.points[:, 0]) ** 2 + np.diff(self.points[:, 1]) ** 2)
         self.odometer_m = np.r_[0, self.steps_m.cumsum()]
         same_robot = self.robots[1:] == self.robots[:-1]
         self.times_s = (samples.utc_s if np.isfinite(samples.utc_s).all() else samples.times_s)[self.order]
@@ -49,31 +54,28 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.values)
 
-    @cached_property
-    def velocities(self) -> Floats:
-        """Over up to two steps to either side."""
-        first, last = self._stretches
-        rows = np.arange(len(self))
+    def velocities(self, rows: Ints) -> Floats:
+        """At these samples, over up to two steps to either side."""
+        first, last = self._stretches(rows)
         before, after = np.maximum(rows - 2, first), np.minimum(rows + 2, last)
         spans_s = np.maximum(self.times_s[after] - self.times_s[before], self.period_s)
         return np.asarray((self.points.take(after, 0) - self.points.take(before, 0)) / spans_s[:, None])
 
-    @cached_property
-    def _stretches(self) -> tuple[Ints, Ints]:
-        """The first and the last sample of each sample's unbroken stretch."""
-        ends = np.r_[np.flatnonzero(~self.joined), len(self) - 1]
-        lengths = np.diff(ends, prepend=-1)
-        return np.repeat(ends - lengths + 1, lengths), np.repeat(ends, lengths)
+    def _stretches(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The first and the last sample of each one's unbroken stretch."""
+        ends = np.r_[-1, np.flatnonzero(~self.joined), len(self) - 1]
+        stretches = np.searchsorted(ends, rows)
+        return ends[stretches - 1] + 1, ends[stretches]
 
     def places_before(self, lag_s: float) -> Floats:
         """Where the robot was this long before each sample. Beyond a stretch's end it is taken to drive straight."""
         if not lag_s:
             return self.points
-        first, last = self._stretches
+        first, last = self._stretches(rows := np.arange(len(self)))
         clock_s = np.r_[0, np.where(self.joined, np.diff(self.times_s), 1).cumsum()]
         known_s = np.clip(clock_s - lag_s, clock_s[first], clock_s[last])
         places = np.column_stack([np.interp(known_s, clock_s, side) for side in self.points.T])
-        return np.asarray(places + self.velocities * (clock_s - lag_s - known_s)[:, None])
+        return np.asarray(places + self.velocities(rows) * (clock_s - lag_s - known_s)[:, None])
 
     def readings(self, level: float, spread: float, lag_s: float = 0.0) -> "Readings":
         ones = np.broadcast_to(1.0, len(self))
@@ -100,37 +102,54 @@ class Readings:
     def join(self, other: "Readings") -> "Readings":
         return Readings(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def merged(self, groups: Ints) -> "Readings":
-        """The mean of each group. A reading in group -1 is left out."""
-        counts = np.bincount(groups + 1, self.counts)[1:].astype(float)
-
-        def mean(column: Floats) -> Floats:
-            return np.asarray(np.bincount(groups + 1, column * self.counts)[1:] / counts)
-
-        robots = np.empty(len(counts) + 1, np.int64)
-        robots[groups] = self.robots
-        points = np.column_stack([mean(self.points[:, 0]), mean(self.points[:, 1])])
-        return Readings(points, mean(self.values), robots[:-1], mean(self.odometer_m), counts, mean(self.slopes))
+    def merged(self, owners: "Owners") -> "Readings":
+        """Of readings that each count once."""
+        robots = np.empty(len(owners.counts) + 1, np.int64)
+        robots[owners.of_runs] = self.robots[owners.firsts]
+        x, y, values, odometer_m, slopes = map(owners.mean, (*self.points.T, self.values, self.odometer_m, self.slopes))
+        return Readings(np.column_stack([x, y]), values, robots[:-1], odometer_m, owners.counts, slopes)
 
 
-def basis_groups(readings: Readings, extent_m: float) -> Ints:
+class Owners:
+    """The basis that each reading goes into, or -1. Sums go by runs of readings with one owner, which is quicker."""
+
+    def __init__(self, cells: Ints, kept: Bools) -> None:
+        self.firsts = np.flatnonzero(np.r_[True, (cells[1:] != cells[:-1]) | (kept[1:] != kept[:-1])])
+        self.lengths, cells, kept = np.diff(self.firsts, append=len(cells)), cells[self.firsts], kept[self.firsts]
+        self.of_runs = np.where(kept, (np.cumsum(np.bincount(cells, kept) > 0) - 1)[cells], -1)
+        self.counts = np.bincount(self.of_runs + 1, self.lengths)[1:].astype(float)
+
+    def each(self) -> Ints:
+        return np.repeat(self.of_runs, self.lengths)
+
+    def run_sums(self, column: Floats) -> Floats:
+        return np.asarray(np.add.reduceat(column, self.firsts))
+
+    def mean(self, column: Floats) -> Floats:
+        return np.asarray(np.bincount(self.of_runs + 1, self.run_sums(column))[1:] / self.counts)
+
+
+def basis_cells(tracks: Tracks) -> Ints:
     """For each reading its basis: one robot's readings in one cell, the cells as small as the budget allows."""
-    budget = max(UNMERGED, 1.25 * np.sqrt(UNMERGED * len(readings)))
-    cell_m = extent_m / max(2000, len(readings) / 4)
-    groups = np.arange(len(readings))
-    while len(readings) > budget:
-        cells = np.floor(readings.points / cell_m).astype(np.int64)
-        cells -= cells.min(0)
-        keys = (cells[:, 0] * (cells[:, 1].max() + 1) + cells[:, 1]) * (readings.robots.max() + 1) + readings.robots
-        distinct, inverse = np.unique(keys, return_inverse=True)
-        groups = inverse[groups]
-        if len(distinct) <= budget or cell_m > extent_m:
-            break
-        readings = readings.merged(inverse)
-        cell_m *= max(1.1, np.sqrt(len(distinct) / budget))
-    return groups
-
-
-def renumbered(groups: Ints, kept: Bools) -> Ints:
-    """The groups of the kept readings, numbered without gaps, and -1 for the rest."""
-    return np.where(kept, (np.cumsum(np.bincount(groups, kept) > 0) - 1)[groups], -1)
+    count, (x, y) = len(tracks), tracks.points.T
+    budget = max(UNMERGED, 0.95 * np.sqrt(UNMERGED * count))
+    if count <= UNMERGED:
+        return np.arange(count)
+    some = tracks.points[np.random.default_rng(0).integers(count, size=int(budget))]
+    (west, south), size_m = some.min(0), np.ptp(some, axis=0)
+    # Along lanes, detail much finer than the distance between them adds little.
+    length_m = tracks.steps_m[tracks.joined].sum()
+    if 0 < length_m * tracks.stride_m < size_m.prod():
+        budget = max(UNMERGED, np.clip(BASES_A_SPACING * length_m**2 / size_m.prod(), budget / 2, budget))
+    if count <= budget:
+        return np.arange(count)
+    gaps_m = np.hypot(*(some[_native.PointTree(some).nearest_apart(np.arange(999), 0, 1)[:, 0]] - some[:999]).T)
+    cell_m = max(2 * float(np.mean(np.minimum(gaps_m, np.quantile(gaps_m, 0.9)))), size_m.max() / 1e6, 1e-9)
+    while True:
+        columns, rows = (((side - low) / cell_m).astype(np.int64) for side, low in ((x, west), (y, south)))
+        keys = ((columns << 24) + rows) * (tracks.robots[-1] + 1) + tracks.robots
+        firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+        distinct, cells = np.unique(keys[firsts], return_inverse=True)
+        if len(distinct) <= budget or cell_m > size_m.max():
+            return np.repeat(cells, np.diff(firsts, append=count))
+        cell_m *= max(1.1, (len(distinct) / budget) ** 0.8)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.readings import UNMERGED, Tracks, median
+from fieldswarm.mapping.readings import SHORT_LOG, Tracks, median
 
 NEIGHBOURS = 8
 LEAST_SAMPLES = 12
@@ -91,13 +91,13 @@ class Screen:
         # A value that comes back again and again is a real floor, such as clean air, or a code, which is judged later.
         _, codes, counts = np.unique(values[first], return_inverse=True, return_counts=True)
         for begin, end in np.column_stack([first, last])[unlikely & (counts[codes] < LEAST_CATCHES)].tolist():
-            stuck[begin + 1 : end + 1] = True
+            stuck[begin : end + 1] = True
         return stuck
 
     def _suspect_spikes(self) -> Bools:
         values, suspects = self._values, np.zeros(len(self._values), bool)
         for part in np.array_split(np.arange(len(values)), len(values) // _CHUNK + 1):
-            if self._tracks.scattered or len(values) <= UNMERGED:
+            if self._tracks.scattered or len(values) <= SHORT_LOG:
                 near = part[0] + _native.PointTree(self._points[part]).nearest_others(NEIGHBOURS)
             else:  # in a dense log the nearest samples are those before and after
                 near = len(values) - 1 - np.abs(len(values) - 1 - np.abs(part[:, None] + [-1, 1, -2, 2, -3, 3, -4, 4]))
@@ -114,7 +114,7 @@ class Screen:
     def worth_testing(self) -> Ints:
         """Suspects and their neighbours, and in a short log every sample."""
         suspects = self.suspects[self._rows]
-        tested = suspects | (len(suspects) <= UNMERGED)
+        tested = suspects | (len(suspects) <= SHORT_LOG)
         tested[self._neighbours[suspects]] = True
         return self._rows[tested & (len(tested) >= LEAST_SAMPLES)]
 
@@ -208,7 +208,7 @@ class RunFinder:
         values = self._values
         edges = np.r_[self._jump_costs > SWITCH_COST / 2, False] | self.ragged
         if not edges.any():
-            return edges
+            return self.ragged
         reach = min(int(np.clip(PASS_S / self._tracks.period_s, PASS_READINGS, 10 * PASS_READINGS)), len(values) // 4)
         rows = np.flatnonzero(_widened(edges, reach))
         around = values[others := self._other_passes(rows, reach)]
@@ -260,7 +260,7 @@ class RunFinder:
         # These count the step before the first reading and the one after the last.
         clear = self._typical | (self._jump_costs > (1.5 if self._is_depth else 0.5) * SWITCH_COST)
         steps, breaks = np.pad(self._steps * clear, 1), np.pad(~self._joined, 1, constant_values=True)
-        slack = 2 * self._is_depth
+        slack, faults = 2 * self._is_depth, np.zeros(len(runs), bool)
         for first, after in _pieces(runs, np.pad(np.abs(self._steps) * (clear | ~self._joined), 1)):
             departure, ends = median(departures[first:after]), (first, after)
             near = [slice(max(end - slack, 0), end + slack + 1) for end in ends]
@@ -275,10 +275,10 @@ class RunFinder:
                 self._values[first:after]
             )
             echo = (steps[[first, after]] * [1, -1] > ECHO_SHARE * inside).all()
-            runs[first:after] = (
+            faults[first:after] |= (
                 bounded or (self._is_depth and (echo or too_deep)) or self.ragged[first:after].mean() > 0.25
             )
-        return runs
+        return faults
 
     def _other_passes(self, rows: Ints, reach: int) -> Ints:
         """The nearest readings that are more than `reach` away, thinned so that both sides have a say."""
@@ -291,10 +291,10 @@ class RunFinder:
 
 
 def _pieces(runs: Bools, jumps: Floats) -> Iterator[tuple[int, int]]:
-    """The runs, cut at their largest jumps, so that good readings between two faults are judged alone."""
+    """The runs, and their parts between their largest jumps, since a run may have taken in good readings."""
     for first, after in _stretches(runs).tolist():
         inner = np.flatnonzero(jumps[first + 1 : after] > 0.7 * jumps[first : after + 1].max()) + first + 1
-        yield from pairwise([first, *inner.tolist(), after])
+        yield from {(first, after), *pairwise([first, *inner.tolist(), after])}
 
 
 def _codes(values: Floats, spikes: Bools) -> Bools:

@@ -14,7 +14,7 @@ from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.screening import WILD
 
 BASES_IN_TILE = 40
-BASES_PER_SOLVE = 128
+BASES_PER_SOLVE = 96
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
 
