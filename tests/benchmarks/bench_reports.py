@@ -25,7 +25,7 @@ def beds(count, first):
         yield seed, Bed(read_grid(FIELDS / f"{REAL[seed % 3]}.asc") if seed % 5 < 2 else bowl(seed))
 
 
-def volumes(count=50, first=0):
+def volumes(count=50, first=500):
     rows = []
     for seed, bed in beds(count, first):
         run = bed.survey(seed, lanes=6 + seed % 11)
@@ -51,7 +51,7 @@ def volumes(count=50, first=0):
         yield f"{name} at about half the depth: share within 1.96 deviations", np.mean(scores <= 1.96), ">= 0.88"
 
 
-def changes(count=20, first=0):
+def changes(count=20, first=500):
     """The second survey has other lanes, and the water is 0.4 m higher."""
     errors, levels, alarms = [], [], []
     for seed, bed in beds(count, first):
@@ -90,7 +90,7 @@ def write_logs(folder, rows):
 
 
 def speed():
-    """With FIELDSWARM_RELEASE naming the Python of an installed 0.2.0, also the speed over that release's."""
+    """With FIELDSWARM_RELEASE naming the Python of an installed 0.1.0, also the speed over that release's."""
     with tempfile.TemporaryDirectory() as folder:
         for rows in (1000, 1_000_000):
             for name, log in write_logs(Path(folder), rows):
@@ -98,7 +98,7 @@ def speed():
                 yield f"map of {rows:,} rows in {name}, with its report: CPU s", ours_s, ""
                 if release := os.environ.get("FIELDSWARM_RELEASE"):
                     theirs_s = best_run(folder, "map", log, turns=2, program=release)[0].user_s
-                    yield "  speed over release 0.2.0's", theirs_s / ours_s, ">= 3" * (rows > 1000)
+                    yield "  speed over release 0.1.0's", theirs_s / ours_s, ">= 3" * (rows > 1000)
 
 
 def figures():

@@ -40,7 +40,7 @@ _COLOURS = {
     "field": colormaps["viridis"], "uncertainty": colormaps["magma_r"], "change": colormaps["RdBu_r"],
 }  # fmt: skip
 _COLOURS["water upside down"] = _COLOURS["water"].reversed()
-_MOST_PIXELS = 700  # along a side
+_PIXELS_AN_INCH = 75  # at most, of a map
 _MOST_LINE_POINTS = 20_000
 _MOST_KEYS = 32
 
@@ -180,7 +180,7 @@ def _map(
     axes = figure.add_axes(
         (left / width, bottom / total, room / width, height / total), facecolor=_OUTSIDE, xticks=[], yticks=[]
     )
-    step = max(grid.values.shape) // _MOST_PIXELS + 1
+    step = max(grid.values.shape) // int(width * _PIXELS_AN_INCH) + 1
     values, extent = grid.values[::step, ::step], (low[0], low[0] + size[0], low[1], low[1] + size[1])
     known = values[np.isfinite(values)]
     least, most = limits or ((known.min(), known.max()) if len(known) else (0, 1))
