@@ -84,7 +84,8 @@ def draw_faults(random, robots):
         (0.3, for_good(robot=anyone())),
         (0.1, for_good(robot=anyone())),
         (0.1, for_good()),
-        (0.2, {"kind": "late-join", "robot": anyone(2), "at_s": between(5, HEALED_S - 10)}),
+        # It joins late. It was heard before the start, since one that never was is like any unmapped object.
+        (0.2, {"kind": "power-cut", "robot": anyone(2), "at_s": 0.0, "for_s": between(5, HEALED_S - 10)}),
     ]
     return [fault for chance, fault in menu if random.random() < chance]
 
@@ -107,7 +108,7 @@ def draw_commands(random, robots, scale):
 def endure(case, seed):
     """The operator resumes the robots that restarted, by name, and stops the fleet a minute after its time."""
     simulator = Simulator(case, seed)
-    restarted = {f.robot for f in case.world.faults if f.kind in ("power-cut", "late-join", "crash")}
+    restarted = {f.robot for f in case.world.faults if f.kind in ("power-cut", "crash")}
     names = ", ".join(f'"{simulator.plant.names[number - 1]}"' for number in sorted(restarted))
     simulator.heard_of_zone_s = {}
     end_s = DURATION_S + sum(command.seconds or 0 for command in case.world.commands)

@@ -30,4 +30,4 @@ def patrol(field, method="adaptive", steps=300, *, area=None, table=(), mission=
         **{"kind": "intruders", "noise": 0.0, "starts": [(1.5, 1.5), (4.5, 1.5)], **world},
     )
     told = msgspec.structs.replace(case.mission, patrol=PatrolTable(**dict(table)))
-    return replace(case, mission=told, field=Grid(field, (0.0, 0.0), 1.0))
+    return replace(case, mission=told, fields=(Grid(field, (0.0, 0.0), 1.0),))

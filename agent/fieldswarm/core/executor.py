@@ -10,6 +10,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.core.events import Outbox
 from fieldswarm.core.hazards import Lookout
 from fieldswarm.core.method import Context, Method, Situation, Teammate
+from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import Allotter
 from fieldswarm.navigation.homing import Homing
 from fieldswarm.navigation.navigator import Navigator
@@ -58,10 +59,11 @@ class MissionExecutor:
         self.failure = self.homeward = ""  # why
         self.silence_over = self.working = False
         self.set_out_s = 0.0
-        self._goal_met = False
+        self._goal_met = self._overdue = False
         self._reserve_low = ""  # for lack of time or charge, until the operator gives it more
         self._reserve_orders = (orders.resumed_s, orders.extension_s)
         self._destination: Point | None = None  # set while the method is not in charge
+        self._attempt: object = None
         self._linked_places: deque[Point] = deque([home], maxlen=round(2 * UNLINKED_S / vehicle.period_s))
         self._time_s = self._informed_at_s = self._busy_at_s = 0.0
         self._shown: dict[StreamKey, int] = {}
@@ -109,7 +111,7 @@ class MissionExecutor:
     @property
     def resting(self) -> bool:
         """Whether it has nothing left to do but give way."""
-        return self.navigator.idle and (self.at_home if self.homeward else self._goal_met)
+        return (self.navigator.idle or self._overdue) and (self.at_home if self.homeward else self._goal_met)
 
     @property
     def may_work_again(self) -> bool:
@@ -136,7 +138,10 @@ class MissionExecutor:
         if blocked := self._lookout.trouble(self._time_s):
             return blocked
         if navigator.waited_s > STUCK_S:
-            return f"{navigator.waits_for} is in its way" if navigator.waits_for else "it finds no way on from here"
+            place = self._reservation.route[0]
+            gaps = [(peer.claimed(self._membership.silent(peer)).gap(Ground([place])), name) for name, peer, _ in self._membership.placed()]
+            near = [name for gap_m, name in sorted(gaps) if gap_m < 3 * navigator.vehicle.reach_m]
+            return f"{near[0]} is in its way" if near else "it finds no way on from here"
         if self.homeward and self._time_s - self._busy_at_s > 2 * _RETRY_S:
             return "it is as near as it can safely get, until a peer is heard or removed, or a zone is lifted"
         idle = self._table.kind == "map" and self._time_s - self._busy_at_s > 4 * STUCK_S
@@ -146,7 +151,7 @@ class MissionExecutor:
         self, time_s: float, end_s: float, pose: Pose, sensed: Sensed, may_work: bool, moving_share: float
     ) -> None:
         """Whether to go on working; and if so, let the method steer."""
-        self._time_s, reservation = time_s, self._reservation
+        self._time_s, self._overdue, reservation = time_s, end_s <= time_s < end_s + _RETRY_S, self._reservation
         work_left_s = end_s - time_s - (self.homing.reserve_s if self._table.return_home else 0.0)
         self._check_reserves(pose, work_left_s if self._table.return_home else math.inf, sensed.battery_share)
         if not reservation.alone:
@@ -195,11 +200,13 @@ class MissionExecutor:
             self._reserve_low = _LOW_BATTERY if endurance_s < deadline_s else _OUT_OF_TIME
 
     def _head_for(self, place: Point) -> None:
-        """Once there it may have to give way, and then comes back."""
-        navigator = self.navigator
-        away = navigator.idle and math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
-        if place != self._destination or (away and self._time_s - self._sent_at_s >= _RETRY_S):
-            self._destination, self._sent_at_s = place, self._time_s
+        """It tries again if it had to give way, or has been given other ground."""
+        navigator, here = self.navigator, self._reservation.route[0]
+        attempt = navigator.grid, navigator.retreats
+        away = navigator.idle and math.dist(here, place) > 2 * navigator.vehicle.arrival_m
+        again = away and (attempt != self._attempt or not self.at_home) and self._time_s - self._sent_at_s >= _RETRY_S
+        if place != self._destination or again:
+            self._destination, self._sent_at_s, self._attempt = place, self._time_s, attempt
             self.drive_to([place], must_arrive=True)
 
     def _show_records(self) -> bool:

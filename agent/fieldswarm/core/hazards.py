@@ -30,7 +30,7 @@ class Lookout:
             reservation,
             membership,
         )
-        self._intended_m, self._odometer_m = 0.0, 0.0
+        self._from: tuple[Point, Point] | None = None  # where it last got on, and where it should be by now
         self._blocked: tuple[float, Point] | None = None
         self._count = 0
 
@@ -54,21 +54,19 @@ class Lookout:
 
     def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:
         """A robot that drives and gets nowhere has met something, just ahead."""
-        vehicle, reservation, intended_m_s = (
-            self._navigator.vehicle,
-            self._reservation,
-            self._navigator.follower.intended_m_s,
-        )
-        fleet = vehicle.fleet
-        self._intended_m += intended_m_s * vehicle.period_s
-        enough_m = fleet.speed_m_s * (PUSH_S + 2 * vehicle.delay_s) + 2 * fleet.position_error_m
-        if reservation.odometer_m - self._odometer_m > enough_m / 4:
-            self._intended_m, self._odometer_m = 0.0, reservation.odometer_m
-        if self._intended_m < enough_m or len(reservation.route) < 2:
+        vehicle, route = self._navigator.vehicle, self._reservation.route
+        fleet, step_m = vehicle.fleet, self._navigator.follower.intended_m_s * vehicle.period_s
+        if not (step_m and route[1:]):
             return []
-        self._intended_m, self._odometer_m = 0.0, reservation.odometer_m
-        centre = towards(pose[1:3], bearing(*reservation.route[:2]), 3 * fleet.radius_m)
-        self._blocked = time_s, centre
+        self._from = self._from or (pose[1:3], pose[1:3])
+        start, expected = self._from = self._from[0], towards(self._from[1], bearing(*route[:2]), step_m)
+        enough_m = fleet.speed_m_s * (PUSH_S + 2 * vehicle.delay_s) + 2 * fleet.position_error_m
+        if math.dist(start, pose[1:3]) > enough_m / 4:
+            self._from = None
+        if self._from is None or math.dist(start, expected) < enough_m:
+            return []
+        centre = towards(pose[1:3], bearing(start, expected), 3 * fleet.radius_m)
+        self._from, self._blocked = None, (time_s, centre)
         return [(centre, 2 * fleet.radius_m)]
 
     def _seen(self, sensed: Sensed, zones: Sequence[Zone]) -> list[tuple[Point, float]]:

@@ -98,10 +98,6 @@ class MissionState:
         return self.finished_at_s is not None
 
     @property
-    def informed(self) -> bool:
-        return not self._reservation.alone
-
-    @property
     def end_s(self) -> float:
         return self._table.end_s + self.orders.extension_s
 

@@ -48,6 +48,11 @@ class Robot:
     def mission(self) -> MissionState | None:
         return self._missions.current
 
+    @property
+    def unheard_s(self) -> float:
+        """Since it last heard the broker."""
+        return self._now_s - self.membership.echo_at_s
+
     def handle(self, host_now_s: float, event: Event) -> Outputs:
         if host_now_s != self._host_now_s:
             self._advance_clock(host_now_s)

@@ -15,7 +15,6 @@ class Follower:
     def __init__(self, vehicle: Vehicle, poses: PoseBuffer) -> None:
         self._vehicle, self._fleet, self._poses = vehicle, vehicle.fleet, poses
         self.intended_m_s = 0.0  # along the path
-        self._corner: Point | None = None  # the last that it has begun to turn
         self._stroke = 1.0  # ahead or astern, in a three-point turn
 
     def follow(self, path: list[Point], pose: Pose, limit_m_s: float) -> Velocity:
@@ -41,51 +40,44 @@ class Follower:
         speed_m_s = min(speed_m_s, limit_m_s, vehicle.ground_speed(course_rad, (east, north)))
         # Both courses lead back to the path, and lean into the current.
         rejoin_m = max(2 * vehicle.delay_s * speed_m_s, 2 * vehicle.margin_m)
-        now_rad, next_rad = (
-            bearing(pose[1:3], towards(path[0], angle_rad, rejoin_m)) for angle_rad in (course_rad, coming_rad)
-        )
-        thrust_rad = math.atan2(speed_m_s * math.sin(now_rad) - north, speed_m_s * math.cos(now_rad) - east)
-        heading_rad = math.atan2(speed_m_s * math.sin(next_rad) - north, speed_m_s * math.cos(next_rad) - east)
+        courses_rad = [bearing(pose[1:3], towards(path[0], angle, rejoin_m)) for angle in (course_rad, coming_rad)]
+        headings_rad = [
+            math.atan2(speed_m_s * math.sin(angle) - north, speed_m_s * math.cos(angle) - east) for angle in courses_rad
+        ]
         # A boat backs over a short way, and against a current that would carry it on too fast.
-        backs = dist(path[0], path[1]) < vehicle.reach_m and len(path) == 2
-        if (
-            (vehicle.drifts or self._fleet.turn_radius_m)
-            and math.cos(thrust_rad - pose.heading_rad) < 0
-            and (backs or math.cos(now_rad - pose.heading_rad) > 0.5)
-        ):
-            thrust_rad, heading_rad = thrust_rad + math.pi, heading_rad + math.pi
-        error_rad = abs(wrap(thrust_rad - pose.heading_rad))
+        astern = math.cos(headings_rad[0] - pose.heading_rad) < 0 and (vehicle.drifts or self._fleet.turn_radius_m)
+        short = len(path) == 2 and dist(*path) < vehicle.reach_m
+        if astern and (short or math.cos(courses_rad[0] - pose.heading_rad) > 0.5):
+            headings_rad = [angle + math.pi for angle in headings_rad]
+        error_rad, course_rad = min(
+            (abs(wrap(heading_rad - pose.heading_rad)), angle) for heading_rad, angle in zip(headings_rad, courses_rad, strict=True)
+        )
         if self._fleet.turn_radius_m * (1 - math.cos(error_rad)) > SWING * vehicle.margin_m:
-            return self._three_point_turn(path, pose, heading_rad)
-        speed_m_s = self.intended_m_s = min(speed_m_s, self._turning_speed(error_rad))
-        forward_m_s = speed_m_s * math.cos(now_rad - pose.heading_rad) if error_rad < math.pi / 2 else 0.0
+            return self._three_point_turn(path, pose, headings_rad[1])
+        speed_m_s = min(speed_m_s, self._turning_speed(error_rad)) if error_rad < math.pi / 2 else 0.0
+        self.intended_m_s = speed_m_s * math.cos(error_rad)
+        forward_m_s = speed_m_s * math.cos(course_rad - pose.heading_rad)
         forward_m_s -= east * math.cos(pose.heading_rad) + north * math.sin(pose.heading_rad)
-        return self._velocity(forward_m_s, pose, heading_rad)
+        return self._velocity(forward_m_s, pose, headings_rad[1])
 
     def _look_ahead(self, path: list[Point], making_m_s: float) -> tuple[float, float]:
         """The speed that the coming corners allow, and the course to turn to now, since a turn takes time to begin."""
-        vehicle, fleet = self._vehicle, self._fleet
+        vehicle, fleet, swing_m = self._vehicle, self._fleet, SWING * self._vehicle.margin_m
         glide_m, speed_m_s, away_m = fleet.response_s * making_m_s, math.inf, 0.0
         course_rad = coming_rad = bearing(path[0], path[1])
-        turning = True
         for index in range(1, len(path)):
             away_m += dist(path[index - 1], path[index])
             if index == len(path) - 1:
                 return min(speed_m_s, max(0.0, away_m - glide_m) / vehicle.steering_s), coming_rad
             if away_m > 2 * fleet.speed_m_s * vehicle.delay_s + vehicle.cruising_radius_m + vehicle.margin_m:
                 break
-            angle_rad = abs(wrap(-course_rad + (course_rad := bearing(path[index], path[index + 1]))))
-            following_m = dist(path[index], path[index + 1]) + vehicle.margin_m
-            corner_m_s = min(
-                self._turning_speed(angle_rad / 2), fleet.turn_rate_rad_s * following_m / (angle_rad + 1e-9)
-            )
+            turning, following_m = coming_rad == course_rad, dist(path[index], path[index + 1]) + vehicle.margin_m
+            angle_rad = abs(wrap(-course_rad + (course_rad := bearing(path[index], path[index + 1])))) + 1e-9
+            corner_m_s = min(self._turning_speed(angle_rad / 2), fleet.turn_rate_rad_s * following_m / angle_rad)
             speed_m_s = min(speed_m_s, corner_m_s + max(0.0, away_m - 1.5 * glide_m) / vehicle.steering_s)
-            lead_s = vehicle.delay_s - vehicle.period_s / 2 + angle_rad / 2 / fleet.turn_rate_rad_s
-            lead_m = min(making_m_s * lead_s, glide_m + SWING * vehicle.margin_m / math.tan(angle_rad / 4 + 1e-9))
-            turning &= away_m <= lead_m or self._corner in path[index:]
-            if turning:
+            lead_m = making_m_s * (vehicle.delay_s - vehicle.period_s / 2 + angle_rad / 2 / fleet.turn_rate_rad_s)
+            if turning and away_m <= max(swing_m, min(lead_m, glide_m + swing_m / math.tan(angle_rad / 4))):
                 coming_rad = course_rad
-                self._corner = self._corner if self._corner in path[index:] else path[index]
         return speed_m_s, coming_rad
 
     def _turning_speed(self, angle_rad: float) -> float:

@@ -36,6 +36,10 @@ def shortest_path(free: ArrayLike, start: Sequence[int], goal: Sequence[int]) ->
     return _native.shortest_path(grid, (int(start[0]), int(start[1])), (int(goal[0]), int(goal[1])))
 
 
+def zone_edges(zones: Collection[Zone]) -> Ground:
+    return Ground.join(Ground([*ring, ring[0]], zone.radius_m) for zone in zones for ring in zone.rings)
+
+
 @dataclass(frozen=True, eq=False)
 class InflatedGrid:
     """The cells that keep a clearance from every wall. It never changes, so jobs share it with the control loop."""
@@ -70,7 +74,7 @@ class InflatedGrid:
     def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
         """A robot that finds itself in a zone may cross it, to leave."""
         rings = [ring for zone in zones for ring in zone.rings if len(ring) > 2]
-        edges = Ground.join(Ground([*ring, ring[0]], zone.radius_m) for zone in zones for ring in zone.rings)
+        edges = zone_edges(zones)
         return replace(self, _cells=self._cells.without(edges, rings, False)) if edges else self
 
     def without(self, ground: Ground) -> "InflatedGrid":

@@ -48,25 +48,21 @@ class Homing:
         if age_s < (0.5 if pressing else _REMEASURE_S) or self._searching:
             return
         self._trip_at_s, self._searching = now_s, True
-        homes, name = self._peers_homes(), self._membership.name
+        homes, name, reach_m = self._peers_homes(), self._membership.name, vehicle.reach_m
         self.reserve_s = reserve_s(vehicle, self.home, homes.values())
-        crowded = any(
-            other < name and math.dist(self.home, home) < 2.02 * vehicle.reach_m for other, home in homes.items()
-        )
-        taken = Ground.join(Ground([home], 1.05 * vehicle.reach_m) for home in homes.values()) if crowded else NO_GROUND
-        work = partial(
-            _find_way,
-            self._navigator.site,
-            self._navigator.grid,
-            pose[1:3],
-            self.launch if crowded else self.home,
-            taken,
-        )
-        self._search(work, partial(self._found, pose, current))
+        parked = Ground.join(Ground([home], 1.01 * reach_m) for home in homes.values())
+        if any(other < name and math.dist(self.home, home) < 2.01 * reach_m for other, home in homes.items()):
+            self._search(partial(self._navigator.site.refuge, self.launch, NO_GROUND, parked), self._moved_home)
+        else:
+            work = partial(_trip_s, self._navigator.site, self._navigator.grid, vehicle, pose, current, self.home, list(homes.values()))
+            self._search(work, self._measured)
 
-    def _found(self, pose: Pose, current: Point, found: tuple[Point, list[Point]]) -> None:
-        self.home, self._searching = found[0], False
-        self.trip_s = _DETOUR_ALLOWANCE * self._navigator.vehicle.driving_s(found[1], pose.heading_rad, current)
+    def _moved_home(self, route: list[Point] | None) -> None:
+        self.home, self._searching = route[-1] if route else self.home, False
+
+    def _measured(self, trip_s: float) -> None:
+        # Ground given up has to be driven again, so time spent giving way counts twice.
+        self.trip_s, self._searching = trip_s / max(0.2, 1 - 2 * self._navigator.delay_share), False
 
     def _peers_homes(self) -> dict[str, Point]:
         mission = self._membership.mission
@@ -87,12 +83,15 @@ class Homing:
         return spare * max(time_s - since_s, 60.0) / used / _BATTERY_CAUTION if used > 0 else math.inf
 
 
-def _find_way(
-    site: InflatedGrid, grid: InflatedGrid, here: Point, home: Point, taken: Ground
-) -> tuple[Point, list[Point]]:
-    """A home beside this one that is off the taken ground, and the route there."""
-    if taken:
-        home = (site.refuge(home, NO_GROUND, taken) or [home])[-1]
-    route = grid.route(here, home) or [here]
-    # Where the ground that it can use ends short of home, it may yet be given the rest.
-    return home, route + (site.route(route[-1], home) or [home])[1:] if route[-1] != home else route
+def _trip_s(
+    site: InflatedGrid, grid: InflatedGrid, vehicle: Vehicle, pose: Pose, current: Point, home: Point, other_homes: list[Point]
+) -> float:
+    route = grid.route(pose[1:3], home) or [pose[1:3]]
+    if route[-1] != home:  # the ground that it can use ends short of home, but it may yet be given the rest
+        route += (site.route(route[-1], home) or [home, home])[1:]
+    trip_s, reach_m = _DETOUR_ALLOWANCE * vehicle.driving_s(route, pose.heading_rad, current), vehicle.reach_m
+    passed = [other for other in other_homes if Ground(route, reach_m).gap(Ground([other], reach_m)) < 0]
+    if passed and not grid.route(pose[1:3], home, Ground.join(Ground([other], reach_m) for other in other_homes)):
+        # Each robot that is parked in the only way there has to move off, and come back.
+        trip_s += len(passed) * (8 * reach_m / vehicle.fleet.speed_m_s + 3 * vehicle.turning_s(math.pi))
+    return trip_s

@@ -1,9 +1,4 @@
-"""Takes a robot through its waypoints, reserving its path as it goes.
-
-THE YIELDING RULE is priority inheritance. A robot that has to wait takes the time as its rank, and announces the
-route that it wants. Robots of later rank keep off that route. One that is on it leaves, and inherits the rank while
-it does, so that it can move others in turn. One that cannot leave takes precedence, until it is out.
-"""
+"""Takes a robot through its waypoints: keeps a route ahead of it, reserves that as it goes, and gives way."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -14,11 +9,12 @@ from typing import Any, NamedTuple
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.follower import Follower
-from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid, zone_edges
 from fieldswarm.navigation.paths import bearing, length, project, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
+from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
@@ -26,17 +22,10 @@ from fieldswarm_bridge.protocols import Pose, Velocity
 HORIZON_S = 10.0  # of driving reserved at a time: enough to outlast a peer's falling silent
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
+DELAY_MEMORY_S = 120.0
 GIVE_UP_S = 45.0  # before it skips the waypoint
-_NEXT_RANK = 1e-3
 
 RunJob = Callable[[Callable[[], Any], Callable[[Any], None]], None]
-
-
-class _Neighbour(NamedTuple):
-    rank: float
-    name: str
-    path: Ground  # with what it has asked for
-    want: Ground
 
 
 class Navigator:
@@ -52,7 +41,8 @@ class Navigator:
         self._reservation, self._membership, self._poses, self._search = reservation, membership, poses, search
         self.goals: list[Point] = []
         self.rank = NO_RANK
-        self.waits_for = ""  # the peer in its way
+        self.retreats = 0
+        self.delay_share = 0.0  # of its time lately, that it has spent waiting or giving way
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
         self._must_arrive = self._searching = self._halted = False
         self._stale = True  # the route was made for other goals or other ground
@@ -104,6 +94,9 @@ class Navigator:
     def move(self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float) -> Velocity:
         self._now_s, self._halted = now_s, False
         self._locate(pose, True)
+        if self.goals:
+            held_up = self._yield_rank is not None or self._waiting_since_s < math.inf
+            self.delay_share += (held_up - self.delay_share) * self.vehicle.period_s / DELAY_MEMORY_S
         if now_s >= self._review_at_s:
             self._review_at_s = now_s + REVIEW_S
             self._review(pose, home, zones)
@@ -122,7 +115,7 @@ class Navigator:
         if reservation.held_m:
             route = reservation.route
             driven_m = project(route, here, min(reservation.held_m, 2 * stride_m + 3 * vehicle.margin_m))
-            if route[2:] and vehicle.fleet.drive != "holonomic" and dist(route[0], route[1]) <= vehicle.arrival_m / 2:
+            if route[2:] and dist(here, route[1]) <= vehicle.arrival_m / 2:  # or it might never quite pass a sharp corner
                 driven_m = max(driven_m, min(dist(route[0], route[1]), reservation.held_m))
             reservation.advance(driven_m)
         while self._marks_m and self._marks_m[0] <= reservation.odometer_m + vehicle.arrival_m:
@@ -153,58 +146,22 @@ class Navigator:
     def _review(self, pose: Pose, home: Point, zones: Collection[Zone]) -> None:
         reservation, membership, vehicle = self._reservation, self._membership, self.vehicle
         silent = [peer for _, peer, _ in membership.placed() if membership.silent(peer)]
-        neighbours, parked = self._look_around()
-        if not reservation.alone:
-            taken = [peer.claimed(True) for peer in silent]
-            near = Ground.join([parked, *taken, *(other.path for other in neighbours)])
-            room_m = Ground(reservation.path, vehicle.reach_m).gap(near) / 2 if vehicle.fleet.run_on_s else 0.0
-            reservation.room_m = max(0.0, min(room_m, vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s))
-            parked = Ground.join([parked, *taken])
-        # A robot can turn up on its path, if it was just switched on or has drifted.
-        standing = Ground.join(
-            Ground(held.path[:1], peer.reach_m)
-            for _, peer, held in membership.placed()
-            if not membership.silent(peer) or not reservation.alone
-        )
-        if (
-            clear_m := Ground.join([parked, standing]).clear_length(reservation.path, 0.99 * vehicle.reach_m)
-        ) < math.inf:
-            reservation.release(clear_m)
+        range_m = 0.0 if reservation.alone else 3 * self._horizon_m + 8 * vehicle.reach_m
+        traffic = Traffic.around(membership, reservation.route[0], range_m, vehicle.reach_m)
+        taken = NO_GROUND if reservation.alone else Ground.join(peer.claimed(True) for peer in silent)
+        reservation.keep_clear(Ground.join([traffic.parked, taken]), traffic.paths, vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s)
         if self._searching:
             return
-        closures = (
-            tuple(zones),
-            reservation.spare
-            if reservation.alone
-            else [(peer, peer.holding and peer.holding.token, peer.removed) for peer in silent],
-        )
+        own = reservation.spare if reservation.alone else None
+        closures = zones, own, [(peer.holding and peer.holding.token, peer.removed) for peer in silent if own is None]
         if closures != self._closures:
+            reservation.release(zone_edges(zones).clear_length(reservation.path, vehicle.reach_m))
             for peer in silent:
                 reservation.make_way_for(peer)
-            own, taken_ground = (
-                reservation.spare if reservation.alone else None,
-                Ground.join(peer.claimed(True) for peer in silent),
-            )
-            self._run(
-                partial(_close, self.site, tuple(zones), taken_ground, own, reservation.path, home),
-                partial(self._closed, closures),
-            )
-        elif not reservation.asking and not self._give_way(neighbours, parked):
-            self._go_on(pose, neighbours, parked)
-
-    def _look_around(self) -> tuple[list[_Neighbour], Ground]:
-        """The heard peers nearby that will give way, most senior first, and the ground of those that will not."""
-        membership, neighbours, parked = self._membership, [], []
-        place, range_m = self._reservation.route[0], 3 * self._horizon_m + 8 * self.vehicle.reach_m
-        for name, peer, holding in () if self._reservation.alone else membership.placed():
-            if not membership.silent(peer) and dist(place, holding.path[0]) < range_m:
-                if peer.beat.movable and peer.beat.mission == membership.mission:
-                    neighbours.append(
-                        _Neighbour(holding.rank, name, peer.claimed(False), Ground(holding.want, holding.reach_m))
-                    )
-                else:
-                    parked.append(peer.claimed(False))
-        return sorted(neighbours), Ground.join(parked)
+            work = partial(_usable_ground, self.site, zones, taken, own, reservation.path, home)
+            self._run(work, partial(self._ground_changed, closures))
+        elif not reservation.asking and not self._give_way(traffic):
+            self._go_on(pose, traffic, taken)
 
     def _run(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
         def done(began_s: float, result: Any) -> None:
@@ -214,173 +171,105 @@ class Navigator:
         self._searching = True
         self._search(work, partial(done, self._now_s))
 
-    def _closed(self, closures: object, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
+    def _ground_changed(self, closures: object, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
         if grids[1].clearance_m == self.site.clearance_m:
             self._closures, (self.open_ground, self.grid) = closures, grids
             self._stale, self._yield_rank = True, None
 
-    def _seniors(self, neighbours: list[_Neighbour], rank: float) -> list[_Neighbour]:
-        return [other for other in neighbours if other.want and other[:2] < (rank, self._membership.name)]
-
-    def _give_way(self, neighbours: list[_Neighbour], parked: Ground) -> bool:
+    def _give_way(self, traffic: Traffic) -> bool:
         """Returns whether it has begun to search for a refuge."""
-        reservation, reach_m = self._reservation, self.vehicle.reach_m
+        reservation, vehicle = self._reservation, self.vehicle
+        arrived = length(reservation.route) <= vehicle.arrival_m
+        if self._yield_rank is not None and (arrived or self.waited_s > 4 * PATIENCE_S):
+            self._yield_rank, self._stale, self._waiting_since_s = None, True, math.inf
         want, rank = self.announced_want()
-        if self._yield_rank is not None and (
-            len(reservation.route) == 1
-            or length(reservation.route) <= self.vehicle.arrival_m
-            or self.waited_s > 4 * PATIENCE_S
-        ):
-            self._yield_rank, self._stale, self._waiting_since_s, rank = None, True, math.inf, self.rank
-        if (
-            self.rank != NO_RANK
-            and self._yield_rank is None
-            and not any(other.path.gap(Ground(want, 2 * reach_m)) < 0 for other in neighbours)
-        ):
-            self.rank = rank = NO_RANK
-        resting_place = Ground(
-            reservation.path[-1:] if self._yield_rank is None else reservation.route[-1:], 0.99 * reach_m
-        )
-        pusher = next((other for other in self._seniors(neighbours, rank) if other.want.gap(resting_place) < 0), None)
-        if pusher is None:
+        yielding = self._yield_rank is not None
+        if want and not yielding and (arrived or traffic.paths.gap(Ground(want, 2 * vehicle.reach_m)) > 0):
+            self.rank = rank = NO_RANK  # it is through
+        if not traffic.neighbours or not (pusher := traffic.pusher((reservation.route if yielding else reservation.path)[-1], rank)):
             return False
-        seniors = self._seniors(neighbours, pusher.rank + _NEXT_RANK)
-        above = Ground.join([parked, *(other.path for other in seniors)])
-        wanted = Ground.join(other.want for other in seniors)
-        onward = reservation.route
-        if (
-            self._yield_rank is None
-            and above.clear_length(onward, reach_m) == math.inf
-            and wanted.gap(Ground(onward[-1:], reach_m)) > 0
-        ):
-            self.rank = pusher.rank + _NEXT_RANK  # its own route leads out
+        if not yielding and traffic.leads_out(reservation.route, pusher):
+            self.rank = pusher.rank + NEXT_RANK
             return False
-        keep_m = min(reservation.held_m, self._lead_m())
-        reservation.release(keep_m)
-        everyone = Ground.join([parked, *(other.path for other in neighbours)])
-        search = partial(
-            _find_refuge,
-            self.grid,
-            split(reservation.route, keep_m)[0][-1],
-            (everyone, above, parked),
-            wanted,
-            self._horizon_m,
-        )
-        self._run(search, partial(self._retreat, reservation.odometer_m + keep_m, pusher.rank, seniors[0].rank))
+        reservation.release(self._lead_m())
+        search = partial(traffic.find_refuge, self.grid, reservation.path[-1], pusher, self._horizon_m)
+        self._run(search, partial(self._retreat, reservation.odometer_m + reservation.held_m))
         return True
 
-    def _retreat(
-        self, from_m: float, pusher_rank: float, first_rank: float, found: tuple[list[Point], bool] | None
-    ) -> None:
-        self._review_at_s = self._now_s + (0 if found else REVIEW_S)
-        if found and self._splice(from_m, found[0]):
-            self._marks_m, self._waiting_since_s = [], math.inf
-            self._yield_rank = first_rank - _NEXT_RANK if found[1] else pusher_rank + _NEXT_RANK
+    def _retreat(self, from_m: float, found: tuple[list[Point], float] | None) -> None:
+        if found is None:
+            self._review_at_s = self._now_s + REVIEW_S
+        elif self._reservation.redirect(from_m, found[0]):
+            self._marks_m, self._waiting_since_s, self._yield_rank = [], math.inf, found[1]
+            self.retreats += 1
 
     def _lead_m(self) -> float:
         """How much path it uses up while a new route is found and reserved."""
-        vehicle = self.vehicle
         speed_m_s = math.hypot(*self._poses.motion[:2]) + math.hypot(*self._poses.current)
-        return speed_m_s * (vehicle.delay_s + vehicle.period_s + self._search_s)
+        return speed_m_s * (self.vehicle.delay_s + self.vehicle.period_s + self._search_s)
 
-    def _go_on(self, pose: Pose, neighbours: list[_Neighbour], parked: Ground) -> None:
-        reservation, vehicle = self._reservation, self.vehicle
-        if self._yield_rank is None:
-            unrouted = len(self._marks_m) < len(self.goals)
-            if self._stale or (unrouted and length(reservation.route) < 3 * self._horizon_m):
-                self._route(pose, parked)
-                if self._searching or self._stale:
-                    return
-        path, ahead = split(reservation.route, reservation.held_m)
+    def _go_on(self, pose: Pose, traffic: Traffic, taken: Ground) -> None:
+        reservation, vehicle, yielding = self._reservation, self.vehicle, self._yield_rank is not None
+        runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
+        if not yielding and (self._stale or runs_short):
+            self._route(pose, traffic.parked)
+            if self._searching or self._stale:
+                return
+        ahead = split(reservation.route, reservation.held_m)[1]
         more_m = min(self._horizon_m - reservation.held_m, length(ahead))
         if reservation.held_m > 0.7 * self._horizon_m or more_m <= 0:
             self._waiting_since_s = math.inf
             return
-        end = Ground(path[-1:], 0.99 * vehicle.reach_m)
-        wants = [other.want for other in self._seniors(neighbours, self.announced_want()[1]) if other.want.gap(end) > 0]
-        traffic = Ground.join([*wants, *(other.path for other in neighbours)])
-        clear_m = Ground.join([parked, traffic]).clear_length(ahead, vehicle.reach_m)
-        if clear_m >= more_m or reservation.held_m + clear_m > 2 * vehicle.arrival_m:
-            self._waiting_since_s = math.inf
-        else:
-            self._wait(ahead, neighbours)
-        if clear_m < more_m and self._yield_rank is None and self._now_s >= self._detour_at_s:
-            self._detour_at_s = self._now_s + PATIENCE_S
-            self._route(pose, parked, traffic or parked)
-        elif clear_m >= min(more_m, vehicle.arrival_m):
-            reservation.extend(min(more_m, clear_m))
-
-    def _wait(self, ahead: list[Point], neighbours: list[_Neighbour]) -> None:
-        self._waiting_since_s = min(self._waiting_since_s, self._now_s)
-        places = [(dist(ahead[0], holding.path[0]), name) for name, _, holding in self._membership.placed()]
-        self.waits_for = min(places)[1] if places else ""
+        in_the_way = traffic.to_keep_off(ahead, self.announced_want()[1], self._horizon_m)
+        clear_m = Ground.join([in_the_way, taken]).clear_length(ahead, vehicle.reach_m)
+        free_m = reservation.held_m + clear_m if clear_m < more_m else math.inf
+        self._waiting_since_s = min(self._waiting_since_s, self._now_s) if free_m <= 2 * vehicle.arrival_m else math.inf
         if self.waited_s > GIVE_UP_S and self.goals and not self._must_arrive:
             self.drive(self.goals[1:])
             self._waiting_since_s, self.rank = math.inf, NO_RANK
-        elif self.waited_s >= PATIENCE_S and neighbours:
+        elif self.waited_s >= PATIENCE_S:
             self.rank = min(self.rank, self._now_s)
+        if free_m < 0.7 * self._horizon_m and not yielding and self._now_s >= self._detour_at_s:
+            self._detour_at_s = self._now_s + PATIENCE_S
+            self._route(pose, traffic.parked, in_the_way)
+        elif clear_m >= min(more_m, vehicle.arrival_m):
+            reservation.extend(min(more_m, clear_m))
 
     def _route(self, pose: Pose, parked: Ground, traffic: Ground = NO_GROUND) -> None:
         """Add to the route; or make it anew, if it is stale or there is traffic to go round."""
-        reservation, odometer_m = self._reservation, self._reservation.odometer_m
+        reservation, vehicle, odometer_m = self._reservation, self.vehicle, self._reservation.odometer_m
         if self._stale or traffic:
             keep_m, first = min(reservation.held_m, self._lead_m()), 0
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
-        keep_m = min(max(keep_m, self._rejoins_m - odometer_m), length(reservation.route))
-        if (
-            reservation.alone
-            and not self.grid.fits(split(reservation.route, keep_m)[0][-1])
-            and self.site.fits(reservation.path[-1])
-            and self.grid.fits(reservation.path[-1])
-        ):
-            keep_m = reservation.held_m
-        first = max(first, sum(mark_m < odometer_m + keep_m - self.vehicle.arrival_m for mark_m in self._marks_m))
-        kept, goals = split(reservation.route, keep_m)[0], list[Point]()
+        kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
+        if reservation.alone and not self.grid.fits(kept[-1]) and self.grid.fits(reservation.path[-1]):
+            kept = reservation.path  # which leads onto its spare ground
+        from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
+        first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))
         # Going back for a waypoint that it has all but passed would cost a robot that steers a whole turn.
-        while (
-            first + 1 < len(self.goals)
-            and Ground(kept, self.vehicle.cruising_radius_m).gap(Ground([self.goals[first]])) < 0
-        ):
+        while first + 1 < len(self.goals) and passed.gap(Ground([self.goals[first]])) < 0:
             first += 1
-        for goal in self.goals[first:]:
-            if goals[1:] and length([kept[-1], *goals]) > 4 * self._horizon_m:
-                break
-            goals.append(goal)
-        heading_rad = bearing(*kept[-2:]) if keep_m > self.vehicle.arrival_m else pose.heading_rad
-        detour_m = self.vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + 8 * self.vehicle.reach_m * (
-            self.waited_s > 0
-        )
-        request = RouteRequest(
-            self.vehicle, self.grid, kept[-1], heading_rad, goals, parked, traffic, detour_m, self._must_arrive
-        )
-        then = partial(self._routed, self.goals, len(self.goals) - first, odometer_m + keep_m, kept[-1])
+        goals = self.goals[first : first + max(2, len(split([kept[-1], *self.goals[first:]], 4 * self._horizon_m)[0]) - 1)]
+        heading_rad = bearing(*kept[-2:]) if length(kept) > vehicle.arrival_m else pose.heading_rad
+        detour_m = vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + 4 * vehicle.reach_m
+        request = RouteRequest(vehicle, self.grid, kept[-1], heading_rad, goals, parked, traffic, detour_m, self._must_arrive)
+        then = partial(self._routed, self.goals, len(self.goals) - first, from_m)
         if request.needs_search:
             self._run(request.search, then)
         else:
             then(request.search())
 
-    def _routed(self, goals: list[Point], goals_left: int, from_m: float, start: Point, route: Route | None) -> None:
+    def _routed(self, goals: list[Point], goals_left: int, from_m: float, route: Route | None) -> None:
         first = len(self.goals) - goals_left
-        if route is None or goals is not self.goals or first < 0 or not self._splice(from_m, route.points):
-            return
-        self._marks_m = (self._marks_m + [from_m] * first)[:first] + [from_m + mark_m for mark_m in route.marks_m]
-        self._stale = False
-        if goals_left and not route.marks_m:  # there is no way out from here
-            self._review_at_s, self._stale = self._now_s + PATIENCE_S, True
-            self._waiting_since_s, self.waits_for = min(self._waiting_since_s, self._now_s), ""
-
-    def _splice(self, from_m: float, points: list[Point]) -> bool:
-        """Unless the robot has passed the place where the new route begins."""
-        reservation = self._reservation
-        keep_m = from_m - reservation.odometer_m
-        if dist(split(reservation.route, keep_m)[0][-1], points[0]) > self.vehicle.margin_m / 100:
-            return False
-        reservation.redirect(max(0.0, keep_m), points)
-        return True
+        if route and goals is self.goals and first >= 0 and self._reservation.redirect(from_m, route.points):
+            self._marks_m = (self._marks_m + [from_m] * first)[:first] + [from_m + mark_m for mark_m in route.marks_m]
+            self._stale = bool(goals_left and not route.marks_m)
+            if self._stale:  # there is no way out from here
+                self._review_at_s, self._waiting_since_s = self._now_s + PATIENCE_S, min(self._waiting_since_s, self._now_s)
 
 
-def _close(
+def _usable_ground(
     site: InflatedGrid, zones: Collection[Zone], silent: Ground, own: Ground | None, path: list[Point], home: Point
 ) -> tuple[InflatedGrid, InflatedGrid]:
     """The ground that is open to the team, and the part that this robot can use. If it is alone, that is its own."""
@@ -394,11 +283,3 @@ def _close(
     return open_ground, open_ground.reached_from(path[0])
 
 
-def _find_refuge(
-    grid: InflatedGrid, start: Point, traffic: tuple[Ground, Ground, Ground], wanted: Ground, near_m: float
-) -> tuple[list[Point], bool] | None:
-    """Nearby and around everyone, or else through juniors, or else through seniors too; and whether it is the last."""
-    for choice, ground in enumerate(traffic):
-        if route := grid.refuge(start, ground, wanted, math.inf if choice else near_m):
-            return route, choice == 2
-    return None

@@ -15,6 +15,7 @@ Only the world can break the invariant, by launching or pushing a robot onto ano
 only in ways that bring it no closer.
 """
 
+import math
 import zlib
 from collections.abc import Sequence
 from itertools import pairwise
@@ -100,21 +101,35 @@ class Reservation:
         self.held_m, self.asked_m = max(0.0, self.held_m - driven_m), max(0.0, self.asked_m - driven_m)
 
     def release(self, keep_m: float) -> None:
-        self.held_m = self.asked_m = min(self.held_m, keep_m)
+        if keep_m < self.asked_m:
+            self.held_m = self.asked_m = min(self.held_m, keep_m)
 
-    def redirect(self, keep_m: float, rest: list[Point]) -> None:
-        """Replace the route from this far along. Where the new one runs on the old path, that stays held."""
+    def keep_clear(self, fixed: Ground, paths: Ground, wanted_room_m: float) -> None:
+        """A robot can turn up on its path, if it was just switched on or has drifted."""
+        path, membership = self.path, self._membership
+        standing = (Ground(held.path[:1], peer.reach_m) for _, peer, held in membership.placed() if not membership.silent(peer))
+        if (clear_m := Ground.join([fixed, *standing]).clear_length(path, 0.99 * self.reach_m)) < math.inf:
+            self.release(clear_m)
+        if wanted_room_m:
+            self.room_m = max(0.0, min(wanted_room_m, Ground(path, self.reach_m).gap(Ground.join([fixed, paths])) / 2))
+
+    def redirect(self, from_m: float, rest: list[Point]) -> bool:
+        """Replace the route from this reading of the odometer, unless that is past. What both share stays held."""
+        kept = split(self.route, from_m - self.odometer_m)[0]
+        if dist(kept[-1], rest[0]) > self.reach_m / 1000:
+            return False
         shared_m = Ground(self.path, self.reach_m / 1000).inside_length(rest[0], rest[1], 0.0) if rest[1:] else 0.0
-        self.release(keep_m + shared_m)
-        self.route = split(self.route, keep_m)[0] + rest[1:]
+        self.release(length(kept) + shared_m)
+        self.route = kept + rest[1:]
+        return True
 
     def extend(self, more_m: float) -> None:
         """Ask for more of the route. A robot that is alone just takes as much as lies on its spare ground."""
         self.asked_m = min(self.held_m + more_m, length(self.route[: MAX_PATH_POINTS // 2]))
         if self.alone:
-            own, inside_m = self.held, 0.0
+            inside_m = 0.0
             for a, b in pairwise(split(self.route, self.held_m)[1]):
-                inside_m += (piece_m := own.inside_length(a, b, 0.999 * self.reach_m))
+                inside_m += (piece_m := self.spare.inside_length(a, b, self.reach_m))
                 if piece_m < 0.999 * dist(a, b):
                     break
             self._take_path(inside_m)

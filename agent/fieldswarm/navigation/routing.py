@@ -42,7 +42,8 @@ class RouteRequest:
     def search(self) -> Route | None:
         """None if it was asked to go round traffic, and cannot."""
         points, ends, detoured = [self.start], [], False
-        for goal in self.goals:
+        # Only home is driven to where the robot does not quite fit, since it has stood there.
+        for goal in self.goals if self.must_arrive else map(self.grid.snap, self.goals):
             leg = self.grid.route(points[-1], goal, self.parked) or self.grid.route(points[-1], goal)
             if leg is None:
                 break
@@ -58,9 +59,9 @@ class RouteRequest:
 
     def _detour(self, leg: list[Point]) -> list[Point] | None:
         detour = self.grid.route(leg[0], leg[-1], Ground.join([self.parked, self.traffic]))
-        if detour is None or (short_m := dist(detour[-1], leg[-1])) > (0 if self.must_arrive else self.detour_m / 2):
+        if detour is None or (short_m := dist(detour[-1], leg[-1])) > (0 if self.must_arrive else self.detour_m):
             return None
-        return detour if length(detour) + 2 * short_m <= length(leg) + self.detour_m else None
+        return detour if length(detour) + short_m / 2 <= length(leg) + self.detour_m else None
 
     def _rounded(self, corners: list[Point]) -> tuple[list[Point], list[float]]:
         """With arcs wherever there is room, so that the robot keeps its speed; and how far along each corner is."""

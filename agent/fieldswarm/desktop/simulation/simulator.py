@@ -33,6 +33,7 @@ SYNC_S = 0.01
 BOOT_S = 2.0  # before the start
 SETTLE_S = 120.0  # after the end, for the logs to agree
 REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)  # when the operator sends a command, unless the next is due
+_CUT_OFF_S = 15.0
 _TRAFFIC_POINTS = 100
 
 
@@ -165,7 +166,7 @@ class Simulator:
             self._finished_at_s = None
             return False
         self._finished_at_s = self._finished_at_s or self.time_s
-        linked = [mission for mission in missions if mission.informed]
+        linked = [robot.mission for robot in self.survivors().values() if robot.mission and robot.unheard_s < _CUT_OFF_S]
         agreed = len({mission.replica.log.digest() for mission in linked}) <= 1 and all(
             m.replica.caught_up for m in linked
         )
