@@ -37,7 +37,7 @@ MOST_MOVES = 250_000
 MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short one is not held up
 TEMPERATURE = {True: 3.0, False: 0.2}
 BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
-HOMING_SLACK = 1.09  # or the robot, which allows for detours, would cut the route short to be home in time
+HOMING_SLACK = 1.06  # or the robot, which allows for detours, would cut the route short to be home in time
 LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
 HEDGE = 0.4
 TURN_COST = 0.5  # of the arc at cruising speed, since most corners are cut
@@ -107,13 +107,7 @@ class Planner:
         maps = [(None if last_steps else snapshot.surface(c), stride_m) for c, stride_m in self._strides_m.items()]
         tracks = self._tracks(*snapshot.samples(min(self._strides_m, key=self._strides_m.__getitem__)))
         lead_m = self._speed_m_s * min(request.lead_s, situation.work_left_s)
-        courses_rad = np.linspace(0, math.tau, 12, endpoint=False).tolist()
-        making_m_s = 1 / np.mean(
-            [1 / self._vehicle.ground_speed(course, situation.current_m_s) for course in courses_rad]
-        )
-        left_m = max(0.0, float(making_m_s) * situation.work_left_s - lead_m) / (
-            HOMING_SLACK if table.return_home else 1
-        )
+        left_m = max(0.0, self._range_m(situation, None) - lead_m)
         here = self._reachable.contains(tracks[:, :2]) | ~self._site.contains(tracks[:, :2])
         driven_m = float(np.hypot(*(tracks[here, 2:] - tracks[here, :2]).T).sum()) + lead_m * len(situation.team)
         horizon_m = self._horizon_m(driven_m, left_m, len(situation.team))
@@ -127,9 +121,9 @@ class Planner:
         route_requests = []
         for mate in movers:
             paths[mate.name], rest = split(paths[mate.name], lead_m)
-            route_requests.append(
-                self._route_request(mate, paths[mate.name], rest, horizon_m, table.return_home and horizon_m == left_m)
-            )
+            homing = table.return_home and horizon_m == left_m
+            own_m = self._range_m(situation, mate) - lead_m if homing else horizon_m
+            route_requests.append(self._route_request(mate, paths[mate.name], rest, max(0.0, own_m), homing))
         horizons = []
         for until_m, weight in self._moments(situation, lead_m, left_m, horizon_m):
             promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
@@ -160,6 +154,15 @@ class Planner:
             for revisit in wanted_revisits(snapshot, channel, spacing_m, stride_m):
                 routes |= self._with_revisit(routes, revisit, stretch_m, spacing_m)
         return Proposal(2, situation.time_s, situation.time_s + wait_s, routes)
+
+    def _range_m(self, situation: Situation, homing: Teammate | None) -> float:
+        """How far a robot can yet drive. A current slows any round trip, and helps or hinders the way home."""
+        current, time_s = np.array(situation.current_m_s), situation.work_left_s
+        if homing is not None:
+            time_s += current @ np.subtract(homing.home, homing.position) / max(self._speed_m_s**2 - current @ current, self._speed_m_s**2 / 4)
+        courses_rad = np.linspace(0, math.tau, 12, endpoint=False).tolist()
+        pace_s_m = np.mean([1 / self._vehicle.ground_speed(course, situation.current_m_s) for course in courses_rad])
+        return float(time_s / pace_s_m / (HOMING_SLACK if self._mission.mission.return_home else 1))
 
     def _weigh(
         self, points: Floats, spacing_m: float, maps: list[tuple[UpdatedSurface | None, float]]

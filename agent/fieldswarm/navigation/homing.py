@@ -15,7 +15,7 @@ from fieldswarm_bridge.protocols import Pose
 BATTERY_RESERVE = 0.15
 _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
-_DETOUR_ALLOWANCE = 1.05
+_DETOUR_ALLOWANCE = 1.03
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -51,6 +51,7 @@ class Homing:
         homes, name, reach_m = self._peers_homes(), self._membership.name, vehicle.reach_m
         self.reserve_s = reserve_s(vehicle, self.home, homes.values())
         parked = Ground.join(Ground([home], 1.01 * reach_m) for home in homes.values())
+        self._navigator.berths = parked
         if any(other < name and math.dist(self.home, home) < 2.01 * reach_m for other, home in homes.items()):
             self._search(partial(self._navigator.site.refuge, self.launch, NO_GROUND, parked), self._moved_home)
         else:

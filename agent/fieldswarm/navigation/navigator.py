@@ -42,9 +42,11 @@ class Navigator:
         self.goals: list[Point] = []
         self.rank = NO_RANK
         self.retreats = 0
+        self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.delay_share = 0.0  # of its time lately, that it has spent waiting or giving way
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
         self._must_arrive = self._searching = self._halted = False
+        self._others = NO_GROUND  # that peers nearby hold
         self._stale = True  # the route was made for other goals or other ground
         self._yield_rank: float | None = None  # set while the route leads to a refuge
         self._rejoins_m = -math.inf  # on the odometer: the end of the way back from where it was pushed
@@ -136,11 +138,13 @@ class Navigator:
         reservation, vehicle = self._reservation, self.vehicle
         run_m, course_rad = 1.5 * vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s, bearing(path[0], path[1])
         if (clear_m := dist(path[0], path[1])) < run_m:
-            own = reservation.held if reservation.alone else Ground(path, vehicle.reach_m + reservation.room_m)
-            blocked_m = own.inside_length(path[0], towards(path[0], course_rad, run_m), vehicle.reach_m * 0.999)
-            for step_m in (blocked_m - clear_m) / 2, (blocked_m - clear_m) / 4, (blocked_m - clear_m) / 4:
-                if self.grid.visible(path[1], towards(path[0], course_rad, clear_m + step_m)):
-                    clear_m += step_m
+            ray = path[1], towards(path[0], course_rad, run_m)
+            if reservation.alone:
+                beyond_m = reservation.spare.inside_length(*ray, vehicle.reach_m)
+            else:
+                beyond_m = min(run_m - clear_m, self._others.clear_length(ray, vehicle.reach_m))
+            for step_m in beyond_m / 2, beyond_m / 4, beyond_m / 4:
+                clear_m += step_m * self.grid.visible(path[1], towards(path[0], course_rad, clear_m + step_m))
         return clear_m + vehicle.margin_m
 
     def _review(self, pose: Pose, home: Point, zones: Collection[Zone]) -> None:
@@ -149,7 +153,8 @@ class Navigator:
         range_m = 0.0 if reservation.alone else 3 * self._horizon_m + 8 * vehicle.reach_m
         traffic = Traffic.around(membership, reservation.route[0], range_m, vehicle.reach_m)
         taken = NO_GROUND if reservation.alone else Ground.join(peer.claimed(True) for peer in silent)
-        reservation.keep_clear(Ground.join([traffic.parked, taken]), traffic.paths, vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s)
+        reservation.keep_clear(Ground.join([traffic.parked, taken]))
+        reservation.room_m, self._others = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2]), Ground.join([traffic.paths, taken])
         if self._searching:
             return
         own = reservation.spare if reservation.alone else None
@@ -212,7 +217,7 @@ class Navigator:
         reservation, vehicle, yielding = self._reservation, self.vehicle, self._yield_rank is not None
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
         if not yielding and (self._stale or runs_short):
-            self._route(pose, traffic.parked)
+            self._route(pose, traffic)
             if self._searching or self._stale:
                 return
         ahead = split(reservation.route, reservation.held_m)[1]
@@ -231,14 +236,14 @@ class Navigator:
             self.rank = min(self.rank, self._now_s)
         if free_m < 0.7 * self._horizon_m and not yielding and self._now_s >= self._detour_at_s:
             self._detour_at_s = self._now_s + PATIENCE_S
-            self._route(pose, traffic.parked, in_the_way)
+            self._route(pose, traffic, in_the_way)
         elif clear_m >= min(more_m, vehicle.arrival_m):
             reservation.extend(min(more_m, clear_m))
 
-    def _route(self, pose: Pose, parked: Ground, traffic: Ground = NO_GROUND) -> None:
+    def _route(self, pose: Pose, traffic: Traffic, in_the_way: Ground = NO_GROUND) -> None:
         """Add to the route; or make it anew, if it is stale or there is traffic to go round."""
         reservation, vehicle, odometer_m = self._reservation, self.vehicle, self._reservation.odometer_m
-        if self._stale or traffic:
+        if self._stale or in_the_way:
             keep_m, first = min(reservation.held_m, self._lead_m()), 0
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
@@ -253,7 +258,7 @@ class Navigator:
         goals = self.goals[first : first + max(2, len(split([kept[-1], *self.goals[first:]], 4 * self._horizon_m)[0]) - 1)]
         heading_rad = bearing(*kept[-2:]) if length(kept) > vehicle.arrival_m else pose.heading_rad
         detour_m = vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + 4 * vehicle.reach_m
-        request = RouteRequest(vehicle, self.grid, kept[-1], heading_rad, goals, parked, traffic, detour_m, self._must_arrive)
+        request = RouteRequest(vehicle, self.grid, kept[-1], heading_rad, goals, traffic.parked, self.berths, in_the_way, detour_m, self._must_arrive)
         then = partial(self._routed, self.goals, len(self.goals) - first, from_m)
         if request.needs_search:
             self._run(request.search, then)

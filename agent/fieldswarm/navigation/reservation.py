@@ -104,14 +104,12 @@ class Reservation:
         if keep_m < self.asked_m:
             self.held_m = self.asked_m = min(self.held_m, keep_m)
 
-    def keep_clear(self, fixed: Ground, paths: Ground, wanted_room_m: float) -> None:
+    def keep_clear(self, fixed: Ground) -> None:
         """A robot can turn up on its path, if it was just switched on or has drifted."""
         path, membership = self.path, self._membership
         standing = (Ground(held.path[:1], peer.reach_m) for _, peer, held in membership.placed() if not membership.silent(peer))
         if (clear_m := Ground.join([fixed, *standing]).clear_length(path, 0.99 * self.reach_m)) < math.inf:
             self.release(clear_m)
-        if wanted_room_m:
-            self.room_m = max(0.0, min(wanted_room_m, Ground(path, self.reach_m).gap(Ground.join([fixed, paths])) / 2))
 
     def redirect(self, from_m: float, rest: list[Point]) -> bool:
         """Replace the route from this reading of the odometer, unless that is past. What both share stays held."""

@@ -29,6 +29,7 @@ class RouteRequest:
     heading_rad: float  # on reaching the start
     goals: Sequence[Point]
     parked: Ground  # of robots that will not give way
+    berths: Ground = NO_GROUND  # to go round if it can
     traffic: Ground = NO_GROUND  # to go round, if that adds no more than `detour_m`
     detour_m: float = 0.0
     must_arrive: bool = False
@@ -36,7 +37,7 @@ class RouteRequest:
     @property
     def needs_search(self) -> bool:
         line = [self.start, *self.goals]
-        blocked = self.traffic or self.parked.clear_length(line, self.vehicle.reach_m) < math.inf
+        blocked = self.traffic or Ground.join([self.parked, self.berths]).clear_length(line, self.vehicle.reach_m) < math.inf
         return bool(blocked) or not all(self.grid.visible(a, b) for a, b in pairwise(line))
 
     def search(self) -> Route | None:
@@ -44,8 +45,7 @@ class RouteRequest:
         points, ends, detoured = [self.start], [], False
         # Only home is driven to where the robot does not quite fit, since it has stood there.
         for goal in self.goals if self.must_arrive else map(self.grid.snap, self.goals):
-            leg = self.grid.route(points[-1], goal, self.parked) or self.grid.route(points[-1], goal)
-            if leg is None:
+            if (leg := self._leg(points[-1], goal)) is None:
                 break
             if self.traffic.clear_length(leg, self.vehicle.reach_m) < math.inf:
                 detour = self._detour(leg)
@@ -56,6 +56,15 @@ class RouteRequest:
             ends.append(len(points) - 1)
         points, along_m = self._rounded(points)
         return Route(points, [along_m[end] for end in ends])
+
+    def _leg(self, start: Point, goal: Point) -> list[Point] | None:
+        """Where a parked robot shuts the way, it leads up to that robot."""
+        leg = self.grid.route(start, goal, self.parked) or self.grid.route(start, goal)
+        if leg and self.berths.clear_length(leg, self.vehicle.reach_m) < math.inf:
+            around = self.grid.route(start, goal, Ground.join([self.parked, self.berths]))
+            if around and length(around) < length(leg) + 4 * self.vehicle.reach_m and (around[-1] == leg[-1] or not self.must_arrive):
+                return around
+        return leg
 
     def _detour(self, leg: list[Point]) -> list[Point] | None:
         detour = self.grid.route(leg[0], leg[-1], Ground.join([self.parked, self.traffic]))
