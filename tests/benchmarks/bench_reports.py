@@ -22,7 +22,11 @@ REAL = ("lake227_depth", "aburatsubo_depth", "srtm_n17e073")
 def beds(count, first):
     """Two in five are real, each with its own lanes and noise."""
     for seed in range(first, first + count):
-        yield seed, Bed(read_grid(FIELDS / f"{REAL[seed % 3]}.asc") if seed % 5 < 2 else bowl(seed))
+        yield seed, Bed(bowl(seed) if kind_of(seed) == "made up" else read_grid(FIELDS / f"{kind_of(seed)}.asc"))
+
+
+def kind_of(seed):
+    return REAL[seed % 3] if seed % 5 < 2 else "made up"
 
 
 def volumes(count=50, first=500):
@@ -47,6 +51,9 @@ def volumes(count=50, first=500):
         np.linalg.norm(ours) / np.linalg.norm(linear),
         "<= 0.7",
     )
+    for kind in ("made up", *REAL):
+        own = [kind_of(seed) == kind for seed in range(first, first + count)]
+        yield f"  {kind}, {sum(own)} surveys", np.linalg.norm(ours[own]) / np.linalg.norm(linear[own]), ""
     for name, scores in zip(("volume", "area"), stages, strict=True):
         yield f"{name} at about half the depth: share within 1.96 deviations", np.mean(scores <= 1.96), ">= 0.88"
 
@@ -69,6 +76,9 @@ def changes(count=20, first=500):
     yield "diff: share of the beds whose silt is within 10 %", np.mean(np.array(errors) <= 0.1), ">= 0.9"
     yield "diff: median error of the level, m", np.median(np.abs(levels)), ""
     yield "diff of two surveys of one bed: share with a false finding", np.mean(alarms), "<= 0.05"
+    water = [kind_of(seed) != REAL[2] for seed in range(first, first + count)]
+    yield f"  of the {sum(water)} that are not the terrain: worst error of the silt", np.array(errors)[water].max(), ""
+    yield "  and false findings", np.array(alarms)[water].sum(), ""
 
 
 def write_logs(folder, rows):
