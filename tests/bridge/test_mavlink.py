@@ -120,7 +120,7 @@ def beats(boat, autopilot, began_s, count, say=lambda: None, velocity=None, mode
 
 
 def test_staying_is_a_loiter_and_off_is_a_stream_of_zeros(boat, autopilot):
-    assert beats(boat, autopilot, 0.2, 5)[1] == []
+    assert [order.vx for order in beats(boat, autopilot, 0.2, 5)[1]] == [0] * 3  # once armed, to begin the loiter
     beats(boat, autopilot, 0.7, 1, velocity=Velocity(1.0))
     sensed, orders = beats(boat, autopilot, 0.8, 50)
     assert [(order.type_mask, order.vx) for order in orders] == [(1511, 0)] * 3

@@ -90,14 +90,16 @@ def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, t
     with ExitStack() as stack:
         fleet, boats = stack.enter_context(Fleet(mosquitto, tmp_path, None, speedup)), []
         for number, hull in enumerate(hulls):
-            start = np.array([35 + 25 * number, 14]) / metres + (12, 60)
+            start = np.array([35 + 25 * number, 26]) / metres + (12, 60)  # it backs 12 m as it boots
             tide = {"SIM_TIDE_SPEED": tide_m_s, "SIM_TIDE_DIR": 90}
             boats.append(stack.enter_context(SimulatedBoat(tmp_path, number, start, hull == "skid", speedup, **tide)))
             robot = starter("robot.toml", boat=True).replace("/dev/serial0", f"udp:127.0.0.1:{boats[-1].port}")
             fleet.launch(f"boat-{number}", {key: tomllib.loads(robot)[key] for key in ("sensor", "pose", "drive")})
         for boat in boats:
             boat.hand_over()
-        time.sleep(20 / speedup)
+            del boat.wake[:-1]
+        time.sleep(30 / speedup)
+        assert max(furthest_m(boat.wake) for boat in boats) < 5
         for boat in boats:
             del boat.wake[:-1]
         fleet.start(mission)

@@ -52,7 +52,7 @@ class ArduPilotRover(MavlinkDriver):
             raise DeviceError("`battery_v` is [empty, full]; correct [drive]")
         super().__init__(port, baud, system_id)
         self._battery_v, self._gauge = battery_v, BatteryGauge()
-        self._guided = False
+        self._guided = self._armed = self._was_armed = False
         self._last_guided_s = self._stick_s = -math.inf
         self._failsafe, self._failsafe_s = "", -math.inf  # the autopilot's own words
         self._speed_m_s = 0.0  # over the ground
@@ -76,6 +76,7 @@ class ArduPilotRover(MavlinkDriver):
         is_rover = heartbeat.autopilot == mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA and heartbeat.type in _VEHICLES
         is_boat = heartbeat.type == mavlink.MAV_TYPE_SURFACE_BOAT
         self.loiter_radius_m = parameters.get("LOIT_RADIUS", 2.0) if is_boat else None
+        self._armed = bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
         self._guided = is_rover and heartbeat.custom_mode == _GUIDED
         self.fault = self._fault(now_s, heartbeat) if is_rover else "it does not run ArduPilot Rover; check `port`"
         if self._guided:
@@ -88,7 +89,9 @@ class ArduPilotRover(MavlinkDriver):
         self.poll(now_s)
         # An autopilot that has fallen silent may still hear, so it is told to stop.
         self._velocity = Velocity() if self.fault else velocity
-        stick_pushed = now_s - self._stick_s <= _MAX_AGE_S
+        if self._armed and not self._was_armed:  # in GUIDED since before its first fix, it would drift
+            self._stops_left = _STOPS
+        self._was_armed, stick_pushed = self._armed, now_s - self._stick_s <= _MAX_AGE_S
         if (any(self._velocity) or velocity.off) and not stick_pushed:
             self._stops_left = _STOPS
             self._send(_SPEED_AND_TURN_RATE, self._velocity)
@@ -119,7 +122,7 @@ class ArduPilotRover(MavlinkDriver):
             return (
                 f"{f'the autopilot is in {mode}' if mode else 'the pilot has control'}; switch to GUIDED to hand over"
             )
-        if not heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED:
+        if not self._armed:
             return "disarmed; arm the vehicle"
         return "the throttle stick would override the speed; centre it" if now_s - self._stick_s <= _MAX_AGE_S else ""
 
