@@ -159,7 +159,7 @@ def test_the_shoreline_has_no_depth_and_nothing_has_less():
 
     pond = Area((bowl(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
     cells, inner = CELLS[bowl(CELLS) > 0], bowl(TRACK) > 3
-    samples = Samples(TIMES_S, np.zeros(len(TRACK), int), TRACK, np.minimum(bowl(TRACK), 4) + NOISE, ("a",)).select(
+    samples = Samples(TIMES_S, np.zeros(len(TRACK), int), TRACK, np.minimum(bowl(TRACK), 3) + NOISE, ("a",)).select(
         inner
     )
     plain, shore = (estimate_map(DEPTH, pond, samples, cells, Known(shoreline=given)) for given in (False, True))
@@ -188,3 +188,16 @@ def test_adaptive_goes_back_over_what_might_be_a_rock():
         replace(scenario(SQUARE, fleet={"speed_m_s": 2.0}, **tables), fields=(as_grid(bed),), earlier=earlier)
     )
     assert np.hypot(*(run.samples.points - line[75]).T).min() < 2.1
+
+
+def test_a_bed_that_shoals_to_its_outline_is_followed_beyond_the_outer_tracks():
+    def river(points):
+        return (4 + 0.3 * waves(1, 30)(points)) * (1 - ((points[:, 1] - 50 - 20 * np.sin(points[:, 0] / 15)) / 14) ** 2)
+
+    banks = Area((river(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
+    x = np.concatenate([np.arange(100.0)[::way] for way in (1, -1, 1, -1)])
+    track = np.c_[x, 50 + 20 * np.sin(x / 15) + np.repeat([-7, -2, 3, 8], 100)]
+    samples = Samples(TIMES_S[:400], np.zeros(400, int), track, river(track) + NOISE[:400], ("a",))
+    cells = CELLS[river(CELLS) > 0]
+    errors = [rms(estimate_map(DEPTH, area, samples, cells).mean - river(cells)) for area in (banks, SQUARE)]
+    assert errors[0] < 0.9 * errors[1]

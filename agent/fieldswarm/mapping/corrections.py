@@ -92,7 +92,7 @@ class Calibration:
         # Along one pass a sensor's error cannot be told from the field, so only terms that compare passes count.
         along_m, robots = bases.odometer_m[groups], bases.robots[groups]
         other = (np.abs(along_m - along_m[:, -1:]) >= OTHER_PASS * _apart_m(bases, groups)) | (robots != robots[:, -1:])
-        groups = groups[((other & (groups >= 0)) * np.abs(_whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
+        groups = groups[((other & (groups >= 0)) * np.abs(whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
         if self._moving and len(groups):
             rates = (
                 _means(owners, list(enumerate(self._tracks.velocities(_middles(owners)).T)), 2).T / kernel.reference_m
@@ -108,7 +108,7 @@ class Calibration:
 
         def terms(lag_s: float) -> Floats:
             """On an even slope a lag looks like an error by heading, so that is fitted afresh for each."""
-            weights, deviations = _whitening(np.vstack([sites[:2] - (lag_s - now_s) * rates, sites[2:]]), groups)
+            weights, deviations = whitening(np.vstack([sites[:2] - (lag_s - now_s) * rates, sites[2:]]), groups)
             white = _native.combine_rows(columns, groups, weights / deviations[:, None])
             surprise, headings = white[:, 0], white[:, 1:]
             surprise -= headings @ np.linalg.solve(headings.T @ headings + np.eye(2), surprise.clip(-4, 4) @ headings)
@@ -137,18 +137,18 @@ class Calibration:
 
     def _design(self, sites: Floats, bases: Readings, groups: Ints, rows: Floats, robots: int) -> tuple[Floats, Floats]:
         """The whitened columns of each robot's offset and of `rows`, and the whitened values."""
-        weights, deviations = _whitening(sites, groups)
-        whitening = weights / deviations[:, None]
+        weights, deviations = whitening(sites, groups)
+        white = weights / deviations[:, None]
         places = np.arange(len(groups))[:, None] * robots + bases.robots[groups] % max(robots, 1)
-        by_robot = np.bincount(places.ravel(), whitening.ravel(), len(groups) * robots)[: len(groups) * robots]
-        design = np.column_stack([by_robot.reshape(len(groups), robots), _native.combine_rows(rows, groups, whitening)])
+        by_robot = np.bincount(places.ravel(), white.ravel(), len(groups) * robots)[: len(groups) * robots]
+        design = np.column_stack([by_robot.reshape(len(groups), robots), _native.combine_rows(rows, groups, white)])
         # A tide shows between passes that are near in place and far apart in time. Else it looks like a slope.
         phases = (rows[:, :TIDE_NODES] @ np.arange(TIDE_NODES))[groups]
         returns = np.abs(phases - phases[:, -1:]) > TIDE_NODES / 5
         returns &= _apart_m(bases, groups) < np.ptp(bases.points, axis=0).min() / 10
         distant = (np.abs(weights) * returns).sum(1) > 0.05
         design[~distant, robots : robots + TIDE_NODES] = 0
-        return design, np.clip(np.einsum("ij,ij->i", whitening, bases.values[groups]), -4, 4)
+        return design, np.clip(np.einsum("ij,ij->i", white, bases.values[groups]), -4, 4)
 
     def _linear(
         self, sites: Floats, bases: Readings, groups: Ints, owners: Owners, present: Corrections
@@ -199,7 +199,7 @@ def _apart_m(bases: Readings, groups: Ints) -> Floats:
     return np.asarray(np.sqrt(x * x + y * y))
 
 
-def _whitening(sites: Floats, groups: Ints) -> tuple[Floats, Floats]:
+def whitening(sites: Floats, groups: Ints) -> tuple[Floats, Floats]:
     """The weights that give the error in predicting each group's last member, and that error's deviation."""
     weights, variance = _native.regress(sites, groups)
     return np.column_stack([-weights, np.ones(len(groups))]), np.sqrt(variance)

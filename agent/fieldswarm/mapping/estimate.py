@@ -76,15 +76,14 @@ def _faults(model: Model) -> dict[str, Any]:
     """Only those that were found."""
     found, spread, kernel = model.corrections, model.spread, model.kernel
     position = kernel.variance_of(Hyper.POSITION) ** 0.5
-    slope = np.sqrt(np.mean(kernel.lattice.gradients(model.bases) ** 2))
-    clear = position**2 > model.error_variance / 2 and slope > 0
+    clear = position**2 > model.error_variance / 2 and model.slope > 0
     figures = {
         "offsets": found.offsets.any()
         and dict(zip(model.tracks.names, (spread * found.offsets).tolist(), strict=False)),
         "lag_s" if model.tracks.timed else "lag_readings": float(found.lag_s),
         "tide_range": float(spread * np.ptp(found.tide)),
         "heading_error": float(spread * np.hypot(*found.heading.T).max()),
-        "position_error_m": clear and float(position / slope),
+        "position_error_m": clear and float(position / model.slope / 2**0.5),
         "hazards": _hazards(model),
     }
     return {name: value for name, value in figures.items() if value}
@@ -140,7 +139,7 @@ def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -
     if not taken.any():
         return np.full(len(points), np.nan), np.full(len(points), np.nan)
     bases, kernel = model.readings.merged(Owners(np.maximum(model.owners, 0), taken)), model.kernel.for_prediction()
-    tree = _native.PointTree(bases.points)
+    bases, tree = replace(bases, values=bases.values - model.trend_at(bases.points)), _native.PointTree(bases.points)
     mean, variance = predict_nearby(kernel, bases, tree, kernel.field_sites(points - model.corner))
     early = replace(model, bases=bases, tree=tree)
     return early.in_sensor_units(points, mean, variance, early.unseen_variance(points))

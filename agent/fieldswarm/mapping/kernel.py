@@ -83,15 +83,12 @@ class Lattice:
         sums = np.bincount(stencil[0].ravel(), (stencil[1] * terms).ravel(), self.shape[0] * self.shape[1])
         return sums.astype(float).reshape(self.shape)
 
-    def gradients(self, readings: Readings) -> Floats:
-        """Of a smoothed map, at each reading: rows along x and y."""
-        nodes, weights = self.stencil(readings.points)
-        sums, counts = (_blur(self.spread((nodes, weights), terms), 1.5) for terms in (readings.values, 1.0))
-        gradients = np.reshape(np.gradient(sums / (counts + 1e-30), self.pitch_m), (2, -1))
-        return np.asarray((gradients[:, nodes] * weights).sum(1))
-
     def slopes(self, readings: Readings) -> Floats:
-        slopes = np.hypot(*self.gradients(readings))
+        """Of a smoothed map at each reading, over their root mean square."""
+        nodes, weights = self.stencil(readings.points)
+        sums, counts = (blur(self.spread((nodes, weights), terms), 1.5) for terms in (readings.values, 1.0))
+        gradients = np.reshape(np.gradient(sums / (counts + 1e-30), self.pitch_m), (2, -1))
+        slopes = np.hypot(*(gradients[:, nodes] * weights).sum(1))
         return np.asarray(slopes / (np.sqrt(np.mean(slopes**2)) or 1))
 
 
@@ -124,7 +121,7 @@ class Kernel:
         Real drift comes in bursts. A model that is sure of its smoothness reads each burst as a slope of the
         field, and draws a map that leaves the samples behind.
         """
-        return replace(self, drift_as_noise=0.75)
+        return replace(self, drift_as_noise=0.9)
 
     def departures(self, points: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(points)
@@ -223,7 +220,7 @@ def improve_local(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
 
     def pooled(terms: Floats, width: float) -> Floats:
         grid = kernel.lattice.spread(stencil, terms)
-        return np.ravel(_blur(grid, width) + WIDE_SHARE * _blur(grid, 3 * width))
+        return np.ravel(blur(grid, width) + WIDE_SHARE * blur(grid, 3 * width))
 
     wanted = np.empty_like(kernel.local)
     for which, (deviation, width) in enumerate(LOCAL):
@@ -243,7 +240,7 @@ def _linearise(sites: Floats, values: Floats, groups: Ints, rates: Floats) -> tu
     return np.array([trust * surprise, (trust * surprise**2 - 1) / np.sqrt(2)]), jacobian
 
 
-def _blur(grid: Floats, width: float) -> Floats:
+def blur(grid: Floats, width: float) -> Floats:
     return _bell(grid.shape[0], width) @ grid @ _bell(grid.shape[1], width)
 
 

@@ -83,10 +83,9 @@ class ChannelMap:
     def _screen(self, key: StreamKey, points: Floats, depths: Floats, raw: Floats) -> Bools:
         """After a jump, soundings wait for the next fit unless they jump back. Shallow ones are kept as hazards."""
         model, surface, believed = self.model, self.updated.surface, np.zeros(len(depths), bool)
-        fitted = (
-            model.level
-            + model.spread * surface.tree.read(surface.lattices[0], surface.lattices[1], points - model.corner)[0]
-        )
+        places = points - model.corner
+        fitted = surface.tree.read(surface.lattices[0], surface.lattices[1], places)[0] + model.trend_at(places)
+        fitted = model.level + model.spread * fitted
         noise = WILD * model.spread * model.error_variance**0.5
         previous, misfit = self._last.get(key, (math.nan, 0.0))
         for row, (reading, depth, expected) in enumerate(np.column_stack([raw, depths, fitted]).tolist()):

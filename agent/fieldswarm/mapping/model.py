@@ -14,6 +14,7 @@ from fieldswarm.mapping.corrections import Calibration, Corrections
 from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, improve_local, improve_overall, predict_last
 from fieldswarm.mapping.readings import SHORT_LOG, Owners, Readings, Tracks, basis_cells
 from fieldswarm.mapping.screening import Screen
+from fieldswarm.mapping.shore import Trend, blurred_outline, shoaling, water_edge
 from fieldswarm.swarm.records import Samples
 
 PADDING = 0.02  # of the area's longer side
@@ -26,10 +27,9 @@ ROUNDS = (
     (improve_overall, improve_local) * 2,
     (improve_overall, improve_overall, improve_local),
 )
+SHORE_ROUNDS = ((improve_overall,) * 3, (improve_overall,) * 2, (improve_overall, improve_local))
 CHECKED = (16, 48, 112, 240)  # the coarsest bases are checked in parts that end here
-SMEAR = 0.4  # a slow sensor also blurs what it lags behind, about as if this share of the lag were left
-SHORE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
-MOST_SHORE_POINTS = 1500
+SMEAR = 0.35  # a slow sensor also blurs what it lags behind, about as if this share of the lag were left
 # Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
 # many of the field's spreads a radius, up to a limit.
 UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.07, 2.3, 25.0
@@ -70,6 +70,10 @@ class Model:
     kernel: Kernel
     hazards: Ints  # the readings that might be of a rock, believed or not
     hazard_radius_m: float
+    trend: Trend | None = None  # which the bases are without
+
+    def trend_at(self, places: Floats) -> Floats:
+        return self.trend.at(places) if self.trend else np.zeros(len(places))
 
     @property
     def error_variance(self) -> float:
@@ -83,10 +87,18 @@ class Model:
         return float(least**2 + found.tide_risk * found.tide.any())
 
     @cached_property
-    def rates(self) -> Floats:
-        """How fast the field changes, a second, for a robot that drives up the slope at each basis."""
-        speed_m_s = self.tracks.stride_m / self.tracks.period_s
-        return np.asarray(np.hypot(*self.kernel.lattice.gradients(self.bases)) * speed_m_s)
+    def slope(self) -> float:
+        """The map's root-mean-square slope along one axis, at the bases."""
+        places, step_m = self.bases.points[:: len(self.bases) // 150 + 1], self.kernel.reference_m / 4
+        ends = (places + step_m * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[:, None]).reshape(-1, 2)
+        kernel = self.kernel.for_prediction()
+        values = predict_nearby(kernel, self.bases, self.tree, kernel.field_sites(ends))[0] + self.trend_at(ends)
+        return float(np.sqrt(np.mean(np.diff(values.reshape(2, -1), axis=0) ** 2)) / (2 * step_m))
+
+    @property
+    def rate(self) -> float:
+        """How fast the field changes under a robot."""
+        return self.slope * self.tracks.stride_m / self.tracks.period_s
 
     @cached_property
     def _extent_m(self) -> float:
@@ -136,11 +148,16 @@ class Model:
         variance = np.maximum(variance, 1e-30)
         variance *= np.interp(np.log(variance), *self._shortfalls)
         faint = 2 * self.error_variance / np.sqrt(self.bases.counts.sum())  # detail that cannot be told from noise
-        faint += self.kernel.variance_of(Hyper.POSITION) / 2  # it wanders slowly, so little of it averages out
+        faint += (
+            self.kernel.variance_of(Hyper.POSITION) / 2 + self.kernel.variance_of(Hyper.DRIFT) / 4
+        )  # little of these averages out
         if lag_s := self.corrections.lag_s:
-            faint += (SMEAR * lag_s) ** 2 * np.mean(self.rates**2) / 2
+            faint += (SMEAR * lag_s * self.rate) ** 2
         variance = CAUTION * variance + unseen + faint + self.datum_variance
-        mean, deviation = self.level + self.spread * mean, self.spread * np.sqrt(variance)
+        mean, deviation = (
+            self.level + self.spread * (mean + self.trend_at(points - self.corner)),
+            self.spread * np.sqrt(variance),
+        )
         mean = np.maximum(mean, 0) if self.is_depth else mean
         return mean, self.cover(self.hazard_soundings, points, mean, deviation)
 
@@ -220,19 +237,35 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         if done:
             break
 
-    if known.shoreline:
-        noise_variance = kernel.variance_of(Hyper.NOISE)
-        bases = bases.join(_shore(area, corner, kernel, -level / spread, robots, noise_variance / SHORE_NOISE**2))
-        tree = _native.PointTree(bases.points)
-        groups = coarse_to_fine(tree)
-        kernel = improve_local(improve_local(kernel, bases, groups), bases, groups)
     model = Model(
         corner, size_m, level, spread, depths, tracks, readings, owners.each(), screen.causes, found, bases, tree,
-        kernel,
-        tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
+        kernel, tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
     )  # fmt: skip
-    odd = rejected[tested] | np.isin(tested, screen.peaks)
-    return replace(model, hazards=_hazards(model, tested[odd], around[odd])) if depths else model
+    if depths:
+        odd = rejected[tested] | np.isin(tested, screen.peaks)
+        model = replace(model, hazards=_hazards(model, tested[odd], around[odd]))
+    return _with_shore(model, area, known) if depths or known.shoreline else model
+
+
+def _with_shore(model: Model, area: Area, known: Known) -> Model:
+    """Takes from the bases a trend towards the outline, if there is one, and learns the kernel for what is left."""
+    kernel, bases, tree = model.kernel, model.bases, model.tree
+    if area.free.all() and not known.shoreline:  # a rectangle is no shore
+        return model
+    if known.shoreline:
+        bases = bases.join(
+            water_edge(area, model.corner, kernel, -model.level / model.spread, model.tracks.robots[-1] + 1)
+        )
+        tree = _native.PointTree(bases.points)
+    groups, outline, left = coarse_to_fine(tree), blurred_outline(area, model.corner), bases
+    for turn, steps in enumerate(SHORE_ROUNDS):
+        trend = shoaling(outline, kernel, bases, groups, turn)
+        if trend is None and not known.shoreline:
+            return model
+        left = replace(bases, values=bases.values - trend.at(bases.points)) if trend else bases
+        for step in steps:
+            kernel = step(kernel, left, groups)
+    return replace(model, bases=left, tree=tree, kernel=kernel, trend=trend)
 
 
 def predict_nearby(
@@ -258,18 +291,6 @@ def _hazards(model: Model, rows: Ints, around: Floats) -> Ints:
     cleared = (apart_m < stride_m / 2) & (np.abs(other.odometer_m - found.odometer_m) > 10 * stride_m)
     cleared &= other.values > (found.values + around) / 2
     return np.asarray(rows[shallow & ~cleared & (model.tracks.values[rows] > 0)])
-
-
-def _shore(area: Area, corner: Floats, kernel: Kernel, value: float, robot: int, count: float) -> Readings:
-    """Readings on the edges between free cells and the rest, as if from one more robot."""
-    free = np.pad(area.free, 1)
-    edges = [np.argwhere(np.diff(free, axis=axis)) - 1 + 0.5 * np.eye(2)[axis] for axis in (0, 1)]
-    points = area.origin + (np.concatenate(edges)[:, ::-1] + 0.5) * area.cell_m - corner
-    pitch_m = max(kernel.reference_m / 2, len(points) * area.cell_m / MOST_SHORE_POINTS)
-    points = points[np.unique(np.floor(points / pitch_m) @ [1, 1j], return_index=True)[1]]
-    ones = np.ones(len(points))
-    odometer_m = np.arange(len(points)) * 1e3 * kernel.reference_m
-    return Readings(points, value * ones, np.full(len(points), robot), odometer_m, count * ones, ones)
 
 
 def _level_and_spread(values: Floats, suspects: Bools) -> tuple[float, float]:

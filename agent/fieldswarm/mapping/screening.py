@@ -228,6 +228,10 @@ class RunFinder:
         scatter = np.hypot(scatter, self._is_depth * NATURAL_SHARE * middle) + self._resolution
         evidence[rows] = np.log1p(np.minimum(np.abs(departure[rows]) / scatter / 3, 1e6) ** 4) / 2 - 0.1
         runs = self.faults(evidence, departure)
+        # A bad pass nearby can mislead all that, so whatever doubles and soon halves again is a suspect too.
+        sheer = np.flatnonzero(self._typical & (np.abs(self._steps) > ECHO_SHARE * np.maximum(values[1:], values[:-1])))
+        for up, down in pairwise(sheer[self._jump_costs[sheer] > SWITCH_COST].tolist()):
+            runs[up + 1 : down + 1] |= self._steps[up] > 0 > self._steps[down] and 3 <= down - up <= reach
 
         also_odd, highest = _widened(edges, reach // 3)[others], np.quantile(values[~runs | runs.all()], 0.99)
         for first, after in _stretches(runs).tolist():
@@ -236,13 +240,14 @@ class RunFinder:
                 np.abs(self._steps[max(first - 1, 0) : after]).max(),
             )
             agreeing = np.abs(around[own] - values[rows[own], None]) < jump / 2
-            # Two passes side by side may both see weed or an echo, so those need more.
+            # Two passes side by side may both see weed or an echo, so those need a third.
             doubled = values[[first, after - 1]] > 1.8 * values[[max(first - 1, 0), min(after, len(values) - 1)]]
             usual_fault = self._is_depth and (doubled.any() or self.ragged[first:after].any())
             alike, agree = (
                 (agreeing & also_odd[own]).sum() / (agreeing.size or 1),
                 agreeing.sum() / (agreeing.size or 1),
             )
+            alike *= not usual_fault or (agreeing.any() and np.ptp(others[own][agreeing]) > reach)
             runs[first:after] = alike < NEARLY_ALL if usual_fault else alike < CONFIRMED and agree < NEARLY_ALL
             if roughness[first:after].mean() > BED_SCATTER and not (doubled.all() or self.ragged[first:after].any()):
                 runs[first:after] &= median(values[first:after]) > highest

@@ -94,6 +94,7 @@ class UpdatedSurface:
     def add(self, points: Floats, values: Floats) -> None:
         model, tree = self.model, self.surface.tree
         places, values = points - model.corner, (values - model.level) / model.spread
+        values -= model.trend_at(places)
         # A wild sample waits for the next fit, which can tell a spike from a peak. Soundings come screened.
         mean, variance = tree.read(self.surface.lattices[0], self.surface.lattices[1], places)
         usable = ((places >= 0) & (places <= model.size_m)).all(1)
