@@ -45,7 +45,7 @@ class Rover:
 
     @property
     def duties(self):
-        return np.array([wheel.mission for wheel in self.board.wheels])
+        return np.array([wheel.duty for wheel in self.board.wheels])
 
     def run_until(self, time_s):
         while self.time_s + STEP_S <= time_s + 1e-9:

@@ -102,7 +102,9 @@ export class FleetMap {
     const place = corners_deg ? `${degrees(1)}, ${degrees(0)}` : `x ${metres(origin[0] + x)}, y ${metres(origin[1] + y)}`;
     const cell = across >= 0 && across < 1 && up >= 0 ? Math.floor(up * rows) * columns + Math.floor(across * columns) : -1;
     if (!cells[cell] || this.valueAt(layers[0], cell) === null) return place;
-    const [value, deviation, watched] = layers.map((layer) => spell(this.valueAt(layer, cell) ?? NaN, layer));
+    const [value, deviation, watched] = layers.map((layer, index) => {
+      return spell(this.valueAt(layer, cell) ?? NaN, index === 1 ? layers[0] : layer);
+    });
     const remark = watched ? `, watched ${watched} %` : cells[cell] === UNSURVEYED ? ", not surveyed" : "";
     return `${value} ± ${deviation} ${layers[0].unit}`.trim() + `${remark} at ${place}`;
   }
@@ -146,6 +148,7 @@ export class FleetMap {
   addRobot({ name, colour }) {
     const pin = element("div", "", "pin");
     pin.append(element("i"), element("span", name));
+    pin.lastChild.dataset.short = name.match(/\d+$/)?.[0] ?? name;
     const line = { color: colour, interactive: false };
     const parts = {
       pin,
