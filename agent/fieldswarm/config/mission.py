@@ -114,6 +114,8 @@ class Mission(Table, frozen=True, kw_only=True):
             raise ValueError("a patrol needs `footprint_m` in [sensor]; add it")
         if self.mission.kind == "patrol" and len(self.channels) > 1:
             raise ValueError("a patrol watches one quantity; keep one [sensor]")
+        if self.fleet.min_depth_m and self.channels[self.depth_channel].unit not in ("m", ""):
+            raise ValueError("`min_depth_m` needs a channel with `depth` in its name, and the unit `m`; add it")
         names = [channel.name.casefold() for channel in self.channels]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two channels are named `{twice}`; give each [[sensor]] its own `name`")
@@ -144,6 +146,11 @@ class Mission(Table, frozen=True, kw_only=True):
     def folders(self, run: Path) -> list[Path]:
         """Where each channel's files are in a run folder."""
         return [run, *(run / "channels" / name for name in self.file_names[1:])]
+
+    @property
+    def depth_channel(self) -> int:
+        """The one that `min_depth_m` is about."""
+        return next((index for index, channel in enumerate(self.channels) if "depth" in channel.name.casefold()), 0)
 
     @property
     def silence_s(self) -> float:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from fieldswarm.arrays import Point
 from fieldswarm.core.events import Outbox
-from fieldswarm.core.hazards import Lookout
+from fieldswarm.core.hazards import HazardWatch
 from fieldswarm.core.method import Context, Method, Situation, Teammate
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import Allotter
@@ -19,7 +19,7 @@ from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 from fieldswarm.swarm.commands import State
 from fieldswarm.swarm.log import StreamKey
 from fieldswarm.swarm.membership import ABSENT_S, UNLINKED_S, Membership
-from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, MethodNote, Plan, ZoneList
+from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, MethodNote, Plan
 from fieldswarm.swarm.orders import Orders, Zones
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
@@ -54,7 +54,7 @@ class MissionExecutor:
         self.navigator = Navigator(vehicle, context.grid, reservation, membership, poses, search)
         self.homing = Homing(self.navigator, membership, home, search)
         self.allotter = Allotter(context.mission, self.navigator, reservation, membership, search, outbox.send)
-        self._lookout = Lookout(context, self.navigator, reservation, membership)
+        self._hazards = HazardWatch(context, self.navigator, reservation, membership, poses, zones, outbox)
         self.plan = Plan(membership.mission, membership.boot % 2**32, ())
         self.failure = self.homeward = ""  # why
         self.silence_over = self.working = False
@@ -135,11 +135,14 @@ class MissionExecutor:
     def trouble(self) -> str:
         """Why it is making no progress, if that has lasted."""
         navigator = self.navigator
-        if blocked := self._lookout.trouble(self._time_s):
+        if blocked := self._hazards.trouble(self._time_s):
             return blocked
         if navigator.waited_s > STUCK_S:
             place = self._reservation.route[0]
-            gaps = [(peer.claimed(self._membership.silent(peer)).gap(Ground([place])), name) for name, peer, _ in self._membership.placed()]
+            gaps = [
+                (peer.claimed(self._membership.silent(peer)).gap(Ground([place])), name)
+                for name, peer, _ in self._membership.placed()
+            ]
             near = [name for gap_m, name in sorted(gaps) if gap_m < 3 * navigator.vehicle.reach_m]
             return f"{near[0]} is in its way" if near else "it finds no way on from here"
         if self.homeward and self._time_s - self._busy_at_s > 2 * _RETRY_S:
@@ -178,10 +181,7 @@ class MissionExecutor:
 
     def move(self, time_s: float, pose: Pose, sensed: Sensed, measuring: bool) -> Velocity:
         navigator = self.navigator
-        found, limit_m_s = self._lookout.watch(time_s, pose, sensed, self._zones.all)
-        if found:
-            self._zones.merge(found, time_s)
-            self._outbox.send(ZoneList(self.plan.mission, tuple(found)))
+        limit_m_s = self._hazards.watch(time_s, pose, sensed, self.homing.home)
         velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, 0.0 if measuring else limit_m_s)
         self.allotter.tick(time_s, self.homing.home, self.working)
         self._reservation.settle()

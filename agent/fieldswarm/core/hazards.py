@@ -1,56 +1,129 @@
 """Finds the ground that the area's file does not warn of: obstacles, and shallow water."""
 
 import math
-from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fieldswarm.arrays import Point
+from fieldswarm.core.events import Outbox
 from fieldswarm.core.method import Context
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.swarm.membership import Membership
-from fieldswarm.swarm.messages import MAX_ZONES, Zone
+from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
+from fieldswarm.swarm.orders import Zones
+from fieldswarm.navigation.vehicle import PoseBuffer, advance
 from fieldswarm_bridge.protocols import Pose, Sensed
 
+if TYPE_CHECKING:
+    from fieldswarm.core.shallows import Sounder
+
+SHALLOWS_PERIOD_S = 30.0
 OBSTACLE_LIFE_S = 300.0  # after which the ground is tried again
 PUSH_S = 2.0  # of driving that gets it nowhere, beyond its own lag, before a robot takes itself to be blocked
 _MOST_NEW_ZONES = 8  # in one control period
 
 
-class Lookout:
+class HazardWatch:
     def __init__(
-        self, context: Context, navigator: Navigator, reservation: Reservation, membership: Membership
+        self,
+        context: Context,
+        navigator: Navigator,
+        reservation: Reservation,
+        membership: Membership,
+        poses: PoseBuffer,
+        zones: Zones,
+        outbox: Outbox,
     ) -> None:
-        self._context, self._navigator, self._reservation, self._membership = (
-            context,
-            navigator,
-            reservation,
-            membership,
-        )
+        self._context, self._navigator, self._reservation = context, navigator, reservation
+        self._membership, self._poses, self._zones, self._outbox = membership, poses, zones, outbox
         self._from: tuple[Point, Point] | None = None  # where it last got on, and where it should be by now
-        self._blocked: tuple[float, Point] | None = None
-        self._count = 0
+        self._trouble, self._trouble_until_s = "", -math.inf
+        self._count, self._turned_at_s, self._mapped_at_s = 0, -math.inf, 0.0
+        self._sounder: Sounder | None = None
+        if context.mission.fleet.min_depth_m:
+            from fieldswarm.core import shallows
+
+            self._channel = context.mission.depth_channel
+            self._sounder = shallows.Sounder(
+                navigator.vehicle, min(1.0, context.mission.channels[self._channel].period_s)
+            )
 
     def trouble(self, time_s: float) -> str:
-        if self._blocked is None or time_s - self._blocked[0] > 5 * PUSH_S:
-            return ""
-        return "something blocks it at ({:.1f}, {:.1f}); it is trying another way".format(*self._blocked[1])
+        return self._trouble if time_s < self._trouble_until_s else ""
 
-    def watch(self, time_s: float, pose: Pose, sensed: Sensed, zones: Sequence[Zone]) -> tuple[list[Zone], float]:
-        """New zones, and the speed that is safe here."""
-        discs = self._felt(time_s, pose) + (self._seen(sensed, zones) if sensed.obstacles else [])
-        found = [self._zone(time_s, "obstacle", *disc) for disc in discs]
-        return found[: MAX_ZONES // 2 - len(zones)] if len(zones) < MAX_ZONES // 2 else [], math.inf
+    def watch(self, time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
+        """Close the ground that it finds, and return the speed that is safe here."""
+        for centre, radius_m in self._felt(time_s, pose) + (self._seen(sensed) if sensed.obstacles else []):
+            self._close(Zone(self._new_name(), time_s, "obstacle", ((centre,),), radius_m, time_s + OBSTACLE_LIFE_S))
+        return self._sound(self._sounder, time_s, pose, sensed, home) if self._sounder else math.inf
 
-    def _zone(self, time_s: float, source: str, centre: Point, radius_m: float) -> Zone:
+    def _new_name(self) -> str:
         self._count += 1
-        name = f"{self._context.name}/{self._membership.boot % 2**16:x}/{self._count}"
-        if source == "obstacle":
-            return Zone(name, time_s, "obstacle", ((centre,),), radius_m, time_s + OBSTACLE_LIFE_S)
-        return Zone(name, time_s, "shallows", ((centre,),), radius_m)
+        return f"{self._context.name}/{self._membership.boot % 2**16:x}/{self._count}"
+
+    def _close(self, zone: Zone) -> None:
+        if len(self._zones.all) < 0.9 * MAX_ZONES:  # the rest are the operator's
+            self._zones.merge([zone], zone.at_s)
+            self._outbox.send(ZoneList(self._membership.mission, (zone,)))
+
+    def _sound(self, sounder: "Sounder", time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
+        vehicle, table, route = (
+            self._navigator.vehicle,
+            self._context.mission.channels[self._channel],
+            self._reservation.route,
+        )
+        names = {(table.source or table.name).casefold(), *([] if self._channel else [""])}
+        moved = advance(pose, self._poses.motion, self._poses.current, vehicle.period_s)
+        sounder.update(
+            time_s, math.dist(pose[1:3], moved[1:3]), (r for r in sensed.readings if r.channel.casefold() in names)
+        )
+        least_m = vehicle.fleet.min_depth_m or 0.0
+        if math.dist(pose[1:3], home) < 4 * vehicle.reach_m:  # it was launched here, however shallow that is
+            least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
+        speed_m_s, turn_away = sounder.limits(least_m)
+        leaving = route[1:] and not self._navigator.grid.fits(route[0]) and speed_m_s > vehicle.fleet.speed_m_s / 8
+        if turn_away and route[1:] and not leaving and time_s - self._turned_at_s > 2 * vehicle.delay_s:
+            # The zone's edge lies just behind the boat, so that it leaves the way it came.
+            centre, self._turned_at_s = (
+                towards(route[0], bearing(*route[:2]), 2 * vehicle.reach_m - vehicle.margin_m),
+                time_s,
+            )
+            self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
+            self._map_shallows(time_s, home, at_once=True)
+        if speed_m_s < vehicle.fleet.speed_m_s / 20 and not turn_away:
+            self._trouble, self._trouble_until_s = "it waits for a depth that it can trust", time_s + vehicle.delay_s
+        self._map_shallows(time_s, home)
+        return speed_m_s
+
+    def _map_shallows(self, time_s: float, home: Point, at_once: bool = False) -> None:
+        """One robot does it now and then for all that it hears, and any that has just had to turn away."""
+        from fieldswarm.core.shallows import shallow_places
+
+        def found(places: list[Point]) -> None:
+            self._mapped_at_s, rings = time_s, tuple((place,) for place in places[:MAX_ZONES])
+            known = next((zone.rings for zone in self._zones.all if zone.name == "shallows"), ())
+            if len(set(rings) ^ set(known)) > len(known) / 10:
+                self._close(Zone("shallows", time_s, "shallows", rings))
+
+        live_map, membership = self._context.live_map, self._membership
+        if live_map is None or time_s - self._mapped_at_s < (0 if at_once else SHALLOWS_PERIOD_S):
+            return
+        self._mapped_at_s = time_s
+        if (
+            at_once
+            or self._reservation.alone
+            or all(name > membership.name for name, peer in membership.heard().items() if peer.beat.working)
+        ):
+            homes, self._mapped_at_s = [home, *(held.home for _, _, held in membership.placed())], math.inf
+            least_m = self._navigator.vehicle.fleet.min_depth_m or 0.0
+            self._outbox.run_job(
+                partial(shallow_places, live_map.snapshot(), self._channel, self._navigator.site, least_m, homes), found
+            )
 
     def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:
         """A robot that drives and gets nowhere has met something, just ahead."""
@@ -66,13 +139,16 @@ class Lookout:
         if self._from is None or math.dist(start, expected) < enough_m:
             return []
         centre = towards(pose[1:3], bearing(start, expected), 3 * fleet.radius_m)
-        self._from, self._blocked = None, (time_s, centre)
+        self._from, self._trouble_until_s = None, time_s + 5 * PUSH_S
+        self._trouble = "something blocks it at ({:.1f}, {:.1f}); it is trying another way".format(*centre)
         return [(centre, 2 * fleet.radius_m)]
 
-    def _seen(self, sensed: Sensed, zones: Sequence[Zone]) -> list[tuple[Point, float]]:
+    def _seen(self, sensed: Sensed) -> list[tuple[Point, float]]:
         """A scanner also sees walls, peers and what is already known."""
         vehicle, found = self._navigator.vehicle, list[tuple[Point, float]]()
-        known = [Ground(zone.rings[0], zone.radius_m) for zone in zones if zone.source == "obstacle" and zone.rings]
+        known = [
+            Ground(zone.rings[0], zone.radius_m) for zone in self._zones.all if zone.source == "obstacle" and zone.rings
+        ]
         peers = Ground.join(Ground(held.path[:2], peer.reach_m) for _, peer, held in self._membership.placed())
         discs = [disc for disc in sensed.obstacles[:1000] if abs(disc[0]) + abs(disc[1]) < 1e9 and 0 <= disc[2] < 1e4]
         error_m = vehicle.fleet.position_error_m + vehicle.margin_m

@@ -174,20 +174,22 @@ class Robot:
             self._described, self._status_at_s = described, now_s
             self.outbox.publish("status", msgspec.json.encode(self.status()))
 
-    def _holding(self) -> Holding | None:
+    def _holding(self, linked: bool) -> Holding | None:
         mission = self.mission
         if not self.reservation.route:
             return None
         pose = (mission.poses if mission else self._idle_poses).pose
         heading_rad = pose.heading_rad if pose else 0.0
         if mission is None or (executor := mission.executor) is None:
-            return self.reservation.announce(heading_rad, None)
-        return self.reservation.announce(heading_rad, executor.homing.home, *executor.navigator.announced_want())
+            return self.reservation.announce(linked, heading_rad, None)
+        return self.reservation.announce(
+            linked, heading_rad, executor.homing.home, *executor.navigator.announced_want()
+        )
 
     def _beat(self) -> None:
-        membership, mission = self.membership, self.mission
+        membership, mission, linked = self.membership, self.mission, self.membership.linked(self._now_s)
         self._beats, self._beat_token, self._beat_at_s = self._beats + 1, self.reservation.token, self._now_s
-        head = membership.mission, membership.boot, self._beats, membership.linked(self._now_s), self._holding()
+        head = membership.mission, membership.boot, self._beats, linked, self._holding(linked)
         news = *membership.acknowledge(), tuple(sorted(membership.awaited))
         if mission is None:
             self.outbox.send(Beat(*head, *news))

@@ -25,6 +25,8 @@ MOMENTS = {0.25: 0.65, 0.5: 0.3, 0.75: 0.16}  # shares of the mission at which t
 FIRST_LOOK = (0.125, 0.16)  # a further moment, if the team has by then crossed the area this often:
 FIRST_LOOK_CROSSINGS = 5
 AT_THE_END = 0.4
+# A robot that must return, or is confined to a share, cannot mend later what a quick first look has cost.
+AT_THE_END_IF_COMMITTED = 1.5
 PLANS = 12  # in a mission, if nothing goes wrong
 LEAST_RENEWAL_S = 10.0
 # Routes are measured in spacings, the distance between tracks if they were spread evenly.
@@ -159,7 +161,11 @@ class Planner:
         """How far a robot can yet drive. A current slows any round trip, and helps or hinders the way home."""
         current, time_s = np.array(situation.current_m_s), situation.work_left_s
         if homing is not None:
-            time_s += current @ np.subtract(homing.home, homing.position) / max(self._speed_m_s**2 - current @ current, self._speed_m_s**2 / 4)
+            time_s += (
+                current
+                @ np.subtract(homing.home, homing.position)
+                / max(self._speed_m_s**2 - current @ current, self._speed_m_s**2 / 4)
+            )
         courses_rad = np.linspace(0, math.tau, 12, endpoint=False).tolist()
         pace_s_m = np.mean([1 / self._vehicle.ground_speed(course, situation.current_m_s) for course in courses_rad])
         return float(time_s / pace_s_m / (HOMING_SLACK if self._mission.mission.return_home else 1))
@@ -174,6 +180,15 @@ class Planner:
             points = points[near] if near.sum() >= quadrature.LEAST else points
             foreign = ~quadrature.within_reach(points, self._reachable, 2 * self.grid.clearance_m + spacing_m / 4)
         weights = quadrature.weigh(points, spacing_m, self._area, self._reachable, maps)
+        least_m, planned = self._mission.fleet.min_depth_m, self._mission.planned_channels
+        if (
+            least_m
+            and self._mission.depth_channel in planned
+            and (depths := maps[planned.index(self._mission.depth_channel)][0])
+        ):
+            weights = weights * np.clip(
+                depths.predict(points)[0] / least_m - 0.5, 0.05, 1
+            )  # it cannot survey the shallows
         return points, weights * np.where(foreign, HEDGE, 1)
 
     def _with_revisit(
@@ -192,7 +207,8 @@ class Planner:
             stops = [before[-1], tuple(starts[line].tolist()), tuple(ends[line].tolist()), after[0]]
             ways = [self.grid.route(*pair) for pair in pairwise(stops)]
             detoured = before + [point for way in ways for point in (way or [])[1:]] + after[1:]
-            if all(ways) and length(detoured) < length(routes[name]) + revisit.most_detour_m:
+            before_s, after_s = (self._vehicle.driving_s(route, 0.0, (0.0, 0.0)) for route in (routes[name], detoured))
+            if all(ways) and (after_s - before_s) * self._speed_m_s < revisit.most_detour_m:
                 return {name: detoured}
         return {}
 
@@ -231,7 +247,8 @@ class Planner:
         moments = [(until_m, weight) for until_m, weight in moments if 0 < until_m < horizon_m]
         if horizon_m < left_m and not moments:
             moments = [(horizon_m / 3, AT_THE_END)]
-        return [*moments, (horizon_m, AT_THE_END)]
+        committed = horizon_m == left_m and (self._mission.mission.return_home or self._share < 0.7)
+        return [*moments, (horizon_m, AT_THE_END_IF_COMMITTED if committed else AT_THE_END)]
 
     def _moves(self, spacings: float, track_m: float, afresh: bool) -> int:
         spacings = min(spacings + 1, MOST_SPACINGS_PER_S * max(self._mission.mission.end_s, 20))

@@ -20,6 +20,7 @@ from fieldswarm.swarm.messages import Allotment, Message
 
 LONGEST_PERIOD_S = 10.0
 SQUARES = 3000  # that the site is cut into, for shares
+SPINE = 1.0  # the most of a route that is laid out, in widths of the site
 LONGEST_DETOUR = 1.3
 ORDERS_TRIED = 4
 
@@ -122,7 +123,7 @@ def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, kee
         layout.extend_route(robot, needs.soon_m)
     layout.lay_ways_home(needs.homeward_m)
     # A long route is only a share's spine, and all advance together, so that none is hemmed in from the start.
-    longest_m = min(needs.silent_m, math.sqrt(grid.area.free_m2))
+    longest_m = min(needs.silent_m, SPINE * math.sqrt(grid.area.free_m2))
     for stage in range(1, 9) if longest_m > 2 * needs.soon_m else [8]:
         for robot in applicants:
             layout.extend_route(robot, longest_m * stage / 8)

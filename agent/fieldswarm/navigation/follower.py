@@ -46,11 +46,14 @@ class Follower:
         ]
         # A boat backs over a short way, and against a current that would carry it on too fast.
         astern = math.cos(headings_rad[0] - pose.heading_rad) < 0 and (vehicle.drifts or self._fleet.turn_radius_m)
-        short = len(path) == 2 and dist(*path) < vehicle.reach_m
+        short = dist(path[0], path[1]) < vehicle.reach_m and (
+            len(path) == 2 or math.cos(bearing(path[1], path[2]) - course_rad) < 0.7
+        )
         if astern and (short or math.cos(courses_rad[0] - pose.heading_rad) > 0.5):
             headings_rad = [angle + math.pi for angle in headings_rad]
         error_rad, course_rad = min(
-            (abs(wrap(heading_rad - pose.heading_rad)), angle) for heading_rad, angle in zip(headings_rad, courses_rad, strict=True)
+            (abs(wrap(heading_rad - pose.heading_rad)), angle)
+            for heading_rad, angle in zip(headings_rad, courses_rad, strict=True)
         )
         if self._fleet.turn_radius_m * (1 - math.cos(error_rad)) > SWING * vehicle.margin_m:
             return self._three_point_turn(path, pose, headings_rad[1])

@@ -55,7 +55,16 @@ class Homing:
         if any(other < name and math.dist(self.home, home) < 2.01 * reach_m for other, home in homes.items()):
             self._search(partial(self._navigator.site.refuge, self.launch, NO_GROUND, parked), self._moved_home)
         else:
-            work = partial(_trip_s, self._navigator.site, self._navigator.grid, vehicle, pose, current, self.home, list(homes.values()))
+            work = partial(
+                _trip_s,
+                self._navigator.site,
+                self._navigator.grid,
+                vehicle,
+                pose,
+                current,
+                self.home,
+                list(homes.values()),
+            )
             self._search(work, self._measured)
 
     def _moved_home(self, route: list[Point] | None) -> None:
@@ -85,7 +94,13 @@ class Homing:
 
 
 def _trip_s(
-    site: InflatedGrid, grid: InflatedGrid, vehicle: Vehicle, pose: Pose, current: Point, home: Point, other_homes: list[Point]
+    site: InflatedGrid,
+    grid: InflatedGrid,
+    vehicle: Vehicle,
+    pose: Pose,
+    current: Point,
+    home: Point,
+    other_homes: list[Point],
 ) -> float:
     route = grid.route(pose[1:3], home) or [pose[1:3]]
     if route[-1] != home:  # the ground that it can use ends short of home, but it may yet be given the rest

@@ -117,7 +117,9 @@ class Navigator:
         if reservation.held_m:
             route = reservation.route
             driven_m = project(route, here, min(reservation.held_m, 2 * stride_m + 3 * vehicle.margin_m))
-            if route[2:] and dist(here, route[1]) <= vehicle.arrival_m / 2:  # or it might never quite pass a sharp corner
+            if (
+                route[2:] and dist(here, route[1]) <= vehicle.arrival_m / 2
+            ):  # or it might never quite pass a sharp corner
                 driven_m = max(driven_m, min(dist(route[0], route[1]), reservation.held_m))
             reservation.advance(driven_m)
         while self._marks_m and self._marks_m[0] <= reservation.odometer_m + vehicle.arrival_m:
@@ -154,7 +156,10 @@ class Navigator:
         traffic = Traffic.around(membership, reservation.route[0], range_m, vehicle.reach_m)
         taken = NO_GROUND if reservation.alone else Ground.join(peer.claimed(True) for peer in silent)
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
-        reservation.room_m, self._others = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2]), Ground.join([traffic.paths, taken])
+        reservation.room_m, self._others = (
+            vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2]),
+            Ground.join([traffic.paths, taken]),
+        )
         if self._searching:
             return
         own = reservation.spare if reservation.alone else None
@@ -191,7 +196,9 @@ class Navigator:
         yielding = self._yield_rank is not None
         if want and not yielding and (arrived or traffic.paths.gap(Ground(want, 2 * vehicle.reach_m)) > 0):
             self.rank = rank = NO_RANK  # it is through
-        if not traffic.neighbours or not (pusher := traffic.pusher((reservation.route if yielding else reservation.path)[-1], rank)):
+        if not traffic.neighbours or not (
+            pusher := traffic.pusher((reservation.route if yielding else reservation.path)[-1], rank)
+        ):
             return False
         if not yielding and traffic.leads_out(reservation.route, pusher):
             self.rank = pusher.rank + NEXT_RANK
@@ -255,10 +262,23 @@ class Navigator:
         # Going back for a waypoint that it has all but passed would cost a robot that steers a whole turn.
         while first + 1 < len(self.goals) and passed.gap(Ground([self.goals[first]])) < 0:
             first += 1
-        goals = self.goals[first : first + max(2, len(split([kept[-1], *self.goals[first:]], 4 * self._horizon_m)[0]) - 1)]
+        goals = self.goals[
+            first : first + max(2, len(split([kept[-1], *self.goals[first:]], 4 * self._horizon_m)[0]) - 1)
+        ]
         heading_rad = bearing(*kept[-2:]) if length(kept) > vehicle.arrival_m else pose.heading_rad
         detour_m = vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + 4 * vehicle.reach_m
-        request = RouteRequest(vehicle, self.grid, kept[-1], heading_rad, goals, traffic.parked, self.berths, in_the_way, detour_m, self._must_arrive)
+        request = RouteRequest(
+            vehicle,
+            self.grid,
+            kept[-1],
+            heading_rad,
+            goals,
+            traffic.parked,
+            self.berths,
+            in_the_way,
+            detour_m,
+            self._must_arrive,
+        )
         then = partial(self._routed, self.goals, len(self.goals) - first, from_m)
         if request.needs_search:
             self._run(request.search, then)
@@ -271,7 +291,10 @@ class Navigator:
             self._marks_m = (self._marks_m + [from_m] * first)[:first] + [from_m + mark_m for mark_m in route.marks_m]
             self._stale = bool(goals_left and not route.marks_m)
             if self._stale:  # there is no way out from here
-                self._review_at_s, self._waiting_since_s = self._now_s + PATIENCE_S, min(self._waiting_since_s, self._now_s)
+                self._review_at_s, self._waiting_since_s = (
+                    self._now_s + PATIENCE_S,
+                    min(self._waiting_since_s, self._now_s),
+                )
 
 
 def _usable_ground(
@@ -286,5 +309,3 @@ def _usable_ground(
         zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
     open_ground = zoned.without(silent)
     return open_ground, open_ground.reached_from(path[0])
-
-

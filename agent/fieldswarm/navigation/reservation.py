@@ -60,11 +60,11 @@ class Reservation:
         return self.asked_m > self.held_m or bool(self._asked_spare)
 
     def announce(
-        self, heading_rad: float, home: Point | None, want: Sequence[Point] = (), rank: float = NO_RANK
+        self, linked: bool, heading_rad: float, home: Point | None, want: Sequence[Point] = (), rank: float = NO_RANK
     ) -> Holding:
         path, rest = split(self.route, self.held_m)
         asked = split(rest, self.asked_m - self.held_m)[0][1:]
-        known = self._membership.everyone_has(self._spare_token, self.token)
+        known = not linked or self._membership.everyone_has(self._spare_token, self.token)
         return Holding(
             token=self.token,
             path=tuple(path),
@@ -107,7 +107,9 @@ class Reservation:
     def keep_clear(self, fixed: Ground) -> None:
         """A robot can turn up on its path, if it was just switched on or has drifted."""
         path, membership = self.path, self._membership
-        standing = (Ground(held.path[:1], peer.reach_m) for _, peer, held in membership.placed() if not membership.silent(peer))
+        standing = (
+            Ground(held.path[:1], peer.reach_m) for _, peer, held in membership.placed() if not membership.silent(peer)
+        )
         if (clear_m := Ground.join([fixed, *standing]).clear_length(path, 0.99 * self.reach_m)) < math.inf:
             self.release(clear_m)
 

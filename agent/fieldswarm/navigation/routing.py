@@ -37,7 +37,9 @@ class RouteRequest:
     @property
     def needs_search(self) -> bool:
         line = [self.start, *self.goals]
-        blocked = self.traffic or Ground.join([self.parked, self.berths]).clear_length(line, self.vehicle.reach_m) < math.inf
+        blocked = (
+            self.traffic or Ground.join([self.parked, self.berths]).clear_length(line, self.vehicle.reach_m) < math.inf
+        )
         return bool(blocked) or not all(self.grid.visible(a, b) for a, b in pairwise(line))
 
     def search(self) -> Route | None:
@@ -62,7 +64,11 @@ class RouteRequest:
         leg = self.grid.route(start, goal, self.parked) or self.grid.route(start, goal)
         if leg and self.berths.clear_length(leg, self.vehicle.reach_m) < math.inf:
             around = self.grid.route(start, goal, Ground.join([self.parked, self.berths]))
-            if around and length(around) < length(leg) + 4 * self.vehicle.reach_m and (around[-1] == leg[-1] or not self.must_arrive):
+            if (
+                around
+                and length(around) < length(leg) + 4 * self.vehicle.reach_m
+                and (around[-1] == leg[-1] or not self.must_arrive)
+            ):
                 return around
         return leg
 

@@ -44,7 +44,9 @@ class Traffic:
                 continue
             if peer.beat.movable and peer.beat.mission == membership.mission:
                 intent = *holding.path, *holding.asked, *peer.waypoints()[:3]
-                neighbours.append(Neighbour(holding.rank, name, peer.claimed(False), peer.reach_m, holding.want, intent))
+                neighbours.append(
+                    Neighbour(holding.rank, name, peer.claimed(False), peer.reach_m, holding.want, intent)
+                )
             else:
                 parked.append(peer.claimed(False))
         return cls(membership.name, neighbours, Ground.join(parked), reach_m)
@@ -55,7 +57,9 @@ class Traffic:
     def pusher(self, place: Point, rank: float) -> Neighbour | None:
         """The most senior robot that wants to get through this place."""
         spot = Ground([place], self._reach_m)
-        return next((other for other in self.seniors(rank) if spot.clear_length(other.want, other.reach_m) < math.inf), None)
+        return next(
+            (other for other in self.seniors(rank) if spot.clear_length(other.want, other.reach_m) < math.inf), None
+        )
 
     def to_keep_off(self, ahead: Sequence[Point], rank: float, within_m: float) -> Ground:
         """Every path, the seniors' wants, and the way on of a robot that it will have to wait for in any case."""
@@ -70,17 +74,27 @@ class Traffic:
     def leads_out(self, route: Sequence[Point], pusher: Neighbour) -> bool:
         """Whether a robot can get out of the pusher's way just by driving on."""
         above, wanted = self._above(pusher)
-        return above.clear_length(route, self._reach_m) == math.inf and wanted.gap(Ground(route[-1:], self._reach_m)) > 0
+        return (
+            above.clear_length(route, self._reach_m) == math.inf and wanted.gap(Ground(route[-1:], self._reach_m)) > 0
+        )
 
-    def find_refuge(self, grid: InflatedGrid, start: Point, pusher: Neighbour, near_m: float) -> tuple[list[Point], float] | None:
+    def find_refuge(
+        self, grid: InflatedGrid, start: Point, pusher: Neighbour, near_m: float
+    ) -> tuple[list[Point], float] | None:
         """A route and the rank to drive it with: nearby and round everyone, or else through juniors, or else seniors."""
         above, wanted = self._above(pusher)
         inherited, first = pusher.rank + NEXT_RANK, self.neighbours[0].rank - NEXT_RANK
-        for around, reach_m, rank in ((self.paths, near_m, inherited), (above, math.inf, inherited), (self.parked, math.inf, first)):
+        for around, reach_m, rank in (
+            (self.paths, near_m, inherited),
+            (above, math.inf, inherited),
+            (self.parked, math.inf, first),
+        ):
             if route := grid.refuge(start, around, wanted, reach_m):
                 return route, rank
         return None
 
     def _above(self, pusher: Neighbour) -> tuple[Ground, Ground]:
         seniors = self.seniors(pusher.rank + NEXT_RANK)
-        return Ground.join([self.parked, *(other.path for other in seniors)]), Ground.join(Ground(other.want, other.reach_m) for other in seniors)
+        return Ground.join([self.parked, *(other.path for other in seniors)]), Ground.join(
+            Ground(other.want, other.reach_m) for other in seniors
+        )

@@ -166,7 +166,9 @@ class Simulator:
             self._finished_at_s = None
             return False
         self._finished_at_s = self._finished_at_s or self.time_s
-        linked = [robot.mission for robot in self.survivors().values() if robot.mission and robot.unheard_s < _CUT_OFF_S]
+        linked = [
+            robot.mission for robot in self.survivors().values() if robot.mission and robot.unheard_s < _CUT_OFF_S
+        ]
         agreed = len({mission.replica.log.digest() for mission in linked}) <= 1 and all(
             m.replica.caught_up for m in linked
         )
