@@ -12,9 +12,10 @@ from timing import best_run, peak_mb, python, race, timed
 
 from fieldswarm import FieldMap
 from fieldswarm.area.grid import Grid, write_asc
+from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.base import MappingMethod
+from fieldswarm.mapping.estimate import estimate_map
 from fieldswarm.mapping.field_map import REFIT_GROWTH
 from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
@@ -26,6 +27,7 @@ COLUMNS = {
     "lake227_depth": "depth_m",
     "mall_magnetic": "b_uT",
 }
+DEPTH = SensorTable(name="depth", unit="m", period_s=1)
 CELLS = mesh(119)[:14_000]
 
 
@@ -86,12 +88,12 @@ def twenty_thousand(label, field, folder):
         return rms(made.ravel() - field(mesh(len(made))))
 
     cells = mesh(119)
-    ours_s, chart = timed(lambda: MappingMethod.estimate_map(None, SQUARE, samples, Samples(), cells), 3)
+    ours_s, estimate = timed(lambda: estimate_map(DEPTH, SQUARE, samples, cells), 3)
     yield f"{label}: 20,000 samples to 14,000 cells, s", ours_s, ""
     results = []
     for name in gridders.GRIDDERS:
         times_s = np.array(python(gridders.__file__, name, log, 119, grid).output.split(), float)
-        worse = error(grid) / rms(chart.mean - field(cells))
+        worse = error(grid) / rms(estimate.mean - field(cells))
         results.append((max(1, worse), times_s.sum(), name))
         yield f"{label}: {name}: its error over ours", worse, ""
         yield f"{label}: {name}: its time over ours", times_s.sum() / ours_s, ""
@@ -166,7 +168,7 @@ def held_out():
             held = along_tracks * 50 // len(samples) % 5 == fold
             known, targets = samples.select(~held), samples.points[held]
             linear, nearest = (griddata(known.points, known.values, targets, way) for way in ("linear", "nearest"))
-            ours = MappingMethod.estimate_map(None, survey.area, known, Samples(), targets).mean
+            ours = estimate_map(SensorTable(name=column, period_s=1), survey.area, known, targets).mean
             guesses = ours, np.where(np.isnan(linear), nearest, linear), kriged(known.points, known.values, targets)
             errors.append([rms(guess - samples.values[held]) for guess in guesses])
         ours, *theirs = map(rms, np.transpose(errors))

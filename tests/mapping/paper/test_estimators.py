@@ -5,7 +5,7 @@ import pytest
 
 from bump_fields import ROOM_BASES, BumpField, gap
 from fieldswarm.mapping.paper import ADMM_SOE, ADMM_SOF, DRARD_SOE, DRARD_SOF, Bases, Measurements
-from fieldswarm.papers.exploration.splits import Seat
+from fieldswarm.papers.exploration.estimators import Agent
 from lossy_network import LossyNetwork
 
 each_estimator = pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_every_robot_reaches_the_central_map_with_a_fifth_of_the_messages_lost(e
 
     def steps_of(number, count):
         known = taken if estimator.splits_features else taken.select(slice(number, None, count))
-        return estimator.as_agent(ROOM_BASES, known, Seat(number, count), (), 5000)
+        return estimator.as_agent(ROOM_BASES, known, Agent(number, count), (), 5000)
 
     central = estimator.centrally(ROOM_BASES, taken, robots)
     for estimate in LossyNetwork(robots, topology, loss=0.2).run(steps_of):

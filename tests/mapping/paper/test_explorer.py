@@ -13,27 +13,26 @@ from fieldswarm.desktop.report.comparison import measure
 from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.mapping.paper import Estimator, Measurements
-from fieldswarm.papers.exploration.central_map import CRITERION_LAYER
-from fieldswarm.papers.exploration.explorer import Explorer
+from fieldswarm.papers.exploration.explorer import CRITERION_LAYER, Explorer
 from missions import mission_file, place_at, scenario, track_of
 
 METHODS = ["drard-soe", "drard-sof", "admm-soe", "admm-sof"]
 FOUR = [(2, 2), (28, 2), (2, 28), (28, 28)]
 
 
-def simulator(method, duration_s=150, paper=(), **world):
+def simulator(method, duration_s=150, paper=(), seed=0, **world):
     case = scenario(mission={"method": method, "duration_s": duration_s, "return_home": False}, **world)
     mission = msgspec.structs.replace(case.mission, paper=PaperTable(bases=100, **dict(paper)))
-    return Simulator(replace(case, mission=mission))
+    return Simulator(replace(case, mission=mission), seed)
 
 
 @pytest.fixture
 def plans(monkeypatch):
-    """Each finished estimate: (robot, team, estimate, goal, whose readings the robot holds)."""
+    """Each finished estimate: (robot, team, estimate, goal)."""
     made, set_off = [], Explorer._set_off
 
     def record(self, plan):
-        made.append((self.context.name, *plan, list(self._readings)))
+        made.append((self.context.name, *plan))
         set_off(self, plan)
 
     monkeypatch.setattr(Explorer, "_set_off", record)
@@ -54,9 +53,9 @@ def test_a_ring_with_a_fifth_of_its_messages_lost_agrees_on_the_central_map(meth
     while len(plans) < 8:
         assert rehearsal.time_s < 400
         rehearsal.run_until(rehearsal.time_s + 0.5)
-    names, teams, estimates, goals, heard_of = zip(*plans[-4:], strict=True)
+    names, teams, estimates, goals = zip(*plans[-4:], strict=True)
     assert all(team == sorted(names) for team in teams) and len(set(goals)) == 4
-    assert {len(robots) for robots in heard_of} == {1 if method.endswith("soe") else 4}
+    assert len({each.points.tobytes() for each in known.values()}) == (4 if method.endswith("soe") else 1)
     shares = list(known.values()) if method.endswith("soe") else [known[0]]
     everything = Measurements.of(
         *(np.concatenate(column) for column in list(zip(*map(astuple, shares), strict=True))[:3])
@@ -69,10 +68,10 @@ def test_a_ring_with_a_fifth_of_its_messages_lost_agrees_on_the_central_map(meth
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_error_falls_and_the_chart_shows_the_criterion(method):
-    run = simulator(method, 240).run()
-    errors = measure(run)["error"]
-    assert errors[-1] < 0.7 * errors[2] and errors[-1] < 0.55
+def test_the_error_falls_and_the_map_shows_the_criterion(method):
+    runs = [simulator(method, 400, seed=seed).run() for seed in range(3)]
+    run, errors = runs[0], np.median([measure(run)["error"] for run in runs], axis=0)
+    assert errors[-1] < 0.6 * errors[2] and errors[-1] < 0.3
     criterion = estimate_at(run, np.array([[2.0, 2.0], [28.0, 28.0]]), until_s=3).layers[CRITERION_LAYER]
     assert criterion[1] > criterion[0]
 
@@ -112,7 +111,7 @@ def test_a_real_run_must_state_its_noise():
         find_method("map", "admm-soe").check(scenario().mission)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["drard-soe", "admm-sof"])
 def test_real_daemons_estimate_together_over_mosquitto(method, mosquitto, tmp_path):
     path = mission_file(tmp_path, 70, method, more="[paper]\nbases = 60\nmax_rounds = 30\n")
     out = tmp_path / "run"

@@ -7,9 +7,8 @@ import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.papers.exploration._native import ExampleTerms, feature_terms
-from fieldswarm.papers.exploration.bases import Bases
+from fieldswarm.papers.exploration.bases import Bases, Measurements
 from fieldswarm.papers.exploration.estimators import LASSO_PENALTY, Estimate, Estimator
-from fieldswarm.papers.exploration.measurements import Measurements
 from fieldswarm.papers.exploration.sparse import HYPERPRIOR, covariance_root, inverse_root
 
 Rule = Literal["measurement", "feature"]  # (37), or (45) with a new basis at the candidate
