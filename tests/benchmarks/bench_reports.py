@@ -29,7 +29,7 @@ def kind_of(seed):
     return REAL[seed % 3] if seed % 5 < 2 else "made up"
 
 
-def volumes(count=50, first=500):
+def volumes(count=150, first=500):
     rows = []
     for seed, bed in beds(count, first):
         run = bed.survey(seed, lanes=6 + seed % 11)

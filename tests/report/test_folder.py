@@ -171,7 +171,8 @@ def test_a_run_without_samples_has_no_made_up_map(run, tmp_path):
 def test_playback_shows_only_what_was_known_then(folder):
     playback = Playback(folder)
     assert playback.scene(9.5).note == "10 samples"
-    early, late = (np.nanmean(np.frombuffer(playback.picture(time_s).layers[1].values, "<f4")) for time_s in (30, 999))
+    layers = (playback.picture(time_s, 0).layers[1] for time_s in (30, 999))
+    early, late = (layer.low + layer.step * np.median(np.frombuffer(layer.counts, "<u2")) for layer in layers)
     assert early > 2 * late
 
 
