@@ -18,7 +18,7 @@ def test_methods_are_compared_in_a_table_a_sheet_and_a_page(tmp_path, capsys):
     assert main(command) == 0
     rows, page = sheet(out), (out / "compare.html").read_text()
     finals = {row["method"]: row for row in rows}
-    assert len(rows) == 2 * 2 * 8 and float(rows[7]["error"]) < float(rows[0]["error"])
+    assert len(rows) == 2 * 2 * 8 and float(rows[-1]["error"]) < float(rows[-8]["error"])
     assert float(finals["drard-soe"]["bytes sent"]) > float(finals["random"]["bytes sent"])
     winner = min(finals, key=lambda method: sum(float(row["error"]) for row in rows[7::8] if row["method"] == method))
     for text in (capsys.readouterr().out, page):
