@@ -50,6 +50,9 @@ class Standing(NamedTuple):
     reason: str = ""
 
 
+_hold, _return_only = partial(Standing, Permit.HOLD_POSITION), partial(Standing, Permit.RETURN_ONLY)
+
+
 class MissionState:
     def __init__(
         self,
@@ -225,43 +228,42 @@ class MissionState:
     def _gate(self, now_s: float, sensed: Sensed) -> Standing:
         """The table of mission states. The first row that applies decides."""
         orders, executor, pose, membership = self.orders, self.executor, self.poses.pose, self._membership
-        hold, back = partial(Standing, Permit.HOLD_POSITION), partial(Standing, Permit.RETURN_ONLY)
         if orders.stopped:
             return Standing(Permit.MOTORS_OFF, "stopped", self.failure)
         if self.finished:
             shortfall = self.failure or (executor.shortfall if executor else "")
-            return hold("stopped" if shortfall else "done", shortfall)
+            return _hold("stopped" if shortfall else "done", shortfall)
         if self._identity.name in orders.removed:
-            return hold("held", "the operator removed it from this mission")
+            return _hold("held", "the operator removed it from this mission")
         if self.awaits_resume:
-            return hold("held", "it restarted or joined late, and waits for `resume`")
+            return _hold("held", "it restarted or joined late, and waits for `resume`")
         if not self.sure:
-            return hold(
+            return _hold(
                 "held", "it restarted, and waits to hear from a peer that the mission still runs, or for `resume`"
             )
         if now_s - membership.rivals.get(self._identity.name, -math.inf) < UNLINKED_S:
-            return hold("held", f"another robot is also named {self._identity.name}; rename one")
+            return _hold("held", f"another robot is also named {self._identity.name}; rename one")
         if pose is None:
-            return hold("held", "it has no fresh pose") if self._limits else hold("preparing")
+            return _hold("held", "it has no fresh pose") if self._limits else _hold("preparing")
         if executor.navigator.is_lost(pose) if executor else self.context and not self.context.grid.admits(pose[1:3]):
-            return hold(
+            return _hold(
                 "held", f"it is at ({pose.x_m:.1f}, {pose.y_m:.1f}), outside the area or where it does not fit; move it"
             )
         if sensed.drive_fault:
-            return hold("held", sensed.drive_fault)
+            return _hold("held", sensed.drive_fault)
         if orders.paused:
-            return hold("paused")
+            return _hold("paused")
         disk_fault = self.writer.fault(now_s)
         if executor is None or not self.writer.has_mission:
-            return hold("held" if disk_fault else "preparing", disk_fault)
+            return _hold("held" if disk_fault else "preparing", disk_fault)
         if self._reservation.alone and not (self._reservation.spare or self._reservation.held_m):
-            return hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
+            return _hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
         if executor.homeward:
-            return back(*executor.describe_return())
+            return _return_only(*executor.describe_return())
         if executor.silence_over:
-            return back("held", self._why_alone(now_s) or "it has been out of touch for too long")
+            return _return_only("held", self._why_alone(now_s) or "it has been out of touch for too long")
         if fault := disk_fault or (sensed.sensor_fault and f"the sensor failed: {sensed.sensor_fault}"):
-            return back("held", fault)
+            return _return_only("held", fault)
         return Standing(Permit.WORK, "held" if (trouble := executor.trouble()) else "working", trouble)
 
     def _why_alone(self, now_s: float) -> str:

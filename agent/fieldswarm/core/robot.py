@@ -247,12 +247,13 @@ class Robot:
         if peer := membership.hear(self._now_s, sender, beat):
             if peer.holding and peer.holding.token != token:
                 self.reservation.make_way_for(peer)
+            orders = mission and mission.orders.all
             if mission is None or beat.mission != mission.id:
                 self._missions.hear_of(self._now_s, sender, beat)
             else:
                 mission.learn(self._now_s, beat)
                 self._relay_to(peer)
-            if beat.orders or beat.left_behind:
+            if mission and mission.orders.all is not orders:
                 self._halt_at_once()
         if self.reservation.asking:
             self.reservation.settle()

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats, Point
+from fieldswarm.arrays import Floats, Ints, Point
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.mapping.base import MappingMethod
 from fieldswarm.navigation.grid import InflatedGrid
@@ -55,7 +55,7 @@ class Lawnmower(MappingMethod):
         self.host.run_job(partial(self._plan, situation, log, survey), self._follow)
 
     def _plan(self, situation: Situation, log: Log, survey: Survey | None) -> Survey:
-        ground, visited = situation.grid.reachable(situation.me.home), [log.tracks().points]
+        ground, visited = situation.grid.reachable(situation.me.home), log.tracks().points
         if ground.free_m2 < self.context.area.free_m2 / 50:  # a silent robot with little ground keeps to its route
             return Survey(1, 0, list(situation.me.plan))
         return self._fill_in(situation, visited, survey) if survey else self._lay_out(situation, visited)
@@ -64,7 +64,7 @@ class Lawnmower(MappingMethod):
         self._planning, self._survey = False, survey
         self.host.drive(survey.waypoints)
 
-    def _lay_out(self, situation: Situation, visited: list[Floats]) -> Survey:
+    def _lay_out(self, situation: Situation, visited: Floats) -> Survey:
         """Every robot lays out the same survey of what is left, and takes its own share."""
         mission, grid, team = self.context.mission, situation.grid, situation.team
         ground, fleet = grid.reachable(situation.me.home), mission.fleet
@@ -99,12 +99,12 @@ class Lawnmower(MappingMethod):
 
         return min(map(densest, (0, 1)), key=lambda survey: breadth_m(ground, survey.axis) / survey.lanes)
 
-    def _fill_in(self, situation: Situation, visited: list[Floats], survey: Survey) -> Survey:
+    def _fill_in(self, situation: Situation, visited: Floats, survey: Survey) -> Survey:
         """What nobody has driven or plans to: first on the lanes, and then between them."""
         grid, me = situation.grid, situation.me
         ground = grid.reachable(me.home)
         step_m = breadth_m(ground, survey.axis) / survey.lanes / 24
-        taken = visited + [_dots([mate.position, *mate.plan], step_m) for mate in situation.team]
+        taken = np.concatenate([visited, *(_dots([mate.position, *mate.plan], step_m) for mate in situation.team)])
         for lanes in (survey.lanes, 2 * survey.lanes, 4 * survey.lanes):
             if pieces := _undriven(ground, lanes, survey.axis, taken):
                 nearest = sorted(pieces, key=lambda piece: min(math.dist(me.position, end) for end in piece))
@@ -120,20 +120,24 @@ def _dots(path: Sequence[Point], step_m: float) -> Floats:
     return np.column_stack([np.interp(marks, along, side) for side in np.array(path).T])
 
 
-def _undriven(ground: Area, lanes: int, axis: int, visited: list[Floats]) -> list[Piece]:
+def _undriven(ground: Area, lanes: int, axis: int, visited: Floats) -> list[Piece]:
     """The stretches of these lanes that have no visited point within about half a spacing."""
     spacing_m = breadth_m(ground, axis) / lanes
+    bin_m = max(spacing_m / 4, math.sqrt(ground.size_m[0] * ground.size_m[1] / 4e6))
+    taken = np.zeros([int(side / bin_m) + 3 for side in ground.size_m], bool)
 
-    def bins(points: Floats) -> NDArray[np.complex128]:
-        return np.asarray(np.floor(points / (spacing_m / 4)) @ np.array([1, 1j]))
+    def bins(points: Floats) -> tuple[Ints, Ints]:
+        x, y = np.clip((points - ground.origin) // bin_m + 1, 1, np.array(taken.shape) - 2).astype(int).T
+        return x, y
 
-    around = np.array([complex(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
-    taken = np.unique(np.unique(bins(np.concatenate([np.empty((0, 2)), *visited])))[:, None] + around)
+    x, y = bins(visited)
+    for east, north in product((-1, 0, 1), repeat=2):
+        taken[x + east, y + north] = True
     pieces = []
     for piece in lane_pieces(ground, lanes, axis, _INSET):
-        points = _dots(piece, spacing_m / 6)
-        fresh = ~np.isin(bins(points), taken)
-        for first, after in np.flatnonzero(np.diff(fresh, prepend=False, append=False)).reshape(-1, 2):
+        points = np.linspace(*piece, int(math.dist(*piece) / spacing_m * 6) + 2)
+        fresh = np.r_[False, ~taken[bins(points)], False]
+        for first, after in np.flatnonzero(fresh[1:] != fresh[:-1]).reshape(-1, 2):
             a, b = points[[first, after - 1]].tolist()
             if math.dist(a, b) >= min(spacing_m, 0.9 * math.dist(*piece)):
                 pieces.append(((a[0], a[1]), (b[0], b[1])))

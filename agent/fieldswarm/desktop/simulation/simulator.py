@@ -264,8 +264,9 @@ class Simulator:
 
     def _broadcast(self, sender: int | None, message: Received) -> None:
         in_range, due_s, prompt = self.plant.in_range, self.time_s + self.scenario.world.latency_s, []
-        for receiver in range(len(self.computers)) if sender is None or in_range(sender) else ():
-            for delay_s in self._radio.delays_s(sender, receiver, self.time_s) if in_range(receiver) else ():
+        receivers = [index for index in range(len(self.computers)) if in_range(index)]
+        for receiver in receivers if sender is None or sender in receivers else ():
+            for delay_s in self._radio.delays_s(sender, receiver, self.time_s):
                 if delay_s:
                     self._schedule(due_s + delay_s, [receiver], None, message)
                 else:
