@@ -25,7 +25,7 @@ Horizon make_horizon(const HorizonInput& input) {
 }
 
 std::vector<Floats> improve(const navigation::BitGrid& grid, const std::vector<HorizonInput>& horizon_inputs,
-                            const std::vector<RequestInput>& request_inputs, std::array<double, 2> turn_costs,
+                            const std::vector<RequestInput>& request_inputs, std::array<double, 3> turn_costs,
                             double scale, int moves, double temperature, uint64_t seed) {
     require(!horizon_inputs.empty() && horizon_inputs.size() <= kMostHorizons,
             "too few or too many horizons");
@@ -40,7 +40,7 @@ std::vector<Floats> improve(const navigation::BitGrid& grid, const std::vector<H
             requests.push_back(
                 {{first, first + path.shape(0)}, {std::cos(heading), std::sin(heading)}, budget, fixed_end});
         }
-        return anneal(grid, std::move(horizons), requests, {turn_costs[0], turn_costs[1]},
+        return anneal(grid, std::move(horizons), requests, {turn_costs[0], turn_costs[1], turn_costs[2]},
                       std::get<2>(horizon_inputs.back()), scale, moves, temperature, seed);
     });
     std::vector<Floats> arrays;

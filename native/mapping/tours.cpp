@@ -14,6 +14,17 @@ constexpr double kTurnPenalty = 0.04,
 constexpr double kMostGain = 4;           // of any move, for each spacing that it adds
 constexpr int kMostLegs = 300;
 
+int crossings(const Route& one, const Route& other) {
+    const auto left = [](const Leg& leg, Point point) {
+        return leg.east * (point.y - leg.from.y) > leg.north * (point.x - leg.from.x);
+    };
+    int count = 0;
+    for (const Leg& a : one.legs)
+        for (const Leg& b : other.legs)
+            count += left(a, b.from) != left(a, b.to) && left(b, a.from) != left(b, a.to);
+    return count;
+}
+
 class Annealer {
   public:
     Annealer(const navigation::BitGrid& grid, std::vector<Horizon> horizons,
@@ -44,7 +55,7 @@ class Annealer {
     // Returns the routes unchanged unless it has found better.
     std::vector<Path> run(int moves, double temperature) {
         const std::vector<Route> before = routes_;
-        const double cost_before = cost_;
+        const double cost_before = cost_ + crossings_cost(false, true);
         for (int move = 0; move < moves; ++move) {
             if (move % 32 == 0) {
                 const double done = double(move) / moves;
@@ -60,7 +71,7 @@ class Annealer {
             moves_.finish();
             if (moves_.valid && moves_.count) accept_or_reject();
         }
-        double gain = cost_before - cost_;
+        double gain = cost_before - cost_ - crossings_cost(false, true);
         for (size_t r = 0; r < routes_.size(); ++r) gain += penalty(r, before[r]) - penalty(r, routes_[r]);
         std::vector<Path> paths;
         for (const Route& route : gain > 0 ? routes_ : before) {
@@ -84,6 +95,23 @@ class Annealer {
         const double stake = std::min(1.0, requests_[r].budget / spacing_);
         return over * (prices_[r] + stiffness_ * over) +
                stake * stake * (kTurnPenalty * route.turning + kCornerPenalty * route.size());
+    }
+
+    // Of the present or the drafted routes: between all pairs, or only those that the drafts change.
+    double crossings_cost(bool drafted, bool all_pairs) const {
+        if (turn_costs_.per_crossing == 0) return 0;
+        const auto draft_of = [&](int r) {
+            for (int d = 0; d < moves_.count; ++d)
+                if (moves_.owners[d] == r) return d;
+            return -1;
+        };
+        int count = 0;
+        for (int a = 0; a < int(routes_.size()); ++a)
+            for (int b = 0, da = draft_of(a); b < a; ++b)
+                if (const int db = draft_of(b); all_pairs || da >= 0 || db >= 0)
+                    count += crossings(drafted && da >= 0 ? moves_.drafts[da] : routes_[a],
+                                       drafted && db >= 0 ? moves_.drafts[db] : routes_[b]);
+        return turn_costs_.per_crossing * count;
     }
 
     double trial_cost() {
@@ -159,6 +187,8 @@ class Annealer {
             allowance -= penalty(r, moves_.drafts[d]) - penalty(r, routes_[r]);
             lengthening += (moves_.drafts[d].effort - routes_[r].effort) / spacing_;
         }
+        if (allowance < -kMostGain * (1 + std::max(0.0, lengthening))) return;
+        allowance -= crossings_cost(true, false) - crossings_cost(false, false);
         if (allowance < -kMostGain * (1 + std::max(0.0, lengthening))) return;
         apply();
         if (trial_cost() - cost_ < allowance) return keep();

@@ -14,6 +14,7 @@ struct Horizon {
 
 struct TurnCosts {
     double per_radian, per_corner;  // what a turn costs, as length
+    double per_crossing;            // what it costs that two robots' routes cross, in spacings of track
 };
 
 // Improves the routes by simulated annealing. `scale` is the number of track spacings in the whole survey.

@@ -39,7 +39,7 @@ class RouteSearch:
         self,
         horizons: list[tuple[Floats, Floats, float, float, float, float]],
         requests: list[tuple[Floats, float, float, bool]],
-        turn_costs: tuple[float, float],
+        turn_costs: tuple[float, float, float],
         scale: float,
         moves: int,
         temperature: float,

@@ -42,6 +42,7 @@ BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HOMING_SLACK = 1.06  # or the robot, which allows for detours, would cut the route short to be home in time
 LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
 HEDGE = 0.4
+CROSSING_COST = 1.0
 TURN_COST = 0.5  # of the arc at cruising speed, since most corners are cut
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
@@ -268,11 +269,13 @@ class Planner:
             heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
         return self._in_cells(np.array(path)), heading_rad, horizon_m / self._cell_m, homing
 
-    def _turn_costs(self) -> tuple[float, float]:
-        """In cells, for a radian and for a corner."""
+    def _turn_costs(self) -> tuple[float, float, float]:
+        """In cells, for a radian and for a corner; and in spacings, for crossing a peer's route."""
+        # Routes that cross tangle the robots' ways home, and their shares.
+        crossing = CROSSING_COST if self._mission.mission.return_home or self._mission.silence_s == math.inf else 0.0
         fleet = self._mission.fleet
         corner_m = 0.0 if fleet.drive == "holonomic" else fleet.speed_m_s * CORNER_S
-        return TURN_COST * self._vehicle.cruising_radius_m / self._cell_m, corner_m / self._cell_m
+        return TURN_COST * self._vehicle.cruising_radius_m / self._cell_m, corner_m / self._cell_m, crossing
 
     def _in_cells(self, rows: Floats) -> Floats:
         """For rows of one point or of several."""

@@ -13,7 +13,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.navigator import HORIZON_S, Navigator, RunJob
-from fieldswarm.navigation.paths import length, split
+from fieldswarm.navigation.paths import between, length, split
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.swarm.membership import Membership, parse_ground
 from fieldswarm.swarm.messages import Allotment, Message
@@ -147,10 +147,13 @@ class _Layout:
         self.routes = {robot.name: list(robot.path) for robot in applicants}
         self._goals = {robot.name: _beyond_path(robot) if robot.works else [] for robot in applicants}
         self._ways: dict[str, list[Point]] = {}
+        self._last_steps: dict[str, list[Point]] = {}
 
     def ground(self, robot: Applicant, extra_m: float) -> Ground:
         lines = self.routes[robot.name], self._ways.get(robot.name, ())
-        return Ground.join(Ground(line, robot.reach_m + extra_m) for line in lines)
+        # Homes may lie too close together for a line of whole cells, so the last step is only as wide as it must be.
+        last_step = Ground(self._last_steps.get(robot.name, ()), robot.reach_m + extra_m - self._grid.slack_m / 2)
+        return Ground.join([*(Ground(line, robot.reach_m + extra_m) for line in lines), last_step])
 
     def _others(self, robot: Applicant) -> Ground:
         extra_m = 2.1 * self._grid.slack_m + robot.reach_m - self._grid.clearance_m
@@ -175,8 +178,10 @@ class _Layout:
     def lay_ways_home(self, longest_m: float) -> None:
         """One after another. If a robot is left without one, try again with it first."""
         order, best = list(self._applicants), (math.inf, self._ways)
+        if longest_m == math.inf:
+            self._last_steps = {robot.name: self._last_step(robot) for robot in order}
         for _ in range(min(ORDERS_TRIED, len(order))):
-            self._ways = {robot.name: [robot.home] for robot in order if longest_m == math.inf}
+            self._ways = {name: step[:1] for name, step in self._last_steps.items()}
             barred = [robot for robot in order if not self._lay_way(robot, longest_m)]
             if len(barred) < best[0]:
                 best = len(barred), self._ways
@@ -185,19 +190,35 @@ class _Layout:
             order = barred + [robot for robot in order if robot not in barred]
         self._ways = best[1]
 
+    def _last_step(self, robot: Applicant) -> list[Point]:
+        """To home, from the nearest place that is well clear of the others' homes."""
+        homes = (
+            Ground([other.home], other.reach_m + 2.5 * self._grid.slack_m)
+            for other in self._applicants
+            if other is not robot
+        )
+        taken, direct = Ground.join(homes), self._grid.route(robot.path[0], robot.home) or [robot.home]
+        if taken.gap(Ground([robot.home], robot.reach_m)) > 0:
+            return [robot.home]
+        near = split(direct[::-1], 4 * robot.reach_m)[0][-1]
+        return (
+            self._grid.refuge(between(robot.home, near, 0.05), NO_GROUND, taken, 2 * robot.reach_m) or [robot.home]
+        )[-1:] + [robot.home]
+
     def _lay_way(self, robot: Applicant, longest_m: float) -> bool:
         grid, others, start = self._grid, self._others(robot), robot.path[0]
-        way = grid.route(start, robot.home, others) if longest_m == math.inf else None
+        goal = self._last_steps.get(robot.name, [robot.home])[0]
+        way = grid.route(start, goal, others) if longest_m == math.inf else None
         if way is None:
             direct = grid.route(start, robot.home) or [start]
             self._ways[robot.name] = split(direct, min(longest_m, others.clear_length(direct, grid.clearance_m)))[0]
             return longest_m < math.inf
         # If the robot dies, a way that keeps off the walls shuts nobody in.
-        wide = grid.wide.route(start, robot.home, others) if len(way) > 2 else None
+        wide = grid.wide.route(start, goal, others) if len(way) > 2 else None
         if wide and wide[-1] == way[-1] and length(wide) < LONGEST_DETOUR * length(way):
             way = wide
         self._ways[robot.name] = way
-        return math.dist(way[-1], robot.home) <= robot.reach_m
+        return math.dist(way[-1], goal) <= robot.reach_m / 2
 
 
 def _beyond_path(robot: Applicant) -> list[Point]:
