@@ -1,5 +1,6 @@
 """The default estimator beside its peers: speed, scale, and error on real tracks with stretches held out."""
 
+import json
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -179,6 +180,17 @@ def held_out():
         yield f"four tracks: mean error over {peer}'s", ratio, "< 1"
 
 
+def sensor_faults():
+    """The outside judge spoils a survey's log in nine ways, and runs `fieldswarm map` on each."""
+    for bed in ("lake227_depth", "aburatsubo_depth"):
+        judge = DATA.parent / "tools/sensors.py", DATA / f"fields/{bed}.asc"
+        seeds = [json.loads(python(*judge, seed).output) for seed in range(3)]
+        scores = [score for faults in seeds for score in faults.values()]
+        yield f"{bed}, spoilt logs: worst error over a clean log's", max(s.get("ratio", 0) for s in scores), "<= 1.2"
+        yield f"{bed}, spoilt logs: worst coverage", min(s.get("coverage", 1) for s in scores), ">= 0.88"
+        yield f"{bed}: deviations by which a rock is missed", max(s.get("miss", 0) for s in scores), "<= 2"
+
+
 def figures():
     warnings.simplefilter("ignore")  # the peers' own
     for size in (560, 2000):
@@ -189,3 +201,4 @@ def figures():
             yield from twenty_thousand(label, field, Path(folder))
     yield from scale()
     yield from held_out()
+    yield from sensor_faults()

@@ -1,8 +1,11 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fieldswarm.config.mission import SensorTable
-from fieldswarm.mapping.estimate import estimate_map
+from fieldswarm.mapping.estimate import Known, estimate_map
 from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, lanes, mesh, plumes, rms, waves
 
@@ -116,3 +119,35 @@ def test_hindsight_is_near_a_refit_and_knows_nothing_of_later_samples(per_lane):
         assert np.mean(np.abs(mean - field(cells)) < 1.96 * deviation) > 0.88
         assert deviation.mean() < 2 * rms(mean - field(cells))
     assert np.isnan(hindsight(-1, cells)[0]).all()
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_any_log_gives_a_finite_map(seed):
+    random = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[random.integers(len(options))]
+
+    count = pick(1, 2, 3, 11, 12, 13, 25, 61, 300, 300, 3600 if seed % 10 == 0 else 100)
+    along, noise = np.linspace(0, 100, count), random.normal(size=count)
+    walk = 50 + random.normal(0, 1, (count, 2)).cumsum(0)
+    points = pick(
+        walk, walk.round(-1), walk + 1e4, 0 * walk, np.c_[along, 0 * along], random.uniform(0, 100, (count, 2))
+    )
+    values = pick(5 + noise, 0 * noise, 3 + 0 * noise, noise.round(), 1e25 * noise, 9 + along / 9 + noise / 1e9)
+    values = np.where(
+        np.sin(along * pick(0.3, 9)) > pick(2, 0.9, 0), pick(0, -9999, 2 * values, 80 + 9 * noise), values
+    )
+    times_s = pick(along, 0 * along, along.round(-1), along[::-1], np.full(count, np.nan), along + 1e6 * (along > 50))
+    robots = pick(0, 2, np.arange(count) % 3, np.arange(count) // 2, np.arange(count)) + np.zeros(count, int)
+    confidence = pick(np.empty(0), 0 * along, random.random(count), 1.0 * (along > 95))
+    names = tuple(map(str, range(robots.max() + 1)))
+    samples = Samples(times_s, robots, points, values, names, confidence=confidence)
+    area = pick(SQUARE, replace(SQUARE, free=np.tri(100, dtype=bool)))
+    known = pick(Known(), Known(trusted=("0",)), Known(shoreline=True, steady_level=True))
+    with np.errstate(all="raise", under="ignore"):
+        result = estimate_map(SensorTable(name=pick("depth", "gas"), period_s=1), area, samples, mesh(6), known)
+        volume = result.deviation_of_sums(np.ones((1, 36)))
+    assert np.isfinite(np.r_[result.mean, result.deviation, volume]).all()
+    assert not result.rejected.all()
+    json.dumps(result.figures, allow_nan=False)

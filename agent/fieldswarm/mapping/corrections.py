@@ -27,7 +27,7 @@ TIDE_LENGTHS = (0.7, 0.3, 0.12)  # over which the level changes, as shares of th
 OTHER_PASS = 3.0  # a sample is of another pass if it is this much further along the track than straight
 MOST_ROBOTS = 256
 MOST_OWN_HEADINGS = 8  # in a larger fleet, robots share one error by heading
-MOST_TERMS = 4000
+MOST_TERMS = 3500
 LEAST_SAMPLES = 60
 
 
@@ -90,8 +90,10 @@ class Calibration:
         self._needed = NEEDED[turn]
         groups, sites = groups[:: -(-len(groups) // MOST_TERMS)], kernel.reading_sites(bases)
         # Along one pass a sensor's error cannot be told from the field, so only terms that compare passes count.
-        along_m, robots = bases.odometer_m[groups], bases.robots[groups]
-        other = (np.abs(along_m - along_m[:, -1:]) >= OTHER_PASS * _apart_m(bases, groups)) | (robots != robots[:, -1:])
+        other = np.abs(bases.odometer_m[groups] - bases.odometer_m[groups[:, -1:]]) >= OTHER_PASS * _apart_m(
+            bases, groups
+        )
+        other |= bases.robots[groups] != bases.robots[groups[:, -1:]]
         groups = groups[((other & (groups >= 0)) * np.abs(whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
         if self._moving and len(groups):
             rates = (

@@ -35,7 +35,7 @@ class FieldMap:
         self._fitted = self._absorbed = 0
         self._surface: UpdatedSurface | None = None
         self._asked = np.empty((0, 2))
-        self._answer = np.empty((2, 0))
+        self._answer, self._unseen_rates = np.empty((2, 0)), np.empty(0)
 
     def __len__(self) -> int:
         return len(self._rows) // 3
@@ -68,11 +68,13 @@ class FieldMap:
             self._fitted = len(self)
         self._absorbed = len(self)
         self._surface.catch_up(list(self._surface.behind))
-        if changed is None or len(changed) > 16 or not np.array_equal(places, self._asked):
-            self._asked, self._answer = places.copy(), np.array(self._surface.predict(places))
-        else:
+        fitted, stale = self._surface.surface, np.arange(len(places))
+        if changed is None or not np.array_equal(places, self._asked):
+            self._asked, self._answer = places.copy(), np.empty((2, len(places)))
+            self._unseen_rates = fitted.unseen_rates(places)
+        elif len(changed) <= 16:
             stale = np.flatnonzero(self._within(changed, self._surface))
-            self._answer[:, stale] = self._surface.predict(places[stale])
+        self._answer[:, stale] = fitted.predict(places[stale], self._surface.lattices, self._unseen_rates[stale])
         return self._answer[0].copy(), self._answer[1].copy()
 
     def _samples(self, first: int) -> tuple[Floats, Floats]:

@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -32,11 +31,12 @@ if TYPE_CHECKING:
 REFIT_GROWTH = 1.15  # a fixed ratio keeps the cost per sample flat
 LEAST_REFIT_S = 5.0
 DELIVERY_S = 2.0  # a fit waits this long for its last samples, so that peers fit the same ones
-MOST_SAMPLES = 20_000  # of a channel in one fit; more are thinned
+MOST_SAMPLES = 12_000  # of a channel in one fit; more are thinned, which bounds the memory
 MOST_SAMPLES_FOR_TARGET = 200_000
 MOST_WAITING_RECORDS = 2000  # a longer backlog, as after a silence, is left to a fit
 LEAST_SAMPLES = 30  # to judge a field's roughness by
-MOST_POSTERIORS = 12
+MOST_POSTERIORS = 8  # tiles whose covariance is kept
+TICKS_A_REBUILD = 5  # of a covariance that was not kept, which takes as long as fifty updates
 TARGET_MARGIN = 0.95  # the first estimate to fall below a target tends to be a lucky one
 JUMP_SHARE = 0.2  # of the depth; weed and echoes change it by more from one reading to the next
 MOST_SHALLOW_SOUNDINGS = 2000
@@ -148,8 +148,10 @@ class Fit:
         return bool(np.mean(surface.model.distances_m(points) > side_m / 8) <= 0.01)
 
     def work_out(self) -> None:
+        """Does now all that a first reading would."""
         for channel in range(len(self.mission.channels)):
-            _ = (surface := self.surface(channel)) and surface.lattices
+            if surface := self.surface(channel):
+                surface.predict(np.array([self.area.origin]))
         _ = self.target_met
 
 
@@ -207,7 +209,7 @@ class LiveMap:
         self._records_seen, self._ticks = 0, 0
 
     def update(self, time_s: float, grid: "InflatedGrid", home: Point) -> None:
-        """Call it each control period. It brings at most one tile up to date."""
+        """Call it each control period. Its cost is bounded: a tile that is not kept waits for its turn."""
         backlog = self._log.records_held - self._records_seen > MOST_WAITING_RECORDS
         self._records_seen = self._log.records_held
         until_s = time_s if backlog else _last_refit_s(time_s - DELIVERY_S)
@@ -218,7 +220,8 @@ class LiveMap:
             self._run_job((lambda: None) if self._on_demand else fit.work_out, partial(self._fitted, fit))
         self._ticks += 1
         if not self._on_demand and (channel_map := self._map(self._ticks % len(self._mission.channels))):
-            channel_map.updated.catch_up(list(islice(channel_map.updated.behind, 1)))
+            turn = self._ticks // len(self._mission.channels) % (TICKS_A_REBUILD * len(self._mission.channels))
+            channel_map.updated.keep_up(may_rebuild=not turn)
 
     def predict(self, points: Floats, channel: int = 0) -> tuple[Floats, Floats]:
         """The mean and its standard deviation, with every sample so far. Before the first fit, 0 and infinity."""

@@ -87,7 +87,7 @@ class Screen:
         first, last = first[last - first >= LEAST_REPEATS], last[last - first >= LEAST_REPEATS]
         around = np.column_stack([first[:, None] - np.arange(1, 5), last[:, None] + np.arange(4)])
         usual = _row_medians(steps[np.clip(around, 0, len(steps) - 1)])
-        unlikely = (last - first) * np.log1p(usual / (self._resolution or 1)) > 10
+        unlikely = (last - first) * np.log1p(usual / (self._resolution or 1)) > 14
         # A value that comes back again and again is a real floor, such as clean air, or a code, which is judged later.
         _, codes, counts = np.unique(values[first], return_inverse=True, return_counts=True)
         for begin, end in np.column_stack([first, last])[unlikely & (counts[codes] < LEAST_CATCHES)].tolist():
@@ -267,22 +267,17 @@ class RunFinder:
         steps, breaks = np.pad(self._steps * clear, 1), np.pad(~self._joined, 1, constant_values=True)
         slack, faults = 2 * self._is_depth, np.zeros(len(runs), bool)
         for first, after in _pieces(runs, np.pad(np.abs(self._steps) * (clear | ~self._joined), 1)):
-            departure, ends = median(departures[first:after]), (first, after)
-            near = [slice(max(end - slack, 0), end + slack + 1) for end in ends]
-            jumps = np.array(
-                [(way * np.sign(departure) * steps[end]).max() for way, end in zip((1, -1), near, strict=True)]
-            )
-            inside = np.abs(self._values[[first, after - 1]])
+            departure, value = median(departures[first:after]), median(self._values[first:after])
+            enters, leaves = (slice(max(end - slack, 0), end + slack + 1) for end in (first, after))
+            jumps = np.array([(np.sign(departure) * steps[enters]).max(), (-np.sign(departure) * steps[leaves]).max()])
             sheer = jumps > (0 if self._is_depth else 0.7 * abs(departure))
-            bounded = sheer.any() and (sheer | [breaks[end].any() for end in near]).all()
+            bounded = sheer.any() and (sheer | [breaks[enters].any(), breaks[leaves].any()]).all()
+            least = ECHO_SHARE * np.abs(self._values[[first, after - 1]])
+            echo = (steps[[first, after]] * [1, -1] > least).all()
             # An echo can fade into the shallows, and a sounder can drift away from the bottom.
-            too_deep = (jumps > ECHO_SHARE * inside).any() and departure > FAULT_SHARE * median(
-                self._values[first:after]
-            )
-            echo = (steps[[first, after]] * [1, -1] > ECHO_SHARE * inside).all()
-            faults[first:after] |= (
-                bounded or (self._is_depth and (echo or too_deep)) or self.ragged[first:after].mean() > 0.25
-            )
+            too_deep = (jumps > least).any() and departure > FAULT_SHARE * value
+            ragged = self.ragged[first:after].mean() > 0.25 and (sheer.any() or abs(departure) > ECHO_SHARE * value)
+            faults[first:after] |= bounded or (self._is_depth and (echo or too_deep or ragged))
         return faults
 
     def _other_passes(self, rows: Ints, reach: int) -> Ints:

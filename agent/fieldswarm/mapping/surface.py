@@ -4,7 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -41,14 +41,19 @@ class Surface:
                 lattices[:, tile] = self._solve(tile, nodes, joint=False)
         return lattices
 
-    def predict(self, points: Floats, lattices: Floats | None = None) -> tuple[Floats, Floats]:
+    def predict(
+        self, points: Floats, lattices: Floats | None = None, unseen_rates: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """The mean and its standard deviation, perhaps from lattices that later samples have changed."""
-        places, unseen = points - self.model.corner, self.model.unseen_variance(points)
-        mean, variance = self.tree.read(self.lattices[0], self.lattices[1], places)
-        if lattices is not None:
-            fitted, (mean, variance) = variance, self.tree.read(lattices[0], lattices[1], places)
-            unseen *= np.minimum(variance / (fitted + 1e-30), 1) ** 2
-        return self.model.in_sensor_units(points, mean, variance, unseen)
+        means, variances = self.lattices if lattices is None else lattices
+        mean, variance = self.tree.read(means, variances, points - self.model.corner)
+        rates = self.unseen_rates(points) if unseen_rates is None else unseen_rates
+        return self.model.in_sensor_units(points, mean, variance, rates * variance**2)
+
+    def unseen_rates(self, points: Floats) -> Floats:
+        """The variance for lying beyond the samples, over the square of the kernel's, so that new samples cut both."""
+        variance = self.tree.read(self.lattices[0], self.lattices[1], points - self.model.corner)[1]
+        return self.model.unseen_variance(points) / (variance**2 + 1e-30)
 
     def solve_at(self, places: Floats) -> tuple[Floats, Floats]:
         """The mean and variance in the model's units. For few places, it is quicker to do without the lattices."""
@@ -119,6 +124,11 @@ class UpdatedSurface:
                 posterior.update(weights, rows[:, 2], self.model.error_variance)
             self._posteriors[tile] = posterior
             self.lattices[:, tile] = posterior.mean(), posterior.variances()
+
+    def keep_up(self, may_rebuild: bool) -> None:
+        """Catches up the tiles whose covariance is kept, and perhaps the one that has waited longest."""
+        self.catch_up([tile for tile in self._posteriors if tile in self.behind])
+        self.catch_up(list(islice(self.behind, int(may_rebuild))))
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         if self.behind:
