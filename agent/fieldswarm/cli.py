@@ -12,7 +12,7 @@ COMMANDS = {
     "emulate": "rehearse a mission with real daemons, a real broker and simulated hardware",
     "simulate": "rehearse a mission in one process, on a virtual clock",
     "agent": "run the daemon on a robot",
-    "mission": "command a fleet: start, pause, resume, home, stop, status, export",
+    "mission": "command a fleet: start, pause, resume, home, stop, keep-out, extend, remove, status, export",
     "view": "show the live page, or play a finished run",
     "map": "make a map from logged samples (CSV, NMEA, GPX, ArduPilot)",
     "diff": "find what changed between two surveys",

@@ -13,8 +13,8 @@ from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import EXAMPLES
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.patrol.base import EFFORT_LAYER
-from fieldswarm.patrol.beliefs.cell_waits import CellWaits
 from fieldswarm.patrol.periods import Look
+from fieldswarm.patrol.waits import CellWaits
 from patrols import patrol, well
 
 TWO_WELLS = np.minimum(well(28, 7, 20), well(28, 21, 8))
@@ -92,7 +92,7 @@ def test_it_beats_the_lawnmower_where_one_corner_changes_fastest(kind, rates, no
 def test_a_methods_memory_does_not_grow_with_age(method, readings):
     rehearsal = Simulator(patrol(TWO_WELLS, method, table={"readings": readings}))
     rehearsal.run_until(5.0)
-    patroller, random = rehearsal.survivors()["robot-1"].mission.sortie.host.method, np.random.default_rng(0)
+    patroller, random = rehearsal.survivors()["robot-1"].mission.executor.method, np.random.default_rng(0)
     held = []
     tracemalloc.start()
     for period in range(6, 1507):

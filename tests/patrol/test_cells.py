@@ -3,9 +3,9 @@ import pytest
 
 from fieldswarm import Area
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.patrol.belief import Surface
 from fieldswarm.patrol.cells import MAX_CELLS, Cells
 from fieldswarm.patrol.periods import Effort, Periods
-from fieldswarm.patrol.surface import Surface
 from fieldswarm.swarm.records import RECORD, Kind
 from missions import area_of, scenario
 
@@ -61,7 +61,7 @@ def test_whole_logs_are_merged_in_the_order_of_time():
     cells = cells_of(Area(np.ones((9, 9), bool), (0.0, 0.0), 1.0))
     periods, effort = Periods(cells, 1.0), Effort(cells)
     for robot in "ab":
-        rows = [(100 + step, 4, 4, step, kind) for step in range(3) for kind in (Kind.TRACK, 1, 0, Kind.SAMPLE)]
+        rows = [(100 + step, 4, 4, step, 1, 0, kind) for step in range(3) for kind in (Kind.TRACK, Kind.SAMPLE)]
         periods.add(robot, np.array(rows[:3], RECORD))
         periods.add(robot, np.array([*rows[3:], (102, 11, 4, 99, 1, 0, Kind.SAMPLE)], RECORD))  # beyond the area
     for step, looks in enumerate(periods.take(10)):

@@ -16,7 +16,7 @@ from patrols import patrol
 def method_with(**table):
     case = patrol(np.ones((21, 21)), table=table)
     context = Context("a", case.mission, case.area, InflatedGrid.of(case.area, 0.3), 0, case.earlier)
-    return find_method("patrol", "krls")(context, SimpleNamespace(think=lambda work, then: then(work())))
+    return find_method("patrol", "krls")(context, SimpleNamespace(run_job=lambda work, then: then(work())))
 
 
 def test_the_c_core_has_no_way_to_allocate(program):

@@ -31,6 +31,8 @@ class MissionTable(Table, frozen=True, kw_only=True):
             raise ValueError("`duration_s` is missing; add it (only a patrol with `keep_s` may run without end)")
         if self.keep_s is not None and self.kind == "map":
             raise ValueError("a map keeps every sample; remove `keep_s`")
+        if self.target_uncertainty is not None and self.kind == "patrol":
+            raise ValueError("a patrol has no goal to end at; remove `target_uncertainty`")
 
     @property
     def end_s(self) -> float:

@@ -7,6 +7,8 @@ import zlib
 from collections import deque
 from functools import partial
 
+import msgspec
+
 from fieldswarm.core.events import Identity, Outbox, Saved
 from fieldswarm.core.method import check_method
 from fieldswarm.core.mission import MissionState
@@ -15,7 +17,7 @@ from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.swarm.commands import PIECE_BYTES, Assembly, Command, parse_json, piece_of
 from fieldswarm.swarm.log import check_log_size
 from fieldswarm.swarm.membership import Membership
-from fieldswarm.swarm.messages import AskBrief, Beat, Brief, MalformedError
+from fieldswarm.swarm.messages import MAX_RING_POINTS, AskBrief, Beat, Brief, MalformedError
 from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.topics import MAX_BYTES, TokenBucket
 
@@ -102,9 +104,8 @@ class MissionManager:
 
     def queue_brief(self, offset: int) -> None:
         if self.current is not None and not (self._packed or self._wanted_offsets):
-            self._outbox.run_job(
-                partial(zlib.compress, self.current.payload), partial(setattr, self, "_packed"), urgent=True
-            )
+            pack = partial(zlib.compress, self.current.payload)
+            self._outbox.run_job(pack, partial(setattr, self, "_packed"), urgent=True)
         if self.current is not None and len(self._wanted_offsets) < 32:
             self._wanted_offsets[offset] = None
 
@@ -178,7 +179,7 @@ class CommandHandler:
         if action == "brief":
             missions.queue_brief(command.offset)
         elif mission and action == "zones":
-            mission.send_zones()
+            mission.send_zones(now_s)
         elif mission and mission.executor and action == "plan":
             mission.executor.repeat_plan(now_s)
         elif mission and command.ask is not None and command.ask.mission == mission.id:
@@ -200,9 +201,12 @@ class CommandHandler:
         if not fresh:
             return "this start is stale; send it again"
         try:
-            if (whole := missions.assembly.whole(mission_id) if command.in_pieces else payload) is None:
-                return "it lacks some of the mission's pieces; start again"
-            missions.join(mission_id, whole).begin()
+            if command.in_pieces:
+                if (whole := missions.assembly.whole(mission_id)) is None:
+                    return "it lacks some of the mission's pieces; start again"
+                # The pieces may have taken minutes, and the mission's clock starts only now.
+                payload = msgspec.json.encode(msgspec.structs.replace(parse_json(whole, Start), utc_s=command.utc_s))
+            missions.join(mission_id, payload).begin()
         except MalformedError as error:
             return f"cannot take the mission: {error}"
         return ""
@@ -211,12 +215,18 @@ class CommandHandler:
 def _check(command: Command, mission: MissionState) -> str:
     if command.action == "extend" and not (command.seconds and command.id):
         return "`extend` needs `seconds`, and an `id` so that it counts once"
+    if command.action == "extend":
+        extension_s = sum(order.seconds for order in mission.orders.all if order.id != command.id)
+        try:
+            check_log_size(mission.start.mission, len(mission.start.robots) or 1, extension_s + (command.seconds or 0))
+        except InputError as error:
+            return str(error)
     if command.action == "remove" and not command.robots:
         return "`remove` needs the robot's name in `robots`"
     if command.action == "keep-out" and not (command.zone or (command.id and command.rings)):
         return "`keep-out` needs a `zone` name, and `rings` unless it lifts that zone"
-    if command.action == "keep-out" and sum(map(len, command.rings)) > 5_000:
-        return "a zone may have 5,000 corners; simplify it"
+    if command.action == "keep-out" and sum(map(len, command.rings)) > MAX_RING_POINTS:
+        return f"a zone may have {MAX_RING_POINTS:,} corners; simplify it"
     if command.action == "home" and mission.executor is None and mission.finished:
         return "it never set out on this mission"
     return ""

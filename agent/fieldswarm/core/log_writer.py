@@ -42,10 +42,8 @@ class LogWriter:
             chunks, checkpoint = self._replica.take_unstored(), make_checkpoint()
             if not chunks and checkpoint == self._checkpoint:
                 return None
-            self._batch, self._checkpoint = (
-                Batch(checkpoint, self._start, chunks, self._forget(now_s, time_s)),
-                checkpoint,
-            )
+            self._batch = Batch(checkpoint, self._start, chunks, self._forget(now_s, time_s))
+            self._checkpoint = checkpoint
         self._writing, self._sent_at_s = True, now_s
         return self._batch
 

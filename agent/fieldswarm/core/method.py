@@ -6,9 +6,13 @@ crash a new method object is shown the whole log again.
 """
 
 import pkgutil
+import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
@@ -143,6 +147,32 @@ class Method:
     ) -> MapEstimate:
         """The result, from the log alone."""
         raise NotImplementedError
+
+
+class Wandering(Method):
+    """The baseline for any kind of mission: drive to one random place after another."""
+
+    def __init__(self, context: Context, host: Host) -> None:
+        super().__init__(context, host)
+        self._random = np.random.default_rng([context.seed, zlib.crc32(context.name.encode())])
+        self._grid: InflatedGrid | None = None
+        self._places = np.empty((0, 2))
+
+    def steer(self, situation: Situation) -> None:
+        me = situation.me
+        if situation.grid is not self._grid:
+            self._grid = situation.grid
+            self.host.run_job(partial(_even_sample, self._grid, me.position), partial(setattr, self, "_places"))
+        if len(self._places) and len(me.plan) < 2:
+            self.host.drive([*me.plan, *self._random.choice(self._places, 4).tolist()])
+
+
+def _even_sample(grid: "InflatedGrid", start: Point) -> Floats:
+    """Of the places that a robot can reach, small enough to keep."""
+    ground = grid.reachable(start)
+    cells = np.flatnonzero(ground.free)
+    chosen = cells[np.linspace(0, len(cells) - 1, 50_021 if len(cells) else 0).astype(int)]
+    return ground.centres(np.column_stack(np.unravel_index(chosen, ground.free.shape)))
 
 
 def check_method(kind: str, name: str, modules: Collection[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from math import dist
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
@@ -20,12 +21,12 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import wrap
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
-from fieldswarm.swarm.commands import Command, State
-from fieldswarm.swarm.log import track_period_s
+from fieldswarm.swarm.commands import PIECE_BYTES, Command, State
+from fieldswarm.swarm.log import Stream, track_period_s
 from fieldswarm.swarm.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
 from fieldswarm.swarm.messages import Beat, Chunk, Order, Zone, ZoneList
 from fieldswarm.swarm.orders import Orders, Zones
-from fieldswarm.swarm.records import BLIND, Kind
+from fieldswarm.swarm.records import BLIND, RECORD, Kind, Records
 from fieldswarm.swarm.replica import Replica
 from fieldswarm.swarm.start import Start
 from fieldswarm_bridge.protocols import OFF, Pose, Sensed, Velocity
@@ -33,7 +34,10 @@ from fieldswarm_bridge.protocols import OFF, Pose, Sensed, Velocity
 OVERTIME_S = 600.0  # that a late robot may go on making for home
 CLOCK_TOLERANCE_S = 0.5
 _ROLL_CALL_S = 2.0
+_UTC_TOLERANCE_S = 2.0
 _ZONE_REPAIR_S = 2.0
+_ZONE_BYTES_PER_S = 8_000  # from the whole fleet, so that large zones never crowd out the beats
+_MARGINS_NOTICE_S = 60.0
 _STEADY_FIX_S = 30.0  # before a better fix narrows the margins again
 
 
@@ -91,8 +95,10 @@ class MissionState:
         self._method: type[Method] = Method
         self._sensed = Sensed(None)
         self._preparing = False
+        self._unsent_zones: list[tuple[Zone, ...]] = []
         self._limits: tuple[object, ...] = ()  # the devices', as last seen
-        self._limits_at_s = self._zones_agreed_s = -math.inf
+        self._limits_at_s = self._zones_due_s = self._refitted_at_s = -math.inf
+        self._own_stream, self._knows_launch = (identity.name, log_id), False
         self._tracked_period, self._utc_offset_s = -1, math.inf
         self._tracked_at: Point | None = None
 
@@ -113,7 +119,7 @@ class MissionState:
         crashed_only = checkpoint.machine_boot == self._identity.machine_boot
         self.awaits_resume, self.home = checkpoint.awaits_resume or not crashed_only, checkpoint.home
         tracks = self._own_tracks()
-        self.distance_m = sum(map(dist, tracks, tracks[1:]))
+        self.distance_m = float(np.hypot(np.diff(tracks["x_m"]), np.diff(tracks["y_m"])).sum())
         running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
         self.time_s = max(self._last_logged_s(), running_s)
         self.finished_at_s = self.time_s if checkpoint.finished else None
@@ -158,18 +164,16 @@ class MissionState:
             self._take_orders([Order(action, "", at_s)])
         elif action == "pause" or action == "resume" or action == "home" or action == "remove":
             self._take_orders([Order(action, robot, at_s) for robot in command.robots or [""]])
-        if action in ("resume", "home"):
+        if action in ("resume", "home") and (not command.robots or self._identity.name in command.robots):
             self._membership.excuse_overdue()
-            if not command.robots or self._identity.name in command.robots:
-                self.sure, self.awaits_resume = True, False
+            self.sure, self.awaits_resume = True, False
 
     def learn(self, now_s: float, beat: Beat) -> None:
         """Take the orders and the clock from a peer. Delay only makes a clock look slow, so the later wins."""
         if beat.orders != self.orders.all:
             self._take_orders(beat.orders)
-        if beat.zones != self.zones.checksum and now_s - self._zones_agreed_s > _ZONE_REPAIR_S:
-            self._zones_agreed_s = now_s
-            self.send_zones()
+        if beat.zones != self.zones.checksum:
+            self.send_zones(now_s)
         if beat.time_s is None:
             return
         if not self.sure:
@@ -177,9 +181,16 @@ class MissionState:
         elif beat.time_s > self.time_s + CLOCK_TOLERANCE_S:
             self.time_s = beat.time_s
 
-    def send_zones(self) -> None:
-        for first in range(0, len(self.zones.all), 50):
-            self._outbox.send(ZoneList(self.id, self.zones.all[first : first + 50]))
+    def send_zones(self, now_s: float) -> None:
+        """All of them, a batch at each call that finds the last one paid for."""
+        if now_s < self._zones_due_s:
+            return
+        self._unsent_zones = self._unsent_zones or self.zones.in_batches(PIECE_BYTES)
+        if self._unsent_zones:
+            before = self._outbox.bytes_sent
+            self._outbox.send(ZoneList(self.id, self._unsent_zones.pop()))
+            fleet_bytes = (self._outbox.bytes_sent - before) * (len(self._membership.heard()) + 1)
+            self._zones_due_s = now_s + fleet_bytes / _ZONE_BYTES_PER_S + _ZONE_REPAIR_S * (not self._unsent_zones)
 
     def fail(self, error: Exception) -> None:
         """The method broke. Driving does not depend on it, so the robot can still come home."""
@@ -198,9 +209,8 @@ class MissionState:
         pose, context = self.poses.pose, self.context
         if self.executor is None and pose and context and not self.error and context.grid.admits(pose[1:3]):
             self._set_out(context, pose)
-        if self.awaits_resume and self.executor and (tracks := self._own_tracks(1)):
-            self.home = tracks[0]  # peers hold its old log, even if its own disk was lost
-            self.executor.homing.launch_from(tracks[0])
+        if self.executor and not self._knows_launch:
+            self._recover_home(self.executor)
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
         self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and stored.spare))
@@ -219,6 +229,8 @@ class MissionState:
     def wider_margins(self) -> list[str]:
         """Where its own devices are worse than the mission file says, and so than what was rehearsed."""
         own, stated = self.vehicle.fleet, self.start.mission.fleet
+        if self.finished or self.time_s > self._refitted_at_s + _MARGINS_NOTICE_S:
+            return []
         return [
             f"its own `{key}` is {getattr(own, key):.3g}, and the mission was rehearsed with {getattr(stated, key):.3g}"
             for key in ("position_error_m", "run_on_s", "speed_m_s")
@@ -238,17 +250,14 @@ class MissionState:
         if self.awaits_resume:
             return _hold("held", "it restarted or joined late, and waits for `resume`")
         if not self.sure:
-            return _hold(
-                "held", "it restarted, and waits to hear from a peer that the mission still runs, or for `resume`"
-            )
+            return _hold("held", "it restarted, and waits for a peer to say that the mission still runs, or `resume`")
         if now_s - membership.rivals.get(self._identity.name, -math.inf) < UNLINKED_S:
             return _hold("held", f"another robot is also named {self._identity.name}; rename one")
         if pose is None:
             return _hold("held", "it has no fresh pose") if self._limits else _hold("preparing")
         if executor.navigator.is_lost(pose) if executor else self.context and not self.context.grid.admits(pose[1:3]):
-            return _hold(
-                "held", f"it is at ({pose.x_m:.1f}, {pose.y_m:.1f}), outside the area or where it does not fit; move it"
-            )
+            place = f"({pose.x_m:.1f}, {pose.y_m:.1f})"
+            return _hold("held", f"it is at {place}, outside the area or where it does not fit; move it")
         if sensed.drive_fault:
             return _hold("held", sensed.drive_fault)
         if orders.paused:
@@ -282,8 +291,8 @@ class MissionState:
                 self.fail(error)
             measuring = permit == Permit.WORK and self.sampler.wants_stillness(now_s)
             return executor.move(self.time_s, pose, sensed, measuring)
-        # A boat that has just been switched on at its launch may be in someone's hands.
-        ashore = self.awaits_resume and executor.at_home
+        # A boat that has just been switched on, at its launch or after its mission, may be in someone's hands.
+        ashore = self.awaits_resume and (executor.at_home or self.finished)
         steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault)
         velocity = executor.navigator.halt(pose, steers and not (pose and executor.navigator.is_lost(pose)))
         return OFF if permit == Permit.MOTORS_OFF else velocity
@@ -334,7 +343,7 @@ class MissionState:
         self._refitted(vehicle, self.context.grid)
 
     def _refitted(self, vehicle: Vehicle, grid: InflatedGrid) -> None:
-        self.vehicle, self._preparing = vehicle, False
+        self.vehicle, self._preparing, self._refitted_at_s = vehicle, False, self.time_s
         self._membership.assume_reach(vehicle.reach_m)
         if self.executor is not None:
             self.executor.navigator.refit(vehicle, grid)
@@ -353,6 +362,7 @@ class MissionState:
     def _log(self, now_s: float, sensed: Sensed) -> None:
         pose, executor = self.poses.pose, self.executor
         if not self.sure or self.finished:
+            self.sampler.rest()
             return
         # A robot that is paused or parked may be in someone's hands.
         sampling = executor and not (self.orders.paused or self.awaits_resume or executor.resting)
@@ -361,16 +371,12 @@ class MissionState:
             here, watching = (pose.x_m, pose.y_m), sampling and not sensed.sensor_fault
             self.distance_m += dist(here, self._tracked_at or here)
             self._tracked_period, self._tracked_at = period, here
-            self.replica.record(
-                Kind.TRACK, self.time_s, *here, wrap(pose.heading_rad), channel=0 if watching else BLIND
-            )
-        if (
-            sensed.utc_s is not None
-            and 0 < sensed.utc_s < 1e11
-            and abs(sensed.utc_s - self.time_s - self._utc_offset_s) > 2
-        ):
-            self._utc_offset_s = sensed.utc_s - self.time_s
-            self.replica.record(Kind.CLOCK, self.time_s, 0.0, 0.0, sensed.utc_s)
+            channel = 0 if watching else BLIND
+            self.replica.record(Kind.TRACK, self.time_s, *here, wrap(pose.heading_rad), channel=channel)
+        utc_s = sensed.utc_s or 0.0
+        if 0 < utc_s < 1e11 and abs(utc_s - self.time_s - self._utc_offset_s) > _UTC_TOLERANCE_S:
+            self._utc_offset_s = utc_s - self.time_s
+            self.replica.record(Kind.CLOCK, self.time_s, 0.0, 0.0, utc_s)
         if not (sampling and executor):
             self.sampler.rest()
             return
@@ -393,18 +399,23 @@ class MissionState:
         if over:
             self.finished_at_s = self.time_s
 
-    def _own_tracks(self, most: int | None = None) -> list[Point]:
-        streams = [stream for (robot, _), stream in self.replica.log.streams.items() if robot == self._identity.name]
-        rows = [
-            row
-            for stream in streams
-            if not (most and stream.first)
-            for row in stream.between(0, most or stream.end)[["time_s", "x_m", "y_m", "kind"]].tolist()
-        ]
-        return [(x_m, y_m) for _, x_m, y_m, kind in sorted(rows) if kind == Kind.TRACK]
+    def _recover_home(self, executor: MissionExecutor) -> None:
+        """A robot that has lost its disk gets its old log back from its peers, and that begins at its launch."""
+        for key, stream in self.replica.log.streams.items():
+            if key[0] == self._identity.name and key != self._own_stream and not stream.first and stream.end:
+                places = self._own_tracks()[["x_m", "y_m"]].tolist()
+                self.home = next(filter(executor.navigator.site.admits, places), executor.homing.home)
+                executor.homing.launch_from(self.home)
+                self._knows_launch = True
+
+    def _own_streams(self) -> list[Stream]:
+        return [stream for (robot, _), stream in self.replica.log.streams.items() if robot == self._identity.name]
+
+    def _own_tracks(self) -> Records:
+        parts = [stream.between(stream.first, stream.end) for stream in self._own_streams()]
+        records = np.concatenate([np.empty(0, RECORD), *parts])
+        return np.sort(records[records["kind"] == Kind.TRACK], order="time_s")
 
     def _last_logged_s(self) -> float:
-        streams = (stream for (robot, _), stream in self.replica.log.streams.items() if robot == self._identity.name)
-        return max(
-            (float(t) for stream in streams for t in stream.between(stream.end - 1, stream.end)["time_s"]), default=0.0
-        )
+        lasts = [stream.between(stream.end - 1, stream.end)["time_s"] for stream in self._own_streams()]
+        return float(np.concatenate([[0.0], *lasts]).max())

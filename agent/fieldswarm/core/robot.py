@@ -100,6 +100,7 @@ class Robot:
             state=mission.standing.state,
             reason=mission.standing.reason[:500],
             mission=mission.id,
+            removed=tuple(sorted({*mission.start.removed, *mission.orders.removed})),
             time_s=round(mission.time_s if mission.finished_at_s is None else mission.finished_at_s, 2),
             duration_s=mission.end_s if mission.end_s < math.inf else None,
             x_m=x_m,
@@ -182,9 +183,8 @@ class Robot:
         heading_rad = pose.heading_rad if pose else 0.0
         if mission is None or (executor := mission.executor) is None:
             return self.reservation.announce(linked, heading_rad, None)
-        return self.reservation.announce(
-            linked, heading_rad, executor.homing.home, *executor.navigator.announced_want()
-        )
+        want, rank = executor.navigator.announced_want()
+        return self.reservation.announce(linked, heading_rad, executor.homing.home, want, rank)
 
     def _beat(self) -> None:
         membership, mission, linked = self.membership, self.mission, self.membership.linked(self._now_s)

@@ -29,13 +29,11 @@ class FinalMap:
     def update(self, now_s: float, state: MissionState | None) -> None:
         if state is None or not state.finished or state.context is None or not state.replica.log.samples_held:
             return
-        content, paths = (
-            (state.id, state.replica.log.records_held),
-            map_paths(self._data, state.id, state.context.mission),
-        )
+        content = state.id, state.replica.log.records_held
+        paths = map_paths(self._data, state.id, state.context.mission)
         if content != self._content:
             if self._content is None or self._content[0] != state.id:
-                self._asked = paths[-1].exists()  # from before a restart
+                self._asked = paths[0].exists()  # from before a restart
             elif self._asked:
                 self._asked = False
                 self._submit(partial(_erase, paths))
@@ -53,12 +51,10 @@ def _erase(paths: list[Path]) -> None:
 
 def _draw(context: Context, log: Log, paths: list[Path]) -> None:
     try:
-        method, cells = (
-            find_method(context.mission.mission.kind, context.mission.mission.method),
-            map_cells(context.area),
-        )
+        table, cells = context.mission.mission, map_cells(context.area)
+        method = find_method(table.kind, table.method)
         samples, tracks = log.samples().after(context.earlier), log.tracks()
-        for channel, path in enumerate(paths):
+        for channel, path in reversed(list(enumerate(paths))):  # so that once the first is there, all are
             if len(own := samples.of_channel(channel)):
                 mission = context.mission.for_channel(channel)
                 estimate = method.estimate_map(mission, context.area, own, tracks, free_centres(cells))

@@ -138,14 +138,9 @@ class Daemon:
                 writer.submit(lambda: Stored(store.write(batch)))
             recorder.note(now_s, event, outputs)
             if robot.mission is not mission and robot.mission is not None:
-                mission, frame, channels = (
-                    robot.mission,
-                    robot.mission.start.area.frame,
-                    robot.mission.start.mission.channels,
-                )
-                self._devices.set_channels(
-                    [channel.source or channel.name for channel in channels if not channel.direction]
-                )
+                mission = robot.mission
+                frame, channels = mission.start.area.frame, mission.start.mission.channels
+                self._devices.set_channels([table.source or table.name for table in channels if not table.direction])
                 self._devices.set_frame(frame.project if frame else None)
 
         notify("READY=1")

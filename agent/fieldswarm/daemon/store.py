@@ -83,9 +83,8 @@ class Store:
                 if batch.start is not None:
                     database.execute("INSERT OR IGNORE INTO missions (id, start) VALUES (?, ?)", (mission, batch.start))
                 if batch.checkpoint != self._checkpoint:
-                    database.execute(
-                        "REPLACE INTO checkpoints VALUES (?, ?)", (mission, msgspec.json.encode(batch.checkpoint))
-                    )
+                    checkpoint = msgspec.json.encode(batch.checkpoint)
+                    database.execute("REPLACE INTO checkpoints VALUES (?, ?)", (mission, checkpoint))
                 database.executemany("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?)", rows)
                 if batch.forget_before_s is not None:
                     database.execute(_FORGET, (mission, batch.forget_before_s))

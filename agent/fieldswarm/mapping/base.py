@@ -3,8 +3,7 @@
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import Mission
-from fieldswarm.core.method import MapEstimate, Method
-from fieldswarm.core.wandering import Wandering
+from fieldswarm.core.method import MapEstimate, Method, Wandering
 from fieldswarm.swarm.records import Samples
 
 

@@ -7,11 +7,10 @@ from typing import Any
 from fieldswarm.config.mission import PatrolTable
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.patrol._native import ffi, lib
-from fieldswarm.patrol.base import window_s
+from fieldswarm.patrol.base import SteppingPatrol, window_s
+from fieldswarm.patrol.cells import Struct
 from fieldswarm.patrol.filters import KernelFilter, exact_krls, klms, krls, threshold_krls
 from fieldswarm.patrol.periods import Effort, Look
-from fieldswarm.patrol.stepping import SteppingPatrol
-from fieldswarm.patrol.structs import Struct
 
 INPUTS = 4  # x, y, the share of time watched, and time
 TIME_INPUT = 3
@@ -58,7 +57,7 @@ class Coverage(SteppingPatrol):
     def decide(self, situation: Situation) -> None:
         position, plan = situation.me.position, situation.me.plan
         # A way round a wall may lead through other cells, from which the choice would be undone.
-        if not self._is_due or (plan and not self.context.grid.visible(position, plan[-1])):
+        if not self._is_due or (plan and not situation.grid.visible(position, plan[-1])):
             return
         here = self.cells.at(position)
         peers = [self.cells.at(mate.position) for mate in situation.team if mate.name != self.context.name]

@@ -4,13 +4,12 @@ import math
 from collections import deque
 
 from fieldswarm.core.method import Context, Host, Situation
-from fieldswarm.patrol.base import new_belief, window_s
+from fieldswarm.patrol.base import SteppingPatrol, new_belief, window_s
 from fieldswarm.patrol.lawnmower import Lawnmower
 from fieldswarm.patrol.periods import Look
-from fieldswarm.patrol.stepping import SteppingPatrol
 
 _SWEEPS_A_STEP = 2
-_REMEMBERED_MISSES = 6  # aims that could not be reached, as where a dead robot stands; their neighbours will do
+_REMEMBERED_MISSES = 6  # aims that could not be reached, as where a peer stands; their neighbours will do
 _LOYALTY = 1.1  # to the present aim, so that near ties do not turn the robot round
 
 
@@ -36,7 +35,7 @@ class AdaptivePatrol(SteppingPatrol):
             self._aim = None
             self._lawnmower.steer(situation)
             return
-        weights = need.weights * cells.free
+        weights = need.weights * cells.watchable
         for mate in situation.team:
             aim = mate.plan[-1] if mate.plan else mate.position
             # Only the further of two robots gives way, or both would turn back at once, for ever.
@@ -47,8 +46,9 @@ class AdaptivePatrol(SteppingPatrol):
             gains[self._aim] *= _LOYALTY
             if not me.plan and here != self._aim:
                 self._missed.append(self._aim)
-        gains[list(self._missed)] = 0
+        gains[list(self._missed)] = gains[~cells.usable] = 0
         way = cells.best_way(here, gains, need.dwell_cells) or [here]
         if way[-1] != self._aim or not me.plan:
             self._aim = way[-1]
-            self.host.drive([cells.stand(cell) for cell in [*way[cells.reach : -2 : cells.reach + 1], way[-1]]])
+            passed = [cell for cell in way[cells.reach : -2 : cells.reach + 1] if cells.usable[cell]]
+            self.host.drive([cells.stand(cell) for cell in [*passed, way[-1]]])

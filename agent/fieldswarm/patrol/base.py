@@ -1,20 +1,21 @@
-"""What all patrol methods share: the chart, and what a rehearsal tells them."""
+"""What patrol methods share: the final map, and learning from the team's records period by period."""
+
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats
+from fieldswarm.arrays import Bools, Floats
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.world import WorldTable
-from fieldswarm.core.method import MapEstimate, Method
-from fieldswarm.core.wandering import Wandering
-from fieldswarm.patrol.beliefs.backlog import BacklogBelief
-from fieldswarm.patrol.beliefs.belief import Belief
-from fieldswarm.patrol.beliefs.drift import DriftBelief
-from fieldswarm.patrol.beliefs.waits import WaitBelief
+from fieldswarm.core.method import Context, Host, MapEstimate, Method, Situation, Wandering
+from fieldswarm.patrol.backlog import BacklogBelief
+from fieldswarm.patrol.belief import Belief
 from fieldswarm.patrol.cells import Cells
-from fieldswarm.patrol.periods import Periods
+from fieldswarm.patrol.drift import DriftBelief
+from fieldswarm.patrol.periods import Look, Periods
+from fieldswarm.patrol.waits import WaitBelief
 from fieldswarm.swarm.records import Kind, Records, Samples
 
 EFFORT_LAYER = "Effort: share of the time watched"
@@ -22,6 +23,8 @@ _BELIEFS = {"waits": WaitBelief, "backlog": BacklogBelief, "field": DriftBelief}
 _WORLD_READINGS = {"sweeping": "backlog", "drifting": "field"}
 _CHART_SWEEPS = 300
 _STEPS_A_SETTLING = 16  # what is made of a reading may depend on what was learnt before it
+_PERIODS_A_TICK = 50  # of a backlog, so that catching up never stalls the control loop
+_MAX_WAITING_LOOKS = 50_000  # a robot that is held is not steered, and must not hoard what its peers see
 
 
 def new_belief(mission: Mission, cells: Cells) -> Belief:
@@ -67,3 +70,49 @@ def _as_logged(samples: Samples, track: Samples, period_s: float) -> Records:
 
 class RandomPatrol(Wandering, PatrolMethod):
     pass
+
+
+class SteppingPatrol(PatrolMethod):
+    """It decides once a sensor period."""
+
+    def __init__(self, context: Context, host: Host) -> None:
+        super().__init__(context, host)
+        self.cells = Cells.of(context.mission, context.area)
+        self._periods = Periods(self.cells, context.mission.sensor.period_s)
+        self._has_looked = self._is_linked = self._is_restricting = False
+        self._grid = context.grid  # that the cells are restricted to
+        host.run_job(partial(self.cells.link, context.grid), self._linked)
+
+    def _linked(self, _: None) -> None:
+        self._is_linked = True
+
+    def _restrict(self, found: tuple[Floats, Bools]) -> None:
+        self.cells.restrict(*found)
+        self._is_restricting = False
+
+    def observe(self, robot: str, records: Records) -> None:
+        self._periods.add(robot, records)
+        self._has_looked |= robot == self.context.name
+        while len(self._periods) > _MAX_WAITING_LOOKS:
+            self._catch_up()
+
+    def steer(self, situation: Situation) -> None:
+        if situation.grid is not self._grid and not self._is_restricting:
+            self._grid, self._is_restricting = situation.grid, True
+            self.host.run_job(partial(self.cells.stands_on, self._grid), self._restrict)
+        if self._has_looked:
+            self._catch_up()
+            if self._is_linked and not self._periods:
+                self._has_looked = False
+                self.decide(situation)
+
+    def absorb(self, looks: list[Look]) -> None:
+        """Learn from the looks of one period."""
+        raise NotImplementedError
+
+    def decide(self, situation: Situation) -> None:
+        raise NotImplementedError
+
+    def _catch_up(self) -> None:
+        for looks in self._periods.take(_PERIODS_A_TICK):
+            self.absorb(looks)

@@ -2,29 +2,48 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.patrol._native import lib
-from fieldswarm.patrol.structs import Struct, pointer
+from fieldswarm.patrol._native import ffi, lib
 
 MAX_CELLS = 12_000
+_DETOUR = 3.0  # what crossing a closed cell counts as, since the robot will have to go round it
+_SUBCELLS = 4  # along a cell's side, to find a stand in one that is partly closed
 _MIN_REACH, _MAX_REACH = 2, 6  # cells in the footprint's radius
 _DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))  # as patrol.h orders them
+_C_TYPES: dict[Any, Any] = {np.dtype(np.float64): ffi.typeof("double[]"), np.dtype(np.intc): ffi.typeof("int[]")}
+
+
+def pointer(array: NDArray[Any]) -> Any:
+    """To a contiguous array of float64 or int32. It keeps the array alive."""
+    return ffi.from_buffer(_C_TYPES[array.dtype], array)
+
+
+class Struct:
+    """A struct of the C core, which allocates nothing. It keeps the arrays and structs that it points to alive."""
+
+    def __init__(self, name: str, **fields: Any) -> None:
+        self._fields = {
+            key: pointer(value) if isinstance(value, np.ndarray) else value for key, value in fields.items()
+        }
+        plain = {key: value.c if isinstance(value, Struct) else value for key, value in self._fields.items()}
+        self.c: Any = ffi.new(f"struct {name} *", plain)
 
 
 def patrol_area(mission: Mission, area: Area) -> Area:
     """The area in the patrol's cells: a period's drive, or the multiple or share of it that suits the footprint."""
     cell_m, footprint_m = mission.fleet.speed_m_s * mission.sensor.period_s, mission.sensor.footprint_m
     if footprint_m:
-        cell_m *= math.ceil(footprint_m / _MAX_REACH / cell_m - 1e-9) / math.ceil(
-            _MIN_REACH * cell_m / footprint_m - 1e-9
-        )
+        multiple = math.ceil(footprint_m / _MAX_REACH / cell_m - 1e-9)
+        cell_m *= multiple / math.ceil(_MIN_REACH * cell_m / footprint_m - 1e-9)
     rows, columns = (np.flatnonzero(area.free.any(axis)) for axis in (1, 0))
     fewest = math.ceil(math.sqrt((np.ptp(rows) + 1) * (np.ptp(columns) + 1) / MAX_CELLS))
     merged = max(fewest, round((mission.patrol.cell_m or cell_m) / area.cell_m))
@@ -47,6 +66,8 @@ class Cells:
         self.free_count = int(np.count_nonzero(self.free))
         self._links = np.full((len(self), len(_DIRECTIONS)), np.inf)
         self._stands, self._keepers = self.centres, np.arange(len(self))
+        self._site = self._links, self._stands, self._keepers  # before any ground closed
+        self.usable = self.watchable = self.free  # where a robot can stand now, and what it sees from there
         floats = {name: np.zeros(len(self)) for name in ("distances", "earnings")}
         ints = {name: np.zeros(len(self), np.intc) for name in ("previous", "queue", "is_queued")}
         shape = {"rows": self.rows, "columns": self.columns, "reach": self.reach}
@@ -125,6 +146,22 @@ class Cells:
                     if route is not None:
                         length = sum(map(math.dist, route, route[1:])) / self.area.cell_m
                         self._links[cell, direction] = max(length, math.hypot(up, across))
+        self._site = self._links.copy(), self._stands, self._keepers
+
+    def stands_on(self, grid: InflatedGrid) -> tuple[Floats, Bools]:
+        """A stand for each cell on the ground that is open now, and whether there is one."""
+        offsets = ((np.argwhere(np.ones((_SUBCELLS, _SUBCELLS))) + 0.5) / _SUBCELLS - 0.5) * self.area.cell_m
+        choices = np.concatenate([self._site[1][:, None], self.centres[:, None] + offsets], axis=1)
+        fits = grid.passable.contains(choices)
+        fits[self.under(self._site[1]) != np.arange(len(self))] = False
+        return choices[np.arange(len(self)), fits.argmax(1)], np.asarray(fits.any(1))
+
+    def restrict(self, stands: Floats, usable: Bools) -> None:
+        links, _, keepers = self._site
+        seen = self.free & (self.footprint_sums(usable.astype(float)) > 0)
+        self._stands, self.usable, self.watchable = stands, usable, seen if seen.any() else self.free
+        self._links[:] = links * np.where(usable, 1, _DETOUR)[:, None]
+        self._keepers = np.where(np.append(usable, True)[keepers], keepers, np.arange(len(self)))
 
     def _lay_lanes(self, grid: InflatedGrid, stands: list[Point]) -> None:
         """Give each cell to the place on a lane from which it is watched, or else to the nearest stand."""

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from fieldswarm.arrays import Floats
 from fieldswarm.errors import InputError
 from fieldswarm.patrol._native import lib
-from fieldswarm.patrol.structs import Struct, pointer
+from fieldswarm.patrol.cells import Struct, pointer
 
 MAX_STORED = 20_000  # 1.6 GB for an exact KRLS
 _VECTORS = ("weights", "kernels", "projection", "gain")

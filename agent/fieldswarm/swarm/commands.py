@@ -6,7 +6,17 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from fieldswarm.swarm.messages import VERSION, AskRecords, Count, Distance, MalformedError, MissionId, Piece, Rings
+from fieldswarm.swarm.messages import (
+    VERSION,
+    AskRecords,
+    Count,
+    Distance,
+    MalformedError,
+    MissionId,
+    Piece,
+    Real,
+    Rings,
+)
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
 Action = Literal[
@@ -30,6 +40,7 @@ class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     radius_m: Distance = 0.0  # by which they are widened
     piece: Piece | None = None  # for `piece`, which sends a large `start` ahead
     in_pieces: bool = False  # for `start`: the mission is in the pieces that were sent ahead
+    utc_s: Real | None = None  # for `start`: the operator's clock
     offset: Count = 0  # for `brief`
     ask: AskRecords | None = None  # for `fetch`
 
@@ -51,6 +62,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     battery_share: float | None = None
     peers_heard: int = 0
     silent_peers: tuple[Name, ...] = ()
+    removed: tuple[Name, ...] = ()  # by the operator, from this mission or before it
     samples_held: int = 0
     mean_uncertainty: float | None = None  # of the robot's live map, in the sensor's unit
     distance_m: float = 0.0

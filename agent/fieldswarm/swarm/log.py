@@ -1,5 +1,6 @@
 """One mission's records from every robot, each author's in its own numbered stream."""
 
+import math
 from collections.abc import Iterable
 from copy import copy
 
@@ -23,7 +24,7 @@ def track_period_s(mission: Mission) -> float:
     return mission.sensor.period_s if mission.mission.kind == "patrol" else 1.0
 
 
-def check_log_size(mission: Mission, robots: int) -> None:
+def check_log_size(mission: Mission, robots: int, extension_s: float = 0.0) -> None:
     if robots > MAX_ROBOTS:
         raise InputError(f"{robots} robots are more than the {MAX_ROBOTS} that a mission holds; switch some off")
     table, per_s = mission.mission, sum(1 / channel.period_s for channel in mission.channels)
@@ -32,11 +33,12 @@ def check_log_size(mission: Mission, robots: int) -> None:
         reach = round((mission.sensor.footprint_m or 0) / cell_m)
         reach = reach if mission.patrol.cell_m else min(max(reach, 2), 6)
         per_s *= 2 * reach * (reach + 1) + 1
-    records = robots * min(table.end_s, table.keep_s or table.end_s) * (per_s + 1 / track_period_s(mission))
+    kept_s = min(table.end_s + extension_s, table.keep_s or math.inf)
+    records = robots * kept_s * (per_s + 1 / track_period_s(mission))
     if records > 0.9 * MAX_RECORDS:
         raise InputError(
             f"{robots} robots would log {records:,.0f} records, and a mission holds {0.9 * MAX_RECORDS:,.0f}; "
-            "shorten `duration_s` or lengthen `period_s`"
+            + ("extend it by less" if extension_s else "shorten `duration_s` or lengthen `period_s`")
         )
 
 

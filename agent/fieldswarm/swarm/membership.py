@@ -149,7 +149,7 @@ class Membership:
             beat = replace(beat, acknowledged=b"")  # its answer means nothing without its ground
         elif self.awaited:
             self._take_news(sender, beat)
-        peer.beat = beat
+        peer.beat, peer.removed = beat, sender in self._removed  # it may be back, in a later mission
         if beat.linked:  # a deaf robot can acknowledge nothing, so it counts as silent
             peer.heard_link_s = self.link_s
         return peer
@@ -207,12 +207,8 @@ class Membership:
                 peer = self.peers.get(name)
                 if not (peer and peer.holding and peer.heard_link_s > self._relinked_s):
                     self.awaited.setdefault(name, self.link_s + ABSENT_S)
-        if (
-            beat.linked
-            and beat.mission == self.mission
-            and not beat.awaited
-            and beat.silent_tokens == self.silent_tokens()
-        ):
+        informed = beat.linked and beat.mission == self.mission and not beat.awaited
+        if informed and beat.silent_tokens == self.silent_tokens():
             for name, peer, _ in self.placed():
                 if self.silent(peer):
                     self.awaited.pop(name, None)

@@ -62,10 +62,21 @@ class Zones:
             raise MalformedError(f"more than {MAX_ZONES} keep-out zones")
         if (merged := tuple(latest[name] for name in sorted(latest))) != self.all:
             self.all = merged
-            self.checksum = (
-                zlib.crc32(msgspec.msgpack.encode([(zone.name, zone.at_s) for zone in merged])) if merged else 0
-            )
+            versions = [(zone.name, zone.at_s) for zone in merged]
+            self.checksum = zlib.crc32(msgspec.msgpack.encode(versions)) if merged else 0
         self._next_lapse_s = min((zone.until_s for zone in self.all if zone.until_s is not None), default=math.inf)
+
+    def in_batches(self, most_bytes: int) -> list[tuple[Zone, ...]]:
+        """A zone that is larger than this goes alone."""
+        batches: list[tuple[Zone, ...]] = []
+        room = 0
+        for zone in self.all:
+            if (size := len(msgspec.msgpack.encode(zone))) > room:
+                batches.append(())
+                room = most_bytes
+            batches[-1] += (zone,)
+            room -= size
+        return batches
 
     def lapse(self, time_s: float) -> None:
         if time_s >= self._next_lapse_s:

@@ -129,9 +129,8 @@ class Samples:
                 latest = np.maximum(np.searchsorted(clock["time_s"], times_s, "right") - 1, 0)
                 utc_s = times_s + (clock["value"] - clock["time_s"])[latest]
             points, robots = np.column_stack([rows["x_m"], rows["y_m"]]), np.zeros(len(rows), np.int64)
-            parts.append(
-                cls(times_s, robots, points, rows["value"], (name,), rows["channel"], utc_s, rows["confidence"])
-            )
+            values, channels, confidence = rows["value"], rows["channel"], rows["confidence"]
+            parts.append(cls(times_s, robots, points, values, (name,), channels, utc_s, confidence))
         unsorted = cls.join(parts)
         return unsorted.select(np.argsort(unsorted.times_s, kind="stable"))
 

@@ -13,7 +13,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.config.settings import Positive
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import Command
-from fieldswarm.swarm.messages import Count, MalformedError, MissionId, Real, Spot
+from fieldswarm.swarm.messages import Count, MalformedError, MissionId, Spot
 from fieldswarm.swarm.records import Kind, Samples, parse_records
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
@@ -52,7 +52,6 @@ class Start(Command, frozen=True, kw_only=True):
     mission: Mission
     area: PackedArea
     seed: Count = 0
-    utc_s: Real | None = None  # by the operator's clock
     removed: tuple[Name, ...] = ()  # robots that have been taken away from where they were last heard
     members: tuple[Name, ...] = ()  # if any are named, no other robot joins late
     earlier: dict[Name, bytes] = msgspec.field(default_factory=dict)  # records of earlier samples, by who took them

@@ -5,8 +5,14 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_table
-from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce, warn
+from fieldswarm.desktop.commands.terminal import (
+    Progress,
+    add_broker_arguments,
+    add_rehearsal_arguments,
+    announce,
+    broker_table,
+    warn,
+)
 from fieldswarm.desktop.emulation.bench import Bench
 from fieldswarm.desktop.emulation.broker import embedded_broker
 from fieldswarm.desktop.emulation.emulator import Emulator, check_faults, default_speedup

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.store import Store
-from fieldswarm.desktop.commands.brokers import broker_table
-from fieldswarm.desktop.commands.rehearsals import announce
+from fieldswarm.desktop.commands.terminal import announce, broker_table
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.runs.run import Run, run_from_log

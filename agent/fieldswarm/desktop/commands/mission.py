@@ -1,14 +1,14 @@
 import argparse
 import secrets
 import time
-from collections.abc import Collection
 from pathlib import Path
 
 from fieldswarm.config.settings import suggest
-from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_table
+from fieldswarm.desktop.commands.terminal import Progress, add_broker_arguments, broker_table
 from fieldswarm.desktop.operator.commander import Commander
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import ACTIVE, Reply, Status
+from fieldswarm.swarm.messages import MAX_RING_POINTS, MAX_ZONES
 
 _ACTIONS = {
     "start": "send a mission to every robot that answers",
@@ -42,17 +42,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 help="a robot that has been taken away from where it was last heard; may be repeated",
             )
         if name in ("pause", "resume", "home"):
-            action.add_argument(
-                "--robot", action="append", dest="robots", metavar="NAME", help="only this one; may be repeated"
-            )
+            action.add_argument("--robot", action="append", dest="robots", metavar="NAME", help="only this robot")
         if name == "remove":
             action.add_argument("robots", nargs=1, metavar="ROBOT")
         if name == "extend":
             action.add_argument("seconds", type=float, metavar="SECONDS")
         if name == "keep-out":
-            action.add_argument(
-                "file", type=Path, metavar="FILE", help="sending a file of the same name again replaces its zones"
-            )
+            action.add_argument("file", type=Path, metavar="FILE", help="it replaces an earlier file of that name")
             action.add_argument("--lift", action="store_true", default=False, help="open this file's zones again")
         if name == "export":
             action.add_argument("--out", type=Path, default=None, metavar="RUN")
@@ -77,9 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         if robots and arguments.action != "pause":  # a halt is sent first, and the name checked after
             commander.command("status")
             _check_names(commander, robots)
-        failed = _report(
-            commander, commander.command(arguments.action, robots, **keys), robots * (arguments.action == "remove")
-        )
+        failed = _report(commander, commander.command(arguments.action, robots, **keys))
         _check_names(commander, robots)
         return failed
 
@@ -101,7 +95,10 @@ def _keep_out(arguments: argparse.Namespace) -> int:
         with console.lock:  # the file is read in the area's frame, which the robots have
             if not console.lock.wait_for(lambda: console.fleet.area, _BRIEF_S) or (area := console.fleet.area) is None:
                 raise InputError("the robots did not send their mission; check the link, and try again")
-        rings = tuple(map(tuple, read_keep_out(arguments.file, area)))
+        rings = [[(round(x, 3), round(y, 3)) for x, y in ring] for ring in read_keep_out(arguments.file, area)]
+        if (corners := sum(map(len, rings))) > MAX_RING_POINTS or len(rings) > MAX_ZONES:
+            limits = f"{MAX_ZONES:,} and {MAX_RING_POINTS:,} fit; simplify them"
+            raise InputError(f"{arguments.file}: it has {len(rings):,} zones with {corners:,} corners, where {limits}")
         return _report(console, console.command("keep-out", zone=arguments.file.name[:80], rings=rings))
 
 
@@ -128,7 +125,9 @@ def _start(arguments: argparse.Namespace) -> int:
         payload = start_command(
             scenario.mission, scenario.area, scenario.earlier, mission_id, tickets, removed=removed, utc_s=time.time()
         )
-        replies = commander.start(mission_id, payload, tickets)
+        bar = Progress()
+        replies = commander.start(mission_id, payload, tickets, lambda share: bar(share, "of the mission sent"))
+        bar.end()
         # Whether a robot can really set out shows only once it has unpacked the area and has a pose in it.
         deadline_s = time.monotonic() + _PREPARATION_S
         while time.monotonic() < deadline_s and any(commander.statuses[name].state != "working" for name in replies):
@@ -137,18 +136,15 @@ def _start(arguments: argparse.Namespace) -> int:
         return _report(commander, replies) or any(commander.statuses[name].reason for name in replies)
 
 
-def _report(commander: Commander, replies: dict[str, Reply], gone: Collection[str] = ()) -> int:
+def _report(commander: Commander, replies: dict[str, Reply]) -> int:
     """Returns 1 unless every robot that may be running has answered and obeyed."""
+    gone = {name for reply in replies.values() for name in reply.status.removed} - set(replies)
     with commander.lock:
-        statuses = {
-            name: status for name, status in sorted(commander.statuses.items()) if name in replies or name not in gone
-        }
+        statuses = {name: status for name, status in sorted(commander.statuses.items()) if name not in gone}
     for name, status in statuses.items():
         reply = replies.get(name)
         if reply is None:
-            place = (
-                f" at ({status.x_m:.1f}, {status.y_m:.1f})" if status.x_m is not None and status.y_m is not None else ""
-            )
+            place = "" if status.x_m is None else f" at ({status.x_m:.1f}, {status.y_m:.1f})"
             print(f"{name}: NO ANSWER, last known to be {status.state}{place}")
         else:
             print(f"{name}: {_describe(status)}" + (f"; REFUSED: {reply.error}" if reply.error else ""))

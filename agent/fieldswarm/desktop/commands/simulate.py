@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from fieldswarm.desktop.commands.rehearsals import Progress, add_rehearsal_arguments, announce, warn
+from fieldswarm.desktop.commands.terminal import Progress, add_rehearsal_arguments, announce, warn
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.simulator import Simulator

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from fieldswarm.desktop.commands.brokers import add_broker_arguments, broker_table
+from fieldswarm.desktop.commands.terminal import add_broker_arguments, broker_table
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.viewer.live import Live
 from fieldswarm.desktop.viewer.playback import Playback

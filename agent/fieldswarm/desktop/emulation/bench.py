@@ -34,6 +34,7 @@ class Bench:
         self.lock = threading.Lock()  # guards the plant
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
         self._began_s = math.inf
+        self.began_utc_s: float | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -51,7 +52,7 @@ class Bench:
         return max(-1.0, (time.monotonic() - self._began_s) * self._speedup)
 
     def begin(self) -> None:
-        self._began_s = time.monotonic()
+        self._began_s, self.began_utc_s = time.monotonic(), time.time()
 
     def data(self, index: int) -> Path:
         return self._folder / self.plant.names[index]

@@ -1,12 +1,11 @@
 """Takes emulated robots through one mission, as their operator."""
 
 import secrets
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from fieldswarm.core.mission import OVERTIME_S
@@ -17,7 +16,7 @@ from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.scenario import Scenario
-from fieldswarm.desktop.simulation.rehearsal import control_period_s, rehearsed_mission, scripted_commands
+from fieldswarm.desktop.simulation.rehearsal import control_period_s, rehearsed_mission, script
 from fieldswarm.desktop.simulation.simulator import outcome
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import ACTIVE
@@ -51,7 +50,6 @@ class Emulator:
     def __init__(self, scenario: Scenario, seed: int, bench: Bench, console: Console) -> None:
         self._scenario, self._seed, self._bench, self._console = scenario, seed, bench, console
         self._names, self._id = bench.plant.names, secrets.token_hex(6)
-        self._utc_s = time.time()
         self._ended_at_s: float | None = None
 
     def start(self) -> None:
@@ -70,32 +68,21 @@ class Emulator:
             time.sleep(0.02)
         tickets = {name: console.statuses[name].ticket for name in names}
         # A real robot that is switched on later, on the same broker, must not take the rehearsal for a mission.
-        payload = start_command(
-            scenario.mission,
-            scenario.area,
-            scenario.earlier,
-            self._id,
-            tickets,
-            self._seed,
-            members=tuple(self._names),
-            utc_s=self._utc_s,
-        )
-        console.start(self._id, payload, names, self._bench.begin)
+        site, members = (scenario.mission, scenario.area, scenario.earlier), tuple(self._names)
+        payload = start_command(*site, self._id, tickets, self._seed, members=members, utc_s=time.time())
+        console.start(self._id, payload, names, lambda share: self._bench.begin() if share == 1 else None)
         with console.lock:
             console.fleet.learn(self._id, payload)
 
     def watch(self, progress: Callable[[float, str], None]) -> None:
         """Until the mission is over, and every robot has drawn its map from the same samples."""
         bench, end_s = self._bench, rehearsed_mission(self._scenario).mission.end_s
-        settle_by_s, script = None, scripted_commands(self._scenario)
+        settle_by_s, unsent = None, script(self._scenario)
         while settle_by_s is None or time.monotonic() < settle_by_s:
             self._apply_faults()
             self._check_processes()
-            while script and script[0][0] <= bench.time_s:
-                command = script.pop(0)[1]
-                threading.Thread(
-                    target=self._console.send, args=(command.id, msgspec.json.encode(command), None, 0.0), daemon=True
-                ).start()
+            while unsent and unsent[0][0] <= bench.time_s:
+                self._console.link.publish("command", unsent.pop(0)[1])
             with self._console.lock:
                 statuses = [self._console.statuses.get(self._names[index]) for index in bench.processes]
             crew = [status for status in statuses if status is not None and status.mission == self._id]
@@ -105,12 +92,10 @@ class Emulator:
             heard_s = self._console.heard_at_s
             fresh = [time.monotonic() - heard_s.get(self._names[index], 0) < _STALE_S for index in bench.processes]
             at_rest = bench.time_s > max(end_s, bench.plant.moving_until_s + 10 * _STALE_S) and not all(fresh)
-            over = bool(crew) and not script and (at_rest or not any(status.state in ACTIVE for status in crew))
+            over = bool(crew) and not unsent and (at_rest or not any(status.state in ACTIVE for status in crew))
             if settle_by_s is None and (over or bench.time_s > end_s + (OVERTIME_S if crew else 0)):
                 settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, bench.time_s
-            drawn = all(
-                map_paths(bench.data(index), self._id, self._scenario.mission)[0].exists() for index in bench.processes
-            )
+            drawn = all(self._maps_of(index)[0].exists() for index in bench.processes)
             if settle_by_s is not None and (not all(fresh) or (len(held) <= 1 and (drawn or held <= {0}))):
                 return
             time.sleep(0.05)
@@ -119,24 +104,18 @@ class Emulator:
         """From the robots' own disks, once their daemons have ended."""
         bench, statuses = self._bench, self._console.statuses
         with bench.lock:
-            run = outcome(
-                self._scenario,
-                bench.plant,
-                self._ended_at_s or bench.time_s,
-                alive,
-                self._log_of,
-                statuses,
-                self._utc_s,
-            )
-        paths = {
-            name: map_paths(bench.data(index), self._id, self._scenario.mission)[0]
-            for index, name in enumerate(self._names)
-        }
-        maps = {name: read_grid(path).values for name, path in paths.items() if path.exists()}
-        for name, values in maps.items():
-            first = next(iter(maps.values()))
-            run.robots[name]["map_difference"] = float(np.nanmax(np.abs(values - first)) / (np.nanstd(first) or 1.0))
+            ended_s = self._ended_at_s or bench.time_s
+            run = outcome(self._scenario, bench.plant, ended_s, alive, self._log_of, statuses, bench.began_utc_s)
+        for paths in zip(*map(self._maps_of, range(len(self._names))), strict=True):  # of one channel
+            maps = {path.parent.name: read_grid(path).values for path in paths if path.exists()}
+            for name, values in maps.items():
+                first, figures = next(iter(maps.values())), run.robots[name]
+                difference = float(np.nanmax(np.abs(values - first)) / (np.nanstd(first) or 1.0))
+                figures["map_difference"] = max(difference, figures.get("map_difference", 0.0))
         return run
+
+    def _maps_of(self, index: int) -> list[Path]:
+        return map_paths(self._bench.data(index), self._id, self._scenario.mission)
 
     def _log_of(self, index: int) -> Log:
         with closing(Store(self._bench.data(index))) as store:
@@ -156,7 +135,5 @@ class Emulator:
         for index, process in list(self._bench.processes.items()):
             if (code := process.poll()) is not None:
                 if code >= 0:
-                    raise InputError(
-                        f"the daemon of {self._names[index]} ended with status {code}; see its message above"
-                    )
+                    raise InputError(f"{self._names[index]}: its daemon ended with status {code}; see above")
                 self._bench.kill(index)

@@ -17,9 +17,9 @@ from fieldswarm.swarm.commands import PIECE_BYTES, Action, Command, Reply, Statu
 from fieldswarm.swarm.messages import MalformedError
 from fieldswarm.swarm.topics import Channel
 
-REPEAT_S = 0.25
+REPEATS = 12  # within the time allowed for an answer
 ANSWER_S = 3.0
-PIECE_ANSWER_S = 20.0
+PIECE_ANSWER_S = 30.0
 SLOW_LINK_BYTES_PER_S = 10_000  # repeats must not queue up on one
 ROLL_CALL_S = 0.4  # for robots that the broker has no status of
 MAX_NAMES = 256
@@ -62,39 +62,44 @@ class Commander:
         command_id, tickets = secrets.token_hex(8), None
         if action not in ("stop", "pause", "status"):
             tickets = {name: reply.status.ticket for name, reply in self.command("status").items()}
-        payload = msgspec.json.encode(
-            Command(action=action, id=command_id, robots=tuple(robots), tickets=tickets, **keys)
-        )
-        return self.send(command_id, payload, tickets)
+        command = Command(action=action, id=command_id, robots=tuple(robots), tickets=tickets, **keys)
+        return self.send(command_id, msgspec.json.encode(command), tickets)
 
     def start(
-        self, mission_id: str, payload: bytes, robots: Collection[str], on_start: Callable[[], None] = lambda: None
+        self, mission_id: str, payload: bytes, robots: Collection[str], progress: Callable[[float], None] | None = None
     ) -> dict[str, Reply]:
-        """A large mission goes ahead in pieces, each once all have the last, so that a slow link stays free."""
-        if len(payload) <= 2 * PIECE_BYTES:
-            on_start()
-            return self.send(mission_id, payload, robots)
-        packed, robots = zlib.compress(payload), tuple(robots)
+        """`progress` gets the share that has been sent, and 1 just before the robots are told to go."""
+        progress = progress or (lambda _: None)
+        if len(payload) > 2 * PIECE_BYTES:
+            tickets = self._send_ahead(mission_id, zlib.compress(payload), tuple(robots), progress)
+            go = Command(action="start", id=mission_id, robots=tuple(robots), tickets=tickets, in_pieces=True)
+            payload = msgspec.json.encode(msgspec.structs.replace(go, utc_s=time.time()))
+        progress(1.0)
+        return self.send(mission_id, payload, robots)
+
+    def _send_ahead(
+        self, mission_id: str, packed: bytes, robots: tuple[str, ...], progress: Callable[[float], None]
+    ) -> dict[str, str]:
+        """Each piece goes once all have the last, so that a slow link stays free. Returns fresh tickets."""
+        tickets: dict[str, str] = {}
         for offset in range(0, len(packed), PIECE_BYTES):
-            command = Command(
-                action="piece", id=f"{mission_id}/{offset}", robots=robots, piece=piece_of(packed, offset)
-            )
-            replies = self.send(command.id, msgspec.json.encode(command), robots, PIECE_ANSWER_S)
-            if missing := [name for name in robots if name not in replies or not replies[name].ok]:
-                raise InputError(
-                    f"{', '.join(missing)}: the mission did not get through, and no robot has started; check the link"
-                )
-        tickets = {name: reply.status.ticket for name, reply in replies.items()}
-        command = Command(action="start", id=mission_id, robots=robots, tickets=tickets, in_pieces=True)
-        on_start()
-        return self.send(mission_id, msgspec.json.encode(command), robots)
+            progress(offset / len(packed))
+            piece = Command(action="piece", id=f"{mission_id}/{offset}", robots=robots, piece=piece_of(packed, offset))
+            replies = self.send(piece.id, msgspec.json.encode(piece), robots, PIECE_ANSWER_S)
+            if missing := ", ".join(name for name in robots if name not in replies or not replies[name].ok):
+                raise InputError(f"{missing}: the mission did not get through, and none has started; check the link")
+            before, tickets = tickets, {name: reply.status.ticket for name, reply in replies.items()}
+            # A ticket's last part is its age. The rest changes at a halt.
+            if any(ticket.rpartition("-")[0] != tickets[name].rpartition("-")[0] for name, ticket in before.items()):
+                raise InputError("a `stop` or `pause` came while the mission was being sent, so none has started")
+        return tickets
 
     def send(
         self, command_id: str, payload: bytes, awaited: Collection[str] | None = None, within_s: float = ANSWER_S
     ) -> dict[str, Reply]:
         """Repeat a command until the awaited robots answer, by default all that are not known to be offline."""
         began_s, sent_s = time.monotonic(), None
-        repeat_s = REPEAT_S + len(payload) / SLOW_LINK_BYTES_PER_S
+        repeat_s = within_s / REPEATS + len(payload) / SLOW_LINK_BYTES_PER_S
         with self.lock:
             replies = self._replies[command_id] = {}
             while (now_s := time.monotonic()) - began_s < within_s + 3 * repeat_s:
@@ -118,9 +123,8 @@ class Commander:
                 self.last_orders[sender] = now_s, reply
         else:
             status = parse_json(payload, Status) if payload else Status(state="offline")
-        if (retained and sender in self.heard_at_s) or (
-            sender not in self.statuses and len(self.statuses) >= MAX_NAMES
-        ):
+        one_too_many = sender not in self.statuses and len(self.statuses) >= MAX_NAMES
+        if one_too_many or (retained and sender in self.heard_at_s):
             return
         if status.state == "offline" and sender in self.statuses:
             status = msgspec.structs.replace(self.statuses[sender], state="offline", reason="")

@@ -1,17 +1,120 @@
-"""A commander that also listens in on the fleet, for the live page, an export or an emulation."""
+"""Listens in on a fleet, for the live page, an export or an emulation."""
+
+import math
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Point
+from fieldswarm.config.mission import MAX_ROBOTS
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Delivery
 from fieldswarm.desktop.operator.commander import Commander
-from fieldswarm.desktop.operator.fleet_view import FleetView
 from fieldswarm.desktop.runs.run import Run, run_from_log
-from fieldswarm.swarm.messages import decode
+from fieldswarm.swarm.commands import ACTIVE, Assembly, Command, Status, parse_json
+from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.messages import AnyMessage, Beat, Brief, Chunk, Digest, Plan, ZoneList, decode
+from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm.swarm.replica import CatchUp
+from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.topics import MAX_BYTES
+
+_BRIEF_RETRY_S = 1.5
+
+
+class FleetView:
+    """The mission, each robot's plan, and a copy of the log. No I/O."""
+
+    def __init__(self) -> None:
+        self._follow("")
+
+    def _follow(self, mission_id: str) -> None:
+        self.mission_id = mission_id
+        self.start: Start | None = None
+        self.area: Area | None = None
+        self.log = Log(mission_id)
+        self.beats: dict[str, Beat] = {}  # each robot's latest; `holding` has its place and its home
+        self.orders, self.zones = Orders(""), Zones()
+        self._plans: dict[str, Plan] = {}
+        self._assembly = Assembly()
+        self.first_digests: dict[str, Digest] = {}
+        self._catch_up = CatchUp(self.log)
+        self._brief_asked_at_s, self._turn = -math.inf, 0
+
+    @property
+    def complete(self) -> bool:
+        """Whether it has the mission, and all that each robot held when first heard."""
+        digests = self.first_digests
+        return self.start is not None and bool(digests) and not any(self.log.gaps(*entry) for entry in digests.items())
+
+    def route(self, name: str) -> Sequence[Point]:
+        """The waypoints that a robot has yet to reach."""
+        beat, plan = self.beats.get(name), self._plans.get(name)
+        return plan.waypoints[-beat.plan_left :] if beat and plan and beat.plan_left else ()
+
+    def learn(self, mission_id: str, payload: bytes) -> None:
+        """Take the mission from its `start` command."""
+        if mission_id != self.mission_id:
+            self._follow(mission_id)
+        if self.start is None:
+            start = parse_json(payload, Start)
+            self.start, self.area = start, start.area.unpack()
+
+    def hear(self, now_s: float, sender: str, message: AnyMessage) -> None:
+        if message.mission != self.mission_id or not self.mission_id:
+            return
+        if isinstance(message, Beat) and (sender in self.beats or len(self.beats) < 2 * MAX_ROBOTS):
+            self.beats[sender] = message
+            if message.orders != self.orders.all:
+                self.orders.merge(message.orders)
+            self.zones.lapse(message.time_s or 0.0)
+        elif isinstance(message, Plan) and sender in self.beats:
+            self._plans[sender] = message
+        elif isinstance(message, ZoneList):
+            self.zones.merge(message.zones, 0.0)
+        elif isinstance(message, Chunk):
+            self.log.add(message)
+        elif isinstance(message, Digest) and sender in self.beats:
+            self.first_digests.setdefault(sender, message)
+            self._catch_up.offer(now_s, sender, message)
+        elif isinstance(message, Brief) and self.start is None and self._assembly.add(message.mission, message.piece):
+            self._brief_asked_at_s, self._turn = -math.inf, self._turn - 1  # ask the same robot for more
+            if payload := self._assembly.whole(message.mission):
+                self.learn(message.mission, payload)
+
+    def requests(self, now_s: float, statuses: Mapping[str, Status]) -> list[Command]:
+        """What to ask the robots for. It follows the mission that is running, or else the one that most last ran."""
+        known = [status for status in statuses.values() if status.mission and status.state != "offline"]
+        missions = [status.mission for status in known if status.state in ACTIVE] or [s.mission for s in known]
+        if missions and self.mission_id not in missions:
+            self._follow(max(sorted(missions), key=missions.count))
+        commands = []
+        if self.start is not None and (keep_s := self.start.mission.mission.keep_s) is not None:
+            self.log.forget_before(max((s.time_s for s in known if s.mission == self.mission_id), default=0) - keep_s)
+        crew = [name for name in sorted(statuses) if statuses[name] in known]
+        crew = [name for name in crew if statuses[name].mission == self.mission_id]
+        if crew and now_s - self._brief_asked_at_s >= _BRIEF_RETRY_S:
+            self._brief_asked_at_s, self._turn = now_s, self._turn + 1
+            helper, versions = crew[self._turn % len(crew)], {name: plan.version for name, plan in self._plans.items()}
+            unplanned = tuple(
+                name for name, beat in self.beats.items() if beat.plan_left and beat.plan_version != versions.get(name)
+            )
+            if self.start is None:
+                offset = self._assembly.received(self.mission_id)
+                commands.append(Command(action="brief", robots=(helper,), offset=offset))
+            elif unplanned:
+                commands.append(Command(action="plan", robots=unplanned))
+            if helper in self.beats and self.beats[helper].zones != self.zones.checksum:
+                commands.append(Command(action="zones", robots=(helper,)))
+        if ask := self._catch_up.next_ask(now_s):
+            commands.append(Command(action="fetch", ask=ask))
+        return commands
 
 
 class Console(Commander):
+    """A commander that keeps such a view."""
+
     channels = ("status", "reply", "swarm", "brief")
 
     def __init__(self, table: BrokerTable) -> None:

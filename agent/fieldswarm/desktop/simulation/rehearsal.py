@@ -1,9 +1,10 @@
 """Fills in and checks what a rehearsal needs beyond a real run: who starts where, and what they are told."""
 
 import dataclasses
-from itertools import combinations
-from math import dist
+from itertools import combinations, pairwise
+from math import dist, inf
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from fieldswarm.swarm.commands import Command
 from fieldswarm.swarm.log import check_log_size
 
 DEFAULT_ROBOTS = 2
+_REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)
 _SHORTEST_CONTROL_PERIOD_S, _LONGEST_CONTROL_PERIOD_S = 0.05, 0.25
 
 
@@ -63,7 +65,7 @@ def _prepare(scenario: Scenario, seed: int, method: str | None) -> Scenario:
     if not all(_overlap(field, scenario.area) for field in scenario.fields if field):
         raise InputError(f"the [world] field {world.field} lies outside the area; give both in one frame")
     scenario = dataclasses.replace(scenario, mission=mission, world=replace(world, starts=starts, robots=count))
-    scripted_commands(scenario)
+    _scripted_commands(scenario)
     return dataclasses.replace(scenario, warnings=check_site(mission, grid, starts))
 
 
@@ -77,7 +79,18 @@ def rehearsed_mission(scenario: Scenario) -> Mission:
     return replace(scenario.mission, mission=replace(table, duration_s=duration_s))
 
 
-def scripted_commands(scenario: Scenario) -> list[tuple[float, Command]]:
+def script(scenario: Scenario) -> list[tuple[float, bytes]]:
+    """What the operator sends, and when. It repeats a command until the next is due."""
+    commands = _scripted_commands(scenario)
+    return [
+        (at_s + delay_s, msgspec.json.encode(command))
+        for (at_s, command), (next_s, _) in pairwise([*commands, (inf, None)])
+        for delay_s in _REPEATS_S
+        if at_s + delay_s < next_s or not delay_s
+    ]
+
+
+def _scripted_commands(scenario: Scenario) -> list[tuple[float, Command]]:
     names, commands = robot_names(len(scenario.world.starts)), []
     for number, entry in enumerate(sorted(scenario.world.commands, key=lambda entry: entry.at_s), 1):
         robot = dict(enumerate(names, 1)).get(entry.robot) if isinstance(entry.robot, int) else entry.robot

@@ -18,7 +18,7 @@ from fieldswarm.desktop.runs.run import Curve, Run, robot_figures
 from fieldswarm.desktop.scenario import Scenario, load_scenario
 from fieldswarm.desktop.simulation.plant import Plant
 from fieldswarm.desktop.simulation.radio import Radio
-from fieldswarm.desktop.simulation.rehearsal import control_period_s, prepare, rehearsed_mission, scripted_commands
+from fieldswarm.desktop.simulation.rehearsal import control_period_s, prepare, rehearsed_mission, script
 from fieldswarm.errors import InputError
 from fieldswarm.navigation._native import Ground
 from fieldswarm.swarm.commands import Status
@@ -32,7 +32,6 @@ JOB_S = {False: 0.2, True: 0.01}  # what a plan or a refit costs, and a route se
 SYNC_S = 0.01
 BOOT_S = 2.0  # before the start
 SETTLE_S = 120.0  # after the end, for the logs to agree
-REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)  # when the operator sends a command, unless the next is due
 _CUT_OFF_S = 15.0
 _TRAFFIC_POINTS = 100
 
@@ -93,13 +92,7 @@ class Simulator:
         self.time_s = self._steps * self._step_s
         self._finished_at_s: float | None = None
         self._traffic: list[list[float]] = []
-        script = scripted_commands(scenario)
-        self._script = [
-            (at_s + delay_s, msgspec.json.encode(command))
-            for (at_s, command), next_s in zip(script, [*(at_s for at_s, _ in script[1:]), math.inf], strict=False)
-            for delay_s in REPEATS_S
-            if at_s + delay_s < next_s or not delay_s
-        ]
+        self._script = script(scenario)
 
     def run(self, progress: Callable[[float], None] | None = None) -> Run:
         end_s = rehearsed_mission(self.scenario).mission.end_s

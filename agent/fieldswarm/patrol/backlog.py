@@ -6,9 +6,8 @@ Each cell's growth is learnt from what is found after each absence, and what a v
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.patrol.beliefs.belief import Belief, Need
+from fieldswarm.patrol.belief import Belief, Need, Surface
 from fieldswarm.patrol.cells import Cells
-from fieldswarm.patrol.surface import Surface
 
 _MEMORY_TOURS = 5.0
 _FIRM_TOURS = 0.1  # of absence, after which a cell's own growth counts as much as its neighbours'
@@ -56,15 +55,15 @@ class BacklogBelief(Belief):
         # A watched cell is cleared whether or not the sensor says anything of it.
         self._watched_at[effort.counts > self._counted], self._counted = effort.latest, effort.counts.copy()
         self._found[self._watched_at > self._seen_at + 1] = 0
-        growth = np.maximum(growth, _LEAST_GROWTH * max(growth[cells.free].max(), 0))
+        growth = np.maximum(growth, _LEAST_GROWTH * max(growth[cells.watchable].max(), 0))
         backlog = self._left(slice(None)) + growth * (self._absence() + _AHEAD_TOURS * self.tour_steps)
-        weights = (backlog / (backlog[cells.free].max() or 1.0)) ** _URGENCY
-        fastest = growth[cells.free].max()
+        weights = (backlog / (backlog[cells.watchable].max() or 1.0)) ** _URGENCY
+        fastest = growth[cells.watchable].max()
         # The rim of a lane is watched for one step only.
         in_lanes = bool(self._cleared > fastest * self.tour_steps)
-        is_even = in_lanes and bool(fastest < _EVEN_GROWTH * growth[cells.free].mean())
+        is_even = in_lanes and bool(fastest < _EVEN_GROWTH * growth[cells.watchable].mean())
         # A fixed round can miss the same cell every time.
-        is_even &= bool(backlog[cells.free].max() < _OVERDUE_TOURS * fastest * self.tour_steps)
+        is_even &= bool(backlog[cells.watchable].max() < _OVERDUE_TOURS * fastest * self.tour_steps)
         dwell_cells = 1 if in_lanes else cells.reach + 1
         return Need(weights + self._unexplored(), dwell_cells, _LEFTOVER, in_lanes=in_lanes, is_even=is_even)
 

@@ -7,9 +7,8 @@ have moved after an absence. A field is smooth, so a look also refreshes the gro
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.patrol.beliefs.belief import Belief, Need
+from fieldswarm.patrol.belief import Belief, Need, Surface
 from fieldswarm.patrol.cells import Cells
-from fieldswarm.patrol.surface import Surface
 
 _MEMORY_TOURS = 20.0
 _NOISE_MEMORY_FOOTPRINTS = 1000
@@ -45,7 +44,7 @@ class DriftBelief(Belief):
         gaps[is_first] = 0
         back = gaps > 1
         revisited, kept = cells[back], np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
-        # Waiting says the more of the rate, the further it lifts the drift above the noise.
+        # After a short absence the noise hides the drift, so longer ones count for more.
         moved = misses[back] ** 2 - self._noise_variance - self._variance[revisited]
         worth = gaps[back] / (gaps[back] + self.tour_steps)
         self._moved[revisited] = kept * self._moved[revisited] + worth * moved

@@ -1,10 +1,38 @@
-"""What `simulate` and `emulate` share: their arguments, and what they print."""
+"""What several commands share: their arguments, and what they print."""
 
 import argparse
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
+
+from fieldswarm.daemon.broker_table import BrokerTable, read_operator_file
+from fieldswarm.errors import InputError
+
+DEFAULT_URL = "mqtt://127.0.0.1:1883"
+
+
+def add_broker_arguments(parser: argparse.ArgumentParser, default: str = DEFAULT_URL) -> None:
+    parser.add_argument(
+        "--broker",
+        action="append",
+        metavar="URL",
+        help=f"mqtt://host:port (repeat it for several), or the operator.toml from `provision` (default: {default})",
+    )
+    parser.add_argument("--root", metavar="TOPIC", help="the topic root (default: fieldswarm)")
+
+
+def broker_table(arguments: argparse.Namespace, default_url: str = DEFAULT_URL) -> BrokerTable:
+    urls = arguments.broker or [default_url]
+    if len(urls) > 1 and any(url.endswith(".toml") for url in urls):
+        raise InputError("an operator.toml names all the brokers; give no other --broker with it")
+    try:
+        table = read_operator_file(Path(urls[0])) if urls[0].endswith(".toml") else BrokerTable(urls=tuple(urls))
+        return table if arguments.root is None else replace(table, root=arguments.root)
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 def add_rehearsal_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +57,18 @@ class Progress:
     def __call__(self, share: float, detail: str = "") -> None:
         if sys.stderr.isatty():
             print(f"\r\x1b[K[{'#' * int(30 * share):.<30}] {share:4.0%} {detail}", end="", file=sys.stderr, flush=True)
-        elif detail and int(10 * share) > self._tenths:
+        elif detail and share < 1 and int(10 * share) > self._tenths:
             self._tenths = int(10 * share)
             print(f"{share:4.0%} {detail}", file=sys.stderr, flush=True)
 
+    @staticmethod
+    def end() -> None:
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
 
 def announce(summary: dict[str, Any], folder: Path) -> None:
-    if sys.stderr.isatty():
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    Progress.end()
     error = f", error {summary['error']:.3f} of the field's spread" if "error" in summary else ""
     score = f", patrol score {summary['score']:.3g} ({summary['score_is']})" if "score" in summary else ""
     print(f"{summary['samples']} samples from {len(summary['robots'])} robots{score or error}")

@@ -6,11 +6,9 @@ lengths by the footprint, and times by a tour of the area or by the patrol's age
 
 import numpy as np
 
-from fieldswarm.arrays import Floats, Ints
-from fieldswarm.patrol.beliefs.belief import Belief, Need
-from fieldswarm.patrol.beliefs.cell_waits import CellWaits
+from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.patrol.belief import Belief, Need, Surface
 from fieldswarm.patrol.cells import Cells
-from fieldswarm.patrol.surface import Surface
 
 _MIDDLE_PULL = 0.007  # towards the middle of a cell's bounds, where smoothness leaves a choice
 _BEND_SPREADS = 0.08  # how much the field is expected to bend from cell to cell
@@ -24,6 +22,89 @@ _LOOK_AHEAD = 0.66  # of the patrol's age, and of the time left
 _TEMPERATURE_NOW, _TEMPERATURE_AHEAD = 0.08, 2.5  # of the mean rise that the team's effort brings
 _DWELL_REACHES, _DWELL_AHEAD = 1.3, 0.04
 _LEFTOVER = 0.22
+_MAX_REMEMBERED = 100  # readings in a cell's mean
+_SURPRISE_DEVIATIONS = 4.0
+_TOLERATED_SURPRISES = 0.03  # of the readings, before they count as a change of the world
+# Between shares closer than this, a step in the readings says more of rounding than of the slope.
+_TELLING_SHARE = 0.03
+_SLOPE_PRIOR = 0.01  # squared shares' worth of belief in no slope
+
+
+class CellWaits:
+    def __init__(self, cells: int, footprint: int) -> None:
+        self._footprint = max(footprint, 13)  # amounts of evidence are reckoned in these
+        self.counts, self._mean_wait, self._mean_share, self._last_wait = np.zeros((4, cells))
+        # The (wait, share) readings that bound each base most tightly.
+        self._floors, self._ceilings = np.zeros((2, 2, cells))
+        self._share_squares, self._share_products = _SLOPE_PRIOR, 0.0
+        self._repeats, self._alarm = 0, 0.0
+        self.noise_variance, self.resolution = 0.0, np.inf
+
+    @property
+    def slope(self) -> float:
+        return max(self._share_products, 0.0) / self._share_squares
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether rounding, and not noise, is what scatters the readings."""
+        return bool(2 * self.noise_variance < self.resolution**2 < np.inf)
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether so many readings have contradicted their cells' past that the world is another one."""
+        return self._alarm > self._footprint
+
+    def bases(self) -> Floats:
+        return np.asarray(self._mean_wait - self.slope * self._mean_share)
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Of each base, if the readings are stepped."""
+        lows = self._floors[0] - self.slope * self._floors[1] - self.resolution / 2
+        highs = self._ceilings[0] - self.slope * self._ceilings[1] + self.resolution / 2
+        return np.minimum(lows, highs), np.maximum(lows, highs)
+
+    def learn(self, cells: Ints, waits: Floats, shares: Floats) -> None:
+        counts = self.counts[cells]
+        steps = np.abs(waits - self._last_wait[cells])[counts > 0]
+        self.resolution = steps.min(initial=self.resolution, where=steps > 1e-6 * np.abs(waits).max())
+        self._last_wait[cells] = waits
+        share_gaps, wait_gaps = shares - self._mean_share[cells], waits - self._mean_wait[cells]
+        slope_doubt = np.sqrt(self.noise_variance / self._share_squares)
+        surprises = self._surprises(counts, wait_gaps - self.slope * share_gaps, slope_doubt * np.abs(share_gaps))
+        counts[surprises] = 0
+
+        worth = counts / (counts + 1) * share_gaps**2 / (share_gaps**2 + _TELLING_SHARE**2)
+        self._share_squares += float(worth @ share_gaps**2)
+        self._share_products += float(worth @ (share_gaps * wait_gaps))
+        self.counts[cells] = np.minimum(counts + 1, _MAX_REMEMBERED)
+        self._mean_share[cells] += share_gaps / (counts + 1)
+        self._mean_wait[cells] += wait_gaps / (counts + 1)
+        for (old_waits, old_shares), side in ((self._floors, 1), (self._ceilings, -1)):
+            # A recent reading leans less on the slope, so it wins a near tie.
+            drift = shares - old_shares[cells]
+            gain = side * (waits - old_waits[cells] - self.slope * drift) + slope_doubt * np.abs(drift)
+            tighter = (counts == 0) | (gain >= 0)
+            old_waits[cells[tighter]], old_shares[cells[tighter]] = waits[tighter], shares[tighter]
+
+    def forget(self) -> None:
+        """The cells, but not the slope and the noise."""
+        self.counts[:], self._alarm = 0, 0.0
+
+    def _surprises(self, counts: Floats, misses: Floats, doubts: Floats) -> Bools:
+        """The readings that contradict their cell's past. It also learns the noise, and sounds the alarm."""
+        limits = _SURPRISE_DEVIATIONS * (np.sqrt(self.noise_variance * (1 + 1 / np.maximum(counts, 1))) + doubts)
+        if self._repeats < 4 * self._footprint:
+            limits[:] = np.inf
+        elif self.is_stepped:
+            limits = np.maximum(limits, 1.1 * self.resolution)
+        surprises: Bools = (counts > 0) & (np.abs(misses) > limits)
+        if repeats := int(np.count_nonzero(counts)):
+            self._repeats += repeats
+            squares = counts / (counts + 1) @ np.minimum(np.abs(misses), limits) ** 2
+            memory = max(repeats, min(self._repeats / 2, 40 * self._footprint))
+            self.noise_variance += (squares - repeats * self.noise_variance) / memory
+            self._alarm = max(0.0, self._alarm + np.count_nonzero(surprises) - _TOLERATED_SURPRISES * repeats)
+        return surprises
 
 
 class WaitBelief(Belief):
@@ -66,7 +147,7 @@ class WaitBelief(Belief):
 
     def need(self, steps_left: float) -> Need:
         cells, effort, known = self.cells, self.effort, self.waits.counts > 0
-        if not known.any():
+        if not known[cells.watchable].any():
             return Need(1 / (1 + effort.counts) ** 2, cells.reach + 1, _LEFTOVER)
         ahead = _LOOK_AHEAD * min(effort.steps + self.tour_steps, steps_left)
         # If watching seemed to do nothing, every robot would stand on the weakest cell for ever.
@@ -76,7 +157,7 @@ class WaitBelief(Belief):
         rise = slope * effort.robots * cells.footprint / cells.free_count
         temperature = rise * (_TEMPERATURE_NOW + _TEMPERATURE_AHEAD * ahead / (effort.steps + ahead))
         unexplored = self._unexplored()
-        shortfalls = levels[known].min() - levels + _UNEXPLORED_SPREADS * self._spread * unexplored
+        shortfalls = levels[known & cells.watchable].min() - levels + _UNEXPLORED_SPREADS * self._spread * unexplored
         weights = np.exp(np.clip(shortfalls / temperature, -50, 0)) + unexplored**2
         return Need(weights, _DWELL_REACHES * (cells.reach + 1) + _DWELL_AHEAD * ahead * cells.stride, _LEFTOVER)
 
@@ -89,9 +170,8 @@ class WaitBelief(Belief):
         """From 0 where cells have been read lately to 1 far from any."""
         cells, effort = self.cells, self.effort
         # Where intruders are rare, a cell is given up on once it has had several readings' worth of watching.
-        in_vain = effort.counts - self._counts_when_seen > _PATIENCE_READINGS * effort.counts.sum() / (
-            self._readings + 1
-        )
+        patience = _PATIENCE_READINGS * effort.counts.sum() / (self._readings + 1)
+        in_vain = effort.counts - self._counts_when_seen > patience
         self._note_seen(np.flatnonzero(in_vain), effort.latest)
         fresh = np.clip(2 - (effort.latest - self._seen_at) / (_FRESH_TOURS * self.tour_steps), 0, 1)
         return np.asarray(np.maximum(1 - cells.blur(fresh) / _EXPLORED_SHARE, 0) * (1 - fresh))

@@ -1,1 +1,0 @@
-"""What the `adaptive` patrol makes of each sort of reading."""
