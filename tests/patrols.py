@@ -20,12 +20,12 @@ def well(side, x, y, depth=0.5):
     return 0.75 - depth * np.exp(-((east - x) ** 2 + (north - y) ** 2) / 32)
 
 
-def patrol(field, method="adaptive", steps=300, *, area=None, table=(), mission=(), **world):
+def patrol(field, method="adaptive", steps=300, *, area=None, table=(), mission=(), fleet=(), **world):
     """Two robots with footprints of 2 m on a field of 1 m cells."""
     case = scenario(
         area or open_ground(len(field)),
         mission={"kind": "patrol", "method": method, "duration_s": steps, "return_home": False, **dict(mission)},
-        fleet={"radius_m": 0.4},
+        fleet={"radius_m": 0.4, **dict(fleet)},
         sensor={"footprint_m": 2.0},
         **{"kind": "intruders", "noise": 0.0, "starts": [(1.5, 1.5), (4.5, 1.5)], **world},
     )

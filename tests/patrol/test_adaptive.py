@@ -15,6 +15,8 @@ from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.patrol.base import EFFORT_LAYER
 from fieldswarm.patrol.periods import Look
 from fieldswarm.patrol.waits import CellWaits
+from missions import track_of
+from ordeal import broken_by_driving
 from patrols import patrol, well
 
 TWO_WELLS = np.minimum(well(28, 7, 20), well(28, 21, 8))
@@ -57,7 +59,31 @@ def test_it_finds_the_new_weak_spot_after_a_flip():
     "fault", [{"kind": "loss"}, {"kind": "crash", "for_s": 10}, {"kind": "partition", "for_s": 40}]
 )
 def test_both_wells_are_still_guarded_when_a_robot_drops_out(fault):
-    assert score(patrol(TWO_WELLS, steps=500, faults=[fault | {"robot": 2, "at_s": 100}])) > 0.72  # about 0.5 unguarded
+    # A robot that may still be driving keeps its ground, and this one's has a well on it.
+    commands = [{"at_s": 130, "action": "remove", "robot": 2}] * (fault["kind"] == "loss")
+    case = patrol(TWO_WELLS, steps=500, faults=[fault | {"robot": 2, "at_s": 100}], commands=commands)
+    assert score(case) > 0.72  # about 0.5 unguarded
+
+
+@pytest.mark.parametrize("method", ["adaptive", "lawnmower", "random", "krls"])
+def test_without_the_radio_each_robot_patrols_on_and_none_meets_another(method):
+    faults = [{"kind": "partition", "at_s": 40, "for_s": 1000}]
+    simulator = Simulator(patrol(TWO_WELLS, method, 200, fleet={"max_silence_s": 200}, faults=faults))
+    run = simulator.run()
+    assert simulator.overlaps == broken_by_driving(run) == []
+    for name in run.robots:
+        late = (track := track_of(run, name))[track[:, 0] > 100, 1:]
+        assert len(np.unique(late.astype(int), axis=0)) > (8 if method == "krls" else 40)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "lawnmower", "random"])
+def test_nobody_keeps_aiming_into_a_zone(method):
+    commands = [{"at_s": 30, "action": "keep-out", "at": [7, 20], "radius_m": 6}]
+    simulator, aims = Simulator(patrol(TWO_WELLS, method, 200, commands=commands)), []
+    for time_s in range(90, 200, 2):
+        simulator.run_until(time_s)
+        aims += [goal for robot in simulator.survivors().values() for goal in robot.mission.executor.navigator.goals]
+    assert len(aims) > 100 and np.linalg.norm(np.subtract(aims, (7, 20)), axis=1).min() > 6
 
 
 @pytest.mark.parametrize("method", ["adaptive", "krls"])
@@ -111,7 +137,7 @@ def test_each_example_reports_its_field_effort_and_score(example, tmp_path):
     path.write_text(re.sub(r"duration_s = \d+", "duration_s = 40", (EXAMPLES / f"{example}.toml").read_text()))
     run = simulate(path, out=tmp_path / "run")
     page = (tmp_path / "run/report.html").read_text()
-    assert all(title in page for title in (EFFORT_LAYER, "Truth", run.review.curves[0].title))
+    assert all(title in page for title in (EFFORT_LAYER, "simulated truth", run.review.curves[0].title))
     assert json.loads((tmp_path / "run/summary.json").read_text())["score"] > 0
 
 

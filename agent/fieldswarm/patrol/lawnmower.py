@@ -16,6 +16,7 @@ from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
+from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.navigation.sweep import Piece, join, lane_pieces
 from fieldswarm.patrol.base import PatrolMethod
 from fieldswarm.patrol.cells import Cells
@@ -23,6 +24,7 @@ from fieldswarm.patrol.cells import Cells
 _WAYPOINTS_A_PLAN = 500  # a plan holds a limited number, so a longer round is given out in parts
 Path = list[Point]
 _DOTS_A_CELL = 16
+_CONTROL_PERIOD_S = 0.25  # the longest, which cuts most off a corner
 _DIAGONALS = np.array([[1, 1], [1, -1]])
 _ROLLING_TURN_RAD = 0.5  # a differential drive stands still for the rest of a turn
 _BRANCHES_TRIED = 4  # of the places on the paths that are nearest as the crow flies
@@ -75,6 +77,8 @@ class Rounds:
         cells, fleet = Cells.of(context.mission, context.area), context.mission.fleet
         self._cells, self._grid, self._ground = cells, grid, ground
         self._turn_m = fleet.speed_m_s / fleet.turn_rate_rad_s if fleet.drive != "holonomic" else 0.0
+        vehicle = self._vehicle = Vehicle(fleet, _CONTROL_PERIOD_S)
+        self._cut_m = fleet.speed_m_s * vehicle.steering_s + 1.5 * vehicle.margin_m  # how early it turns back on a spur
         # A robot looks once a period. If it has gone several cells by then, its footprints overlap only near the lane.
         self._side = max(0, cells.reach - math.ceil((cells.stride - 1) / 2 - 1e-9))
         self._window_cells = min(cells.stride, 2 * (cells.reach - self._side) + 1)
@@ -94,7 +98,12 @@ class Rounds:
         for _ in range(robots):
             share, rest = split(rest, share_m)
             rounds.append(share + (self._grid.route(share[-1], share[0]) or share[::-1])[1:])
-        return [_without_repeats(path) for path in self._mended(rounds)]
+        return [_without_repeats(self._sharpened(path)) for path in self._mended(rounds)]
+
+    def _sharpened(self, path: Path) -> Path:
+        """A robot rounds its corners, and would miss the cells beyond them, unless a waypoint comes just before."""
+        gap_m = self._vehicle.cruising_radius_m / 4
+        return path[:1] + [point for a, b in pairwise(path) for point in split([b, a], gap_m)[0][::-1]]
 
     def _lanes(self, axis: int) -> list[Piece]:
         """Along x (axis 0) or y (axis 1), through the middle of rows or columns of cells."""
@@ -142,8 +151,9 @@ class Rounds:
 
         lengths_m = [*np.arange(window_m / 8, whole_m, window_m / 4).tolist(), whole_m]
         enough = bisect_left(lengths_m, True, key=lambda m: self._surely_watched([*before, *spur(m), *after])[cell])
-        path[index:index] = chosen = spur(lengths_m[min(enough, len(lengths_m) - 1)])
-        return [*before, *chosen, *after]
+        needed_m = lengths_m[min(enough, len(lengths_m) - 1)]
+        path[index:index] = spur(needed_m + self._cut_m)
+        return [*before, *spur(needed_m), *after]
 
     def _surely_watched(self, path: Path) -> Bools:
         """The cells that stay in view for a whole sensor period, and so are seen whenever the periods begin."""
