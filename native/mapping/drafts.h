@@ -36,6 +36,7 @@ struct RouteRequest {
     Point heading;          // a unit vector
     double budget;
     bool fixed_end;
+    Point shore;  // beside the fixed end: a route that slips between the two counts as crossing this one
 };
 
 class Drafts {

@@ -7,7 +7,7 @@ namespace {
 // Horizons arrive as (points, tracks, spacing, blur, until, weight). A track is (x, y, x, y).
 using HorizonInput = std::tuple<Floats, Floats, double, double, double, double>;
 // Route requests arrive as (path, heading, budget, fixed end).
-using RequestInput = std::tuple<Floats, double, double, bool>;
+using RequestInput = std::tuple<Floats, double, double, bool, std::array<double, 2>>;
 
 Horizon make_horizon(const HorizonInput& input) {
     const auto& [points, tracks, spacing, blur, until, weight] = input;
@@ -34,11 +34,14 @@ std::vector<Floats> improve(const navigation::BitGrid& grid, const std::vector<H
         std::vector<Horizon> horizons;
         for (const HorizonInput& input : horizon_inputs) horizons.push_back(make_horizon(input));
         std::vector<RouteRequest> requests;
-        for (const auto& [path, heading, budget, fixed_end] : request_inputs) {
+        for (const auto& [path, heading, budget, fixed_end, shore] : request_inputs) {
             const auto* first = reinterpret_cast<const Point*>(path.data());
             require(count_rows(path, 2) > 0, "a route needs a start");
-            requests.push_back(
-                {{first, first + path.shape(0)}, {std::cos(heading), std::sin(heading)}, budget, fixed_end});
+            requests.push_back({{first, first + path.shape(0)},
+                                {std::cos(heading), std::sin(heading)},
+                                budget,
+                                fixed_end,
+                                {shore[0], shore[1]}});
         }
         return anneal(grid, std::move(horizons), requests, {turn_costs[0], turn_costs[1], turn_costs[2]},
                       std::get<2>(horizon_inputs.back()), scale, moves, temperature, seed);

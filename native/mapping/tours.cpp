@@ -14,14 +14,14 @@ constexpr double kTurnPenalty = 0.04,
 constexpr double kMostGain = 4;           // of any move, for each spacing that it adds
 constexpr int kMostLegs = 300;
 
-int crossings(const Route& one, const Route& other) {
-    const auto left = [](const Leg& leg, Point point) {
-        return leg.east * (point.y - leg.from.y) > leg.north * (point.x - leg.from.x);
+int crossings(const Route& route, Point from, Point to) {
+    const auto left = [](Point a, Point b, Point p) {
+        return (b.x - a.x) * (p.y - a.y) > (b.y - a.y) * (p.x - a.x);
     };
     int count = 0;
-    for (const Leg& a : one.legs)
-        for (const Leg& b : other.legs)
-            count += left(a, b.from) != left(a, b.to) && left(b, a.from) != left(b, a.to);
+    for (const Leg& leg : route.legs)
+        count += left(from, to, leg.from) != left(from, to, leg.to) &&
+                 left(leg.from, leg.to, from) != left(leg.from, leg.to, to);
     return count;
 }
 
@@ -108,9 +108,13 @@ class Annealer {
         int count = 0;
         for (int a = 0; a < int(routes_.size()); ++a)
             for (int b = 0, da = draft_of(a); b < a; ++b)
-                if (const int db = draft_of(b); all_pairs || da >= 0 || db >= 0)
-                    count += crossings(drafted && da >= 0 ? moves_.drafts[da] : routes_[a],
-                                       drafted && db >= 0 ? moves_.drafts[db] : routes_[b]);
+                if (const int db = draft_of(b); all_pairs || da >= 0 || db >= 0) {
+                    const Route& one = drafted && da >= 0 ? moves_.drafts[da] : routes_[a];
+                    const Route& other = drafted && db >= 0 ? moves_.drafts[db] : routes_[b];
+                    for (const Leg& leg : one.legs) count += crossings(other, leg.from, leg.to);
+                    if (requests_[a].fixed_end) count += crossings(other, one.end, requests_[a].shore);
+                    if (requests_[b].fixed_end) count += crossings(one, other.end, requests_[b].shore);
+                }
         return turn_costs_.per_crossing * count;
     }
 

@@ -1,4 +1,4 @@
-from fieldswarm.arrays import Bools, Floats, Ints, Point
+from fieldswarm.arrays import Bools, Floats, Point, Ints, Point
 
 SCALES: int
 TILE_STEPS: int
@@ -38,7 +38,7 @@ class RouteSearch:
     def improve(
         self,
         horizons: list[tuple[Floats, Floats, float, float, float, float]],
-        requests: list[tuple[Floats, float, float, bool]],
+        requests: list[tuple[Floats, float, float, bool, Point]],
         turn_costs: tuple[float, float, float],
         scale: float,
         moves: int,

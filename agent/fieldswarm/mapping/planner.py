@@ -262,12 +262,16 @@ class Planner:
 
     def _route_request(
         self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool
-    ) -> tuple[Floats, float, float, bool]:
+    ) -> tuple[Floats, float, float, bool, Point]:
         path = [self.grid.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
         heading_rad = mate.heading_rad
         if len(kept) > 1:
             heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
-        return self._in_cells(np.array(path)), heading_rad, horizon_m / self._cell_m, homing
+        # Rings of points around home, the nearest first.
+        angles, radii_m = np.meshgrid(np.linspace(0, math.tau, 16, endpoint=False), np.arange(1, 9) * self.grid.clearance_m)
+        around = mate.home + (radii_m * np.array([np.cos(angles), np.sin(angles)])).reshape(2, -1).T
+        x, y = self._in_cells(np.r_[around[~self._area.contains(around)], [mate.home]][0]).tolist()
+        return self._in_cells(np.array(path)), heading_rad, horizon_m / self._cell_m, homing, (x, y)
 
     def _turn_costs(self) -> tuple[float, float, float]:
         """In cells, for a radian and for a corner; and in spacings, for crossing a peer's route."""
