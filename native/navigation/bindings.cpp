@@ -187,27 +187,23 @@ PYBIND11_MODULE(_native, module) {
             beside_the_control_loop)
         .def(
             "without",
-            [](const SearchGrid& self, const Ground& ground, const std::vector<Pairs>& rings,
-               bool is_robots) {
+            [](const SearchGrid& self, const Ground& ground, const std::vector<Pairs>& rings, bool is_solid) {
                 BitGrid cells = *self.open;
                 const Ground closed = self.frame.in(ground);
                 block(cells, closed, self.clearance + M_SQRT1_2);
                 for (const Pairs& ring : rings) block_inside(cells, self.frame.in(ring));
                 SearchGrid rest = self.with_open(std::move(cells));
-                if (is_robots) rest.closed.insert(rest.closed.end(), closed.begin(), closed.end());
+                if (is_solid) rest.closed.insert(rest.closed.end(), closed.begin(), closed.end());
                 return rest;
             },
             beside_the_control_loop)
         .def(
             "within",
             [](const SearchGrid& self, const Ground& ground) {
-                BitGrid outside = *self.passable, passable = outside, open = *self.open;
+                BitGrid outside = *self.open, inside = outside;
                 block(outside, self.frame.in(ground), -self.clearance - M_SQRT1_2);
-                passable.block_free_cells_of(outside), open.block_free_cells_of(outside);
-                passable.transpose();
-                SearchGrid inside = self.with_open(std::move(open));
-                inside.passable = std::make_shared<BitGrid>(std::move(passable));
-                return inside;
+                inside.block_free_cells_of(outside);
+                return self.with_open(std::move(inside));
             },
             beside_the_control_loop)
         .def(

@@ -10,6 +10,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.core.events import Outbox
 from fieldswarm.core.method import Context
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import zone_edges
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
@@ -138,10 +139,17 @@ class HazardWatch:
             self._from = None
         if self._from is None or math.dist(start, expected) < enough_m:
             return []
-        centre = towards(pose[1:3], bearing(start, expected), 3 * fleet.radius_m)
+        # If it has met something here before, that is larger than it thought.
+        radius_m, spot = 2 * fleet.radius_m, Ground([pose[1:3]], 2 * vehicle.reach_m)
+        radius_m *= (
+            1
+            + min(2, sum(zone.source == "obstacle" and zone_edges([zone]).gap(spot) < 0 for zone in self._zones.all))
+            / 2
+        )
+        centre = towards(pose[1:3], bearing(start, expected), fleet.radius_m + radius_m)
         self._from, self._trouble_until_s = None, time_s + 5 * PUSH_S
         self._trouble = "something blocks it at ({:.1f}, {:.1f}); it is trying another way".format(*centre)
-        return [(centre, 2 * fleet.radius_m)]
+        return [(centre, radius_m)]
 
     def _seen(self, sensed: Sensed) -> list[tuple[Point, float]]:
         """A scanner also sees walls, peers and what is already known."""

@@ -268,7 +268,9 @@ class Planner:
         if len(kept) > 1:
             heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
         # Rings of points around home, the nearest first.
-        angles, radii_m = np.meshgrid(np.linspace(0, math.tau, 16, endpoint=False), np.arange(1, 9) * self.grid.clearance_m)
+        angles, radii_m = np.meshgrid(
+            np.linspace(0, math.tau, 16, endpoint=False), np.arange(1, 9) * self.grid.clearance_m
+        )
         around = mate.home + (radii_m * np.array([np.cos(angles), np.sin(angles)])).reshape(2, -1).T
         x, y = self._in_cells(np.r_[around[~self._area.contains(around)], [mate.home]][0]).tolist()
         return self._in_cells(np.array(path)), heading_rad, horizon_m / self._cell_m, homing, (x, y)

@@ -13,7 +13,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.navigator import HORIZON_S, Navigator, RunJob
-from fieldswarm.navigation.paths import between, length, split
+from fieldswarm.navigation.paths import bearing, length, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.swarm.membership import Membership, parse_ground
 from fieldswarm.swarm.messages import Allotment, Message
@@ -191,19 +191,16 @@ class _Layout:
         self._ways = best[1]
 
     def _last_step(self, robot: Applicant) -> list[Point]:
-        """To home, from the nearest place that is well clear of the others' homes."""
-        homes = (
-            Ground([other.home], other.reach_m + 2.5 * self._grid.slack_m)
-            for other in self._applicants
-            if other is not robot
+        """To home, from the nearest place offshore that is well clear of the others' homes."""
+        grid, home = self._grid, robot.home
+        taken = Ground.join(
+            Ground([other.home], other.reach_m + 2.5 * grid.slack_m) for other in self._applicants if other is not robot
         )
-        taken, direct = Ground.join(homes), self._grid.route(robot.path[0], robot.home) or [robot.home]
-        if taken.gap(Ground([robot.home], robot.reach_m)) > 0:
-            return [robot.home]
-        near = split(direct[::-1], 4 * robot.reach_m)[0][-1]
-        return (
-            self._grid.refuge(between(robot.home, near, 0.05), NO_GROUND, taken, 2 * robot.reach_m) or [robot.home]
-        )[-1:] + [robot.home]
+        if taken.gap(Ground([home], robot.reach_m)) > 0:
+            return [home]
+        open_water = grid.wide.snap(home)
+        offshore = towards(home, bearing(home, robot.path[0] if open_water == home else open_water), robot.reach_m / 2)
+        return [(grid.refuge(offshore, NO_GROUND, taken, 2 * robot.reach_m) or [home])[-1], home]
 
     def _lay_way(self, robot: Applicant, longest_m: float) -> bool:
         grid, others, start = self._grid, self._others(robot), robot.path[0]

@@ -77,7 +77,13 @@ class Follower:
             turning, following_m = coming_rad == course_rad, dist(path[index], path[index + 1]) + vehicle.margin_m
             angle_rad = abs(wrap(-course_rad + (course_rad := bearing(path[index], path[index + 1])))) + 1e-9
             corner_m_s = min(self._turning_speed(angle_rad / 2), fleet.turn_rate_rad_s * following_m / angle_rad)
-            speed_m_s = min(speed_m_s, corner_m_s + max(0.0, away_m - 1.5 * glide_m) / vehicle.steering_s)
+            speed_m_s = min(
+                speed_m_s,
+                max(
+                    corner_m_s,
+                    (away_m - 1.5 * (glide_m - fleet.response_s * min(corner_m_s, making_m_s))) / vehicle.steering_s,
+                ),
+            )
             lead_m = making_m_s * (vehicle.delay_s - vehicle.period_s / 2 + angle_rad / 2 / fleet.turn_rate_rad_s)
             if turning and away_m <= max(swing_m, min(lead_m, glide_m + swing_m / math.tan(angle_rad / 4))):
                 coming_rad = course_rad

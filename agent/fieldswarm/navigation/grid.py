@@ -72,10 +72,12 @@ class InflatedGrid:
         return replace(self, _cells=self._cells.inset(2 * (self.clearance_m + self.slack_m)))
 
     def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
-        """A robot that finds itself in a zone may cross it, to leave."""
-        rings = [ring for zone in zones for ring in zone.rings if len(ring) > 2]
-        edges = zone_edges(zones)
-        return replace(self, _cells=self._cells.without(edges, rings, False)) if edges else self
+        """A robot that finds itself in a zone may cross it to leave, unless it marks something solid."""
+        solid, others = ([zone for zone in zones if (zone.source == "obstacle") == wanted] for wanted in (True, False))
+        rings, edges = [ring for zone in others for ring in zone.rings if len(ring) > 2], zone_edges(others)
+        return (replace(self, _cells=self._cells.without(edges, rings, False)) if edges else self).without(
+            zone_edges(solid)
+        )
 
     def without(self, ground: Ground) -> "InflatedGrid":
         return replace(self, _cells=self._cells.without(ground, [], True)) if ground else self
