@@ -49,8 +49,8 @@ class Corrections:
 
 
 class Calibration:
-    def __init__(self, tracks: Tracks, trusted: Bools, steady_level: bool) -> None:
-        self._tracks, self._trusted = tracks, trusted
+    def __init__(self, tracks: Tracks, trusted: Bools, steady_level: bool, flat: bool) -> None:
+        self._tracks, self._trusted, self._flat = tracks, trusted, flat
         self._moving = not tracks.scattered and len(tracks) >= LEAST_SAMPLES and tracks.stride_m > 0
         self._tidal = tracks.timed and not steady_level and len(tracks) >= LEAST_SAMPLES
         self._heading_sets = len(trusted) if len(trusted) <= MOST_OWN_HEADINGS else 1
@@ -95,7 +95,7 @@ class Calibration:
         )
         other |= bases.robots[groups] != bases.robots[groups[:, -1:]]
         groups = groups[((other & (groups >= 0)) * np.abs(whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
-        if self._moving and len(groups):
+        if self._moving and len(groups) and not self._flat:
             rates = (
                 _means(owners, list(enumerate(self._tracks.velocities(_middles(owners)).T)), 2).T / kernel.reference_m
             )

@@ -115,10 +115,11 @@ def _warnings(model: Model, figures: dict[str, Any], sensor: SensorTable) -> tup
             f"Readings came {late} than their positions, as from a delay, a slow sensor or one mounted away from the "
             "antenna. The map is corrected."
         )
-    if size := figures.get("tide_range"):
+    least = 0.002 * abs(model.level) * model.is_depth  # finer than any sounder
+    if (size := figures.get("tide_range", 0)) > least:
         what = "The water level moved" if model.is_depth else "All readings drifted"
         sentences.append(f"{what} by {amount(size)} during the survey. The map is corrected to the mean level.")
-    if size := figures.get("heading_error"):
+    if (size := figures.get("heading_error", 0)) > least:
         sentences.append(f"Readings changed with the heading, by up to {amount(size)}. The map is corrected.")
     if size := figures.get("position_error_m"):
         sentences.append(f"Readings on slopes scatter as if positions were {size:.2g} m off, so they count for less.")

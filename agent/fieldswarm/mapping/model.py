@@ -33,6 +33,7 @@ SMEAR = 0.35  # a slow sensor also blurs what it lags behind, about as if this s
 # Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
 # many of the field's spreads a radius, up to a limit.
 UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.07, 2.3, 25.0
+FLAT = 0.03  # of the depth; a bed with less spread has only waves to show a lag by
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
 
@@ -131,10 +132,11 @@ class Model:
         variance, extent_m = np.zeros(len(places)), self._extent_m
         far = np.flatnonzero(distances_m > UNSEEN_FROM * extent_m)
         reach, origins = distances_m[far] / extent_m, self.bases.points[nearest[far]]
-        # Between tracks the kernel is right. A point further out in the same direction tells which this is.
+        # Between tracks the kernel is right. Points further out in about the same direction tell which this is.
         out = np.maximum(reach, 0.7)
-        further = origins + (places[far] - origins) * (out / reach)[:, None]
-        openness = _nearest(self.tree, self.bases.points, further)[1] / extent_m / out
+        ways = (places[far] - origins) @ [1, 1j] * out / reach * np.exp([[-0.4j], [0], [0.4j]])
+        further = (origins + np.stack([ways.real, ways.imag], -1)).reshape(-1, 2)
+        openness = _nearest(self.tree, self.bases.points, further)[1].reshape(3, -1).mean(0) / extent_m / out / 0.95
         variance[far] = (UNSEEN_RATE * np.minimum(reach - UNSEEN_FROM, MOST_REACH) * openness**2) ** 2
         return variance * self._patchiness
 
@@ -201,8 +203,8 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     screen, robots = Screen(tracks, depths), tracks.robots.max() + 1
     rejected, found = screen.suspects, Corrections(np.zeros(robots))
     trusted = np.isin(np.arange(robots), [index for index, name in enumerate(samples.names) if name in known.trusted])
-    calibration = Calibration(tracks, trusted, known.steady_level)
     level, spread = _level_and_spread(tracks.values, rejected)
+    calibration = Calibration(tracks, trusted, known.steady_level, flat=depths and spread < FLAT * level)
     readings = tracks.readings(level, spread)
     cells, tested, around = basis_cells(tracks), screen.worth_testing(), np.empty(0)
 

@@ -26,6 +26,7 @@ UNSURE, SURE = 0.5, 0.9  # of the sensor's usual confidence: below one a reading
 SWITCH_COST = 8.0  # of a run that starts or ends without a jump
 FAULT_SHARE = 0.27  # of the depth; weed, an echo and a lost bottom all jump by more
 ECHO_SHARE = 0.4  # likewise, for the last two
+SHEER = 0.7  # of how far a run lies from the rest, that a jump must account for
 BED_SCATTER, WEED_SCATTER = 0.01, 0.2  # of the depth
 NATURAL_SHARE = 0.05  # of the depth, by which a bed may differ from the passes beside it however smooth it seems
 MOST_JUMP_COST = 14.0
@@ -129,6 +130,7 @@ class Screen:
         rejected = self._spike_verdict(height, surprise) | (self._doubted[self._rows] & (surprise > UNUSUAL))
         if self._runs.any():
             runs = self._finder.faults(np.where(self._runs, evidence, -100.0), height)
+            runs |= _widened(runs, 1) & self._runs & (surprise > SUSPICIOUS)
             rejected |= runs & ((evidence > -0.5) | self._finder.ragged)
         return self._with_invalid(rejected)
 
@@ -178,6 +180,8 @@ class RunFinder:
         )
         costs = 4 * np.log1p(np.minimum(np.abs(slopes[odd]) / natural, 1e6) ** 2 / 6) - 2
         self.ragged, self._typical = np.zeros(len(values), bool), np.zeros(len(slopes), bool)
+        moving = np.r_[True, self._strides > 0.5]
+        self._deepest = 1.4 * np.quantile(values[moving][:: len(values) // _CHUNK + 1], 0.85)  # of any real reading
         if is_depth:  # an echo doubles the depth and weed takes a good part of it, which most beds never do
             self.ragged, shares = self._find_ragged(), np.zeros(len(slopes))
             shares[odd] = np.abs(slopes[odd]) / np.maximum(np.maximum(values[odd], values[odd + 1]), 10 * self._noise)
@@ -233,7 +237,7 @@ class RunFinder:
         for up, down in pairwise(sheer[self._jump_costs[sheer] > SWITCH_COST].tolist()):
             runs[up + 1 : down + 1] |= self._steps[up] > 0 > self._steps[down] and 3 <= down - up <= reach
 
-        also_odd, highest = _widened(edges, reach // 3)[others], np.quantile(values[~runs | runs.all()], 0.99)
+        also_odd = _widened(edges, reach // 3)[others]
         for first, after in _stretches(runs).tolist():
             own, jump = (
                 slice(*np.searchsorted(rows, [first, after])),
@@ -250,7 +254,7 @@ class RunFinder:
             alike *= not usual_fault or (agreeing.any() and np.ptp(others[own][agreeing]) > reach)
             runs[first:after] = alike < NEARLY_ALL if usual_fault else alike < CONFIRMED and agree < NEARLY_ALL
             if roughness[first:after].mean() > BED_SCATTER and not (doubled.all() or self.ragged[first:after].any()):
-                runs[first:after] &= median(values[first:after]) > highest
+                runs[first:after] &= median(values[first:after]) > self._deepest
         return np.asarray(~_widened(~_widened(runs | self.ragged, 4 * MARGIN), 3 * MARGIN))
 
     def faults(self, evidence: Floats, departures: Floats) -> Bools:
@@ -265,20 +269,36 @@ class RunFinder:
         # These count the step before the first reading and the one after the last.
         clear = self._typical | (self._jump_costs > (1.5 if self._is_depth else 0.5) * SWITCH_COST)
         steps, breaks = np.pad(self._steps * clear, 1), np.pad(~self._joined, 1, constant_values=True)
-        slack, faults = 2 * self._is_depth, np.zeros(len(runs), bool)
+        faults = np.zeros(len(runs), bool)
         for first, after in _pieces(runs, np.pad(np.abs(self._steps) * (clear | ~self._joined), 1)):
-            departure, value = median(departures[first:after]), median(self._values[first:after])
+            departure, slack = median(departures[first:after]), 2 * self._is_depth
             enters, leaves = (slice(max(end - slack, 0), end + slack + 1) for end in (first, after))
             jumps = np.array([(np.sign(departure) * steps[enters]).max(), (-np.sign(departure) * steps[leaves]).max()])
-            sheer = jumps > (0 if self._is_depth else 0.7 * abs(departure))
-            bounded = sheer.any() and (sheer | [breaks[enters].any(), breaks[leaves].any()]).all()
-            least = ECHO_SHARE * np.abs(self._values[[first, after - 1]])
-            echo = (steps[[first, after]] * [1, -1] > least).all()
-            # An echo can fade into the shallows, and a sounder can drift away from the bottom.
-            too_deep = (jumps > least).any() and departure > FAULT_SHARE * value
-            ragged = self.ragged[first:after].mean() > 0.25 and (sheer.any() or abs(departure) > ECHO_SHARE * value)
-            faults[first:after] |= bounded or (self._is_depth and (echo or too_deep or ragged))
+            hidden = np.array([breaks[enters].any(), breaks[leaves].any()])
+            if not self._is_depth:
+                sheer = jumps > SHEER * abs(departure)
+                faults[first:after] |= sheer.any() and (sheer | hidden).all()
+            elif (steps[[first, after]] * [1, -1] > ECHO_SHARE * self._values[[first, after - 1]]).all():
+                faults[first:after] = True  # whatever the others say
+            else:
+                faults[first:after] |= self._is_sounder_fault(slice(first, after), departures, jumps, hidden)
         return faults
+
+    def _is_sounder_fault(self, run: slice, departures: Floats, jumps: Floats, hidden: Bools) -> bool:
+        """A sounder's faults are in proportion to the depth. `jumps` are into and out of the run, away from the bed."""
+        values, departure = self._values[run], median(departures[run])
+        value, ends = median(values), values[[0, -1]]
+        shares = jumps / np.maximum(np.maximum(ends, ends - np.sign(departure) * jumps), 1e-300)
+        away = abs(departure) / max(value, value - departure, 1e-300)
+        sheer = (away < 2 * shares) & ((shares < 3 * away) | (len(values) < PASS_READINGS and away > NATURAL_SHARE))
+        one_sided = median(np.abs(departures[run] - departure)) < abs(departure) / 2
+        ragged = self.ragged[run].mean() > 0.25 and one_sided and (sheer.any() or abs(departure) > ECHO_SHARE * value)
+        bounded = sheer.any() and (sheer | hidden).all()
+        if departure < 0 or sheer.all():
+            return bool(bounded or ragged)
+        # An echo can fade into the shallows, and a lost bottom can drift off. But so can a real drop.
+        echo = (sheer & (np.abs(shares - 0.5) < 0.06)).any() and (bounded or departure > FAULT_SHARE * value)
+        return bool(echo or (value > self._deepest and (sheer.any() or ragged)) or (sheer & (shares > 0.64)).any())
 
     def _other_passes(self, rows: Ints, reach: int) -> Ints:
         """The nearest readings that are more than `reach` away, thinned so that both sides have a say."""
