@@ -22,8 +22,8 @@ from patrols import patrol, well
 TWO_WELLS = np.minimum(well(28, 7, 20), well(28, 21, 8))
 
 
-def score(case):
-    return simulate(case).review.figures["score"]
+def score(case, seeds=1):
+    return np.mean([simulate(case, seed=seed).review.figures["score"] for seed in range(seeds)])
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.5])
@@ -107,7 +107,8 @@ def test_it_keeps_touring_where_no_intruder_ever_shows():
 def test_it_beats_the_lawnmower_where_one_corner_changes_fastest(kind, rates, noise):
     field = np.full((30, 30), rates[0])
     field[:12, 18:] = rates[1]
-    ours, theirs = (score(patrol(field, method, 500, kind=kind, noise=noise)) for method in ("adaptive", "lawnmower"))
+    cases = [patrol(field, method, 500, kind=kind, noise=noise) for method in ("adaptive", "lawnmower")]
+    ours, theirs = (score(case, seeds=4 if kind == "drifting" else 1) for case in cases)  # one varies by a tenth
     assert ours < 0.85 * theirs
 
 

@@ -1,10 +1,9 @@
 """Robots that are not at work in this mission are obstacles all the same."""
 
-import msgspec
 import numpy as np
 import pytest
 
-from fieldswarm.core.events import Checkpoint
+from fieldswarm.navigation._native import Ground
 from missions import area_of, place_at
 from ordeal import closest_approach_m
 from simulated import driven_m, fleet, start_again, states, tamper, track_so_far
@@ -69,23 +68,27 @@ def test_ground_already_granted_is_given_up_to_a_robot_that_is_switched_on_there
 def test_a_late_joiner_does_not_set_out_while_it_misses_one_of_the_crew():
     simulator = fleet({"kind": "late-join", "robot": 3, "at_s": 30}, {"kind": "loss", "robot": 2, "at_s": 10})
     simulator.run_until(0)
-    simulator.computers[0].robot.membership.witnesses = list  # as if every one were lost on the air
+    simulator.computers[0].robot.membership.silent_beats = list  # as if every one were lost on the air
     simulator.run_until(35)
     simulator.command(b'{"action": "resume"}')
     simulator.run_until(60)
     assert driven_m(simulator, 3, 30, 60) == 0
-    del simulator.computers[0].robot.membership.witnesses
+    del simulator.computers[0].robot.membership.silent_beats
     simulator.run_until(70)
     assert driven_m(simulator, 3, 60, 70) > 3
 
 
 @pytest.mark.parametrize(("starts", "state"), [([(2, 2), (5, 2)], "held"), ([(2, 2), (5, 2), (8, 2)], "working")])
-def test_back_from_an_outage_it_goes_on_only_if_a_witness_says_where_a_lost_peer_lies(starts, state):
+def test_back_from_an_outage_it_keeps_to_its_own_ground_until_it_learns_where_a_lost_peer_lies(starts, state):
     outage = {"kind": "partition", "robot": 1, "at_s": 10, "for_s": 30}
     simulator = fleet(outage, {"kind": "loss", "robot": 2, "at_s": 35}, starts=starts)
-    simulator.run_until(60)
-    assert states(simulator)[0] == state
-    assert (driven_m(simulator, 1, 40, 60) == 0) == (state == "held")
+    simulator.run_until(20)
+    own = simulator.computers[0].robot.reservation.held
+    simulator.run_until(90)
+    track = track_so_far(simulator, 1)
+    strayed_m = max(own.gap(Ground([place], 0.0)) for place in track[track[:, 0] > 20, 1:].tolist())
+    assert states(simulator)[0] == state and (strayed_m < 0) == (state == "held")
+    assert gap_m(simulator) > 1 and ("where robot-2 is" in status(simulator).reason) == (state == "held")
 
 
 def test_a_robot_that_is_no_member_does_not_join():
@@ -100,9 +103,29 @@ def test_a_robot_that_is_no_member_does_not_join():
     assert states(simulator) == ["working", "working", "idle"]
 
 
-def test_a_memo_with_a_timetabled_way_home_is_still_read():
-    stance = [[[1, 2]], 1, 7, 7, 0.6, 0.0, [0, 0], [], 0.0, [[1, 2], "", 0.8, 100.0, 30.0]]
-    memo = {"mission": "m", "machine_boot": "", "clock_offset_s": 0, "orders": [], "awaits_resume": False}
-    memo |= {"finished": False, "home": None, "silent_peers": [[1, "m", "bob", [0, "m", 1, 2, True, 3.0, [], stance]]]}
-    read = msgspec.json.decode(msgspec.json.encode(memo), type=Checkpoint).silent_peers[0].beat.stance
-    assert (read.claim, read.token, read.reach_m) == (((1, 2),), 7, 0.6)
+def test_remove_frees_a_lost_robot_s_ground_for_driving():
+    simulator = fleet({"kind": "loss", "robot": 2, "at_s": 20}, starts=[(2, 2), (5, 2)], mission={"duration_s": 400})
+    simulator.run_until(20)
+    spare = simulator.computers[1].last_robot.reservation.spare
+    simulator.run_until(100)
+    simulator.command(b'{"action": "remove", "robots": ["robot-2"]}')
+    simulator.run_until(250)
+    track = track_so_far(simulator, 1)
+    on_it_s = [time_s for time_s, *place in track.tolist() if spare.gap(Ground([place], 0.0)) < 0]
+    assert min(time_s for time_s in on_it_s if time_s > 21) > 100 and gap_m(simulator) > 1
+    assert driven_m(simulator, 1, 100, 250) > 130
+
+
+def test_a_robot_removed_from_one_mission_keeps_its_ground_in_the_next():
+    simulator = fleet({"kind": "partition", "robot": 2, "at_s": 40, "for_s": 100}, fleet={"max_silence_s": 120})
+    for time_s, command in (5, b'{"action": "remove", "robots": ["robot-2"]}'), (7, b"stop"):
+        simulator.run_until(time_s)
+        simulator.command(command)
+    simulator.run_until(10)
+    simulator.command(start_again(simulator, "next"))
+    simulator.run_until(45)
+    spare = simulator.computers[1].last_robot.reservation.spare
+    simulator.run_until(110)
+    track = track_so_far(simulator, 1)
+    assert driven_m(simulator, 2, 45, 110) > 30
+    assert min(spare.gap(Ground([place], 0.0)) for place in track[track[:, 0] > 45, 1:].tolist()) > 0

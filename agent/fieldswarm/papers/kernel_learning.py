@@ -17,6 +17,8 @@ TIME_INPUT = 3
 
 
 class Coverage(SteppingPatrol):
+    detour = math.inf  # it moves one cell at a time
+
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
         mission, table = context.mission, context.mission.patrol

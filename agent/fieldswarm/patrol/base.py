@@ -75,6 +75,8 @@ class RandomPatrol(Wandering, PatrolMethod):
 class SteppingPatrol(PatrolMethod):
     """It decides once a sensor period."""
 
+    detour = 3.0  # a way across closed cells is longer than it looks, since the robot will have to go round
+
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
         self.cells = Cells.of(context.mission, context.area)
@@ -87,7 +89,7 @@ class SteppingPatrol(PatrolMethod):
         self._is_linked = True
 
     def _restrict(self, found: tuple[Floats, Bools]) -> None:
-        self.cells.restrict(*found)
+        self.cells.restrict(*found, self.detour)
         self._is_restricting = False
 
     def observe(self, robot: str, records: Records) -> None:

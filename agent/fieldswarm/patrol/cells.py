@@ -15,7 +15,6 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol._native import ffi, lib
 
 MAX_CELLS = 12_000
-_DETOUR = 3.0  # what crossing a closed cell counts as, since the robot will have to go round it
 _SUBCELLS = 4  # along a cell's side, to find a stand in one that is partly closed
 _MIN_REACH, _MAX_REACH = 2, 6  # cells in the footprint's radius
 _DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))  # as patrol.h orders them
@@ -156,11 +155,13 @@ class Cells:
         fits[self.under(self._site[1]) != np.arange(len(self))] = False
         return choices[np.arange(len(self)), fits.argmax(1)], np.asarray(fits.any(1))
 
-    def restrict(self, stands: Floats, usable: Bools) -> None:
+    def restrict(self, stands: Floats, usable: Bools, detour: float) -> None:
+        """A step into a closed cell counts `detour` times its length."""
         links, _, keepers = self._site
         seen = self.free & (self.footprint_sums(usable.astype(float)) > 0)
         self._stands, self.usable, self.watchable = stands, usable, seen if seen.any() else self.free
-        self._links[:] = links * np.where(usable, 1, _DETOUR)[:, None]
+        ends = np.arange(len(self))[:, None] + np.dot(_DIRECTIONS, (self.columns, 1))
+        self._links[:] = links * np.where(usable.take(ends, mode="clip"), 1, detour)
         self._keepers = np.where(np.append(usable, True)[keepers], keepers, np.arange(len(self)))
 
     def _lay_lanes(self, grid: InflatedGrid, stands: list[Point]) -> None:

@@ -37,6 +37,7 @@ class Peer:
     holding: Holding | None = None
     spare: Ground = field(default_factory=Ground)
     asked_spare: Ground = field(default_factory=Ground)
+    spare_id: int = 0
     removed: bool = False  # it drives no more
     plan: Plan | None = None
     replaced: dict[int, int] = field(default_factory=dict)  # earlier boots, and beats from each since
@@ -46,13 +47,17 @@ class Peer:
     def path(self) -> Ground:
         return Ground(self.holding.path if self.holding else (), self.reach_m)
 
+    def free_ground(self) -> None:
+        """It drives no more, so all that it keeps is its path, on which it lies."""
+        self.removed, self.spare_id, self.spare, self.asked_spare = True, 0, Ground(), Ground()
+
     def claimed(self, silent: bool) -> Ground:
         """The ground that it will not give up. A silent robot may have been granted all that it asked for."""
         holding = self.holding
         if holding is None:
             return Ground()
         path = Ground(holding.path + holding.asked, self.reach_m + (holding.room_m if silent else 0.0))
-        return Ground.join([path, self.spare, self.asked_spare]) if silent and not self.removed else path
+        return Ground.join([path, self.spare, self.asked_spare]) if silent else path
 
     def waypoints(self) -> Sequence[Point]:
         if self.plan is None or not self.beat.plan_left:
@@ -91,7 +96,7 @@ class Membership:
         for name in self._removed:
             self.awaited.pop(name, None)
             if peer := self.peers.get(name):
-                peer.removed = True
+                peer.free_ground()
 
     def linked(self, now_s: float) -> bool:
         return now_s - self.echo_at_s < UNLINKED_S
@@ -145,11 +150,12 @@ class Membership:
             return None
         else:
             peer.replaced = dict([*peer.replaced.items(), (peer.beat.boot, 0)][-8:])
+        peer.removed = sender in self._removed  # it may be back, in a later mission
         if beat.holding is not None and not self._place(peer, beat, beat.holding):
             beat = replace(beat, acknowledged=b"")  # its answer means nothing without its ground
         elif self.awaited:
             self._take_news(sender, beat)
-        peer.beat, peer.removed = beat, sender in self._removed  # it may be back, in a later mission
+        peer.beat = beat
         if beat.linked:  # a deaf robot can acknowledge nothing, so it counts as silent
             peer.heard_link_s = self.link_s
         return peer
@@ -234,10 +240,11 @@ class Membership:
     def _place(self, peer: Peer, beat: Beat, holding: Holding) -> bool:
         """False if the beat leaves out ground that this robot has not seen."""
         before = peer.holding
-        if holding.spare_id != (before.spare_id if before else 0):
+        if holding.spare_id != peer.spare_id and not peer.removed:
             if holding.spare is None and holding.spare_id:
                 return False
             peer.spare, peer.asked_spare = map(parse_ground, holding.spare or (b"", b""))
+            peer.spare_id = holding.spare_id
         if before is None or before.token != holding.token:
             self.owes_acknowledgement |= bool(holding.asked or peer.asked_spare)
         peer.placed_by, peer.holding, peer.reach_m = beat, holding, holding.reach_m or self._usual_reach_m
