@@ -124,7 +124,7 @@ def test_the_example_driver_is_one_file_beside_the_robots(monkeypatch):
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     Path("probes.py").write_text(blocks("drivers", "python")[0])
     Path("temp").write_text("21500\n")
-    sensor = tomllib.loads(blocks("drivers", "toml")[0])["sensor"] | {"path": "temp"}
+    sensor = tomllib.loads(blocks("drivers", "toml")[-1])["sensor"] | {"path": "temp"}
     Path("robot.toml").write_text(tomli_w.dumps(tomllib.loads(starter("robot.toml")) | {"sensor": sensor}))
     sensor = open_rig(read_robot_file(Path("robot.toml"))).sensors[0]
     assert wait_for(lambda: sensor.read(0))[0].value == 21.5

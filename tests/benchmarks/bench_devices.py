@@ -12,6 +12,9 @@ from pathlib import Path
 
 from brokers import Mosquitto
 from emulated import mujoco_lab
+from emulated.devices import IDLE
+from fieldswarm_bridge.protocols import Velocity
+from fieldswarm_bridge.rig import Rig
 
 SHARED = Path(__file__).parents[3] / "shared"
 
@@ -46,7 +49,21 @@ def mavlink_mb(folder: Path) -> float:
     return after_importing("numpy, fieldswarm_bridge.devices.ardupilot") - after_importing("numpy")
 
 
+def devices_step_ms(blocked_s: float) -> list[float]:
+    """The control loop's time in three devices, whose sensor takes this long over each reading."""
+    rig, steps_ms = Rig(IDLE | {"script": iter(lambda: time.sleep(blocked_s) or [], None)}, IDLE, IDLE), []
+    for _ in range(300):
+        rig.sense(now_s := time.monotonic())
+        rig.command(now_s, Velocity())
+        steps_ms.append(1000 * (time.monotonic() - now_s))
+        time.sleep(0.01)
+    rig.close()
+    return sorted(steps_ms)
+
+
 def figures() -> Iterator[tuple[str, float, str]]:
+    yield "a control period's calls to three devices, median ms", devices_step_ms(0)[150], ""
+    yield "the same with a sensor that blocks for 1 s, slowest ms", devices_step_ms(1)[-1], "<= 25"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with Mosquitto(Mosquitto.find(), folder) as broker:

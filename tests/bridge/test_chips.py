@@ -50,10 +50,18 @@ def test_the_converter_reads_its_channel_and_refuses_a_clipped_input(chips, rig_
     assert "range_v" in rig.sense(1.1).sensor_fault
 
 
+def test_several_probes_take_turns_on_one_converter(chips, rig_of):
+    chips[0x48] = Ads1115([0.5, 1.0, 1.5, 2.0])
+    rig = rig_of([{"driver": "ads1115", "channel": channel, "name": name} for channel, name in enumerate("abcd")])
+    readings = [(reading.channel, reading.value) for tenth in range(30) for reading in rig.sense(tenth / 10).readings]
+    assert set(readings) == {("a", 0.5), ("b", 1.0), ("c", 1.5), ("d", 2.0)} and len(readings) >= 20
+
+
 def test_an_input_at_the_supply_is_clipped_in_any_range(chips, rig_of):
     chips[0x48] = Ads1115([3.6] * 4)
     rig = rig_of({"driver": "ads1115"})
     assert values(rig) == [] and "supply_v" in rig.sense(0.5).sensor_fault
+    rig.close()
     assert values(rig_of({"driver": "ads1115", "supply_v": 5.0}))
 
 

@@ -153,7 +153,7 @@ def test_a_flat_battery_brings_the_robot_home(working):
     wait_for(lambda: math.dist(robot.place, (0.6, 0.6)) > 1)
     robot.rover.battery_mv = 9000
     wait_for(lambda: "battery" in fleet.status("rover").reason, 60)
-    wait_for(lambda: fleet.all_in("done"))
+    wait_for(lambda: fleet.all_in("home"))
     assert math.dist(robot.place, (0.6, 0.6)) < 0.6
 
 

@@ -36,6 +36,14 @@ def heard_after(fleet, account, name, channel):
         return any(delivery and delivery.payload == b"attempt" for delivery in heard)
 
 
+def test_newer_brokers_get_their_rules_through_plugins(tmp_path):
+    assert main(["provision", "ada", "--host", "base", "--out", str(tmp_path), "--plugins", "/usr/lib"]) == 0
+    lines = (tmp_path / "broker/mosquitto.conf").read_text().splitlines()
+    at = lines.index("plugin /usr/lib/mosquitto_acl_file.so")
+    assert lines[at + 1] == f"plugin_opt_acl_file {tmp_path}/broker/acl"
+    assert not [line for line in lines if line.startswith(("acl_file", "password_file"))]
+
+
 def test_each_account_writes_only_its_own_topics(fleet):
     assert heard_after(fleet, "ada", "ada", "swarm")
     assert heard_after(fleet, "=1+1", "=1+1", "swarm")

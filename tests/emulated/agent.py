@@ -1,6 +1,7 @@
 """`fieldswarm agent`, with its I2C bus at the far end of a pipe, and optionally a faster clock."""
 
 import sys
+import threading
 from functools import partial
 from multiprocessing.connection import Connection
 
@@ -11,13 +12,17 @@ from fieldswarm.daemon.commands import agent
 
 
 class PipedBus:
+    lock = threading.Lock()
+
     def __init__(self, pipe, number):
         self.pipe = pipe
 
     def __getattr__(self, method):
         def call(*arguments):
-            self.pipe.send((method, arguments))
-            if isinstance(result := self.pipe.recv(), OSError):
+            with self.lock:
+                self.pipe.send((method, arguments))
+                result = self.pipe.recv()
+            if isinstance(result, OSError):
                 raise result
             return result
 

@@ -1,9 +1,10 @@
 """I2C devices: what they share, two magnetometers and a converter."""
 
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import smbus2
 from msgspec import Meta
@@ -59,14 +60,16 @@ class TriggeredSensor(I2cDriver):
         """The measurement, if it is ready."""
         raise NotImplementedError
 
-    def measure(self, now_s: float) -> list[tuple[float, bytes]]:
+    def measure(self, now_s: float, again: bool = True) -> list[tuple[float, bytes]]:
         measurements = []
         if self._triggered_s is not None:
             if (data := self.collect()) is None:
                 return []
             measurements.append((self._triggered_s, data))
-        self.trigger()
-        self._triggered_s = now_s
+            self._triggered_s = None
+        if again or not measurements:
+            self.trigger()
+            self._triggered_s = now_s
         return measurements
 
 
@@ -157,6 +160,8 @@ class Ads1115(TriggeredSensor):
     FULL_SCALE = 32768
 
     fault = ""
+    # A chip converts one input at a time, so its drivers queue, by bus and address.
+    _turns: ClassVar[dict[tuple[int, int], deque["Ads1115"]]] = defaultdict(deque)
 
     def __init__(
         self,
@@ -171,6 +176,12 @@ class Ads1115(TriggeredSensor):
         self._range_v = min(step_v for step_v in self.RANGES_V if step_v >= range_v)
         gain = self.RANGES_V.index(self._range_v)
         self._config = self.START | self.MODE | channel << 12 | gain << 9
+        self._queue = self._turns[bus, address]
+        self._queue.append(self)
+
+    def close(self) -> None:
+        self._queue.remove(self)
+        super().close()
 
     def trigger(self) -> None:
         self.store(self.CONFIG, self._config.to_bytes(2))
@@ -180,7 +191,10 @@ class Ads1115(TriggeredSensor):
         return self.fetch(self.CONVERSION, 2) if int.from_bytes(self.fetch(self.CONFIG, 2)) == self._config else None
 
     def read(self, now_s: float) -> list[Reading]:
-        for time_s, data in self.measure(now_s):
+        if self._queue[0] is not self:
+            return []
+        for time_s, data in self.measure(now_s, again=len(self._queue) == 1):
+            self._queue.rotate(-1)
             counts = int.from_bytes(data, signed=True)
             volts = counts * self._range_v / self.FULL_SCALE
             if abs(counts) >= self.FULL_SCALE - 1:

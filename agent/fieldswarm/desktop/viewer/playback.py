@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,11 +57,13 @@ class Playback:
         run, time_s = self._run.for_channel(channel), step / _MAPS * self._end_s
         if not (len(run.earlier) or (run.samples.times_s <= time_s).any()):
             return None
+        estimate = estimate_at(run, self.view.points, time_s)
         if step < _MAPS or self.view.patrol:
-            return estimate_at(run, self.view.points, time_s)
+            return estimate
+        # The saved map may have known more than its samples, such as a gauge's record.
         folder = self._run.mission.folders(self.folder)[channel]
         mean, deviation = (read_grid(folder / f"{name}.asc") for name in ("map", "uncertainty"))
-        return MapEstimate(read_map(mean, self.view.points), read_map(deviation, self.view.points))
+        return replace(estimate, mean=read_map(mean, self.view.points), deviation=read_map(deviation, self.view.points))
 
     def _limits_of(self, channel: int) -> dict[str, Limits]:
         early, last = (self.view.picture(0, channel, self._estimate(s, channel), {}) for s in (_SCALE_STEP, _MAPS))
