@@ -16,6 +16,7 @@ class Follower:
         self._vehicle, self._fleet, self._poses = vehicle, vehicle.fleet, poses
         self.intended_m_s = 0.0  # along the path
         self._stroke = 1.0  # ahead or astern, in a three-point turn
+        self._least_error_rad = math.pi  # of its heading, in this stroke
 
     def follow(self, path: list[Point], pose: Pose, limit_m_s: float) -> Velocity:
         """The path begins abreast of the robot, which stops at its end and stays there."""
@@ -118,9 +119,13 @@ class Follower:
         stop = stop[0] + lag_s * east, stop[1] + lag_s * north
         nearest = split(path, project(path, stop, 2 * vehicle.reach_m))[1][0]
         outwards = math.cos(bearing(nearest, stop) - pose.heading_rad)
+        error_rad = wrap(heading_rad - pose.heading_rad)
+        self._least_error_rad = min(self._least_error_rad, abs(error_rad))
         if dist(nearest, stop) > SWING * vehicle.margin_m and outwards * self._stroke > 0.3:
-            self._stroke = -self._stroke
-        turn_rad_s = math.copysign(self._fleet.turn_rate_rad_s, wrap(heading_rad - pose.heading_rad))
+            self._stroke, self._least_error_rad = -self._stroke, math.pi
+        elif self._stroke < 0 and abs(error_rad) > self._least_error_rad + 0.3:  # some hulls do not steer astern
+            self._stroke = 1.0
+        turn_rad_s = math.copysign(self._fleet.turn_rate_rad_s, error_rad)
         return Velocity(self._stroke * self._fleet.speed_m_s / 2, 0.0, turn_rad_s)
 
     def _velocity(self, forward_m_s: float, pose: Pose, heading_rad: float) -> Velocity:
