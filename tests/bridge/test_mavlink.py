@@ -124,7 +124,7 @@ def test_staying_is_a_loiter_and_off_is_a_stream_of_zeros(boat, autopilot):
     beats(boat, autopilot, 0.7, 1, velocity=Velocity(1.0))
     sensed, orders = beats(boat, autopilot, 0.8, 50)
     assert [(order.type_mask, order.vx) for order in orders] == [(1511, 0)] * 3
-    assert (sensed.loiter_radius_m, sensed.top_speed_m_s, sensed.run_on_s) == (2, 2, 5)
+    assert (sensed.loiter_radius_m, sensed.top_speed_m_s, sensed.run_on_s) == (3.5, 2, 5)
     assert [(o.type_mask, o.vx) for o in beats(boat, autopilot, 5.8, 50, velocity=OFF)[1]] == [(1511, 0)] * 50
 
 
@@ -191,4 +191,4 @@ def test_deep_water_and_a_quiet_sounder_let_it_drive_on_and_name_the_limit(boat,
     assert "RNGFND1_MAX" in sensed.warnings[0]
     assert not beats(boat, autopilot, 0.4, 200)[0].sensor_fault
     advice = " ".join(text for device in boat.devices for text in device.state.advice)
-    assert all(name in advice for name in ("RNGFND1_MAX", "FS_ACTION", "BATT_LOW_VOLT")) and "LOIT" not in advice
+    assert all(name in advice for name in ("RNGFND1_MAX", "FS_ACTION", "BATT_LOW_VOLT", "LOIT")) and "GCS" not in advice

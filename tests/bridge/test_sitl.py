@@ -43,7 +43,7 @@ def test_what_the_driver_makes_of_the_autopilot(rig_of, tmp_path, skid):
         rig.set_frame(lambda *_: (0.0, 0.0, 0.0))
         boat.hand_over()
         sensed = drive(Velocity(1.0), 15)
-        assert (sensed.top_speed_m_s, sensed.loiter_radius_m) == (3 if skid else 5, 2) and furthest_m(boat.wake) > 10
+        assert (sensed.top_speed_m_s, sensed.loiter_radius_m) == (3 if skid else 5, 3.5) and furthest_m(boat.wake) > 10
         assert not (sensed.drive_fault or sensed.sensor_fault) and sensed.utc_s > 1.7e9
         assert "FS_ACTION" in "".join(rig.drive.state.advice)
 

@@ -22,6 +22,7 @@ _STOP_AHEAD_M = 1.0  # with no bearing to its target, a boat would try to pivot
 _STOPS = 3  # in case one is lost
 _VEHICLES = (mavlink.MAV_TYPE_GROUND_ROVER, mavlink.MAV_TYPE_SURFACE_BOAT)
 _BRAKE_S = 2.0  # that a hull takes to stop
+_LOITER_SLIP_M = 1.5  # that a current carries it beyond LOIT_RADIUS, during the timeout and while it turns
 _MAX_AGE_S = 3.0  # of a stick's position, or of the words that explain a change of mode
 _FULL_OVER_LOW = 1.2  # a lithium pack's full voltage, over the usual BATT_LOW_VOLT
 _FENCE_RADIUS_M = 3.0  # of the obstacle that stands for a piece of fence
@@ -75,7 +76,7 @@ class ArduPilotRover(MavlinkDriver):
             return
         is_rover = heartbeat.autopilot == mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA and heartbeat.type in _VEHICLES
         is_boat = heartbeat.type == mavlink.MAV_TYPE_SURFACE_BOAT
-        self.loiter_radius_m = parameters.get("LOIT_RADIUS", 2.0) if is_boat else None
+        self.loiter_radius_m = parameters.get("LOIT_RADIUS", 2.0) + _LOITER_SLIP_M if is_boat else None
         self._armed = bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
         self._guided = is_rover and heartbeat.custom_mode == _GUIDED
         self.fault = self._fault(now_s, heartbeat) if is_rover else "it does not run ArduPilot Rover; check `port`"
@@ -169,8 +170,8 @@ class ArduPilotRover(MavlinkDriver):
             yield "the fence stops the vehicle; draw it more than FENCE_MARGIN outside the mission's area"
         if self.loiter_radius_m is None:
             return
-        if self.loiter_radius_m > 2:
-            yield f"a waiting boat wanders {self.loiter_radius_m:g} m; set LOIT_RADIUS = 2"
+        if self.loiter_radius_m > 1 + _LOITER_SLIP_M:
+            yield f"a waiting boat wanders {self.loiter_radius_m:g} m, and so shuns the shore; set LOIT_RADIUS = 0.5"
         if parameters.get("FS_THR_ENABLE") and parameters.get("FS_ACTION") == 2:
             yield "out of the transmitter's range it drifts in HOLD; set FS_ACTION = 6 (loiter) or FS_THR_ENABLE = 0"
         if parameters.get("FS_GCS_ENABLE"):
