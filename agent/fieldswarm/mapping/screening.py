@@ -19,6 +19,7 @@ LEAST_SAMPLES = 12
 SUSPICIOUS = 4.0  # robust deviations from the neighbours' median
 WILD = 6.0  # deviations from the model's prediction
 UNUSUAL = 2.5
+FOREIGN = 2.8  # root-mean-square deviations, over a bad run
 GLITCHY = 0.005  # real fields have up to this share of wild samples, so with fewer the proof must be stronger
 SHOULDER = 0.04  # of the peak's height
 LEAST_CATCHES = 3  # of one exact value, before it counts as the code for a lost reading
@@ -131,7 +132,9 @@ class Screen:
         if self._runs.any():
             runs = self._finder.faults(np.where(self._runs, evidence, -100.0), height)
             runs |= _widened(runs, 1) & self._runs & (surprise > SUSPICIOUS)
-            rejected |= runs & ((evidence > -0.5) | self._finder.ragged)
+            runs &= (evidence > -0.5) | self._finder.ragged
+            for first, after in _stretches(runs).tolist():  # rough ground jumps too, but as the model expects
+                rejected[first:after] |= np.mean(surprise[first:after] ** 2) > FOREIGN**2
         return self._with_invalid(rejected)
 
     def _spike_verdict(self, height: Floats, surprise: Floats) -> Bools:
@@ -232,10 +235,13 @@ class RunFinder:
         scatter = np.hypot(scatter, self._is_depth * NATURAL_SHARE * middle) + self._resolution
         evidence[rows] = np.log1p(np.minimum(np.abs(departure[rows]) / scatter / 3, 1e6) ** 4) / 2 - 0.1
         runs = self.faults(evidence, departure)
-        # A bad pass nearby can mislead all that, so whatever doubles and soon halves again is a suspect too.
-        sheer = np.flatnonzero(self._typical & (np.abs(self._steps) > ECHO_SHARE * np.maximum(values[1:], values[:-1])))
-        for up, down in pairwise(sheer[self._jump_costs[sheer] > SWITCH_COST].tolist()):
-            runs[up + 1 : down + 1] |= self._steps[up] > 0 > self._steps[down] and 3 <= down - up <= reach
+        # A bad pass nearby can mislead all that, so the deep side of whatever doubles or halves is a suspect too.
+        shares = np.abs(self._steps) / np.maximum(np.maximum(values[1:], values[:-1]), 1e-300)
+        sheer = np.flatnonzero(self._typical & (shares > ECHO_SHARE) & (self._jump_costs > SWITCH_COST))
+        for before, at, after in zip(np.r_[-1, sheer[:-1]], sheer, np.r_[sheer[1:], len(values)], strict=False):
+            first, last = (at, min(after, at + reach)) if self._steps[at] > 0 else (max(before, at - reach), at)
+            doubles = shares[at] < 1 - ECHO_SHARE and not self.ragged[at : at + 2].any()  # then one end will do
+            runs[first + 1 : last + 1] |= 3 <= last - first < reach + doubles
 
         also_odd = _widened(edges, reach // 3)[others]
         for first, after in _stretches(runs).tolist():
