@@ -1,10 +1,11 @@
-"""A Mosquitto process for a test."""
+"""A Mosquitto process for a test, and a slow link to it."""
 
 import shutil
 import socket
 import subprocess
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from fieldswarm.desktop.emulation.broker import free_port
 
@@ -49,3 +50,27 @@ class Mosquitto:
         assert self.process.poll() is None, "Mosquitto refused its configuration"
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
             return True
+
+
+@contextmanager
+def slow_link(url, bytes_per_s):
+    """Yields another URL of a broker on loopback, through which each connection has this speed each way."""
+
+    def carry(source, sink):
+        with source, suppress(OSError):
+            while block := source.recv(1000):
+                time.sleep(len(block) / bytes_per_s)
+                sink.sendall(block)
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                ends = server.accept()[0], socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
+                for source, sink in (ends, ends[::-1]):
+                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=carry, args=(source, sink), daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=accept, daemon=True).start()
+        yield f"mqtt://127.0.0.1:{server.getsockname()[1]}"

@@ -7,10 +7,13 @@ import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from brokers import Mosquitto, wait_for
+import numpy as np
+
+from brokers import Mosquitto, slow_link, wait_for
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.emulation.bench import Bench
@@ -18,6 +21,8 @@ from fieldswarm.desktop.emulation.emulator import Emulator
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.simulation.rehearsal import prepare
 from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.records import Samples
+from fieldswarm.swarm.start import start_command
 from missions import scenario
 from ordeal import broken_by_driving
 
@@ -71,6 +76,39 @@ def kill_at_random(url, folder, kills, seed=0):
             wait_for(lambda: (s := console.statuses[name]).state == "working" and s.ticket[:8] != ticket)  # noqa: B023
         console.command("home")
         return faults + finish(emulator, bench), seen
+
+
+def over_a_slow_link(url, folder, earlier_samples):
+    """A start with earlier samples and then a late joiner's brief, at 20 kB/s and in real time."""
+    chance, figures, outages = np.random.default_rng(0), {}, []
+    points, values = chance.uniform(0, 30, (earlier_samples, 2)), chance.normal(5, 0.1, earlier_samples)
+    earlier = Samples(
+        np.sort(chance.uniform(0, 1e4, len(values))), np.zeros(len(values), int), points, values, ("old",)
+    )
+    late = {"kind": "late-join", "robot": 3, "at_s": 1e4}
+    case = replace(scenario(mission={"duration_s": 5000}, faults=[late]), earlier=earlier)
+    began_s = time.monotonic()
+    with slow_link(url, 20_000) as slow_url, running(case, [slow_url], folder, 1) as (_, bench, console):
+        figures["start_s"] = time.monotonic() - began_s
+        figures["start_bytes"] = len(start_command(case.mission, case.area, earlier, "", {}))
+        wait_for(lambda: [status.state for status in console.statuses.values()] == ["working"] * 2)
+        bench.launch(2)
+        wait_for(lambda: "robot-3" in console.heard_at_s)
+        began_s = time.monotonic()
+        time.sleep(2)
+        replies = console.send("halt", b'{"action": "pause", "id": "halt"}', list(console.statuses))
+        figures["halt_s"] = time.monotonic() - began_s - 2
+        assert [replies[name].status.state for name in sorted(replies)] == ["paused", "paused", "idle"]
+
+        def joined():
+            outages.extend(
+                name for name, beat in list(console.fleet.beats.items()) if not beat.linked and name < "robot-3"
+            )
+            outages.extend(name for status in list(console.statuses.values()) for name in status.silent_peers)
+            return console.statuses["robot-3"].mission
+
+        wait_for(joined, 30 + figures["start_bytes"] / 4000)
+        return figures | {"brief_s": time.monotonic() - began_s, "outages": len(set(outages))}
 
 
 def _in_private_network(mosquitto):

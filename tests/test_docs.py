@@ -36,6 +36,7 @@ SITE = """<kml><Placemark><Polygon><outerBoundaryIs><LinearRing><coordinates>
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
 
 
 @pytest.fixture
@@ -76,6 +77,7 @@ def test_commands_that_need_no_robot(page, short_missions):
     fixes = (f"GPGGA,1200{step:02},6000.03,N,01200.{step + 20:03},E,1,9,1,0,M,,,," for step in range(20))
     Path("day2.nmea").write_text("".join(nmea(fix, "SDDPT,4.2,0") for fix in fixes))
     Path("site.kml").write_text(SITE)
+    Path("curious.py").write_text(blocks("python", "python")[-1])
     for command in dict.fromkeys(commands(page)):
         type_in(command.replace("--seeds 3", "--seeds 1"))
 
@@ -120,8 +122,7 @@ def test_the_example_mission_runs():
     assert json.loads(Path("run/summary.json").read_text())["error"] < 0.5
 
 
-def test_the_example_driver_is_one_file_beside_the_robots(monkeypatch):
-    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+def test_the_example_driver_is_one_file_beside_the_robots():
     Path("probes.py").write_text(blocks("drivers", "python")[0])
     Path("temp").write_text("21500\n")
     sensor = tomllib.loads(blocks("drivers", "toml")[-1])["sensor"] | {"path": "temp"}

@@ -16,7 +16,7 @@ from crowds import crowd
 from fieldswarm import Area, simulate
 from fieldswarm.core.events import Received
 from fieldswarm.daemon.loop import CONTROL_PERIOD_S
-from fieldswarm.daemon.recorder import replay
+from fieldswarm.desktop.commands.replay import replay
 from fieldswarm.desktop.runs.folder import write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator

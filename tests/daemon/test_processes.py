@@ -1,17 +1,20 @@
 """Real daemons on a real Mosquitto."""
 
+import json
 import os
 import subprocess
 import time
 
+import numpy as np
 import pytest
 
 from brokers import Mosquitto, wait_for
 from fieldswarm.cli import main
-from fieldswarm.daemon.recorder import replay
+from fieldswarm.desktop.commands.replay import replay
 from fieldswarm_bridge.protocols import Velocity
-from fleets import finish, kill_at_random, lossy_network, running
-from missions import mission_file, scenario
+from fleets import finish, kill_at_random, lossy_network, over_a_slow_link, running
+from missions import mission_file, place_at, scenario, track_of
+from ordeal import broken_by_driving
 
 
 def test_kills_lose_nothing_that_was_sent(mosquitto, tmp_path):
@@ -46,6 +49,69 @@ def test_packet_loss_and_a_partition_between_network_namespaces(program):
     if os.geteuid() != 0:
         pytest.skip("network namespaces need root")
     assert lossy_network(program("mosquitto")) == {"was cut off": True, "faults": []}
+
+
+def test_a_large_start_and_a_brief_leave_a_slow_link_free(mosquitto, tmp_path):
+    assert over_a_slow_link(mosquitto, tmp_path, earlier_samples=3000)["outages"] == 0
+
+
+def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
+    def mission(*words):
+        return main(["mission", *map(str, words), "--broker", mosquitto]), "".join(capsys.readouterr())
+
+    def await_states(*states):
+        wait_for(lambda: [console.statuses[f"robot-{number}"].state for number in (1, 2, 3)] == list(states), 60)
+
+    angles = np.linspace(0, 2 * np.pi, 9000)  # more corners than a message holds
+    ring = np.column_stack([20 + 4 * np.cos(angles), 20 + 4 * np.sin(angles)]).round(6).tolist()
+    (zone := tmp_path / "net.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    case = scenario(mission={"duration_s": 3000})
+    with running(case, [mosquitto], tmp_path, 10) as (_, bench, console):
+        assert mission("keep-out", zone)[0] == mission("extend", 500)[0] == 0
+        closed_s = bench.time_s
+        assert {status.duration_s for status in console.statuses.values()} == {3500}
+        assert "did you mean `robot-" in mission("home", "--robot", "robot2")[1]
+        assert mission("pause", "--robot", "robot-2")[0] == 0
+        await_states("working", "paused", "working")
+        assert mission("resume", "--robot", "robot-2")[0] == 0
+
+        sense, charges = bench.plant.sense, [0.05, 1.0, 1.0]
+        bench.plant.sense = lambda index, time_s: sense(index, time_s)._replace(battery_share=charges[index])
+        await_states("home", "working", "working")
+        with bench.lock:
+            charges[0] = 1.0
+        bench.kill(0)
+        bench.launch(0, machine_boot=1)
+        await_states("held", "working", "working")
+        assert mission("resume")[0] == 0
+        await_states("working", "working", "working")
+
+        bench.kill(2)
+        assert mission("remove", "robot-3")[0] == 0
+        wait_for(lambda: not (console.statuses["robot-1"].at_home or console.statuses["robot-2"].at_home))
+        code, said = mission("stop")
+        assert code == 0 and "NOT HOME" in said
+        assert mission("home")[0] == 0
+        await_states("done", "done", "offline")
+        assert "NOT HOME" not in mission("status")[1]
+        with bench.lock:
+            tracks = bench.plant.tracks(bench.time_s)
+    assert np.linalg.norm(tracks.points[tracks.times_s > closed_s + 15] - (20, 20), axis=1).min() > 4
+
+
+@pytest.mark.parametrize("starts", [[(2, 2)], [(2, 2), (25, 25)]], ids=["alone", "pair"])
+def test_a_patrol_works_on_when_its_broker_dies(starts, program, tmp_path):
+    tables = {"mission": {"kind": "patrol", "method": "adaptive"}, "fleet": {"max_silence_s": 120}}
+    case = scenario(sensor={"footprint_m": 3}, kind="intruders", starts=starts, **tables)
+    with Mosquitto(program("mosquitto"), tmp_path) as broker, running(case, [broker.url], tmp_path, 12) as fleet:
+        emulator, bench, _ = fleet
+        wait_for(lambda: bench.time_s > 25)
+        broker.kill()
+        wait_for(lambda: bench.time_s > 125)
+        run = emulator.result(set(bench.processes))
+    assert broken_by_driving(run) == []
+    for name in run.robots:
+        assert np.linalg.norm(np.diff(place_at(track_of(run, name), np.arange(35, 80)), axis=0), axis=1).sum() > 20
 
 
 def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path, capsys):

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,6 +52,11 @@ def read_settings(path: Path, kind: type[T]) -> T:
 def beside(settings_path: Path, name: str) -> Path:
     """Where a name in a settings file points."""
     return settings_path.absolute().parent / os.path.expanduser(name)  # noqa: PTH111  Path's raises for `~stranger`
+
+
+def import_from(*folders: Path) -> None:
+    """Lets a user's own modules lie beside their settings, since a service has no PYTHONPATH."""
+    sys.path += [name for folder in folders if (name := str(folder.absolute())) not in sys.path]
 
 
 def anchor_files(settings_path: Path, table: dict[str, Any]) -> dict[str, Any]:

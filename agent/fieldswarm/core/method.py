@@ -1,6 +1,6 @@
 """The interface between a robot and the method that decides where it goes.
 
-A method does no I/O and reads no clock, and its only chance comes from `context.seed`. It says where to
+A method does no I/O and reads no clock, and draws any random numbers from `context.seed`. It says where to
 go; the robot finds the way around obstacles and peers, keeps the log, and turns for home in time. After a
 crash a new method object is shown the whole log again.
 """
@@ -18,12 +18,12 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.settings import suggest
-from fieldswarm.config.world import WorldTable
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Records, Samples
 
 if TYPE_CHECKING:
+    from fieldswarm.config.world import WorldTable
     from fieldswarm.mapping.live_map import LiveMap
     from fieldswarm.navigation.grid import InflatedGrid
 
@@ -133,7 +133,7 @@ class Method:
         """A peer's broadcast, as soon as it arrives. Raise ValueError to have a malformed one counted."""
 
     @classmethod
-    def rehearse(cls, mission: Mission, world: WorldTable) -> Mission:
+    def rehearse(cls, mission: Mission, world: "WorldTable") -> Mission:
         """Fill in the physical facts that the method needs and that a user would state on a real run."""
         return mission
 
@@ -190,7 +190,9 @@ def find_method(kind: str, name: str) -> type[Method]:
     try:
         method = pkgutil.resolve_name(name if ":" in name else f"fieldswarm.{BUILT_IN[kind][name.lower()]}")
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot load the method `{name}`: {error}; install it, or set PYTHONPATH") from error
+        raise InputError(
+            f"cannot load the method `{name}`: {error}; install it, or put it beside the settings file"
+        ) from error
     if not (isinstance(method, type) and issubclass(method, Method)):
         raise InputError(f"`{name}` is not a method; derive it from fieldswarm.MappingMethod or PatrolMethod")
     return method

@@ -2,12 +2,16 @@
 
 import fcntl
 import gc
+import logging
+import os
 import secrets
 import signal
+import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -19,7 +23,6 @@ from fieldswarm.daemon.final_map import FinalMap
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.recorder import Recorder
 from fieldswarm.daemon.store import Store
-from fieldswarm.daemon.systemd import Journal, notify
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import OFF, Sensed, Velocity
@@ -29,6 +32,7 @@ ROBOT_CHANNELS: tuple[Channel, ...] = ("command", "swarm", "brief")
 CONTROL_PERIOD_S = 0.1
 _HOUSEKEEPING_S = 0.5
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+log = logging.getLogger("fieldswarm")
 
 
 class Devices(Protocol):
@@ -61,6 +65,36 @@ class _Worker:
         while task := self._tasks.get():
             if (event := task()) is not None:
                 self._post(event)
+
+
+def notify(message: str) -> None:
+    """Tell systemd `READY=1`, `WATCHDOG=1`, `STATUS=...` or `STOPPING=1`. Without systemd, do nothing."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link, suppress(OSError):
+            link.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+
+
+class Journal:
+    """Tells the system's log, and systemd, of each change once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._error: Exception | None = None
+
+    def update(self, robot: Robot, broker_troubles: Mapping[str, str]) -> None:
+        _, name, reason = robot.mission.standing if robot.mission else (None, "idle", "")
+        state = f"{name}: {reason}" if reason else name
+        lines = [state, *robot.problems(), *(f"broker {url}: {why}" for url, why in list(broker_troubles.items()))]
+        for line in lines:
+            if line not in self._said:
+                log.info("%s", line)
+        if state not in self._said:
+            notify(f"STATUS={state.splitlines()[0]}")
+        self._said = set(lines)
+        if robot.mission is not None and robot.mission.error is not self._error:
+            self._error = robot.mission.error
+            if self._error is not None:
+                log.error("%s", robot.mission.failure, exc_info=self._error)
 
 
 class Daemon:
@@ -100,7 +134,7 @@ class Daemon:
             with self._link:
                 try:
                     self._devices.sense(self._clock())
-                    self._live(store)
+                    self._loop(store)
                 finally:
                     notify("STOPPING=1")
                     self._devices.close()
@@ -109,7 +143,7 @@ class Daemon:
     def _clock(self) -> float:
         return time.monotonic() * self._speedup
 
-    def _live(self, store: Store) -> None:
+    def _loop(self, store: Store) -> None:
         saved, link, born_s = store.read(), self._link, self._clock()
         boot, max_stall_s = secrets.randbits(40), 5.0 * self._speedup
         identity = Identity(self._name, boot, self._machine_boot, self._control_period_s, max_stall_s, self._methods)

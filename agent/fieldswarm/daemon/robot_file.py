@@ -1,7 +1,6 @@
 """robot.toml: one robot's name, broker and devices."""
 
 import inspect
-import sys
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
@@ -9,7 +8,15 @@ from typing import Annotated, Any, get_type_hints
 import msgspec
 
 from fieldswarm.config.mission import MAX_CHANNELS
-from fieldswarm.config.settings import Table, anchor_files, beside, convert_settings, read_settings, suggest
+from fieldswarm.config.settings import (
+    Table,
+    anchor_files,
+    beside,
+    convert_settings,
+    import_from,
+    read_settings,
+    suggest,
+)
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.topics import Name
@@ -40,7 +47,7 @@ def read_robot_file(path: Path) -> RobotFile:
     """Every path in the result is absolute."""
     robot = read_settings(path, RobotFile)
     if robot.methods:
-        _import_beside(path)
+        import_from(path.parent)
     sensors = robot.sensor if isinstance(robot.sensor, list) else [robot.sensor]
     sensors = [_checked(path, "sensor", table) for table in sensors]
     names = [table.get("name", "").casefold() for table in sensors]
@@ -81,7 +88,7 @@ def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:
         advice = f"{suggest(str(name or ''), BUILT_IN[role])} (or your own class, as `package.module:Class`)"
         raise InputError(f"{path}: `driver` in [{role}] is {f'`{name}`' if name else 'missing'}; {advice}")
     if ":" in name:
-        _import_beside(path)
+        import_from(path.parent)
     try:
         driver = find_driver(role, name)
         parameters = inspect.signature(driver).parameters.values()
@@ -99,9 +106,3 @@ def _checked(path: Path, role: str, table: DeviceTable) -> DeviceTable:
     kind = msgspec.defstruct(role, keys, bases=(mount,), kw_only=True, frozen=True, forbid_unknown_fields=closed)
     checked = getattr(convert_settings({role: table}, msgspec.defstruct("file", [(role, kind)]), str(path)), role)
     return anchor_files(path, {key: getattr(checked, key, value) for key, value in table.items()})
-
-
-def _import_beside(path: Path) -> None:
-    """A service has neither the shell's PYTHONPATH nor its working folder."""
-    if (folder := str(path.absolute().parent)) not in sys.path:
-        sys.path.append(folder)

@@ -13,9 +13,9 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.config.settings import Positive, Table, read_settings, suggest
+from fieldswarm.config.settings import Positive, Table, import_from, read_settings, suggest
 from fieldswarm.config.world import WorldTable, by_channel
-from fieldswarm.core.method import find_method
+from fieldswarm.core.method import Method, find_method
 from fieldswarm.desktop.formats.areas import read_area, read_grid
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.grid import InflatedGrid
@@ -65,7 +65,7 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
     mission = Mission(**{key: getattr(file, key) for key in Mission.__struct_fields__})
     try:
         if not rehearsal:  # which may choose another
-            find_method(mission.mission.kind, mission.mission.method).check(mission)
+            load_method(mission, path.parent).check(mission)
         area = _read_area(file, path.parent)
         names = by_channel(file.world.field or "", mission, "") if rehearsal else []
         truth = tuple(read_grid(path.parent / name, area.frame) if name else None for name in names)
@@ -79,6 +79,13 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
     # A path on the operator's laptop is no business of the robots.
     mission = replace(mission, mission=replace(mission.mission, earlier_samples=None))
     return Scenario(path, mission, area, file.world, truth, earlier)
+
+
+def load_method(mission: Mission, folder: Path) -> type[Method]:
+    """A user's own may lie beside the mission file, or in the working folder."""
+    if ":" in mission.mission.method:
+        import_from(folder, Path())
+    return find_method(mission.mission.kind, mission.mission.method)
 
 
 def _find(path: Path) -> Path:

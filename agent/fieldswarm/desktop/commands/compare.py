@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import MAX_ROBOTS, PaperTable
 from fieldswarm.config.world import WorldTable
-from fieldswarm.core.method import BUILT_IN, find_method
+from fieldswarm.core.method import BUILT_IN
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Plan, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
@@ -97,7 +97,7 @@ def _scenario(source: str, field: Path | None) -> Scenario:
 
 
 def _is_papers(scenario: Scenario, method: str) -> bool:
-    return find_method(scenario.mission.mission.kind, method).__module__.startswith("fieldswarm.papers")
+    return BUILT_IN[scenario.mission.mission.kind].get(method.lower(), "").startswith("papers.")
 
 
 def _plans(scenario: Scenario, arguments: argparse.Namespace) -> list[Plan]:

@@ -11,6 +11,7 @@ from fieldswarm.desktop.commands.terminal import announce, broker_table
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.runs.run import Run, run_from_log
+from fieldswarm.desktop.scenario import load_method
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import parse_json
 from fieldswarm.swarm.log import Log
@@ -27,6 +28,12 @@ def export(arguments: argparse.Namespace) -> int:
     if arguments.out is not None:
         new_run_folder(arguments.out, "")
     run = _from_disk(arguments.data, arguments.id) if arguments.data else _from_fleet(broker_table(arguments))
+    if (table := run.mission.mission).method == arguments.method:
+        load_method(run.mission, Path())
+    elif arguments.method:
+        raise InputError(
+            f"the mission ran `{table.method}`, not `{arguments.method}`; correct --method, or leave it out"
+        )
     folder = new_run_folder(arguments.out, "export")
     announce(write_run(run, folder), folder)
     return 0

@@ -54,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--out", type=Path, default=None, metavar="RUN")
             action.add_argument("--data", type=Path, default=None, help="read a robot's data folder, with no broker")
             action.add_argument("--id", default=None, help="with --data, an earlier mission than the last")
+            action.add_argument("--method", default=None, metavar="MODULE:CLASS", help="yours, if it draws its own map")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -86,6 +87,9 @@ def _check_names(commander: Commander, robots: list[str]) -> None:
 
 
 def _keep_out(arguments: argparse.Namespace) -> int:
+    import numpy as np
+    import shapely
+
     from fieldswarm.desktop.formats.boundary import read_keep_out
     from fieldswarm.desktop.operator.console import Console
 
@@ -95,11 +99,15 @@ def _keep_out(arguments: argparse.Namespace) -> int:
         with console.lock:  # the file is read in the area's frame, which the robots have
             if not console.lock.wait_for(lambda: console.fleet.area, _BRIEF_S) or (area := console.fleet.area) is None:
                 raise InputError("the robots did not send their mission; check the link, and try again")
-        rings = [[(round(x, 3), round(y, 3)) for x, y in ring] for ring in read_keep_out(arguments.file, area)]
+        # A long message would hold up heartbeats and a stop, so fine detail gives way to a margin of its size.
+        drawn, margin_m = read_keep_out(arguments.file, area), area.cell_m / 2
+        rings = [np.round(shapely.LinearRing(ring).simplify(margin_m).coords[:-1], 3).tolist() for ring in drawn]
+        margin_m *= sum(map(len, rings)) < sum(map(len, drawn))
         if (corners := sum(map(len, rings))) > MAX_RING_POINTS or len(rings) > MAX_ZONES:
             limits = f"{MAX_ZONES:,} and {MAX_RING_POINTS:,} fit; simplify them"
             raise InputError(f"{arguments.file}: it has {len(rings):,} zones with {corners:,} corners, where {limits}")
-        return _report(console, console.command("keep-out", zone=arguments.file.name[:80], rings=rings))
+        replies = console.command("keep-out", zone=arguments.file.name[:80], rings=rings, radius_m=margin_m)
+        return _report(console, replies)
 
 
 def _start(arguments: argparse.Namespace) -> int:

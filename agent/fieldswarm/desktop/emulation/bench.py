@@ -63,10 +63,10 @@ class Bench:
         # In a session of its own, Ctrl-C reaches it only through us.
         self.processes[index] = subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True)
         theirs.close()
-        data, boot = str(self.data(index)), str(machine_boot)
+        robot = self.plant.names, index, str(self.data(index)), self._broker
         radio = [fault for fault in self._faults if fault.kind in ("partition", "packet-loss")]
         setup = robot_process.Setup(
-            self.plant.names, index, data, self._broker, self._speedup, self._period_s, boot, radio, self._method
+            *robot, self._speedup, self._period_s, str(machine_boot), radio, self._method, sys.path
         )
         ours.send_bytes(msgspec.msgpack.encode(setup))
         threading.Thread(target=self._serve, args=(index, ours), daemon=True).start()

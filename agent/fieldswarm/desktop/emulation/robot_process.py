@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from fieldswarm.config.settings import import_from
 from fieldswarm.config.world import Fault
 from fieldswarm.core.events import shifted
 from fieldswarm.daemon.broker_table import BrokerTable
@@ -31,6 +32,7 @@ class Setup(msgspec.Struct, frozen=True):
     machine_boot: str
     radio_faults: list[Fault]
     method: str
+    import_path: list[str]  # the emulator's, on which it found the method
 
 
 class RemoteBody:
@@ -87,6 +89,7 @@ def main() -> None:
     connection = Connection(int(sys.argv[1]))
     with suppress(EOFError, ConnectionError):
         setup, body = msgspec.msgpack.decode(connection.recv_bytes(), type=Setup), RemoteBody(connection)
+        import_from(*map(Path, setup.import_path))
         sys.setswitchinterval(sys.getswitchinterval() / max(1.0, setup.speedup))  # as short in mission time
         Daemon(
             setup.names[setup.index],

@@ -1,5 +1,6 @@
 """A run's map, at its end or at any time before."""
 
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,7 +52,10 @@ def estimate_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimat
 
         own = own if run.timed else replace(own, times_s=np.zeros(len(own)))
         return estimate_map(run.mission.sensor, run.area, own.after(run.earlier), points, run.known)
-    method = find_method(run.mission.mission.kind, run.mission.mission.method)
+    # A run or a message must not choose what code runs, so a user's method is used only if the user has loaded it.
+    table = run.mission.mission
+    known = ":" not in table.method or table.method.partition(":")[0] in sys.modules
+    method = find_method(table.kind, table.method if known else "adaptive")
     return method.estimate_map(run.mission, run.area, own.after(run.earlier), tracks, points)
 
 

@@ -12,8 +12,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.core.method import find_method
-from fieldswarm.desktop.scenario import Scenario, check_site
+from fieldswarm.desktop.scenario import Scenario, check_site, load_method
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import Vehicle
@@ -49,7 +48,8 @@ def prepare(scenario: Scenario, seed: int, method: str | None = None) -> Scenari
 def _prepare(scenario: Scenario, seed: int, method: str | None) -> Scenario:
     mission, world = scenario.mission, scenario.world
     table = replace(mission.mission, method=method or mission.mission.method)
-    mission = find_method(table.kind, table.method).rehearse(replace(mission, mission=table), world)
+    mission = replace(mission, mission=table)
+    mission = load_method(mission, scenario.folder).rehearse(mission, world)
     if (world.kind == "static") != (table.kind == "map"):
         raise InputError(f"a {table.kind} mission cannot run in a `{world.kind}` world; change `kind` in [world]")
     if world.starts and world.robots not in (None, len(world.starts)):
