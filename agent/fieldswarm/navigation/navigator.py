@@ -41,6 +41,7 @@ class Navigator:
         self._reservation, self._membership, self._poses, self._search = reservation, membership, poses, search
         self.goals: list[Point] = []
         self.rank = NO_RANK
+        self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
         self.retreats = 0
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.delay_share = 0.0  # of its time lately, that it has spent waiting or giving way
@@ -73,7 +74,8 @@ class Navigator:
 
     def announced_want(self) -> tuple[list[Point], float]:
         rank = self.rank if self._yield_rank is None else self._yield_rank
-        want_m = 2 * self._horizon_m + 4 * self.vehicle.reach_m
+        turn_ends_m = next((mark_m for mark_m in self._marks_m if mark_m >= self._turn_lasts_m), math.inf)
+        want_m = min(2 * self._horizon_m + 4 * self.vehicle.reach_m, turn_ends_m - self._reservation.odometer_m)
         return [] if rank == NO_RANK else split(self._reservation.route, want_m)[0][:MAX_PATH_POINTS], rank
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
@@ -123,7 +125,11 @@ class Navigator:
                 driven_m = max(driven_m, min(dist(route[0], route[1]), reservation.held_m))
             reservation.advance(driven_m)
         while self._marks_m and self._marks_m[0] <= reservation.odometer_m + vehicle.arrival_m:
+            if self._marks_m[0] >= self._turn_lasts_m:
+                self.rank = NO_RANK
             del self._marks_m[0], self.goals[0]
+        if self.rank == NO_RANK:
+            self._turn_lasts_m = reservation.odometer_m + self._horizon_m
         place = reservation.route[0]
         if dist(here, place) > vehicle.margin_m + stride_m + vehicle.fleet.position_error_m / 3:
             self._rejoins_m = max(self._rejoins_m, reservation.odometer_m)
