@@ -58,7 +58,9 @@ class Robot:
         case = scenario(area, mission={"kind": "patrol", "duration_s": 3000}, sensor={"footprint_m": 3})
         context = Context("0", case.mission, area, InflatedGrid.of(area, 0.3), 0, case.earlier)
         self.method, self.period = (
-            find_method("patrol", method)(context, SimpleNamespace(drive=list, think=lambda work, then: then(work()))),
+            find_method("patrol", method)(
+                context, SimpleNamespace(drive=list, run_job=lambda work, then: then(work()))
+            ),
             0,
         )
         self.cells = np.clip(self.random.integers(0, 2500, (1000, 3, 1)) + np.arange(-2, 3), 0, 2499)
@@ -71,7 +73,7 @@ class Robot:
             if decides:
                 places = [self.method.cells.stand(own[2]) for own, _ in seen]
                 team = [Teammate(str(n), place, 0.0, place, ()) for n, place in enumerate(places)]
-                self.method.decide(Situation(period, np.inf, team[0], team))
+                self.method.decide(Situation(period, np.inf, team[0], team, self.method.context.grid, np.inf))
         self.period += count
         return self
 

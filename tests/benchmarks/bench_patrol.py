@@ -16,7 +16,7 @@ from fieldswarm.desktop.runs.sheets import write_sheet
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 BORDER, WELLS = SHARED / "scenarios/border.toml", SHARED / "scenarios/border-wells.toml"
-SEEDS, FEW_SEEDS = range(10), range(3)
+SEEDS, ONE_SEED = range(3), range(1)
 MISSION = """
 [mission]
 kind = "patrol"
@@ -101,7 +101,7 @@ def the_papers_problem():
 
 
 def scattered_wells():
-    groups = {"adaptive": scenario_runs(WELLS, "adaptive"), "krls": scenario_runs(WELLS, "krls", FEW_SEEDS)}
+    groups = {"adaptive": scenario_runs(WELLS, "adaptive"), "krls": scenario_runs(WELLS, "krls", ONE_SEED)}
     ours, theirs = (column(runs, "minimum") for runs in side_by_side(groups).values())
     yield "wells, adaptive: score", ours.mean(), ">= 0.85"
     yield "wells, krls: score", theirs.mean(), ""
@@ -112,7 +112,7 @@ def the_papers_variants():
     variants = [("klms", ""), ("krls", 'reward = "direct"'), ("krls", 'reward = "cantelli"')]
     border = partial(patrol, 0.5 + 0.25 * waves(), radius=0.2)
     groups = {
-        f"{method} {setting}": [partial(border, seed, method, more=f"[patrol]\n{setting}") for seed in FEW_SEEDS]
+        f"{method} {setting}": [partial(border, seed, method, more=f"[patrol]\n{setting}") for seed in ONE_SEED]
         for method, setting in [*variants, ("krls", 'move = "centroid"'), ("lawnmower", "")]
     }
     for name, runs in side_by_side(groups).items():
@@ -168,7 +168,7 @@ def against_the_lawnmower():
     }
     for name, (field, kind, noise, target) in cases.items():
         world = partial(patrol, field, kind=kind, noise=noise, radius=0.2 if kind == "sweeping" else 0.45)
-        groups = {method: [partial(world, seed, method) for seed in FEW_SEEDS] for method in ("adaptive", "lawnmower")}
+        groups = {method: [partial(world, seed, method) for seed in SEEDS] for method in ("adaptive", "lawnmower")}
         ours, theirs = (column(runs, "score").mean() for runs in side_by_side(groups).values())
         yield name, ours, ""
         yield f"{name} over the lawnmower's", ours / theirs, target

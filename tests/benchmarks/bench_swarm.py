@@ -14,12 +14,15 @@ from timing import peak_mb
 from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
-from fieldswarm.core.events import Received
+from fieldswarm.area.grid import free_centres, map_cells
+from fieldswarm.core.events import Identity, Received
 from fieldswarm.daemon.loop import CONTROL_PERIOD_S
-from fieldswarm.desktop.commands.replay import replay
+from fieldswarm.desktop.commands.replay import inputs
 from fieldswarm.desktop.runs.folder import write_run
 from fieldswarm.desktop.scenario import load_scenario
+from fieldswarm.desktop.simulation import simulator as simulation
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
+from fieldswarm.mapping.adaptive import Adaptive
 from fieldswarm.swarm.messages import Chunk, encode
 from fieldswarm.swarm.records import RECORD
 from fleets import running
@@ -30,55 +33,86 @@ SCENARIOS = Path(__file__).parents[3] / "shared/scenarios"
 FIELD = Area(np.ones((250, 250), bool), (0.0, 0.0), 4.0)
 
 
-def fast_fleet(robots, duration_s):
-    mission = {"duration_s": duration_s, "method": "adaptive"}
-    return scenario(
-        FIELD, mission=mission, fleet={"speed_m_s": 2.0, "radius_m": 1.0}, sensor={"period_s": 0.1}, robots=robots
-    )
+def fast_fleet(robots, channels=1):
+    tables = {"mission": {"duration_s": 6000, "method": "adaptive"}, "fleet": {"speed_m_s": 2.0, "radius_m": 1.0}}
+    sensors = [{"name": f"channel {number}", "period_s": 0.1} for number in range(channels)]
+    return Simulator(scenario(FIELD, sensor=sensors, robots=robots, **tables))
+
+
+def busiest(simulator, from_s):
+    """Payload bytes a second, over a minute."""
+    sent = []
+    for time_s in (from_s, from_s + 60):
+        simulator.run_until(time_s)
+        sent.append([computer.bytes_sent for computer in simulator.computers])
+    return np.diff(sent, axis=0).max() / 60
 
 
 def traffic():
     for robots in (2, 5, 10, 20):
-        simulator, sent = Simulator(fast_fleet(robots, 5000)), []
-        for time_s in (20, 80, 240, 300):
-            simulator.run_until(time_s)
-            sent.append(np.array([computer.bytes_sent for computer in simulator.computers]))
-        early, late = (sent[1] - sent[0]).max() / 60, (sent[3] - sent[2]).max() / 60
-        yield f"{robots} robots at 10 Hz: payload bytes a second from the busiest", max(early, late), "<= 5000"
-    yield "20 robots: traffic in the fifth minute over that in the first", late / early, "<= 1.1"
+        early = busiest(simulator := fast_fleet(robots), 20)
+        yield f"{robots} robots at 10 Hz: payload bytes a second from the busiest", early, "<= 5000"
+        if robots == 5:
+            yield "5 robots: three channels over one", busiest(fast_fleet(5, 3), 20) / early, "< 2"
+            yield "5 robots: the fifth minute over the first", busiest(simulator, 240) / early, "<= 1.1"
+
+
+class ScriptedPeers:
+    """One robot that keeps its live map as a daemon does, and hears the samples of 19 wandering scripts."""
+
+    def __init__(self, channels):
+        self.simulator, self.random, self.channels = fast_fleet(1, channels), np.random.default_rng(0), channels
+        with mock.patch.object(simulation, "Identity", lambda *head, simulated, **keys: Identity(*head, **keys)):
+            self.simulator.run_until(1)
+        self.mission, self.steps = self.simulator.computers[0].robot.mission, 0
+        self.places, self.courses = self.random.uniform(0, 1000, (19, 1, 2)), self.random.uniform(0, 6.3, 19)
+
+    def chunks(self):
+        """Of the next half second."""
+        self.courses += self.random.normal(0, 0.05, 19)
+        ahead = np.column_stack([np.cos(self.courses), np.sin(self.courses)])[:, None]
+        self.places = self.places[:, -1:] + 0.2 * np.arange(1, 6)[:, None] * ahead
+        x_m, y_m = np.moveaxis(np.abs((self.places + 1000) % 2000 - 1000), 2, 0)
+        records = np.zeros((self.channels, 19, 5), RECORD)
+        records["time_s"], records["x_m"], records["y_m"] = self.steps / 2 + np.arange(5) / 10, x_m, y_m
+        records["channel"], records["confidence"] = np.arange(self.channels)[:, None, None], np.nan
+        records["value"] = 10 + 2 * np.sin(x_m / 70 + records["channel"]) * np.cos(y_m / 45)
+        records["value"] += self.random.normal(0, 0.05, records.shape)
+        first, self.steps = 5 * self.channels * self.steps, self.steps + 1
+        return [Chunk(MISSION_ID, f"peer-{n}", 1, first, 0, records[:, n].T.tobytes()) for n in range(19)]
+
+    def cost(self, duration_s):
+        """Processor time for each second of the mission."""
+        simulator, total_s = self.simulator, 0.0
+        for _ in range(2 * duration_s):
+            heard = [Received(chunk.robot, "swarm", encode(chunk)) for chunk in self.chunks()]
+            began_s = time.process_time()
+            simulator.run_until(simulator.time_s + 0.5001)
+            for message in heard:
+                simulator._handle(0, message)
+            total_s += time.process_time() - began_s
+            simulator.computers[0].disk.chunks.clear()  # a real disk is not memory
+        return total_s / duration_s
+
+    def skip_to(self, samples):
+        while self.mission.replica.log.samples_held < samples:
+            for chunk in self.chunks():
+                self.mission.replica.log.add(chunk)
+        self.mission.time_s = self.steps / 2
+        self.cost(10)  # for the fit that follows such a backlog
 
 
 def million_samples():
-    """One real robot, which hears 19 scripted peers. It runs in a process of its own, for the memory figure."""
-    simulator, random = Simulator(fast_fleet(1, 5400)), np.random.default_rng(0)
-    places, courses, costs_s = random.uniform(0, 1000, (19, 1, 2)), random.uniform(0, 6.3, 19), []
-    for step in range(10_000):
-        courses += random.normal(0, 0.05, 19)
-        places = (
-            places[:, -1:]
-            + 0.2 * np.arange(1, 6)[:, None] * np.column_stack([np.cos(courses), np.sin(courses)])[:, None]
-        )
-        inside = np.abs((places + 1000) % 2000 - 1000)
-        records = np.zeros((19, 5), RECORD)
-        records["time_s"], records["x_m"], records["y_m"] = step / 2 + np.arange(5) / 10, *np.moveaxis(inside, 2, 0)
-        records["value"] = simulator.plant.world._filled.at(inside.reshape(-1, 2)).reshape(19, 5) + random.normal(
-            0, 0.05, (19, 5)
-        )
-        payloads = [
-            encode(Chunk(MISSION_ID, f"peer-{n}", 1, 5 * step, 0, own.tobytes())) for n, own in enumerate(records)
-        ]
-        began_s = time.process_time()
-        simulator.run_until(step / 2 + 0.5)
-        for number, payload in enumerate(payloads):
-            simulator._handle(0, Received(f"peer-{number}", "swarm", payload))
-        costs_s.append(time.process_time() - began_s)
-        simulator.computers[0].disk.chunks.clear()  # a real disk is not memory
-    log = simulator.computers[0].robot.mission.replica.log
-    samples = log.samples()
-    simulator.computers[0].robot.mission.sortie.host.method.chart(
-        simulator.scenario.mission, FIELD, samples, log.tracks(), places[:, 0] % 1000
-    )
-    return [len(samples), peak_mb(), sum(costs_s[50:1050]) / 100_000, sum(costs_s[-1000:]) / 100_000]
+    """It runs in a process of its own, for the memory figure."""
+    peers, costs = ScriptedPeers(1), []
+    for samples in (50_000, 970_000):
+        peers.skip_to(samples)
+        costs.append(peers.cost(150))
+    log, mission = peers.mission.replica.log, peers.simulator.scenario.mission
+    Adaptive.estimate_map(mission, FIELD, log.samples(), log.tracks(), free_centres(map_cells(FIELD)))
+    most_mb = peak_mb()
+    (three := ScriptedPeers(3)).skip_to(150_000)
+    return log.samples_held, most_mb, *costs, three.cost(150)
 
 
 def tenth_of_a_core():
@@ -99,16 +133,26 @@ def tenth_of_a_core():
         ):
             idle = pool.submit(_missed_when_idle, CONTROL_PERIOD_S / 10, case.mission.mission.duration_s / 10)
             emulator.watch(lambda *_: None)
+            most_mb = max(peak_mb(process.pid) for process in bench.processes.values())
             slow = write_run(emulator.result(set(bench.processes)), folder / "slow", report=False)["error"]
-        gaps_s = np.concatenate([_control_gaps_s(bench.data(index)) for index in range(len(bench.plant.names))])
+        gaps_s = np.concatenate([_control_gaps_s(bench.data(index), case) for index in range(len(bench.plant.names))])
         usual = np.mean(
             [write_run(simulate(case, seed=seed), folder / str(seed), report=False)["error"] for seed in range(3)]
         )
     missed = int((gaps_s >= 2 * CONTROL_PERIOD_S).sum())
+    yield "a daemon on the lake: peak memory, its final map included, MB", most_mb, "< 80"
     yield f"a tenth of a core: control periods missed, of {len(gaps_s):,}", missed, "== 0"
     yield "a tenth of a core: missed by as many idle processes", idle.result() * len(bench.plant.names), ""
     yield "a tenth of a core: the longest period, s", gaps_s.max(), ""
-    yield "a tenth of a core: error over the simulation's", slow / usual, "<= 1.1"
+    yield "a tenth of a core: error over the simulation's", slow / usual, "<= 1.05"
+
+
+def _control_gaps_s(data, case):
+    """From the start to the mission's end."""
+    events = list(inputs(data / "recordings/000001.rec"))
+    start_s = next(now_s for now_s, kind, content in events if kind == "Received" and b'"start"' in content[2][:30])
+    ticks_s = np.array([now_s for now_s, kind, _ in events if kind == "Sensed"]) - start_s
+    return np.diff(ticks_s[(ticks_s >= 0) & (ticks_s <= case.mission.mission.end_s)])
 
 
 def _missed_when_idle(period_s, duration_s):
@@ -117,17 +161,6 @@ def _missed_when_idle(period_s, duration_s):
         time.sleep(period_s)
         woken_s.append(time.monotonic())
     return int((np.diff(woken_s) >= 2 * period_s).sum())
-
-
-def _control_gaps_s(data):
-    steps = replay(data / "recordings/000001.rec")
-    return np.diff(
-        [
-            now_s
-            for now_s, robot, outputs, _ in steps
-            if outputs.velocity is not None and robot.status().state == "working"
-        ]
-    )
 
 
 def huge_map():
@@ -142,18 +175,24 @@ def huge_map():
     yield "4,000 x 4,000 occupancy map: broken rules", len(broken_by_driving(run)), "== 0"
 
 
-def figures():
+def many_samples():
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        samples, most_mb, early, late, three = pool.submit(million_samples).result()
+    yield f"{samples:,.0f} samples: one robot's peak memory, its final map included, MB", most_mb, "<= 512"
+    yield "µs a sample, live map and planning included, over the last 30,000", late / 200 * 1e6, ""
+    yield "that cost over the one from sample 50,000 on", late / early, "<= 1.5"
+    yield "the cost of three channels over that of one", three / early, "< 2"
+
+
+def simulation_speed():
     speeds = []
     for name in ("lake", "coast", "terrain", "mall", "plume", "flat"):
         began_s = time.process_time()
         duration_s = simulate(SCENARIOS / f"{name}.toml").mission.mission.duration_s
         speeds.append(duration_s / (time.process_time() - began_s))
     yield "simulate, the slowest of six mapping scenarios: times real time", min(speeds), ">= 30"
-    yield from traffic()
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        samples, most_mb, early_s, late_s = pool.submit(million_samples).result()
-    yield f"{samples:,.0f} samples: one robot's peak memory, MB", most_mb, "<= 512"
-    yield "µs a sample, planning included, over the last 100,000", late_s * 1e6, ""
-    yield "that cost over the one from sample 5,000 to 105,000", late_s / early_s, "<= 1.5"
-    yield from huge_map()
-    yield from tenth_of_a_core()
+
+
+def figures():
+    for section in (simulation_speed, traffic, many_samples, huge_map, tenth_of_a_core):
+        yield from section()

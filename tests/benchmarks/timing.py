@@ -29,9 +29,9 @@ def race(*works, turns=7):
     return np.min([[timed(work)[0] for work in works] for _ in range(turns)], axis=0)
 
 
-def peak_mb():
+def peak_mb(process="self"):
     # Unlike getrusage, this does not inherit the parent's peak.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 class Timed(NamedTuple):

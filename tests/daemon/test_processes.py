@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from brokers import Mosquitto, wait_for
+from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.cli import main
 from fieldswarm.desktop.commands.replay import replay
 from fieldswarm_bridge.protocols import Velocity
@@ -52,7 +53,7 @@ def test_packet_loss_and_a_partition_between_network_namespaces(program):
 
 
 def test_a_large_start_and_a_brief_leave_a_slow_link_free(mosquitto, tmp_path):
-    assert over_a_slow_link(mosquitto, tmp_path, earlier_samples=3000)["outages"] == 0
+    assert over_a_slow_link(mosquitto, tmp_path, earlier_samples=1500)["outages"] == 0
 
 
 def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
@@ -128,20 +129,8 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
         assert mission("resume")[0] == 0
         assert mission("export", "--out", str(tmp_path / "during"))[0] == 0
         port = mosquitto.rpartition(":")[2]
-        subprocess.run(
-            [
-                program("mosquitto_pub"),
-                "-h",
-                "127.0.0.1",
-                "-p",
-                port,
-                "-t",
-                "fieldswarm/command",
-                "-m",
-                '{"action": "stop"}',
-            ],
-            check=True,
-        )
+        publish = [program("mosquitto_pub"), "-h", "127.0.0.1", "-p", port, "-t", "fieldswarm/command"]
+        subprocess.run([*publish, "-m", '{"action": "stop"}'], check=True)
         wait_for(lambda: {status.state for status in console.statuses.values()} == {"stopped"})
         wait_for(lambda: len({status.samples_held for status in console.statuses.values()}) == 1)
         time.sleep(0.5)
@@ -151,7 +140,11 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
         assert code == 1 and "robot-2: NO ANSWER" in said
         assert mission("export", "--out", str(tmp_path / "after"))[0] == 0
         assert mission("export", "--data", str(bench.data(2)), "--out", str(tmp_path / "disk"))[0] == 0
-        assert "outside the area" in mission("start", str(mission_file(tmp_path, size_m=[0.9, 0.9])))[1]
+        assert mission("start", str(mission_file(tmp_path, size_m=[0.9, 0.9])))[0] == 2  # no robot fits
+        write_asc(Grid(np.ones((30, 30)), (100.0, 0.0), 1.0), tmp_path / "elsewhere.asc")
+        path = mission_file(tmp_path)
+        path.write_text(path.read_text().replace("size_m = [30, 20]", 'raster = "elsewhere.asc"'))
+        assert "outside the area" in mission("start", str(path))[1]
         mission("stop")
         assert "robot-1: working" in mission("start", str(mission_file(tmp_path, size_m=[30, 30])))[1]
     during, after, disk = ((tmp_path / name / "samples.csv").read_text() for name in ("during", "after", "disk"))

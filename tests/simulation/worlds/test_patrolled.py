@@ -13,7 +13,7 @@ from patrols import patrol, well
 
 
 def build(kind, case):
-    return kind(case.world, case.mission, case.area, case.field, case.folder, 0)
+    return kind(case.world, case.mission, case.area, case.fields, case.folder, 0)
 
 
 def stand(world, steps, first=0):
