@@ -161,12 +161,13 @@ def test_the_map_has_names_homes_routes_channels_and_zoom_and_fits_a_phone(page,
     expect(page.locator(".pin span")).to_have_text(["cart-1", "cart-2"])
     expect(page.get_by_title("Home of cart-2")).to_have_css("opacity", "1")
     assert colours(page, "path.route", "stroke") == colours(page, ".card", "borderLeftColor")
-    wait_for(lambda: carts.status("cart-1").samples_held > 30)
+    sampled = carts.status("cart-1")
+    wait_for(lambda: carts.status("cart-1").samples_held > max(30, sampled.samples_held + 6))
     page.locator("#channel").select_option(label="temperature")
     expect(page.locator("#high")).to_contain_text("°C")
 
     def agrees():
-        value, deviation, _, y_m = reading(page)
+        value, deviation, _, y_m = reading(page, sampled.x_m / 30, 1 - sampled.y_m / 20)
         return abs(value - 10 - y_m) < 1 and deviation < 5
 
     wait_for(agrees)

@@ -156,12 +156,12 @@ class Live:
                 robots=() if order.robot is None else (order.robot,),
                 tickets=None if order.action in _HALTS else order.tickets,
                 seconds=order.seconds if order.action == "extend" else None,
-                zone=order.zone or f"drawn-{secrets.token_hex(3)}",
+                zone=order.zone.removeprefix("operator/") or f"drawn-{secrets.token_hex(3)}",
                 rings=(tuple(map(tuple, np.add(order.ring, view.cells.origin).tolist())),)
                 if view and order.ring
                 else (),
             )
-            names = [name for name in self._fleet() if name not in console.fleet.orders.removed]
+            names = [name for name in self._fleet() if not self._removed(name)]
             if order.action == "remove":  # it is the others that must learn of it
                 names = [name for name in names if name != order.robot and self._hears(name, now_s)]
             self._sent = _Sent(
@@ -204,6 +204,12 @@ class Live:
             if name in logged or status.state != "offline" or (status.mission and status.mission == self._mission)
         }
 
+    def _removed(self, name: str) -> bool:
+        """One that was taken away before this mission may have come back."""
+        fleet, statuses = self._console.fleet, self._console.statuses.values()
+        told = any(status.mission == self._mission and name in status.removed for status in statuses)
+        return name in fleet.orders.removed or (told and not (fleet.start and name in fleet.start.removed))
+
     def _hears(self, name: str, now_s: float) -> bool:
         console = self._console
         return (
@@ -229,7 +235,7 @@ class Live:
                 robot.route = view.line([place, *self._console.fleet.route(name)])
             if status.home_x_m is not None and status.mission == self._mission:
                 robot.home = view.place((status.home_x_m, status.home_y_m))
-        if name in self._console.fleet.orders.removed:
+        if self._removed(name):
             robot.state, robot.details = "Removed", [where]
         elif robot.lost and status.state != "offline" and now_s - self._opened_s < _SILENT_S:
             robot.state, robot.lost = "Not heard yet", False

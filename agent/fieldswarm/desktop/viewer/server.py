@@ -37,7 +37,7 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     mission: str
     stamp_s: float  # of the scene that the operator was looking at
     tickets: dict[str, str] = {}
-    zone: Annotated[str, Meta(max_length=80)] = ""  # the one to lift, if there is no ring
+    zone: Annotated[str, Meta(max_length=100)] = ""  # the one to lift, if there is no ring
     robot: str | None = None  # all, if none
     ring: Annotated[list[Point], Meta(max_length=200)] = []
     seconds: Annotated[float, Meta(gt=0, le=1e6)] = 300.0
