@@ -111,7 +111,7 @@ def endure(case, seed):
     restarted = {f.robot for f in case.world.faults if f.kind in ("power-cut", "crash")}
     names = ", ".join(f'"{simulator.plant.names[number - 1]}"' for number in sorted(restarted))
     simulator.heard_of_zone_s = {}
-    end_s = DURATION_S + sum(command.seconds or 0 for command in case.world.commands)
+    end_s = case.mission.mission.duration_s + sum(command.seconds or 0 for command in case.world.commands)
     for time_s in range(1, int(end_s) + AFTERMATH_S + 21):
         simulator.run_until(time_s)
         robots = simulator.survivors()

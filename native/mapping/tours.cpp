@@ -14,15 +14,11 @@ constexpr double kTurnPenalty = 0.04,
 constexpr double kMostGain = 4;           // of any move, for each spacing that it adds
 constexpr int kMostLegs = 300;
 
-int crossings(const Route& route, Point from, Point to) {
-    const auto left = [](Point a, Point b, Point p) {
-        return (b.x - a.x) * (p.y - a.y) > (b.y - a.y) * (p.x - a.x);
+bool cross(Point a, Point b, Point c, Point d) {
+    const auto left = [](Point from, Point to, Point p) {
+        return (to.x - from.x) * (p.y - from.y) > (to.y - from.y) * (p.x - from.x);
     };
-    int count = 0;
-    for (const Leg& leg : route.legs)
-        count += left(from, to, leg.from) != left(from, to, leg.to) &&
-                 left(leg.from, leg.to, from) != left(leg.from, leg.to, to);
-    return count;
+    return left(a, b, c) != left(a, b, d) && left(c, d, a) != left(c, d, b);
 }
 
 class Annealer {
@@ -55,7 +51,7 @@ class Annealer {
     // Returns the routes unchanged unless it has found better.
     std::vector<Path> run(int moves, double temperature) {
         const std::vector<Route> before = routes_;
-        const double cost_before = cost_ + crossings_cost(false, true);
+        const double cost_before = cost_ + crossings_cost();
         for (int move = 0; move < moves; ++move) {
             if (move % 32 == 0) {
                 const double done = double(move) / moves;
@@ -71,7 +67,7 @@ class Annealer {
             moves_.finish();
             if (moves_.valid && moves_.count) accept_or_reject();
         }
-        double gain = cost_before - cost_ - crossings_cost(false, true);
+        double gain = cost_before - cost_ - crossings_cost();
         for (size_t r = 0; r < routes_.size(); ++r) gain += penalty(r, before[r]) - penalty(r, routes_[r]);
         std::vector<Path> paths;
         for (const Route& route : gain > 0 ? routes_ : before) {
@@ -97,24 +93,43 @@ class Annealer {
                stake * stake * (kTurnPenalty * route.turning + kCornerPenalty * route.size());
     }
 
-    // Of the present or the drafted routes: between all pairs, or only those that the drafts change.
-    double crossings_cost(bool drafted, bool all_pairs) const {
-        if (turn_costs_.per_crossing == 0) return 0;
-        const auto draft_of = [&](int r) {
-            for (int d = 0; d < moves_.count; ++d)
-                if (moves_.owners[d] == r) return d;
-            return -1;
-        };
+    // Of a leg, with a route of robot r and with the line from its home to the shore.
+    int crossings(const Leg& leg, int r, const Route& route) const {
+        int count = requests_[r].fixed_end && cross(leg.from, leg.to, route.end, requests_[r].shore);
+        for (const Leg& other : route.legs) count += cross(leg.from, leg.to, other.from, other.to);
+        return count;
+    }
+
+    int crossings_between(int a, const Route& one, int b, const Route& other) const {
         int count = 0;
-        for (int a = 0; a < int(routes_.size()); ++a)
-            for (int b = 0, da = draft_of(a); b < a; ++b)
-                if (const int db = draft_of(b); all_pairs || da >= 0 || db >= 0) {
-                    const Route& one = drafted && da >= 0 ? moves_.drafts[da] : routes_[a];
-                    const Route& other = drafted && db >= 0 ? moves_.drafts[db] : routes_[b];
-                    for (const Leg& leg : one.legs) count += crossings(other, leg.from, leg.to);
-                    if (requests_[a].fixed_end) count += crossings(other, one.end, requests_[a].shore);
-                    if (requests_[b].fixed_end) count += crossings(one, other.end, requests_[b].shore);
-                }
+        for (const Leg& leg : one.legs) count += crossings(leg, b, other);
+        for (const Leg& leg : other.legs) count += crossings(leg, a, {one.start, one.end, {}});
+        return count;
+    }
+
+    double crossings_cost() const {
+        int count = 0;
+        for (size_t a = 0; a < routes_.size() && turn_costs_.per_crossing; ++a)
+            for (size_t b = 0; b < a; ++b) count += crossings_between(a, routes_[a], b, routes_[b]);
+        return turn_costs_.per_crossing * count;
+    }
+
+    // What the drafts would add. With the routes that they leave alone, only new and dropped legs count.
+    double crossings_change() const {
+        if (turn_costs_.per_crossing == 0) return 0;
+        const int first = moves_.owners[0], second = moves_.owners[moves_.count - 1];
+        int count = 0;
+        for (int r = 0; r < int(routes_.size()); ++r)
+            for (int d = 0; d < moves_.count && r != first && r != second; ++d) {
+                for (const Leg& leg : moves_.drafts[d].legs)
+                    if (leg.horizon == int(horizons_.size())) count += crossings(leg, r, routes_[r]);
+                const Route& old = routes_[moves_.owners[d]];
+                for (int i = 0; i < old.size(); ++i)
+                    if (!moves_.reused[d][i]) count -= crossings(old.legs[i], r, routes_[r]);
+            }
+        if (first != second)
+            count += crossings_between(first, moves_.drafts[0], second, moves_.drafts[1]) -
+                     crossings_between(first, routes_[first], second, routes_[second]);
         return turn_costs_.per_crossing * count;
     }
 
@@ -192,7 +207,7 @@ class Annealer {
             lengthening += (moves_.drafts[d].effort - routes_[r].effort) / spacing_;
         }
         if (allowance < -kMostGain * (1 + std::max(0.0, lengthening))) return;
-        allowance -= crossings_cost(true, false) - crossings_cost(false, false);
+        allowance -= crossings_change();
         if (allowance < -kMostGain * (1 + std::max(0.0, lengthening))) return;
         apply();
         if (trial_cost() - cost_ < allowance) return keep();

@@ -27,6 +27,7 @@ RECORDS_PER_TICK = 2_000  # of a backlog, so that the control period holds
 PLAN_REPAIR_S = 1.0
 STUCK_S = 15.0  # without progress, after which it no longer says that it is working
 _RETRY_S = 2.0
+_SHORTEST_OUTING_S = 60.0
 _OUT_OF_TIME, _LOW_BATTERY = "the time is nearly up", "the battery is low"
 T = TypeVar("T")
 
@@ -198,6 +199,8 @@ class MissionExecutor:
             self.homing.update(self._time_s, pose, self._poses.current, math.inf if self.homeward else available_s)
         if not self._reserve_low and self.homing.trip_s >= available_s:
             self._reserve_low = _LOW_BATTERY if endurance_s < deadline_s else _OUT_OF_TIME
+        elif self._reserve_low == _OUT_OF_TIME and 2 * self.homing.trip_s + _SHORTEST_OUTING_S < available_s:
+            self._reserve_low = ""  # what made the way home look long has passed
 
     def _head_for(self, place: Point) -> None:
         """It tries again if it had to give way, or has been given other ground."""
@@ -226,7 +229,7 @@ class MissionExecutor:
         team = [
             me := Teammate(self._context.name, pose[1:3], pose.heading_rad, self.homing.home, tuple(navigator.goals))
         ]
-        for name, peer in () if self._reservation.alone else self._membership.heard(ABSENT_S).items():
+        for name, peer in () if navigator.confined else self._membership.heard(ABSENT_S).items():
             beat, holding = peer.beat, peer.holding
             if beat.working and holding is not None:
                 team.append(Teammate(name, holding.path[0], holding.heading_rad, holding.home, peer.waypoints()))

@@ -108,6 +108,6 @@ def _trip_s(
     trip_s, reach_m = _DETOUR_ALLOWANCE * vehicle.driving_s(route, pose.heading_rad, current), vehicle.reach_m
     passed = [other for other in other_homes if Ground(route, reach_m).gap(Ground([other], reach_m)) < 0]
     if passed and not grid.route(pose[1:3], home, Ground.join(Ground([other], reach_m) for other in other_homes)):
-        # Each robot that is parked in the only way there has to move off, and come back.
-        trip_s += len(passed) * (8 * reach_m / vehicle.fleet.speed_m_s + 3 * vehicle.turning_s(math.pi))
+        # The robots that are parked in the only way there have to move off, and come back.
+        trip_s += (4 + 4 * len(passed)) * reach_m / vehicle.fleet.speed_m_s + 2 * vehicle.turning_s(math.pi)
     return trip_s

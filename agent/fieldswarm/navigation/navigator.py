@@ -60,6 +60,7 @@ class Navigator:
         self.vehicle, self.site, self.follower = vehicle, site, Follower(vehicle, self._poses)
         self.open_ground = self.grid = site  # without zones and silent robots; and the part that it can use now
         self._closures: object = None  # what `grid` was made for
+        self.confined = False  # `grid` is its own ground alone
         self._horizon_m = vehicle.fleet.speed_m_s * HORIZON_S
         self._reservation.reach_m = vehicle.reach_m
         self._reservation.token += 1
@@ -175,7 +176,7 @@ class Navigator:
             for peer in silent:
                 reservation.make_way_for(peer)
             work = partial(_usable_ground, self.site, zones, taken, own, reservation.path, home)
-            self._run(work, partial(self._ground_changed, closures))
+            self._run(work, partial(self._ground_changed, closures, reservation.alone))
         elif not reservation.asking and not self._give_way(traffic):
             self._go_on(pose, traffic, taken)
 
@@ -187,9 +188,9 @@ class Navigator:
         self._searching = True
         self._search(work, partial(done, self._now_s))
 
-    def _ground_changed(self, closures: object, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
+    def _ground_changed(self, closures: object, confined: bool, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
         if grids[1].clearance_m == self.site.clearance_m:
-            self._closures, (self.open_ground, self.grid) = closures, grids
+            self._closures, self.confined, (self.open_ground, self.grid) = closures, confined, grids
             self._stale, self._yield_rank = True, None
 
     def _give_way(self, traffic: Traffic) -> bool:

@@ -162,12 +162,9 @@ class Reservation:
         if self.asking and membership.everyone_has(self._asked_token, self.token) and membership.agrees_on_silent():
             peers = [(peer, membership.silent(peer), name < membership.name) for name, peer, _ in membership.placed()]
             if self.asked_m > self.held_m:
-                taken = Ground.join(
-                    ground
-                    for peer, silent, first in peers
-                    for ground in (peer.claimed(silent) if silent or first else peer.path, peer.spare)
-                )
-                self._take_path(taken.clear_length(split(self.route, self.held_m)[1], self.reach_m))
+                rest = split(self.route, self.held_m)[1]
+                taken = Ground.join(_most_held(*peer, Ground(rest[:1], self.reach_m)) for peer in peers)
+                self._take_path(taken.clear_length(rest, self.reach_m))
             if self._asked_spare:
                 self._take_spare(peers)
         if self._offered and not (self.asking or self.alone):
@@ -187,3 +184,12 @@ class Reservation:
         )
         self.set_spare(self._asked_spare.without(taken))
         self.grants, self.newly_taken, self.newly_taken_from = self.grants + 1, self.spare, []
+
+
+def _most_held(peer: Peer, silent: bool, first: bool, own: Ground) -> Ground:
+    """What a peer may have been granted by now. Its requests can run across our own ground, but its grants cannot."""
+    grounds = [peer.path, peer.spare]
+    if peer.holding and (silent or first):
+        asked = peer.holding.path[-1:] + peer.holding.asked
+        grounds.append(Ground(split(asked, own.clear_length(asked, peer.reach_m))[0], peer.reach_m))
+    return Ground.join([*grounds, peer.claimed(True), peer.asked_spare.without(own)] if silent else grounds)

@@ -1,0 +1,119 @@
+"""The reservation protocol alone, over a radio that the test controls."""
+
+import random
+from itertools import combinations
+
+import pytest
+
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.swarm.membership import BEAT_PERIOD_S, SILENT_S, Membership
+from fieldswarm.swarm.messages import Beat
+
+REACH_M = 0.5
+
+
+class Node:
+    def __init__(self, name, place):
+        self.name, self.beats = name, 0
+        self.membership = Membership(name, boot=1000 * ord(name))
+        self.membership.join("m")
+        self.ground = Reservation(self.membership)
+        self.ground.reach_m = REACH_M
+        self.ground.stand_at(place)
+
+    def beat(self, now_s):
+        self.beats, linked = self.beats + 1, self.membership.linked(now_s)
+        self.ground.set_alone(not self.membership.informed(now_s))
+        self.ground.settle()
+        holding = self.ground.announce(linked, 0.0, None)
+        return Beat("m", self.membership.boot, self.beats, linked, holding, *self.membership.acknowledge())
+
+    def hear(self, now_s, sender, beat):
+        if peer := self.membership.hear(now_s, sender, beat):
+            self.ground.make_way_for(peer)
+
+    def ask(self, goal):
+        self.ground.redirect(self.ground.odometer_m, [self.ground.route[0], goal])
+        self.ground.extend(100.0)
+
+
+class Air:
+    def __init__(self, *places):
+        self.nodes, self.now_s = [Node(name, place) for name, place in zip("abcd", places, strict=False)], 0.0
+        self.run(3)
+
+    def run(self, duration_s, arrives=lambda sender, receiver: True):
+        for _ in range(round(duration_s / BEAT_PERIOD_S)):
+            self.now_s += BEAT_PERIOD_S
+            for sender, beat in [(node.name, node.beat(self.now_s)) for node in self.nodes]:
+                for node in self.nodes:
+                    if arrives(sender, node.name):
+                        node.hear(self.now_s, sender, beat)
+            for one, other in combinations(self.nodes, 2):
+                assert one.ground.held.gap(other.ground.held) > -0.01 * REACH_M
+
+
+def without(name):
+    return lambda *ends: name not in ends
+
+
+def test_nothing_is_held_until_every_peer_has_answered():
+    air = Air((0, 0), (0, 5), (0, 10))
+    air.nodes[0].ask((8, 0))
+    air.run(2, lambda sender, receiver: (sender, receiver) != ("a", "c"))
+    assert air.nodes[0].ground.held_m == 0
+    air.run(2)
+    assert air.nodes[0].ground.held_m == 8
+
+
+def test_of_two_requests_that_cross_in_flight_the_first_name_wins():
+    air = Air((0, 5), (5, 0))
+    a, b = air.nodes
+    a.ask((10, 5)), b.ask((5, 10))
+    air.run(2)
+    assert (a.ground.held_m, b.ground.held_m) == (10, pytest.approx(5 - 2 * REACH_M, abs=0.02))
+
+
+@pytest.mark.parametrize(("heard", "held_m"), [(True, 10), (False, 5 - 2 * REACH_M)])
+def test_spare_ground_is_given_up_on_request_but_stays_a_silent_robots_own(heard, held_m):
+    air = Air((0, 5), (5, 0))
+    a, b = air.nodes
+    b.ground.offer(Ground([(5, 0), (5, 10)], REACH_M))
+    air.run(3)
+    radio = without("" if heard else "b")
+    air.run(10 * SILENT_S, radio)
+    a.ask((10, 5))
+    air.run(3, radio)
+    assert a.ground.held_m == pytest.approx(held_m, abs=0.02)
+
+
+def test_a_robot_that_is_alone_drives_on_its_spare_ground_and_no_further():
+    air = Air((0, 0), (0, 5))
+    a = air.nodes[0]
+    a.ground.offer(Ground([(0, 0), (6, 0)], REACH_M + 1e-3))
+    air.run(3)
+    air.run(SILENT_S, without("a"))
+    a.ask((10, 0))
+    assert a.ground.alone and a.ground.held_m == pytest.approx(6, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_ground_is_held_twice_whatever_is_asked_and_lost(seed):
+    chance, air, driven_m = random.Random(seed), Air((0, 0), (8, 0), (0, 8), (8, 8)), 0.0
+
+    def anywhere():
+        return chance.uniform(0, 8), chance.uniform(0, 8)
+
+    for beat in range(300):
+        if beat % 20 == 0:
+            cut = chance.choice("abcd----")
+        for node in air.nodes:
+            driven_m += (step_m := min(1.0, node.ground.held_m))
+            node.ground.advance(step_m)
+            if not (node.ground.asking or node.ground.held_m):
+                node.ask(anywhere())
+            if chance.random() < 0.1:
+                node.ground.offer(Ground([node.ground.route[0], anywhere(), anywhere()], 2 * REACH_M))
+        air.run(BEAT_PERIOD_S, lambda *ends, cut=cut: cut not in ends and chance.random() > 0.2)
+    assert driven_m > 30

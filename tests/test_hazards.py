@@ -1,0 +1,76 @@
+"""Ground that closes during a mission: the operator's zones, obstacles and shallows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fieldswarm import Area, simulate
+from fieldswarm.area.grid import Grid
+from fieldswarm.core.hazards import OBSTACLE_LIFE_S
+from fieldswarm.desktop.runs.result import read_map
+from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, shoal_bed
+from missions import scenario
+from ordeal import BOAT, broken_by_driving, work_done
+from simulated import fleet, tamper, track_so_far
+
+PALLET = {"at": (15, 15), "radius_m": 3.0}
+
+
+def gaps_m(simulator, robot, from_s):
+    track = track_so_far(simulator, robot)
+    return np.linalg.norm(track[track[:, 0] > from_s, 1:] - PALLET["at"], axis=1) - PALLET["radius_m"]
+
+
+def zones(simulator, robot):
+    return simulator.computers[robot - 1].robot.mission.zones.all
+
+
+def test_a_blocked_rover_says_so_tells_its_peers_and_goes_round():
+    simulator, reasons = fleet(mission={"method": "lawnmower", "duration_s": 200}, obstacles=[PALLET]), set()
+    for time_s in range(200):
+        simulator.run_until(time_s)
+        reasons |= {robot.status().reason.partition(" at (")[0] for robot in simulator.survivors().values()}
+    assert "something blocks it" in reasons and zones(simulator, 1) == zones(simulator, 3) != ()
+    run = simulator.run()
+    assert broken_by_driving(run) == [] and work_done(run) > 0.7 * 3
+
+
+def test_what_one_robot_sees_is_avoided_by_all_until_it_lapses():
+    simulator = fleet(mission={"duration_s": 2 * OBSTACLE_LIFE_S}, starts=[(2, 2), (5, 2)])
+    seen = ((*PALLET["at"], PALLET["radius_m"]),)
+    tamper(simulator, 1, lambda sensed, time_s: sensed._replace(obstacles=seen if time_s < 3 else ()))
+    simulator.run_until(OBSTACLE_LIFE_S)
+    assert gaps_m(simulator, 2, 0).min() > 0.5
+    simulator.run_until(1.5 * OBSTACLE_LIFE_S)
+    assert min(gaps_m(simulator, robot, OBSTACLE_LIFE_S).min() for robot in (1, 2)) < 0
+
+
+def test_a_robot_that_missed_a_zone_hears_of_it_from_a_peer():
+    cut = {"kind": "partition", "robot": 2, "at_s": 5, "for_s": 20}
+    simulator = fleet(cut, mission={"duration_s": 250}, commands=[{"at_s": 10, "action": "keep-out", **PALLET}])
+    simulator.run_until(24)
+    assert zones(simulator, 2) == ()
+    simulator.run_until(250)
+    assert gaps_m(simulator, 2, 40).min() > 0.5
+
+
+@pytest.mark.parametrize(("seed", "faults"), [(1, []), (2, [{"kind": "bad-runs", "share": 0.05}])])
+def test_boats_keep_off_shoals_that_they_would_otherwise_run_onto(seed, faults):
+    bed = Grid(shoal_bed(seed), (0.0, 0.0), CELL_M)
+
+    def survey(**keys):
+        case = scenario(
+            Area(bed.values > 0, bed.origin, CELL_M),
+            mission={"duration_s": 300, "method": "adaptive"},
+            fleet=BOAT | {"position_error_m": 2.5, **keys},
+            sensor={"name": "depth"},
+            starts=LAUNCH,
+            faults=faults,
+        )
+        run = simulate(replace(case, fields=(bed,)), seed=seed)
+        return run, read_map(bed, run.tracks.points).min()
+
+    run, least_m = survey(min_depth_m=MIN_DEPTH_M)
+    assert survey()[1] < MIN_DEPTH_M / 2 < least_m
+    assert broken_by_driving(run) == [] and work_done(run) > 0.5 * 3
