@@ -20,7 +20,9 @@ def shoal_bed(seed):
         centre, top_m, slope = random.uniform((20, 70), (140, 145)), random.uniform(2, 10), random.uniform(0.15, 0.5)
         depths = np.minimum(depths, 0.1 + slope * np.maximum(np.linalg.norm(points - centre, axis=1) - top_m, 0))
     if random.random() < 0.5:
-        depths = np.minimum(depths, 0.1 + random.uniform(0.15, 0.5) * np.maximum(points[:, 0] - random.uniform(0, 15), 0))
+        depths = np.minimum(
+            depths, 0.1 + random.uniform(0.15, 0.5) * np.maximum(points[:, 0] - random.uniform(0, 15), 0)
+        )
     return depths.reshape(CELLS, CELLS)
 
 

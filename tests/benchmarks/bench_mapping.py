@@ -14,6 +14,7 @@ import numpy as np
 from every_core import side_by_side
 
 from fieldswarm import Area, simulate
+from fieldswarm.config.world import WorldTable
 from fieldswarm.desktop.runs.folder import write_run
 from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import load_scenario
@@ -27,18 +28,21 @@ SHARES = np.arange(1, 31) / 60  # of a mission
 MISSION = """
 [mission]
 duration_s = {duration_s}
-return_home = false
+return_home = {return_home}
 [area]
 raster = "{name}.asc"
 [fleet]
 speed_m_s = {speed_m_s}
 radius_m = {radius_m}
+{fleet}
 [sensor]
+name = "{sensor}"
 period_s = {period_s}
 [world]
 field = "{name}.asc"
 noise = {noise}
 starts = {starts}
+{world}
 """
 
 
@@ -51,7 +55,8 @@ def write_scenario(folder, name, field, starts, free=None, cell_m=1.0, **setting
     )
     values = np.where(free, field(points).reshape(free.shape), -9999)
     np.savetxt(folder / f"{name}.asc", values[::-1], "%.5f", header=header, comments="")
-    settings = {"speed_m_s": 1.0, "radius_m": 0.3, "period_s": 2.0, "noise": 0.05, **settings}
+    plain = {"speed_m_s": 1.0, "radius_m": 0.3, "period_s": 2.0, "noise": 0.05, "return_home": "false"}
+    settings = plain | {"fleet": "", "world": "", "sensor": "field"} | settings
     (folder / f"{name}.toml").write_text(MISSION.format(name=name, starts=starts, **settings))
     return folder / f"{name}.toml"
 
@@ -74,21 +79,30 @@ def further_scenarios(folder):
     yield write_scenario(folder, "warehouse", waves(15, 6, 0.7), starts, free, 0.25, **rover)
 
 
-def judge(path, seed):
+def altered(path, fleet=(), **world):
+    """The scenario with other keys in [fleet] and [world]."""
+    case = load_scenario(path)
+    mission = msgspec.structs.replace(case.mission, fleet=msgspec.structs.replace(case.mission.fleet, **dict(fleet)))
+    return replace(case, mission=mission, world=msgspec.convert(msgspec.to_builtins(case.world) | world, WorldTable))
+
+
+def judge(path, seed, **changes):
     """The judge's figures for one run, with the speed of its simulation."""
     started = time.process_time()
-    run = simulate(path, seed=seed)
+    run = simulate(altered(path, **changes), seed=seed)
     speed = run.mission.mission.end_s / (time.process_time() - started)
     with tempfile.TemporaryDirectory() as folder:
         write_run(run, Path(folder), report=False)
         command = [sys.executable, SHARED / "tools/score.py", path, folder]
         score = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
-    return score | {"broken": len(score["broken"]), "speed": speed}
+    if score["broken"]:
+        print(f"    {path.stem}, seed {seed}: {score['broken']}", flush=True)
+    return score | {"broken": len(score["broken"]), "rules": score["broken"], "speed": speed}
 
 
-def judged(paths, seeds=SEEDS):
+def judged(paths, seeds=SEEDS, **changes):
     """Means over the seeds, by scenario."""
-    runs = side_by_side({path.stem: [partial(judge, path, seed) for seed in seeds] for path in paths})
+    runs = side_by_side({path.stem: [partial(judge, path, seed, **changes) for seed in seeds] for path in paths})
     keys = "error", "final", "anytime", "coverage", "ranking", "broken", "speed"
     return {name: {key: np.mean([row[key] for row in rows]) for key in keys} for name, rows in runs.items()}
 
@@ -132,9 +146,7 @@ def error(run, until_s=np.inf):
 
 
 def papers_error(path, method, seed):
-    scenario = load_scenario(path)
-    instant = replace(scenario, world=msgspec.structs.replace(scenario.world, latency_s=0.0))
-    return error(simulate(instant, method=method, seed=seed))
+    return error(simulate(altered(path, latency_s=0.0), method=method, seed=seed))
 
 
 def errors_in_time(path, seed):

@@ -52,7 +52,9 @@ def test_a_robot_in_a_dead_end_takes_precedence_until_it_is_out():
     assert route[-1][0] < 5 and rank < senior.rank
 
 
-@pytest.mark.parametrize(("drive", "method"), [("holonomic", "random"), ("differential", "random"), ("differential", "adaptive")])
+@pytest.mark.parametrize(
+    ("drive", "method"), [("holonomic", "random"), ("differential", "random"), ("differential", "adaptive")]
+)
 @pytest.mark.parametrize("site", DRAWN)
 def test_robots_keep_moving_through_passages_one_robot_wide(site, drive, method):
     run = simulate(DRAWN[site](drive, method))

@@ -20,7 +20,9 @@ def broken():
     area = area_of(*["." * 12] * 3, *["....####...."] * 2, *["." * 12] * 5)
     zone = {"at_s": 5, "action": "keep-out", "at": (9, 8), "radius_m": 1.0}
     simulator, run = endure(scenario(area, faults=[{"kind": "packet-loss", "share": 0.2}], commands=[zone]), 0)
-    return {promise.split(":")[0] for promise in broken_promises(simulator, run)} | ({"late"} if not_home(run) else set())
+    return {promise.split(":")[0] for promise in broken_promises(simulator, run)} | (
+        {"late"} if not_home(run) else set()
+    )
 
 
 def test_nothing_is_broken_without_sabotage():

@@ -112,7 +112,8 @@ class MissionExecutor:
     @property
     def resting(self) -> bool:
         """Whether it has nothing left to do but give way."""
-        return (self.navigator.idle or self._overdue) and (self.at_home if self.homeward else self._goal_met)
+        settled = self.navigator.idle and not (self.homeward and self._may_get_nearer(self.homing.home))
+        return (settled or self._overdue) and (self.at_home if self.homeward else self._goal_met)
 
     @property
     def may_work_again(self) -> bool:
@@ -203,14 +204,21 @@ class MissionExecutor:
             self._reserve_low = ""  # what made the way home look long has passed
 
     def _head_for(self, place: Point) -> None:
-        """It tries again if it had to give way, or has been given other ground."""
-        navigator, here = self.navigator, self._reservation.route[0]
-        attempt = navigator.grid, navigator.retreats
-        away = navigator.idle and math.dist(here, place) > 2 * navigator.vehicle.arrival_m
-        again = away and (attempt != self._attempt or not self.at_home) and self._time_s - self._sent_at_s >= _RETRY_S
+        navigator = self.navigator
+        again = navigator.idle and self._may_get_nearer(place) and self._time_s - self._sent_at_s >= _RETRY_S
         if place != self._destination or again:
-            self._destination, self._sent_at_s, self._attempt = place, self._time_s, attempt
+            self._destination, self._sent_at_s, self._attempt = (
+                place,
+                self._time_s,
+                (navigator.grid, navigator.retreats),
+            )
             self.drive_to([place], must_arrive=True)
+
+    def _may_get_nearer(self, place: Point) -> bool:
+        """Once near home, only if it has had to give way, or been given other ground, since its last try."""
+        navigator = self.navigator
+        away = math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
+        return away and ((navigator.grid, navigator.retreats) != self._attempt or not self.at_home)
 
     def _show_records(self) -> bool:
         """Returns whether the method has now seen them all."""

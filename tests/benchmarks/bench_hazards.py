@@ -1,0 +1,68 @@
+"""Shoals and obstacles that the outline does not show."""
+
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from bench_boats import write_boats
+from bench_mapping import SHARED, judge, judged, shared
+from every_core import side_by_side
+
+from crowds import RADIUS_M, crowd
+from fieldswarm import Area, simulate
+from fieldswarm.config.world import Obstacle
+from fieldswarm.desktop.runs.result import estimate_at, known_truth
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import InflatedGrid
+from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, obstacles, shoal_bed
+from ordeal import broken_by_driving
+from surveys import rms
+
+BEDS = 100
+FLOORS = 5
+
+
+def over_shoals(seed):
+    """Every second bed has bad runs in 5 % of its readings."""
+    bed, faults = shoal_bed(seed), [{"kind": "bad-runs", "share": 0.05}] * (seed % 2)
+    with tempfile.TemporaryDirectory() as folder:
+        site = Path(folder), f"bed-{seed}", lambda _: bed, [list(start) for start in LAUNCH], bed > 0, CELL_M
+        path = write_boats(
+            *site, 400, f"min_depth_m = {MIN_DEPTH_M}", world="current_m_s = [0.15, 0.1]", sensor="depth"
+        )
+        return judge(path, seed, faults=faults)
+
+
+def among_obstacles(seed):
+    """The errors with ten obstacles and with none, on the ground that stays in reach; and the broken rules."""
+    clear = crowd(Area.load(SHARED / "data/maps/warehouse/map.yaml"), 3, "differential", "adaptive", 600)
+    things = msgspec.convert(obstacles(clear.area, clear.world.starts, seed, 10, 0.4), tuple[Obstacle, ...])
+    blocked = replace(clear, world=msgspec.structs.replace(clear.world, obstacles=things))
+    runs = simulate(blocked, seed=seed), simulate(clear, seed=seed)
+    solid = Ground.join(Ground([thing.at], thing.radius_m) for thing in things)
+    floor = InflatedGrid.of(clear.area, 1.25 * RADIUS_M).without(solid).reachable(clear.world.starts[0])
+    points, truth = known_truth(runs[0])
+    kept = floor.contains(points)
+    return *(rms(estimate_at(run, points[kept]).mean - truth[kept]) for run in runs), len(broken_by_driving(runs[0]))
+
+
+def figures():
+    (score,) = judged(shared("shallows")).values()
+    yield "shallows: final", score["final"], "<= 1.3"
+    yield "shallows: broken rules", score["broken"], "== 0"
+    results = side_by_side(
+        {
+            "floors": [partial(among_obstacles, seed) for seed in range(FLOORS)],
+            "beds": [partial(over_shoals, seed) for seed in range(100, 100 + BEDS)],
+        }
+    )
+    blocked, clear, broken = np.transpose(results["floors"])
+    yield "warehouse, ten obstacles: error over the clear floor's, mean", np.mean(blocked / clear), "<= 1.3"
+    yield "warehouse, ten obstacles: broken rules", broken.sum(), "== 0"
+    beds = results["beds"]
+    yield f"{BEDS} beds: final, mean", np.mean([bed["final"] for bed in beds]), "<= 1.3"
+    yield f"{BEDS} beds: boats aground", sum("aground" in rule for bed in beds for rule in bed["rules"]), "== 0"
+    yield f"{BEDS} beds: broken rules", sum(bed["broken"] for bed in beds), "== 0"

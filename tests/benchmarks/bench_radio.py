@@ -1,0 +1,58 @@
+"""Surveys with a short radio, or with none."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from bench_boats import write_boats
+from bench_mapping import altered, judged, shared
+from every_core import side_by_side
+
+from fieldswarm.desktop.scenario import load_scenario
+from fieldswarm.desktop.simulation.simulator import Simulator
+from ordeal import FOR_GOOD_S, not_home, unsafe_driving
+from surveys import mesh, waves
+
+FINALS = {"radio-dead": "<= 1.05", "radio-range": "<= 1.15", "field-day": "<= 1.3", "coast-lost-boat": "<= 0.72"}
+DEATHS = 12  # of the broker, on each site
+
+
+def islands(folder):
+    centres = np.array([(25, 35), (52, 45), (78, 32), (35, 72), (68, 75)])
+    free = (np.linalg.norm(mesh(100)[:, None] - centres, axis=2).min(1) > 8).reshape(100, 100)
+    return write_boats(folder, "islands", waves(41, 12), [[113.0, 10.0], [125.0, 10.0], [137.0, 10.0]], free, 2.5, 600)
+
+
+def without_a_broker(path, seed):
+    """How many robots there are, how many are not home, how many of those do not say so, and the unsafe events."""
+    end_s = load_scenario(path).mission.mission.end_s
+    death = {"kind": "partition", "at_s": np.random.default_rng(seed).uniform(0, end_s), "for_s": FOR_GOOD_S}
+    simulator = Simulator(altered(path, faults=[death]), seed)
+    simulator.run_until(end_s + 10)
+    away = not_home(run := simulator.result())
+    unsaid = sum(not run.robots[name]["home"] and "not home" not in run.robots[name]["reason"] for name in away)
+    return len(run.robots), len(away), unsaid, len(unsafe_driving(run) + simulator.overlaps)
+
+
+def figures():
+    for name, score in judged(shared(*FINALS)).items():
+        yield f"{name}: final", score["final"], FINALS[name]
+        yield f"{name}: broken rules", score["broken"], "== 0"
+    (path,) = shared("coast-lost-boat")
+    case = load_scenario(path)
+    patient, (loss,) = {"max_silence_s": case.mission.mission.end_s}, case.world.faults
+    remove = {"at_s": loss.at_s + 60, "action": "remove", "robot": loss.robot}
+    for title, commands, target in ("", [], "<= 0.95"), (", removed a minute later", [remove], "<= 0.75"):
+        (score,) = judged([path], fleet=patient, commands=commands).values()
+        yield f"coast-lost-boat, any silence allowed{title}: final", score["final"], target
+    with tempfile.TemporaryDirectory() as folder:
+        sites = [*shared("coast-home", "boats", "river", "neck"), islands(Path(folder))]
+        deaths = side_by_side(
+            {site.stem: [partial(without_a_broker, site, n) for n in range(DEATHS)] for site in sites}
+        )
+    for name, rows in deaths.items():
+        robots, away, unsaid, unsafe = np.sum(rows, axis=0)
+        target = ">= 0.99" if name in ("coast-home", "boats") else ">= 0.95"
+        yield f"{name}, the broker dies: share of {robots} robots that are home in time", 1 - away / robots, target
+        yield f"{name}, the broker dies: unsafe events, and robots out that do not say so", unsafe + unsaid, "== 0"
