@@ -220,9 +220,11 @@ def test_an_order_is_refused_if_it_is_old_or_overtaken_or_for_another_mission(ca
     seen = wait_for(lambda: (seen := scene(carts.page_url))["mission"] == carts.status("cart-1").mission and seen)
     assert "too long" in refusal(seen, stamp_s=seen["stamp_s"] - MAX_ORDER_AGE_S)
     assert "another mission" in refusal(seen, action="stop", mission="yesterday")
-    assert not refusal(seen, action="pause", stamp_s=0)
+    with carts.cut_off("cart-2"):
+        assert not refusal(seen, action="pause", stamp_s=0)
+        assert "still being sent" in refusal(scene(carts.page_url))
     wait_for(lambda: carts.all_in("paused"))
-    assert not refusal(seen, stamp_s=scene(carts.page_url)["stamp_s"])
+    wait_for(lambda: not refusal(seen, stamp_s=scene(carts.page_url)["stamp_s"]))
     wait_for(lambda: "stale" in str(scene(carts.page_url)["notices"]))
     assert carts.all_in("paused") and carts.order("resume") == 0
     wait_for(lambda: carts.all_in("working"))
@@ -232,6 +234,7 @@ def test_one_robot_is_commanded_and_a_zone_is_drawn_and_lifted_and_time_is_added
     page.goto(carts.page_url)
     card(page, "cart-2").click()
     press(page, "Pause")
+    expect(page.locator("#notices")).to_have_text("Pause: confirmed by cart-2.")
     expect(page.locator(".card span")).to_have_text(["At work", "Paused"])
     press(page, "Resume")
     expect(page.locator("#notices")).to_have_text("Resume: confirmed by cart-2.")
@@ -299,9 +302,13 @@ def test_a_lost_robot_is_at_the_top_in_a_later_viewer_and_no_ghost_in_the_next_m
         assert len(json.load(urlopen(f"{url}tracks"))[MARKUP]) > 1
         press(page, "Stop all")
         expect(page.locator("#notices")).to_contain_text(re.compile(f"Still out: .*{re.escape(MARKUP)}"))
+        expect(page.locator("#notices")).to_contain_text(f"STOP NOT CONFIRMED by {MARKUP}")
         trouble.click()
+        press(page, "Pause")
+        expect(page.locator("#notices")).to_contain_text(re.compile("STOP NOT CONFIRMED.*PAUSE NOT CONFIRMED"))
         press(page, f"Remove {MARKUP}", confirm=True)
         expect(card(page, MARKUP)).to_contain_text("Removed")
+        expect(page.locator("#notices")).not_to_contain_text("NOT CONFIRMED")
 
         patrol = {"mission": {"kind": "patrol", "duration_s": 600}, "patrol": {"readings": "backlog"}}
         carts.fresh_mission(SURVEY | patrol | {"sensor": SURVEY["sensor"][0] | {"footprint_m": 2.0}})

@@ -28,6 +28,7 @@ _MAX_TRACK_RECORDS = 10_000  # the newest are shown
 _REST_RATIO = 4  # after making a map, wait this many times as long: the robots may share this computer
 _LOW_BATTERY = 0.2
 _HALTS = ("pause", "stop")
+_KINDS = {"stop": "stop", "pause": "pause", "resume": "pause"}
 _STATES = {
     "idle": "Waiting for a mission",
     "preparing": "Getting ready",
@@ -50,11 +51,10 @@ def serve_live(
 
 @dataclass
 class _Sent:
-    """The last order from any page."""
+    """An order from any page."""
 
     command: Command
     names: list[str]
-    mission: str
     replies: dict[str, Reply] = field(default_factory=dict)
     began_s: float = field(default_factory=time.monotonic)
     ended_s: float = math.inf
@@ -66,7 +66,7 @@ class Live:
         self.view: MapView | None = None
         self.folder: Path | None = None  # of the saved result
         self._mission, self._names = "", dict[str, None]()  # in the order of their coming, which keeps their colours
-        self._sent: _Sent | None = None
+        self._sent: dict[str, _Sent] = {}  # the last of each kind, so that no other order hides a failed halt
         self._saving: Notice | None = None
         self._drawing = threading.Lock()
         self._pictures: dict[int, Picture] = {}  # by channel; the version is the number of records
@@ -82,7 +82,8 @@ class Live:
             self._names |= dict.fromkeys(sorted(statuses))
             colours = robot_colours(self._names)
             robots = [self._robot(name, colours[name], statuses[name], records.get(name), now_s) for name in statuses]
-            scene = Scene(mission=self._mission, robots=robots, stamp_s=now_s, notices=self._order_notices(now_s))
+            notices = [notice for sent in self._sent.values() for notice in self._order_notices(sent, now_s)]
+            scene = Scene(mission=self._mission, robots=robots, stamp_s=now_s, notices=notices)
             scene.tickets = {name: status.ticket for name, status in statuses.items()}
             scene.zones = [view.zone(zone) for zone in fleet.zones.all if zone.rings] if view else []
             scene.note = f"{fleet.log.samples_held:,} samples" if view else "No mission yet"
@@ -150,6 +151,9 @@ class Live:
                 self._saving = Notice("Saving the result…")
                 threading.Thread(target=self._save, daemon=True).start()
                 return ""
+            halting = (sent.command.action in _HALTS and now_s < sent.ended_s for sent in self._sent.values())
+            if order.action not in _HALTS and any(halting):  # each repeat of the halt would void it
+                return "a halt is still being sent"
             command = Command(
                 action=order.action,
                 id=secrets.token_hex(8),
@@ -164,10 +168,10 @@ class Live:
             names = [name for name in self._fleet() if not self._removed(name)]
             if order.action == "remove":  # it is the others that must learn of it
                 names = [name for name in names if name != order.robot and self._hears(name, now_s)]
-            self._sent = _Sent(
-                command, names if order.action == "remove" else [*command.robots] or names, self._mission
-            )
-            threading.Thread(target=self._send, args=(self._sent,), daemon=True).start()
+            elif order.robot is not None:
+                names = [order.robot]
+            sent = self._sent[_KINDS.get(order.action, "")] = _Sent(command, names)
+            threading.Thread(target=self._send, args=(sent,), daemon=True).start()
         return ""
 
     def _send(self, sent: _Sent) -> None:
@@ -188,7 +192,7 @@ class Live:
     def _follow(self) -> MapView | None:
         fleet = self._console.fleet
         if fleet.mission_id != self._mission:
-            self._mission, self._pictures = fleet.mission_id, {}
+            self._mission, self._pictures, self._sent = fleet.mission_id, {}, {}
             self.view = self.folder = self._saving = None
         if self.view is None and fleet.start is not None and fleet.area is not None:
             self.view = MapView(fleet.start.mission, fleet.area, self._background)
@@ -252,12 +256,9 @@ class Live:
             robot.details += [" · ".join([*battery, peers]), *filter(None, [where])]
         return robot
 
-    def _order_notices(self, now_s: float) -> list[Notice]:
-        """What became of the last order, for as long as that is still true."""
-        sent, console = self._sent, self._console
-        if sent is None or sent.mission != self._mission:
-            return []
-        word = sent.command.action.replace("-", " ").capitalize()
+    def _order_notices(self, sent: _Sent, now_s: float) -> list[Notice]:
+        """What became of an order, for as long as that is still true."""
+        console, word = self._console, sent.command.action.replace("-", " ").capitalize()
         if now_s < sent.ended_s:
             return [Notice(f"{word}: sending…")]
         overtaken = {
@@ -271,6 +272,7 @@ class Live:
             for name in sent.names
             if not (name in sent.replies and sent.replies[name].ok)
             and name in self._fleet()
+            and not self._removed(name)
             and not (self._hears(name, now_s) and console.statuses[name].state in settled)
             and (sent.command.action == "stop" or name not in overtaken)
         ]
