@@ -179,7 +179,7 @@ def many_samples():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         samples, most_mb, early, late, three = pool.submit(million_samples).result()
     yield f"{samples:,.0f} samples: one robot's peak memory, its final map included, MB", most_mb, "<= 512"
-    yield "µs a sample, live map and planning included, over the last 30,000", late / 200 * 1e6, ""
+    yield "µs a sample, its live map included, over the last 30,000", late / 200 * 1e6, ""
     yield "that cost over the one from sample 50,000 on", late / early, "<= 1.5"
     yield "the cost of three channels over that of one", three / early, "< 2"
 

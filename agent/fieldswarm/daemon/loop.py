@@ -1,5 +1,6 @@
 """The daemon: one thread drives the robot, and three more do its planning, its route searches and its writing."""
 
+import ctypes
 import fcntl
 import gc
 import logging
@@ -7,6 +8,7 @@ import os
 import secrets
 import signal
 import socket
+import sys
 import threading
 import time
 from collections import deque
@@ -31,6 +33,7 @@ from fieldswarm_bridge.rig import Project
 ROBOT_CHANNELS: tuple[Channel, ...] = ("command", "swarm", "brief")
 CONTROL_PERIOD_S = 0.1
 _HOUSEKEEPING_S = 0.5
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # malloc.h
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 log = logging.getLogger("fieldswarm")
 
@@ -97,6 +100,16 @@ class Journal:
                 log.error("%s", robot.mission.failure, exc_info=self._error)
 
 
+def _tune_process(speedup: float) -> None:
+    """For a loop that keeps time beside busy threads, on a small computer."""
+    gc.freeze()  # or a full collection visits every loaded module, which takes a slow robot two periods
+    sys.setswitchinterval(sys.getswitchinterval() / max(1.0, speedup))  # as short in mission time
+    with suppress(AttributeError):  # only glibc has it
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)  # the threads reuse each other's freed memory
+        mallopt(_M_MMAP_THRESHOLD, 256 * 1024)  # and large arrays go back to the system
+
+
 class Daemon:
     def __init__(
         self,
@@ -123,7 +136,7 @@ class Daemon:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stopping.set())
-            gc.freeze()  # or a full collection visits every loaded module, which takes a slow robot two periods
+            _tune_process(self._speedup)
         self._data.mkdir(parents=True, exist_ok=True)
         with (self._data / "lock").open("w") as lock:
             try:

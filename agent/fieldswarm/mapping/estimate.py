@@ -19,6 +19,7 @@ from fieldswarm.swarm.records import Samples
 
 __all__ = ["Known", "estimate_map", "is_depth"]
 
+POINTS_AT_ONCE = 8000  # spares a robot's memory
 FOLDS = 5
 STRETCHES = 100
 ENOUGH = 1000  # held-out readings
@@ -42,9 +43,10 @@ def estimate_map(
     model = fit(area, samples, is_depth(sensor), known)
     even = quadrature.scatter(area, area.free_m2**0.5 / 32, np.random.default_rng(0))
     everywhere = np.concatenate([points, even])
-    unseen = model.unseen_variance(everywhere)
+    parts = [slice(first, first + POINTS_AT_ONCE) for first in range(0, len(everywhere) or 1, POINTS_AT_ONCE)]
+    unseen = np.concatenate([model.unseen_variance(everywhere[part]) for part in parts])
     mean, variance = Surface(model).solve_at(everywhere - model.corner)
-    mean, deviation = model.in_sensor_units(everywhere, mean, variance, unseen)
+    mean, deviation = np.hstack([model.in_sensor_units(everywhere[p], mean[p], variance[p], unseen[p]) for p in parts])
     # Next to a sample the ground is surveyed, however noisy the sensor or rough the field.
     surveyed = (deviation < GUESS * model.spread) & (unseen < BEYOND**2)
     near_m = max(min(2 * model.tracks.stride_m, model.kernel.reference_m), area.cell_m)

@@ -90,7 +90,6 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         setup, body = msgspec.msgpack.decode(connection.recv_bytes(), type=Setup), RemoteBody(connection)
         import_from(*map(Path, setup.import_path))
-        sys.setswitchinterval(sys.getswitchinterval() / max(1.0, setup.speedup))  # as short in mission time
         Daemon(
             setup.names[setup.index],
             Path(setup.data),
