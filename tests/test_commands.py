@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from fieldswarm import Area, InputError
-from fieldswarm.core.events import Received
+from fieldswarm.core.events import Identity, Received, Saved
+from fieldswarm.core.robot import Robot
 from fieldswarm.desktop.simulation.simulator import VirtualDisk
 from fieldswarm.swarm.records import BLIND
+from fieldswarm.swarm.start import start_command
 from fieldswarm_bridge.protocols import OFF, Pose, Velocity
 from missions import scenario
 from ordeal import BOAT, broken_by_driving
@@ -183,3 +185,12 @@ def test_samples_are_dated_by_the_gnss_of_any_robot():
     samples = simulator.run().samples
     assert np.abs(samples.utc_s - samples.times_s - 1.8e9).max() < 0.3
     assert all(robot.status().problems == () for robot in simulator.survivors().values())
+
+
+def test_a_robot_loads_only_the_modules_that_it_allows(tmp_path, monkeypatch):
+    (tmp_path / "unwelcome.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    case, robot = scenario(mission={"method": "unwelcome:Method"}), Robot(Identity("ada", 1, ""), Saved(7), 0.0)
+    start = start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket})
+    reply = json.loads(dict(robot.handle(0.0, Received("", "command", start)).messages)["reply"])
+    assert 'add `methods = ["unwelcome"]`' in reply["error"] and robot.mission is None

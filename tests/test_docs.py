@@ -117,7 +117,8 @@ def test_the_boat_page(mosquitto, tmp_path, short_missions):
 
 
 def test_the_example_mission_runs():
-    Path("mission.toml").write_text(blocks("missions", "toml")[0])
+    mission, script = blocks("missions", "toml")
+    Path("mission.toml").write_text(mission + script.removeprefix("[world]"))
     type_in("fieldswarm simulate mission.toml --method lawnmower --out run")
     assert json.loads(Path("run/summary.json").read_text())["error"] < 0.5
 
