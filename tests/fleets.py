@@ -16,7 +16,7 @@ import numpy as np
 from brokers import Mosquitto, slow_link, wait_for
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.store import Store
-from fieldswarm.desktop.emulation.bench import Bench
+from fieldswarm.desktop.emulation.daemons import Daemons
 from fieldswarm.desktop.emulation.emulator import Emulator
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.simulation.rehearsal import prepare
@@ -30,16 +30,16 @@ from ordeal import broken_by_driving
 @contextmanager
 def running(case, urls, folder, speedup):
     case, table = prepare(case, 0), BrokerTable(urls=tuple(urls))
-    with Console(table) as console, Bench(case, 0, table, speedup, folder) as bench:
-        emulator = Emulator(case, 0, bench, console)
+    with Console(table) as console, Daemons(case, 0, table, speedup, folder) as daemons:
+        emulator = Emulator(case, 0, daemons, console)
         emulator.start()
-        yield emulator, bench, console
+        yield emulator, daemons, console
 
 
-def finish(emulator, bench):
+def finish(emulator, daemons):
     """What is wrong with the way the mission ends."""
     emulator.watch(lambda *_: None)
-    run = emulator.result(set(bench.processes))
+    run = emulator.result(set(daemons.processes))
     robots = run.robots.values()
     faults = broken_by_driving(run)
     if {robot["samples_held"] for robot in robots} != {len(run.samples)} or not len(run.samples):
@@ -53,29 +53,29 @@ def kill_at_random(url, folder, kills, seed=0):
     """Returns what is wrong, and how many records had been seen on the air."""
     chance, faults, seen = random.Random(seed), [], 0
     case = scenario(mission={"duration_s": 10_000}, sensor={"period_s": 0.25})
-    with running(case, [url], folder, speedup=6) as (emulator, bench, console):
+    with running(case, [url], folder, speedup=6) as (emulator, daemons, console):
         for _ in range(kills):
             index = chance.randrange(3)
-            name = bench.plant.names[index]
+            name = daemons.plant.names[index]
             time.sleep(chance.uniform(0, 0.4))
-            bench.kill(index)
+            daemons.kill(index)
             with console.lock:
                 sent = console.fleet.log.by_robot().get(name)
-            with closing(Store(bench.data(index))) as store:
+            with closing(Store(daemons.data(index))) as store:
                 stored = Log.restore("", store.read().chunks).by_robot().get(name)
             if sent is not None:
                 seen += len(sent)
                 faults += [f"{name} lost what it had sent"] * (not stored.tobytes().startswith(sent.tobytes()))
-            bench.launch(index)
+            daemons.launch(index)
             # Another kill may come during start-up, as long as one robot is left to vouch for the mission.
             if chance.random() < 0.2:
                 time.sleep(chance.uniform(0, 0.5))
-                bench.kill(index)
-                bench.launch(index)
+                daemons.kill(index)
+                daemons.launch(index)
             ticket = console.statuses[name].ticket[:8]
             wait_for(lambda: (s := console.statuses[name]).state == "working" and s.ticket[:8] != ticket)  # noqa: B023
         console.command("home")
-        return faults + finish(emulator, bench), seen
+        return faults + finish(emulator, daemons), seen
 
 
 def over_a_slow_link(url, folder, earlier_samples):
@@ -88,11 +88,11 @@ def over_a_slow_link(url, folder, earlier_samples):
     late = {"kind": "late-join", "robot": 3, "at_s": 1e4}
     case = replace(scenario(mission={"duration_s": 5000}, faults=[late]), earlier=earlier)
     began_s = time.monotonic()
-    with slow_link(url, 20_000) as slow_url, running(case, [slow_url], folder, 1) as (_, bench, console):
+    with slow_link(url, 20_000) as slow_url, running(case, [slow_url], folder, 1) as (_, daemons, console):
         figures["start_s"] = time.monotonic() - began_s
         figures["start_bytes"] = len(start_command(case.mission, case.area, earlier, "", {}))
         wait_for(lambda: [status.state for status in console.statuses.values()] == ["working"] * 2)
-        bench.launch(2)
+        daemons.launch(2)
         wait_for(lambda: "robot-3" in console.heard_at_s)
         began_s = time.monotonic()
         time.sleep(2)
@@ -149,17 +149,17 @@ def _in_private_network(mosquitto):
             Mosquitto(mosquitto, folder, folder / "conf", 1883),
             running(case, ["mqtt://10.77.0.1"], folder, 3) as fleet,
         ):
-            emulator, bench, console = fleet
+            emulator, daemons, console = fleet
             sh("nft add table ip radio")
             for hook, side in (("input", "iifname"), ("output", "oifname")):
                 sh(f"nft add chain ip radio {hook} {{ type filter hook {hook} priority 0 ; }}")
                 sh(f"nft add rule ip radio {hook} {side} hub* numgen random mod 100 < 30 counter drop")
-            wait_for(lambda: bench.time_s > 20)
+            wait_for(lambda: daemons.time_s > 20)
             sh("nft add rule ip radio input iifname hub2 drop")
-            wait_for(lambda: bench.time_s > 45)
+            wait_for(lambda: daemons.time_s > 45)
             behind = console.statuses["robot-2"].time_s < 30
             sh("nft flush ruleset")
-            print(json.dumps({"was cut off": behind, "faults": finish(emulator, bench)}))
+            print(json.dumps({"was cut off": behind, "faults": finish(emulator, daemons)}))
 
 
 def lossy_network(mosquitto):

@@ -10,7 +10,7 @@ from fieldswarm import Area
 from fieldswarm.core.method import Context, Situation, Teammate, find_method
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol.filters import krls
-from fieldswarm.patrol.periods import Look
+from fieldswarm.patrol.observations import Observation
 from missions import scenario
 
 EXACT_SAMPLES = 8300  # what three robots have gathered by step 3,000
@@ -51,7 +51,7 @@ def updates(size):
 
 
 class Robot:
-    """One robot's method on the paper's grid, fed the looks of three robots that wander."""
+    """One robot's method on the paper's grid, fed the observations of three robots that wander."""
 
     def __init__(self, method):
         area, self.random = Area(np.ones((50, 50), bool), (0.0, 0.0), 1.0), np.random.default_rng(0)
@@ -69,7 +69,9 @@ class Robot:
     def step(self, count, decides=True):
         for period in range(self.period, self.period + count):
             seen = list(zip(self.cells[period % 1000], self.waits[period % 1000], strict=True))
-            self.method.absorb([Look(period, str(n), int(own[2]), own, waits) for n, (own, waits) in enumerate(seen)])
+            self.method.absorb(
+                [Observation(period, str(n), int(own[2]), own, waits) for n, (own, waits) in enumerate(seen)]
+            )
             if decides:
                 places = [self.method.cells.stand(own[2]) for own, _ in seen]
                 team = [Teammate(str(n), place, 0.0, place, ()) for n, place in enumerate(places)]

@@ -128,21 +128,23 @@ def tenth_of_a_core():
         gc.freeze()
         with (
             Mosquitto(Mosquitto.find(), folder) as broker,
-            mock.patch("fieldswarm.desktop.emulation.bench.control_period_s", return_value=CONTROL_PERIOD_S),
-            running(case, [broker.url], folder, 10) as (emulator, bench, _),
+            mock.patch("fieldswarm.desktop.emulation.daemons.control_period_s", return_value=CONTROL_PERIOD_S),
+            running(case, [broker.url], folder, 10) as (emulator, daemons, _),
         ):
             idle = pool.submit(_missed_when_idle, CONTROL_PERIOD_S / 10, case.mission.mission.duration_s / 10)
             emulator.watch(lambda *_: None)
-            most_mb = max(peak_mb(process.pid) for process in bench.processes.values())
-            slow = write_run(emulator.result(set(bench.processes)), folder / "slow", report=False)["error"]
-        gaps_s = np.concatenate([_control_gaps_s(bench.data(index), case) for index in range(len(bench.plant.names))])
+            most_mb = max(peak_mb(process.pid) for process in daemons.processes.values())
+            slow = write_run(emulator.result(set(daemons.processes)), folder / "slow", report=False)["error"]
+        gaps_s = np.concatenate(
+            [_control_gaps_s(daemons.data(index), case) for index in range(len(daemons.plant.names))]
+        )
         usual = np.mean(
             [write_run(simulate(case, seed=seed), folder / str(seed), report=False)["error"] for seed in range(3)]
         )
     missed = int((gaps_s >= 2 * CONTROL_PERIOD_S).sum())
     yield "a daemon on the lake: peak memory, its final map included, MB", most_mb, "< 80"
     yield f"a tenth of a core: control periods missed, of {len(gaps_s):,}", missed, "== 0"
-    yield "a tenth of a core: missed by as many idle processes", idle.result() * len(bench.plant.names), ""
+    yield "a tenth of a core: missed by as many idle processes", idle.result() * len(daemons.plant.names), ""
     yield "a tenth of a core: the longest period, s", gaps_s.max(), ""
     yield "a tenth of a core: error over the simulation's", slow / usual, "<= 1.05"
 

@@ -25,23 +25,23 @@ def test_kills_lose_nothing_that_was_sent(mosquitto, tmp_path):
 
 def test_the_mission_outlives_a_restart_of_its_broker(program, tmp_path):
     with Mosquitto(program("mosquitto"), tmp_path) as broker, running(scenario(), [broker.url], tmp_path, 8) as fleet:
-        emulator, bench, _ = fleet
-        wait_for(lambda: bench.time_s > 15)
+        emulator, daemons, _ = fleet
+        wait_for(lambda: daemons.time_s > 15)
         broker.kill()
-        wait_for(lambda: bench.time_s > 35)
+        wait_for(lambda: daemons.time_s > 35)
         broker.start()
-        assert finish(emulator, bench) == []
+        assert finish(emulator, daemons) == []
 
 
 def test_with_two_brokers_either_may_die(program, tmp_path):
     with Mosquitto(program("mosquitto"), tmp_path) as first, Mosquitto(program("mosquitto"), tmp_path) as second:
         case = scenario(mission={"duration_s": 80})
-        with running(case, [first.url, second.url], tmp_path, 8) as (emulator, bench, console):
-            wait_for(lambda: bench.time_s > 10)
+        with running(case, [first.url, second.url], tmp_path, 8) as (emulator, daemons, console):
+            wait_for(lambda: daemons.time_s > 10)
             first.kill()
-            wait_for(lambda: bench.time_s > 30)
+            wait_for(lambda: daemons.time_s > 30)
             assert {reply.status.state for reply in console.command("status").values()} <= {"working", "homing"}
-            assert finish(emulator, bench) == []
+            assert finish(emulator, daemons) == []
 
 
 def test_packet_loss_and_a_partition_between_network_namespaces(program):
@@ -67,27 +67,27 @@ def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
     ring = np.column_stack([20 + 4 * np.cos(angles), 20 + 4 * np.sin(angles)]).round(6).tolist()
     (zone := tmp_path / "net.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
     case = scenario(mission={"duration_s": 3000})
-    with running(case, [mosquitto], tmp_path, 10) as (_, bench, console):
+    with running(case, [mosquitto], tmp_path, 10) as (_, daemons, console):
         assert mission("keep-out", zone)[0] == mission("extend", 500)[0] == 0
-        closed_s = bench.time_s
+        closed_s = daemons.time_s
         assert {status.duration_s for status in console.statuses.values()} == {3500}
         assert "did you mean `robot-" in mission("home", "--robot", "robot2")[1]
         assert mission("pause", "--robot", "robot-2")[0] == 0
         await_states("working", "paused", "working")
         assert mission("resume", "--robot", "robot-2")[0] == 0
 
-        sense, charges = bench.plant.sense, [0.05, 1.0, 1.0]
-        bench.plant.sense = lambda index, time_s: sense(index, time_s)._replace(battery_share=charges[index])
+        sense, charges = daemons.plant.sense, [0.05, 1.0, 1.0]
+        daemons.plant.sense = lambda index, time_s: sense(index, time_s)._replace(battery_share=charges[index])
         await_states("home", "working", "working")
-        with bench.lock:
+        with daemons.lock:
             charges[0] = 1.0
-        bench.kill(0)
-        bench.launch(0, machine_boot=1)
+        daemons.kill(0)
+        daemons.launch(0, machine_boot=1)
         await_states("held", "working", "working")
         assert mission("resume")[0] == 0
         await_states("working", "working", "working")
 
-        bench.kill(2)
+        daemons.kill(2)
         assert mission("remove", "robot-3")[0] == 0
         wait_for(lambda: not (console.statuses["robot-1"].at_home or console.statuses["robot-2"].at_home))
         code, said = mission("stop")
@@ -95,8 +95,8 @@ def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
         assert mission("home")[0] == 0
         await_states("done", "done", "offline")
         assert "NOT HOME" not in mission("status")[1]
-        with bench.lock:
-            tracks = bench.plant.tracks(bench.time_s)
+        with daemons.lock:
+            tracks = daemons.plant.tracks(daemons.time_s)
     assert np.linalg.norm(tracks.points[tracks.times_s > closed_s + 15] - (20, 20), axis=1).min() > 4
 
 
@@ -105,11 +105,11 @@ def test_a_patrol_works_on_when_its_broker_dies(starts, program, tmp_path):
     tables = {"mission": {"kind": "patrol", "method": "adaptive"}, "fleet": {"max_silence_s": 120}}
     case = scenario(sensor={"footprint_m": 3}, kind="intruders", starts=starts, **tables)
     with Mosquitto(program("mosquitto"), tmp_path) as broker, running(case, [broker.url], tmp_path, 12) as fleet:
-        emulator, bench, _ = fleet
-        wait_for(lambda: bench.time_s > 25)
+        emulator, daemons, _ = fleet
+        wait_for(lambda: daemons.time_s > 25)
         broker.kill()
-        wait_for(lambda: bench.time_s > 125)
-        run = emulator.result(set(bench.processes))
+        wait_for(lambda: daemons.time_s > 125)
+        run = emulator.result(set(daemons.processes))
     assert broken_by_driving(run) == []
     for name in run.robots:
         assert np.linalg.norm(np.diff(place_at(track_of(run, name), np.arange(35, 80)), axis=0), axis=1).sum() > 20
@@ -121,7 +121,7 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
         return code, capsys.readouterr().out
 
     case = scenario(mission={"duration_s": 3000, "method": "adaptive"})
-    with running(case, [mosquitto], tmp_path, 6) as (_, bench, console):
+    with running(case, [mosquitto], tmp_path, 6) as (_, daemons, console):
         wait_for(lambda: console.statuses["robot-1"].samples_held > 40)
         code, said = mission("pause")
         assert code == 0 and said.count("paused") == 3 and "3 of 3 robots answered" in said
@@ -134,12 +134,12 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
         wait_for(lambda: {status.state for status in console.statuses.values()} == {"stopped"})
         wait_for(lambda: len({status.samples_held for status in console.statuses.values()}) == 1)
         time.sleep(0.5)
-        bench.kill(1)
-        bench.kill(2)
+        daemons.kill(1)
+        daemons.kill(2)
         code, said = mission("status")
         assert code == 1 and "robot-2: NO ANSWER" in said
         assert mission("export", "--out", str(tmp_path / "after"))[0] == 0
-        assert mission("export", "--data", str(bench.data(2)), "--out", str(tmp_path / "disk"))[0] == 0
+        assert mission("export", "--data", str(daemons.data(2)), "--out", str(tmp_path / "disk"))[0] == 0
         assert mission("start", str(mission_file(tmp_path, size_m=[0.9, 0.9])))[0] == 2  # no robot fits
         write_asc(Grid(np.ones((30, 30)), (100.0, 0.0), 1.0), tmp_path / "elsewhere.asc")
         path = mission_file(tmp_path)
@@ -150,7 +150,7 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
     during, after, disk = ((tmp_path / name / "samples.csv").read_text() for name in ("during", "after", "disk"))
     assert 40 < during.count("\n") <= after.count("\n") and after == disk
     assert all(f"robot-{number}" in after for number in (1, 2, 3))
-    recording = bench.data(2) / "recordings/000001.rec"
+    recording = daemons.data(2) / "recordings/000001.rec"
     steps = [(outputs.velocity, same) for _, _, outputs, same in replay(recording)]
     assert all(same for _, same in steps) and any(velocity not in (None, Velocity()) for velocity, _ in steps)
     with pytest.MonkeyPatch.context() as patch:

@@ -87,8 +87,8 @@ def test_a_robot_upgraded_in_place_runs_a_mission_and_keeps_its_old_one(shared, 
     with closing(sqlite3.connect(data / "log.sqlite")) as database:
         rows = b"".join(records for (records,) in database.execute("SELECT records FROM chunks"))
     values = sorted(value for *_, value, kind in struct.iter_unpack("<4dB", rows) if kind == 0)
-    with running(scenario(mission={"duration_s": 40}), [mosquitto], tmp_path, 10) as (emulator, bench, _):
-        assert finish(emulator, bench) == []
+    with running(scenario(mission={"duration_s": 40}), [mosquitto], tmp_path, 10) as (emulator, daemons, _):
+        assert finish(emulator, daemons) == []
     for number, words in enumerate([[old], [data, "--id", "588d6fac7760"]]):  # the first is read-only
         assert main(["mission", "export", "--out", str(tmp_path / str(number)), "--data", *map(str, words)]) == 0
         with (tmp_path / str(number) / "samples.csv").open() as file:

@@ -13,7 +13,7 @@ from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import EXAMPLES
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.patrol.base import EFFORT_LAYER
-from fieldswarm.patrol.periods import Look
+from fieldswarm.patrol.observations import Observation
 from fieldswarm.patrol.waits import CellWaits
 from missions import track_of
 from ordeal import broken_by_driving
@@ -31,9 +31,9 @@ def test_it_beats_the_papers_method_and_maps_the_weak_ground(noise):
     run = simulate(patrol(TWO_WELLS, steps=500, noise=noise))
     assert run.review.figures["score"] > max(0.8, score(patrol(TWO_WELLS, "krls", 500, noise=noise)) + 0.05)
     points, truth = known_truth(run)
-    chart = estimate_at(run, points)
-    assert np.abs(chart.mean - truth)[truth < 5.5].mean() < 0.2
-    assert chart.layers[EFFORT_LAYER].sum() == pytest.approx(2 * 13, rel=0.05)
+    estimate = estimate_at(run, points)
+    assert np.abs(estimate.mean - truth)[truth < 5.5].mean() < 0.2
+    assert estimate.layers[EFFORT_LAYER].sum() == pytest.approx(2 * 13, rel=0.05)
 
 
 def test_it_does_not_depend_on_the_readings_units():
@@ -124,7 +124,7 @@ def test_a_methods_memory_does_not_grow_with_age(method, readings):
     tracemalloc.start()
     for period in range(6, 1507):
         cell = int(random.integers(TWO_WELLS.size))
-        patroller.absorb([Look(period, "robot-2", cell, np.array([cell]), random.uniform(3, 8, 1))])
+        patroller.absorb([Observation(period, "robot-2", cell, np.array([cell]), random.uniform(3, 8, 1))])
         if period in (506, 1506):
             gc.collect()
             held.append(tracemalloc.get_traced_memory()[0])

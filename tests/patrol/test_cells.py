@@ -5,7 +5,7 @@ from fieldswarm import Area
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol.belief import Surface
 from fieldswarm.patrol.cells import MAX_CELLS, Cells
-from fieldswarm.patrol.periods import Effort, Periods
+from fieldswarm.patrol.observations import Effort, Periods
 from fieldswarm.swarm.records import RECORD, Kind
 from missions import area_of, scenario
 
@@ -64,8 +64,8 @@ def test_whole_logs_are_merged_in_the_order_of_time():
         rows = [(100 + step, 4, 4, step, 1, 0, kind) for step in range(3) for kind in (Kind.TRACK, Kind.SAMPLE)]
         periods.add(robot, np.array(rows[:3], RECORD))
         periods.add(robot, np.array([*rows[3:], (102, 11, 4, 99, 1, 0, Kind.SAMPLE)], RECORD))  # beyond the area
-    for step, looks in enumerate(periods.take(10)):
-        effort.add(looks)
-        assert np.concatenate([look.values for look in looks]).tolist() == [step, step]
+    for step, observations in enumerate(periods.take(10)):
+        effort.add(observations)
+        assert np.concatenate([seen.values for seen in observations]).tolist() == [step, step]
         assert effort.counts.max() == 2 * effort.steps == 2 * (step + 1)
     assert effort.steps == 3

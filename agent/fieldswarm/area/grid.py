@@ -80,7 +80,6 @@ def write_asc(grid: Grid, path: Path) -> None:
     )
     with path.open("wb") as file:
         file.write(header.encode())
-        for row in np.where(np.isfinite(grid.values), rounded(grid.values), nodata)[
-            ::-1
-        ]:  # the JSON encoder is several times as fast as `repr`
+        # The JSON encoder is several times as fast as `repr`.
+        for row in np.where(np.isfinite(grid.values), rounded(grid.values), nodata)[::-1]:
             file.write(msgspec.json.encode(row.tolist())[1:-1].replace(b",", b" ") + b"\n")

@@ -24,7 +24,7 @@ from fieldswarm.swarm.topics import MAX_BYTES, TokenBucket
 TICKET_LIFE_S = 60.0  # a command made for a ticket two lives old is stale
 BRIEF_BYTES_PER_S = 12_000  # every robot hears a brief, and must still hear its peers over a slow link
 _ASK_PERIOD_S = 2.0
-_ANSWER_S = 60.0
+_ANSWER_S = 60.0  # after asking for a brief, during which its pieces are taken
 _HALT = re.compile(rb"""^\W*(stop|pause)\W*$|action["']?\s*[:=]\s*["']?\s*(stop|pause)\b""", re.IGNORECASE)
 
 
@@ -47,7 +47,7 @@ class MissionManager:
         self.left_behind: tuple[str, ...] = ()
         self.assembly = Assembly()
         self.refusal = ""  # why it could not join its peers' mission
-        self._closed_mission = ""
+        self._closed_mission = ""  # whose brief it has read, and need not ask for again
         self._packed = b""  # the current mission's start, compressed
         self._asked_at_s = -math.inf
         self._wanted_offsets: dict[int, None] = {}
@@ -122,7 +122,7 @@ class MissionManager:
 
 
 def parse_command(payload: bytes) -> Command:
-    """A `stop` or `pause` is taken however it is written, since nothing is a reason not to halt."""
+    """A `stop` or `pause` is taken however it is written, since halting is always safe."""
     try:
         if len(payload) > MAX_BYTES["command"]:
             raise MalformedError(f"it is longer than {MAX_BYTES['command']} bytes")

@@ -36,7 +36,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     silent_peers: tuple[RelayedHeartbeat, ...] = ()
     heard_peers: tuple[str, ...] = ()  # to await after a restart
     zones: tuple[Zone, ...] = ()
-    spare: bytes = b""  # its ground, if it is alone; otherwise that changes too fast to store
+    spare: bytes = b""  # its spare ground; stored only without the radio, when it no longer changes
 
 
 class Saved(msgspec.Struct, frozen=True):

@@ -22,7 +22,7 @@ from fieldswarm_bridge.protocols import OFF, Sensed
 
 STATUS_PERIOD_S = 2.0
 PROBLEM_LIFE_S = 10.0
-_SPACING_PER_PEER_S = 0.012  # every request draws a beat from every peer, so large fleets answer in batches
+_SPACING_PER_PEER_S = 0.012  # between urgent beats: every peer answers every request, so large fleets batch them
 _RELAY_PERIOD_S = 1.0
 
 

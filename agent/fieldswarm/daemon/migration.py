@@ -17,7 +17,7 @@ _RECORD_1 = struct.Struct("<4dB")
 
 
 def from_format_1(database: sqlite3.Connection) -> None:
-    """Records gain a channel and a confidence, and the memo becomes a checkpoint."""
+    """Records gain a channel and a confidence, and the table `memos` becomes `checkpoints`."""
     for name, function in (("new_records", _records), ("new_start", _start), ("new_checkpoint", _checkpoint)):
         database.create_function(name, 1, function)
     database.executescript("""

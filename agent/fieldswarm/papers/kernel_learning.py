@@ -10,7 +10,7 @@ from fieldswarm.patrol._native import ffi, lib
 from fieldswarm.patrol.base import SteppingPatrol, window_s
 from fieldswarm.patrol.cells import Struct
 from fieldswarm.patrol.filters import KernelFilter, exact_krls, klms, krls, threshold_krls
-from fieldswarm.patrol.periods import Effort, Look
+from fieldswarm.patrol.observations import Effort, Observation
 
 INPUTS = 4  # x, y, the share of time watched, and time
 TIME_INPUT = 3
@@ -44,17 +44,17 @@ class Coverage(SteppingPatrol):
     def new_filter(table: PatrolTable) -> KernelFilter:
         raise NotImplementedError
 
-    def absorb(self, looks: list[Look]) -> None:
-        self._effort.add(looks)
-        for look in looks:
-            if look.cell is None:
+    def absorb(self, observations: list[Observation]) -> None:
+        self._effort.add(observations)
+        for seen in observations:
+            if seen.cell is None:
                 continue
             event = math.nan
-            if len(look.values):
+            if len(seen.values):
                 centres = self.cells.centres
-                event = self._sign * look.values[((centres[look.cells] - centres[look.cell]) ** 2).sum(1).argmin()]
-            is_due = lib.coverage_observe(self.loop.c, look.cell, self._effort.steps, event, self._idle[look.robot])
-            self._is_due |= bool(is_due) and look.robot == self.context.name
+                event = self._sign * seen.values[((centres[seen.cells] - centres[seen.cell]) ** 2).sum(1).argmin()]
+            is_due = lib.coverage_observe(self.loop.c, seen.cell, self._effort.steps, event, self._idle[seen.robot])
+            self._is_due |= bool(is_due) and seen.robot == self.context.name
 
     def decide(self, situation: Situation) -> None:
         position, plan = situation.me.position, situation.me.plan

@@ -6,7 +6,7 @@ from collections import deque
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.patrol.base import SteppingPatrol, new_belief, window_s
 from fieldswarm.patrol.lawnmower import Lawnmower
-from fieldswarm.patrol.periods import Look
+from fieldswarm.patrol.observations import Observation
 
 _SWEEPS_A_STEP = 2
 _REMEMBERED_MISSES = 6  # aims that could not be reached, as where a peer stands; their neighbours will do
@@ -23,12 +23,12 @@ class AdaptivePatrol(SteppingPatrol):
         self._aim: int | None = None
         self._missed: deque[int] = deque(maxlen=_REMEMBERED_MISSES)
 
-    def absorb(self, looks: list[Look]) -> None:
-        self.belief.absorb(looks)
+    def absorb(self, observations: list[Observation]) -> None:
+        self.belief.absorb(observations)
 
     def decide(self, situation: Situation) -> None:
         cells, me, here = self.cells, situation.me, self.cells.at(situation.me.position)
-        self.belief.settle(_SWEEPS_A_STEP)
+        self.belief.smooth(_SWEEPS_A_STEP)
         steps_left = min(situation.work_left_s, self._window_s) / self._period_s
         need = self.belief.need(steps_left)
         if need.is_even:

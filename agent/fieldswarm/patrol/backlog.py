@@ -13,7 +13,7 @@ _MEMORY_TOURS = 5.0
 _FIRM_TOURS = 0.1  # of absence, after which a cell's own growth counts as much as its neighbours'
 _AHEAD_TOURS = 0.2  # about the time that it takes to get there
 _LEAST_GROWTH = 0.05  # of the fastest: growth may begin anywhere, so no cell is trusted to stay slower
-_URGENCY = 8  # the power of a backlog that is worth clearing; a high one looks after the largest
+_URGENCY = 8  # the power of a backlog that is worth clearing; a high one favours the largest
 _LEFTOVER = 0.05
 _LEAST_CURIOSITY = 0.02
 # Chasing the largest pile wastes driving. It pays only if the fastest growth is this many times the mean.
@@ -46,7 +46,7 @@ class BacklogBelief(Belief):
     def _left(self, cells: Ints | slice) -> Floats:
         return np.maximum(self._found[cells] - self._cleared, 0)
 
-    def settle(self, sweeps: int) -> None:
+    def smooth(self, sweeps: int) -> None:
         rates = self._gained / np.maximum(self._waited, 1)
         self._growth.draw_to(rates, (self._waited / (_FIRM_TOURS * self.tour_steps)) ** 2, sweeps)
 

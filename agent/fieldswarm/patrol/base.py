@@ -14,17 +14,17 @@ from fieldswarm.patrol.backlog import BacklogBelief
 from fieldswarm.patrol.belief import Belief
 from fieldswarm.patrol.cells import Cells
 from fieldswarm.patrol.drift import DriftBelief
-from fieldswarm.patrol.periods import Look, Periods
+from fieldswarm.patrol.observations import Observation, Periods
 from fieldswarm.patrol.waits import WaitBelief
 from fieldswarm.swarm.records import Kind, Records, Samples
 
 EFFORT_LAYER = "Effort: share of the time watched"
 _BELIEFS = {"waits": WaitBelief, "backlog": BacklogBelief, "field": DriftBelief}
 _WORLD_READINGS = {"sweeping": "backlog", "drifting": "field"}
-_CHART_SWEEPS = 300
-_STEPS_A_SETTLING = 16  # what is made of a reading may depend on what was learnt before it
+_MAP_SWEEPS = 300
+_SMOOTHING_PERIODS = 16  # between smoothings, since how a reading is taken depends on the estimate so far
 _PERIODS_A_TICK = 50  # of a backlog, so that catching up never stalls the control loop
-_MAX_WAITING_LOOKS = 50_000  # a robot that is held is not steered, and must not hoard what its peers see
+_MAX_WAITING_OBSERVATIONS = 50_000  # a robot that is held is not steered, and its queue must not grow for ever
 
 
 def new_belief(mission: Mission, cells: Cells) -> Belief:
@@ -51,11 +51,11 @@ class PatrolMethod(Method):
         for robot, name in enumerate(tracks.names):
             own = samples.robots == (samples.names.index(name) if name in samples.names else -1)
             periods.add(name, _as_logged(samples.select(own), tracks.select(tracks.robots == robot), period_s))
-        for step, looks in enumerate(periods.take(len(periods))):
-            belief.absorb(looks)
-            if step % _STEPS_A_SETTLING == 0:
-                belief.settle(1)
-        belief.settle(_CHART_SWEEPS)
+        for step, observations in enumerate(periods.take(len(periods))):
+            belief.absorb(observations)
+            if step % _SMOOTHING_PERIODS == 0:
+                belief.smooth(1)
+        belief.smooth(_MAP_SWEEPS)
         layers = *belief.estimate(), belief.effort.counts / belief.effort.steps
         mean, deviation, effort = (cells.as_grid(values, masked=False).at(points) for values in layers)
         return MapEstimate(mean, deviation, layers={EFFORT_LAYER: effort}, figures={"patrol_cell_m": cells.area.cell_m})
@@ -81,7 +81,7 @@ class SteppingPatrol(PatrolMethod):
         super().__init__(context, host)
         self.cells = Cells.of(context.mission, context.area)
         self._periods = Periods(self.cells, context.mission.sensor.period_s)
-        self._has_looked = self._is_linked = self._is_restricting = False
+        self._has_observed = self._is_linked = self._is_restricting = False
         self._grid = context.grid  # that the cells are restricted to
         host.run_job(partial(self.cells.link, context.grid), self._linked)
 
@@ -94,27 +94,27 @@ class SteppingPatrol(PatrolMethod):
 
     def observe(self, robot: str, records: Records) -> None:
         self._periods.add(robot, records)
-        self._has_looked |= robot == self.context.name
-        while len(self._periods) > _MAX_WAITING_LOOKS:
+        self._has_observed |= robot == self.context.name
+        while len(self._periods) > _MAX_WAITING_OBSERVATIONS:
             self._catch_up()
 
     def steer(self, situation: Situation) -> None:
         if situation.grid is not self._grid and not self._is_restricting:
             self._grid, self._is_restricting = situation.grid, True
             self.host.run_job(partial(self.cells.stands_on, self._grid), self._restrict)
-        if self._has_looked:
+        if self._has_observed:
             self._catch_up()
             if self._is_linked and not self._periods:
-                self._has_looked = False
+                self._has_observed = False
                 self.decide(situation)
 
-    def absorb(self, looks: list[Look]) -> None:
-        """Learn from the looks of one period."""
+    def absorb(self, observations: list[Observation]) -> None:
+        """Learn from the observations of one period."""
         raise NotImplementedError
 
     def decide(self, situation: Situation) -> None:
         raise NotImplementedError
 
     def _catch_up(self) -> None:
-        for looks in self._periods.take(_PERIODS_A_TICK):
-            self.absorb(looks)
+        for observations in self._periods.take(_PERIODS_A_TICK):
+            self.absorb(observations)

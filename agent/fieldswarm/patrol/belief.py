@@ -7,7 +7,7 @@ import numpy as np
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.patrol._native import lib
 from fieldswarm.patrol.cells import Cells, pointer
-from fieldswarm.patrol.periods import Effort, Look
+from fieldswarm.patrol.observations import Effort, Observation
 
 
 class Need(NamedTuple):
@@ -30,17 +30,17 @@ class Belief:
         """How long the team would take to watch every cell once. Times are reckoned in these."""
         return self.cells.tour_steps(self.effort.robots)
 
-    def absorb(self, looks: list[Look]) -> None:
-        """One period's looks."""
-        self.effort.add(looks)
-        values = np.concatenate([look.values for look in looks])
+    def absorb(self, observations: list[Observation]) -> None:
+        """One period's observations."""
+        self.effort.add(observations)
+        values = np.concatenate([seen.values for seen in observations])
         if len(values):
-            self.learn(looks[0].period, np.concatenate([look.cells for look in looks]), values)
+            self.learn(observations[0].period, np.concatenate([seen.cells for seen in observations]), values)
 
     def learn(self, period: int, cells: Ints, values: Floats) -> None:
         raise NotImplementedError
 
-    def settle(self, sweeps: int) -> None:
+    def smooth(self, sweeps: int) -> None:
         """Spread what is known to the cells around."""
         raise NotImplementedError
 

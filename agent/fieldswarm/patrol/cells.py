@@ -15,7 +15,7 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.patrol._native import ffi, lib
 
 MAX_CELLS = 12_000
-_SUBCELLS = 4  # along a cell's side, to find a stand in one that is partly closed
+_SUBCELLS = 4  # along a cell's side, to find a place to stand in one that is partly closed
 _MIN_REACH, _MAX_REACH = 2, 6  # cells in the footprint's radius
 _DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))  # as patrol.h orders them
 _C_TYPES: dict[Any, Any] = {np.dtype(np.float64): ffi.typeof("double[]"), np.dtype(np.intc): ffi.typeof("int[]")}
@@ -64,8 +64,8 @@ class Cells:
         self.stride = mission.fleet.speed_m_s * mission.sensor.period_s / area.cell_m  # cells driven in a period
         self.free_count = int(np.count_nonzero(self.free))
         self._links = np.full((len(self), len(_DIRECTIONS)), np.inf)
-        self._stands, self._keepers = self.centres, np.arange(len(self))
-        self._site = self._links, self._stands, self._keepers  # before any ground closed
+        self._stands, self._watched_from = self.centres, np.arange(len(self))
+        self._site = self._links, self._stands, self._watched_from  # before any ground closed
         self.usable = self.watchable = self.free  # where a robot can stand now, and what it sees from there
         floats = {name: np.zeros(len(self)) for name in ("distances", "earnings")}
         ints = {name: np.zeros(len(self), np.intc) for name in ("previous", "queue", "is_queued")}
@@ -126,7 +126,7 @@ class Cells:
         return self.footprint_sums(self.footprint_sums(values)) / self.footprint**2
 
     def link(self, grid: InflatedGrid) -> None:
-        """Find where a robot can stand in each cell, and how far it is by road to the cells around."""
+        """Find where a robot can stand in each cell, and how far it has to drive to the cells around."""
         self._stands = np.array([grid.snap((x, y)) for x, y in self.centres.tolist()])
         fits = self.under(self._stands) == np.arange(len(self))
         stands = [(x, y) for x, y in self._stands.tolist()]
@@ -145,7 +145,7 @@ class Cells:
                     if route is not None:
                         length = sum(map(math.dist, route, route[1:])) / self.area.cell_m
                         self._links[cell, direction] = max(length, math.hypot(up, across))
-        self._site = self._links.copy(), self._stands, self._keepers
+        self._site = self._links.copy(), self._stands, self._watched_from
 
     def stands_on(self, grid: InflatedGrid) -> tuple[Floats, Bools]:
         """A stand for each cell on the ground that is open now, and whether there is one."""
@@ -157,12 +157,12 @@ class Cells:
 
     def restrict(self, stands: Floats, usable: Bools, detour: float) -> None:
         """A step into a closed cell counts `detour` times its length."""
-        links, _, keepers = self._site
+        links, _, watched_from = self._site
         seen = self.free & (self.footprint_sums(usable.astype(float)) > 0)
         self._stands, self.usable, self.watchable = stands, usable, seen if seen.any() else self.free
         ends = np.arange(len(self))[:, None] + np.dot(_DIRECTIONS, (self.columns, 1))
         self._links[:] = links * np.where(usable.take(ends, mode="clip"), 1, detour)
-        self._keepers = np.where(np.append(usable, True)[keepers], keepers, np.arange(len(self)))
+        self._watched_from = np.where(np.append(usable, True)[watched_from], watched_from, np.arange(len(self)))
 
     def _lay_lanes(self, grid: InflatedGrid, stands: list[Point]) -> None:
         """Give each cell to the place on a lane from which it is watched, or else to the nearest stand."""
@@ -171,13 +171,13 @@ class Cells:
         lane_rows = ((np.floor((rows + 0.5) * lanes / self.rows) + 0.5) * self.rows / lanes).astype(int)
         on_lane, nearest = lane_rows * self.columns + columns, self.under(self._stands)
         sees = [grid.visible(stand, stands[other]) for stand, other in zip(stands, on_lane.tolist(), strict=True)]
-        keepers = np.where((nearest[on_lane] == on_lane) & sees, on_lane, nearest)
-        gaps = np.abs(keepers // self.columns - rows) + np.abs(keepers % self.columns - columns)
-        self._keepers = np.where(gaps <= self.reach, keepers, len(self))
+        watched_from = np.where((nearest[on_lane] == on_lane) & sees, on_lane, nearest)
+        gaps = np.abs(watched_from // self.columns - rows) + np.abs(watched_from % self.columns - columns)
+        self._watched_from = np.where(gaps <= self.reach, watched_from, len(self))
 
     def lane_sums(self, weights: Floats) -> Floats:
         """Like `footprint_sums`, for robots that keep to parallel lanes and so leave no slivers between them."""
-        return np.asarray(np.bincount(self._keepers, weights, len(self) + 1)[:-1], np.float64)
+        return np.asarray(np.bincount(self._watched_from, weights, len(self) + 1)[:-1], np.float64)
 
     def stand(self, cell: int) -> Point:
         x, y = self._stands[cell].tolist()

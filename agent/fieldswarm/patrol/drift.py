@@ -1,7 +1,7 @@
 """A changing field: a reading is its value and noise, and the map of it is to stay current.
 
 Each cell has a Kalman filter of its own. How fast the field changes is learnt, place by place, from how far readings
-have moved after an absence. A field is smooth, so a look also refreshes the ground around its footprint.
+have moved after an absence. A field is smooth, so an observation also refreshes the ground around its footprint.
 """
 
 import numpy as np
@@ -46,9 +46,9 @@ class DriftBelief(Belief):
         revisited, kept = cells[back], np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
         # After a short absence the noise hides the drift, so longer ones count for more.
         moved = misses[back] ** 2 - self._noise_variance - self._variance[revisited]
-        worth = gaps[back] / (gaps[back] + self.tour_steps)
-        self._moved[revisited] = kept * self._moved[revisited] + worth * moved
-        self._waited[revisited] = kept * self._waited[revisited] + worth * gaps[back]
+        weight = gaps[back] / (gaps[back] + self.tour_steps)
+        self._moved[revisited] = kept * self._moved[revisited] + weight * moved
+        self._waited[revisited] = kept * self._waited[revisited] + weight * gaps[back]
 
         doubt = self._variance[cells] + self._rates[cells] * gaps + 1e-300
         gains = np.where(is_first, 1, doubt / (doubt + self._noise_variance))
@@ -56,7 +56,7 @@ class DriftBelief(Belief):
         self._variance[cells] = gains * self._noise_variance
         self._last_value[cells], self._seen_at[cells] = values, np.maximum(self._seen_at[cells], period)
 
-    def settle(self, sweeps: int) -> None:
+    def smooth(self, sweeps: int) -> None:
         moved, waited = self.cells.blur(self._moved), self.cells.blur(self._waited)
         overall = max(moved.sum(), 0) / (waited.sum() + 1)
         trust = _OVERALL_TOURS * self.tour_steps

@@ -16,8 +16,8 @@ from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.navigation.sweep import Piece, join, lane_pieces
+from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.patrol.base import PatrolMethod
 from fieldswarm.patrol.cells import Cells
 

@@ -17,7 +17,7 @@ _UNEXPLORED_SPREADS = 2.0  # how far below the estimate unexplored ground might 
 _EXPLORED_SHARE = 0.25  # of the cells around, read lately, for ground to count as explored
 _FRESH_TOURS = 20.0
 _PATIENCE_READINGS = 4.0
-# Levelling the field for a later time than now lets a robot finish one weak region before it drives to the next.
+# It plans for the field at a later time, so that a robot finishes one weak region before it drives to the next.
 _LOOK_AHEAD = 0.66  # of the patrol's age, and of the time left
 _TEMPERATURE_NOW, _TEMPERATURE_AHEAD = 0.08, 2.5  # of the mean rise that the team's effort brings
 _DWELL_REACHES, _DWELL_AHEAD = 1.3, 0.04
@@ -25,14 +25,14 @@ _LEFTOVER = 0.22
 _MAX_REMEMBERED = 100  # readings in a cell's mean
 _SURPRISE_DEVIATIONS = 4.0
 _TOLERATED_SURPRISES = 0.03  # of the readings, before they count as a change of the world
-# Between shares closer than this, a step in the readings says more of rounding than of the slope.
+# Two readings whose shares are closer than this differ mostly by rounding, so they count little for the slope.
 _TELLING_SHARE = 0.03
-_SLOPE_PRIOR = 0.01  # squared shares' worth of belief in no slope
+_SLOPE_PRIOR = 0.01  # a ridge penalty, which draws the slope towards zero
 
 
 class CellWaits:
     def __init__(self, cells: int, footprint: int) -> None:
-        self._footprint = max(footprint, 13)  # amounts of evidence are reckoned in these
+        self._footprint = max(footprint, 13)  # the unit in which numbers of readings are judged
         self.counts, self._mean_wait, self._mean_share, self._last_wait = np.zeros((4, cells))
         # The (wait, share) readings that bound each base most tightly.
         self._floors, self._ceilings = np.zeros((2, 2, cells))
@@ -73,9 +73,9 @@ class CellWaits:
         surprises = self._surprises(counts, wait_gaps - self.slope * share_gaps, slope_doubt * np.abs(share_gaps))
         counts[surprises] = 0
 
-        worth = counts / (counts + 1) * share_gaps**2 / (share_gaps**2 + _TELLING_SHARE**2)
-        self._share_squares += float(worth @ share_gaps**2)
-        self._share_products += float(worth @ (share_gaps * wait_gaps))
+        weight = counts / (counts + 1) * share_gaps**2 / (share_gaps**2 + _TELLING_SHARE**2)
+        self._share_squares += float(weight @ share_gaps**2)
+        self._share_products += float(weight @ (share_gaps * wait_gaps))
         self.counts[cells] = np.minimum(counts + 1, _MAX_REMEMBERED)
         self._mean_share[cells] += share_gaps / (counts + 1)
         self._mean_wait[cells] += wait_gaps / (counts + 1)
@@ -87,11 +87,11 @@ class CellWaits:
             old_waits[cells[tighter]], old_shares[cells[tighter]] = waits[tighter], shares[tighter]
 
     def forget(self) -> None:
-        """The cells, but not the slope and the noise."""
+        """What is known of each cell. The slope and the noise are kept."""
         self.counts[:], self._alarm = 0, 0.0
 
     def _surprises(self, counts: Floats, misses: Floats, doubts: Floats) -> Bools:
-        """The readings that contradict their cell's past. It also learns the noise, and sounds the alarm."""
+        """The readings that contradict their cell's past. It counts them, and learns the noise."""
         limits = _SURPRISE_DEVIATIONS * (np.sqrt(self.noise_variance * (1 + 1 / np.maximum(counts, 1))) + doubts)
         if self._repeats < 4 * self._footprint:
             limits[:] = np.inf
@@ -128,7 +128,7 @@ class WaitBelief(Belief):
     def _note_seen(self, cells: Ints, period: int) -> None:
         self._seen_at[cells], self._counts_when_seen[cells] = period, self.effort.counts[cells]
 
-    def settle(self, sweeps: int) -> None:
+    def smooth(self, sweeps: int) -> None:
         waits, known = self.waits, np.sign(self.waits.counts)
         if not known.any():
             return

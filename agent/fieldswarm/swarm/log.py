@@ -20,7 +20,7 @@ StreamKey = tuple[str, int]  # the robot, and the id of its log: a reflashed rob
 
 
 def track_period_s(mission: Mission) -> float:
-    """A patrol's empty looks are known only from its track, so it logs its place at every one."""
+    """A patrol logs its place every sensor period, since only that shows where it watched and saw nothing."""
     return mission.sensor.period_s if mission.mission.kind == "patrol" else 1.0
 
 

@@ -117,7 +117,7 @@ class Membership:
         return ((name, peer, peer.holding) for name, peer in self.peers.items() if peer.holding)
 
     def call_roll(self, crew: Iterable[str], within_s: float, listen_s: float) -> None:
-        """Await word of where these robots are, and any other that has never said. Listen this long for more."""
+        """Wait to learn the positions of the crew, and of any peer without one; and `listen_s` for unknown robots."""
         unplaced = (name for name, peer in self.peers.items() if peer.holding is None)
         self.awaited = {name: self.link_s + within_s for name in (*crew, *unplaced) if name != self.name}
         self._relinked_s, self._listens_until_s = self.link_s, self.link_s + listen_s
@@ -126,7 +126,7 @@ class Membership:
         return sorted(name for name, due_s in self.awaited.items() if self.link_s > due_s)
 
     def excuse_overdue(self) -> None:
-        """The operator, who has been told of them, says to go on."""
+        """On `resume`: the status has named these robots, and the operator says to go on without them."""
         for name in self.overdue():
             del self.awaited[name]
             if (peer := self.peers.get(name)) and peer.holding is None and self.silent(peer):
@@ -152,7 +152,7 @@ class Membership:
             peer.replaced = dict([*peer.replaced.items(), (peer.beat.boot, 0)][-8:])
         peer.removed = sender in self._removed  # it may be back, in a later mission
         if beat.holding is not None and not self._place(peer, beat, beat.holding):
-            beat = replace(beat, acknowledged=b"")  # its answer means nothing without its ground
+            beat = replace(beat, acknowledged=b"")  # an acknowledgement counts only with the ground that it refers to
         elif self.awaited:
             self._take_news(sender, beat)
         peer.beat = beat
@@ -171,7 +171,7 @@ class Membership:
         return peer
 
     def silent_beats(self) -> list[RelayedHeartbeat]:
-        """The last word of each silent peer, with its ground."""
+        """The last heartbeat of each silent peer, with its ground."""
         return [
             RelayedHeartbeat(
                 self.mission,
@@ -208,6 +208,7 @@ class Membership:
         return sum(p.holding.token for p in self.peers.values() if p.heard_link_s <= since_s and p.holding) % 2**32
 
     def _take_news(self, sender: str, beat: Beat) -> None:
+        """Stop awaiting the sender, and await those that it awaits; or none that are silent, if it awaits nobody."""
         if beat.holding and self.awaited.pop(sender, None) is not None and beat.mission == self.mission:
             for name in set(beat.awaited) - {self.name, *self._removed}:
                 peer = self.peers.get(name)

@@ -43,9 +43,9 @@ def plans(monkeypatch):
 def test_a_ring_with_a_fifth_of_its_messages_lost_agrees_on_the_central_map(method, plans, monkeypatch):
     known, as_agent = {}, Estimator.as_agent
 
-    def spy(self, bases, measurements, seat, *rest):
-        known[seat.number] = measurements
-        return as_agent(self, bases, measurements, seat, *rest)
+    def spy(self, bases, measurements, agent, *rest):
+        known[agent.number] = measurements
+        return as_agent(self, bases, measurements, agent, *rest)
 
     monkeypatch.setattr(Estimator, "as_agent", spy)
     paper = {"topology": "ring", "max_rounds": 4000}

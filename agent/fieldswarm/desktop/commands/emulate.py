@@ -13,8 +13,8 @@ from fieldswarm.desktop.commands.terminal import (
     broker_table,
     warn,
 )
-from fieldswarm.desktop.emulation.bench import Bench
 from fieldswarm.desktop.emulation.broker import embedded_broker
+from fieldswarm.desktop.emulation.daemons import Daemons
 from fieldswarm.desktop.emulation.emulator import Emulator, check_faults, default_speedup
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
@@ -46,16 +46,16 @@ def run(arguments: argparse.Namespace) -> int:
         table = broker_table(arguments, "" if arguments.broker else stack.enter_context(embedded_broker()))
         console = stack.enter_context(Console(table))
         folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
-        bench = stack.enter_context(Bench(scenario, arguments.seed, table, speedup, folder / "robots"))
+        daemons = stack.enter_context(Daemons(scenario, arguments.seed, table, speedup, folder / "robots"))
         print(f"Live page: {stack.enter_context(serve_live(console, open_browser=not arguments.no_browser))}")
-        emulator = Emulator(scenario, arguments.seed, bench, console)
+        emulator = Emulator(scenario, arguments.seed, daemons, console)
         emulator.start()
-        print(f"{len(bench.plant.names)} robots on {', '.join(table.urls)}, at {speedup:.3g}x real time", flush=True)
+        print(f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}, at {speedup:.3g}x real time", flush=True)
         try:
             emulator.watch(Progress())
         except KeyboardInterrupt:
             interrupted = True
             print("\nInterrupted; writing what there is", file=sys.stderr)
-        alive = set(bench.processes)
+        alive = set(daemons.processes)
     announce(write_run(emulator.result(alive), folder), folder)
     return 130 if interrupted else 0

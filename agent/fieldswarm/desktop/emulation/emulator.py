@@ -11,7 +11,7 @@ import numpy as np
 from fieldswarm.core.mission import OVERTIME_S
 from fieldswarm.daemon.final_map import map_paths
 from fieldswarm.daemon.store import Store
-from fieldswarm.desktop.emulation.bench import Bench
+from fieldswarm.desktop.emulation.daemons import Daemons
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.run import Run
@@ -47,9 +47,9 @@ def check_faults(scenario: Scenario) -> None:
 
 
 class Emulator:
-    def __init__(self, scenario: Scenario, seed: int, bench: Bench, console: Console) -> None:
-        self._scenario, self._seed, self._bench, self._console = scenario, seed, bench, console
-        self._names, self._id = bench.plant.names, secrets.token_hex(6)
+    def __init__(self, scenario: Scenario, seed: int, daemons: Daemons, console: Console) -> None:
+        self._scenario, self._seed, self._daemons, self._console = scenario, seed, daemons, console
+        self._names, self._id = daemons.plant.names, secrets.token_hex(6)
         self._ended_at_s: float | None = None
 
     def start(self) -> None:
@@ -60,7 +60,7 @@ class Emulator:
         if strangers:
             raise InputError(f"{', '.join(strangers)}: already on this broker; emulate under another --root")
         self._apply_faults()
-        names, deadline_s = [self._names[index] for index in self._bench.processes], time.monotonic() + _BOOT_S
+        names, deadline_s = [self._names[index] for index in self._daemons.processes], time.monotonic() + _BOOT_S
         while not all(name in console.heard_at_s and console.statuses[name].ticket for name in names):
             self._check_processes()
             if time.monotonic() > deadline_s:
@@ -70,42 +70,42 @@ class Emulator:
         # A real robot that is switched on later, on the same broker, must not take the rehearsal for a mission.
         site, members = (scenario.mission, scenario.area, scenario.earlier), tuple(self._names)
         payload = start_command(*site, self._id, tickets, self._seed, members=members, utc_s=time.time())
-        console.start(self._id, payload, names, lambda share: self._bench.begin() if share == 1 else None)
+        console.start(self._id, payload, names, lambda share: self._daemons.begin() if share == 1 else None)
         with console.lock:
             console.fleet.learn(self._id, payload)
 
     def watch(self, progress: Callable[[float, str], None]) -> None:
         """Until the mission is over, and every robot has drawn its map from the same samples."""
-        bench, end_s = self._bench, rehearsed_mission(self._scenario).mission.end_s
+        daemons, end_s = self._daemons, rehearsed_mission(self._scenario).mission.end_s
         settle_by_s, unsent = None, script(self._scenario)
         while settle_by_s is None or time.monotonic() < settle_by_s:
             self._apply_faults()
             self._check_processes()
-            while unsent and unsent[0][0] <= bench.time_s:
+            while unsent and unsent[0][0] <= daemons.time_s:
                 self._console.link.publish("command", unsent.pop(0)[1])
             with self._console.lock:
-                statuses = [self._console.statuses.get(self._names[index]) for index in bench.processes]
+                statuses = [self._console.statuses.get(self._names[index]) for index in daemons.processes]
             crew = [status for status in statuses if status is not None and status.mission == self._id]
             held = {status.samples_held for status in crew}
-            progress(min(1.0, bench.time_s / end_s), f"{bench.time_s:.0f} s, {max(held, default=0)} samples")
+            progress(min(1.0, daemons.time_s / end_s), f"{daemons.time_s:.0f} s, {max(held, default=0)} samples")
             # A robot that is cut off cannot say that it has ended, but it comes to rest.
             heard_s = self._console.heard_at_s
-            fresh = [time.monotonic() - heard_s.get(self._names[index], 0) < _STALE_S for index in bench.processes]
-            at_rest = bench.time_s > max(end_s, bench.plant.moving_until_s + 10 * _STALE_S) and not all(fresh)
+            fresh = [time.monotonic() - heard_s.get(self._names[index], 0) < _STALE_S for index in daemons.processes]
+            at_rest = daemons.time_s > max(end_s, daemons.plant.moving_until_s + 10 * _STALE_S) and not all(fresh)
             over = bool(crew) and not unsent and (at_rest or not any(status.state in ACTIVE for status in crew))
-            if settle_by_s is None and (over or bench.time_s > end_s + (OVERTIME_S if crew else 0)):
-                settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, bench.time_s
-            drawn = all(self._maps_of(index)[0].exists() for index in bench.processes)
+            if settle_by_s is None and (over or daemons.time_s > end_s + (OVERTIME_S if crew else 0)):
+                settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, daemons.time_s
+            drawn = all(self._maps_of(index)[0].exists() for index in daemons.processes)
             if settle_by_s is not None and (not all(fresh) or (len(held) <= 1 and (drawn or held <= {0}))):
                 return
             time.sleep(0.05)
 
     def result(self, alive: set[int]) -> Run:
         """From the robots' own disks, once their daemons have ended."""
-        bench, statuses = self._bench, self._console.statuses
-        with bench.lock:
-            ended_s = self._ended_at_s or bench.time_s
-            run = outcome(self._scenario, bench.plant, ended_s, alive, self._log_of, statuses, bench.began_utc_s)
+        daemons, statuses = self._daemons, self._console.statuses
+        with daemons.lock:
+            ended_s = self._ended_at_s or daemons.time_s
+            run = outcome(self._scenario, daemons.plant, ended_s, alive, self._log_of, statuses, daemons.began_utc_s)
         for paths in zip(*map(self._maps_of, range(len(self._names))), strict=True):  # of one channel
             maps = {path.parent.name: read_grid(path).values for path in paths if path.exists()}
             for name, values in maps.items():
@@ -115,25 +115,25 @@ class Emulator:
         return run
 
     def _maps_of(self, index: int) -> list[Path]:
-        return map_paths(self._bench.data(index), self._id, self._scenario.mission)
+        return map_paths(self._daemons.data(index), self._id, self._scenario.mission)
 
     def _log_of(self, index: int) -> Log:
-        with closing(Store(self._bench.data(index))) as store:
+        with closing(Store(self._daemons.data(index))) as store:
             return Log.restore(self._id, store.read().chunks)
 
     def _apply_faults(self) -> None:
-        bench, time_s = self._bench, self._bench.time_s
+        daemons, time_s = self._daemons, self._daemons.time_s
         for index in range(len(self._names)):
-            down, power_cuts = bench.plant.outage(index, time_s)
-            if down and index in bench.processes:
-                bench.kill(index)
-            elif not down and index not in bench.processes:
-                bench.launch(index, power_cuts)
+            down, power_cuts = daemons.plant.outage(index, time_s)
+            if down and index in daemons.processes:
+                daemons.kill(index)
+            elif not down and index not in daemons.processes:
+                daemons.launch(index, power_cuts)
 
     def _check_processes(self) -> None:
         """A daemon that dies is restarted, as under systemd; one that exits has said why."""
-        for index, process in list(self._bench.processes.items()):
+        for index, process in list(self._daemons.processes.items()):
             if (code := process.poll()) is not None:
                 if code >= 0:
                     raise InputError(f"{self._names[index]}: its daemon ended with status {code}; see above")
-                self._bench.kill(index)
+                self._daemons.kill(index)

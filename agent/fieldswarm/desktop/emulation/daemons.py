@@ -1,4 +1,4 @@
-"""Runs one daemon process for each simulated body, and serves them their hardware."""
+"""Runs one daemon process for each simulated body, and stands in for its devices."""
 
 import math
 import subprocess
@@ -23,7 +23,7 @@ from fieldswarm_bridge.protocols import OFF, Velocity
 _DRIVE_TIMEOUT_PERIODS = 1.5  # a starved daemon's robot stops, and does not overshoot
 
 
-class Bench:
+class Daemons:
     """A context manager: leaving it ends every process."""
 
     def __init__(self, scenario: Scenario, seed: int, broker: BrokerTable, speedup: float, folder: Path) -> None:

@@ -12,7 +12,7 @@ from fieldswarm.patrol.cells import Cells
 from fieldswarm.swarm.records import BLIND, Kind, Records
 
 
-class Look(NamedTuple):
+class Observation(NamedTuple):
     """What one robot saw in one sensor period."""
 
     period: int
@@ -23,11 +23,11 @@ class Look(NamedTuple):
 
 
 class Periods:
-    """A catch-up brings one robot's whole log after another's, but effort must be counted as it was spent."""
+    """Sorts observations by time, since a catch-up brings one robot's whole log after another's."""
 
     def __init__(self, cells: Cells, period_s: float) -> None:
         self._cells, self._period_s = cells, period_s
-        self._waiting: list[tuple[int, int, Look]] = []
+        self._waiting: list[tuple[int, int, Observation]] = []
         self._order = itertools.count()
 
     def __len__(self) -> int:
@@ -35,27 +35,29 @@ class Periods:
 
     def add(self, robot: str, records: Records) -> None:
         """Records come a few at a time, and for so few plain Python is quicker than NumPy."""
-        looks: list[tuple[float, int | None, list[int], list[float]]] = []
+        observations: list[tuple[float, int | None, list[int], list[float]]] = []
         for time_s, x_m, y_m, value, _, channel, kind in records.tolist():
             if kind == Kind.TRACK:
-                looks.append((time_s, None if channel == BLIND else self._cells.at((x_m, y_m)), [], []))
+                observations.append((time_s, None if channel == BLIND else self._cells.at((x_m, y_m)), [], []))
             elif kind == Kind.SAMPLE and (cell := self._cells.holding(x_m, y_m)) is not None:  # it may lie outside
-                looks = looks or [(time_s, None, [], [])]
-                looks[-1][2].append(cell)
-                looks[-1][3].append(value)
-        for time_s, stand, cells, values in looks:
-            look = Look(round(time_s / self._period_s), robot, stand, np.array(cells, np.int64), np.array(values))
-            heapq.heappush(self._waiting, (look.period, next(self._order), look))
+                observations = observations or [(time_s, None, [], [])]
+                observations[-1][2].append(cell)
+                observations[-1][3].append(value)
+        for time_s, stand, cells, values in observations:
+            seen = Observation(
+                round(time_s / self._period_s), robot, stand, np.array(cells, np.int64), np.array(values)
+            )
+            heapq.heappush(self._waiting, (seen.period, next(self._order), seen))
 
-    def take(self, most: int) -> Iterator[list[Look]]:
-        """The looks of each of the earliest periods."""
+    def take(self, most: int) -> Iterator[list[Observation]]:
+        """The observations of each of the earliest periods."""
         for _ in range(most):
             if not self._waiting:
                 return
-            looks, period = [], self._waiting[0][0]
+            observations, period = [], self._waiting[0][0]
             while self._waiting and self._waiting[0][0] == period:
-                looks.append(heapq.heappop(self._waiting)[2])
-            yield looks
+                observations.append(heapq.heappop(self._waiting)[2])
+            yield observations
 
 
 class Effort:
@@ -65,7 +67,7 @@ class Effort:
         self._cells = cells
         self.counts = np.zeros(len(cells))
         self._first: int | None = None
-        self.latest = self._looks = 0
+        self.latest = self._observations = 0
 
     @property
     def steps(self) -> int:
@@ -74,12 +76,12 @@ class Effort:
     @property
     def robots(self) -> float:
         """How many have been at work, on average."""
-        return max(self._looks / self.steps, 1)
+        return max(self._observations / self.steps, 1)
 
-    def add(self, looks: list[Look]) -> None:
-        for look in looks:
-            self._first = look.period if self._first is None else min(self._first, look.period)
-            self.latest = max(self.latest, look.period)
-            if look.cell is not None:
-                self._cells.watch(look.cell, self.counts)
-                self._looks += 1
+    def add(self, observations: list[Observation]) -> None:
+        for seen in observations:
+            self._first = seen.period if self._first is None else min(self._first, seen.period)
+            self.latest = max(self.latest, seen.period)
+            if seen.cell is not None:
+                self._cells.watch(seen.cell, self.counts)
+                self._observations += 1
