@@ -4,16 +4,19 @@ import json
 import os
 import subprocess
 import time
+from datetime import datetime
 
 import numpy as np
 import pytest
 
 from brokers import Mosquitto, wait_for
+from emulated.fleet import Fleet
 from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.cli import main
 from fieldswarm.desktop.commands.replay import replay
 from fieldswarm_bridge.protocols import Velocity
 from fleets import finish, kill_at_random, lossy_network, over_a_slow_link, running
+from manual import blocks
 from missions import mission_file, place_at, scenario, track_of
 from ordeal import broken_by_driving
 
@@ -113,6 +116,41 @@ def test_a_patrol_works_on_when_its_broker_dies(starts, program, tmp_path):
     assert broken_by_driving(run) == []
     for name in run.robots:
         assert np.linalg.norm(np.diff(place_at(track_of(run, name), np.arange(35, 80)), axis=0), axis=1).sum() > 20
+
+
+USERS_DEVICES = """
+from fieldswarm_bridge.protocols import Pose, Reading
+
+class Devices:
+    run_on_s, x_m, y_m, at_s = 0.5, 5.0, 5.0, None
+    def read(self, now_s): return [Reading(now_s, Devices.x_m)]
+    def locate(self, now_s): return Pose(now_s, Devices.x_m, Devices.y_m, 0.0)
+    def close(self): pass
+    def command(self, now_s, velocity):
+        step_s, self.at_s = min(now_s - (self.at_s or now_s), 0.2), now_s
+        Devices.x_m += velocity.forward_m_s * step_s
+        Devices.y_m += velocity.left_m_s * step_s
+"""
+
+
+def test_an_agent_runs_a_method_that_its_file_allows_and_is_dated_by_the_start(mosquitto, tmp_path, capsys):
+    (tmp_path / "curious.py").write_text(blocks("python", "python")[-1])
+    (tmp_path / "homemade.py").write_text(USERS_DEVICES)
+    devices = {role: {"driver": "homemade:Devices"} for role in ("sensor", "pose", "drive")}
+    mission = {
+        "mission": {"duration_s": 600, "method": "curious:Curious"},
+        "area": {"size_m": [20, 20]},
+        "fleet": {"speed_m_s": 1.0, "radius_m": 0.5},
+        "sensor": {"period_s": 0.2},
+    }
+    with Fleet(mosquitto, tmp_path, None) as fleet:
+        fleet.launch("ada", devices | {"methods": ["curious"]})
+        began_s = time.time()
+        fleet.start(mission)
+        assert "its own `run_on_s` is 0.5, and the mission was rehearsed with 0" in capsys.readouterr().out
+        wait_for(lambda: fleet.status("ada").distance_m > 2 and fleet.status("ada").samples_held > 10)
+        summary = json.loads((fleet.export() / "summary.json").read_text())
+    assert began_s - 1 < datetime.fromisoformat(summary["started_utc"]).timestamp() < time.time()
 
 
 def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path, capsys):
