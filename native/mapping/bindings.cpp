@@ -108,6 +108,17 @@ void bind_kriging(py::module_& module) {
         });
         return py::make_tuple(means, variances);
     });
+    module.def("rises", [](const Floats& features, const Floats& values, const Ints& groups, double step) {
+        const Sites sites = as_sites(features);
+        check_groups(groups, sites);
+        require(values.size() == sites.count, "each site needs a value");
+        Floats out({groups.shape(0), py::ssize_t(2)});
+        without_gil([&] {
+            rises(sites, values.data(), groups.data(), groups.shape(0), groups.shape(1), step,
+                  out.mutable_data());
+        });
+        return out;
+    });
     module.def("regress", [](const Floats& features, const Ints& groups) {
         const Sites sites = as_sites(features);
         check_groups(groups, sites);

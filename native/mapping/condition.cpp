@@ -14,7 +14,9 @@ INLINED double prior_variance(const Single& site) {
     double sum = 0;
     for (int scale = 0; scale < kScales; ++scale) sum += std::pow(site(kAmplitude + scale, 0), 2);
     const double determinant = site(kShapeXX, 0) * site(kShapeYY, 0) - std::pow(site(kShapeXY, 0), 2);
-    return kLevelVariance + sum / std::sqrt(4 * determinant) + std::pow(site(kDrift, 0), 2);
+    sum /= std::sqrt(4 * determinant);
+    for (int error : {kDrift, kSlopeX, kSlopeY}) sum += std::pow(site(error, 0), 2);
+    return kLevelVariance + sum;
 }
 
 // sums[s] -= the sum over k of factors[k * stride + s] * rows[k]. Two sums at once halve the reading of

@@ -80,14 +80,16 @@ INLINED void covariances(const Site& a, const Pack<kLanes>& b, Lanes<kLanes>& __
         }
         const double apart = std::abs(a(kOdometer, l) - b(kOdometer, l)), shared = apart < 1 ? 1 - apart : 0;
         const double drift = a(kDrift, l) * b(kDrift, l) * shared;
-        out.at[l] = kLevelVariance + sum * norms.at[l] + drift * shared;
+        const double position = (a(kSlopeX, l) * b(kSlopeX, l) + a(kSlopeY, l) * b(kSlopeY, l)) * shared;
+        out.at[l] = kLevelVariance + sum * norms.at[l] + (drift + position) * shared;
         if constexpr (kWithDerivatives) {
             steepness *= norms.at[l];
             slopes[kByLength].at[l] *= steepness;
             slopes[kByStretchX].at[l] *= steepness;
             slopes[kByStretchDiagonal].at[l] *= steepness;
             slopes[kByDrift].at[l] = drift * shared;
-            slopes[kByDriftLength].at[l] = 2 * drift * apart;
+            slopes[kByPosition].at[l] = position * shared;
+            slopes[kByDriftLength].at[l] = 2 * (drift + position) * apart;
         }
     }
 }

@@ -17,8 +17,10 @@ enum Feature {
     kShapeYY,
     kAmplitude,                     // one for each scale, times the fourth root of the ellipse's determinant
     kDrift = kAmplitude + kScales,  // deviation of the error that is shared along a track
-    kOdometer,                      // in lengths over which that error fades
-    kNoise,                         // variance of the independent error
+    kSlopeX,                        // the field's gradient, times the deviation of a position along one axis
+    kSlopeY,
+    kOdometer,  // in lengths over which these errors fade
+    kNoise,     // variance of the independent error
     kFeatures
 };
 
@@ -28,7 +30,8 @@ enum Derivative {
     kByLength = kByVariance + kScales,
     kByStretchX,
     kByStretchDiagonal,
-    kByDrift,  // its variance
+    kByDrift,     // its variance
+    kByPosition,  // likewise
     kByDriftLength,
     kByNoise,
     kDerivatives
@@ -47,6 +50,10 @@ void regress(Sites sites, const int64_t* groups, int64_t rows, int width, double
 // followed by a row for its derivative by each log-parameter.
 void linearise(Sites sites, const double* values, const int64_t* groups, int64_t rows, int width,
                double* means, double* variances);
+
+// For the same groups: how the target's mean changes from `step` before it to `step` beyond, along x and y.
+void rises(Sites sites, const double* values, const int64_t* groups, int64_t rows, int width, double step,
+           double* out);
 
 // The field at `nodes`, given readings at `sites`. `covariance` may be null.
 void condition(Sites sites, const double* values, Sites nodes, double* mean, double* variances,

@@ -79,6 +79,15 @@ struct Groups {
         }
     }
 
+    // The neighbours' values. Spare lanes get zeros.
+    INLINED void gather(const double* values, const int64_t* groups, int used, Row* rows) const {
+        for (int j = 0; j < last; ++j)
+            for (int l = 0; l < kLanes; ++l) {
+                const int64_t member = l < used ? groups[l * width + j] : -1;
+                rows[j].at[l] = member < 0 ? 0 : values[member];
+            }
+    }
+
     // The neighbours' weights, followed by the variance that is left. It uses up the factor's last row.
     INLINED Row* weights() {
         backwards(&factor[last * width]);
@@ -141,12 +150,9 @@ CLONED void linearise(Sites sites, const double* values, const int64_t* members,
         groups.factorise();
         Row* weights = groups.weights();
         Row mean[1 + kDerivatives] = {}, variance[1 + kDerivatives] = {weights[last]};
+        groups.gather(values, members + first * width, used, solved.data());
         for (int j = 0; j < last; ++j)
-            for (int l = 0; l < used; ++l) {
-                const int64_t member = members[(first + l) * width + j];
-                solved[j].at[l] = member < 0 ? 0 : values[member];
-                mean[0].at[l] += weights[j].at[l] * solved[j].at[l];
-            }
+            EACH_LANE(l, kLanes) mean[0].at[l] += weights[j].at[l] * solved[j].at[l];
         groups.forwards(solved.data());
         groups.backwards(solved.data());
         std::fill_n(weights[last].at, kLanes, -1.0);
@@ -154,6 +160,32 @@ CLONED void linearise(Sites sites, const double* values, const int64_t* members,
         for (int line = 0; line <= kDerivatives; ++line) {
             std::copy_n(mean[line].at, used, means + line * rows + first);
             std::copy_n(variance[line].at, used, variances + line * rows + first);
+        }
+    }
+}
+
+CLONED void rises(Sites sites, const double* values, const int64_t* members, int64_t rows, int width,
+                  double step, double* out) {
+    Groups<false> groups(width);
+    std::vector<Row> solved(width);
+    for (int64_t first = 0; first < rows; first += kLanes) {
+        const int used = std::min<int64_t>(kLanes, rows - first);
+        groups.load(sites, members + first * width, used);
+        groups.factorise();
+        groups.gather(values, members + first * width, used, solved.data());
+        groups.forwards(solved.data());
+        groups.backwards(solved.data());
+        for (int axis : {kX, kY}) {
+            Row rise{}, covariance;
+            for (double side : {-1, 1}) {
+                Pack<kLanes> moved = groups.packs[groups.last];
+                EACH_LANE(l, kLanes) moved.feature[axis].at[l] += side * step;
+                for (int j = 0; j < groups.last; ++j) {
+                    covariances(moved, groups.packs[j], covariance);
+                    EACH_LANE(l, kLanes) rise.at[l] += side * covariance.at[l] * solved[j].at[l];
+                }
+            }
+            for (int l = 0; l < used; ++l) out[2 * (first + l) + axis] = rise.at[l];
         }
     }
 }

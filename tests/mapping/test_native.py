@@ -11,7 +11,7 @@ from fieldswarm.mapping.readings import Readings
 
 def along_track(points, values, robots):
     odometer_m, ones = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()], np.ones(len(points))
-    return Readings(points, values, robots, odometer_m + 1000 * robots, ones, ones)
+    return Readings(points, values, robots, odometer_m + 1000 * robots, ones, np.sin(points))
 
 
 @pytest.mark.parametrize("density", [1.0, 0.02])
@@ -73,13 +73,13 @@ def test_the_derivatives_by_each_hyperparameter_equal_finite_differences():
     points, values = random.uniform(0, 10, (75, 2)), random.normal(size=75)
     readings = along_track(np.sort(points, 0) + random.random((75, 2)), values, np.arange(75) % 2)
     kernel, groups = Kernel.first(points, np.array([10.0, 10.0])), coarse_to_fine(_native.PointTree(readings.points))
+    kernel.overall[Hyper.POSITION] = -2
     kernel.local[0] = random.normal(0, 0.5, kernel.local.shape[1])
     found = np.array(_native.linearise(kernel.reading_sites(readings), values, groups))
     nudged = [replace(kernel, overall=kernel.overall + step) for step in nudge * np.eye(len(kernel.overall))]
     nudged += [replace(kernel, local=kernel.local + step[:, None]) for step in nudge * np.eye(len(kernel.local))]
     at, *beside = (np.array(predict_last(each.reading_sites(readings), values, groups)) for each in (kernel, *nudged))
     assert found[:, 0] == pytest.approx(at)
-    chain, drifts = np.vstack(kernel.chain_rule()), [Hyper.DRIFT, Hyper.POSITION]
-    chain[drifts] *= np.exp(2 * kernel.overall[drifts, None]) / sum(map(kernel.variance_of, drifts))
+    chain = np.vstack(kernel.chain_rule())
     for rates, moved in zip(chain, beside, strict=True):
         assert rates @ found[:, 1:] == pytest.approx((moved - at) / nudge, rel=1e-3, abs=1e-4)

@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
+from beds import Bed, bowl
 from fieldswarm import Area, simulate
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.config.world import Fault
+from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
 from fieldswarm.mapping.estimate import Known, estimate_map
+from fieldswarm.mapping.model import fit
 from fieldswarm.swarm.records import Samples
 from fieldswarm_bridge.protocols import Reading
 from missions import scenario
@@ -85,7 +89,7 @@ def test_a_systematic_error_is_measured_and_corrected(clean, fault, figure, size
     assert result.figures[figure] == pytest.approx(size, rel=0.2)
     assert error(result) < 1.2 * error(clean)
     assert coverage(result) > 0.88
-    assert len(result.warnings) == 1
+    assert sum("corrected" in line for line in result.warnings) == 1 and result.rejected.sum() <= 2
 
 
 def test_a_slow_sensor_is_taken_for_a_late_one_and_its_blur_is_covered():
@@ -140,6 +144,19 @@ def test_a_rock_is_listed_and_covered(readings):
     assert math.dist((hazard["x_m"], hazard["y_m"]), TRACK[750]) < readings
 
 
+def test_an_echo_whose_end_is_hidden_at_a_break_is_left_out():
+    values, rows = CLEAN.copy(), (TIMES_S < 780) | (TIMES_S > 800)
+    values[750:780] *= 2
+    assert (mapped(values, rows).rejected == (values != CLEAN)[rows]).all()
+
+
+def test_real_mountains_are_no_fault(shared):
+    terrain = Bed(read_grid(shared / "data/fields/srtm_n17e073.asc"))
+    for seed in range(4):
+        samples = terrain.survey(seed, 6 + 3 * seed).samples
+        assert estimate_map(DEPTH, terrain.area, samples, CELLS).rejected.mean() < 0.005
+
+
 def test_a_channel_with_sheer_walls_is_kept():
     assert np.mean(mapped(CLEAN + 3 * (np.abs(TRACK[:, 0] - 45) < 8)).rejected) < 0.005
 
@@ -154,16 +171,16 @@ def test_ground_far_from_the_samples_is_uncertain_and_not_surveyed(count):
 
 
 def test_the_shoreline_has_no_depth_and_nothing_has_less():
-    def bowl(points):
+    def dish(points):
         return 5 * (1 - ((points - 50) ** 2).sum(1) / 45**2)
 
-    pond = Area((bowl(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
-    cells, inner = CELLS[bowl(CELLS) > 0], bowl(TRACK) > 3
-    samples = Samples(TIMES_S, np.zeros(len(TRACK), int), TRACK, np.minimum(bowl(TRACK), 3) + NOISE, ("a",)).select(
+    pond = Area((dish(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
+    cells, inner = CELLS[dish(CELLS) > 0], dish(TRACK) > 3
+    samples = Samples(TIMES_S, np.zeros(len(TRACK), int), TRACK, np.minimum(dish(TRACK), 3) + NOISE, ("a",)).select(
         inner
     )
     plain, shore = (estimate_map(DEPTH, pond, samples, cells, Known(shoreline=given)) for given in (False, True))
-    rim = bowl(cells) < 0.5
+    rim = dish(cells) < 0.5
     assert plain.mean[rim].mean() > 0.8 > 0.5 > shore.mean[rim].mean()
     assert shore.mean.min() >= 0
 
@@ -190,14 +207,37 @@ def test_adaptive_goes_back_over_what_might_be_a_rock():
     assert np.hypot(*(run.samples.points - line[75]).T).min() < 2.1
 
 
-def test_a_bed_that_shoals_to_its_outline_is_followed_beyond_the_outer_tracks():
-    def river(points):
-        return (4 + 0.3 * waves(1, 30)(points)) * (1 - ((points[:, 1] - 50 - 20 * np.sin(points[:, 0] / 15)) / 14) ** 2)
+def river(points):
+    return (4 + 0.3 * waves(1, 30)(points)) * (1 - ((points[:, 1] - 50 - 20 * np.sin(points[:, 0] / 15)) / 14) ** 2)
 
-    banks = Area((river(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
-    x = np.concatenate([np.arange(100.0)[::way] for way in (1, -1, 1, -1)])
-    track = np.c_[x, 50 + 20 * np.sin(x / 15) + np.repeat([-7, -2, 3, 8], 100)]
-    samples = Samples(TIMES_S[:400], np.zeros(400, int), track, river(track) + NOISE[:400], ("a",))
-    cells = CELLS[river(CELLS) > 0]
-    errors = [rms(estimate_map(DEPTH, area, samples, cells).mean - river(cells)) for area in (banks, SQUARE)]
-    assert errors[0] < 0.9 * errors[1]
+
+BANKS, RIVER_CELLS = Area((river(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0), CELLS[river(CELLS) > 0]
+
+
+def river_survey(lanes_m):
+    x = np.concatenate([np.arange(100.0)[:: (-1) ** lane] for lane in range(len(lanes_m))])
+    track = np.c_[x, 50 + 20 * np.sin(x / 15) + np.repeat(lanes_m, 100)]
+    return Samples(TIMES_S[: len(x)], np.zeros(len(x), int), track, river(track) + NOISE[: len(x)], ("a",))
+
+
+def test_a_bed_that_shoals_to_its_outline_is_followed_beyond_the_outer_tracks():
+    maps = [estimate_map(DEPTH, area, river_survey([-7, -2, 3, 8]), RIVER_CELLS).mean for area in (BANKS, SQUARE)]
+    assert rms(maps[0] - river(RIVER_CELLS)) < 0.9 * rms(maps[1] - river(RIVER_CELLS))
+
+
+def test_a_wandering_position_is_measured_and_its_samples_are_moved_back():
+    pond = Bed(bowl(2))
+    true = pond.survey(2, 16).samples
+    wander_m = lfilter([0.18], [1, -0.933], np.random.default_rng(0).normal(size=true.points.shape), axis=0)
+    samples = replace(true, points=true.points + wander_m)
+    assert estimate_map(DEPTH, pond.area, samples, CELLS).figures["position_error_m"] == pytest.approx(0.5, rel=0.4)
+    model = fit(pond.area, samples, depths=True)
+    assert rms(model.bases.points + model.corner - true.points[model.owners >= 0]) < 0.93 * rms(wander_m)
+
+
+def test_lanes_driven_in_order_across_a_channel_are_not_taken_for_a_tide():
+    samples = river_survey(np.linspace(-9, 9, 12))
+    wander_m = lfilter([0.036], [1, -0.933], np.random.default_rng(1).normal(size=samples.points.shape), axis=0)
+    result = estimate_map(DEPTH, BANKS, replace(samples, points=samples.points + wander_m), RIVER_CELLS)
+    assert "tide_range" not in result.figures
+    assert np.mean(np.abs(result.mean - river(RIVER_CELLS)) < 1.96 * result.deviation) > 0.88

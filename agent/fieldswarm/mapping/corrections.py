@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.kernel import TAIL, Kernel
+from fieldswarm.mapping.kernel import TAIL, Hyper, Kernel
 from fieldswarm.mapping.readings import Owners, Readings, Tracks
 
 SIGNIFICANT = 3.0  # standard errors, for an offset
@@ -20,7 +20,7 @@ SIGNIFICANT = 3.0  # standard errors, for an offset
 NEEDED = (0.25, 2.5, 8.0)
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 USUAL_SIZE = 0.2  # of such an error, in the field's spread
-USUAL_LAG = 2.0  # sensor periods
+USUAL_LAG = 2.0  # sensor periods, or seconds if that is more
 SIZES = (0.02, 0.06, USUAL_SIZE, 0.6)
 TIDE_NODES = 20
 TIDE_LENGTHS = (0.7, 0.3, 0.12)  # over which the level changes, as shares of the survey's time
@@ -29,6 +29,7 @@ MOST_ROBOTS = 256
 MOST_OWN_HEADINGS = 8  # in a larger fleet, robots share one error by heading
 MOST_TERMS = 3500
 LEAST_SAMPLES = 60
+FADING_STEPS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +117,11 @@ class Calibration:
             surprise -= headings @ np.linalg.solve(headings.T @ headings + np.eye(2), surprise.clip(-4, 4) @ headings)
             return np.asarray(-np.log(deviations) - (TAIL + 1) / 2 * np.log1p(surprise**2 / TAIL))
 
+        usual_s = USUAL_LAG * max(self._tracks.period_s, 1.0)
         step_s = 0.15 / (np.sqrt(2 * np.mean(rates**2)) + 1e-9)
         earlier, later = terms(now_s - step_s), terms(now_s + step_s)
         gains = later - earlier
-        variance = float(1 / ((gains**2).sum() / (2 * step_s) ** 2 + (USUAL_LAG * self._tracks.period_s) ** -2))
+        variance = float(1 / ((gains**2).sum() / (2 * step_s) ** 2 + usual_s**-2))
         if not now_s and gains.sum() ** 2 <= 2 * (self._needed + 1.5) * (gains**2).sum():
             return 0.0, variance
         lags_s, totals = [now_s - step_s, now_s, now_s + step_s], [earlier.sum(), terms(now_s).sum(), later.sum()]
@@ -133,9 +135,9 @@ class Calibration:
         if totals[-1] > totals[-2] or curve[0] >= 0:
             return now_s, variance
         peak = float(np.clip(-curve[1] / curve[0] / 2, -4, 4))
-        return (
-            float(lags_s[-2] + step_s * peak) if np.polyval(curve, peak) > unshifted + self._needed else 0.0
-        ), variance
+        lag_s = float(lags_s[-2] + step_s * peak)
+        needed = self._needed + np.log1p((lag_s / usual_s) ** 2)
+        return (lag_s if np.polyval(curve, peak) > unshifted + needed else 0.0), variance
 
     def _design(self, sites: Floats, bases: Readings, groups: Ints, rows: Floats, robots: int) -> tuple[Floats, Floats]:
         """The whitened columns of each robot's offset and of `rows`, and the whitened values."""
@@ -149,6 +151,7 @@ class Calibration:
         returns = np.abs(phases - phases[:, -1:]) > TIDE_NODES / 5
         returns &= _apart_m(bases, groups) < np.ptp(bases.points, axis=0).min() / 10
         distant = (np.abs(weights) * returns).sum(1) > 0.05
+        distant &= np.abs((weights * phases).sum(1)) > 1.25  # as it does if the time follows from the place
         design[~distant, robots : robots + TIDE_NODES] = 0
         return design, np.clip(np.einsum("ij,ij->i", white, bases.values[groups]), -4, 4)
 
@@ -205,6 +208,21 @@ def whitening(sites: Floats, groups: Ints) -> tuple[Floats, Floats]:
     """The weights that give the error in predicting each group's last member, and that error's deviation."""
     weights, variance = _native.regress(sites, groups)
     return np.column_stack([-weights, np.ones(len(groups))]), np.sqrt(variance)
+
+
+def position_shifts(kernel: Kernel, bases: Readings, groups: Ints) -> Floats:
+    """From each basis's logged position to its likeliest. Slopes show the error, and the track nearby shares it."""
+    sites = kernel.reading_sites(bases)
+    weights, deviations = whitening(sites, groups)
+    surprise = np.clip(np.einsum("ij,ij->i", weights, bases.values[groups]) / deviations, -4, 4)
+    pulls = np.bincount(groups.ravel() % len(bases), (weights * (surprise / deviations)[:, None]).ravel(), len(bases))
+    # The errors' covariance along the tracks is applied as a convolution, on steps that skip the gaps.
+    marks, steps = np.unique(np.round(FADING_STEPS * sites[-2]), return_inverse=True)
+    steps = np.minimum(np.diff(marks, prepend=marks[0]), FADING_STEPS).astype(np.int64).cumsum()[steps]
+    fading = kernel.variance_of(Hyper.POSITION) * kernel.reference_m**2 * np.bartlett(2 * FADING_STEPS + 1) ** 2
+    return np.column_stack(
+        [np.convolve(np.bincount(steps, pulls * side), fading)[steps + FADING_STEPS] for side in bases.slopes.T]
+    )
 
 
 def _middles(owners: Owners) -> Ints:

@@ -44,11 +44,12 @@ def estimate_map(
     even = quadrature.scatter(area, area.free_m2**0.5 / 32, np.random.default_rng(0))
     everywhere = np.concatenate([points, even])
     parts = [slice(first, first + POINTS_AT_ONCE) for first in range(0, len(everywhere) or 1, POINTS_AT_ONCE)]
-    unseen = np.concatenate([model.unseen_variance(everywhere[part]) for part in parts])
+    beyond, untested = np.hstack([model.unseen_variances(everywhere[part]) for part in parts])
     mean, variance = Surface(model).solve_at(everywhere - model.corner)
+    unseen = beyond + untested
     mean, deviation = np.hstack([model.in_sensor_units(everywhere[p], mean[p], variance[p], unseen[p]) for p in parts])
     # Next to a sample the ground is surveyed, however noisy the sensor or rough the field.
-    surveyed = (deviation < GUESS * model.spread) & (unseen < BEYOND**2)
+    surveyed = (deviation < GUESS * model.spread) & (beyond < BEYOND**2)
     near_m = max(min(2 * model.tracks.stride_m, model.kernel.reference_m), area.cell_m)
     surveyed[~surveyed] = model.distances_m(everywhere[~surveyed]) < near_m
     rejected = np.empty(len(samples), bool)
@@ -77,15 +78,13 @@ def _accuracy(model: Model) -> dict[str, Any]:
 def _faults(model: Model) -> dict[str, Any]:
     """Only those that were found."""
     found, spread, kernel = model.corrections, model.spread, model.kernel
-    position = kernel.variance_of(Hyper.POSITION) ** 0.5
-    clear = position**2 > model.error_variance / 2 and model.slope > 0
     figures = {
         "offsets": found.offsets.any()
         and dict(zip(model.tracks.names, (spread * found.offsets).tolist(), strict=False)),
         "lag_s" if model.tracks.timed else "lag_readings": float(found.lag_s),
         "tide_range": float(spread * np.ptp(found.tide)),
         "heading_error": float(spread * np.hypot(*found.heading.T).max()),
-        "position_error_m": clear and float(position / model.slope / 2**0.5),
+        "position_error_m": model.astray and kernel.reference_m * kernel.variance_of(Hyper.POSITION) ** 0.5,
         "hazards": _hazards(model),
     }
     return {name: value for name, value in figures.items() if value}
@@ -124,7 +123,7 @@ def _warnings(model: Model, figures: dict[str, Any], sensor: SensorTable) -> tup
     if (size := figures.get("heading_error", 0)) > least:
         sentences.append(f"Readings changed with the heading, by up to {amount(size)}. The map is corrected.")
     if size := figures.get("position_error_m"):
-        sentences.append(f"Readings on slopes scatter as if positions were {size:.2g} m off, so they count for less.")
+        sentences.append(f"Readings on slopes show that positions were about {size:.2g} m off. The map allows for it.")
     if hazards := figures.get("hazards"):
         sentences.append(
             f"Possible hazards: at {len(hazards)}{'+' * (len(hazards) == MOST_HAZARDS)} place(s) the sounder read far "
@@ -145,7 +144,7 @@ def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -
     bases, tree = replace(bases, values=bases.values - model.trend_at(bases.points)), _native.PointTree(bases.points)
     mean, variance = predict_nearby(kernel, bases, tree, kernel.field_sites(points - model.corner))
     early = replace(model, bases=bases, tree=tree)
-    return early.in_sensor_units(points, mean, variance, early.unseen_variance(points))
+    return early.in_sensor_units(points, mean, variance, early.unseen_variances(points).sum(0))
 
 
 def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights: Floats) -> Floats:

@@ -29,11 +29,11 @@ class Hyper(IntEnum):
     NOISE = 6
     DRIFT = 7  # error that neighbouring readings of one track share
     DRIFT_LENGTH = 8
-    POSITION = 9  # further drift where the slope is of the usual steepness, as an error of position gives
+    POSITION = 9  # the error of a position along one axis, in reference lengths; it wanders as the drift does
 
 
 LEAST_NOISE_VARIANCE = 1e-7
-NEIGHBOURS = 16
+FIT_NEIGHBOURS = 16
 MOST_TERMS = 2000  # enough to settle the overall hyperparameters
 MOST_NODES = 192  # along a side of the lattice
 TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
@@ -46,7 +46,7 @@ PRIORS = {  # mean and deviation
     Hyper.TREND: (0.0, 0.5),
     Hyper.NOISE: (-2.5, 2.0),
     Hyper.DRIFT: (-4.0, 1.0),
-    Hyper.DRIFT_LENGTH: (1.0, 0.7),
+    Hyper.DRIFT_LENGTH: (1.0, 0.2),  # a drift as long as a lane would take the field's shape for its own
     Hyper.POSITION: (-5.0, 1.0),
 }
 # For each hyperparameter that varies: its prior deviation, and the width in pitches over which evidence is pooled.
@@ -83,14 +83,6 @@ class Lattice:
         sums = np.bincount(stencil[0].ravel(), (stencil[1] * terms).ravel(), self.shape[0] * self.shape[1])
         return sums.astype(float).reshape(self.shape)
 
-    def slopes(self, readings: Readings) -> Floats:
-        """Of a smoothed map at each reading, over their root mean square."""
-        nodes, weights = self.stencil(readings.points)
-        sums, counts = (blur(self.spread((nodes, weights), terms), 1.5) for terms in (readings.values, 1.0))
-        gradients = np.reshape(np.gradient(sums / (counts + 1e-30), self.pitch_m), (2, -1))
-        slopes = np.hypot(*(gradients[:, nodes] * weights).sum(1))
-        return np.asarray(slopes / (np.sqrt(np.mean(slopes**2)) or 1))
-
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
@@ -98,7 +90,7 @@ class Kernel:
     overall: Floats  # one for each hyperparameter
     lattice: Lattice
     local: Floats  # how the first three hyperparameters depart from `overall`: a row each, on the flattened lattice
-    drift_as_noise: float = 0.0
+    as_noise: tuple[float, float] = (0.0, 0.0)  # the shares of the drift and of the error of position
 
     @classmethod
     def first(cls, points: Floats, size_m: Floats) -> "Kernel":
@@ -116,12 +108,12 @@ class Kernel:
         return float(np.exp(2 * self.overall[which])) + LEAST_NOISE_VARIANCE
 
     def for_prediction(self) -> "Kernel":
-        """For prediction, most of the drift counts as plain noise.
+        """For prediction, much of what a track shares counts as plain noise.
 
         Real drift comes in bursts. A model that is sure of its smoothness reads each burst as a slope of the
         field, and draws a map that leaves the samples behind.
         """
-        return replace(self, drift_as_noise=0.9)
+        return replace(self, as_noise=(0.9, 0.4))
 
     def departures(self, points: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(points)
@@ -131,7 +123,7 @@ class Kernel:
         """The features that native/mapping/kriging.h lists, for the field itself."""
         rougher, along_x, diagonal = self.departures(points) if departures is None else departures
         overall = self.overall
-        sites = np.zeros((8 + SCALES, len(points)))
+        sites = np.zeros((10 + SCALES, len(points)))
         sites[:2] = points.T / self.reference_m
         trend_length = 3 * np.exp(overall[Hyper.LENGTH] - _SHORTENING * rougher)
         along_x, diagonal = along_x + overall[Hyper.STRETCH_X], diagonal + overall[Hyper.STRETCH_DIAGONAL]
@@ -148,22 +140,24 @@ class Kernel:
         """The same for readings, which also have errors."""
         sites = self.field_sites(readings.points, departures)
         fading_m = self.reference_m * np.exp(self.overall[Hyper.DRIFT_LENGTH])
-        drift = self.variance_of(Hyper.DRIFT) + self.variance_of(Hyper.POSITION) * readings.slopes**2
-        sites[-3] = np.sqrt((1 - self.drift_as_noise) * drift)
+        drift, position = self.variance_of(Hyper.DRIFT), self.variance_of(Hyper.POSITION) * self.reference_m**2
+        sites[-5] = np.sqrt((1 - self.as_noise[0]) * drift)
+        sites[-4:-2] = np.sqrt((1 - self.as_noise[1]) * position) * readings.slopes.T
         sites[-2] = readings.odometer_m / fading_m + readings.robots  # no two robots share a drift
-        sites[-1] = (
-            self.variance_of(Hyper.NOISE) + self.drift_as_noise * drift
-        ) / readings.counts + LEAST_NOISE_VARIANCE
+        east, north = readings.slopes.T
+        bursts = self.as_noise[0] * drift + self.as_noise[1] * position * (east**2 + north**2)
+        sites[-1] = (self.variance_of(Hyper.NOISE) + bursts) / readings.counts + LEAST_NOISE_VARIANCE
         return sites
 
     def chain_rule(self) -> tuple[Floats, Floats]:
         """The derivatives of kriging.h's log-parameters by each overall hyperparameter, and by each local one.
 
-        Those for stretch are exact only where features are round. DRIFT and POSITION each get the whole drift's.
+        Those for stretch are exact only where features are round.
         """
-        length, stretch_x, stretch_diagonal, drift, drift_length, noise = range(SCALES, SCALES + 6)
+        length, stretch_x, stretch_diagonal, drift, position, drift_length, noise = range(SCALES, SCALES + 7)
         rates, detail = np.zeros((len(Hyper), noise + 1)), slice(1, SCALES)
-        rates[Hyper.TREND, 0] = rates[Hyper.ROUGHNESS, detail] = rates[[Hyper.DRIFT, Hyper.POSITION], drift] = 2
+        rates[Hyper.TREND, 0] = rates[Hyper.ROUGHNESS, detail] = rates[Hyper.DRIFT, drift] = 2
+        rates[Hyper.POSITION, position] = 2
         rates[Hyper.STRETCH_X, stretch_x] = rates[Hyper.STRETCH_DIAGONAL, stretch_diagonal] = 1
         rates[Hyper.LENGTH, length] = rates[Hyper.DRIFT_LENGTH, drift_length] = 1
         rates[Hyper.NOISE, noise] = 2 - 4 / (2 + np.exp(2 * self.overall[Hyper.NOISE]) / LEAST_NOISE_VARIANCE)
@@ -185,7 +179,7 @@ class Kernel:
 
 def coarse_to_fine(tree: _native.PointTree) -> Ints:
     """For each basis a row of its nearest coarser bases, and then itself."""
-    neighbours = tree.nearest_coarser(NEIGHBOURS)
+    neighbours = tree.nearest_coarser(FIT_NEIGHBOURS)
     return np.column_stack([neighbours, np.arange(len(neighbours))])
 
 
@@ -198,10 +192,6 @@ def predict_last(sites: Floats, values: Floats, groups: Ints) -> tuple[Floats, F
 def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
     groups = groups[:: -(-len(groups) // MOST_TERMS)]
     residuals, jacobian = _linearise(kernel.reading_sites(bases), bases.values, groups, kernel.chain_rule()[0])
-    sloping = kernel.variance_of(Hyper.POSITION) * bases.slopes[groups[:, -1]] ** 2
-    sloping /= sloping + kernel.variance_of(Hyper.DRIFT)
-    jacobian[Hyper.POSITION] *= sloping
-    jacobian[Hyper.DRIFT] *= 1 - sloping
     jacobian = jacobian.reshape(len(Hyper), -1)
     expected, deviation = np.array([PRIORS[which] for which in Hyper]).T
     pull = jacobian @ residuals.ravel() + (expected - kernel.overall) / deviation**2

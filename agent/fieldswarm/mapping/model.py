@@ -10,9 +10,17 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.corrections import Calibration, Corrections
-from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, improve_local, improve_overall, predict_last
-from fieldswarm.mapping.readings import SHORT_LOG, Owners, Readings, Tracks, basis_cells
+from fieldswarm.mapping.corrections import Calibration, Corrections, position_shifts
+from fieldswarm.mapping.kernel import (
+    FIT_NEIGHBOURS,
+    Hyper,
+    Kernel,
+    coarse_to_fine,
+    improve_local,
+    improve_overall,
+    predict_last,
+)
+from fieldswarm.mapping.readings import SHORT_LOG, Owners, Readings, Tracks, basis_cells, median
 from fieldswarm.mapping.screening import Screen
 from fieldswarm.mapping.shore import Trend, blurred_outline, shoaling, water_edge
 from fieldswarm.swarm.records import Samples
@@ -27,12 +35,15 @@ ROUNDS = (
     (improve_overall, improve_local) * 2,
     (improve_overall, improve_overall, improve_local),
 )
-SHORE_ROUNDS = ((improve_overall,) * 3, (improve_overall,) * 2, (improve_overall, improve_local))
+REFINING_ROUNDS = ((improve_overall,) * 3, (improve_overall,) * 2, (improve_overall, improve_local))
 CHECKED = (16, 48, 112, 240)  # the coarsest bases are checked in parts that end here
 SMEAR = 0.35  # a slow sensor also blurs what it lags behind, about as if this share of the lag were left
 # Distances from the samples count in radii of the surveyed ground. From this one on, the deviation grows by so
 # many of the field's spreads a radius, up to a limit.
 UNSEEN_FROM, UNSEEN_RATE, MOST_REACH = 0.07, 2.3, 25.0
+SLOPE_STEP = 0.25  # reference lengths
+ASTRAY = 0.15, 0.4  # the least share that position has in a reading's error, and in that of its prediction
+UNTESTED = 0.5  # of the trend's change from the nearest sample, which is added to the deviation
 FLAT = 0.03  # of the depth; a bed with less spread has only waves to show a lag by
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
@@ -78,23 +89,33 @@ class Model:
 
     @property
     def error_variance(self) -> float:
-        return sum(self.kernel.variance_of(part) for part in (Hyper.NOISE, Hyper.DRIFT, Hyper.POSITION))
+        return self.kernel.variance_of(Hyper.NOISE) + self.kernel.variance_of(Hyper.DRIFT) + self.position_variance
+
+    @property
+    def position_variance(self) -> float:
+        """What the error of a position adds to a reading's, on the usual slope."""
+        return 2 * self.kernel.variance_of(Hyper.POSITION) * (self.kernel.reference_m * self.slope) ** 2
+
+    @cached_property
+    def astray(self) -> bool:
+        """Whether errors of position are much of what keeps a reading from being predicted by its neighbours."""
+        if self.position_variance < ASTRAY[0] * self.error_variance:
+            return False
+        variances = _native.regress(self.kernel.reading_sites(self.bases), coarse_to_fine(self.tree)[::5])[1]
+        return self.position_variance > ASTRAY[1] * median(variances)
 
     @cached_property
     def datum_variance(self) -> float:
-        """Of errors that large parts share: what is left of a tide, and the level if every robot has an offset."""
+        """Of errors that large parts share: what is left of a tide and of offsets, and the level if all have one."""
         found = self.corrections
-        least = np.abs(found.offsets[np.minimum(self.bases.robots, len(found.offsets) - 1)]).min()
-        return float(least**2 + found.tide_risk * found.tide.any())
+        robots = np.minimum(self.bases.robots, len(found.offsets) - 1)
+        left = np.abs(found.offsets[robots]).min() ** 2 + found.tide_risk * found.tide.any()
+        return float(left + (2 * found.offset_risks[robots].mean() if found.offsets.any() else 0))
 
     @cached_property
     def slope(self) -> float:
         """The map's root-mean-square slope along one axis, at the bases."""
-        places, step_m = self.bases.points[:: len(self.bases) // 150 + 1], self.kernel.reference_m / 4
-        ends = (places + step_m * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[:, None]).reshape(-1, 2)
-        kernel = self.kernel.for_prediction()
-        values = predict_nearby(kernel, self.bases, self.tree, kernel.field_sites(ends))[0] + self.trend_at(ends)
-        return float(np.sqrt(np.mean(np.diff(values.reshape(2, -1), axis=0) ** 2)) / (2 * step_m))
+        return float(np.sqrt(np.mean(self.bases.slopes**2)))
 
     @property
     def rate(self) -> float:
@@ -125,8 +146,10 @@ class Model:
         """From each point to the nearest basis."""
         return _nearest(self.tree, self.bases.points, points - self.corner)[1]
 
-    def unseen_variance(self, points: Floats) -> Floats:
-        """Beyond the samples, a field ranges more widely than among them, and most of all a patchy one."""
+    def unseen_variances(self, points: Floats) -> Floats:
+        """Two rows. Beyond the samples a field ranges more widely than among them, and most of all a patchy one.
+        And that the bed follows its trend is known only where there are samples.
+        """
         places = points - self.corner
         nearest, distances_m = _nearest(self.tree, self.bases.points, places)
         variance, extent_m = np.zeros(len(places)), self._extent_m
@@ -134,11 +157,12 @@ class Model:
         reach, origins = distances_m[far] / extent_m, self.bases.points[nearest[far]]
         # Between tracks the kernel is right. Points further out in about the same direction tell which this is.
         out = np.maximum(reach, 0.7)
-        ways = (places[far] - origins) @ [1, 1j] * out / reach * np.exp([[-0.4j], [0], [0.4j]])
+        ways = (places[far] - origins) @ [1, 1j] * out / reach * np.exp([[-0.4j], [0j], [0.4j]])
         further = (origins + np.stack([ways.real, ways.imag], -1)).reshape(-1, 2)
         openness = _nearest(self.tree, self.bases.points, further)[1].reshape(3, -1).mean(0) / extent_m / out / 0.95
         variance[far] = (UNSEEN_RATE * np.minimum(reach - UNSEEN_FROM, MOST_REACH) * openness**2) ** 2
-        return variance * self._patchiness
+        untested = self.trend_at(self.bases.points[nearest]) - self.trend_at(places)
+        return np.array([variance * self._patchiness, (UNTESTED * untested) ** 2])
 
     @cached_property
     def _patchiness(self) -> float:
@@ -150,9 +174,7 @@ class Model:
         variance = np.maximum(variance, 1e-30)
         variance *= np.interp(np.log(variance), *self._shortfalls)
         faint = 2 * self.error_variance / np.sqrt(self.bases.counts.sum())  # detail that cannot be told from noise
-        faint += (
-            self.kernel.variance_of(Hyper.POSITION) / 2 + self.kernel.variance_of(Hyper.DRIFT) / 4
-        )  # little of these averages out
+        faint += (self.position_variance + self.kernel.variance_of(Hyper.DRIFT)) / 4  # little of these averages out
         if lag_s := self.corrections.lag_s:
             faint += (SMEAR * lag_s * self.rate) ** 2
         variance = CAUTION * variance + unseen + faint + self.datum_variance
@@ -211,10 +233,11 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     owners = Owners(cells, ~rejected)
     bases = readings.merged(owners)
     kernel, tree = Kernel.first(bases.points, size_m), _native.PointTree(bases.points)
-    bases = replace(bases, slopes=kernel.lattice.slopes(bases))
-    readings, groups = replace(readings, slopes=np.r_[bases.slopes, 1][owners.each()]), coarse_to_fine(tree)
-    changed = True
+    groups = coarse_to_fine(tree)
+    changed, causes = True, screen.causes
     for turn, steps in enumerate(ROUNDS):
+        bases = replace(bases, slopes=_slopes(kernel, bases, tree))
+        readings = replace(readings, slopes=np.r_[bases.slopes, [[0, 0]]].take(owners.each(), 0))
         for step in steps:
             kernel = step(kernel, bases, groups)
         if changed or len(tracks) <= SHORT_LOG:  # else there is nothing new to calibrate on
@@ -227,6 +250,10 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
         targets = readings.select(tested)
         mean, variance = predict_nearby(kernel, bases, tree, kernel.reading_sites(targets), owners.each()[tested])
         verdict = screen.verdict(tested, spread * (targets.values - mean), spread * np.sqrt(variance), spread)
+        if found.lag_s:
+            ashore = area.contains(tracks.points + corner) & ~area.contains(readings.points + corner)
+            ashore &= ashore.mean() < 0.5  # else the area is too narrow to tell by
+            causes, verdict = screen.causes | {"their lag puts them outside the area": ashore}, verdict | ashore
         around = around if turn else mean  # from before any suspect is let in
         changes = int(np.count_nonzero(verdict != rejected))
         changed |= changes > 0.002 * len(tracks)
@@ -240,31 +267,43 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
             break
 
     model = Model(
-        corner, size_m, level, spread, depths, tracks, readings, owners.each(), screen.causes, found, bases, tree,
+        corner, size_m, level, spread, depths, tracks, readings, owners.each(), causes, found, bases, tree,
         kernel, tested[:0], max(min(2 * tracks.stride_m, kernel.reference_m / 2), area.cell_m),
     )  # fmt: skip
     if depths:
         odd = rejected[tested] | np.isin(tested, screen.peaks)
         model = replace(model, hazards=_hazards(model, tested[odd], around[odd]))
-    return _with_shore(model, area, known) if depths or known.shoreline else model
+    return _refined(model, area, known)
 
 
-def _with_shore(model: Model, area: Area, known: Known) -> Model:
-    """Takes from the bases a trend towards the outline, if there is one, and learns the kernel for what is left."""
-    kernel, bases, tree = model.kernel, model.bases, model.tree
-    if area.free.all() and not known.shoreline:  # a rectangle is no shore
+def _refined(model: Model, area: Area, known: Known) -> Model:
+    """Moves the bases to where they were most likely taken, and takes from them a trend towards the outline.
+
+    Each is done only if the data show the need, and the kernel is learnt again for what is left.
+    """
+    kernel, bases, tree, trend = model.kernel, model.bases, model.tree, None
+    shoals = known.shoreline or (model.is_depth and not area.free.all())  # a rectangle is no shore
+    if not (model.astray or shoals):
         return model
     if known.shoreline:
         bases = bases.join(
             water_edge(area, model.corner, kernel, -model.level / model.spread, model.tracks.robots[-1] + 1)
         )
         tree = _native.PointTree(bases.points)
-    groups, outline, left = coarse_to_fine(tree), blurred_outline(area, model.corner), bases
-    for turn, steps in enumerate(SHORE_ROUNDS):
-        trend = shoaling(outline, kernel, bases, groups, turn)
-        if trend is None and not known.shoreline:
+    groups, outline, left = coarse_to_fine(tree), shoals and blurred_outline(area, model.corner), bases
+    for turn, steps in enumerate(REFINING_ROUNDS):
+        moved = bases
+        if model.astray:
+            shifts, slopes = position_shifts(kernel, left, groups), _slopes(kernel, left, tree)
+            slopes += trend.slopes(bases.points + shifts) if trend else 0
+            # The kernel still counts the whole error, so the value moves along the slope with the place.
+            values = bases.values + (slopes * shifts).sum(1)
+            moved = replace(bases, points=bases.points + shifts, values=values, slopes=slopes)
+            tree = _native.PointTree(moved.points)
+        trend = shoaling(outline, kernel, moved, groups, turn) if outline else None
+        if not (trend or model.astray or known.shoreline):
             return model
-        left = replace(bases, values=bases.values - trend.at(bases.points)) if trend else bases
+        left = replace(moved, values=moved.values - trend.at(moved.points)) if trend else moved
         for step in steps:
             kernel = step(kernel, left, groups)
     return replace(model, bases=left, tree=tree, kernel=kernel, trend=trend)
@@ -282,6 +321,14 @@ def predict_nearby(
     neighbours = np.where(used < 0, -1, np.arange(len(used)))[neighbours].reshape(-1, NEIGHBOURS)
     groups, near = np.column_stack([neighbours, len(used) + np.arange(len(squares))]), bases.select(used)
     return predict_last(np.hstack([kernel.reading_sites(near), targets]), near.values, groups)
+
+
+def _slopes(kernel: Kernel, bases: Readings, tree: _native.PointTree) -> Floats:
+    """The map's gradient at each basis."""
+    near = tree.around(np.column_stack([bases.points, np.zeros(len(bases))]), kernel.reference_m, FIT_NEIGHBOURS)
+    sites = np.hstack([kernel.for_prediction().reading_sites(bases), kernel.field_sites(bases.points)])
+    groups = np.column_stack([near, len(bases) + np.arange(len(bases))])
+    return _native.rises(sites, np.tile(bases.values, 2), groups, SLOPE_STEP) / (2 * SLOPE_STEP * kernel.reference_m)
 
 
 def _hazards(model: Model, rows: Ints, around: Floats) -> Ints:

@@ -79,9 +79,8 @@ class Tracks:
 
     def readings(self, level: float, spread: float, lag_s: float = 0.0) -> "Readings":
         ones = np.broadcast_to(1.0, len(self))
-        return Readings(
-            self.places_before(lag_s), (self.values - level) / spread, self.robots, self.odometer_m, ones, ones
-        )
+        values, level_ground = (self.values - level) / spread, np.broadcast_to(0.0, self.points.shape)
+        return Readings(self.places_before(lag_s), values, self.robots, self.odometer_m, ones, level_ground)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +90,7 @@ class Readings:
     robots: Ints
     odometer_m: Floats  # how far its robot had driven
     counts: Floats  # how many samples each is the mean of
-    slopes: Floats  # of the field there, over its root mean square
+    slopes: Floats  # the field's gradient there, once it is known
 
     def __len__(self) -> int:
         return len(self.values)
@@ -104,10 +103,11 @@ class Readings:
 
     def merged(self, owners: "Owners") -> "Readings":
         """Of readings that each count once."""
-        robots = np.empty(len(owners.counts) + 1, np.int64)
-        robots[owners.of_runs] = self.robots[owners.firsts]
-        x, y, values, odometer_m, slopes = map(owners.mean, (*self.points.T, self.values, self.odometer_m, self.slopes))
-        return Readings(np.column_stack([x, y]), values, robots[:-1], odometer_m, owners.counts, slopes)
+        firsts = np.empty(len(owners.counts) + 1, np.int64)
+        firsts[owners.of_runs] = owners.firsts
+        x, y, values, odometer_m = map(owners.mean, (*self.points.T, self.values, self.odometer_m))
+        robots, slopes = self.robots[firsts[:-1]], self.slopes[firsts[:-1]]
+        return Readings(np.column_stack([x, y]), values, robots, odometer_m, owners.counts, slopes)
 
 
 class Owners:

@@ -51,7 +51,7 @@ def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, strid
         worst = int(risks.argmax())
         wanted.append(Revisit(tracks.names[worst], lines[tracks.robots[firsts] != worst], worth_m))
     # A tide shows against old tracks, and a lag on slopes.
-    slopes = model.readings.slopes[firsts]
+    slopes = np.hypot(*model.bases.slopes[model.owners[firsts]].T)
     if found.tide_risk > tolerated:
         wanted.append(Revisit(None, lines[tracks.times_s[firsts] < tracks.times_s.max() / 2], worth_m))
     elif len(firsts) and (1 if found.lag_s else PRIOR_ODDS) * found.lag_variance * model.rate**2 > tolerated:

@@ -234,17 +234,17 @@ class RunFinder:
         scatter = 1.48 * np.hypot(median(np.abs(departure[rows])), _row_medians(np.abs(around - middle[:, None])))
         scatter = np.hypot(scatter, self._is_depth * NATURAL_SHARE * middle) + self._resolution
         evidence[rows] = np.log1p(np.minimum(np.abs(departure[rows]) / scatter / 3, 1e6) ** 4) / 2 - 0.1
-        runs = self.faults(evidence, departure)
+        stretches = _stretches(self.faults(evidence, departure)).tolist()
         # A bad pass nearby can mislead all that, so the deep side of whatever doubles or halves is a suspect too.
-        shares = np.abs(self._steps) / np.maximum(np.maximum(values[1:], values[:-1]), 1e-300)
+        shares = np.abs(self._steps) / np.maximum(np.maximum(values[1:], values[:-1]), self._noise)
         sheer = np.flatnonzero(self._typical & (shares > ECHO_SHARE) & (self._jump_costs > SWITCH_COST))
-        for before, at, after in zip(np.r_[-1, sheer[:-1]], sheer, np.r_[sheer[1:], len(values)], strict=False):
+        for before, at, after in zip(np.r_[-1, sheer[:-1]], sheer, np.r_[sheer[1:], len(values) - 1], strict=False):
             first, last = (at, min(after, at + reach)) if self._steps[at] > 0 else (max(before, at - reach), at)
             doubles = shares[at] < 1 - ECHO_SHARE and not self.ragged[at : at + 2].any()  # then one end will do
-            runs[first + 1 : last + 1] |= 3 <= last - first < reach + doubles
+            stretches += [[first + 1, last + 1]] * int(3 <= last - first < reach + doubles)
 
-        also_odd = _widened(edges, reach // 3)[others]
-        for first, after in _stretches(runs).tolist():
+        also_odd, runs = _widened(edges, reach // 3)[others], np.zeros(len(values), bool)
+        for first, after in stretches:
             own, jump = (
                 slice(*np.searchsorted(rows, [first, after])),
                 np.abs(self._steps[max(first - 1, 0) : after]).max(),
@@ -258,9 +258,10 @@ class RunFinder:
                 agreeing.sum() / (agreeing.size or 1),
             )
             alike *= not usual_fault or (agreeing.any() and np.ptp(others[own][agreeing]) > reach)
-            runs[first:after] = alike < NEARLY_ALL if usual_fault else alike < CONFIRMED and agree < NEARLY_ALL
+            suspect = alike < NEARLY_ALL if usual_fault else alike < CONFIRMED and agree < NEARLY_ALL
             if roughness[first:after].mean() > BED_SCATTER and not (doubled.all() or self.ragged[first:after].any()):
-                runs[first:after] &= median(values[first:after]) > self._deepest
+                suspect &= median(values[first:after]) > self._deepest
+            runs[first:after] |= suspect
         return np.asarray(~_widened(~_widened(runs | self.ragged, 4 * MARGIN), 3 * MARGIN))
 
     def faults(self, evidence: Floats, departures: Floats) -> Bools:

@@ -16,7 +16,7 @@ from fieldswarm.mapping.kernel import Hyper, Kernel, Lattice, blur
 from fieldswarm.mapping.readings import Readings
 
 MOST_NODES = 160  # along a side
-WIDTH = 0.8  # over which the outline is blurred, in units of the area over its perimeter
+WIDTH = 0.7  # over which the outline is blurred, in units of the area over its perimeter
 PRIOR = 8.0  # the deviation of the blurred outline's weight
 EDGE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
 MOST_EDGE_POINTS = 1500
@@ -32,6 +32,12 @@ class Trend:
     def at(self, places: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(places)
         return np.asarray((self.values[nodes] * weights).sum(0))
+
+    def slopes(self, places: Floats) -> Floats:
+        steps = self.lattice.pitch_m / 2 * np.eye(2)
+        return (
+            np.column_stack([self.at(places + step) - self.at(places - step) for step in steps]) / self.lattice.pitch_m
+        )
 
 
 def blurred_outline(area: Area, corner: Floats) -> Trend:
@@ -65,4 +71,4 @@ def water_edge(area: Area, corner: Floats, kernel: Kernel, value: float, robot: 
     points = points[np.unique(np.floor(points / pitch_m) @ [1, 1j], return_index=True)[1]]
     ones, odometer_m = np.ones(len(points)), np.arange(len(points)) * 1e3 * kernel.reference_m
     counts = ones * kernel.variance_of(Hyper.NOISE) / EDGE_NOISE**2
-    return Readings(points, value * ones, np.full(len(points), robot), odometer_m, counts, ones)
+    return Readings(points, value * ones, np.full(len(points), robot), odometer_m, counts, 0 * points)

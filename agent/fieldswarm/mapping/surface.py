@@ -53,7 +53,7 @@ class Surface:
     def unseen_rates(self, points: Floats) -> Floats:
         """The variance for lying beyond the samples, over the square of the kernel's, so that new samples cut both."""
         variance = self.tree.read(self.lattices[0], self.lattices[1], points - self.model.corner)[1]
-        return self.model.unseen_variance(points) / (variance**2 + 1e-30)
+        return np.asarray(self.model.unseen_variances(points).sum(0) / (variance**2 + 1e-30))
 
     def solve_at(self, places: Floats) -> tuple[Floats, Floats]:
         """The mean and variance in the model's units. For few places, it is quicker to do without the lattices."""
