@@ -27,7 +27,7 @@ from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.report.colours import robot_colours
 from fieldswarm.desktop.runs.folder import read_run
-from fieldswarm.desktop.viewer.live import MAX_ORDER_AGE_S, serve_live
+from fieldswarm.desktop.viewer.live import MAX_ORDER_AGE_S, Live
 from fieldswarm.desktop.viewer.playback import Playback
 from fieldswarm.desktop.viewer.server import serve
 
@@ -96,7 +96,7 @@ class Carts(Fleet):
 
     @contextmanager
     def viewer(self):
-        with Console(BrokerTable(urls=(self.url,))) as console, serve_live(console, 0, False) as url:
+        with Console(BrokerTable(urls=(self.url,))) as console, serve(Live(console), 0, False) as url:
             yield url
 
     def order(self, *words):
@@ -329,6 +329,7 @@ def test_an_emulation_shows_its_partition_and_ends_on_stop(page, tmp_path):
     with command("emulate", tmp_path / "mission.toml", "--speedup", "3", "--out", tmp_path / "run") as (process, url):
         page.goto(url)
         expect(card(page, "robot-2")).to_contain_text("Out of touch")
+        expect(page.locator("h1")).to_contain_text("Rehearsal")
         expect(card(page, "robot-2")).not_to_contain_text("Out of touch")
         press(page, "Stop all")
         assert process.wait(60) == 0

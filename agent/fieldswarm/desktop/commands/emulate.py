@@ -20,7 +20,8 @@ from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
-from fieldswarm.desktop.viewer.live import serve_live
+from fieldswarm.desktop.viewer.live import Live
+from fieldswarm.desktop.viewer.server import serve
 from fieldswarm.errors import InputError
 
 
@@ -47,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
         console = stack.enter_context(Console(table))
         folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
         daemons = stack.enter_context(Daemons(scenario, arguments.seed, table, speedup, folder / "robots"))
-        print(f"Live page: {stack.enter_context(serve_live(console, open_browser=not arguments.no_browser))}")
+        page = serve(Live(console, rehearsal=True), open_browser=not arguments.no_browser)
+        print(f"Live page: {stack.enter_context(page)}")
         emulator = Emulator(scenario, arguments.seed, daemons, console)
         emulator.start()
         print(f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}, at {speedup:.3g}x real time", flush=True)

@@ -4,8 +4,7 @@ import math
 import secrets
 import threading
 import time
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -16,7 +15,7 @@ from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.report.colours import robot_colours
 from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene, clock
-from fieldswarm.desktop.viewer.server import LOOPBACK, Order, serve
+from fieldswarm.desktop.viewer.server import Order
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import ACTIVE, Command, Reply, Status
 from fieldswarm.swarm.records import Kind, Records
@@ -42,13 +41,6 @@ _STATES = {
 }
 
 
-def serve_live(
-    console: Console, port: int = 0, open_browser: bool = True, host: str = LOOPBACK
-) -> AbstractContextManager[str]:
-    """Yields the page's URL."""
-    return serve(Live(console), port, open_browser, host)
-
-
 @dataclass
 class _Sent:
     """An order from any page."""
@@ -61,8 +53,8 @@ class _Sent:
 
 
 class Live:
-    def __init__(self, console: Console, background: Path | None = None) -> None:
-        self._console, self._background = console, background
+    def __init__(self, console: Console, background: Path | None = None, rehearsal: bool = False) -> None:
+        self._console, self._background, self._rehearsal = console, background, rehearsal
         self.view: MapView | None = None
         self.folder: Path | None = None  # of the saved result
         self._mission, self._names = "", dict[str, None]()  # in the order of their coming, which keeps their colours
@@ -100,7 +92,7 @@ class Live:
         if view is None:
             return scene
         crew = [status for status in statuses.values() if status.mission == self._mission]
-        scene.title, scene.channels = view.title, view.channels
+        scene.title, scene.channels = "Rehearsal: " * self._rehearsal + view.title, view.channels
         scene.duration_s = max((status.duration_s or 0 for status in crew), default=0) or None
         scene.time_s = max((status.time_s for status in crew), default=0.0)
         present = [status for status in heard.values() if status.mission == self._mission]
@@ -183,7 +175,7 @@ class Live:
 
         try:
             if (run := self._console.run_so_far()) is not None:
-                write_run(run, folder := new_run_folder(None, "export"))
+                write_run(replace(run, rehearsal=self._rehearsal), folder := new_run_folder(None, "export"))
                 self.folder = folder
                 self._saving = Notice(f"Saved {len(run.samples):,} samples in {folder.absolute()}.")
         except (InputError, OSError) as error:

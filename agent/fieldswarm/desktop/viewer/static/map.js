@@ -42,7 +42,8 @@ export class FleetMap {
 
   fit() {
     this.map.invalidateSize({ animate: false });
-    if (this.field && !this.moved) this.map.fitBounds(this.field.getBounds(), { padding: [16, 16], animate: false });
+    const room = { paddingTopLeft: [16, 16], paddingBottomRight: [36, 16] }; // names stand to the right of their pins
+    if (this.field && !this.moved) this.map.fitBounds(this.field.getBounds(), { ...room, animate: false });
   }
 
   clear() {
