@@ -85,6 +85,7 @@ class Sensed(NamedTuple):
     top_speed_m_s: float | None = None  # if the drive caps it
     obstacles: tuple[tuple[float, float, float], ...] = ()  # x, y and radius of each that is seen now
     warnings: tuple[str, ...] = ()  # what the operator should know, and is no reason to halt
+    over_ground: bool = False  # the drive holds its forward speed over the ground, and not through the water
 
 
 class DriverState(NamedTuple):
@@ -107,6 +108,7 @@ class DriverState(NamedTuple):
     battery_share: float | None = None  # from 0 to 1
     loiter_radius_m: float | None = None
     top_speed_m_s: float | None = None
+    over_ground: bool = False
 
 
 class Sensor(Protocol):

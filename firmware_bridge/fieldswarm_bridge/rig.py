@@ -178,6 +178,7 @@ class Rig:
             top_speed_m_s=drive.top_speed_m_s,
             obstacles=tuple(self._obstacles(now_s))[:MAX_OBSTACLES],
             warnings=tuple(filter(None, warnings)),
+            over_ground=bool(drive.over_ground),
         )
 
     def command(self, now_s: float, velocity: Velocity) -> None:

@@ -1,3 +1,4 @@
+import cmath
 import json
 import queue
 import time
@@ -7,7 +8,7 @@ from mavsdk import ComponentType, Configuration, Mavsdk
 from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from emulated.autopilot import GUIDED, HOLD, MANUAL, POSITION, Autopilot, Boat
+from emulated.autopilot import GUIDED, HOLD, MANUAL, POSITION, Autopilot, Boat, drive_lanes
 from fieldswarm_bridge.protocols import OFF, Fix, Velocity
 
 
@@ -136,6 +137,20 @@ def test_a_boat_told_to_stay_keeps_its_place_in_a_current(rig_of):
             rig.command(tenth / 10, Velocity(0.5 * (tenth < 10)))
             boat.advance(tenth / 10)
     assert 2 < max(latitude - 60 for _, latitude in boat.wake) * 111_400 < 5
+
+
+# A current that is dead astern on the first lane cannot be seen until the first turn.
+@pytest.mark.parametrize(("angle_rad", "most_m"), [(4.3, 2.5), (1.1, 4.0)], ids=["ahead", "astern"])
+def test_a_boat_keeps_to_its_lanes_in_a_strong_current(rig_of, angle_rad, most_m):
+    def clock():
+        for tenth in range(2500):
+            boat.advance(tenth / 10)
+            yield tenth / 10
+
+    boat = Boat(12, 60, lambda *_: 3, cmath.rect(0.45, angle_rad))
+    link = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
+    with boat.socket:
+        assert drive_lanes(rig_of(pose=link, drive=link | {"driver": "ardupilot"}), clock()) < most_m
 
 
 def test_a_failsafe_is_told_in_the_autopilots_words(boat, autopilot):

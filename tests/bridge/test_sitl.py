@@ -11,11 +11,11 @@ import pytest
 import shapely
 
 from brokers import wait_for
-from emulated.autopilot import GEOD
+from emulated.autopilot import GEOD, drive_lanes
 from emulated.fleet import Fleet
 from emulated.sitl import SimulatedBoat
 from fieldswarm.cli import main
-from fieldswarm.daemon.robot_file import starter
+from fieldswarm.daemon.robot_file import robot_starter, starter
 from fieldswarm_bridge.protocols import OFF, Velocity
 
 SPEEDUP = 5
@@ -73,6 +73,31 @@ def test_what_the_driver_makes_of_the_autopilot(rig_of, tmp_path, skid):
         boat.throttle_us = None
         boat.set("SIM_RC_FAIL", 1)
         assert "HOLD by itself (Radio Failsafe)" in drive(STAY, 15).drive_fault
+
+
+@pytest.mark.parametrize("from_deg", [24, 90, 207])
+def test_a_rudder_boat_keeps_to_its_lanes_in_a_strong_tide(rig_of, tmp_path, from_deg):
+    def clock():
+        for _ in range(2500):
+            time.sleep(0.1 / SPEEDUP - time.monotonic() % (0.1 / SPEEDUP))
+            yield time.monotonic() * SPEEDUP
+
+    with SimulatedBoat(tmp_path, 0, HOME, False, SPEEDUP, SIM_TIDE_SPEED=0.45, SIM_TIDE_DIR=from_deg) as boat:
+        link = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
+        boat.hand_over()
+        off_m = drive_lanes(rig_of(pose=link, drive=link | {"driver": "ardupilot"}), clock())
+    print(f"it strayed {off_m:.1f} m at most")
+    assert off_m < 4
+
+
+def test_check_names_the_stock_parameters_and_its_test_drive_passes(mosquitto, tmp_path, capsys):
+    with SimulatedBoat(tmp_path, 0, HOME, RNGFND1_MAX=7) as boat:
+        robot = robot_starter("boat", {"urls": [mosquitto]}, boat=True)
+        (tmp_path / "robot.toml").write_text(robot.replace("/dev/serial0", f"udp:127.0.0.1:{boat.port}"))
+        boat.hand_over()
+        status = main(["check", str(tmp_path / "robot.toml"), "--move"])
+    print(said := capsys.readouterr().out)
+    assert status == 0 and all(name in said for name in ("RNGFND1_MAX", "BATT_LOW_VOLT", "LOIT_RADIUS", "FS_ACTION"))
 
 
 @pytest.mark.timeout(900)

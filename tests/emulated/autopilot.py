@@ -3,12 +3,19 @@
 import cmath
 import math
 import socket
+import tomllib
 from contextlib import suppress
 
+import msgspec
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from pyproj import Geod
 
 from emulated.wires import free_udp_port
+from fieldswarm.config.mission import FleetTable
+from fieldswarm.daemon.robot_file import starter
+from fieldswarm.navigation.follower import Follower
+from fieldswarm.navigation.paths import length, project, split
+from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 
 GUIDED, HOLD, MANUAL = 15, 4, 0
 POSITION = 3580
@@ -65,9 +72,11 @@ class Boat(Autopilot):
             self.ordered_s = -math.inf if order.type_mask == POSITION else time_s
         steered = time_s - self.ordered_s < 3
         speed_m_s, turn_rad_s = (self.order.vx, self.order.yaw_rate) if steered else self._loiter()
-        speed_m_s = min(speed_m_s, self.parameters["WP_SPEED"]) * (abs(speed_m_s) >= 0.1)
+        # It holds a speed over the ground, but cuts the throttle at zero. The rudder needs speed through water.
+        carried_m_s = (self.current_m_s * cmath.rect(1, self.bearing_rad - math.pi / 2)).real
+        speed_m_s = (min(speed_m_s, self.parameters["WP_SPEED"]) - carried_m_s) * bool(speed_m_s)
         most_rad_s = max(0.05, abs(self.speed_m_s) / 2.2)
-        self.speed_m_s += max(-1, min(1, speed_m_s - self.speed_m_s)) * step_s
+        self.speed_m_s += max(-1, min(1, 3 * (speed_m_s - self.speed_m_s))) * step_s
         self.turn_rad_s += (max(-most_rad_s, min(most_rad_s, turn_rad_s)) - self.turn_rad_s) * step_s * 2
         self.bearing_rad += self.turn_rad_s * step_s
         step_m = (cmath.rect(self.speed_m_s, math.pi / 2 - self.bearing_rad) + self.current_m_s) * step_s
@@ -83,3 +92,21 @@ class Boat(Autopilot):
         outside_m = max(0.0, abs(self.drifted_m) - self.parameters["LOIT_RADIUS"])
         error_rad = math.pi / 2 - cmath.phase(-self.drifted_m) - self.bearing_rad
         return math.copysign(outside_m / 2, math.cos(error_rad)), math.remainder(error_rad, math.pi) * bool(outside_m)
+
+
+def drive_lanes(rig, clock):
+    """The furthest that the starter mission's boat strays from lanes 15 m apart, the first of which runs north."""
+    rig.set_frame(lambda x, y, bearing_deg: ((x - 12) * 55_800, (y - 60) * 111_400, math.radians(90 - bearing_deg)))
+    fleet = msgspec.convert(tomllib.loads(starter("mission.toml", boat=True))["fleet"], FleetTable)
+    vehicle, poses, path, off_m = Vehicle(fleet, 0.1, 3.5), PoseBuffer(), [], 0.0
+    follower, lanes = Follower(vehicle, poses), [(0, 0), (0, 40), (15, 40), (15, 0), (30, 0), (30, 30)]
+    for now_s in clock:
+        poses.update(now_s, (sensed := rig.sense(now_s)).pose)
+        if pose := poses.pose:
+            path = path or [(pose.x_m + x_m, pose.y_m + y_m) for x_m, y_m in lanes]
+            path = split(path, project(path, pose[1:3], 5))[1]
+            if length(path) <= vehicle.arrival_m:
+                return off_m
+            off_m = max(off_m, math.dist(path[0], pose[1:3]))
+            rig.command(now_s, poses.command(now_s, follower.follow(path, pose, math.inf), vehicle, sensed.over_ground))
+    return math.inf

@@ -1,4 +1,7 @@
-"""ArduPilot Rover's own simulator, and a pilot for it. ARDUPILOT names a source tree in which it has been built."""
+"""ArduPilot Rover's own simulator, and a pilot for it. ARDUPILOT names a source tree in which it has been built.
+
+A stock build takes its simulated transmitter on every address, so run it on a closed network.
+"""
 
 import os
 import subprocess

@@ -217,9 +217,7 @@ class MissionState:
         self._check_end()
         self.standing = self._gate(now_s, sensed)
         self._log(now_s, sensed)
-        velocity = self._drive(now_s, sensed)
-        self.poses.command(now_s, velocity, self.vehicle)
-        return velocity
+        return self.poses.command(now_s, self._drive(now_s, sensed), self.vehicle, sensed.over_ground)
 
     def regate(self, now_s: float) -> bool:
         """After an order, between control periods. Returns whether it must halt."""

@@ -1,5 +1,6 @@
 """How a robot moves, and the margins that follow. The follower, the planner and the simulator all use this model."""
 
+import cmath
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -129,7 +130,7 @@ class PoseBuffer:
         self._fixes: deque[Pose] = deque(maxlen=300)
         self._motions: deque[tuple[float, Velocity]] = deque(maxlen=300)
         self._watched_s = 2.0  # for the current; the first guess, still water, counts for this much
-        self._drifting = False
+        self._drifting = self._over_ground = False
 
     def update(self, now_s: float, fix: Pose | None) -> None:
         # A fix dated ahead would never go stale, and would shut out the true ones.
@@ -141,16 +142,23 @@ class PoseBuffer:
             step_s = self.pose.time_s - before.time_s
             expected = advance(before, self.motion, self.current, step_s)
             self._watched_s = min(CURRENT_MEMORY_S, self._watched_s + step_s)
-            self.current = (
-                self.current[0] + (self.pose.x_m - expected.x_m) / self._watched_s,
-                self.current[1] + (self.pose.y_m - expected.y_m) / self._watched_s,
-            )
+            carried_m = complex(self.pose.x_m - expected.x_m, self.pose.y_m - expected.y_m)
+            if self._over_ground:  # such a drive hides the current along its heading
+                ahead = cmath.rect(1, self.pose.heading_rad)
+                carried_m -= ahead * (carried_m / ahead).real
+            current = complex(*self.current) + carried_m / self._watched_s
+            self.current = current.real, current.imag
 
-    def command(self, now_s: float, velocity: Velocity, vehicle: Vehicle) -> None:
+    def command(self, now_s: float, velocity: Velocity, vehicle: Vehicle, over_ground: bool = False) -> Velocity:
+        """Takes a velocity through the water, and returns the one to send to the drive."""
         self.motion = vehicle.respond(self.motion, velocity, vehicle.period_s)
         self._motions.append((now_s, self.motion))
         # Told nothing, a boat may be moored, carried, piloted or loitering, none of which shows the current.
-        self._drifting = vehicle.drifts and velocity != STILL
+        self._drifting, self._over_ground = vehicle.drifts and velocity != STILL, over_ground
+        if not (over_ground and self._drifting and self.pose):
+            return velocity
+        along_m_s = (complex(*self.current) / cmath.rect(1, self.pose.heading_rad)).real
+        return velocity._replace(forward_m_s=velocity.forward_m_s + along_m_s)
 
     def reaches(self, time_s: float) -> bool:
         return bool(self._fixes) and self._fixes[-1].time_s >= time_s - 1e-6

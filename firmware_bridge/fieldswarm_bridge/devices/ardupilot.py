@@ -34,7 +34,7 @@ _PARAMETERS = (
 
 class ArduPilotRover(MavlinkDriver):
     run_on_s = 3.0 + _BRAKE_S  # after the autopilot's own timeout
-    holonomic = False
+    holonomic, over_ground = False, True
     fault = MavlinkDriver.SILENT
     warning = ""
     battery_share: float | None = None

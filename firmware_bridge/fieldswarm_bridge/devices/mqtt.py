@@ -73,6 +73,7 @@ class _Status(_Message):
     fault: str | None = None
     loiter_radius_m: _Metres | None = None
     top_speed_m_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    over_ground: bool = False
 
 
 class _MqttDriver:
@@ -175,6 +176,7 @@ class MqttDrive(_MqttDriver):
     battery_share: float | None = None
     loiter_radius_m: float | None = None
     top_speed_m_s: float | None = None
+    over_ground = False
     _status_s = math.inf
     _base_fault = ""
     _moving = False
@@ -187,7 +189,7 @@ class MqttDrive(_MqttDriver):
         for time_s, status in self.take(now_s, _Status):
             self._status_s, self.battery_share = time_s, status.battery_share
             self.loiter_radius_m, self.top_speed_m_s = status.loiter_radius_m, status.top_speed_m_s
-            self._base_fault = (status.fault or "")[:_MAX_FAULT_CHARACTERS]
+            self.over_ground, self._base_fault = status.over_ground, (status.fault or "")[:_MAX_FAULT_CHARACTERS]
         if now_s - self._status_s > _MAX_STATUS_AGE_S:
             self._base_fault = f"the base fell silent on {self.inbound_topic()}; restart it"
 
