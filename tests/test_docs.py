@@ -79,7 +79,7 @@ def test_commands_that_need_no_robot(page, short_missions):
     Path("site.kml").write_text(SITE)
     Path("curious.py").write_text(blocks("python", "python")[-1])
     for command in dict.fromkeys(commands(page)):
-        type_in(command.replace("--seeds 3", "--seeds 1"))
+        type_in(command.replace("--seeds 3", "--seeds 1").replace("--durations 300 600", "--durations 30 40"))
 
 
 def test_the_rover_page_and_those_that_need_a_fleet(mosquitto, program, tmp_path, monkeypatch, short_missions):
