@@ -7,8 +7,14 @@ import pytest
 
 from fieldswarm import Area, simulate
 from fieldswarm.area.grid import Grid
+from fieldswarm.config.mission import FleetTable
+from fieldswarm.config.world import Fault
 from fieldswarm.core.hazards import OBSTACLE_LIFE_S
+from fieldswarm.core.shallows import Sounder
 from fieldswarm.desktop.runs.result import read_map
+from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
+from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm_bridge.protocols import Reading
 from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, shoal_bed
 from missions import scenario
 from ordeal import BOAT, broken_by_driving, work_done
@@ -74,3 +80,17 @@ def test_boats_keep_off_shoals_that_they_would_otherwise_run_onto(seed, faults):
     run, least_m = survey(min_depth_m=MIN_DEPTH_M)
     assert survey()[1] < MIN_DEPTH_M / 2 < least_m
     assert broken_by_driving(run) == [] and work_done(run) > 0.5 * 3
+
+
+@pytest.mark.parametrize("kind", ["stuck", "zeros", "double-echo", "lost-bottom", "weeds"])
+def test_the_sounder_believes_no_bad_run_and_recovers_from_each(kind):
+    sounder, random = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0), np.random.default_rng(0)
+    faults = SensorFaults([Fault(kind=kind, share=0.99, at_s=60, for_s=20)], 0, 0, 90)
+    along_m, speeds_m_s = 0.0, [0.0]
+    for time_s in range(90):
+        along_m += speeds_m_s[-1]
+        reading = faults.spoil(Reading(time_s, 9 - 0.03 * along_m + random.normal(0, 0.05)), 0.0)
+        sounder.update(time_s, (along_m, 0.0), speeds_m_s[-1], [reading], True)
+        speeds_m_s.append(min(1.5, sounder.safe_speed_m_s(MIN_DEPTH_M)))
+    assert speeds_m_s[60] == speeds_m_s[-1] == 1.5 and speeds_m_s[80] < 0.1
+    assert sounder.depth_m == pytest.approx(9 - 0.03 * along_m, abs=0.2)

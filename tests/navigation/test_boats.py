@@ -58,7 +58,7 @@ def test_the_margin_follows_the_fix():
 
 def test_without_a_broker_they_survey_to_the_end_and_come_home():
     simulator = boats({"kind": "partition", "at_s": 40, "for_s": FOR_GOOD_S}, method="adaptive")
-    simulator.run_until(120)
+    simulator.run_until(70)
     assert states(simulator) == ["working"] * 3
     run = simulator.run()
     assert broken_by_driving(run) == simulator.overlaps == [] and work_done(run) > 0.65 * 3

@@ -14,10 +14,10 @@ from fieldswarm.navigation.grid import zone_edges
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.vehicle import PoseBuffer, advance
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
 from fieldswarm.swarm.orders import Zones
-from fieldswarm.navigation.vehicle import PoseBuffer, advance
 from fieldswarm_bridge.protocols import Pose, Sensed
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class HazardWatch:
         self._membership, self._poses, self._zones, self._outbox = membership, poses, zones, outbox
         self._from: tuple[Point, Point] | None = None  # where it last got on, and where it should be by now
         self._trouble, self._trouble_until_s = "", -math.inf
-        self._count, self._turned_at_s, self._mapped_at_s = 0, -math.inf, 0.0
+        self._count, self._mapped_at_s = 0, 0.0
         self._sounder: Sounder | None = None
         if context.mission.fleet.min_depth_m:
             from fieldswarm.core import shallows
@@ -73,32 +73,23 @@ class HazardWatch:
             self._outbox.send(ZoneList(self._membership.mission, (zone,)))
 
     def _sound(self, sounder: "Sounder", time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
-        vehicle, table, route = (
-            self._navigator.vehicle,
-            self._context.mission.channels[self._channel],
-            self._reservation.route,
-        )
-        names = {(table.source or table.name).casefold(), *([] if self._channel else [""])}
+        navigator, table, here = self._navigator, self._context.mission.channels[self._channel], pose[1:3]
+        vehicle, names = navigator.vehicle, {(table.source or table.name).casefold(), *([] if self._channel else [""])}
         moved = advance(pose, self._poses.motion, self._poses.current, vehicle.period_s)
-        sounder.update(
-            time_s, math.dist(pose[1:3], moved[1:3]), (r for r in sensed.readings if r.channel.casefold() in names)
-        )
+        depths = (reading for reading in sensed.readings if reading.channel.casefold() in names)
+        sounder.update(time_s, here, math.dist(here, moved[1:3]), depths, not navigator.retracing)
         least_m = vehicle.fleet.min_depth_m or 0.0
-        if math.dist(pose[1:3], home) < 4 * vehicle.reach_m:  # it was launched here, however shallow that is
+        if math.dist(here, home) < 4 * vehicle.reach_m:  # it was launched here, however shallow that is
             least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
-        speed_m_s, turn_away = sounder.limits(least_m)
-        leaving = route[1:] and not self._navigator.grid.fits(route[0]) and speed_m_s > vehicle.fleet.speed_m_s / 8
-        if turn_away and route[1:] and not leaving and time_s - self._turned_at_s > 2 * vehicle.delay_s:
-            # The zone's edge lies just behind the boat, so that it leaves the way it came.
-            centre, self._turned_at_s = (
-                towards(route[0], bearing(*route[:2]), 2 * vehicle.reach_m - vehicle.margin_m),
-                time_s,
-            )
+        if not navigator.retracing and (way := sounder.way_back(least_m)):
+            centre = towards(here, bearing(way[0], here), 2 * vehicle.reach_m - vehicle.margin_m)
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
+            navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)
-        if speed_m_s < vehicle.fleet.speed_m_s / 20 and not turn_away:
-            self._trouble, self._trouble_until_s = "it waits for a depth that it can trust", time_s + vehicle.delay_s
         self._map_shallows(time_s, home)
+        speed_m_s = max(sounder.safe_speed_m_s(least_m), vehicle.fleet.speed_m_s / 2 * navigator.retracing)
+        if speed_m_s < vehicle.fleet.speed_m_s / 20:
+            self._trouble, self._trouble_until_s = "it waits for a depth that it can trust", time_s + vehicle.delay_s
         return speed_m_s
 
     def _map_shallows(self, time_s: float, home: Point, at_once: bool = False) -> None:

@@ -1,24 +1,28 @@
 """Keeps a boat in water of `min_depth_m`, by its own sounder and by the live map."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fieldswarm.arrays import Floats, Ints, Point
 from fieldswarm.area.area import Area
-from fieldswarm.navigation._native import nearest_true
+from fieldswarm.arrays import Floats, Ints, Point
 from fieldswarm.mapping.live_map import MapSnapshot
+from fieldswarm.navigation._native import nearest_true
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm_bridge.protocols import Reading
 
 STEEPEST = 0.5  # the slope of the bed that a boat is ready for
 FLOOR = 0.65  # of the least depth, where it must have stopped
-COMFORT = 1.4  # of the least depth, under which the map closes ground, since a boat is slow there
+COMFORT = 1.4  # of the least depth, under which a boat is slow: it backs off to there, and keeps off such a shelf
 SHELF_REACHES = 20  # how far along a shore a sounding speaks
-LONGEST_DOUBT = 45  # readings in a row, after which an unlikely depth is believed
-_JUMP = 0.15  # of the least depth: what noise may add to the change between readings
+LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
+_NOISE = 0.15  # of the least depth: what noise may add to the change between readings
+_FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
+_STEADY_READINGS = 5
+_TRACK_POINTS = 16
 
 
 class Sounder:
@@ -30,40 +34,61 @@ class Sounder:
         self.launch_depth_m: float | None = None
         self.depth_m = 0.0  # the last that it believed
         self._since_m = self._since_last_m = 0.0  # driven since then, and since the last reading
-        self._last_m, self._doubts, self._slope = math.nan, 0, 0.0
-        self._at_s = -math.inf
+        self._recent: deque[float] = deque([math.nan], maxlen=_STEADY_READINGS)
+        self._track: deque[tuple[Point, float]] = deque(maxlen=_TRACK_POINTS)  # with the depths
+        self._slope, self._fine = 0.0, False
+        self._doubted = self._too_deep = False
+        self._at_s = self._believed_at_s = -math.inf
 
-    def update(self, time_s: float, driven_m: float, readings: Iterable[Reading]) -> None:
+    def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
+        if onward and (not self._track or math.dist(place, self._track[-1][0]) > self._vehicle.reach_m / 2):
+            self._track.append((place, self.depth_m))
         self._since_m, self._since_last_m = self._since_m + driven_m, self._since_last_m + driven_m
         for reading in readings:
             if reading.value > 0 and not reading.confidence < 0.5 and time_s - self._at_s > 0.75 * self._period_s:
                 self._at_s = time_s
-                self._take(reading.value)
+                self._take(reading.value, time_s - self._believed_at_s > LONGEST_DOUBT_S)
 
-    def _take(self, depth_m: float) -> None:
-        """A run of bad readings begins with a jump that no bed explains, or repeats itself; it ends with another."""
-        noise_m, last_m, step_m = _JUMP * max(self._least_m, depth_m / 3), self._last_m, self._since_last_m
-        jumped = abs(depth_m - last_m) > 1.3 * STEEPEST * step_m + noise_m
-        ended = jumped or depth_m != last_m and abs(depth_m - self.depth_m) < 2 * noise_m
-        likely = abs(depth_m - self.depth_m) <= 1.3 * STEEPEST * self._since_m + noise_m
-        suspect = not (ended and likely) if self._doubts else jumped or depth_m == last_m
-        self._last_m, self._since_last_m = depth_m, 0.0
-        self._doubts = self._doubts + 1 if suspect and self._doubts < LONGEST_DOUBT / self._period_s else 0
-        if not self._doubts:
-            slope = (self.depth_m - depth_m) / max(self._since_m, 4 * noise_m)
-            self._slope = (self._slope + min(slope, STEEPEST)) / 2
-            self.depth_m, self._since_m = depth_m, 0.0
-            self.launch_depth_m = self.launch_depth_m or depth_m
+    def _take(self, depth_m: float, overdue: bool) -> None:
+        """A run of bad readings begins with a jump that no bed explains. Weed scatters; a false echo is too deep."""
+        noise_m, change_m = _NOISE * max(self._least_m, depth_m / 3), depth_m - self._recent[-1]
+        self._fine = 0 < abs(change_m) < _FINE_M or (self._fine and not (overdue and change_m == 0))
+        if change_m == 0 and self._fine:
+            return
+        if abs(change_m) > 1.3 * STEEPEST * self._since_last_m + noise_m:
+            self._too_deep = depth_m > 0.7 * self._recent[-1] if self._too_deep else change_m > 0 and not self._doubted
+            self._doubted = True
+        self._recent.append(depth_m)
+        self._since_last_m = 0.0
+        if self._doubted and not overdue:
+            steady = np.abs(np.diff(self._recent, 2)).max(initial=0) < 2 * noise_m
+            if self._too_deep or not steady or depth_m > self.depth_m + 1.3 * STEEPEST * self._since_m + noise_m:
+                return
+        slope = (self.depth_m - depth_m) / max(self._since_m, 4 * noise_m)
+        self._slope = (self._slope + min(slope, STEEPEST)) / 2
+        self.depth_m, self._since_m, self._believed_at_s = depth_m, 0.0, self._at_s
+        self.launch_depth_m, self._doubted, self._too_deep = self.launch_depth_m or depth_m, False, False
 
-    def limits(self, least_m: float) -> tuple[float, bool]:
-        """The speed from which it can stop in time, and whether it should turn away now."""
+    def safe_speed_m_s(self, least_m: float) -> float:
+        """From which it can stop in time. It may always creep on from a depth that it has just read."""
         vehicle = self._vehicle
-        bound_m = min(self.depth_m - STEEPEST * self._since_m, self._last_m if self._doubts else math.inf)
-        speed_m_s = max(0.0, bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
-        coming_m = self.depth_m - max(0.0, self._slope) * 2 * vehicle.margin_m
-        if self.depth_m and not self._doubts and self._since_m < vehicle.margin_m / 4 and self._slope <= 0:
-            speed_m_s = max(speed_m_s, vehicle.fleet.speed_m_s / 6)  # it may always creep towards deeper water
-        return speed_m_s, bool(self.depth_m) and not self._since_m and coming_m < least_m and self._slope > 0
+        bound_m = min(self.depth_m - STEEPEST * self._since_m, self._recent[-1] if self._doubted else math.inf)
+        fresh = self.depth_m and not self._doubted and self._since_m < vehicle.margin_m / 4
+        speed_m_s = (bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
+        return max(speed_m_s, vehicle.fleet.speed_m_s / 6 if fresh else 0.0)
+
+    def way_back(self, least_m: float) -> list[Point]:
+        """Along its track to deeper water, if it is about to have too little; otherwise empty."""
+        if self._since_m or self.depth_m - max(0.0, self._slope) * 2 * self._vehicle.margin_m >= least_m:
+            return []
+        track = list(reversed(self._track))[1:]
+        wanted_m = min(COMFORT * least_m, max((depth_m for _, depth_m in track), default=0.0))
+        if wanted_m < self.depth_m + _NOISE * least_m:  # it was launched in the shallows, and has met nothing better
+            return []
+        count = 1 + next(index for index, (_, depth_m) in enumerate(track) if depth_m >= wanted_m)
+        for _ in range(count):
+            self._track.pop()
+        return [place for place, _ in track[:count]]
 
 
 def shallow_places(
@@ -90,8 +115,9 @@ def shallow_places(
     for index in np.flatnonzero(mean - 2 * deviation < slow_m):
         near = np.hypot(*(samples.points - points[index]).T) < SHELF_REACHES * reach_m
         alike = samples.values[near & (np.abs(sounded_m - offshore_m[index] - reach_m / 2) < reach_m)]
-        expected_m = np.median(alike) if len(alike) > 4 and deviation[index] > least_m / 5 else mean[index]
-        if expected_m < slow_m and np.hypot(*(passed - points[index]).T).min() > reach_m + 2 * site.slack_m:
+        shelf_m = np.median(alike) if len(alike) > 4 and deviation[index] > least_m / 5 else math.inf
+        shallow = mean[index] < least_m or shelf_m < slow_m
+        if shallow and np.hypot(*(passed - points[index]).T).min() > reach_m + 2 * site.slack_m:
             places.append((float(points[index, 0]), float(points[index, 1])))
     return places
 

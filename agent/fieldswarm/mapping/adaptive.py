@@ -43,10 +43,8 @@ class Adaptive(MappingMethod):
             self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
             self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._timeout_s()
         if situation.grid is not self._grid:
-            self._grid, self._due_s = (
-                situation.grid,
-                min(self._due_s, max(time_s + GATHER_S, self._latest[0] + LEAST_RENEWAL_S)),
-            )
+            self._grid, self._afresh = situation.grid, True
+            self._due_s = min(self._due_s, max(time_s + GATHER_S, self._latest[0] + LEAST_RENEWAL_S))
         if self._offer is not None:
             self._take(self._offer, situation)
         elif self._planning:

@@ -176,18 +176,19 @@ class _Layout:
                 goals.pop(0)
 
     def lay_ways_home(self, longest_m: float) -> None:
-        """One after another. If a robot is left without one, try again with it first."""
-        order, best = list(self._applicants), (math.inf, self._ways)
+        """One after another. If a robot gets none, or one that leads round the others, try again with it first."""
+        order, best = list(self._applicants), ((math.inf, math.inf), self._ways)
         if longest_m == math.inf:
             self._last_steps = {robot.name: self._last_step(robot) for robot in order}
         for _ in range(min(ORDERS_TRIED, len(order))):
             self._ways = {name: step[:1] for name, step in self._last_steps.items()}
-            barred = [robot for robot in order if not self._lay_way(robot, longest_m)]
-            if len(barred) < best[0]:
-                best = len(barred), self._ways
-            if not barred:
+            detours = {robot.name: self._lay_way(robot, longest_m) for robot in order}
+            cost = list(detours.values()).count(math.inf), sum(filter(math.isfinite, detours.values()))
+            if cost < best[0]:
+                best = cost, self._ways
+            if max(detours.values()) <= LONGEST_DETOUR:
                 break
-            order = barred + [robot for robot in order if robot not in barred]
+            order.sort(key=lambda robot: -max(detours[robot.name], LONGEST_DETOUR))
         self._ways = best[1]
 
     def _last_step(self, robot: Applicant) -> list[Point]:
@@ -202,20 +203,21 @@ class _Layout:
         offshore = towards(home, bearing(home, robot.path[0] if open_water == home else open_water), robot.reach_m / 2)
         return [(grid.refuge(offshore, NO_GROUND, taken, 2 * robot.reach_m) or [home])[-1], home]
 
-    def _lay_way(self, robot: Applicant, longest_m: float) -> bool:
+    def _lay_way(self, robot: Applicant, longest_m: float) -> float:
+        """Returns its length over that of the direct way; infinite if it does not get there."""
         grid, others, start = self._grid, self._others(robot), robot.path[0]
-        goal = self._last_steps.get(robot.name, [robot.home])[0]
+        goal, direct = self._last_steps.get(robot.name, [robot.home])[0], grid.route(start, robot.home) or [start]
         way = grid.route(start, goal, others) if longest_m == math.inf else None
         if way is None:
-            direct = grid.route(start, robot.home) or [start]
             self._ways[robot.name] = split(direct, min(longest_m, others.clear_length(direct, grid.clearance_m)))[0]
-            return longest_m < math.inf
+            return 1.0 if longest_m < math.inf else math.inf
+        detour = length(way) / (length(direct) + 4 * robot.reach_m)
         # If the robot dies, a way that keeps off the walls shuts nobody in.
         wide = grid.wide.route(start, goal, others) if len(way) > 2 else None
         if wide and wide[-1] == way[-1] and length(wide) < LONGEST_DETOUR * length(way):
             way = wide
         self._ways[robot.name] = way
-        return math.dist(way[-1], goal) <= robot.reach_m / 2
+        return detour if math.dist(way[-1], goal) <= robot.reach_m / 2 else math.inf
 
 
 def _beyond_path(robot: Applicant) -> list[Point]:

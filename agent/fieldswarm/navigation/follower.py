@@ -45,12 +45,13 @@ class Follower:
         headings_rad = [
             math.atan2(speed_m_s * math.sin(angle) - north, speed_m_s * math.cos(angle) - east) for angle in courses_rad
         ]
-        # A boat backs over a short way, and against a current that would carry it on too fast.
+        # A boat backs over a short or slow way, and against a current that would carry it on too fast.
         astern = math.cos(headings_rad[0] - pose.heading_rad) < 0 and (vehicle.drifts or self._fleet.turn_radius_m)
         short = dist(path[0], path[1]) < vehicle.reach_m and (
             len(path) == 2 or math.cos(bearing(path[1], path[2]) - course_rad) < 0.7
         )
-        if astern and (short or math.cos(courses_rad[0] - pose.heading_rad) > 0.5):
+        slow = limit_m_s <= self._fleet.speed_m_s / 2
+        if astern and (short or slow or math.cos(courses_rad[0] - pose.heading_rad) > 0.5):
             headings_rad = [angle + math.pi for angle in headings_rad]
         error_rad, course_rad = min(
             (abs(wrap(heading_rad - pose.heading_rad)), angle)

@@ -16,6 +16,7 @@ BATTERY_RESERVE = 0.15
 _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _DETOUR_ALLOWANCE = 1.03
+_SHOAL_DELAY = 0.15  # the share of the way home that goes in backing off shoals which nobody has met yet
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -72,7 +73,8 @@ class Homing:
 
     def _measured(self, trip_s: float) -> None:
         # Ground given up has to be driven again, so time spent giving way counts twice.
-        self.trip_s, self._searching = trip_s / max(0.2, 1 - 2 * self._navigator.delay_share), False
+        delay_share = self._navigator.delay_share + _SHOAL_DELAY * bool(self._navigator.vehicle.fleet.min_depth_m)
+        self.trip_s, self._searching = trip_s / max(0.2, 1 - 2 * delay_share), False
 
     def _peers_homes(self) -> dict[str, Point]:
         mission = self._membership.mission

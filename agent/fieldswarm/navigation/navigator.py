@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import dist
-from typing import Any, NamedTuple
+from typing import Any
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
@@ -84,6 +84,17 @@ class Navigator:
         self.goals, self._marks_m, self._must_arrive = list(waypoints), [], must_arrive
         self._stale, self._review_at_s = True, -math.inf
 
+    def retrace(self, track: Sequence[Point]) -> None:
+        """Go back through these places before anything else."""
+        reservation = self._reservation
+        reservation.redirect(reservation.odometer_m, [reservation.route[0], *track])
+        self._rejoins_m, self._yield_rank = reservation.odometer_m + length(reservation.route), None
+        self.drive(self.goals, self._must_arrive)
+
+    @property
+    def retracing(self) -> bool:
+        return self._rejoins_m > self._reservation.odometer_m + self.vehicle.arrival_m
+
     def halt(self, pose: Pose | None, keeps_station: bool) -> Velocity:
         """Give back the path beyond its stopping place, and keep the waypoints."""
         keeps_station &= self.vehicle.drifts
@@ -100,7 +111,7 @@ class Navigator:
         self._now_s, self._halted = now_s, False
         self._locate(pose, True)
         if self.goals:
-            held_up = self._yield_rank is not None or self._waiting_since_s < math.inf
+            held_up = self._yield_rank is not None or self._waiting_since_s < math.inf or self.retracing
             self.delay_share += (held_up - self.delay_share) * self.vehicle.period_s / DELAY_MEMORY_S
         if now_s >= self._review_at_s:
             self._review_at_s = now_s + REVIEW_S
@@ -220,6 +231,7 @@ class Navigator:
             self._review_at_s = self._now_s + REVIEW_S
         elif self._reservation.redirect(from_m, found[0]):
             self._marks_m, self._waiting_since_s, self._yield_rank = [], math.inf, found[1]
+            self._rejoins_m = min(self._rejoins_m, from_m)
             self.retreats += 1
 
     def _lead_m(self) -> float:
