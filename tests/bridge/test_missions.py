@@ -4,6 +4,7 @@ import json
 import math
 import signal
 import socket
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,12 @@ import shapely
 
 from brokers import wait_for
 from emulated import mujoco_lab
-from emulated.autopilot import Boat
+from emulated.autopilot import GEOD, Boat
 from emulated.chips import Bus, Mmc5983ma, Rm3100
 from emulated.fleet import Fleet
 from emulated.rover import DRIVE, Rover
 from emulated.wires import free_udp_port, send_udp, vicon_packet
+from fieldswarm.daemon.robot_file import starter
 from fieldswarm.desktop.runs.folder import read_run
 
 BOOM_M = 0.3
@@ -162,21 +164,28 @@ def test_differential_rovers_in_mujoco_touch_nothing(mosquitto, tmp_path):
     assert contacts == 0 and from_home_m < 0.6 and error < 0.4
 
 
-def test_a_boat_sounds_a_drawn_pond_through_mavlink_and_delivers_a_geotiff(mosquitto, tmp_path):
+@pytest.mark.parametrize(
+    ("fleet_table", "current_m_s"),
+    [
+        (tomllib.loads(starter("mission.toml", boat=True))["fleet"], 0.3),
+        ({"drive": "differential", "speed_m_s": 1.0, "radius_m": 0.5, "turn_rate_rad_s": 0.5}, 0),
+    ],
+    ids=["starter", "first release's"],
+)
+def test_a_boat_sounds_a_drawn_pond_and_delivers_a_geotiff(mosquitto, tmp_path, fleet_table, current_m_s):
     def depth_m(longitude, latitude):
         return 3 + 2000 * (longitude - 12) + 4000 * (latitude - 60)
 
     pond = shapely.box(12, 60, 12.001, 60.0005) - shapely.box(12.0004, 60.0002, 12.0006, 60.0006)
     (tmp_path / "pond.geojson").write_text(json.dumps(pond.__geo_interface__))
-    boat = Boat(12.0002, 60.0003, depth_m)
+    boat = Boat(12.0002, 60.0003, depth_m, current_m_s)
     link = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
-    fleet_table = {"drive": "differential", "speed_m_s": 1.0, "radius_m": 0.5, "turn_rate_rad_s": 0.5}
     with boat.socket, Fleet(mosquitto, tmp_path, boat.advance, speedup=12) as fleet:
         fleet.launch("boat", {"sensor": link, "pose": link | {"error_m": 0.5}, "drive": link | {"driver": "ardupilot"}})
         fleet.start(mission(180) | {"area": {"boundary": "pond.geojson"}, "fleet": fleet_table})
         wait_for(lambda: fleet.all_in("done"), 90)
         run = fleet.export()
-    assert pond.contains(shapely.LineString(boat.wake)) and np.ptp([depth_m(*place) for place in boat.wake]) > 1
+    assert pond.contains(shapely.LineString(boat.wake)) and GEOD.line_length(*np.transpose(boat.wake)) > 100
     passed = boat.wake[len(boat.wake) // 2]
     with rasterio.open(run / "map.tif") as tiff:
         (point,) = zip(*rasterio.warp.transform("EPSG:4326", tiff.crs, *zip(passed)), strict=True)

@@ -1,14 +1,20 @@
-"""Against a real rclpy and Fast DDS. ROS_PYTHON names a Python that has them, and fieldswarm's dependencies."""
+"""Against a real rclpy and Fast DDS. ROS_PYTHON names a Python of this one's version that has them."""
 
 import json
 import math
 import os
 import subprocess
+import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from brokers import wait_for
+from emulated.fleet import Fleet
+from fieldswarm.desktop.runs.folder import read_run
+
+TESTS = Path(__file__).parents[1]
 ON_LOOPBACK = """<profiles xmlns="http://www.eprosima.com">
 <transport_descriptors><transport_descriptor>
   <transport_id>loopback</transport_id><type>UDPv4</type>
@@ -26,23 +32,32 @@ ON_LOOPBACK = """<profiles xmlns="http://www.eprosima.com">
 </rtps></participant></profiles>"""
 
 
-@pytest.mark.parametrize(
-    ("domain", "source", "twist"), [(81, "/odom", "Twist"), (82, "/pose", "TwistStamped"), (83, "/fix", "Twist")]
-)
-def test_a_ros_rover_needs_no_code(tmp_path, domain, source, twist):
-    if not (python := os.environ.get("ROS_PYTHON")):
-        pytest.skip("ROS_PYTHON does not name a Python with rclpy")
-    (profile := tmp_path / "dds.xml").write_text(ON_LOOPBACK)
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(ROOT / "firmware_bridge"), os.environ.get("PYTHONPATH", "")]),
+@pytest.fixture
+def python():
+    return os.environ.get("ROS_PYTHON") or pytest.skip("ROS_PYTHON does not name a Python with rclpy")
+
+
+def ros_environment(folder, domain):
+    """ROS's Python finds fieldswarm, and what it lacks of its dependencies, among this Python's packages."""
+    (folder / "sitecustomize.py").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    (profile := folder / "dds.xml").write_text(ON_LOOPBACK)
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(folder), str(TESTS), os.environ.get("PYTHONPATH", "")]),
         "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
         "FASTDDS_DEFAULT_PROFILES_FILE": str(profile),
         "FASTRTPS_DEFAULT_PROFILES_FILE": str(profile),  # before Kilted
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
         "ROS_DOMAIN_ID": str(domain),
-        "ROS_LOG_DIR": str(tmp_path),
+        "ROS_LOG_DIR": str(folder),
     }
-    command = [python, ROOT / "tests/emulated/ros_base.py", source, twist]
+
+
+@pytest.mark.parametrize(
+    ("domain", "source", "twist"), [(81, "/odom", "Twist"), (82, "/pose", "TwistStamped"), (83, "/fix", "Twist")]
+)
+def test_each_kind_of_message(python, tmp_path, domain, source, twist):
+    environment = ros_environment(tmp_path, domain)
+    command = [python, TESTS / "emulated/ros_base.py", source, twist]
     seen = json.loads(subprocess.check_output(command, env=environment, timeout=90).splitlines()[-1])
     sensed, readings = seen["sensed"], seen["readings"]
     assert sensed["pose"][1:] == pytest.approx([3, 4, math.pi / 2]) and sensed["battery_share"] == 0.5
@@ -50,3 +65,31 @@ def test_a_ros_rover_needs_no_code(tmp_path, domain, source, twist):
     assert (readings["field"][1], readings["cell"][1]) == (5, 3.75) and readings["field"][5] == pytest.approx([0, 3, 4])
     assert "it has header, voltage" in sensed["warnings"][0]
     assert (seen["driven"], seen["last"]) == ([0.25, -0.5], 0)
+
+
+def test_a_ros_rover_surveys_round_what_its_scanner_sees_and_comes_home(python, mosquitto, tmp_path):
+    start, barrel, barrel_m, radius_m, speedup = 1 + 1j, 3 + 1j, 0.3, 0.2, 3
+    environment, ros = ros_environment(tmp_path, 84), {"driver": "ros2"}
+    tables = {
+        "sensor": ros | {"topic": "/temperature", "field": "temperature"},
+        "pose": ros | {"topic": "/pose", "scan_topic": "/scan", "error_m": 0.02},
+        "drive": ros | {"run_on_s": 0.5},
+    }
+    command = [python, TESTS / "emulated/ros_rover.py", *map(str, (start, barrel, barrel_m, speedup))]
+    with Fleet(mosquitto, tmp_path, None, speedup) as fleet, (tmp_path / "places").open("w") as log:
+        fleet.callback(fleet.enter_context(subprocess.Popen(command, env=environment, stdout=log)).kill)
+        fleet.launch("rover", tables, environment=environment, python=python)
+        fleet.start(
+            {
+                "mission": {"duration_s": 60},
+                "area": {"size_m": [6, 3]},
+                "fleet": {"drive": "differential", "speed_m_s": 0.5, "radius_m": radius_m},
+                "sensor": {"period_s": 0.5},
+            }
+        )
+        wait_for(lambda: fleet.all_in("done"), 90)
+        samples = read_run(fleet.export()).samples
+    places = np.loadtxt(tmp_path / "places", complex)
+    assert abs(places - barrel).min() > barrel_m + radius_m and places.real.max() > barrel.real
+    assert abs(places[-1] - start) < 4 * radius_m
+    assert len(samples) > 40 and np.median(abs(samples.values - 10 - samples.points @ [1, 2])) < 0.1

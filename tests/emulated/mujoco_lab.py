@@ -1,5 +1,9 @@
-"""Two-wheeled rovers in MuJoCo's physics, behind the MQTT devices, in the room of the `lab` example."""
+"""Two-wheeled rovers in MuJoCo's physics, behind the MQTT devices, in the room of the `lab` example.
 
+A barrel stands there that the area's file lacks. Each rover reports it with its pose, when it is near.
+"""
+
+import cmath
 import json
 import math
 from urllib.parse import urlsplit
@@ -18,6 +22,7 @@ from fieldswarm.desktop.scenario import load_scenario
 
 WHEEL_RADIUS_M, TRACK_M, STEP_S = 0.04, 0.2, 0.004
 POSE_NOISE = (0.01, 0.01, 0.02)
+BARREL, BARREL_M, SIGHT_M = 3.3 + 0.7j, 0.3, 1.5
 ROVER = """
 <body name="{n}" pos="{x} {y} 0.04"><freejoint/>
   <geom type="cylinder" size="0.15 0.02" pos="0 0 0.01" mass="4"/>
@@ -42,6 +47,7 @@ def model_of(area, starts):
         f'<geom type="box" pos="{(w + e) / 2} {(s + n) / 2} 0.2" size="{(e - w) / 2} {(n - s) / 2} 0.2"/>'
         for w, e, s, n in boxes
     )
+    walls += f'<geom type="cylinder" pos="{BARREL.real} {BARREL.imag} 0.2" size="{BARREL_M} 0.2"/>'
     rovers = "".join(ROVER.format(n=n, x=x, y=y) for n, (x, y) in enumerate(starts))
     motors = "".join(
         f'<velocity joint="{side}{n}" kv="0.1" forcerange="-0.3 0.3"/>'
@@ -81,13 +87,12 @@ class Lab:
         mujoco.mj_step(self.model, self.data, max(1, round((time_s - self.data.time) / STEP_S)))
         self.contacts += np.count_nonzero(self.data.contact.geom.min(1) > 0)  # geom 0 is the floor
         for n in self.rovers:
-            seen = self.pose(n) + self.random.normal(0, POSE_NOISE)
-            self.client.publish(
-                f"lab/{n}/pose", json.dumps(dict(zip(("x_m", "y_m", "heading_rad"), seen, strict=True)))
-            )
-            self.client.publish(
-                f"lab/{n}/field", json.dumps({"value": field(self.pose(n)[:2]) + self.random.normal(0, 0.2)})
-            )
+            pose = self.pose(n)
+            told = dict(zip(("x_m", "y_m", "heading_rad"), pose + self.random.normal(0, POSE_NOISE), strict=True))
+            if abs(barrel := (BARREL - complex(*pose[:2])) / cmath.rect(1, pose[2])) < SIGHT_M:
+                told["obstacles"] = [{"forward_m": barrel.real, "left_m": barrel.imag, "radius_m": BARREL_M}]
+            self.client.publish(f"lab/{n}/pose", json.dumps(told))
+            self.client.publish(f"lab/{n}/field", json.dumps({"value": field(pose[:2]) + self.random.normal(0, 0.2)}))
 
 
 def survey(url, folder, speedup, duration_s=None, seed=0):
