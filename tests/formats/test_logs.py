@@ -273,6 +273,24 @@ def test_a_gauges_record_is_taken_off_the_depths(saved):
         read_logs([log], level=Level(str(saved(gauge.replace("03.", "04."), "gauge.csv")), 412))
 
 
+@pytest.mark.parametrize(
+    "gauge",
+    [
+        "time,level\n45811.4166667,0\n45811.4583333,0.4\n",
+        "Time;Stage (m)\n45811,4583333;0,4\n45811,4166667;0\n",
+        "45811.4166667 0\n45811.4583333 0.4\n45811.5 0.5\n",
+        "Date,Time,Level\n45811,0.4166667,0\n45811,0.4583333,0.4\n",
+        "Date,Time,Level\n45811,10:00,0\n45811,11:00,0.4\n",
+        "Date,Level\n45811,-4\n45812,5.6\n",
+        "time,level\n36000,0\n39600,0.4\n",
+    ],
+)
+def test_a_gauge_may_count_days_as_a_spreadsheet_does(saved, gauge):
+    log = saved("time,x_m,y_m,depth_m\n2025-06-03T10:15Z,1,1,5\n2025-06-03T10:30Z,2,2,5\n")
+    level = Level(str(saved(gauge, "gauge.csv")))
+    assert read_logs([log], level=level).samples.values == pytest.approx([4.9, 4.8], abs=1e-3)
+
+
 def test_the_files_that_users_reported(shared, tmp_path):
     folder = shared / "data/reported"
     for name, expected in json.loads((folder / "expected.json").read_text()).items():

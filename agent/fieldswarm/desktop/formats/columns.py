@@ -194,15 +194,18 @@ def _confidence(table: Table, columns: Columns, value: int) -> Floats:
     return np.empty(0)
 
 
-def times_s(table: Table, name: str | None, taken: list[int]) -> Floats | None:
-    """Seconds since 1970 from any column that has dates, or else the first clock's own. Gaps are interpolated."""
+def times_s(table: Table, name: str | None, taken: list[int], least_step_s: float = 1e-3) -> Floats | None:
+    """Seconds since 1970 from any column that has dates, or else the first clock's own. Gaps are interpolated.
+
+    Numbers that rise by less than the least step are a spreadsheet's days.
+    """
     headings, undated = table.headings, None
     candidates = (
         [*with_role(headings, "time"), *with_role(headings, "date")] if table.has_header else range(len(headings))
     )
     for column in [table.named(name)] if name else [at for at in candidates if at not in taken]:
         by_clock = any(":" in str(cell) for cell in table.sample(column))
-        times = _clock_s(table, column) if by_clock else _count_s(table, column)
+        times = _clock_s(table, column) if by_clock else _count_s(table, column, least_step_s)
         known, dated = np.isfinite(times), (times > DATED_S) & (times < 8 * DATED_S)
         if 2 * dated.sum() > known.sum():
             return _filled(times, dated)
@@ -220,12 +223,16 @@ def _clock_s(table: Table, column: int) -> Floats:
     return clock_times_s(cells)
 
 
-def _count_s(table: Table, column: int) -> Floats:
+def _count_s(table: Table, column: int, least_step_s: float) -> Floats:
     times = numbers(table.columns[column], table.mark or ".") * table.headings[column].scale(SECONDS_PER)
     first = times[np.isfinite(times)][:_ENOUGH_ROWS]
-    usual, step = (np.median(part) if len(part) else 0 for part in (first, np.diff(first)))
-    if 30_000 < usual < 60_000 and 0 < step < 1e-3:
-        return (times - SPREADSHEET_EPOCH_DAYS) * DAY_S
+    usual, step = (float(np.median(part)) if len(part) else 0.0 for part in (first, np.diff(first)))
+    heading, dates = table.headings[column], [at for at in with_role(table.headings, "date") if at != column]
+    if dates and len(first) and 0 <= first.min() <= first.max() < 1:  # a share of the day
+        times = times + np.floor(numbers(table.columns[dates[0]], table.mark or "."))
+        usual, step = float(np.median(times[:_ENOUGH_ROWS])), 1e-9
+    if 30_000 < usual < 60_000 and step and (abs(step) < least_step_s or heading.words & {"date", "datetime"}):
+        return np.round((times - SPREADSHEET_EPOCH_DAYS) * DAY_S, 3)
     # hhmmss, since no count of seconds would skip from 59 to 100 each time
     if usual < 240_000 and len(set(first % 100)) > 10 and (first % 100 < 60).all() and np.ptp(first) > 200:
         whole = times[known := np.isfinite(times)]

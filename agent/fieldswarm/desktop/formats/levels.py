@@ -11,6 +11,8 @@ from fieldswarm.desktop.formats.tables import METRES_PER, read_table, with_role
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, read_text
 from fieldswarm.errors import InputError
 
+_LEAST_STEP_S = 1.0  # of a gauge's record
+
 
 class Level:
     """The water's height above the datum that depths are to be given from: a number, or a gauge's record."""
@@ -53,7 +55,7 @@ def _read_gauge(path: Path) -> tuple[Floats, Floats, str]:
     table = read_table(path, text, lambda headings: bool(with_role(headings, "time") or with_role(headings, "date")))
     named = [at for at, heading in enumerate(table.headings) if heading.words & {"level", "stage", "tide", "height"}]
     column = named[0] if named else value_column(table, []) if table.has_header else len(table.columns) - 1
-    times, levels = times_s(table, None if table.has_header else "1", [column]), table.numbers(column)
+    times, levels = times_s(table, None if table.has_header else "1", [column], _LEAST_STEP_S), table.numbers(column)
     if times is None or not (known := is_value(levels)).any():
         raise InputError(f"{path}: a gauge's record needs a column `time` and a column `level`")
     times, firsts = np.unique(times[known], return_index=True)
