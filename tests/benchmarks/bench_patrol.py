@@ -155,7 +155,7 @@ def mishaps():
         for method in ("adaptive", "krls")
     }
     for name, (run,) in side_by_side(groups).items():
-        yield name, run["score"], ""
+        yield name, run["score"], ">= 0.9" if "lost at 1,000, adaptive" in name else ""
 
 
 def against_the_lawnmower():

@@ -12,6 +12,7 @@ from fieldswarm.config.settings import NonNegative, Positive, Share, Table, sugg
 
 MAX_ROBOTS = 32
 MAX_CHANNELS = 16
+USUAL_SILENCE_S = 30.0
 _UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.I)
 Label = Annotated[str, Meta(max_length=100)]
 
@@ -157,7 +158,7 @@ class Mission(Table, frozen=True, kw_only=True):
     @property
     def silence_s(self) -> float:
         """How long a robot may work without the radio."""
-        silence_s = self.fleet.max_silence_s or (math.inf if self.fleet.drive == "boat" else 30.0)
+        silence_s = self.fleet.max_silence_s or (math.inf if self.fleet.drive == "boat" else USUAL_SILENCE_S)
         return math.inf if silence_s >= self.mission.end_s else silence_s
 
     @property

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from fieldswarm.arrays import Point
-from fieldswarm.config.mission import Mission
+from fieldswarm.config.mission import USUAL_SILENCE_S, Mission
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.navigator import HORIZON_S, Navigator, RunJob
@@ -105,7 +105,11 @@ class Allotter:
         soon_m = speed_m_s * (HORIZON_S + self._period_s)
         silent_m = speed_m_s * (mission.silence_s + self._period_s)
         swath_m = self._navigator.site.area.free_m2 / (len(applicants) * speed_m_s * mission.mission.end_s)
-        share_m2 = silent_m * max(swath_m, 2 * (mission.sensor.footprint_m or 0.0), 1e-9)
+        share_m2 = silent_m * max(swath_m, 1e-9)
+        if sight_m := mission.sensor.footprint_m:
+            # For a short silence a patrol gets only what its peers could watch from outside, should it be dead.
+            beyond_m = speed_m_s * max(0.0, mission.silence_s - USUAL_SILENCE_S)
+            share_m2 = max(share_m2, 2 * sight_m * (sight_m + beyond_m))
         returning = mission.mission.return_home or not all(robot.works for robot in applicants)
         return Needs(soon_m, silent_m, share_m2, math.inf if returning else speed_m_s * HORIZON_S)
 
