@@ -69,6 +69,7 @@ class Device:
         self._retry_at_s = self._heard_s = -math.inf
         self._tasks: SimpleQueue[tuple[Callable[[], None], threading.Event] | None] | None = None
         self._calls: dict[Action, tuple[float, threading.Event]] = {}  # when each last began, and its end
+        self._took_s: dict[Action, float] = {}
 
     @property
     def fault(self) -> str:
@@ -77,11 +78,12 @@ class Device:
         return self.state.fault or self._failure
 
     def call(self, now_s: float, action: Action) -> None:
-        """Does nothing while the last call of this action is unfinished, and waits only if the driver was idle."""
+        """Does nothing while the last call of this action is unfinished, and waits only for an idle, quick driver."""
         unfinished = [other for other, (_, end) in self._calls.items() if not end.is_set()]
         if action not in unfinished:
+            slow = unfinished or self._took_s.get(action, 0.0) > PATIENCE_S
             self._calls[action] = time.monotonic(), (end := self._submit(lambda: self._run(now_s, action)))
-            end.wait(0 if unfinished else PATIENCE_S)
+            end.wait(0 if slow else PATIENCE_S)
 
     def close(self) -> None:
         if self._tasks:
@@ -103,8 +105,9 @@ class Device:
             if self._driver is None:
                 self._driver, self._heard_s = self._kind(**self._options), now_s
                 self._failure = "" if self._failure == "starting" else self._failure
+            began_s = time.monotonic()
             heard = action(self._driver, now_s)
-            self.state = _state_of(self._driver)
+            self._took_s[action], self.state = time.monotonic() - began_s, _state_of(self._driver)
             timeout_s = self._timeout_s or self.state.timeout_s
             if heard or math.isinf(timeout_s):
                 self._heard_s, self._failure = now_s, ""

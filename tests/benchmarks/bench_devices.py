@@ -49,21 +49,23 @@ def mavlink_mb(folder: Path) -> float:
     return after_importing("numpy, fieldswarm_bridge.devices.ardupilot") - after_importing("numpy")
 
 
-def devices_step_ms(blocked_s: float) -> list[float]:
-    """The control loop's time in three devices, whose sensor takes this long over each reading."""
-    rig, steps_ms = Rig(IDLE | {"script": iter(lambda: time.sleep(blocked_s) or [], None)}, IDLE, IDLE), []
-    for _ in range(300):
+def devices_step_ms(sensors: int, blocked_s: float) -> list[float]:
+    """The control loop's time in a pose, a drive, and sensors that take this long over each reading."""
+    sensor = IDLE | {"script": iter(lambda: time.sleep(blocked_s) or [], None)}
+    rig, steps_ms = Rig([sensor] * sensors, IDLE, IDLE), []
+    for _ in range(60):
         rig.sense(now_s := time.monotonic())
         rig.command(now_s, Velocity())
         steps_ms.append(1000 * (time.monotonic() - now_s))
-        time.sleep(0.01)
+        time.sleep(0.1)
     rig.close()
     return sorted(steps_ms)
 
 
 def figures() -> Iterator[tuple[str, float, str]]:
-    yield "a control period's calls to three devices, median ms", devices_step_ms(0)[150], ""
-    yield "the same with a sensor that blocks for 1 s, slowest ms", devices_step_ms(1)[-1], "<= 25"
+    yield "a control period's calls to three devices, median ms", devices_step_ms(1, 0)[30], ""
+    yield "the same with a sensor that blocks for 1 s, slowest ms", devices_step_ms(1, 1)[-1], "<= 25"
+    yield "the same with four sensors that take 50 ms each, median ms", devices_step_ms(4, 0.05)[30], "<= 5"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with Mosquitto(Mosquitto.find(), folder) as broker:

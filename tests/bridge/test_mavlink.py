@@ -4,8 +4,6 @@ import queue
 import time
 
 import pytest
-from mavsdk import ComponentType, Configuration, Mavsdk
-from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from emulated.autopilot import GUIDED, HOLD, MANUAL, POSITION, Autopilot, Boat, drive_lanes
@@ -70,8 +68,10 @@ def test_it_drives_neither_a_disarmed_boat_nor_a_copter_nor_a_silent_one(boat, a
 
 
 def test_mavsdk_decodes_the_set_point(boat, autopilot):
-    decoded = queue.Queue()
-    with Mavsdk(Configuration.create_with_component_type(ComponentType.AUTOPILOT)) as vehicle:
+    mavsdk, decoded = pytest.importorskip("mavsdk"), queue.Queue()
+    from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
+
+    with mavsdk.Mavsdk(mavsdk.Configuration.create_with_component_type(mavsdk.ComponentType.AUTOPILOT)) as vehicle:
         vehicle.add_any_connection("raw://")
         server = MavlinkDirectServer(vehicle.server_component_by_id(1))
         server.subscribe_message("SET_POSITION_TARGET_LOCAL_NED", lambda message, _: decoded.put(message.fields_json))

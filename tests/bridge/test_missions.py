@@ -5,6 +5,7 @@ import math
 import signal
 import socket
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ import rasterio.warp
 import shapely
 
 from brokers import wait_for
-from emulated import mujoco_lab
 from emulated.autopilot import GEOD, Boat
 from emulated.chips import Bus, Mmc5983ma, Rm3100
 from emulated.fleet import Fleet
@@ -150,6 +150,17 @@ def test_a_frozen_or_killed_daemon_stops_its_robot_and_its_watchdog(working):
     assert robot.halts_within(0.35)
 
 
+def test_a_log_that_nobody_reads_holds_up_nothing(mosquitto, tmp_path):
+    cart, (unread, log) = {"driver": "emulated.devices:Cart"}, socket.socketpair()
+    with unread, log, Fleet(mosquitto, tmp_path, None) as fleet:
+        with suppress(BlockingIOError):
+            while log.send(b"x", socket.MSG_DONTWAIT):
+                pass
+        fleet.launch("cart", {"sensor": cart, "pose": cart | {"start": [1, 1]}, "drive": cart}, stderr=log)
+        fleet.start(mission(600) | {"sensor": {"name": "height", "period_s": 0.5}})
+        wait_for(lambda: fleet.status("cart").distance_m > 0.1)
+
+
 def test_a_flat_battery_brings_the_robot_home(working):
     fleet, robot, _ = working
     wait_for(lambda: math.dist(robot.place, (0.6, 0.6)) > 1)
@@ -160,6 +171,7 @@ def test_a_flat_battery_brings_the_robot_home(working):
 
 
 def test_differential_rovers_in_mujoco_touch_nothing(mosquitto, tmp_path):
+    mujoco_lab = pytest.importorskip("emulated.mujoco_lab")
     contacts, from_home_m, error = mujoco_lab.survey(mosquitto, tmp_path, speedup=6, duration_s=120)
     assert contacts == 0 and from_home_m < 0.6 and error < 0.4
 

@@ -102,9 +102,11 @@ def test_check_names_the_stock_parameters_and_its_test_drive_passes(mosquitto, t
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    ("hulls", "tide_m_s"), [("rudder", 0), ("skid", 0), ("rudder skid rudder", 0.3)], ids=["rudder", "skid", "three"]
+    ("hulls", "tide_m_s", "loiter_m"),
+    [("rudder", 0, 2), ("skid", 0, 2), ("rudder skid rudder", 0.3, 2), ("rudder skid rudder", 0.3, 0.5)],
+    ids=["rudder", "skid", "three", "three as advised"],
 )
-def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, tide_m_s):
+def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, tide_m_s, loiter_m):
     hulls, metres = hulls.split(), np.array([55_800, 111_400])  # in a degree
     duration_s, speedup = 420, SPEEDUP if len(hulls) == 1 else 3
     pond = shapely.box(0, 0, 120, 90)
@@ -116,7 +118,7 @@ def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, t
         fleet, boats = stack.enter_context(Fleet(mosquitto, tmp_path, None, speedup)), []
         for number, hull in enumerate(hulls):
             start = np.array([35 + 25 * number, 26]) / metres + (12, 60)  # it backs 12 m as it boots
-            tide = {"SIM_TIDE_SPEED": tide_m_s, "SIM_TIDE_DIR": 90}
+            tide = {"SIM_TIDE_SPEED": tide_m_s, "SIM_TIDE_DIR": 90, "LOIT_RADIUS": loiter_m}
             boats.append(stack.enter_context(SimulatedBoat(tmp_path, number, start, hull == "skid", speedup, **tide)))
             robot = starter("robot.toml", boat=True).replace("/dev/serial0", f"udp:127.0.0.1:{boats[-1].port}")
             fleet.launch(f"boat-{number}", {key: tomllib.loads(robot)[key] for key in ("sensor", "pose", "drive")})

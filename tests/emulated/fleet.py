@@ -30,13 +30,15 @@ class Fleet(ExitStack):
             self.callback(world.join)
             self.callback(ending.set)
 
-    def launch(self, name, tables, bus=None, environment=(), python=sys.executable):
+    def launch(self, name, tables, bus=None, environment=(), python=sys.executable, stderr=None):
         path = self.folder / f"robot-{len(list(self.folder.glob('robot-*.toml')))}.toml"
         path.write_text(tomli_w.dumps({"name": name, "data": path.stem, "broker": {"urls": [self.url]}} | tables))
         ours, theirs = Pipe()
         command = [python, "-m", "emulated.agent", path, str(theirs.fileno()), str(self.speedup)]
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | dict(environment)
-        process = self.processes[name] = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment)
+        process = self.processes[name] = subprocess.Popen(
+            command, pass_fds=[theirs.fileno()], env=environment, stderr=stderr
+        )
         theirs.close()
         self.callback(process.wait)
         self.callback(process.kill)
