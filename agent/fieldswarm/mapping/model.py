@@ -13,6 +13,7 @@ from fieldswarm.mapping import _native
 from fieldswarm.mapping.corrections import Calibration, Corrections, position_shifts
 from fieldswarm.mapping.kernel import (
     FIT_NEIGHBOURS,
+    PRIORS,
     Hyper,
     Kernel,
     coarse_to_fine,
@@ -83,6 +84,7 @@ class Model:
     hazards: Ints  # the readings that might be of a rock, believed or not
     hazard_radius_m: float
     trend: Trend | None = None  # which the bases are without
+    astray: bool = False  # the logged positions were clearly off, and the bases have been moved
 
     def trend_at(self, places: Floats) -> Floats:
         return self.trend.at(places) if self.trend else np.zeros(len(places))
@@ -95,14 +97,6 @@ class Model:
     def position_variance(self) -> float:
         """What the error of a position adds to a reading's, on the usual slope."""
         return 2 * self.kernel.variance_of(Hyper.POSITION) * (self.kernel.reference_m * self.slope) ** 2
-
-    @cached_property
-    def astray(self) -> bool:
-        """Whether errors of position are much of what keeps a reading from being predicted by its neighbours."""
-        if self.position_variance < ASTRAY[0] * self.error_variance:
-            return False
-        variances = _native.regress(self.kernel.reading_sites(self.bases), coarse_to_fine(self.tree)[::5])[1]
-        return self.position_variance > ASTRAY[1] * median(variances)
 
     @cached_property
     def datum_variance(self) -> float:
@@ -236,8 +230,10 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     groups = coarse_to_fine(tree)
     changed, causes = True, screen.causes
     for turn, steps in enumerate(ROUNDS):
-        bases = replace(bases, slopes=_slopes(kernel, bases, tree))
-        readings = replace(readings, slopes=np.r_[bases.slopes, [[0, 0]]].take(owners.each(), 0))
+        if not turn or kernel.overall[Hyper.POSITION] > PRIORS[Hyper.POSITION][0] + 0.3:  # else rough slopes will do
+            near = _around(kernel, tree, bases.points) if turn else groups
+            bases = replace(bases, slopes=_slopes(kernel, bases, near))
+            readings = replace(readings, slopes=np.r_[bases.slopes, [[0, 0]]].take(owners.each(), 0))
         for step in steps:
             kernel = step(kernel, bases, groups)
         if changed or len(tracks) <= SHORT_LOG:  # else there is nothing new to calibrate on
@@ -262,7 +258,7 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
             rejected, owners = verdict, Owners(cells, ~verdict)
             bases = readings.merged(owners)
             tree = _native.PointTree(bases.points)
-            groups = groups if done else coarse_to_fine(tree)
+            groups = coarse_to_fine(tree)
         if done:
             break
 
@@ -273,59 +269,67 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     if depths:
         odd = rejected[tested] | np.isin(tested, screen.peaks)
         model = replace(model, hazards=_hazards(model, tested[odd], around[odd]))
-    return _refined(model, area, known)
+    return _refined(model, groups, area, known)
 
 
-def _refined(model: Model, area: Area, known: Known) -> Model:
+def _refined(model: Model, groups: Ints, area: Area, known: Known) -> Model:
     """Moves the bases to where they were most likely taken, and takes from them a trend towards the outline.
 
     Each is done only if the data show the need, and the kernel is learnt again for what is left.
     """
     kernel, bases, tree, trend = model.kernel, model.bases, model.tree, None
+    astray = model.position_variance > ASTRAY[0] * model.error_variance and (
+        model.position_variance > ASTRAY[1] * median(_native.regress(kernel.reading_sites(bases), groups[::5])[1])
+    )
     shoals = known.shoreline or (model.is_depth and not area.free.all())  # a rectangle is no shore
-    if not (model.astray or shoals):
+    if not (astray or shoals):
         return model
     if known.shoreline:
         bases = bases.join(
             water_edge(area, model.corner, kernel, -model.level / model.spread, model.tracks.robots[-1] + 1)
         )
         tree = _native.PointTree(bases.points)
-    groups, outline, left = coarse_to_fine(tree), shoals and blurred_outline(area, model.corner), bases
+        groups = coarse_to_fine(tree)
+    outline, left = shoals and blurred_outline(area, model.corner), bases
     for turn, steps in enumerate(REFINING_ROUNDS):
         moved = bases
-        if model.astray:
-            shifts, slopes = position_shifts(kernel, left, groups), _slopes(kernel, left, tree)
+        if astray:
+            shifts = position_shifts(kernel, left, groups)
+            slopes = _slopes(kernel, left, _around(kernel, tree, left.points))
             slopes += trend.slopes(bases.points + shifts) if trend else 0
             # The kernel still counts the whole error, so the value moves along the slope with the place.
             values = bases.values + (slopes * shifts).sum(1)
             moved = replace(bases, points=bases.points + shifts, values=values, slopes=slopes)
             tree = _native.PointTree(moved.points)
         trend = shoaling(outline, kernel, moved, groups, turn) if outline else None
-        if not (trend or model.astray or known.shoreline):
+        if not (trend or astray or known.shoreline):
             return model
         left = replace(moved, values=moved.values - trend.at(moved.points)) if trend else moved
         for step in steps:
             kernel = step(kernel, left, groups)
-    return replace(model, bases=left, tree=tree, kernel=kernel, trend=trend)
+    return replace(model, bases=left, tree=tree, kernel=kernel, trend=trend, astray=astray)
 
 
 def predict_nearby(
     kernel: Kernel, bases: Readings, tree: _native.PointTree, targets: Floats, without: Ints | None = None
 ) -> tuple[Floats, Floats]:
     """The mean and variance at the target sites from the bases near each, perhaps without one of them."""
-    squares = np.column_stack([targets[:2].T * kernel.reference_m, np.zeros(targets.shape[1])])
-    neighbours = tree.around(squares, kernel.reference_m, NEIGHBOURS)
+    neighbours = _around(kernel, tree, targets[:2].T * kernel.reference_m, NEIGHBOURS)
     if without is not None:
         neighbours[neighbours == without[:, None]] = -1
     used, neighbours = np.unique(neighbours, return_inverse=True)
     neighbours = np.where(used < 0, -1, np.arange(len(used)))[neighbours].reshape(-1, NEIGHBOURS)
-    groups, near = np.column_stack([neighbours, len(used) + np.arange(len(squares))]), bases.select(used)
+    groups, near = np.column_stack([neighbours, len(used) + np.arange(len(neighbours))]), bases.select(used)
     return predict_last(np.hstack([kernel.reading_sites(near), targets]), near.values, groups)
 
 
-def _slopes(kernel: Kernel, bases: Readings, tree: _native.PointTree) -> Floats:
-    """The map's gradient at each basis."""
-    near = tree.around(np.column_stack([bases.points, np.zeros(len(bases))]), kernel.reference_m, FIT_NEIGHBOURS)
+def _around(kernel: Kernel, tree: _native.PointTree, places: Floats, count: int = FIT_NEIGHBOURS) -> Ints:
+    """The bases that say most about each place."""
+    return tree.around(np.column_stack([places, np.zeros(len(places))]), kernel.reference_m, count)
+
+
+def _slopes(kernel: Kernel, bases: Readings, near: Ints) -> Floats:
+    """The map's gradient at each basis, from those near it."""
     sites = np.hstack([kernel.for_prediction().reading_sites(bases), kernel.field_sites(bases.points)])
     groups = np.column_stack([near, len(bases) + np.arange(len(bases))])
     return _native.rises(sites, np.tile(bases.values, 2), groups, SLOPE_STEP) / (2 * SLOPE_STEP * kernel.reference_m)
