@@ -1,20 +1,27 @@
-"""The default estimator beside its peers: speed, scale, and error on real tracks with stretches held out."""
+"""The default estimator beside its peers: speed, scale, error on real tracks, and sensor faults."""
 
 import json
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
 import gridders
 import numpy as np
+from msgspec import structs
 from timing import best_run, peak_mb, python, race, timed
 
-from fieldswarm import FieldMap
-from fieldswarm.area.grid import Grid, write_asc
+from beds import Bed, bowl
+from fieldswarm import FieldMap, simulate
+from fieldswarm.area.grid import Grid, free_centres, map_cells, write_asc
 from fieldswarm.config.mission import SensorTable
+from fieldswarm.config.world import Fault
 from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.formats.logs import read_logs
+from fieldswarm.desktop.runs.result import estimate_at
+from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.estimate import estimate_map
 from fieldswarm.mapping.field_map import REFIT_GROWTH
@@ -22,6 +29,7 @@ from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
 
 DATA = Path(__file__).parents[3] / "shared/data"
+SCENARIOS = DATA.parent / "scenarios"
 COLUMNS = {
     "aburatsubo_depth": "depth_m",
     "flat_ble_rssi": "rssi2_dBm",
@@ -158,8 +166,6 @@ def kriged(points, values, targets):
 def held_out():
     from scipy.interpolate import griddata
 
-    from fieldswarm.desktop.formats.logs import read_logs
-
     ratios = []
     for name, column in COLUMNS.items():
         survey = read_logs([DATA / f"tracks/{name}.csv"], None, [column])
@@ -180,15 +186,64 @@ def held_out():
         yield f"four tracks: mean error over {peer}'s", ratio, "< 1"
 
 
-def sensor_faults():
+def sensor_faults(folder):
     """The outside judge spoils a survey's log in nine ways, and runs `fieldswarm map` on each."""
-    for bed in ("lake227_depth", "aburatsubo_depth"):
-        judge = DATA.parent / "tools/sensors.py", DATA / f"fields/{bed}.asc"
-        seeds = [json.loads(python(*judge, seed).output) for seed in range(3)]
-        scores = [score for faults in seeds for score in faults.values()]
+    write_asc(bowl(7), folder / "pond.asc")
+    real = [DATA / f"fields/{name}_depth.asc" for name in ("lake227", "aburatsubo")]
+    for path in (*real, SCENARIOS / "river.asc", folder / "pond.asc"):
+        seeds = [json.loads(python(DATA.parent / "tools/sensors.py", path, seed).output) for seed in range(3)]
+        scores, bed = [score for faults in seeds for score in faults.values()], path.stem
         yield f"{bed}, spoilt logs: worst error over a clean log's", max(s.get("ratio", 0) for s in scores), "<= 1.2"
         yield f"{bed}, spoilt logs: worst coverage", min(s.get("coverage", 1) for s in scores), ">= 0.88"
         yield f"{bed}: deviations by which a rock is missed", max(s.get("miss", 0) for s in scores), "<= 2"
+
+
+def coverage(estimate, truth):
+    return np.mean(np.abs(estimate.mean - truth) <= 1.96 * estimate.deviation)
+
+
+def real_logs():
+    ping = read_logs([DATA / "tracks/ping_sonar.csv"], None, ["Distance (cm)"])
+    samples, cells = ping.samples, free_centres(map_cells(ping.area))
+    logs = samples, samples.select(samples.confidence >= 0.9), replace(samples, confidence=samples.confidence * np.nan)
+    whole, sure, bare = (estimate_map(DEPTH, ping.area, log, cells).mean / 100 for log in logs)
+    yield "Ping log: rms from the map of its rows with 90 % confidence, m", rms(whole - sure), "<= 1"
+    yield "Ping log without confidences: shallowest, m", bare.min(), ">= 0"
+    yield "Ping log without confidences: deepest, m", bare.max(), "<= 45"
+    bay, outing = (
+        Bed(read_grid(DATA / "fields/aburatsubo_depth.asc")),
+        read_logs([DATA / "tracks/aburatsubo_depth.csv"]),
+    )
+    points, truth = free_centres(bay.area), bay.grid.values[bay.area.free]
+    inside = outing.area.contains(points)
+    estimate = estimate_map(DEPTH, outing.area, outing.samples, points[inside])
+    yield "one outing in the bay: coverage", coverage(estimate, truth[inside]), ">= 0.85"
+
+
+def missions():
+    """Three seeds of each: clean, with faults, cut short, and stopped at a target."""
+    for name, target in (("lake", 0.3), ("coast", 1.4), ("terrain", 22.0), ("boats", 0), ("river", 0)):
+        case, rows, coverages = load_scenario(SCENARIOS / f"{name}.toml"), [], []
+        points, truth, table = free_centres(case.area), case.fields[0].values[case.area.free], case.mission.mission
+        faults = (
+            Fault(kind="bad-runs", share=0.05),
+            Fault(kind="tide", value=0.15 * truth.std(), period_s=1.8 * table.duration_s),
+        )
+        spoilt = replace(case, world=structs.replace(case.world, faults=faults))
+        table = structs.replace(table, duration_s=2 * table.duration_s, target_uncertainty=target)
+        stopping = replace(case, mission=structs.replace(case.mission, mission=table))
+        for seed in range(3):
+            runs = [simulate(each, seed=seed) for each in (case, spoilt, stopping)[: 3 if target else 1]]
+            rows.append([rms(estimate_at(run, points).mean - truth) for run in runs])
+            cuts_s = case.mission.mission.duration_s * np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1])
+            coverages += [coverage(estimate_at(runs[0], points, cut_s), truth) for cut_s in cuts_s]
+        yield f"{name}, cut short at 9 times: worst coverage", min(coverages), ">= 0.85"
+        yield f"{name}: cuts of 27 with a coverage under 0.85", np.sum(np.array(coverages) < 0.85), ""
+        if target:
+            clean, faulty, stopped = np.mean(rows, 0)
+            yield f"{name}: true error over target_uncertainty = {target}", stopped / target, "<= 1.1"
+            if name != "terrain":  # whose sensor is no sounder
+                yield f"{name}, 5 % bad runs and a tide: error over the clean mission's", faulty / clean, "<= 1.15"
 
 
 def figures():
@@ -199,6 +254,8 @@ def figures():
     with tempfile.TemporaryDirectory() as folder:
         for label, field in (("smooth waves", half_rough(5)), ("real terrain", terrain())):
             yield from twenty_thousand(label, field, Path(folder))
+        yield from sensor_faults(Path(folder))
     yield from scale()
     yield from held_out()
-    yield from sensor_faults()
+    yield from real_logs()
+    yield from missions()

@@ -230,8 +230,10 @@ def fit(area: Area, samples: Samples, depths: bool = False, known: Known = Known
     groups = coarse_to_fine(tree)
     changed, causes = True, screen.causes
     for turn, steps in enumerate(ROUNDS):
-        if not turn or kernel.overall[Hyper.POSITION] > PRIORS[Hyper.POSITION][0] + 0.3:  # else rough slopes will do
-            near = _around(kernel, tree, bases.points) if turn else groups
+        # Rough slopes will do, unless each sample is tested against them or the error of position is growing.
+        exact = len(tracks) <= SHORT_LOG or kernel.overall[Hyper.POSITION] > PRIORS[Hyper.POSITION][0] + 0.3
+        if exact or not turn:
+            near = _around(kernel, tree, bases.points) if exact else groups
             bases = replace(bases, slopes=_slopes(kernel, bases, near))
             readings = replace(readings, slopes=np.r_[bases.slopes, [[0, 0]]].take(owners.each(), 0))
         for step in steps:
