@@ -22,7 +22,7 @@ LONGEST_PERIOD_S = 10.0
 SQUARES = 3000  # that the site is cut into, for shares
 SPINE = 1.0  # the most of a route that is laid out, in widths of the site
 LONGEST_DETOUR = 1.3
-ORDERS_TRIED = 4
+ORDERS_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Allotter:
         self._search(work, partial(self._allotted, max(time_s, self._made_s + 1e-3), check_at_s))
 
     def _is_on_its_ground(self, robot: Applicant) -> bool:
-        return self._grounds.get(robot.name, NO_GROUND).gap(Ground(robot.path[-1:], 0.0)) < -robot.reach_m / 2
+        return self._grounds.get(robot.name, NO_GROUND).gap(Ground(robot.path[-1:], 0.0)) < -robot.reach_m
 
     def _needs(self, applicants: Sequence[Applicant]) -> Needs:
         mission, speed_m_s = self._mission, self._navigator.vehicle.fleet.speed_m_s
@@ -181,19 +181,19 @@ class _Layout:
 
     def lay_ways_home(self, longest_m: float) -> None:
         """One after another. If a robot gets none, or one that leads round the others, try again with it first."""
-        order, best = list(self._applicants), ((math.inf, math.inf), self._ways)
-        if longest_m == math.inf:
-            self._last_steps = {robot.name: self._last_step(robot) for robot in order}
-        for _ in range(min(ORDERS_TRIED, len(order))):
+        order, tries = list(self._applicants), []
+        steps = {robot.name: self._last_step(robot) for robot in order if longest_m == math.inf}
+        for left in reversed(range(ORDERS_TRIED)):
+            # The last try keeps no home free in advance, since in a narrow place that may shut everyone out.
+            self._last_steps = dict(steps) if left else {}
             self._ways = {name: step[:1] for name, step in self._last_steps.items()}
-            detours = {robot.name: self._lay_way(robot, longest_m) for robot in order}
-            cost = list(detours.values()).count(math.inf), sum(filter(math.isfinite, detours.values()))
-            if cost < best[0]:
-                best = cost, self._ways
+            detours = {robot.name: self._lay_way(robot, steps.get(robot.name, []), longest_m) for robot in order}
+            cost = list(detours.values()).count(math.inf), sum(filter(math.isfinite, detours.values())), -left
+            tries.append((cost, self._ways, self._last_steps))
             if max(detours.values()) <= LONGEST_DETOUR:
                 break
             order.sort(key=lambda robot: -max(detours[robot.name], LONGEST_DETOUR))
-        self._ways = best[1]
+        _, self._ways, self._last_steps = min(tries)
 
     def _last_step(self, robot: Applicant) -> list[Point]:
         """To home, from the nearest place offshore that is well clear of the others' homes."""
@@ -207,10 +207,10 @@ class _Layout:
         offshore = towards(home, bearing(home, robot.path[0] if open_water == home else open_water), robot.reach_m / 2)
         return [(grid.refuge(offshore, NO_GROUND, taken, 2 * robot.reach_m) or [home])[-1], home]
 
-    def _lay_way(self, robot: Applicant, longest_m: float) -> float:
+    def _lay_way(self, robot: Applicant, last_step: list[Point], longest_m: float) -> float:
         """Returns its length over that of the direct way; infinite if it does not get there."""
         grid, others, start = self._grid, self._others(robot), robot.path[0]
-        goal, direct = self._last_steps.get(robot.name, [robot.home])[0], grid.route(start, robot.home) or [start]
+        goal, direct = (last_step or [robot.home])[0], grid.route(start, robot.home) or [start]
         way = grid.route(start, goal, others) if longest_m == math.inf else None
         if way is None:
             self._ways[robot.name] = split(direct, min(longest_m, others.clear_length(direct, grid.clearance_m)))[0]
@@ -221,7 +221,10 @@ class _Layout:
         if wide and wide[-1] == way[-1] and length(wide) < LONGEST_DETOUR * length(way):
             way = wide
         self._ways[robot.name] = way
-        return detour if math.dist(way[-1], goal) <= robot.reach_m / 2 else math.inf
+        if math.dist(way[-1], goal) > robot.reach_m / 2:
+            return math.inf
+        self._last_steps[robot.name] = last_step
+        return detour
 
 
 def _beyond_path(robot: Applicant) -> list[Point]:
