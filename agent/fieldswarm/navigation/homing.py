@@ -23,8 +23,9 @@ _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 def reserve_s(vehicle: Vehicle, home: Point, others: Iterable[Point]) -> float:
     """Time to park, and to queue behind the robots whose homes are beside this one."""
     beside = sum(math.dist(home, other) < 8 * vehicle.reach_m for other in others)
+    queue = beside * max(1, beside / 6)  # more than fit in one row are also in each other's way
     passing_s = 2 * vehicle.reach_m / vehicle.fleet.speed_m_s + vehicle.turning_s(math.pi / 2) / 2
-    return 5.0 + vehicle.fleet.run_on_s + beside * passing_s
+    return 5.0 + vehicle.fleet.run_on_s + queue * passing_s
 
 
 class Homing:
