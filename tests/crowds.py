@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fieldswarm import Area
 from fieldswarm.navigation.grid import InflatedGrid
 from missions import area_of, scenario
 
@@ -35,6 +36,16 @@ def cells(drive, method):
     """Dead ends off a hall, each one robot wide."""
     area = area_of(*[".##.##.##.##."] * 4, *["." * 13] * 4, cell_m=0.7)
     return crowd(area, 6, drive, method, 400, near=(4.5, 1.0))
+
+
+def huge_floor():
+    """4,000 cells each way, of rooms 10 m wide."""
+    rooms = np.ones((4000, 4000), bool)
+    for line in range(200, 4000, 200):
+        rooms[line : line + 3] = rooms[:, line : line + 3] = False
+    for line in range(80, 4000, 200):
+        rooms[line : line + 40] = rooms[:, line : line + 40] = True
+    return Area(rooms, (0.0, 0.0), 0.05)
 
 
 DRAWN = {"corridor": corridor, "cells": cells}

@@ -12,7 +12,7 @@ import numpy as np
 from timing import peak_mb
 
 from brokers import Mosquitto
-from crowds import crowd
+from crowds import crowd, huge_floor
 from fieldswarm import Area, simulate
 from fieldswarm.area.grid import free_centres, map_cells
 from fieldswarm.core.events import Identity, Received
@@ -166,13 +166,8 @@ def _missed_when_idle(period_s, duration_s):
 
 
 def huge_map():
-    rooms = np.ones((4000, 4000), bool)
-    for line in range(200, 4000, 200):
-        rooms[line : line + 3] = rooms[:, line : line + 3] = False
-    for line in range(80, 4000, 200):
-        rooms[line : line + 40] = rooms[:, line : line + 40] = True
     began_s = time.process_time()
-    run = simulate(crowd(Area(rooms, (0.0, 0.0), 0.05), 3, "differential", "adaptive", 600, near=(5.0, 5.0)))
+    run = simulate(crowd(huge_floor(), 3, "differential", "adaptive", 600, near=(5.0, 5.0)))
     yield "4,000 x 4,000 occupancy map: times real time", 600 / (time.process_time() - began_s), ""
     yield "4,000 x 4,000 occupancy map: broken rules", len(broken_by_driving(run)), "== 0"
 

@@ -100,10 +100,10 @@ class Journal:
                 log.error("%s", robot.mission.failure, exc_info=self._error)
 
 
-def _tune_process(speedup: float) -> None:
+def tune_process(speedup: float) -> None:
     """For a loop that keeps time beside busy threads, on a small computer."""
     gc.freeze()  # or a full collection visits every loaded module, which takes a slow robot two periods
-    sys.setswitchinterval(sys.getswitchinterval() / max(1.0, speedup))  # as short in mission time
+    sys.setswitchinterval(0.001 / max(1.0, speedup))  # the longest that the loop waits for a busy thread
     with suppress(AttributeError):  # only glibc has it
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)  # the threads reuse each other's freed memory
@@ -136,7 +136,7 @@ class Daemon:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stopping.set())
-            _tune_process(self._speedup)
+            tune_process(self._speedup)
         self._data.mkdir(parents=True, exist_ok=True)
         with (self._data / "lock").open("w") as lock:
             try:
