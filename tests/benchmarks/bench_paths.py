@@ -1,5 +1,11 @@
-"""Optimal grid paths beside w9-pathfinding. Its grid is built once; ours is packed anew in every call."""
+"""Our jump point search beside w9-pathfinding's A*, and beside Warthog's if WARTHOG names its `warthog-jps` program.
 
+Their grids are built once, and Warthog times its search alone. Ours packs the grid anew in each call from Python.
+"""
+
+import csv
+import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -45,10 +51,20 @@ def beside_peer(free, problems):
     return times_s / len(problems)
 
 
+def warthog_s(path):
+    """For one path, by the quicker of its two searches that need no preprocessing."""
+    means_s = []
+    for search in ("jps", "jpsP") * 3:
+        command = [os.environ["WARTHOG"], "--alg", search, "--map", path, "--scen", f"{path}.scen", "--checkopt"]
+        table = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        means_s.append(np.mean([int(row["nanos"]) for row in csv.DictReader(table, delimiter="\t")]) / 1e9)
+    return min(means_s)
+
+
 def figures():
+    published = {"rooms": MAPS / "64room_000.map", "city, 256 x 256": MAPS / "Berlin_0_256.map"}
     cases = {
-        "rooms": read_problems(MAPS / "64room_000.map"),
-        "city, 256 x 256": read_problems(MAPS / "Berlin_0_256.map"),
+        **{name: read_problems(path) for name, path in published.items()},
         "maze, corridors 8 wide": maze(8),
         "maze, corridors 1 wide": maze(1),
     }
@@ -56,3 +72,5 @@ def figures():
         ours_s, theirs_s = beside_peer(*case)
         yield f"{name}: µs a path", ours_s * 1e6, ""
         yield f"{name}: times w9-pathfinding", theirs_s / ours_s, ">= 5"
+        if name in published and "WARTHOG" in os.environ:
+            yield f"{name}: times Warthog's jump point search", warthog_s(published[name]) / ours_s, ""
