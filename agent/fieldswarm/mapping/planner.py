@@ -253,8 +253,8 @@ class Planner:
 
     def _moves(self, spacings: float, track_m: float, afresh: bool) -> int:
         spacings = min(spacings + 1, MOST_SPACINGS_PER_S * max(self._mission.mission.end_s, 20))
-        # Once tracks lie as close as the samples along them, little depends on where exactly they run.
-        sparseness = np.clip(self._ground_m2 / (track_m + 1e-9) / self._stride_m, 0.5, 1)
+        # Once tracks lie nearly as close as the samples along them, little depends on where exactly they run.
+        sparseness = np.clip(self._ground_m2 / (track_m + 1e-9) / (3 * self._stride_m), 0.3, 1)
         return min(MOST_MOVES, int(MOVES[afresh] * spacings * sparseness**2))
 
     def _shares_ground(self, mate: Teammate) -> bool:
