@@ -38,7 +38,7 @@ def figures():
         opening_s, playback = timed(lambda: Playback(run))
         yield "playback of that: opening it, s", opening_s, ""
         yield "playback of that: the tracks near its end, s", timed(lambda: playback.scene(900_000))[0], ""
-        yield "playback of that: the map near its end, s", timed(lambda: playback.picture(900_000))[0], ""
+        yield "playback of that: the map near its end, s", timed(lambda: playback.picture(900_000, 0))[0], ""
         case = scenario(mission={"duration_s": 3000}, sensor={"period_s": 0.02})
         with running(case, [broker.url], folder, 2) as (_, _, console):
             wait_for(lambda: console.statuses["robot-1"].samples_held > 10_000, 120)
@@ -49,7 +49,7 @@ def figures():
                 trips_s.append(time.perf_counter() - began_s)
             yield "a command to three working robots and their replies, ms", np.median(trips_s) * 1e3, ""
             yield "the live page of those robots: tracks, s", timed(lambda: Live(console).scene(0))[0], ""
-            yield "the live page of those robots: a new map, s", timed(lambda: Live(console).picture(0))[0], ""
+            yield "the live page of those robots: a new map, s", timed(lambda: Live(console).picture(0, 0))[0], ""
             yield "mission stop, until all have confirmed, s", seconds("mission", "stop", "--broker", broker.url), ""
             export_s = best_run(folder, "mission", "export", "--broker", broker.url, turns=2)[0].wall_s
             yield "mission export of 10,000 samples, with its report, s", export_s, ""

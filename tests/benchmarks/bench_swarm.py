@@ -1,7 +1,9 @@
 """The robot at scale: traffic, memory, cost a sample, a slow processor, and the simulator's speed."""
 
 import gc
+import signal
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -18,6 +20,7 @@ from fieldswarm.area.grid import free_centres, map_cells
 from fieldswarm.core.events import Identity, Received
 from fieldswarm.daemon.loop import CONTROL_PERIOD_S
 from fieldswarm.desktop.commands.replay import inputs
+from fieldswarm.desktop.emulation.daemons import Daemons
 from fieldswarm.desktop.runs.folder import write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation import simulator as simulation
@@ -136,25 +139,55 @@ def tenth_of_a_core():
             most_mb = max(peak_mb(process.pid) for process in daemons.processes.values())
             slow = write_run(emulator.result(set(daemons.processes)), folder / "slow", report=False)["error"]
         gaps_s = np.concatenate(
-            [_control_gaps_s(daemons.data(index), case) for index in range(len(daemons.plant.names))]
+            [_control_gaps_s(daemons.data(index), case.mission.mission.end_s) for index in range(3)]
         )
         usual = np.mean(
             [write_run(simulate(case, seed=seed), folder / str(seed), report=False)["error"] for seed in range(3)]
         )
     missed = int((gaps_s >= 2 * CONTROL_PERIOD_S).sum())
     yield "a daemon on the lake: peak memory, its final map included, MB", most_mb, "< 80"
-    yield f"a tenth of a core: control periods missed, of {len(gaps_s):,}", missed, "== 0"
-    yield "a tenth of a core: missed by as many idle processes", idle.result() * len(daemons.plant.names), ""
-    yield "a tenth of a core: the longest period, s", gaps_s.max(), ""
-    yield "a tenth of a core: error over the simulation's", slow / usual, "<= 1.05"
+    yield f"at ten times real time: control periods missed, of {len(gaps_s):,}", missed, "== 0"
+    yield "at ten times real time: missed by as many idle processes", idle.result() * len(daemons.plant.names), ""
+    yield "at ten times real time: the longest period, s", gaps_s.max(), ""
+    yield "at ten times real time: error over the simulation's", slow / usual, "<= 1.05"
 
 
-def _control_gaps_s(data, case):
-    """From the start to the mission's end."""
+def throttled(duration_s=150):
+    """In real time, where the machine's own pauses hardly count. Each daemon is stopped for 9 tenths of every 20 ms."""
+    case, ended, begin = load_scenario(SCENARIOS / "lake.toml"), threading.Event(), Daemons.begin
+
+    def throttle(process):
+        while not ended.is_set():
+            began_s = time.monotonic()
+            time.sleep(0.002)
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(9 * min(time.monotonic() - began_s, 0.004))
+            process.send_signal(signal.SIGCONT)
+
+    def begin_throttled(daemons):
+        for process in daemons.processes.values():
+            threading.Thread(target=throttle, args=[process], daemon=True).start()
+        begin(daemons)
+
+    with tempfile.TemporaryDirectory() as name:
+        with (
+            Mosquitto(Mosquitto.find(), Path(name)) as broker,
+            mock.patch("fieldswarm.desktop.emulation.daemons.control_period_s", return_value=CONTROL_PERIOD_S),
+            mock.patch.object(Daemons, "begin", begin_throttled),
+            running(case, [broker.url], Path(name), 1) as (_, daemons, _),
+        ):
+            time.sleep(duration_s)
+            ended.set()
+        gaps_s = np.concatenate([_control_gaps_s(daemons.data(index), duration_s) for index in range(3)])
+    yield f"throttled to a tenth: periods missed, of {len(gaps_s):,}", (gaps_s >= 2 * CONTROL_PERIOD_S).sum(), "== 0"
+    yield "throttled to a tenth: the longest period, s", gaps_s.max(), ""
+
+
+def _control_gaps_s(data, duration_s):
     events = list(inputs(data / "recordings/000001.rec"))
     start_s = next(now_s for now_s, kind, content in events if kind == "Received" and b'"start"' in content[2][:30])
     ticks_s = np.array([now_s for now_s, kind, _ in events if kind == "Sensed"]) - start_s
-    return np.diff(ticks_s[(ticks_s >= 0) & (ticks_s <= case.mission.mission.end_s)])
+    return np.diff(ticks_s[(ticks_s >= 0) & (ticks_s <= duration_s)])
 
 
 def _missed_when_idle(period_s, duration_s):
@@ -191,5 +224,5 @@ def simulation_speed():
 
 
 def figures():
-    for section in (simulation_speed, traffic, many_samples, huge_map, tenth_of_a_core):
+    for section in (simulation_speed, traffic, many_samples, huge_map, tenth_of_a_core, throttled):
         yield from section()
