@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Protocol
@@ -102,6 +103,8 @@ class Journal:
 
 def tune_process(speedup: float) -> None:
     """For a loop that keeps time beside busy threads, on a small computer."""
+    for name in ("numpy.ma", "numpy.random"):  # or NumPy loads them in the first fit, and that holds up every thread
+        import_module(name)
     gc.freeze()  # or a full collection visits every loaded module, which takes a slow robot two periods
     sys.setswitchinterval(0.001 / max(1.0, speedup))  # the longest that the loop waits for a busy thread
     with suppress(AttributeError):  # only glibc has it
