@@ -151,7 +151,9 @@ class Calibration:
         returns = np.abs(phases - phases[:, -1:]) > TIDE_NODES / 5
         returns &= _apart_m(bases, groups) < np.ptp(bases.points, axis=0).min() / 10
         distant = (np.abs(weights) * returns).sum(1) > 0.05
-        distant &= np.abs((weights * phases).sum(1)) > 1.25  # as it does if the time follows from the place
+        # So it does where lanes were driven in order, and the time nearly everywhere follows from the place.
+        crossing = distant & (np.abs((weights * phases).sum(1)) > TIDE_NODES / 10)
+        distant = distant if crossing.sum() > distant.sum() / 10 else crossing
         design[~distant, robots : robots + TIDE_NODES] = 0
         return design, np.clip(np.einsum("ij,ij->i", white, bases.values[groups]), -4, 4)
 
