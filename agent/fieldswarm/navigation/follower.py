@@ -51,18 +51,21 @@ class Follower:
             len(path) == 2 or math.cos(bearing(path[1], path[2]) - course_rad) < 0.7
         )
         slow = limit_m_s <= self._fleet.speed_m_s / 2
-        if astern and (short or slow or math.cos(courses_rad[0] - pose.heading_rad) > 0.5):
-            headings_rad = [angle + math.pi for angle in headings_rad]
+        way = -1 if astern and (short or slow or math.cos(courses_rad[0] - pose.heading_rad) > 0.5) else 1
+        headings_rad = [angle + math.pi * (way < 0) for angle in headings_rad]
         error_rad, course_rad = min(
             (abs(wrap(heading_rad - pose.heading_rad)), angle)
             for heading_rad, angle in zip(headings_rad, courses_rad, strict=True)
         )
         if self._fleet.turn_radius_m * (1 - math.cos(error_rad)) > SWING * vehicle.margin_m:
             return self._three_point_turn(path, pose, headings_rad[1])
-        speed_m_s = min(speed_m_s, self._turning_speed(error_rad)) if error_rad < math.pi / 2 else 0.0
+        turning_m_s = min(speed_m_s, self._turning_speed(error_rad))
+        speed_m_s = turning_m_s if error_rad < math.pi / 2 else 0.0
         self.intended_m_s = speed_m_s * math.cos(error_rad)
         forward_m_s = speed_m_s * math.cos(course_rad - pose.heading_rad)
         forward_m_s -= east * math.cos(pose.heading_rad) + north * math.sin(pose.heading_rad)
+        if self._fleet.turn_radius_m and error_rad > math.pi / 3:  # a rudder turns it only under way
+            forward_m_s = way * max(way * forward_m_s, turning_m_s / 2)
         return self._velocity(forward_m_s, pose, headings_rad[1])
 
     def _look_ahead(self, path: list[Point], making_m_s: float) -> tuple[float, float]:

@@ -1,0 +1,25 @@
+import math
+
+import pytest
+
+from fieldswarm.config.mission import FleetTable
+from fieldswarm.navigation.follower import Follower
+from fieldswarm.navigation.paths import project, split
+from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle, advance
+from fieldswarm_bridge.protocols import Pose
+
+
+@pytest.mark.parametrize(("turn_radius_m", "heading_deg"), [(2.5, 70), (2.5, 88), (1.0, 100), (1.0, 150)])
+def test_a_rudder_boat_with_room_to_swing_turns_under_way(turn_radius_m, heading_deg):
+    fleet = FleetTable(
+        drive="boat", speed_m_s=1.0, radius_m=0.7, turn_rate_rad_s=0.5, response_s=1.5, turn_radius_m=turn_radius_m
+    )
+    vehicle, poses, path = Vehicle(fleet, 0.1, loiter_m=3.5), PoseBuffer(), [(0.0, 0.0), (50.0, 0.0)]
+    follower, pose = Follower(vehicle, poses), Pose(0.0, 0.0, 0.0, math.radians(heading_deg))
+    while pose.time_s < 25:
+        poses.update(pose.time_s, pose)
+        path = split(path, project(path, pose[1:3], 5))[1]
+        poses.command(pose.time_s, follower.follow(path, pose, math.inf), vehicle)
+        pose = advance(pose, poses.motion, (0.0, 0.0), 0.1)
+        assert math.dist(path[0], pose[1:3]) < vehicle.margin_m
+    assert pose.x_m > 10
