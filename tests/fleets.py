@@ -143,8 +143,7 @@ def _in_private_network(mosquitto):
     with tempfile.TemporaryDirectory() as name, mock.patch("subprocess.Popen", in_namespace):
         folder = Path(name)
         (folder / "conf").write_text("listener 1883\nallow_anonymous true\nset_tcp_nodelay true\n")
-        # TCP's back-off and the keepalive run in real time, so rejoining can take a minute of this faster clock.
-        case = scenario(mission={"duration_s": 210})
+        case = scenario(mission={"duration_s": 1000})
         with (
             Mosquitto(mosquitto, folder, folder / "conf", 1883),
             running(case, ["mqtt://10.77.0.1"], folder, 3) as fleet,
@@ -159,6 +158,9 @@ def _in_private_network(mosquitto):
             wait_for(lambda: daemons.time_s > 45)
             behind = console.statuses["robot-2"].time_s < 30
             sh("nft flush ruleset")
+            # TCP's back-off and the keepalive run in real time, so rejoining can take a minute of this faster clock.
+            wait_for(lambda: all(s.time_s > 50 and s.peers_heard == 2 for s in list(console.statuses.values())), 60)
+            console.command("home")
             print(json.dumps({"was cut off": behind, "faults": finish(emulator, daemons)}))
 
 
