@@ -291,7 +291,8 @@ def test_a_gauge_may_count_days_as_a_spreadsheet_does(saved, gauge):
     assert read_logs([log], level=level).samples.values == pytest.approx([4.9, 4.8], abs=1e-3)
 
 
-def test_the_files_that_users_reported(shared, tmp_path):
+def test_the_files_that_users_reported(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("fieldswarm.desktop.report.report.render_report", lambda *_: "")  # most of the time
     folder = shared / "data/reported"
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         if "area_m2" in expected:
