@@ -1,70 +1,92 @@
-"""The fault simulation at full length, crowds on real maps, and kills of real daemons."""
+"""The fault simulation at full length, crowds on real maps, and kills of real daemons.
+
+With FIELDSWARM_RELEASE naming the Python of a checkout of release 0.1.0, it also times that release's fault simulation.
+"""
 
 import math
+import os
 import tempfile
+import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from every_core import side_by_side
+from timing import python
 
 from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fleets import kill_at_random
-from missions import track_of
-from ordeal import FOR_GOOD_S, broken_by_driving, broken_promises, draw_scenario, endure
-from simulated import fleet
+from ordeal import broken_by_driving, broken_promises, draw_scenario, endure, not_home, work_done
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
-SEEDS = 1000
-CUT_OFF_SEEDS = 30
-LAUNCHES = {  # the side of a square, and three starts in it
-    "a corner of 30 m": (30, [(2, 2), (5, 2), (8, 2)]),
-    "a corner of 120 m": (120, [(2, 2), (5, 2), (8, 2)]),
-    "the open in 120 m": (120, [(20, 20), (25, 20), (20, 25)]),
-}
+SEEDS = 3000
+CROWD_SEEDS = 5
+TIMED_SEEDS = 40
 
 
-def share_home_without_a_broker(side_m, starts):
-    home = 0
-    for seed in range(CUT_OFF_SEEDS):
-        fault = {"kind": "partition", "at_s": 40 + 2 * seed, "for_s": FOR_GOOD_S}
-        duration_s, area = 120 + 3 * side_m, Area.rectangle(side_m, side_m)
-        simulator = fleet(fault, seed=seed, area=area, starts=starts, mission={"duration_s": duration_s})
-        simulator.run_until(duration_s)
-        run = simulator.result()
-        home += sum(math.dist(*track_of(run, name)[[0, -1], 1:]) <= 2 for name in run.robots)
-    return home / CUT_OFF_SEEDS / len(starts)
+def why_not_home(figures, start, home):
+    if figures["home"]:
+        return "at a place beside a crowded launch" if math.dist(start, home) > 0.1 else "late, and home afterwards"
+    return "restarted, and never got `resume`" if "restarted" in figures["reason"] else "held short of home"
 
 
-def broken_in_ordeal(seed):
-    return broken_promises(*endure(draw_scenario(seed), seed))
+def ordeal(seed):
+    """The broken promises, the living robots by how they ended, and the share of their range that robots drove."""
+    simulator, run = endure(draw_scenario(seed), seed)
+    away, ends = not_home(run), Counter()
+    for name, robot in simulator.survivors().items():
+        homing = robot.mission and robot.mission.executor and robot.mission.executor.homing
+        places = (homing.launch, homing.home) if homing else ((0, 0), (0, 0))
+        ends[why_not_home(run.robots[name], *places) if name in away else "home in time"] += 1
+    if broken := broken_promises(simulator, run):
+        print(f"    seed {seed}: {broken}", flush=True)
+    return broken, ends, work_done(run) / len(run.robots)
 
 
-def broken_in_crowd(name, drive):
-    area = Area.load(next((MAPS / name).glob("*.yaml")))
-    return broken_by_driving(simulate(crowd(area, 20, drive, "adaptive", 900)))
+def broken_in_crowd(name, seed):
+    area, drive = Area.load(next((MAPS / name).glob("*.yaml"))), ("differential", "holonomic")[seed % 2]
+    if broken := broken_by_driving(simulate(crowd(area, 20, drive, "adaptive", 900), seed=seed)):
+        print(f"    {name}, seed {seed}: {broken}", flush=True)
+    return len(broken)
+
+
+def beside_the_release(program):
+    """Each on its own mix of missions, which in the release has no boats."""
+    folder = Path(program).parents[2] / "tests"
+    script = f"import sys; sys.path[:0] = [{str(folder)!r}]; from ordeal import *\n"
+    script += f"for seed in range({TIMED_SEEDS}): broken_promises(*endure(draw_scenario(seed), seed))"
+    theirs_s, began_s = python("-c", script, program=program).user_s, time.process_time()
+    for seed in range(TIMED_SEEDS):
+        ordeal(seed)
+    ours_s = time.process_time() - began_s
+    yield "a seed, s", ours_s / TIMED_SEEDS, ""
+    yield "a seed: times as fast as the release", theirs_s / ours_s, ">= 2"
+
+
+def fault_seeds():
+    broken, ends, driven = zip(*side_by_side({"": [partial(ordeal, seed) for seed in range(SEEDS)]})[""], strict=True)
+    yield f"seeds of {SEEDS} that break a promise", sum(map(bool, broken)), "== 0"
+    yield "share of their range that robots drove, mean", np.mean(driven), ""
+    for end, count in sum(ends, Counter()).most_common():
+        yield f"living robots {end}", count, ""
+
+
+def crowds():
+    calls = {name: [partial(broken_in_crowd, name, n) for n in range(CROWD_SEEDS)] for name in ("warehouse", "willow")}
+    for name, broken in side_by_side(calls).items():
+        yield f"20 robots in {name}, {CROWD_SEEDS} seeds: broken rules", sum(broken), "== 0"
+
+
+def kills():
+    with tempfile.TemporaryDirectory() as name, Mosquitto(Mosquitto.find(), Path(name)) as broker:
+        yield "100 kills of real daemons: faults", len(kill_at_random(broker.url, Path(name), 100)[0]), "== 0"
 
 
 def figures():
-    crowds = [(name, drive) for name in ("warehouse", "willow") for drive in ("holonomic", "differential")]
-    results = side_by_side(
-        {
-            "crowds": [partial(broken_in_crowd, *case) for case in crowds],
-            "launches": [partial(share_home_without_a_broker, *launch) for launch in LAUNCHES.values()],
-            "seeds": [partial(broken_in_ordeal, seed) for seed in range(SEEDS)],
-        }
-    )
-    for seed, broken in enumerate(results["seeds"]):
-        if broken:
-            print(f"    seed {seed}: {broken}", flush=True)
-    yield f"seeds of {SEEDS} that break a promise", sum(map(bool, results["seeds"])), "== 0"
-    for name, share in zip(LAUNCHES, results["launches"], strict=True):
-        yield f"share home with no broker, from {name}", share, ""
-    for (name, drive), broken in zip(crowds, results["crowds"], strict=True):
-        yield f"20 {drive} robots in {name}: broken rules", len(broken), "== 0"
-    with (
-        tempfile.TemporaryDirectory() as name,
-        Mosquitto(Mosquitto.find(), Path(name)) as broker,
-    ):
-        yield "100 kills of real daemons: faults", len(kill_at_random(broker.url, Path(name), 100)[0]), "== 0"
+    if program := os.environ.get("FIELDSWARM_RELEASE"):
+        yield from beside_the_release(program)
+    for section in fault_seeds, crowds, kills:
+        yield from section()

@@ -13,12 +13,14 @@ from every_core import side_by_side
 
 from crowds import RADIUS_M, crowd
 from fieldswarm import Area, simulate
+from fieldswarm.area.grid import Grid
 from fieldswarm.config.world import Obstacle
-from fieldswarm.desktop.runs.result import estimate_at, known_truth
+from fieldswarm.desktop.runs.result import estimate_at, known_truth, read_map
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, obstacles, shoal_bed
-from ordeal import broken_by_driving
+from missions import scenario
+from ordeal import BOAT, broken_by_driving
 from surveys import rms
 
 BEDS = 100
@@ -49,7 +51,23 @@ def among_obstacles(seed):
     return *(rms(estimate_at(run, points[kept]).mean - truth[kept]) for run in runs), len(broken_by_driving(runs[0]))
 
 
+def steepest_safe_bank(speed_m_s):
+    """Of those tried, rising from 6 m of water, for one boat that drives at it again and again."""
+    safe = 0.0
+    for slope in 0.5, 0.75, 1.0, 1.5, 2.0:
+        bed = Grid(np.tile(np.clip(slope * (100 - np.arange(160.0)), 0.1, 6), (160, 1)), (0.0, 0.0), 1.0)
+        hull = BOAT | {"speed_m_s": speed_m_s, "position_error_m": 2.5, "min_depth_m": MIN_DEPTH_M}
+        tables = {"mission": {"duration_s": 400}, "fleet": hull, "sensor": {"name": "depth"}, "starts": [(20, 80)]}
+        case = replace(scenario(Area(bed.values > 0, bed.origin, 1.0), **tables), fields=(bed,))
+        if any(read_map(bed, simulate(case, seed=seed).tracks.points).min() < MIN_DEPTH_M / 2 for seed in range(5)):
+            break
+        safe = slope
+    return safe
+
+
 def figures():
+    for speed_m_s in 1.0, 1.5, 2.5:
+        yield f"the steepest bank that is safe at {speed_m_s} m/s", steepest_safe_bank(speed_m_s), ">= 0.5"
     (score,) = judged(shared("shallows")).values()
     yield "shallows: final", score["final"], "<= 1.3"
     yield "shallows: broken rules", score["broken"], "== 0"

@@ -25,14 +25,15 @@ def islands(folder):
 
 
 def without_a_broker(path, seed):
-    """How many robots there are, how many are not home, how many of those do not say so, and the unsafe events."""
+    """Counts of robots: all, not home in time, not home three minutes later, and silent about it; and unsafe events."""
     end_s = load_scenario(path).mission.mission.end_s
     death = {"kind": "partition", "at_s": np.random.default_rng(seed).uniform(0, end_s), "for_s": FOR_GOOD_S}
     simulator = Simulator(altered(path, faults=[death]), seed)
-    simulator.run_until(end_s + 10)
-    away = not_home(run := simulator.result())
-    unsaid = sum(not run.robots[name]["home"] and "not home" not in run.robots[name]["reason"] for name in away)
-    return len(run.robots), len(away), unsaid, len(unsafe_driving(run) + simulator.overlaps)
+    simulator.run_until(end_s + 180)
+    run = simulator.result()
+    out = [robot for robot in run.robots.values() if not robot["home"]]
+    unsaid = sum(robot["state"] in ("done", "home", "working") for robot in out)
+    return len(run.robots), len(not_home(run)), len(out), unsaid, len(unsafe_driving(run) + simulator.overlaps)
 
 
 def figures():
@@ -52,7 +53,8 @@ def figures():
             {site.stem: [partial(without_a_broker, site, n) for n in range(DEATHS)] for site in sites}
         )
     for name, rows in deaths.items():
-        robots, away, unsaid, unsafe = np.sum(rows, axis=0)
+        robots, away, out, unsaid, unsafe = np.sum(rows, axis=0)
         target = ">= 0.99" if name in ("coast-home", "boats") else ">= 0.95"
         yield f"{name}, the broker dies: share of {robots} robots that are home in time", 1 - away / robots, target
+        yield f"{name}, the broker dies: share home three minutes later", 1 - out / robots, ""
         yield f"{name}, the broker dies: unsafe events, and robots out that do not say so", unsafe + unsaid, "== 0"
