@@ -1,7 +1,7 @@
 """When to turn for home: in time for the mission's end, and while the battery can still get there."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import partial
 
 from fieldswarm.arrays import Point
@@ -20,10 +20,10 @@ _SHOAL_DELAY = 0.15  # the share of the way home that goes in backing off shoals
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
-def reserve_s(vehicle: Vehicle, home: Point, others: Iterable[Point]) -> float:
-    """Time to park, and to queue behind the robots whose homes are beside this one."""
+def reserve_s(vehicle: Vehicle, home: Point, others: Collection[Point], narrows: bool = False) -> float:
+    """Time to park, and to queue behind the robots whose homes are beside this one, or behind all at narrows."""
     beside = sum(math.dist(home, other) < 8 * vehicle.reach_m for other in others)
-    queue = beside * max(1, beside / 6)  # more than fit in one row are also in each other's way
+    queue = max(beside, beside**2 / 6, narrows * len(others))  # over six do not fit in a row, and block each other
     passing_s = 2 * vehicle.reach_m / vehicle.fleet.speed_m_s + vehicle.turning_s(math.pi / 2) / 2
     return 5.0 + vehicle.fleet.run_on_s + queue * passing_s
 
@@ -50,36 +50,31 @@ class Homing:
         if age_s < (0.5 if pressing else _REMEASURE_S) or self._searching:
             return
         self._trip_at_s, self._searching = now_s, True
-        homes, name, reach_m = self._peers_homes(), self._membership.name, vehicle.reach_m
-        self.reserve_s = reserve_s(vehicle, self.home, homes.values())
-        parked = Ground.join(Ground([home], 1.01 * reach_m) for home in homes.values())
-        self._navigator.berths = parked
-        if any(other < name and math.dist(self.home, home) < 2.01 * reach_m for other, home in homes.items()):
-            self._search(partial(self._navigator.site.refuge, self.launch, NO_GROUND, parked), self._moved_home)
-        else:
-            work = partial(
-                _trip_s,
-                self._navigator.site,
-                self._navigator.grid,
-                vehicle,
-                pose,
-                current,
-                self.home,
-                list(homes.values()),
-            )
-            self._search(work, self._measured)
+        mission, name, reach_m = self._membership.mission, self._membership.name, vehicle.reach_m
+        peers = {other: held for other, peer, held in self._membership.placed() if peer.beat.mission == mission}
+        homes, site = [held.home for held in peers.values()], self._navigator.site
+        self._navigator.berths = parked = Ground.join(Ground([home], 1.01 * reach_m) for home in homes)
+        if any(other < name and math.dist(self.home, held.home) < 2.01 * reach_m for other, held in peers.items()):
+            self._search(partial(site.refuge, self.launch, NO_GROUND, parked), self._moved_home)
+            return
+        trip = partial(_trip_s, site, self._navigator.grid, vehicle, pose, current, self.home, homes)
+        farthest = max(
+            [pose[1:3], *(held.path[0] for held in peers.values())], key=partial(math.dist, home := self.home)
+        )
+
+        def measure() -> tuple[float, float]:
+            return trip(), reserve_s(vehicle, home, homes, bool(homes) and not site.wide.route(farthest, home))
+
+        self._search(measure, self._measured)
 
     def _moved_home(self, route: list[Point] | None) -> None:
         self.home, self._searching = route[-1] if route else self.home, False
 
-    def _measured(self, trip_s: float) -> None:
+    def _measured(self, times_s: tuple[float, float]) -> None:
         # Ground given up has to be driven again, so time spent giving way counts twice.
         delay_share = self._navigator.delay_share + _SHOAL_DELAY * bool(self._navigator.vehicle.fleet.min_depth_m)
-        self.trip_s, self._searching = trip_s / max(0.2, 1 - 2 * delay_share), False
-
-    def _peers_homes(self) -> dict[str, Point]:
-        mission = self._membership.mission
-        return {name: held.home for name, peer, held in self._membership.placed() if peer.beat.mission == mission}
+        self.trip_s, self.reserve_s = times_s[0] / max(0.2, 1 - 2 * delay_share), times_s[1]
+        self._searching = False
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> float:
         """How long a trip the battery allows, at the drain seen so far."""
