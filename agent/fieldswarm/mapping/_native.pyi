@@ -1,4 +1,4 @@
-from fieldswarm.arrays import Bools, Floats, Point, Ints
+from fieldswarm.arrays import Bools, Floats, Ints, Point
 
 SCALES: int
 TILE_STEPS: int
