@@ -36,8 +36,8 @@ class Sounder:
         self._since_m = self._since_last_m = 0.0  # driven since then, and since the last reading
         self._recent: deque[float] = deque([math.nan], maxlen=_STEADY_READINGS)
         self._track: deque[tuple[Point, float]] = deque(maxlen=_TRACK_POINTS)  # with the depths
-        self._slope, self._fine = 0.0, False
-        self._doubted = self._too_deep = False
+        self._slope = 0.0
+        self._fine = self._coarse = self._doubted = self._too_deep = False
         self._at_s = self._believed_at_s = -math.inf
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
@@ -52,8 +52,9 @@ class Sounder:
     def _take(self, depth_m: float, overdue: bool) -> None:
         """A run of bad readings begins with a jump that no bed explains. Weed scatters; a false echo is too deep."""
         noise_m, change_m = _NOISE * max(self._least_m, depth_m / 3), depth_m - self._recent[-1]
-        self._fine = 0 < abs(change_m) < _FINE_M or (self._fine and not (overdue and change_m == 0))
-        if change_m == 0 and self._fine:
+        self._fine |= 0 < abs(change_m) < _FINE_M
+        self._coarse |= overdue and change_m == 0
+        if change_m == 0 and (self._fine or not self._coarse):
             return
         if abs(change_m) > 1.3 * STEEPEST * self._since_last_m + noise_m:
             self._too_deep = depth_m > 0.7 * self._recent[-1] if self._too_deep else change_m > 0 and not self._doubted

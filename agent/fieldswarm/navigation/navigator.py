@@ -308,7 +308,7 @@ class Navigator:
         first = len(self.goals) - goals_left
         if route and goals is self.goals and first >= 0 and self._reservation.redirect(from_m, route.points):
             self._marks_m = (self._marks_m + [from_m] * first)[:first] + [from_m + mark_m for mark_m in route.marks_m]
-            self._stale = bool(goals_left and not route.marks_m)
+            self._stale, self._rejoins_m = bool(goals_left and not route.marks_m), min(self._rejoins_m, from_m)
             if self._stale:  # there is no way out from here
                 self._review_at_s, self._waiting_since_s = (
                     self._now_s + PATIENCE_S,

@@ -81,7 +81,7 @@ class Traffic:
     def find_refuge(
         self, grid: InflatedGrid, start: Point, pusher: Neighbour, near_m: float
     ) -> tuple[list[Point], float] | None:
-        """A route and the rank to drive it with: nearby and round everyone, or else through juniors, or else seniors."""
+        """A route and its rank: nearby and round everyone, or else through juniors, or else through seniors."""
         above, wanted = self._above(pusher)
         inherited, first = pusher.rank + NEXT_RANK, self.neighbours[0].rank - NEXT_RANK
         for around, reach_m, rank in (
