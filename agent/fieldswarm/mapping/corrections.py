@@ -14,9 +14,8 @@ from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import TAIL, Hyper, Kernel
 from fieldswarm.mapping.readings import Owners, Readings, Tracks
 
-SIGNIFICANT = 3.0  # standard errors, for an offset; more, the more robots there are to choose from
-# The log of the Bayes factor that the other errors need, in each round of a fit. At first the kernel has taken a
-# tide or a lag for the field's roughness, so a hint is followed up, and must become clear once it is learnt again.
+# The log of the Bayes factor that an error needs, in each round of a fit. At first the kernel has taken it
+# for the field's roughness, so a hint is followed up, and must become clear once it is learnt again.
 NEEDED = (0.25, 2.5, 8.0)
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 USUAL_SIZE = 0.2  # of such an error, in the field's spread
@@ -182,7 +181,7 @@ class Calibration:
         if self._trusted.any():  # to trust some logs is to doubt the others
             selection.include(columns[:, free])
             free = []
-        free = selection.choose(effects, {"tide": self._needed, "heading": NEEDED[-1]}, free)
+        free = selection.choose(effects, {"tide": self._needed, "heading": NEEDED[-1], "offset": self._needed}, free)
 
         found, variances = selection.solve()
         sampled = np.bincount(bases.robots, minlength=robots) > 0
@@ -256,7 +255,7 @@ class _Selection:
             if len(singles) > 1:
                 squares = self._pull[singles] ** 2 / (self._information.diagonal()[singles] + 1)
                 best = singles[int(squares.argmax())]
-                options.append(((squares.max() - SIGNIFICANT**2) / 2 - np.log(len(singles)), "", columns[:, [best]]))
+                options.append((squares.max() / 2 - needed["offset"] - np.log(len(singles)), "", columns[:, [best]]))
             margin, name, root = max(options, key=lambda option: option[0], default=(0.0, "", columns))
             if margin <= 0:
                 return singles
