@@ -17,6 +17,7 @@ _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work 
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _DETOUR_ALLOWANCE = 1.03
 _SHOAL_DELAY = 0.15  # the share of the way home that goes in backing off shoals which nobody has met yet
+_PARKING_S = 10.0
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -25,7 +26,7 @@ def reserve_s(vehicle: Vehicle, home: Point, others: Collection[Point], narrows:
     beside = sum(math.dist(home, other) < 8 * vehicle.reach_m for other in others)
     queue = max(beside, beside**2 / 6, narrows * len(others))  # over six do not fit in a row, and block each other
     passing_s = 2 * vehicle.reach_m / vehicle.fleet.speed_m_s + vehicle.turning_s(math.pi / 2) / 2
-    return 5.0 + vehicle.fleet.run_on_s + queue * passing_s
+    return _PARKING_S + queue * passing_s
 
 
 class Homing:
