@@ -147,7 +147,7 @@ class MissionExecutor:
             ]
             near = [name for gap_m, name in sorted(gaps) if gap_m < 3 * navigator.vehicle.reach_m]
             return f"{near[0]} is in its way" if near else "it finds no way on from here"
-        if self.homeward and self._time_s - self._busy_at_s > 2 * _RETRY_S:
+        if self.homeward and not navigator.waited_s and self._time_s - self._busy_at_s > 2 * _RETRY_S:
             return "it is as near as it can safely get, until a peer is heard or removed, or a zone is lifted"
         idle = self._table.kind == "map" and self._time_s - self._busy_at_s > 4 * STUCK_S
         return "it finds nowhere to go" if idle else ""

@@ -76,7 +76,8 @@ class RouteRequest:
         detour = self.grid.route(leg[0], leg[-1], Ground.join([self.parked, self.traffic]))
         if detour is None or (short_m := dist(detour[-1], leg[-1])) > (0 if self.must_arrive else self.detour_m):
             return None
-        return detour if length(detour) + short_m / 2 <= length(leg) + self.detour_m else None
+        around_s, direct_s = (self.vehicle.driving_s(way, self.heading_rad, (0.0, 0.0)) for way in (detour, leg))
+        return detour if (around_s - direct_s) * self.vehicle.fleet.speed_m_s + short_m / 2 <= self.detour_m else None
 
     def _rounded(self, corners: list[Point]) -> tuple[list[Point], list[float]]:
         """With arcs wherever there is room, so that the robot keeps its speed; and how far along each corner is."""
