@@ -18,7 +18,7 @@ from bench_mapping import SEEDS, shared, write_scenario
 from every_core import side_by_side
 
 from fieldswarm import FieldMap, simulate
-from fieldswarm.desktop.runs.result import known_truth
+from fieldswarm.desktop.runs.result import known_truth, read_map
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.mapping.planner import Planner
 from surveys import half_rough, rms, waves
@@ -74,7 +74,9 @@ def race(path, peer, seed):
 
     def error(places):
         field_map = FieldMap(scenario.area)
-        field_map.add(places, scenario.field.at(places) + np.random.default_rng(seed).normal(0, noise, len(places)))
+        field_map.add(
+            places, read_map(scenario.fields[0], places) + np.random.default_rng(seed).normal(0, noise, len(places))
+        )
         return rms(field_map.predict(points)[0] - truth)
 
     with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,7 @@ from math import dist
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation.paths import bearing, length, project, split, towards, wrap
-from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
+from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle, advance
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 SWING = 0.7  # of the margin, which a turn may use
@@ -25,7 +25,11 @@ class Follower:
         if left_m <= vehicle.arrival_m and (vehicle.drifts or dist(here, path[-1]) <= vehicle.arrival_m):
             return self._stay(path[-1], pose) if vehicle.drifts and vehicle.loiter_m is None else STILL
         if self._fleet.drive != "holonomic":
-            return self._steer(path if left_m > vehicle.arrival_m else [here, path[-1]], pose, limit_m_s)
+            path = path if left_m > vehicle.arrival_m else [here, path[-1]]
+            velocity = self._steer(path, pose, limit_m_s)
+            return (
+                velocity if vehicle.drifts or self._fleet.turn_radius_m else self._within_margin(path, pose, velocity)
+            )
         limit_m_s = min(limit_m_s, self._fleet.speed_m_s)
         aim = split(path, limit_m_s * vehicle.steering_s)[1][0]
         speed_m_s = self.intended_m_s = min(limit_m_s, dist(here, aim) / vehicle.steering_s)
@@ -67,6 +71,16 @@ class Follower:
         if self._fleet.turn_radius_m and error_rad > math.pi / 3:  # a rudder turns it only under way
             forward_m_s = way * max(way * forward_m_s, turning_m_s / 2)
         return self._velocity(forward_m_s, pose, headings_rad[1])
+
+    def _within_margin(self, path: list[Point], pose: Pose, velocity: Velocity) -> Velocity:
+        """A rover that is about to stray, as in a tight turn of several short legs, all but pivots."""
+        vehicle = self._vehicle
+        ahead = advance(pose, velocity, (0.0, 0.0), vehicle.steering_s)[1:3]
+        nearest = split(path, project(path, ahead, self._fleet.speed_m_s * vehicle.steering_s + vehicle.reach_m))[1][0]
+        if dist(ahead, nearest) <= max(SWING * vehicle.margin_m, dist(pose[1:3], path[0])):
+            return velocity
+        self.intended_m_s /= 8
+        return Velocity(velocity.forward_m_s / 8, 0.0, velocity.turn_rad_s)
 
     def _look_ahead(self, path: list[Point], making_m_s: float) -> tuple[float, float]:
         """The speed that the coming corners allow, and the course to turn to now, since a turn takes time to begin."""
