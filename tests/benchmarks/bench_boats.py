@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from bench_mapping import SEEDS, error, judged, shared, write_scenario
+from bench_mapping import SEEDS, error, judged, rules_broken, shared, write_scenario
 from every_core import side_by_side
 
 from fieldswarm import Area, simulate
 from missions import scenario
-from ordeal import BOAT, broken_by_driving, work_done
+from ordeal import BOAT, work_done
 from surveys import half_rough, mesh, plumes, waves
 
 FINALS = {"boats": "<= 1.15", "boats-rudder": "<= 1.25", "river": "<= 1.5"}
@@ -35,7 +35,8 @@ def further_sites(folder):
 def outcome(path, method, seed):
     run = simulate(path, method=method, seed=seed)
     least_m = min(robot["distance_m"] for robot in run.robots.values())
-    return error(run), len(broken_by_driving(run)), least_m / run.mission.fleet.speed_m_s / run.mission.mission.end_s
+    broken = rules_broken(run, f"{path.stem}, {method}, seed {seed}")
+    return error(run), broken, least_m / run.mission.fleet.speed_m_s / run.mission.mission.end_s
 
 
 def beside_our_lawnmower(path, seeds):
@@ -49,7 +50,7 @@ def twenty_boats(seed):
     mission, area = {"duration_s": 450, "method": "adaptive"}, Area(np.ones((100, 130), bool), (0.0, 0.0), 3.0)
     hull = BOAT | {"position_error_m": 2.5}
     run = simulate(scenario(area, mission=mission, fleet=hull, starts=starts, current_m_s=(0.2, 0.15)), seed=seed)
-    return work_done(run) / 20, len(broken_by_driving(run))
+    return work_done(run) / 20, rules_broken(run, f"20 boats, seed {seed}")
 
 
 def figures():

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from bench_mapping import rules_broken
 from every_core import side_by_side
 from timing import python
 
@@ -19,7 +20,7 @@ from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fleets import kill_at_random
-from ordeal import broken_by_driving, broken_promises, draw_scenario, endure, not_home, work_done
+from ordeal import broken_promises, draw_scenario, endure, not_home, work_done
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
 SEEDS = 3000
@@ -48,9 +49,7 @@ def ordeal(seed):
 
 def broken_in_crowd(name, seed):
     area, drive = Area.load(next((MAPS / name).glob("*.yaml"))), ("differential", "holonomic")[seed % 2]
-    if broken := broken_by_driving(simulate(crowd(area, 20, drive, "adaptive", 900), seed=seed)):
-        print(f"    {name}, seed {seed}: {broken}", flush=True)
-    return len(broken)
+    return rules_broken(simulate(crowd(area, 20, drive, "adaptive", 900), seed=seed), f"{name}, seed {seed}")
 
 
 def beside_the_release(program):

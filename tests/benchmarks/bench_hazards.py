@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from bench_boats import write_boats
-from bench_mapping import SHARED, judge, judged, shared
+from bench_mapping import SHARED, judge, judged, rules_broken, shared
 from every_core import side_by_side
 
 from crowds import RADIUS_M, crowd
@@ -20,7 +20,7 @@ from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, obstacles, shoal_bed
 from missions import scenario
-from ordeal import BOAT, broken_by_driving
+from ordeal import BOAT
 from surveys import rms
 
 BEDS = 100
@@ -48,7 +48,8 @@ def among_obstacles(seed):
     floor = InflatedGrid.of(clear.area, 1.25 * RADIUS_M).without(solid).reachable(clear.world.starts[0])
     points, truth = known_truth(runs[0])
     kept = floor.contains(points)
-    return *(rms(estimate_at(run, points[kept]).mean - truth[kept]) for run in runs), len(broken_by_driving(runs[0]))
+    broken = rules_broken(runs[0], f"obstacles, seed {seed}")
+    return *(rms(estimate_at(run, points[kept]).mean - truth[kept]) for run in runs), broken
 
 
 def steepest_safe_bank(speed_m_s):

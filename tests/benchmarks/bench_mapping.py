@@ -18,6 +18,7 @@ from fieldswarm.config.world import WorldTable
 from fieldswarm.desktop.runs.folder import write_run
 from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import load_scenario
+from ordeal import broken_by_driving
 from surveys import half_rough, mesh, plumes, rms, waves
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -105,6 +106,12 @@ def judged(paths, seeds=SEEDS, **changes):
     runs = side_by_side({path.stem: [partial(judge, path, seed, **changes) for seed in seeds] for path in paths})
     keys = "error", "final", "anytime", "coverage", "ranking", "broken", "speed"
     return {name: {key: np.mean([row[key] for row in rows]) for key in keys} for name, rows in runs.items()}
+
+
+def rules_broken(run, title):
+    if broken := broken_by_driving(run):
+        print(f"    {title}: {broken}", flush=True)
+    return len(broken)
 
 
 def shared(*names):
