@@ -81,7 +81,7 @@ def test_a_late_joiner_does_not_set_out_while_it_misses_one_of_the_crew():
 @pytest.mark.parametrize(("starts", "state"), [([(2, 2), (5, 2)], "held"), ([(2, 2), (5, 2), (8, 2)], "working")])
 def test_back_from_an_outage_it_keeps_to_its_own_ground_until_it_learns_where_a_lost_peer_lies(starts, state):
     outage = {"kind": "partition", "robot": 1, "at_s": 10, "for_s": 30}
-    simulator = fleet(outage, {"kind": "loss", "robot": 2, "at_s": 35}, starts=starts)
+    simulator = fleet(outage, {"kind": "loss", "robot": 2, "at_s": 35}, starts=starts, mission={"duration_s": 150})
     simulator.run_until(20)
     own = simulator.computers[0].robot.reservation.held
     simulator.run_until(90)

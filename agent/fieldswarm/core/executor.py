@@ -53,7 +53,7 @@ class MissionExecutor:
         self._orders, self._zones = orders, zones
         search = partial(outbox.run_job, urgent=True)
         self.navigator = Navigator(vehicle, context.grid, reservation, membership, poses, search)
-        self.homing = Homing(self.navigator, membership, home, search)
+        self.homing = Homing(self.navigator, membership, home, self._table.end_s, search)
         self.allotter = Allotter(context.mission, self.navigator, reservation, membership, search, outbox.send)
         self._hazards = HazardWatch(context, self.navigator, reservation, membership, poses, zones, outbox)
         self.plan = Plan(membership.mission, membership.boot % 2**32, ())

@@ -119,8 +119,8 @@ def check_site(mission: Mission, grid: InflatedGrid, starts: Sequence[Point]) ->
             f"no robot fits in the area, since {needs}; check `radius_m` and `position_error_m` in [fleet]"
         )
     warnings, vehicle = [], Vehicle(mission.fleet, 0.1)
-    reserves_s = [reserve_s(vehicle, start, set(starts) - {start}) for start in starts] or [
-        reserve_s(vehicle, (0, 0), ())
+    reserves_s = [reserve_s(vehicle, mission.mission.end_s, start, set(starts) - {start}) for start in starts] or [
+        reserve_s(vehicle, mission.mission.end_s, (0, 0), ())
     ]
     if table.return_home and table.end_s < 1.5 * min(reserves_s):
         raise InputError(

@@ -17,20 +17,25 @@ _BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work 
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _DETOUR_ALLOWANCE = 1.03
 _SHOAL_DELAY = 0.15  # the share of the way home that goes in backing off shoals which nobody has met yet
-_PARKING_S = 10.0
+_PARKING_S = 10.0  # down to half of this in a very short mission
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
-def reserve_s(vehicle: Vehicle, home: Point, others: Collection[Point], narrows: bool = False) -> float:
+def reserve_s(
+    vehicle: Vehicle, duration_s: float, home: Point, others: Collection[Point], narrows: bool = False
+) -> float:
     """Time to park, and to queue behind the robots whose homes are beside this one, or behind all at narrows."""
     beside = sum(math.dist(home, other) < 8 * vehicle.reach_m for other in others)
     queue = max(beside, beside**2 / 6, narrows * len(others))  # over six do not fit in a row, and block each other
     passing_s = 2 * vehicle.reach_m / vehicle.fleet.speed_m_s + vehicle.turning_s(math.pi / 2) / 2
-    return _PARKING_S + queue * passing_s
+    return min(_PARKING_S, max(_PARKING_S / 2, duration_s / 12)) + queue * passing_s
 
 
 class Homing:
-    def __init__(self, navigator: Navigator, membership: Membership, home: Point, search: RunJob) -> None:
+    def __init__(
+        self, navigator: Navigator, membership: Membership, home: Point, duration_s: float, search: RunJob
+    ) -> None:
+        self._duration_s = duration_s
         self._navigator, self._membership, self._search = navigator, membership, search
         self.launch = self.home = home
         self.trip_s, self._trip_at_s = 0.0, -math.inf
@@ -64,7 +69,8 @@ class Homing:
         )
 
         def measure() -> tuple[float, float]:
-            return trip(), reserve_s(vehicle, home, homes, bool(homes) and not site.wide.route(farthest, home))
+            narrows = bool(homes) and not site.wide.route(farthest, home)
+            return trip(), reserve_s(vehicle, self._duration_s, home, homes, narrows)
 
         self._search(measure, self._measured)
 
