@@ -52,8 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Live page: {stack.enter_context(page)}")
         emulator = Emulator(scenario, arguments.seed, daemons, console)
         emulator.start()
-        print(f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}, at {speedup:.3g}x real time", flush=True)
         try:
+            where = f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}"
+            print(f"{where}, at {speedup:.3g}x real time", flush=True)
             emulator.watch(Progress())
         except KeyboardInterrupt:
             interrupted = True
