@@ -194,3 +194,11 @@ def test_a_robot_loads_only_the_modules_that_it_allows(tmp_path, monkeypatch):
     start = start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket})
     reply = json.loads(dict(robot.handle(0.0, Received("", "command", start)).messages)["reply"])
     assert 'add `methods = ["unwelcome"]`' in reply["error"] and robot.mission is None
+
+
+def test_a_lone_robot_that_was_called_home_by_name_works_again_on_resume():
+    simulator = fleet(starts=[(2, 2)], mission={"duration_s": 200})
+    order(simulator, 10, "home", 1)
+    order(simulator, 40, "resume", 1)
+    simulator.run_until(70)
+    assert states(simulator) == ["working"] and driven_m(simulator, 1, 40, 70) > 20

@@ -28,6 +28,7 @@ PLAN_REPAIR_S = 1.0
 STUCK_S = 15.0  # without progress, after which it no longer says that it is working
 _RETRY_S = 2.0
 _SHORTEST_OUTING_S = 60.0
+_CALLED = "the operator called it home"
 _OUT_OF_TIME, _LOW_BATTERY = "the time is nearly up", "the battery is low"
 T = TypeVar("T")
 
@@ -101,7 +102,7 @@ class MissionExecutor:
 
     def set_out_again(self, time_s: float) -> None:
         self.set_out_s, self._sent_at_s, self._destination = time_s, -math.inf, None
-        self.homeward = self.homeward or "the operator called it home"
+        self.homeward = self.homeward or _CALLED
 
     @property
     def at_home(self) -> bool:
@@ -118,8 +119,8 @@ class MissionExecutor:
     @property
     def may_work_again(self) -> bool:
         """Whether it came home for a fresh battery, or on an order of its own that `resume` undoes."""
-        called_alone = self._orders.home and not self._orders.fleet_home
-        return not (self._orders.fleet_home or self._goal_met) and (called_alone or self._reserve_low == _LOW_BATTERY)
+        called = self._orders.home or self.homeward == _CALLED  # the second outlasts `resume` by a control period
+        return not (self._orders.fleet_home or self._goal_met) and (called or self._reserve_low == _LOW_BATTERY)
 
     @property
     def shortfall(self) -> str:
@@ -165,7 +166,7 @@ class MissionExecutor:
         self.silence_over = (
             time_s - self._informed_at_s + UNLINKED_S > self._context.mission.silence_s and reservation.alone
         )
-        called = "the operator called it home" if self._orders.home else ""
+        called = _CALLED if self._orders.home else ""
         done = "the goal is met" if self._goal_met and self._table.return_home else ""
         self.homeward = self.failure or called or self._reserve_low or done
         self.working = may_work and not (self.homeward or self._goal_met or self.silence_over)
