@@ -73,7 +73,7 @@ def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
     with running(case, [mosquitto], tmp_path, 10) as (_, daemons, console):
         assert mission("keep-out", zone)[0] == mission("extend", 500)[0] == 0
         closed_s = daemons.time_s
-        assert {status.duration_s for status in console.statuses.values()} == {3500}
+        wait_for(lambda: {status.duration_s for status in console.statuses.values()} == {3500}, 10)
         assert "did you mean `robot-" in mission("home", "--robot", "robot2")[1]
         assert mission("pause", "--robot", "robot-2")[0] == 0
         await_states("working", "paused", "working")
