@@ -14,6 +14,7 @@ MAX_ROBOTS = 32
 MAX_CHANNELS = 16
 USUAL_SILENCE_S = 30.0
 _UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.I)
+_DEPTH_NAME = re.compile(r"depth|sounding|sounder|bathy|sonar|distance|\b(dbt|dpt)\b", re.I)
 Label = Annotated[str, Meta(max_length=100)]
 
 
@@ -68,6 +69,11 @@ class SensorTable(Table, frozen=True, kw_only=True):
     settle_s: Positive | None = None  # stop-to-measure: stand this long before each reading
     direction: Literal["east", "north", "up"] | None = None  # takes this part of a sensor with three axes
     source: Label | None = None  # what the robots' drivers call the reading, if not `name`
+    quantity: Literal["depth", "other"] | None = None  # by default it follows from the name
+
+    @property
+    def is_depth(self) -> bool:
+        return self.quantity == "depth" if self.quantity else bool(_DEPTH_NAME.search(self.name))
 
 
 class PaperTable(Table, frozen=True, kw_only=True):

@@ -12,12 +12,12 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.mapping import _native, quadrature
 from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Hyper
-from fieldswarm.mapping.model import NEIGHBOURS, Known, Model, fit, is_depth, predict_nearby
+from fieldswarm.mapping.model import NEIGHBOURS, Known, Model, fit, predict_nearby
 from fieldswarm.mapping.readings import GAP_STRIDES, Owners
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.swarm.records import Samples
 
-__all__ = ["Known", "estimate_map", "is_depth"]
+__all__ = ["Known", "estimate_map"]
 
 POINTS_AT_ONCE = 8000  # spares a robot's memory
 FOLDS = 5
@@ -40,7 +40,7 @@ def estimate_map(
 ) -> MapEstimate:
     if not len(samples):
         return MapEstimate(np.full(len(points), np.nan), np.full(len(points), np.nan), np.zeros(0, bool))
-    model = fit(area, samples, is_depth(sensor), known)
+    model = fit(area, samples, sensor.is_depth, known)
     even = quadrature.scatter(area, area.free_m2**0.5 / 32, np.random.default_rng(0))
     everywhere = np.concatenate([points, even])
     parts = [slice(first, first + POINTS_AT_ONCE) for first in range(0, len(everywhere) or 1, POINTS_AT_ONCE)]

@@ -19,7 +19,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.mapping import quadrature
-from fieldswarm.mapping.model import HAZARD_SHARE, fit, is_depth
+from fieldswarm.mapping.model import HAZARD_SHARE, fit
 from fieldswarm.mapping.screening import UNSURE, WILD
 from fieldswarm.mapping.surface import Surface, UpdatedSurface
 from fieldswarm.swarm.log import Log, StreamKey
@@ -128,7 +128,7 @@ class Fit:
         return self._surfaces[channel]
 
     def _shared_surface(self, samples: Samples, channel: int) -> Surface:
-        depths = is_depth(self.mission.channels[channel])
+        depths = self.mission.channels[channel].is_depth
         inputs = samples.as_records(Kind.SAMPLE), samples.robots, np.r_[self.area.origin, self.area.size_m, depths]
         key = hashlib.sha256(b"".join(part.tobytes() for part in inputs)).digest()
         return _surfaces.get(key) or _surfaces.setdefault(key, Surface(fit(self.area, samples, depths)))

@@ -1,6 +1,5 @@
 """A fit to the samples: the bases, the kernel, the sensor's errors and the samples that are not believed."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.config.mission import SensorTable
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.corrections import Calibration, Corrections, position_shifts
 from fieldswarm.mapping.kernel import (
@@ -50,11 +48,6 @@ HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than 
 HAZARD_DEVIATIONS = 5.0  # of the sensor's error, likewise
 
 
-def is_depth(sensor: SensorTable) -> bool:
-    """Whether the channel is a sounder's, going by its name."""
-    return bool(re.search(r"depth|sounding|sounder|bathy|sonar|distance|\b(dbt|dpt)\b", sensor.name.lower()))
-
-
 @dataclass(frozen=True)
 class Known:
     """What the surveyor knows beside the samples."""
@@ -62,6 +55,7 @@ class Known:
     trusted: tuple[str, ...] = ()  # the robots or logs that have no offset
     shoreline: bool = False  # the value is 0 on the area's outline
     steady_level: bool = False  # there is no tide, or it has been taken from the values
+    without: tuple[str, ...] = ()  # the corrections, or the screening, that are to be left out
 
 
 @dataclass(frozen=True, eq=False)

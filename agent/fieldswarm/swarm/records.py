@@ -55,7 +55,7 @@ def _no_indices() -> Ints:
 class Samples:
     """The one table of samples, a row for each, ordered by time. Tracks use it too, with headings as values.
 
-    The last three columns may be left out.
+    The columns after `names` may be left out.
     """
 
     times_s: Floats = field(default_factory=_no_numbers)  # since the mission's start
@@ -66,9 +66,11 @@ class Samples:
     channels: Ints = field(default_factory=_no_indices)  # indices into the mission's channels
     utc_s: Floats = field(default_factory=_no_numbers)  # since 1970; NaN where it is unknown
     confidence: Floats = field(default_factory=_no_numbers)  # the sensor's own, from 0 to 1; NaN where it gives none
+    use: Floats = field(default_factory=_no_numbers)  # the surveyor's word: 1 keeps, 0 leaves out, NaN says nothing
+    levels: Floats = field(default_factory=_no_numbers)  # the water level that has been taken from each value
 
     def __post_init__(self) -> None:
-        for column, default in (("channels", 0), ("utc_s", math.nan), ("confidence", math.nan)):
+        for column, default in _DEFAULTS.items():
             if not len(getattr(self, column)):
                 object.__setattr__(self, column, np.broadcast_to(default, len(self)))
 
@@ -135,4 +137,5 @@ class Samples:
         return unsorted.select(np.argsort(unsorted.times_s, kind="stable"))
 
 
-_COLUMNS = ("times_s", "robots", "points", "values", "channels", "utc_s", "confidence")
+_DEFAULTS = {"channels": 0, "utc_s": math.nan, "confidence": math.nan, "use": math.nan, "levels": 0.0}
+_COLUMNS = ("times_s", "robots", "points", "values", *_DEFAULTS)

@@ -22,7 +22,6 @@ from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.summary import FORMAT, dates, write_summary
 from fieldswarm.desktop.runs.wording import amount, bounded, when, where
 from fieldswarm.errors import InputError
-from fieldswarm.mapping.model import is_depth
 from fieldswarm.swarm.records import Samples
 
 
@@ -88,7 +87,7 @@ def _in_unit(run: Run, sensor: SensorTable, folder: Path) -> Run:
     alike = (
         own.name.casefold() == sensor.name.casefold()
         or "value" in (own.name, sensor.name)
-        or (is_depth(own) and is_depth(sensor))
+        or (own.is_depth and sensor.is_depth)
     )
     if not alike or (unit.casefold() != wanted.casefold() and not {unit, wanted} <= METRES_PER.keys()):
         raise InputError(

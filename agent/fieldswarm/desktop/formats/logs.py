@@ -24,7 +24,6 @@ from fieldswarm.desktop.formats.tables import Heading, LeftOut, NoRowsError, Tab
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, check_size, read_text
 from fieldswarm.desktop.runs.summary import Summary, read_summary
 from fieldswarm.errors import InputError
-from fieldswarm.mapping.model import is_depth
 from fieldswarm.swarm.records import Samples
 
 _NMEA = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),")
@@ -85,7 +84,7 @@ def read_logs(
         left_out += [row for log in found for row in log.left_out]
         if found := [_in_degrees(log, crs) for log in found if len(log.lines)]:
             channels.append(_sensor(found))
-            if level and (is_depth(channels[-1]) or (len(channels) == 1 and len(values) < 2)):
+            if level and (channels[-1].is_depth or (len(channels) == 1 and len(values) < 2)):
                 found = [
                     log.with_samples(values=log.samples.values - level.at(log, channels[-1].unit)) for log in found
                 ]

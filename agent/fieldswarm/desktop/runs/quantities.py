@@ -12,7 +12,6 @@ from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.tables import METRES_PER, usual_unit
 from fieldswarm.desktop.runs.result import Result
-from fieldswarm.mapping.estimate import is_depth
 
 _MOST_LEVELS = 11
 _MOST_PEAKS, _PEAKS_TRIED = 5, 60
@@ -32,7 +31,7 @@ def multiples(low: float, high: float, step: float) -> list[float]:
 
 def metres_down(sensor: SensorTable, values: Floats) -> float | None:
     """For depths, the metres of water in one unit of the values, which some programs give negative."""
-    scale = METRES_PER.get(usual_unit(sensor.unit) or "m") if is_depth(sensor) else None
+    scale = METRES_PER.get(usual_unit(sensor.unit) or "m") if sensor.is_depth else None
     return scale and math.copysign(scale, np.median(values[:: len(values) // 1000 + 1]))
 
 

@@ -11,7 +11,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import FleetTable, Mission
-from fieldswarm.mapping.model import Known, is_depth
+from fieldswarm.mapping.model import Known
 from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Kind, Records, Samples
@@ -82,7 +82,7 @@ class Run:
         # With several channels, the shore and the water level are the depth's.
         known = (
             self.known
-            if len(self.mission.channels) == 1 or is_depth(mission.sensor)
+            if len(self.mission.channels) == 1 or mission.sensor.is_depth
             else self.known and Known(self.known.trusted)
         )
         return replace(self, mission=mission, samples=samples, earlier=earlier, review=review, known=known)

@@ -17,7 +17,6 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.report.colours import palette
 from fieldswarm.errors import InputError
-from fieldswarm.mapping.model import is_depth
 from fieldswarm.swarm.messages import Zone
 
 _MAX_CELLS_SHOWN = 90_000
@@ -182,7 +181,7 @@ class MapView:
     def _layers(self, channel: int, estimate: MapEstimate, fixed: Mapping[str, Limits]) -> list[Layer]:
         """Wherever a map shows a need, darker is needier."""
         sensor, dark = self.mission.channels[channel], palette("magma", 64)[::-1]
-        title, unit, colours = sensor.name, sensor.unit, palette("water" if is_depth(sensor) else "viridis", 64)
+        title, unit, colours = sensor.name, sensor.unit, palette("water" if sensor.is_depth else "viridis", 64)
         match self.patrol and (self.mission.patrol.readings or "waits"):
             case "waits":
                 title, unit, colours = "How long an intruder waits; darker needs a visit", "periods", dark[::-1]
