@@ -161,13 +161,25 @@ def test_a_failsafe_is_told_in_the_autopilots_words(boat, autopilot):
     assert "is in HOLD" in beats(boat, autopilot, 6.6, 2, mode=HOLD)[0].drive_fault
 
 
-def test_a_pushed_throttle_stick_makes_it_loiter(boat, autopilot):
+@pytest.mark.parametrize("chancount", [8, 0], ids=["transmitter", "gamepad"])
+def test_a_pushed_throttle_stick_makes_it_loiter(boat, autopilot, chancount):
     def stick(pulse_us):
-        return lambda: autopilot.link.rc_channels_send(0, 8, 1500, 1500, pulse_us, *[0] * 15, 255)
+        return lambda: autopilot.link.rc_channels_send(0, chancount, 1500, 1500, pulse_us, *[0] * 15, 255)
 
     assert not beats(boat, autopilot, 0.2, 20, stick(1510), Velocity(1.0))[0].drive_fault
     sensed, orders = beats(boat, autopilot, 2.2, 5, stick(1700), Velocity(1.0))
     assert "stick" in sensed.drive_fault and [order.type_mask for order in orders] == [POSITION] * 3
+    sensed, orders = beats(boat, autopilot, 2.7, 2, stick(0), Velocity(1.0))
+    assert not sensed.drive_fault and orders[-1].vx == 1
+
+
+@pytest.mark.parametrize("two_paddles", [False, True])
+def test_the_steering_stick_counts_only_where_it_is_half_of_the_throttle(boat, autopilot, two_paddles):
+    def steer():
+        autopilot.link.rc_channels_send(0, 0, 1900, 1500, 1500, *[0] * 15, 255)
+
+    autopilot.parameters |= {"PILOT_STEER_TYPE": int(two_paddles), "RC1_TRIM": 1500}
+    assert ("stick" in beats(boat, autopilot, 0.2, 20, steer, Velocity(1.0))[0].drive_fault) == two_paddles
 
 
 def test_the_fence_is_an_obstacle_ahead(boat, autopilot):

@@ -19,6 +19,8 @@ _FAILSAFE_MODES = {4: "HOLD", 5: "LOITER", 11: "RTL", 12: "SMART_RTL"}
 _SPEED_AND_TURN_RATE = 1511  # without the turn rate, a speed of zero would also turn it to face north
 _POSITION = 3580  # the throttle stick overrides any speed, but not a position
 _STOP_AHEAD_M = 1.0  # with no bearing to its target, a boat would try to pivot
+_TWO_PADDLES = 1  # the PILOT_STEER_TYPE whose throttle is the mean of two sticks
+_STICK_FAULT = "the throttle stick of a transmitter or a gamepad would override the speed; centre it"
 _STOPS = 3  # in case one is lost
 _VEHICLES = (mavlink.MAV_TYPE_GROUND_ROVER, mavlink.MAV_TYPE_SURFACE_BOAT)
 _BRAKE_S = 2.0  # that a hull takes to stop
@@ -28,7 +30,7 @@ _FULL_OVER_LOW = 1.2  # a lithium pack's full voltage, over the usual BATT_LOW_V
 _FENCE_RADIUS_M = 3.0  # of the obstacle that stands for a piece of fence
 _PARAMETERS = (
     "WP_SPEED", "LOIT_RADIUS", "RCMAP_THROTTLE", "BATT_LOW_VOLT", "GUID_TIMEOUT", "FENCE_ENABLE", "FENCE_MARGIN",
-    "FS_THR_ENABLE", "FS_GCS_ENABLE", "FS_ACTION",
+    "FS_THR_ENABLE", "FS_GCS_ENABLE", "FS_ACTION", "PILOT_STEER_TYPE", "RCMAP_ROLL",
 )  # fmt: skip
 
 
@@ -66,7 +68,8 @@ class ArduPilotRover(MavlinkDriver):
             self._note(time_s, message)
         for name, period_s in (("SYS_STATUS", 1.0), ("RC_CHANNELS", 0.5), ("FENCE_STATUS", 0.5)):
             feed.ask_for(now_s, name, period_s)
-        feed.read_parameters(now_s, [*_PARAMETERS, f"RC{self._stick}_TRIM", f"RC{self._stick}_DZ"])
+        of_sticks = [f"RC{stick}_{name}" for stick in self._sticks for name in ("TRIM", "DZ")]
+        feed.read_parameters(now_s, [*of_sticks, *_PARAMETERS])
         self.top_speed_m_s = parameters.get("WP_SPEED") or None
         self.run_on_s = parameters.get("GUID_TIMEOUT", 3.0) + _BRAKE_S
         heartbeat = feed.heartbeat(now_s)
@@ -112,8 +115,21 @@ class ArduPilotRover(MavlinkDriver):
         return list(self._advise(self.feed.parameters))
 
     @property
-    def _stick(self) -> int:
-        return int(self.feed.parameters.get("RCMAP_THROTTLE", 3))
+    def _sticks(self) -> list[int]:
+        """The channels that make up the pilot's throttle."""
+        parameters = self.feed.parameters
+        sticks = [int(parameters.get("RCMAP_THROTTLE", 3))]
+        if parameters.get("PILOT_STEER_TYPE") == _TWO_PADDLES:
+            sticks.append(int(parameters.get("RCMAP_ROLL", 1)))
+        return sticks
+
+    def _is_pushed(self, stick: int, channels: Any) -> bool:
+        """`chancount` is no guide: it counts a receiver's channels alone, and so is 0 with only a gamepad."""
+        parameters = self.feed.parameters
+        pulse_us = getattr(channels, f"chan{stick}_raw", 0)
+        pushed_us = abs(pulse_us - parameters.get(f"RC{stick}_TRIM", pulse_us))
+        # A receiver that has lost its transmitter gives no pulse, or one under 910 µs.
+        return bool(910 < pulse_us < 2200 and pushed_us > parameters.get(f"RC{stick}_DZ", 30))
 
     def _fault(self, now_s: float, heartbeat: Any) -> str:
         if not self._guided:
@@ -125,7 +141,7 @@ class ArduPilotRover(MavlinkDriver):
             )
         if not self._armed:
             return "disarmed; arm the vehicle"
-        return "the throttle stick would override the speed; centre it" if now_s - self._stick_s <= _MAX_AGE_S else ""
+        return _STICK_FAULT if now_s - self._stick_s <= _MAX_AGE_S else ""
 
     def _note(self, time_s: float, message: Any) -> None:
         parameters = self.feed.parameters
@@ -137,11 +153,8 @@ class ArduPilotRover(MavlinkDriver):
             case "STATUSTEXT" if message.severity <= mavlink.MAV_SEVERITY_WARNING:
                 if time_s - self._last_guided_s <= _MAX_AGE_S and "cleared" not in message.text.lower():
                     self._failsafe, self._failsafe_s = message.text, time_s
-            case "RC_CHANNELS" if f"RC{self._stick}_TRIM" in parameters:
-                pulse_us = getattr(message, f"chan{self._stick}_raw", 0) if message.chancount else 0
-                pushed_us = abs(pulse_us - parameters[f"RC{self._stick}_TRIM"])
-                # A receiver that has lost its transmitter gives no pulse, or one under 910 µs.
-                pushed = 910 < pulse_us < 2200 and pushed_us > parameters.get(f"RC{self._stick}_DZ", 30)
+            case "RC_CHANNELS":
+                pushed = any(self._is_pushed(stick, message) for stick in self._sticks)
                 self._stick_s = time_s if pushed else -math.inf
             case "FENCE_STATUS":
                 limited = message.breach_mitigation == mavlink.FENCE_MITIGATE_VEL_LIMIT
