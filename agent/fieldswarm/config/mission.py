@@ -16,9 +16,11 @@ USUAL_SILENCE_S = 30.0
 _UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)$)', re.I)
 _DEPTH_NAME = re.compile(r"depth|sounding|sounder|bathy|sonar|distance|\b(dbt|dpt)\b", re.I)
 Label = Annotated[str, Meta(max_length=100)]
+Quantity = Literal["depth", "other"]
 
 
 class MissionTable(Table, frozen=True, kw_only=True):
+    name: Label = ""  # the site or the job
     kind: Literal["map", "patrol"] = "map"
     duration_s: Positive | None = None  # a patrol without one runs until it is stopped
     return_home: bool = True
@@ -69,7 +71,7 @@ class SensorTable(Table, frozen=True, kw_only=True):
     settle_s: Positive | None = None  # stop-to-measure: stand this long before each reading
     direction: Literal["east", "north", "up"] | None = None  # takes this part of a sensor with three axes
     source: Label | None = None  # what the robots' drivers call the reading, if not `name`
-    quantity: Literal["depth", "other"] | None = None  # by default it follows from the name
+    quantity: Quantity | None = None  # by default it follows from the name
 
     @property
     def is_depth(self) -> bool:
@@ -123,8 +125,6 @@ class Mission(Table, frozen=True, kw_only=True):
             raise ValueError("a patrol needs `footprint_m` in [sensor]; add it")
         if self.mission.kind == "patrol" and len(self.channels) > 1:
             raise ValueError("a patrol watches one quantity; keep one [sensor]")
-        if self.fleet.min_depth_m and self.channels[self.depth_channel].unit not in ("m", ""):
-            raise ValueError("`min_depth_m` needs a channel with `depth` in its name, and the unit `m`; add it")
         names = [channel.name.casefold() for channel in self.channels]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two channels are named `{twice}`; give each [[sensor]] its own `name`")
@@ -158,8 +158,23 @@ class Mission(Table, frozen=True, kw_only=True):
 
     @property
     def depth_channel(self) -> int:
-        """The one that `min_depth_m` is about."""
-        return next((index for index, channel in enumerate(self.channels) if "depth" in channel.name.casefold()), 0)
+        """The one that `min_depth_m` is about: the first that is said to be a depth, or else is named like one."""
+        ranks = [(channel.is_depth, channel.quantity == "depth") for channel in self.channels]
+        return ranks.index(max(ranks))
+
+    def check_depth_channel(self) -> None:
+        """A new mission steers only by a channel that is clearly the depth. Stored ones open without this check."""
+        if not self.fleet.min_depth_m:
+            return
+        chosen = self.channels[self.depth_channel]
+        depths = [f"`{channel.name}`" for channel in self.channels if channel.is_depth]
+        cure = 'give the sounder\'s [[sensor]] `quantity = "depth"`'
+        if not depths:
+            raise ValueError(f"`min_depth_m` needs a depth to steer by, and no channel is one; {cure}")
+        if len(depths) > 1 and not chosen.quantity:
+            raise ValueError(f"`min_depth_m` could be about {' or '.join(depths)}; {cure}")
+        if chosen.unit not in ("m", ""):
+            raise ValueError(f"`min_depth_m` needs `{chosen.name}` in the unit `m`; scale it in the robot's file")
 
     @property
     def silence_s(self) -> float:

@@ -42,6 +42,10 @@ class MissionFile(Mission, frozen=True, kw_only=True):
     area: AreaTable
     world: WorldTable = field(default_factory=WorldTable)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_depth_channel()
+
 
 @dataclass(frozen=True)
 class Scenario:
