@@ -172,6 +172,7 @@ PYBIND11_MODULE(_native, module) {
             return SearchGrid{cells, cells, {}, clearance, {origin, cell_m}};
         }))
         .def("mask", [](const SearchGrid& self) { return unpack(*self.open); })
+        .def("count_free", [](const SearchGrid& self) { return self.open->count_free(); })
         .def("visible", [](const SearchGrid& self, Pair a,
                            Pair b) { return self.open->visible(self.frame.in(a), self.frame.in(b)); })
         .def("snap",

@@ -85,6 +85,14 @@ class BitGrid {
     bool free(int row, int column) const { return by_row.test(row, column); }
     bool holds(Cell cell) const { return inside(cell) && free(cell.row, cell.column); }
 
+    int64_t count_free() const {
+        int64_t count = 0;
+        for (int row = 0; row < rows; ++row)
+            for (int word = 0; word * 64 < columns; ++word)
+                count += __builtin_popcountll(by_row.line(row)[word]);
+        return count;
+    }
+
     // Changes `by_row` alone: call `transpose` before the next search.
     void block(int row, int first, int last) {
         first = std::max(first, 0), last = std::min(last, columns - 1);

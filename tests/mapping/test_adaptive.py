@@ -6,9 +6,10 @@ from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.runs.result import estimate_at
-from fieldswarm.mapping.planner import Proposal
+from fieldswarm.mapping.planner import Planner, Proposal
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario, track_of
+from simulated import fleet
 from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
 
 CELLS = mesh(40)
@@ -44,6 +45,21 @@ def test_the_others_take_over_when_the_first_planner_is_lost():
 def test_lost_messages_do_not_leave_a_robot_idle():
     run = survey(waves(0), faults=[{"kind": "packet-loss", "share": 0.3}])
     assert min(robot["distance_m"] for robot in run.robots.values()) > 0.75 * 400
+
+
+@pytest.mark.parametrize(("radius_m", "plans_at_once"), [(3, False), (25, True)])
+def test_only_a_large_zone_calls_for_a_plan_at_once(monkeypatch, radius_m, plans_at_once):
+    planned_s = []
+    plan = Planner.plan
+
+    def noted(planner, request):
+        planned_s.append(request.situation.time_s)
+        return plan(planner, request)
+
+    monkeypatch.setattr(Planner, "plan", noted)
+    zone = {"at_s": 12, "action": "keep-out", "at": (60, 60), "radius_m": radius_m}
+    fleet(area=SQUARE, mission={"method": "adaptive", "duration_s": 360}, commands=[zone]).run_until(20)
+    assert (max(planned_s) > 12) == plans_at_once
 
 
 def test_it_goes_where_earlier_samples_left_doubt():

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fieldswarm.core.shallows import Sounder
 
 SHALLOWS_PERIOD_S = 30.0
+SHALLOWS_GROWTH = 0.05  # of the time so far, if that is longer: an older map changes more slowly
 OBSTACLE_LIFE_S = 300.0  # after which the ground is tried again
 PUSH_S = 2.0  # of driving that gets it nowhere, beyond its own lag, before a robot takes itself to be blocked
 _MOST_NEW_ZONES = 8  # in one control period
@@ -103,7 +104,8 @@ class HazardWatch:
                 self._close(Zone("shallows", time_s, "shallows", rings))
 
         live_map, membership = self._context.live_map, self._membership
-        if live_map is None or time_s - self._mapped_at_s < (0 if at_once else SHALLOWS_PERIOD_S):
+        period_s = 0.0 if at_once else max(SHALLOWS_PERIOD_S, SHALLOWS_GROWTH * time_s)
+        if live_map is None or time_s - self._mapped_at_s < period_s:
             return
         self._mapped_at_s = time_s
         if (

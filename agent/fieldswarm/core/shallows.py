@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats, Ints, Point
+from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.navigation._native import nearest_true
 from fieldswarm.navigation.grid import InflatedGrid
@@ -112,15 +112,31 @@ def shallow_places(
     shore = np.stack(np.unravel_index(nearest_true(~np.pad(area.free, 1)), np.add(area.free.shape, 2)), -1)
     offshore_m, sounded_m = (_offshore_m(area, shore, places) for places in (points, samples.points))
     passed = np.concatenate([np.reshape(homes, (-1, 2)), samples.points[samples.values > least_m]])
-    places = []
-    for index in np.flatnonzero(mean - 2 * deviation < slow_m):
-        near = np.hypot(*(samples.points - points[index]).T) < SHELF_REACHES * reach_m
-        alike = samples.values[near & (np.abs(sounded_m - offshore_m[index] - reach_m / 2) < reach_m)]
-        shelf_m = np.median(alike) if len(alike) > 4 and deviation[index] > least_m / 5 else math.inf
-        shallow = mean[index] < least_m or shelf_m < slow_m
-        if shallow and np.hypot(*(passed - points[index]).T).min() > reach_m + 2 * site.slack_m:
-            places.append((float(points[index, 0]), float(points[index, 1])))
-    return places
+
+    def alike(places: Ints, soundings: Ints) -> Bools:
+        near = _distances_m(points[places], samples.points[soundings]) < SHELF_REACHES * reach_m
+        return near & (np.abs(sounded_m[soundings] - offshore_m[places, None] - reach_m / 2) < reach_m)
+
+    shallow = mean < least_m
+    doubtful = ~shallow & (mean - 2 * deviation < slow_m) & (deviation > least_m / 5)
+    for block in _in_blocks(doubtful):
+        slow_count = alike(block, np.flatnonzero(samples.values < slow_m)).sum(1)
+        suspects = block[slow_count > 0]
+        count = alike(suspects, np.arange(len(samples))).sum(1)
+        shallow[suspects] = (count > 4) & (2 * slow_count[slow_count > 0] > count)
+    for block in _in_blocks(shallow):
+        shallow[block] = _distances_m(points[block], passed).min(1) > reach_m + 2 * site.slack_m
+    return [(x_m, y_m) for x_m, y_m in points[shallow].tolist()]
+
+
+def _in_blocks(chosen: Bools) -> list[Ints]:
+    """Their indices, few enough at a time that a table of distances stays small."""
+    indices = np.flatnonzero(chosen)
+    return np.array_split(indices, len(indices) // 64 + 1)
+
+
+def _distances_m(points: Floats, others: Floats) -> Floats:
+    return np.asarray(np.sqrt((points[:, :1] - others[:, 0]) ** 2 + (points[:, 1:] - others[:, 1]) ** 2))
 
 
 def _offshore_m(area: Area, shore: Ints, points: Floats) -> Floats:

@@ -11,9 +11,10 @@ from functools import partial
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.mapping.base import MappingMethod
 from fieldswarm.mapping.planner import LEAST_RENEWAL_S, Planner, Proposal, Request
-from fieldswarm.navigation.grid import InflatedGrid
 
 GATHER_S = 0.5  # after a change in the team, for further changes
+# The share of its ground that must close or open to call for a plan at once. Until the next, it drives round less.
+GROUND_CHANGE = 0.1
 
 
 class Adaptive(MappingMethod):
@@ -28,7 +29,7 @@ class Adaptive(MappingMethod):
         self._changed_s = -math.inf  # when the team last changed
         self._delay_s = 1.0  # from a situation to the proposal that answers it
         self._afresh = True
-        self._grid: InflatedGrid | None = None
+        self._ground_m2 = math.inf  # that it could use, when that last called for a plan
         self._left_out = False  # of the last proposal, since its author cannot reach this robot's ground
 
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
@@ -42,8 +43,9 @@ class Adaptive(MappingMethod):
         if team != self._team:
             self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
             self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._timeout_s()
-        if situation.grid is not self._grid:
-            self._grid, self._afresh = situation.grid, True
+        if not math.isclose(situation.grid.free_m2, self._ground_m2, rel_tol=GROUND_CHANGE):
+            self._ground_m2 = situation.grid.free_m2
+            self._afresh = True
             self._due_s = min(self._due_s, max(time_s + GATHER_S, self._latest[0] + LEAST_RENEWAL_S))
         if self._offer is not None:
             self._take(self._offer, situation)

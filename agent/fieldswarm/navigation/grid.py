@@ -61,6 +61,10 @@ class InflatedGrid:
     def passable(self) -> Area:
         return replace(self.area, free=self._cells.mask(), cell_m=self.cell_m)
 
+    @cached_property
+    def free_m2(self) -> float:
+        return self._cells.count_free() * self.cell_m**2
+
     @property
     def slack_m(self) -> float:
         """How much wider than a robot its ground must be to hold an unbroken line of whole cells."""

@@ -94,7 +94,7 @@ class Simulator:
         self._traffic: list[list[float]] = []
         self._script = script(scenario)
 
-    def run(self, progress: Callable[[float], None] | None = None) -> Run:
+    def run(self, progress: Callable[[float, str], None] | None = None) -> Run:
         end_s = rehearsed_mission(self.scenario).mission.end_s
         if math.isinf(end_s):
             raise InputError(f"{self.scenario.path}: a simulation has to end; add `duration_s` to [mission]")
@@ -105,7 +105,7 @@ class Simulator:
             if self.time_s >= len(self._traffic) * end_s / _TRAFFIC_POINTS and self._finished_at_s is None:
                 self._traffic.append([self.time_s, *(computer.bytes_sent for computer in self.computers)])
                 if progress:
-                    progress(min(1.0, self.time_s / end_s))
+                    progress(min(1.0, self.time_s / end_s), f"{self.time_s:.0f} s")
         return self.result()
 
     def run_until(self, time_s: float) -> None:
