@@ -63,6 +63,7 @@ def test_a_password_in_a_url_is_not_repeated(capsys):
 def test_a_run_is_never_overwritten(tmp_path, capsys):
     words = ["simulate", str(mission_file(tmp_path, duration_s=30)), "--out", str(tmp_path / "run")]
     assert main(words) == 0
+    assert "50% 15 s" in capsys.readouterr().err
     before = (tmp_path / "run/samples.csv").read_bytes()
     assert "never overwritten" in refusal(capsys, *words, "--seed", 5)
     assert (tmp_path / "run/samples.csv").read_bytes() == before
