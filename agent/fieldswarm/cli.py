@@ -1,12 +1,14 @@
 """Parses the command line. Each command's module has `configure(parser)` and `run(arguments)`."""
 
 import argparse
+import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from fieldswarm.errors import InputError
+from fieldswarm.errors import InputError, InputWarning
 
 COMMANDS = {
     "emulate": "rehearse a mission with real daemons, a real broker and simulated hardware",
@@ -43,6 +45,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     # BLAS threads would fight the control loop, and each other in an emulation.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack signs such as °
+    warnings.formatwarning = _worded
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         return int(arguments.handler(arguments) or 0)
@@ -54,6 +59,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except KeyboardInterrupt:
         return 130
+
+
+def _worded(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, line: str | None = None
+) -> str:
+    source = "Warning" if category is InputWarning else f"{filename}:{lineno}: {category.__name__}"
+    return f"{source}: {message}\n"
 
 
 def _refuse(message: str) -> int:
