@@ -1,6 +1,10 @@
 import json
 import math
+import re
+import threading
+import warnings
 import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgspec
 import numpy as np
@@ -14,6 +18,8 @@ from fieldswarm import Area, InputError
 from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.desktop.formats.areas import read_area, read_grid
 from fieldswarm.desktop.formats.boundary import read_keep_out, without
+from fieldswarm.desktop.formats.rasters import metric_crs, warn_of_datum
+from fieldswarm.errors import InputWarning
 
 GRID = "ncols 3\nnrows 2\nxllcorner 10\nyllcorner 20\ncellsize 0.5\nNODATA_value -9999\n1.5 2 -9999\n4 5 6\n"
 
@@ -303,3 +309,132 @@ def test_an_arc_info_projection_file(tmp_path):
     saved(tmp_path / "a.prj", "Projection UTM\nZone 15\nDatum NAD83\nUnits METERS\nSpheroid GRS80\nParameters\n")
     grid = GRID.replace("10\n", "450000\n").replace("20\n", "5500000\n")
     assert read_area(saved(tmp_path / "a.asc", grid)).frame.crs == "EPSG:26915"
+
+
+@pytest.mark.parametrize("key", ["label", "LAKE_NAME", "See"])
+def test_polygons_are_not_joined_in_silence_and_any_attribute_picks_one(tmp_path, key):
+    path = geojson(tmp_path, ({key: "West Mere"}, ring(0, 0, 4, 4)), ({key: "East Mere"}, ring(4, 0, 8, 4)))
+    with pytest.warns(InputWarning, match="joined into one site: " + ("1, 2" if key == "See" else "West Mere, East")):
+        assert is_free(read_area(path), 6, 2)
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        west = Area.load(f"{path}#west mere")
+    assert is_free(west, 2, 2) and not is_free(west, 6, 2)
+
+
+def test_of_nested_contours_the_outermost_is_advised(tmp_path):
+    contours = "".join(placemark(f"{depth} m", ring(depth, depth, 9 - depth, 9 - depth)) for depth in (3, 1, 0))
+    with pytest.raises(InputError, match=r"a\.kml#0 m'"):
+        read_area(saved(tmp_path / "a.kml", f"<kml>{contours}</kml>"))
+
+
+def test_a_placemark_that_is_a_bare_ring(tmp_path):
+    text = re.sub("</?(Polygon|outerBoundaryIs)>", "", placemark("pond", ring(0, 0, 4, 4)))
+    assert is_free(read_area(saved(tmp_path / "a.kml", f"<kml>{text}</kml>")), 2, 2)
+
+
+def write_layer(path, box):
+    import pyogrio.raw
+
+    shapes = shapely.to_wkb([shapely.Polygon(ring(*box))])
+    pyogrio.raw.write(path, shapes, [], [], geometry_type="Polygon", crs="EPSG:4326")
+
+
+def test_a_zip_of_a_folder_as_a_mac_makes_it(tmp_path):
+    write_layer(tmp_path / "lake.shp", (0, 0, 4, 4))
+    write_layer(tmp_path / "obstacles.shp", (1, 1, 2, 2))
+    files = list(tmp_path.iterdir())
+    with zipfile.ZipFile(tmp_path / "SITE.ZIP", "w") as archive:
+        for file in files:
+            archive.write(file, f"site/GIS/{file.name.upper()}")
+            archive.writestr(f"__MACOSX/site/GIS/._{file.name}", "resources")
+    area = read_area(tmp_path / "SITE.ZIP")
+    assert is_free(area, 3, 3) and not is_free(area, 1.5, 1.5)
+
+
+@pytest.mark.parametrize("name", ["lake.shp", "lake.gpkg", "lake.gml", "lake.fgb"])
+def test_a_path_with_an_exclamation_mark(tmp_path, name):
+    (tmp_path / "new").mkdir()
+    write_layer(tmp_path / "new" / name, (0, 0, 4, 4))
+    assert is_free(read_area((tmp_path / "new").rename(tmp_path / "new!") / name), 2, 2)
+
+
+@pytest.mark.parametrize("remark", ["no obstacles seen", "Obstacle-free", "not excluded", "clear of obstacles"])
+def test_a_remark_that_denies_an_obstacle_makes_none(tmp_path, remark):
+    assert is_free(read_area(geojson(tmp_path, ({"remark": remark}, ring(0, 0, 4, 4)))), 2, 2)
+
+
+def test_a_sentence_that_may_mean_an_obstacle_is_obeyed_and_quoted(tmp_path):
+    path = geojson(tmp_path, ({}, ring(0, 0, 4, 4)), ({"remark": "no buoy, but an obstacle"}, ring(3, 1, 9, 2)))
+    with pytest.warns(InputWarning, match="kept out of, since it says `no buoy, but an obstacle`"):
+        assert not is_free(read_area(path), 3.5, 1.5)
+
+
+@pytest.fixture
+def server():
+    """The address of a web server of the test's own, and the requests that it has had."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{listener.server_port}", requests
+        listener.shutdown()
+
+
+def test_a_linked_coordinate_system_is_not_fetched(tmp_path, server):
+    address, requests = server
+    link = {"type": "link", "properties": {"href": f"{address}/crs", "type": "proj4"}}
+    text = json.dumps({"type": "Polygon", "coordinates": [ring(0, 0, 4, 4)], "crs": link})
+    with pytest.raises(InputError, match="`crs` is a link"):
+        read_area(saved(tmp_path / "a.geojson", text))
+    assert requests == []
+
+
+def test_a_gml_from_a_web_service_is_read_without_its_schema(tmp_path, server):
+    address, requests = server
+    schema = f"{address}/wfs?SERVICE=WFS&amp;VERSION=1.0.0&amp;REQUEST=DescribeFeatureType&amp;TYPENAME=a:lake"
+    vertices = " ".join(f"{x},{y}" for x, y in ring(0, 0, 4, 4))
+    text = f"""<wfs:FeatureCollection xmlns:wfs="http://www.opengis.net/wfs" xmlns:gml="http://www.opengis.net/gml"
+        xmlns:a="urn:a" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:schemaLocation="urn:a {schema}">
+      <gml:featureMember><a:lake><a:shape><gml:Polygon srsName="EPSG:4326"><gml:outerBoundaryIs><gml:LinearRing>
+        <gml:coordinates>{vertices}</gml:coordinates>
+      </gml:LinearRing></gml:outerBoundaryIs></gml:Polygon></a:shape></a:lake></gml:featureMember>
+    </wfs:FeatureCollection>"""
+    assert is_free(read_area(saved(tmp_path / "a.gml", text)), 2, 2)
+    assert requests == [] and [file.name for file in tmp_path.iterdir()] == ["a.gml"]
+
+
+@pytest.mark.parametrize("ending", ["gml", "gpx", "shp", "gpkg", "fgb", "geojson", "kml", "zip", "tif"])
+def test_a_virtual_layer_under_another_ending_is_not_followed(tmp_path, server, ending):
+    address, requests = server
+    layer = f'<OGRVRTLayer name="lake"><SrcDataSource>{address}/lake.geojson</SrcDataSource></OGRVRTLayer>'
+    with pytest.raises(InputError, match=f"a.{ending}"):
+        read_area(saved(tmp_path / f"a.{ending}", f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>"))
+    assert requests == []
+
+
+def write_square(path, crs, longitude, latitude):
+    x, y = Transformer.from_crs(4326, crs, always_xy=True).transform(longitude, latitude)
+    with rasterio.open(path, "w", "GTiff", 9, 9, 1, crs, rasterio.Affine(5, 0, x, 0, -5, y), "int16") as file:
+        file.write(np.ones((9, 9), np.int16), 1)
+    return path
+
+
+def test_a_projection_that_is_half_a_percent_off_is_avoided_or_named(tmp_path):
+    assert [metric_crs("EPSG:25832", longitude, 50) for longitude in (12, 17)] == ["EPSG:25832", "EPSG:32633"]
+    with pytest.warns(InputWarning, match=r"0\.7 % too large.*EPSG:32633"):
+        assert read_area(write_square(tmp_path / "a.tif", "EPSG:25832", 17, 50)).frame.crs == "EPSG:25832"
+
+
+def test_a_rough_datum_shift_is_named_and_a_close_one_is_not(tmp_path):
+    with pytest.warns(InputWarning, match=r"a\.tif \(OSGB.* known only to 2 m"):
+        read_area(write_square(tmp_path / "a.tif", "EPSG:27700", -2, 53))
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        for crs in ("EPSG:25832", "EPSG:32632", "EPSG:4326", "EPSG:3857"):
+            warn_of_datum("a.tif", crs, 9, 50)

@@ -4,6 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import shapely
+from pyproj import Transformer
 
 from emulated.wires import nmea
 from fieldswarm import Area, InputError
@@ -12,6 +14,7 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.columns import Columns
 from fieldswarm.desktop.formats.levels import Level
 from fieldswarm.desktop.formats.logs import read_earlier, read_log, read_logs
+from fieldswarm.errors import InputWarning
 
 CLEAN = "time,lat,lon,depth_m\n0,50.5,-10.25,1234.5\n2,50.75,-10.5,-2.25\n"
 
@@ -37,7 +40,7 @@ def saved(tmp_path):
     "text",
     [
         CLEAN,
-        CLEAN.replace("-10.25", "10.25-").replace("-2.25", "(2.25)").replace("_m", "（m）"),
+        CLEAN.replace("depth_m", "depth_m,,").replace("4.5\n", "4.5,7,8\n"),
         "\ufeffLake survey, day 1\r\n\r\n" + CLEAN.replace("\n", ",,\r\n,,,\r\n"),
         CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
         CLEAN.replace(",", "\t").replace("-", "−").replace("1234", "1,234"),
@@ -45,8 +48,8 @@ def saved(tmp_path):
         "# " + CLEAN.replace(",", "   "),
         'Timestamp,GPS Latitude (deg),GPS Longitude (deg),Depth (m),Heading\n2026-01-02T23:59:59Z,"50,5","-10,25",'
         '"1234,5",3\n2026-01-03T00:00:01Z,"50,75","-10,5","-2,25",4\n',
-        "Time,Lat,Long,Depth [m]\n1/2/26 11:59:59 PM,50°30′N,10°15'00\"W,1234.5 m\n"
-        "2/2/26 12:00:01 AM,N50 45,10.5 W,-2.25 m",
+        "Time,Lat,Long,Depth\n13/2/26 11:59:59 PM,50°30′N,10°15'00\"W,1234.5 m\n"
+        "14/2/26 12:00:01 AM,N50 45,10.5 W,-2.25 m",
         "time_usec,lat,lon,depth_m\n1700000000000000,505000000,-102500000,1234.5\n"
         "1700000002000000,507500000,-105000000,-2.25\n",
         "t,lat,ns,lon,ew,depth_m\n0,50.5,N,10.25,W,1234.5\n2,50.75,N,10.5,W,-2.25\n",
@@ -60,7 +63,7 @@ def saved(tmp_path):
 )
 def test_every_spelling_reads_the_same(saved, text):
     log = read_log(saved(text))
-    assert (log.name.lower(), log.unit, log.geographic, log.left_out) == ("depth", "m", True, [])
+    assert (log.sensor.name.lower(), log.sensor.unit, log.geographic, log.left_out) == ("depth", "m", True, [])
     np.testing.assert_allclose(table(log), [[0, -10.25, 50.5, 1234.5], [2, -10.5, 50.75, -2.25]])
 
 
@@ -74,9 +77,17 @@ def test_every_spelling_reads_the_same(saved, text):
         ("lat,gps_lat,lon,v\n1,1,2,3\n", "latitude: lat, gps_lat"),
         ("lat,lon,v\n95.5,15.2,3\n", "line 2: a position off the Earth"),
         ("x,y,v\n", "no rows"),
+        ("lat,lon,v\n50.5,10.25-,3\n", "line 2: `10.25-` in `lon`"),
+        ("lat,lon,v\n50.5,(10.25),3\n", r"line 2: `\(10.25\)` in `lon`"),
+        ("Mag_Lat,Mag_Lon,GPS_Lat,GPS_Lon,v\n49.9997,10,50,10,3\n", "longitude: Mag_Lon, GPS_Lon"),
+        ("time,x_m,y_m,v\n6/3/25 10:00,1,1,1\n7/3/25 10:00,2,2,2\n", "month in 6/3/25.*--date-order"),
+        ("time,x_m,y_m,v\n" + "".join(f"{5000 + 1000 * row},{row},1,1\n" for row in range(60)), "--time-unit"),
+        ("x_m,y_m,v,use\n1,1,1,1\n2,2,2,yes\n", "line 3: `yes` in `use`"),
+        ("x_m,y_m,v,use\n1,1,1,0.5\n", "line 2: `0.5` in `use`"),
+        ("x_m,y_m,use\n1,1,1\n", "no column of numbers"),
         (nmea("SDDPT,3.0,,"), "no position"),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_doubt_is_a_question(saved, text, question):
     with pytest.raises(InputError, match=f"log.csv: .*{question}"):
@@ -193,7 +204,7 @@ def test_a_table_without_a_header_is_read_by_number_or_as_xyz(saved, rows):
     ("first", "second", "utc", "gap_s"),
     [
         ("2025/06/03,23:59:30.5", "2025/06/04,00:00:00.5", "2025-06-03T23:59:30.5", 30),
-        ("6/3/2025,11:59:30 PM", "6/4/2025,12:00:00 AM", "2025-06-03T23:59:30", 30),
+        ("6/13/2025,11:59:30 PM", "6/14/2025,12:00:00 AM", "2025-06-13T23:59:30", 30),
         ("13/6/25,10:00:00", "20/6/25,10:00:00", "2025-06-13T10:00", 7 * 86_400),
         ("03.06.2025,12:00:00+02:00", "03.06.2025,12:00:09+02:00", "2025-06-03T10:00", 9),
         ("45811,10:00:00", "45812,10:00:00", "2025-06-03T10:00", 86_400),
@@ -212,7 +223,7 @@ def test_a_clock_without_colons_or_without_hours_passes_the_hour(tmp_path, form)
     text = "GPSTime,GPSLat,GPSLon,SpCond µS/cm\n" + "".join(f"{clock},50,10,1\n" for clock in clocks)
     (tmp_path / "a.csv").write_text(text, encoding="latin-1")
     log = read_log(tmp_path / "a.csv")
-    assert table(log)[:, 0].tolist() == list(range(100)) and (log.name, log.unit) == ("SpCond", "µS/cm")
+    assert table(log)[:, 0].tolist() == list(range(100)) and (log.sensor.name, log.sensor.unit) == ("SpCond", "µS/cm")
 
 
 def test_an_nmea_log_is_dated(saved):
@@ -283,12 +294,80 @@ def test_a_gauges_record_is_taken_off_the_depths(saved):
         "Date,Time,Level\n45811,10:00,0\n45811,11:00,0.4\n",
         "Date,Level\n45811,-4\n45812,5.6\n",
         "time,level\n36000,0\n39600,0.4\n",
+        "\ufeffdate;waterlevel\n03.06.2025;-4.0\n04.06.2025;5.6\n",
+        "time,level\n2025-06-03,-4\n2025-06-04,5.6\n",
     ],
 )
-def test_a_gauge_may_count_days_as_a_spreadsheet_does(saved, gauge):
+def test_a_gauges_times_in_any_spelling(saved, gauge):
     log = saved("time,x_m,y_m,depth_m\n2025-06-03T10:15Z,1,1,5\n2025-06-03T10:30Z,2,2,5\n")
     level = Level(str(saved(gauge, "gauge.csv")))
     assert read_logs([log], level=level).samples.values == pytest.approx([4.9, 4.8], abs=1e-3)
+
+
+def test_a_gauge_without_the_hour_of_each_level_is_refused(saved):
+    gauge = saved("date,hour,level\n" + "".join(f"13.05.2024,{hour},0.{hour}\n" for hour in range(9)))
+    with pytest.raises(InputError, match="no column gives each level a time"):
+        Level(str(gauge))
+
+
+@pytest.mark.parametrize(("order", "utc", "days"), [("mdy", "2025-06-03T10:00", 30), ("dmy", "2025-03-06T10:00", 1)])
+def test_the_user_says_which_is_the_month(saved, order, utc, days):
+    path = saved("time,x_m,y_m,v\n6/3/25 10:00,1,1,1\n7/3/25 10:00,2,2,2\n")
+    samples = read_logs([path], columns=Columns(date_order=order)).samples
+    assert samples.times_s.tolist() == [0, days * 86_400]
+    assert np.datetime64(int(samples.utc_s[0]), "s") == np.datetime64(utc)
+
+
+def test_a_column_with_clear_times_spares_the_question(saved):
+    log = read_log(saved("time,epoch,x_m,y_m,v\n6/3/25 10:00,1748944800,1,1,1\n6/4/25 10:00,1749031200,2,2,2\n"))
+    assert log.samples.times_s.tolist() == [1748944800, 1749031200]
+
+
+@pytest.mark.parametrize(
+    ("heading", "unit", "step_s"), [("time", "ms", 1), ("time", "s", 1000), ("millis", None, 1), ("time_s", None, 1000)]
+)
+def test_a_count_since_switch_on_takes_its_unit_from_the_heading_or_the_user(saved, heading, unit, step_s):
+    path = saved(f"{heading},x_m,y_m,v\n" + "".join(f"{5000 + 1000 * row},{row},1,1\n" for row in range(60)))
+    assert table(read_log(path, columns=Columns(time_unit=unit)))[-1, 0] == pytest.approx(59 * step_s)
+
+
+def test_a_lowrance_export_is_placed_by_its_own_mercator_and_its_invalid_rows_are_left_out(saved):
+    x, y = Transformer.from_crs(4326, "+proj=merc +R=6356752.3142", always_xy=True).transform(9, 47)
+    rows = "".join(f"{a},6.5,{b},{x},{y},{500 * row}\n" for row, (a, b) in enumerate(["TT", "FT", "TF", "TT"]))
+    log = read_log(saved("DepthValid,Depth[ft],PositionValid,PositionX,PositionY,TimeOffset[ms]\n" + rows))
+    np.testing.assert_allclose(table(log), [[0, 9, 47, 6.5], [1.5, 9, 47, 6.5]])
+    assert log.geographic and [row.line for row in log.left_out] == [3, 4]
+
+
+@pytest.mark.parametrize("name", ["points.shp", "points.gpkg", "points.geojson"])
+def test_the_points_of_a_gis_file_are_a_log(tmp_path, name):
+    import pyogrio.raw
+
+    x, y = Transformer.from_crs(4326, 32632, always_xy=True).transform([9, 9.001, 9.002], [47, 47.001, 47])
+    fields = {"depth_m": [1.5, 2.5, np.nan], "use": [0, np.nan, 1], "lat": [1.0, 1, 1]}
+    columns = list(map(np.array, fields.values()))
+    shapes = shapely.to_wkb(shapely.points(x, y))
+    pyogrio.raw.write(tmp_path / name, shapes, columns, list(fields), geometry_type="Point", crs="EPSG:32632")
+    log = read_log(tmp_path / name)
+    np.testing.assert_allclose(table(log)[:, 1:], [[9, 47, 1.5], [9.001, 47.001, 2.5]])
+    np.testing.assert_array_equal(log.samples.use, [0, np.nan])
+    assert log.sensor.unit == "m" and [row[1:] for row in log.left_out] == [(3, "no value")]
+
+
+def test_an_outline_given_as_a_log_is_refused(saved):
+    with pytest.raises(InputError, match="holds no points"):
+        read_log(saved(shapely.to_geojson(shapely.box(9, 47, 10, 48)), "lake.geojson"))
+
+
+def test_depths_that_are_negative_downwards_are_turned_before_the_level_is_taken_off(saved):
+    path = saved("x_m,y_m,depth,z\n1,1,-5,-5\n2,2,0,0\n3,2,-4,-4\n")
+    with pytest.warns(InputWarning, match="log.csv are negative downwards"):
+        samples = read_logs([path], values=["depth"], level=Level("0.5")).samples
+        earlier = read_earlier(path, Area.rectangle(7, 5), [SensorTable(name="z", quantity="depth", period_s=1)])
+    assert samples.values.tolist() == [4.5, -0.5, 3.5] and samples.levels.tolist() == [0.5] * 3
+    assert earlier.values.tolist() == [5, 0, 4]
+    assert read_logs([path], values=["z"]).samples.values.tolist() == [-5, 0, -4]
+    assert read_logs([path], values=["depth"], quantities=["other"]).samples.values.tolist() == [-5, 0, -4]
 
 
 def test_the_files_that_users_reported(shared, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Turns drawn zones into free cells, or into rings to keep out of."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +18,11 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats.occupancy import read_occupancy
 from fieldswarm.desktop.formats.zones import Zone, read_zones
-from fieldswarm.errors import InputError
+from fieldswarm.errors import InputError, InputWarning
 
-_MIN_CELLS, _MAX_CELLS = 250, 2000  # along the longer side
+_MIN_CELLS = 250  # along the longer side
+_MAX_CELLS = 2000
+_NAMES_SHOWN = 12
 _MIN_CELLS_ACROSS = 60  # a narrow site
 _MAX_SLIP = 0.001  # of a polygon's area
 _MIN_FILL = 0.01  # polygons that fill less of their extent are separate sites
@@ -41,7 +44,14 @@ def read_boundary(path: Path, choice: str | None, radius_m: float | None) -> Are
     project = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform
     zones = [zone.in_metres(lambda degrees: np.column_stack(project(*degrees.T))) for zone in zones]
     _check_one_site(path, zones)
-    return _rasterize(_free_shape(path, zones), crs, radius_m)
+    free = _free_shape(path, zones)
+    if len(names := list(dict.fromkeys(zone.name for zone in zones if zone.role == "survey"))) > 1 and not choice:
+        message = (
+            f"The polygons of {path.name} were joined into one site: {', '.join(names[:_NAMES_SHOWN])}. "
+            f"To take one alone, give its name, as in '{path.name}#{names[0]}'."
+        )
+        warnings.warn(message, InputWarning, 1)
+    return _rasterize(free, crs, radius_m)
 
 
 def read_keep_out(path: Path, area: Area) -> list[list[Point]]:
@@ -104,10 +114,12 @@ def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
         raise InputError(f"{path}: it holds no polygon to survey; draw the site as a polygon, or as a line that closes")
     if choice is None:
         return zones
-    names = [zone.name for zone in zones if zone.role == "survey"]
-    if choice.casefold() not in map(str.casefold, names):
-        raise InputError(f"{path}: no polygon is named `{choice}`; {suggest(choice, names)}")
-    return [zone for zone in zones if zone.role != "survey" or zone.name.casefold() == choice.casefold()]
+    sites = [zone for zone in zones if zone.role == "survey"]
+    chosen = [zone for zone in sites if zone.name.casefold() == choice.casefold()]
+    chosen = chosen or [zone for zone in sites if choice.casefold() in map(str.casefold, zone.attributes)]
+    if not chosen:
+        raise InputError(f"{path}: no polygon is named `{choice}`; {suggest(choice, (zone.name for zone in sites))}")
+    return chosen + [zone for zone in zones if zone.role != "survey"]
 
 
 def _check_one_site(path: Path, zones: list[Zone]) -> None:
@@ -118,7 +130,7 @@ def _check_one_site(path: Path, zones: list[Zone]) -> None:
     names = list(dict.fromkeys(zone.name for zone in sites))
     if len(names) > 1 and (too_wide or sparse):
         raise InputError(
-            f"{path}: its {len(sites)} polygons are separate sites ({', '.join(names[:12])}); "
+            f"{path}: its {len(sites)} polygons are separate sites ({', '.join(names[:_NAMES_SHOWN])}); "
             f"choose one, as in '{path.name}#{names[0]}'"
         )
     if too_wide:
@@ -127,16 +139,18 @@ def _check_one_site(path: Path, zones: list[Zone]) -> None:
 
 def _free_shape(path: Path, zones: list[Zone]) -> Any:
     zones = [zone._replace(shape=_valid(path, zone)) for zone in zones if math.isfinite(zone.shape.length)]
+    zones.sort(key=lambda zone: -zone.shape.area)  # so that of nested contours the outermost is advised
     named = [zone for zone in zones if zone.role == "survey"]
     surveys, fences, exclusions = (
         [zone.shape for zone in zones if zone.role == role] for role in ("survey", "fence", "exclusion")
     )
-    for inner, outer in shapely.STRtree(surveys).query(np.array(surveys, object), "intersects").T:
-        small, large = surveys[inner], surveys[outer]
+    for outer, inner in shapely.STRtree(surveys).query(np.array(surveys, object), "intersects").T:
+        small = surveys[inner]
+        large = surveys[outer]
         if small.area < 0.99 * large.area and small.intersection(large).area > small.area / 2:
             raise InputError(
                 f"{path}: polygon `{named[inner].name}` lies inside `{named[outer].name}`, and may be an obstacle or "
-                f"the site; put 'exclusion' in its name, or choose the site, as in '{path.name}#{named[inner].name}'"
+                f"the site; put 'exclusion' in its name, or choose the site, as in '{path.name}#{named[outer].name}'"
             )
     # An autopilot may enforce every inclusion fence at once.
     free = shapely.intersection_all([*fences, *([shapely.union_all(surveys)] if surveys else [])])

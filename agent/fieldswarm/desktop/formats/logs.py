@@ -2,28 +2,38 @@
 
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product, repeat
 from pathlib import Path
 
 import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
-from fieldswarm.config.mission import MAX_CHANNELS, SensorTable
+from fieldswarm.config.mission import MAX_CHANNELS, Quantity, SensorTable
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats import streams
 from fieldswarm.desktop.formats.columns import USUAL, Columns, Log, read_columns
 from fieldswarm.desktop.formats.extent import area_around
 from fieldswarm.desktop.formats.levels import Level
-from fieldswarm.desktop.formats.tables import Heading, LeftOut, NoRowsError, Table, matches, read_table, usual_unit
+from fieldswarm.desktop.formats.tables import (
+    Heading,
+    LeftOut,
+    NoRowsError,
+    Table,
+    first_cause,
+    matches,
+    read_table,
+    usual_unit,
+)
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, check_size, read_text
 from fieldswarm.desktop.runs.summary import Summary, read_summary
-from fieldswarm.errors import InputError
+from fieldswarm.errors import InputError, InputWarning
 from fieldswarm.swarm.records import Samples
 
 _NMEA = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),")
@@ -53,13 +63,18 @@ def read_log(
     elif suffix == ".gpx":
         table = streams.read_gpx(path)
         value = value or next((heading.text for heading in table.headings if "depth" in heading.words), None)
+    elif suffix in (".shp", ".gpkg", ".geojson", ".fgb", ".zip"):
+        from fieldswarm.desktop.formats.layers import read_points
+
+        table = read_points(path)
     else:
-        table = _text_table(path, value, columns)
+        table = streams.from_lowrance(_text_table(path, value, columns))
     return read_columns(table, value, columns, prefer_metres, has_crs)
 
 
 def _text_table(path: Path, value: str | None, columns: Columns) -> Table:
-    text, is_header = read_text(path, MAX_LOG_BYTES), partial(columns.are_named_in, value)
+    text = read_text(path, MAX_LOG_BYTES)
+    is_header = partial(columns.are_named_in, value)
     if not _NMEA.search(text, 0, 100_000):
         return read_table(path, text, is_header)
     with suppress(InputError):  # a table may quote sentences in its cells
@@ -75,25 +90,29 @@ def read_logs(
     columns: Columns = USUAL,
     crs: str | None = None,
     level: Level | None = None,
+    quantities: Sequence[Quantity | None] = (),
 ) -> LoggedSamples:
     """Each path is a log or a run folder, and each value a channel. The default area is around the samples."""
     channels: list[SensorTable] = []
-    files: dict[str, Path] = {}
-    logs, left_out = [], []
-    for found in _logs_by_channel(paths, values, columns, area is not None and area.frame is None, crs is not None):
+    logs = []
+    left_out = []
+    by_channel = _logs_by_channel(paths, values, columns, area is not None and area.frame is None, crs is not None)
+    for found, quantity in zip(by_channel, chain(quantities, repeat(None)), strict=False):
         left_out += [row for log in found for row in log.left_out]
         if found := [_in_degrees(log, crs) for log in found if len(log.lines)]:
-            channels.append(_sensor(found))
-            if level and (channels[-1].is_depth or (len(channels) == 1 and len(values) < 2)):
-                found = [
-                    log.with_samples(values=log.samples.values - level.at(log, channels[-1].unit)) for log in found
-                ]
-            logs += [log.with_samples(channels=np.full(len(log.lines), len(channels) - 1)) for log in found]
+            sensor = _sensor(found, quantity)
+            if sensor.is_depth:
+                found = list(map(_positive_down, found))
+            if level and (sensor.is_depth or (not channels and len(values) < 2)):
+                found = [level.subtracted(log, sensor.unit) for log in found]
+            logs += [log.with_samples(channels=np.full(len(log.lines), len(channels))) for log in found]
+            channels.append(sensor)
     if not logs:
-        cause = f" (line {left_out[0].line}: {left_out[0].reason})" if left_out else ""
-        raise InputError(f"{paths[0]}: no row has both a position and a value{cause}; check the file")
+        raise InputError(f"{paths[0]}: no row has both a position and a value{first_cause(left_out)}; check the file")
     reason = "a position outside the area" if area else "a stray position, far from the rest"
-    area, parts = area or area_around(logs, crs), []
+    area = area or area_around(logs, crs)
+    parts = []
+    files: dict[str, Path] = {}
     for log, names, times_s in zip(logs, _source_names(logs), _common_times_s(logs), strict=True):
         utc_s = log.samples.times_s if log.dated else np.empty(0)
         rows = replace(log.samples, times_s=times_s, points=_points(log, area), names=names, utc_s=utc_s)
@@ -108,21 +127,24 @@ def read_logs(
 
 def read_earlier(path: Path, area: Area, channels: Sequence[SensorTable]) -> Samples:
     """The samples of a run folder or a log that lie in the area, for each channel of a mission that it has."""
-    parts, errors = [], []
+    parts = []
+    errors = []
     for index, channel in enumerate(channels):
+        quantities: list[Quantity] = ["depth" if channel.is_depth else "other"]
         try:
-            found = read_logs([path], area, [channel.name])
+            found = read_logs([path], area, [channel.name], quantities=quantities)
         except InputError as error:
             errors.append(error)
             if len(channels) > 1:
                 continue
-            found = read_logs([path], area)
+            found = read_logs([path], area, quantities=quantities)
         if _units_differ(unit := found.channels[0].unit, channel.unit):
             raise InputError(
                 f"{path}: its values are in {unit}, and the mission's in {channel.unit}; "
                 "convert them, or spell both alike"
             )
         rows = found.samples.of_channel(0)
+        rows = rows.select(rows.use != 0)  # robots are sent the readings alone
         parts.append(replace(rows, channels=np.full(len(rows), index)))
     if not parts:
         raise errors[0]
@@ -136,7 +158,8 @@ def _logs_by_channel(
     found: dict[str | None, list[Log]] = {value: [] for value in values} or {None: []}
     if len(found) > MAX_CHANNELS:
         raise InputError(f"{len(found)} values, where a run holds {MAX_CHANNELS}; map them in parts")
-    asked, errors = list(found), {}
+    asked = list(found)
+    errors = {}
     for path, value in product(dict.fromkeys(paths), asked):
         try:
             if path.is_dir() or (path.name == "samples.csv" and summary_in(path.parent)):
@@ -161,7 +184,8 @@ def summary_in(folder: Path) -> Summary | None:
 
 def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[tuple[str | None, Log]]:
     """A run's tables call their column `value`, and its summary, unless that is lost, says of what."""
-    summary, channels = summary_in(folder), {folder: SensorTable(period_s=1)}
+    summary = summary_in(folder)
+    channels = {folder: SensorTable(period_s=1)}
     if summary:
         channels = dict(zip(summary.mission.folders(folder), summary.mission.channels, strict=True))
     headings = [Heading.of(f"{sensor.name} ({sensor.unit})") for sensor in channels.values()]
@@ -172,27 +196,37 @@ def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[
         for path in (place / "samples.csv", *place.glob("earlier.csv")):
             with suppress(NoRowsError):
                 log = read_log(path, "value", prefer_metres=prefer_metres)
-                log = replace(log, name=sensor.name, unit=sensor.unit, timed=timed, origin=folder / path.name)
+                log = replace(log, sensor=sensor, timed=timed, origin=folder / path.name)
                 yield value or (None if place == folder else sensor.name), log
 
 
-def _sensor(logs: list[Log]) -> SensorTable:
-    """The name and unit that stand for all the logs of a channel."""
-    labelled = next((log for log in logs if log.unit), logs[0])
+def _sensor(logs: list[Log], quantity: Quantity | None) -> SensorTable:
+    """What stands for all the logs of a channel."""
+    labelled = next((log for log in logs if log.sensor.unit), logs[0])
+    unit = labelled.sensor.unit
     for log in logs:
-        if _units_differ(log.unit, labelled.unit):
+        quantity = quantity or log.sensor.quantity
+        if _units_differ(log.sensor.unit, unit):
             raise InputError(
-                f"{log.path}: its values are in {log.unit}, and those of {labelled.path} in {labelled.unit}; "
+                f"{log.path}: its values are in {log.sensor.unit}, and those of {labelled.path} in {unit}; "
                 "convert one, or map them apart"
             )
-    named = {Heading.of(log.name).words: log for log in logs if log.name.casefold() != "value"}
-    if len(named) > 1 and not all(log.unit for log in named.values()):
-        first, second, *_ = named.values()
+    named = list(
+        {Heading.of(log.sensor.name).words: log for log in logs if log.sensor.name.lower() != "value"}.values()
+    )
+    if len(named) > 1 and not all(log.sensor.unit for log in named):
         raise InputError(
-            f"{second.path}: it holds `{second.name}`, and {first.path} holds `{first.name}`; "
+            f"{named[1].path}: it holds `{named[1].sensor.name}`, and {named[0].path} holds `{named[0].sensor.name}`; "
             "give the columns one name if they are one quantity, or map them apart"
         )
-    return SensorTable(name=labelled.name, unit=labelled.unit, period_s=1.0)
+    return SensorTable(name=labelled.sensor.name, unit=unit, period_s=1.0, quantity=quantity)
+
+
+def _positive_down(log: Log) -> Log:
+    if np.sign(log.samples.values + log.samples.levels).sum() >= 0:
+        return log
+    warnings.warn(f"The depths of {log.path.name} are negative downwards, so their sign was turned.", InputWarning, 1)
+    return log.with_samples(values=0 - log.samples.values)
 
 
 def _units_differ(one: str, other: str) -> bool:
@@ -211,10 +245,12 @@ def _source_names(logs: list[Log]) -> Iterator[tuple[str, ...]]:
 def _common_times_s(logs: list[Log]) -> Iterator[Floats]:
     """Dated logs share a clock, which starts with the first. The others follow one another."""
     clocks = [None if log.dated else log.origin for log in logs]
-    shifts_s, end_s = {}, 0.0
+    shifts_s = {}
+    end_s = 0.0
     for clock in dict.fromkeys(clocks):
         times_s = np.concatenate([log.samples.times_s for log, own in zip(logs, clocks, strict=True) if own == clock])
-        shifts_s[clock], end_s = end_s - times_s.min(), end_s + np.ptp(times_s)
+        shifts_s[clock] = end_s - times_s.min()
+        end_s += np.ptp(times_s)
     return (log.samples.times_s + shifts_s[clock] for clock, log in zip(clocks, logs, strict=True))
 
 

@@ -14,13 +14,15 @@ from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
 from fieldswarm.desktop.formats.text import check_size, read_text
-from fieldswarm.errors import InputError
+from fieldswarm.errors import InputError, InputWarning
 
 MAX_RASTER_BYTES = 500_000_000
 _HEADER_LINE = re.compile(r"\s*(ncols|nrows|[xy]llc(?:orner|enter)|cellsize|d[xy]|nodata_value)\s+(\S+)", re.I)
 _USUAL_NODATA = -9999.0  # where a file names none
 _HUGE = 1e30  # the ends of the 32-bit range mark gaps too, and the header may round them otherwise
-_MAX_SCALE_ERROR = 0.005  # UTM stays well under this; web Mercator does not
+_MAX_SCALE_ERROR = 0.001  # UTM's own, within its zone
+_MAX_OWN_SCALE_ERROR = 0.005  # a raster keeps its own system up to here, since places in a mission are given in it
+_MAX_DATUM_ERROR_M = 1.0
 
 # Values with the first row north, GDAL's six placing coefficients (a, b, c, d, e, f), and the CRS if known.
 Placed = tuple[Floats, tuple[float, ...], str | None]
@@ -112,16 +114,43 @@ def crs_name(source: object, definition: str) -> str | None:
 
 
 def metric_crs(wanted: str | None, longitude: float, latitude: float) -> str:
-    """The wanted system if at this place it is true to the metre and not mirrored, or else UTM."""
-    if wanted:
-        from pyproj import Geod, Transformer
-
-        longitudes, latitudes, _ = Geod(ellps="WGS84").fwd([longitude] * 3, [latitude] * 3, [0, 90, 0], [0, 1, 1])
-        x, y = Transformer.from_crs("EPSG:4326", wanted, always_xy=True).transform(longitudes, latitudes)
-        east, north = complex(x[1] - x[0], y[1] - y[0]), complex(x[2] - x[0], y[2] - y[0])
-        if abs(abs(east) - 1) < _MAX_SCALE_ERROR and abs(north - 1j * east) < 2 * _MAX_SCALE_ERROR:
-            return wanted
+    """The wanted system if at this place it is as true to the metre as UTM, or else UTM."""
+    if wanted and abs(_area_error(wanted, longitude, latitude)) < 2 * _MAX_SCALE_ERROR:
+        return wanted
     return utm_crs(longitude, latitude)
+
+
+def _area_error(crs: str, longitude: float, latitude: float) -> float:
+    """The share by which areas are too large here. It is infinite where shapes are mirrored or stretched."""
+    from pyproj import Geod, Transformer
+
+    longitudes, latitudes, _ = Geod(ellps="WGS84").fwd([longitude] * 3, [latitude] * 3, [0, 90, 0], [0, 1, 1])
+    x, y = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform(longitudes, latitudes)
+    east = complex(x[1] - x[0], y[1] - y[0])
+    north = complex(x[2] - x[0], y[2] - y[0])
+    return abs(east * north) - 1 if abs(north - 1j * east) < 2 * _MAX_OWN_SCALE_ERROR else math.inf
+
+
+def warn_of_datum(source: str, crs: str, longitude: float, latitude: float) -> None:
+    """Robots and logs give WGS 84, and PROJ may know the shift from another datum only roughly."""
+    from pyproj import CRS, Transformer
+    from pyproj.exceptions import ProjError
+
+    if not (abs(longitude) <= 180 and abs(latitude) <= 90):
+        return
+    shift = Transformer.from_crs("EPSG:4326", crs, always_xy=True)
+    shift.transform(longitude, latitude)
+    error_m = shift.accuracy
+    if error_m < 0:  # PROJ chooses among several shifts by the place
+        with suppress(ProjError):
+            error_m = shift.get_last_used_operation().accuracy
+    if not 0 <= error_m <= _MAX_DATUM_ERROR_M:
+        known = f"known only to {error_m:g} m" if error_m > 0 else "of unknown accuracy"
+        message = (
+            f"The shift from the datum of {source} ({CRS(crs).name}) to WGS 84 is {known}, so its places may be off "
+            "against a GNSS receiver's. Where that matters, convert it to WGS 84 with your own survey's parameters."
+        )
+        warnings.warn(message, InputWarning, 1)
 
 
 def _own_metric_crs(path: Path, crs: str, x: float, y: float) -> str:
@@ -130,7 +159,17 @@ def _own_metric_crs(path: Path, crs: str, x: float, y: float) -> str:
     longitude, latitude = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(x, y)
     if not (math.isfinite(longitude) and abs(latitude) < 89):
         raise InputError(f"{path}: its corner ({x:g}, {y:g}) has no place in its coordinate system; correct that")
-    return metric_crs(crs, longitude, latitude)
+    warn_of_datum(path.name, crs, longitude, latitude)
+    error = _area_error(crs, longitude, latitude)
+    if not abs(error) < 2 * _MAX_OWN_SCALE_ERROR:
+        return utm_crs(longitude, latitude)
+    if abs(error) > 2 * _MAX_SCALE_ERROR:
+        message = (
+            f"The projection of {path.name} makes areas and volumes {100 * abs(error):.1f} % too "
+            f"{'large' if error > 0 else 'small'} here. For true ones, convert it to {utm_crs(longitude, latitude)}."
+        )
+        warnings.warn(message, InputWarning, 1)
+    return crs
 
 
 def _projection_beside(path: Path) -> str | None:

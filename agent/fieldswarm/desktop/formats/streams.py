@@ -1,8 +1,9 @@
-"""Logs that are no tables, as tables: NMEA 0183, GPX, and ArduPilot's .tlog and .BIN."""
+"""Instruments' own logs, as plain tables: NMEA 0183, GPX, Lowrance's export, and ArduPilot's .tlog and .BIN."""
 
 import os
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.desktop.formats.cells import DAY_S
+from fieldswarm.desktop.formats.clocks import DAY_S
 from fieldswarm.desktop.formats.tables import Heading, LeftOut, Table
 from fieldswarm.errors import InputError
 from fieldswarm_bridge.sentences import Clock, Depth, Position, Temperature, parse
@@ -18,8 +19,11 @@ from fieldswarm_bridge.sentences import Clock, Depth, Position, Temperature, par
 _MAX_FIX_GAP_S = 15.0
 _DOWNWARD = 25  # MAV_SENSOR_ROTATION_PITCH_270
 _GOOD_RANGE = 4  # a DataFlash rangefinder's status
+_AUTOPILOT = 1  # MAV_COMP_ID_AUTOPILOT1
+_COPY_DELAY_S = 1.0  # the longest in which an autopilot repeats a sounder's message
+_LOWRANCE_RADIUS_M = 6_356_752.3142  # its Mercator projection is on a sphere of the Earth's polar radius
 _FIXES = ("GLOBAL_POSITION_INT", "GPS_RAW_INT", "POS", "GPS")  # the best first, as are these:
-_DEPTHS = ("DPTH", "WATER_DEPTH", "DISTANCE_SENSOR", "RFND", "RANGEFINDER")
+_DEPTHS = ("DPTH", "RFND", "DISTANCE_SENSOR", "WATER_DEPTH", "RANGEFINDER")
 _HEADINGS = {"depth": "depth (m)", "ele": "ele (m)", "wtemp": "wtemp (°C)", "temperature": "temperature (°C)"}
 
 
@@ -47,7 +51,8 @@ def read_nmea(path: Path, text: str, value: str | None) -> Table:
     """A reading carries no time, so it is placed between the fixes around it, by its place in the stream."""
     fixes: list[tuple[float, ...]] = []  # line, clock, longitude, latitude
     readings: dict[str, list[tuple[int, float | None]]] = {"DPT": [], "DBT": [], "MTW": []}
-    left_out, clock_s, last, dated = [], None, None, None
+    left_out = []
+    clock_s = last = dated = None
     needs_checksum = text.count("*") > text.count("$") / 2  # old instruments send none
     for number, line in enumerate(text.splitlines(), 1):
         try:
@@ -74,7 +79,8 @@ def read_nmea(path: Path, text: str, value: str | None) -> Table:
     if not fixes or not counts[kind]:
         lacking = f"{quantity} (DBT, DPT or MTW)" if fixes else "position (GGA, RMC or GLL)"
         raise InputError(f"{path}: no {lacking} in it; log the receiver and the sounder into one file")
-    (lines, values), track = np.array(readings[kind], float).T, np.array(fixes)
+    lines, values = np.array(readings[kind], float).T
+    track = np.array(fixes)
     track[:, 1] = np.unwrap(track[:, 1], period=DAY_S)
     if dated:
         track[:, 1] += round((dated[1] - np.interp(dated[0], track[:, 0], track[:, 1])) / DAY_S) * DAY_S
@@ -96,36 +102,68 @@ def read_gpx(path: Path) -> Table:
     return Table(path, [Heading.of(_HEADINGS.get(name, name)) for name in names], columns, np.arange(len(rows)) + 1)
 
 
+def from_lowrance(table: Table) -> Table:
+    """The table, in degrees if it is a Lowrance sounder's, whose metres are not true ones."""
+    names = [heading.text for heading in table.headings]
+    if not ({"PositionX", "PositionY"} <= {*names} and {"PositionValid", "DepthValid", "Depth[ft]"} & {*names}):
+        return table
+    x, y = (table.numbers(names.index(name)) / _LOWRANCE_RADIUS_M for name in ("PositionX", "PositionY"))
+    names = [name.replace("TimeOffset", "Time") for name in names] + ["longitude", "latitude"]
+    columns = [*table.columns, *np.degrees([x, np.arctan(np.sinh(y))])]
+    return replace(table, headings=list(map(Heading.of, names)), columns=columns)
+
+
 def read_ardupilot(path: Path, value: str | None) -> Table:
     """The depth, the water's `temperature`, a named value or any `MESSAGE.field`. Lines count the readings."""
     quantity = (value or "depth").lower()
     kind, _, field = (value or "").partition(".")
     kinds = (kind.upper(),) if field else _DEPTHS if quantity in ("depth", "temperature") else ("NAMED_VALUE_FLOAT",)
-    found: dict[str, list[tuple[float, ...]]] = defaultdict(list)  # by message: system, time, and what it says
-    for message, system in _messages(path, [*_FIXES, *kinds]):
-        said, name = message.to_dict(), message.get_type()
+    fixes: dict[str, list[tuple[float, ...]]] = defaultdict(list)  # by message: system, time and place
+    found: dict[str, list[tuple[float, ...]]] = defaultdict(list)  # and then the value, confidence and device
+    heard_s: dict[float, float] = {}  # when a sounder last sent each distance itself
+    for message, system, component in _messages(path, [*_FIXES, *kinds]):
+        said = message.to_dict()
+        name = message.get_type()
+        stamped = (system, message._timestamp, *_place(said))
         if name in _FIXES and not said.get("I"):  # the first receiver
-            scale = 1e-7 if "lat" in said else 1
-            place = scale * said.get("lon", said.get("Lng")), scale * said.get("lat", said.get("Lat"))
-            valid = any(place) and said.get("fix_type", said.get("Status", 3)) >= 2
-            found[f"fix {name}"].append((system, message._timestamp, *(place if valid else (np.nan, np.nan))))
+            fixes[name].append(stamped)
         if name in kinds and (reading := _reading(said, name, quantity, field)):
-            source = 100 * system + said.get("Inst", said.get("Instance", said.get("id", 0)))
-            place = (said["Lng"], said["Lat"]) if name == "DPTH" else (np.nan, np.nan)
-            place = (said["lng"] / 1e7, said["lat"] / 1e7) if name == "WATER_DEPTH" else place
-            found[name].append((system, message._timestamp, *place, *reading, source))
+            device = 100 * system + said.get("Inst", said.get("Instance", said.get("id", 0)))
+            if name == "DISTANCE_SENSOR" and component != _AUTOPILOT:
+                heard_s[said["current_distance"]] = message._timestamp
+                device += 100_000 * component
+            elif message._timestamp - heard_s.get(said.get("current_distance"), -np.inf) < _COPY_DELAY_S:
+                continue
+            found[name].append((*stamped, *reading, device))
     rows = np.array(next((found[name] for name in kinds if found[name]), []), float)
     if not len(rows):
         raise InputError(f"{path}: no {value or 'depth from a downward rangefinder'} in it; try --value MESSAGE.field")
-    for system in np.unique(rows[np.isnan(rows[:, 2]), 0]):
-        tracks = ([fix[1:] for fix in found[f"fix {name}"] if fix[0] == system] for name in _FIXES)
-        # A sensor may have a system number of its own.
-        if track := next(filter(None, tracks), None) or [fix[1:] for fix in found[f"fix {_FIXES[0]}"]]:
-            own = rows[:, 0] == system
-            rows[own, 1:4] = _between_fixes(rows[own, 1], np.array(track)[:, [0, 0, 1, 2]])
+    # DPTH has each echo once, and good or not. RFND repeats an echo until the next, but says what it is worth.
+    verdicts = np.array(found["RFND"]).reshape(-1, 7)
+    for device in np.unique(verdicts[:, 6]) if found["DPTH"] else ():
+        own = rows[:, 6] == device
+        judged = verdicts[verdicts[:, 6] == device]
+        nearest = judged[np.interp(rows[own, 1], judged[:, 1], range(len(judged))).round().astype(int)]
+        rows[own, 4] = np.where(np.isnan(nearest[:, 4]), np.nan, rows[own, 4])
+        rows[own, 5] = nearest[:, 5]
+    for system in np.unique(rows[:, 0]):
+        own = rows[:, 0] == system
+        tracks = ([fix for fix in fixes[name] if fix[0] == system] for name in _FIXES)
+        track = next(filter(None, tracks), fixes[_FIXES[0]])  # a sensor may have a system number of its own
+        if track and np.isnan(rows[own, 2]).all():
+            rows[own, 1:4] = _between_fixes(rows[own, 1], np.array(track)[:, [1, 1, 2, 3]])
     names = [_HEADINGS.get(quantity, value or ""), "confidence (%)"]
-    names += ["device"] * (len(set(rows[:, -1])) > 1)
+    names += ["device"] * (len(set(rows[:, 6])) > 1)
     return _table(path, np.arange(len(rows)) + 1, rows[:, 1 : 4 + len(names)], names, [])
+
+
+def _place(said: dict[str, Any]) -> tuple[float, float]:
+    """The longitude and latitude that a message holds, if it has a fix."""
+    scale = 1e-7 if "lat" in said else 1
+    longitude = scale * said.get("lon", said.get("lng", said.get("Lng", 0)))
+    latitude = scale * said.get("lat", said.get("Lat", 0))
+    has_fix = (longitude or latitude) and said.get("fix_type", said.get("Status", 3)) >= 2
+    return (longitude, latitude) if has_fix else (np.nan, np.nan)
 
 
 def _messages(path: Path, kinds: list[str]) -> Any:
@@ -136,7 +174,7 @@ def _messages(path: Path, kinds: list[str]) -> Any:
     try:
         with closing((mavutil.mavmmaplog if telemetry else DFReader.DFReader_binary)(str(path))) as log:
             while message := log.recv_match(type=kinds):
-                yield message, message.get_srcSystem() if telemetry else 0
+                yield (message, message.get_srcSystem(), message.get_srcComponent()) if telemetry else (message, 0, 0)
     except Exception as error:  # pymavlink has no error class of its own for a damaged file
         raise InputError(f"{path}: cannot be read as an ArduPilot log ({error}); download it again") from error
 
@@ -153,7 +191,9 @@ def _reading(said: dict[str, Any], name: str, quantity: str, field: str) -> tupl
         return None
     if name == "DISTANCE_SENSOR":
         good = said["min_distance"] <= said["current_distance"] <= (said["max_distance"] or np.inf)
-        return said["current_distance"] / 100 if good else np.nan, said.get("signal_quality") or np.nan
+        quality = said.get("signal_quality") or np.nan  # 0 is unknown, and 1 is invalid
+        return said["current_distance"] / 100 if good and quality != 1 else np.nan, quality
     depth_m = next(said[key] for key in ("Depth", "Dist", "distance") if key in said)
-    good = depth_m > 0 and said.get("healthy", True) and said.get("Stat", _GOOD_RANGE) == _GOOD_RANGE
-    return depth_m if good else np.nan, said.get("Quality", np.nan)
+    quality = said.get("Quality", np.nan)  # -1 is unknown, and 0 is invalid
+    good = depth_m > 0 and quality and said.get("healthy", True) and said.get("Stat", _GOOD_RANGE) == _GOOD_RANGE
+    return depth_m if good else np.nan, quality

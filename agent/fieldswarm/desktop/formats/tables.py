@@ -1,4 +1,4 @@
-"""Splits a text table into columns, however it was saved, and tells what their headings mean."""
+"""Splits a text table into columns, and tells what their headings mean."""
 
 import csv
 import re
@@ -17,21 +17,22 @@ from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats.cells import NUMBER, Cells, decimal_mark, numbers
 from fieldswarm.errors import InputError
 
-_BRACKETS = str.maketrans("（）［］【】", "()[][]")
 _CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _MAX_TITLE_LINES = 200
 _SAMPLED_ROWS = 200  # enough to tell how a table is spelt
-_DELIMITERS = ("\t", ";", "|", ",", " ")
+_DELIMITERS = "\t;|, "
 _REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+$)|```")  # but not a spreadsheet's #VALUE!
 _UNITS_ROW = re.compile(r"(?!n/?a|nan|null|none)[(\[]?([^\W\d][\w/ :.]{0,14}|[°%\ufffd].{0,5}|-?)[)\]]?", re.I)
 METRES_PER = {"m": 1.0, "mm": 0.001, "cm": 0.01, "dm": 0.1, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
-SECONDS_PER = {"ms": 1e-3, "us": 1e-6, "usec": 1e-6, "ns": 1e-9, "min": 60.0}
+SECONDS_PER = {
+    "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "millis": 1e-3, "us": 1e-6, "usec": 1e-6, "ns": 1e-9, "min": 60.0,
+}  # fmt: skip
 _ROLES = {
     "longitude": {"lon", "long", "lng", "longitude"},
     "latitude": {"lat", "latitude"},
     "x": {"x", "easting", "east"},
     "y": {"y", "northing", "north"},
-    "time": {"t", "time", "timestamp", "datetime", "stamp", "utc", "epoch", "elapsed", "seconds"},
+    "time": {"t", "time", "timestamp", "datetime", "stamp", "utc", "epoch", "elapsed", "seconds", "millis"},
     "date": {"date"},
     "source": {"robot", "vehicle", "boat", "rover", "device", "run", "session"},
     "confidence": {"confidence", "conf"},
@@ -39,8 +40,8 @@ _ROLES = {
 # Words that may stand beside a role's without changing its meaning, as in `gps_lat_deg`.
 _FILLERS = {
     "metres", "meters", "utm", "pos", "position", "pose", "local", "coord", "coordinate", "point", "header", "field",
-    "gps", "gnss", "deg", "degrees", "dd", "decimal", "wgs", "wgs84", "84", "e7", "n", "e", "percent",
-    "s", "sec", "date", "unix", "iso", "boot", "id", "name", "hh", "ss", "yyyy", *METRES_PER, *SECONDS_PER,
+    "gps", "gnss", "abs", "deg", "degrees", "dd", "decimal", "wgs", "wgs84", "84", "e7", "n", "e", "percent",
+    "date", "unix", "iso", "boot", "id", "name", "hh", "ss", "yyyy", *METRES_PER, *SECONDS_PER,
 }  # fmt: skip
 # Columns that a logger adds, and that are the value only if nothing else can be.
 _BYSTANDERS = {
@@ -75,21 +76,24 @@ class LeftOut(NamedTuple):
 class Heading(NamedTuple):
     text: str
     words: frozenset[str]
+    name: str
+    unit: str
 
     @classmethod
     def of(cls, cell: str) -> "Heading":
-        text = cell.strip().lstrip("#%").strip()[:200].translate(_BRACKETS)
+        text = cell.strip().lstrip("#%").strip()[:100]
         text = re.sub(r"\ufffd(?=[STg]\b)", "µ", re.sub(r"\ufffd(?=[CF]\b)", "°", text))  # lost from Latin-1
-        return cls(text, frozenset(re.findall(r"[^\W_]+", re.sub(_CAMEL_CASE, " ", text).casefold())))
+        words = frozenset(re.findall(r"[^\W_]+", _CAMEL_CASE.sub(" ", text).casefold()))
+        if label := _LABEL.fullmatch(text):
+            return cls(text, words, label[1] or label[3], usual_unit(label[2] or label[4] or ""))
+        return cls(text, words, text, "")
 
-    def doubt(self, role: str) -> int | None:
-        """0 if the heading plainly names this role, more if it has other words too, and None if it does not."""
-        if not self.words & _ROLES[role]:
-            return None
-        others = len(self.words - _FILLERS - _ROLES[role])
-        if others and role in ("x", "y", "source"):
-            return None
-        return others and others + 10 * self.words.isdisjoint({"gps", "gnss"})
+    def mentions(self, role: str) -> bool:
+        return bool(self.words & _ROLES[role])
+
+    def names(self, role: str) -> bool:
+        """`gps_lat_deg` names the latitude, and `wind_lat` only mentions it."""
+        return self.mentions(role) and self.words <= _FILLERS | _ROLES[role]
 
     @property
     def is_bystander(self) -> bool:
@@ -97,15 +101,10 @@ class Heading(NamedTuple):
 
     @property
     def has_role(self) -> bool:
-        return any(self.doubt(role) == 0 for role in _ROLES)
+        return any(map(self.names, _ROLES))
 
-    def scale(self, units: dict[str, float]) -> float:
-        return next((units[word] for word in sorted(self.words) if word in units), 1.0)
-
-    def name_and_unit(self) -> tuple[str, str]:
-        match = _LABEL.fullmatch(self.text)
-        name, unit = (match[1] or match[3], match[2] or match[4] or "") if match else (self.text, "")
-        return name[:100], usual_unit(unit)[:100]
+    def scale(self, units: dict[str, float]) -> float | None:
+        return next((units[word] for word in sorted(self.words) if word in units), None)
 
 
 def matches(headings: list[Heading], name: str) -> list[int]:
@@ -117,15 +116,17 @@ def matches(headings: list[Heading], name: str) -> list[int]:
     return (
         [at for at, heading in enumerate(headings) if heading.text == name]
         or [at for at, heading in enumerate(headings) if plain(heading.text) == plain(name)]
-        or [at for at, heading in enumerate(headings) if plain(heading.name_and_unit()[0]) == plain(name)]
+        or [at for at, heading in enumerate(headings) if plain(heading.name) == plain(name)]
         or [at for at in range(len(headings)) if name == str(at + 1)]
     )
 
 
 def with_role(headings: list[Heading], role: str) -> list[int]:
-    """The columns that name a role most plainly."""
-    doubts = {at: doubt for at, heading in enumerate(headings) if (doubt := heading.doubt(role)) is not None}
-    return [at for at, doubt in doubts.items() if doubt == min(doubts.values())]
+    """The columns that name a role, or else mention it. That is too little for words as common as `x` and `run`."""
+    named = [at for at, heading in enumerate(headings) if heading.names(role)]
+    if named or role in ("x", "y", "source"):
+        return named
+    return [at for at, heading in enumerate(headings) if heading.mentions(role)]
 
 
 @dataclass(frozen=True)
@@ -145,18 +146,24 @@ class Table:
             raise InputError(f"{self.path}: no column `{name}`; {suggest(name, (h.text for h in self.headings))}")
         return found[0]
 
-    def sample(self, column: int) -> Cells:
-        return self.columns[column][:: len(self.lines) // _SAMPLED_ROWS + 1]
+    def sample(self, column: int) -> list[str]:
+        return [str(cell).strip() for cell in self.columns[column][:: len(self.lines) // _SAMPLED_ROWS + 1]]
+
+    def unit(self, column: int) -> str:
+        """The one that follows the numbers in the cells, or else the heading's."""
+        written = (match[2] for match in map(NUMBER.fullmatch, self.sample(column)) if match)
+        return next(written, None) or self.headings[column].unit
 
     def numbers(self, column: int) -> Floats:
         cells = self.columns[column]
         mark = decimal_mark(self.sample(column)) or self.mark if cells.dtype == object else "."
         if mark is None and (doubtful := [row for row, cell in enumerate(cells) if "," in cell]):
-            raise InputError(
-                f"{self.path}: line {self.lines[doubtful[0]]}: the comma in `{cells[doubtful[0]]}` may mark decimals "
-                "or thousands; save the numbers with a decimal point and no grouping"
-            )
-        return numbers(cells, mark or ".", self.headings[column].name_and_unit()[1])
+            raise self.refusal(column, doubtful[0], "has a comma that may mark decimals or thousands; use a point")
+        return numbers(cells, mark, self.unit(column))
+
+    def refusal(self, column: int, row: int, why: str) -> InputError:
+        cell = self.columns[column][row]
+        return InputError(f"{self.path}: line {self.lines[row]}: `{cell}` in `{self.headings[column].text}` {why}")
 
 
 def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]) -> Table:
@@ -167,18 +174,24 @@ def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]
         columns, numbered, overlong = _split(lines[first:], delimiter, len(names))
     except csv.Error as error:
         raise InputError(f"{path}: not a table ({error}); look for a quote that is never closed") from error
-    headings, numbered = list(map(Heading.of, names)), numbered + first
+    headings = list(map(Heading.of, names))
     if first and len(numbered) and all(_UNITS_ROW.fullmatch(str(cells[0]).strip()) for cells in columns):
         for at, heading in enumerate(headings):
-            if (unit := columns[at][0].strip("()[] -")) and not heading.name_and_unit()[1]:
-                headings[at] = Heading(f"{heading.text} ({unit})", heading.words | {unit.lower()} & _FILLERS)
-        columns, numbered = [cells[1:] for cells in columns], numbered[1:]
+            if (unit := columns[at][0].strip("()[] -")) and not heading.unit:
+                words = heading.words | {unit.lower()} & _FILLERS
+                headings[at] = Heading.of(f"{heading.text} ({unit})")._replace(words=words)
+        columns = [cells[1:] for cells in columns]
+        numbered = numbered[1:]
     left_out = [LeftOut(path, first + line, "more cells than the header") for line in overlong]
     if not len(numbered):
-        cause = f" (line {left_out[0].line}: {left_out[0].reason})" if left_out else ""
-        raise NoRowsError(f"{path}: no rows under the header{cause}; check the file")
+        raise NoRowsError(f"{path}: no rows under the header{first_cause(left_out)}; check the file")
     mark = decimal_mark(cell for cells in columns for cell in cells[:: len(cells) // _SAMPLED_ROWS + 1])
-    return Table(path, headings, columns, numbered, left_out, mark or ("," if delimiter == ";" else None), first > 0)
+    mark = mark or ("," if delimiter == ";" else None)
+    return Table(path, headings, columns, numbered + first, left_out, mark, first > 0)
+
+
+def first_cause(left_out: list[LeftOut]) -> str:
+    return f" (line {left_out[0].line}: {left_out[0].reason})" if left_out else ""
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, tuple[str, ...]]]:
@@ -200,12 +213,12 @@ def _find_header(lines: list[str], is_header: Callable[[list[Heading]], bool]) -
     for number, line in enumerate(lines[:_MAX_TITLE_LINES], 1):
         for delimiter in _DELIMITERS:
             text = re.sub(r" +(?=[(\[])", "", line) if delimiter == " " else line
-            for _, names in _rows([text.lstrip("#/ ")], delimiter):
-                if 2 * sum(bool(NUMBER.fullmatch(name)) for name in names) < len(names) > 1 and is_header(
-                    list(map(Heading.of, names))
-                ):
-                    misfit = not 1 < usual[delimiter] <= len(names), delimiter == " " and usual[" "] != len(names)
-                    found.append((misfit, number, delimiter, list(names)))
+            names = next(csv.reader([text.lstrip("#/ ").rstrip(" ")], delimiter=delimiter, skipinitialspace=True))
+            width = len([name for name in names if name.strip()])
+            in_words = 2 * sum(bool(NUMBER.fullmatch(name)) for name in names) < width
+            if in_words and width > 1 and is_header(list(map(Heading.of, names))):
+                misfit = not 1 < usual[delimiter] <= width, delimiter == " " and usual[" "] != width
+                found.append((misfit, number, delimiter, names))
     if found:
         return min(found, key=lambda header: header[:2])[1:]
     delimiter = next((delimiter for delimiter in _DELIMITERS if usual[delimiter] > 1), ",")
@@ -216,7 +229,8 @@ def _split(lines: list[str], delimiter: str, width: int) -> tuple[list[Cells], I
     """The columns, each row's line, and the lines that have too many cells."""
     if len(lines) > _SAMPLED_ROWS and delimiter != ";":  # NumPy splits a regular table several times as fast
         sample = [row for _, row in _rows(lines[:: len(lines) // _SAMPLED_ROWS], delimiter)]
-        plain = [all(re.fullmatch(r"[-+.\deE]*\d", cell) for cell in cells) for cells in zip(*sample, strict=False)]
+        by_column = zip_longest(*sample, fillvalue="")
+        plain = [all(re.fullmatch(r"[-+.\deE]*\d", cell) for cell in cells) for cells in by_column]
         kinds = np.dtype([("", float if is_plain else object) for is_plain in plain])
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
             rows = np.loadtxt(lines, kinds, None, None if delimiter == " " else delimiter, quotechar='"')

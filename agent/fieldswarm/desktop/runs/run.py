@@ -79,12 +79,9 @@ class Run:
         )
         review = replace(self.review, truth=truth, further_truths=())
         mission = self.mission.for_channel(index)
-        # With several channels, the shore and the water level are the depth's.
-        known = (
-            self.known
-            if len(self.mission.channels) == 1 or mission.sensor.is_depth
-            else self.known and Known(self.known.trusted)
-        )
+        known = self.known
+        if known and len(self.mission.channels) > 1 and not mission.sensor.is_depth:
+            known = replace(known, shoreline=False, steady_level=False)  # the shore and the level are the depth's
         return replace(self, mission=mission, samples=samples, earlier=earlier, review=review, known=known)
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldswarm.area.frame import Frame
+from fieldswarm.desktop.formats.columns import LEVELS, USE
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
@@ -33,6 +35,10 @@ def write_samples(path: Path, samples: Samples, frame: Frame | None, rejected: N
     columns["utc"] = (samples.utc_s * 1000).round().astype("datetime64[ms]")
     if np.isfinite(samples.confidence).any():
         columns["confidence"] = samples.confidence.astype(float).round(3)
+    if np.isfinite(samples.use).any():
+        columns[USE] = np.select([samples.use == 1, samples.use == 0], [1, 0], np.array(None))
+    if samples.levels.any():
+        columns[LEVELS] = samples.levels
     write_sheet(path, samples, columns)
 
 
@@ -50,7 +56,8 @@ def write_sheet(path: Path, rows: Samples, columns: dict[str, NDArray[Any]]) -> 
     """Time, robot and place, then `columns`. What is unknown is empty. The file appears whole or not at all."""
     names = np.fromiter((msgspec.Raw(_quoted(as_text(name)).encode().translate(_HIDE)) for name in rows.names), object)
     table = [rows.times_s.round(6), names[rows.robots], *rows.points.round(6).T, *columns.values()]
-    draft, encoder = path.with_suffix(".part"), msgspec.json.Encoder()
+    draft = path.with_suffix(".part")
+    encoder = msgspec.json.Encoder()
     with draft.open("wb") as file:
         file.write(",".join(["time_s", "robot", "x_m", "y_m", *columns]).encode() + b"\n")
         for first in range(0, len(rows), _ROWS_AT_ONCE):
@@ -83,13 +90,16 @@ def read_sheet(path: Path) -> Samples:
         with path.open(newline="", encoding="utf-8-sig") as file:
             header, *rows = csv.reader(file)
         columns = dict(zip(header, np.array(rows, object).reshape(len(rows), len(header)).T, strict=True))
-        times_s, x_m, y_m, values, confidence = (
+        times_s, x_m, y_m, values, confidence, use, levels = (
             np.array([cell or "nan" for cell in columns.get(name, ())], float)
-            for name in ("time_s", "x_m", "y_m", header[4], "confidence")
+            for name in ("time_s", "x_m", "y_m", header[4], "confidence", USE, LEVELS)
         )
+        if not np.isin(use[~np.isnan(use)], (0, 1)).all():
+            raise ValueError(f"`{USE}` must be 1, 0 or empty")
         utc = np.array([cell.removesuffix("Z") for cell in columns.get("utc", ())], "datetime64[ms]")
         names, robots = np.unique([name.removeprefix("'") for name in columns["robot"]], return_inverse=True)
-        utc_s, points = (utc - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.column_stack([x_m, y_m])
+        utc_s = (utc - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     except (ValueError, LookupError, csv.Error) as error:
         raise InputError(f"{path}: edited or damaged ({error}); `fieldswarm map` reads such files") from error
-    return Samples(times_s, robots, points, values, tuple(names.tolist()), utc_s=utc_s, confidence=confidence)
+    samples = Samples(times_s, robots, np.column_stack([x_m, y_m]), values, tuple(names.tolist()))
+    return replace(samples, utc_s=utc_s, confidence=confidence, use=use, levels=np.nan_to_num(levels))
