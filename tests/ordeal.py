@@ -132,9 +132,10 @@ def endure(case, seed):
     return simulator, simulator.result()
 
 
-def closest_approach_m(a, b):
+def closest_approach_m(a, b, until_s=math.inf):
     """Exact for tracks that are straight between their points."""
     times_s = np.union1d(a[:, 0], b[:, 0])
+    times_s = times_s[times_s <= until_s]
     apart = place_at(a, times_s) - place_at(b, times_s)
     change = np.diff(apart, axis=0)
     share = np.clip(-(apart[:-1] * change).sum(1) / np.maximum((change**2).sum(1), 1e-18), 0, 1)
@@ -151,11 +152,16 @@ def not_home(run):
     }
 
 
-def unsafe_driving(run, until_s=math.inf):
+def unsafe_driving(run, until_s=math.inf, drifting_from_s=None):
     broken, radius_m = [], run.mission.fleet.radius_m
     tracks = {name: (track := track_of(run, name))[track[:, 0] <= until_s] for name in run.robots}
+    # Nobody can answer for where a dead boat drifts, but it must not be hit where it died.
+    for name, lost_at_s in (drifting_from_s or {}).items():
+        track = tracks[name]
+        drifted = np.linalg.norm(track[:, 1:] - place_at(track, lost_at_s), axis=1) > radius_m
+        tracks[name] = track[~np.maximum.accumulate(drifted & (track[:, 0] > lost_at_s))]
     for (one, a), (other, b) in combinations(tracks.items(), 2):
-        if closest_approach_m(a, b) < 2 * radius_m:
+        if closest_approach_m(a, b, min(a[-1, 0], b[-1, 0]) if drifting_from_s else math.inf) < 2 * radius_m:
             broken.append(f"contact: {one} and {other}")
     rim = 0.99 * radius_m * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4])
     return broken + [
@@ -178,7 +184,9 @@ def broken_promises(simulator, run):
     """All but being home, which a robot that is cut off cannot always be. `not_home` counts that."""
     world, fleet = simulator.scenario.world, run.mission.fleet
     # After the last `stop` a boat drifts, as it was told to.
-    broken = unsafe_driving(run, run.mission.mission.duration_s + AFTERMATH_S) + [
+    losses = [fault for fault in world.faults if fault.kind == "loss" and fleet.drive == "boat"]
+    drifting_from_s = {simulator.plant.names[fault.robot - 1]: fault.at_s for fault in losses}
+    broken = unsafe_driving(run, run.mission.mission.duration_s + AFTERMATH_S, drifting_from_s) + [
         f"overlap: {each}" for each in simulator.overlaps
     ]
     broken += [f"idle: the fleet drove {work_done(run):.2f} of one robot's distance"] * (work_done(run) < 0.1)

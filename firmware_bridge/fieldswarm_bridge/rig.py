@@ -12,18 +12,16 @@ import msgspec
 from fieldswarm_bridge.calibration import Calibration
 from fieldswarm_bridge.drivers import Device, find_driver
 from fieldswarm_bridge.feeds import drain
+from fieldswarm_bridge.guard import DriveGuard
 from fieldswarm_bridge.protocols import OFF, DeviceError, Fix, Pose, Reading, Sensed, VectorReading, Velocity
 
 # (longitude, latitude, bearing in degrees) to (x, y, heading in radians)
 Project = Callable[[float, float, float], tuple[float, float, float]]
 Table = Mapping[str, Any]
 
-MAX_FROZEN_S = 2.0  # of driving with an unchanged pose; longer than the wait for a fix that comes once a second
 MAX_BLANK_S = 60.0  # a sounder loses the bottom over weed or a hole, and finds it again only by driving on
 MAX_OBSTACLES = 64
-_CREEP_M_S, _CREEP_RAD_S = 0.05, 0.1  # anything slower may not show in a coarse pose
 _POSES_KEPT = 1024  # enough for the longest lag
-_REFUSAL_S = 10.0
 _MAX_AGE_S = 3600.0  # of a reading or a pose; beyond it the driver has read another clock
 _MAX_OBSTACLE_AGE_S = 1.0
 _AXES = {"forward": (0, 1), "back": (0, -1), "left": (1, 1), "right": (1, -1), "up": (2, 1), "down": (2, -1)}
@@ -125,11 +123,7 @@ class Rig:
         self._area_is_local = False
         self._channels: list[str] = []
         self._poses: deque[Pose] = deque(maxlen=_POSES_KEPT)
-        self._velocity, self._commanded_s = OFF, -math.inf
-        self._refusing_until_s = -math.inf
-        # A tracker that has lost its object may repeat the last pose, and the robot would then drive on for ever.
-        self._frozen_place: tuple[float, ...] | None = None
-        self._frozen_s = 0.0
+        self._guard = DriveGuard()
 
     @property
     def run_on_s(self) -> float:
@@ -182,31 +176,21 @@ class Rig:
         )
 
     def command(self, now_s: float, velocity: Velocity) -> None:
-        last = self._velocity
-        if self._frozen_place and (math.hypot(*last[:2]) > _CREEP_M_S or abs(last.turn_rad_s) > _CREEP_RAD_S):
-            self._frozen_s += now_s - self._commanded_s
-        if abs(velocity.left_m_s) > 1e-6 and not self.drive.state.holonomic:
-            self._refusing_until_s = now_s + _REFUSAL_S
-        refused = now_s < self._refusing_until_s or self._frozen_s >= MAX_FROZEN_S or not math.isfinite(sum(velocity))
-        self._velocity, self._commanded_s = Velocity() if refused and not velocity.off else velocity, now_s
+        self._guard.allow(now_s, velocity, self.drive.state.holonomic)
         self.drive.call(now_s, self._steer)
 
     def close(self) -> None:
         """Stop the motors, and let go of every device."""
-        if math.isfinite(self._commanded_s):
-            self.command(self._commanded_s, OFF)
-        self._commanded_s = -math.inf
+        if math.isfinite(self._guard.commanded_s):
+            self.command(self._guard.commanded_s, OFF)
+        self._guard.commanded_s = -math.inf
         for device in self.devices:
             device.close()
 
     def _drive_fault(self, now_s: float) -> str:
-        if now_s < self._refusing_until_s:
-            return 'this robot cannot move sideways; set `drive = "differential"` in the mission\'s [fleet]'
         if self._area_is_local and isinstance(self.located, Fix):
             return "the pose is a latitude and longitude, but the area has none; use a boundary or a GeoTIFF"
-        if self._frozen_s >= MAX_FROZEN_S and not self.drive.fault:
-            return f"it was driven for {MAX_FROZEN_S:g} s and its pose never changed; check its source and the motors"
-        return self.drive.fault
+        return self.drive.fault or self._guard.fault(now_s)
 
     # These three run on their device's thread.
 
@@ -226,13 +210,13 @@ class Rig:
         return True
 
     def _steer(self, drive: Any, now_s: float) -> bool:
-        drive.command(now_s, self._velocity)  # the newest, even if this call had to wait
+        drive.command(now_s, self._guard.velocity)  # the newest, even if this call had to wait
         return True
 
     def _update_pose(self, located: Pose | Fix | None) -> Pose | None:
         """The pose of the robot's centre, in the area's frame."""
-        if located and located[1:] != self._frozen_place:
-            self._frozen_place, self._frozen_s = located[1:], 0.0
+        if located:
+            self._guard.see(located[1:])
         if isinstance(located, Fix):
             located = Pose(located.time_s, *self._project(*located[1:])) if self._project else None
         if located is None:

@@ -11,6 +11,7 @@ import pytest
 from brokers import wait_for
 from emulated.devices import IDLE, Scripted
 from fieldswarm_bridge import drivers
+from fieldswarm_bridge.guard import DriveGuard
 from fieldswarm_bridge.protocols import Fix, Pose, Reading, VectorReading, Velocity
 
 
@@ -137,6 +138,17 @@ def test_a_pose_that_freezes_stops_the_motors_until_it_changes(rig_of):
         rig.command(step / 10, Velocity(0.3 * (step >= 30)))
     assert not any(faults[:50]) and "never changed" in faults[52] and not faults[-1]
     assert [commands[step].forward_m_s for step in (49, 52, 59, 60)] == [0.3, 0, 0, 0.3]
+
+
+def test_after_a_frozen_pose_it_may_try_once_to_back_away_and_never_to_push_on():
+    guard = DriveGuard()
+    guard.see((1.0, 2.0, 0.0))
+    ahead = [guard.allow(step / 4, Velocity(0.3), False).forward_m_s for step in range(40)]
+    assert ahead == [0.3] * 8 + [0] * 32 and not guard.fault(10)
+    astern = [guard.allow(step / 4, Velocity(-0.3), False).forward_m_s for step in range(40, 80)]
+    assert astern == [-0.3] * 8 + [0] * 32 and "never changed" in guard.fault(1000)
+    guard.see((1.1, 2.0, 0.0))
+    assert guard.allow(1000, Velocity(0.3), False) == Velocity(0.3)
 
 
 def test_a_sensor_without_a_value_fails_only_after_a_minute(rig_of):

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, TypeVar
 
+import msgspec
 from msgspec import Meta
 
-from fieldswarm.config.mission import MAX_ROBOTS, Mission
+from fieldswarm.config.mission import MAX_ROBOTS, FleetTable, Mission
 from fieldswarm.config.settings import NonNegative, Positive, Share, Table, suggest
 from fieldswarm.errors import InputError
 
@@ -23,6 +24,9 @@ _NEEDS = {
     "late-join": ("robot",),
     "dropouts": ("share", "value"),
     "offset": ("robot", "value"),
+    "rtk-lost": (),
+    "fix-jump": ("value",),
+    "late-pose": ("value",),
     **dict.fromkeys(("tide", "heading-error", "lag", "slow-response"), ("value",)),
     **dict.fromkeys(("bad-runs", "stuck", "zeros", "double-echo", "lost-bottom", "weeds"), ("share",)),
 }
@@ -32,7 +36,7 @@ class Fault(Table, frozen=True, kw_only=True):
     kind: Literal[
         "loss", "crash", "power-cut", "partition", "packet-loss", "duplicates", "delays",
         "clock-jump", "full-disk", "late-join", "dropouts", "offset", "tide", "heading-error", "lag", "slow-response",
-        "bad-runs", "stuck", "zeros", "double-echo", "lost-bottom", "weeds",
+        "bad-runs", "stuck", "zeros", "double-echo", "lost-bottom", "weeds", "rtk-lost", "fix-jump", "late-pose",
     ]  # fmt: skip
     robot: Annotated[int, Meta(ge=1)] | None = None  # counted from 1; every robot if left out
     at_s: NonNegative = 0.0
@@ -85,6 +89,21 @@ class Scripted(Table, frozen=True, kw_only=True):
             raise ValueError(f"a `{self.action}` command needs {' or '.join(f'`{key}`' for key in keys)}; add it")
 
 
+class TrueVehicle(Table, frozen=True, kw_only=True):
+    """[world] vehicle: what the robots really are, where [fleet] is wrong."""
+
+    response_s: Annotated[float, Meta(ge=0, le=60)] | None = None
+    turn_radius_m: NonNegative | None = None
+    turn_rate_rad_s: Positive | None = None
+    speed_m_s: Positive | None = None
+    compass_error_deg: Annotated[float, Meta(ge=-180, le=180)] = 0.0  # added to the heading, anticlockwise
+
+    def in_place_of(self, fleet: FleetTable) -> FleetTable:
+        given = {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
+        del given["compass_error_deg"]
+        return msgspec.structs.replace(fleet, **given)
+
+
 class WorldTable(Table, frozen=True, kw_only=True):
     kind: Literal["static", "intruders", "sweeping", "drifting"] = "static"
     # Each of these two is the first channel's, or a table by channel name. Without a field, one is made up.
@@ -95,6 +114,9 @@ class WorldTable(Table, frozen=True, kw_only=True):
     faults: tuple[Fault, ...] = ()
     latency_s: NonNegative = 0.02  # from one robot to another, and so the cost of one consensus round
     current_m_s: Place = (0.0, 0.0)  # east and north; it carries boats
+    gust_m_s: Annotated[float, Meta(ge=0, le=1e3)] = 0.0  # up to this speed, from any side, on top of the current
+    vehicle: TrueVehicle = msgspec.field(default_factory=TrueVehicle)
+    battery_s: Positive | None = None  # that a full battery lasts at cruising speed
     radio_range_m: Positive | None = None  # from the first start
     obstacles: Annotated[tuple[Obstacle, ...], Meta(max_length=1000)] = ()
     commands: Annotated[tuple[Scripted, ...], Meta(max_length=1000)] = ()

@@ -10,8 +10,8 @@ from fieldswarm.arrays import Point
 from fieldswarm.core.events import Outbox
 from fieldswarm.core.hazards import HazardWatch
 from fieldswarm.core.method import Context, Method, Situation, Teammate
-from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import Allotter
+from fieldswarm.navigation.hindrances import peer_in_the_way, zone_in_the_way
 from fieldswarm.navigation.homing import Homing
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
@@ -136,22 +136,34 @@ class MissionExecutor:
         return "homing", self.homeward
 
     def trouble(self) -> str:
-        """Why it is making no progress, if that has lasted."""
+        """The table of reasons why it is not getting on with its job. The first row that applies decides."""
         navigator = self.navigator
+        pose = self._poses.pose
+        still_s = self._time_s - self._busy_at_s
+        if astray := pose and navigator.astray(pose):
+            return f"{astray}, and is making its way back"
         if blocked := self._hazards.trouble(self._time_s):
             return blocked
         if navigator.waited_s > STUCK_S:
-            place = self._reservation.route[0]
-            gaps = [
-                (peer.claimed(self._membership.silent(peer)).gap(Ground([place])), name)
-                for name, peer, _ in self._membership.placed()
-            ]
-            near = [name for gap_m, name in sorted(gaps) if gap_m < 3 * navigator.vehicle.reach_m]
-            return f"{near[0]} is in its way" if near else "it finds no way on from here"
-        if self.homeward and not navigator.waited_s and self._time_s - self._busy_at_s > 2 * _RETRY_S:
-            return "it is as near as it can safely get, until a peer is heard or removed, or a zone is lifted"
-        idle = self._table.kind == "map" and self._time_s - self._busy_at_s > 4 * STUCK_S
-        return "it finds nowhere to go" if idle else ""
+            peer = peer_in_the_way(self._membership, self._reservation.route, navigator.vehicle.reach_m)
+            return f"{peer} is in its way" if peer else "it finds no way on from here"
+        if self.homeward and not navigator.waited_s and still_s > 2 * _RETRY_S:
+            return self._why_short_of_home()
+        return "it finds nowhere to go" if self._table.kind == "map" and still_s > 4 * STUCK_S else ""
+
+    def _why_short_of_home(self) -> str:
+        navigator = self.navigator
+        barred = self.homing.barred
+        nearest = "it is as near as it can safely get"
+        if not barred:
+            return "its way is open, but it makes no headway"
+        if zone := zone_in_the_way(self._zones.all, barred, navigator.vehicle.reach_m):
+            return f"{nearest}, while the zone `{zone}` is closed"
+        if navigator.confined:
+            return f"{nearest}, since it keeps to its own ground while it is out of touch"
+        if peer := peer_in_the_way(self._membership, barred, navigator.vehicle.reach_m, silent_only=True):
+            return f"{nearest}, until {peer} is heard or removed"
+        return f"{nearest}, since it does not fit through the rest of the way"
 
     def decide(
         self, time_s: float, end_s: float, pose: Pose, sensed: Sensed, may_work: bool, moving_share: float

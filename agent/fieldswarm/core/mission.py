@@ -97,6 +97,7 @@ class MissionState:
         self._preparing = False
         self._unsent_zones: list[tuple[Zone, ...]] = []
         self._limits: tuple[object, ...] = ()  # the devices', as last seen
+        self._best_error_m = math.inf  # of its fixes in this mission
         self._limits_at_s = self._zones_due_s = self._refitted_at_s = -math.inf
         self._own_stream, self._knows_launch = (identity.name, log_id), False
         self._tracked_period, self._utc_offset_s = -1, math.inf
@@ -227,7 +228,11 @@ class MissionState:
     def wider_margins(self) -> list[str]:
         """Where its own devices are worse than the mission file says, and so than what was rehearsed."""
         own, stated = self.vehicle.fleet, self.start.mission.fleet
-        if self.finished or self.time_s > self._refitted_at_s + _MARGINS_NOTICE_S:
+        if self.finished:
+            return []
+        if own.position_error_m > max(stated.position_error_m, self._best_error_m):
+            return [f"its fix is good to only {own.position_error_m:.3g} m, as when RTK is lost; check the corrections"]
+        if self.time_s > self._refitted_at_s + _MARGINS_NOTICE_S:
             return []
         return [
             f"its own `{key}` is {getattr(own, key):.3g}, and the mission was rehearsed with {getattr(stated, key):.3g}"
@@ -310,6 +315,7 @@ class MissionState:
             return
         fleet, steady = self.start.mission.fleet, limits == self._limits
         self._limits, self._limits_at_s = limits, now_s
+        self._best_error_m = min(self._best_error_m, sensed.pose_error_m)
         fleet = replace(
             fleet,
             position_error_m=max(fleet.position_error_m, sensed.pose_error_m),

@@ -40,6 +40,7 @@ class Homing:
         self.launch = self.home = home
         self.trip_s, self._trip_at_s = 0.0, -math.inf
         self.reserve_s = 0.0
+        self.barred: list[Point] = []  # the end of the way home, where that is beyond the ground that it can use
         self._searching = False
         self._first_battery: tuple[float, float] | None = None
         self._battery, self._battery_at_s = 1.0, 0.0
@@ -63,24 +64,25 @@ class Homing:
         if any(other < name and math.dist(self.home, held.home) < 2.01 * reach_m for other, held in peers.items()):
             self._search(partial(site.refuge, self.launch, NO_GROUND, parked), self._moved_home)
             return
-        trip = partial(_trip_s, site, self._navigator.grid, vehicle, pose, current, self.home, homes)
+        trip = partial(_trip, site, self._navigator.grid, vehicle, pose, current, self.home, homes)
         farthest = max(
             [pose[1:3], *(held.path[0] for held in peers.values())], key=partial(math.dist, home := self.home)
         )
 
-        def measure() -> tuple[float, float]:
+        def measure() -> tuple[float, list[Point], float]:
             narrows = bool(homes) and not site.wide.route(farthest, home)
-            return trip(), reserve_s(vehicle, self._duration_s, home, homes, narrows)
+            return *trip(), reserve_s(vehicle, self._duration_s, home, homes, narrows)
 
         self._search(measure, self._measured)
 
     def _moved_home(self, route: list[Point] | None) -> None:
         self.home, self._searching = route[-1] if route else self.home, False
 
-    def _measured(self, times_s: tuple[float, float]) -> None:
+    def _measured(self, found: tuple[float, list[Point], float]) -> None:
+        trip_s, self.barred, self.reserve_s = found
         # Ground given up has to be driven again, so time spent giving way counts twice.
         delay_share = self._navigator.delay_share + _SHOAL_DELAY * bool(self._navigator.vehicle.fleet.min_depth_m)
-        self.trip_s, self.reserve_s = times_s[0] / max(0.2, 1 - 2 * delay_share), times_s[1]
+        self.trip_s = trip_s / max(0.2, 1 - 2 * delay_share)
         self._searching = False
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> float:
@@ -98,7 +100,7 @@ class Homing:
         return spare * max(time_s - since_s, 60.0) / used / _BATTERY_CAUTION if used > 0 else math.inf
 
 
-def _trip_s(
+def _trip(
     site: InflatedGrid,
     grid: InflatedGrid,
     vehicle: Vehicle,
@@ -106,13 +108,16 @@ def _trip_s(
     current: Point,
     home: Point,
     other_homes: list[Point],
-) -> float:
+) -> tuple[float, list[Point]]:
+    """The time that it takes, and the part of the way that is not on `grid`."""
     route = grid.route(pose[1:3], home) or [pose[1:3]]
+    barred = []
     if route[-1] != home:  # the ground that it can use ends short of home, but it may yet be given the rest
-        route += (site.route(route[-1], home) or [home, home])[1:]
+        barred = site.route(route[-1], home) or [route[-1], home]
+        route += barred[1:]
     trip_s, reach_m = _DETOUR_ALLOWANCE * vehicle.driving_s(route, pose.heading_rad, current), vehicle.reach_m
     passed = [other for other in other_homes if Ground(route, reach_m).gap(Ground([other], reach_m)) < 0]
     if passed and not grid.route(pose[1:3], home, Ground.join(Ground([other], reach_m) for other in other_homes)):
         # The robots that are parked in the only way there have to move off, and come back.
         trip_s += (4 + 4 * len(passed)) * reach_m / vehicle.fleet.speed_m_s + 2 * vehicle.turning_s(math.pi)
-    return trip_s
+    return trip_s, barred

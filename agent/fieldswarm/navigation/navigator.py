@@ -6,6 +6,8 @@ from functools import partial
 from math import dist
 from typing import Any
 
+import numpy as np
+
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.follower import Follower
@@ -51,6 +53,7 @@ class Navigator:
         self._stale = True  # the route was made for other goals or other ground
         self._yield_rank: float | None = None  # set while the route leads to a refuge
         self._rejoins_m = -math.inf  # on the odometer: the end of the way back from where it was pushed
+        self._pushed = False  # if not, it goes back of its own accord
         self._now_s, self._search_s = 0.0, 0.0
         self._waiting_since_s = math.inf
         self._review_at_s = self._detour_at_s = -math.inf
@@ -88,6 +91,7 @@ class Navigator:
         """Go back through these places before anything else."""
         reservation = self._reservation
         reservation.redirect(reservation.odometer_m, [reservation.route[0], *track])
+        self._pushed = False
         self._rejoins_m, self._yield_rank = reservation.odometer_m + length(reservation.route), None
         self.drive(self.goals, self._must_arrive)
 
@@ -121,6 +125,20 @@ class Navigator:
             limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
         return self.follower.follow(path, pose, limit_m_s)
 
+    def astray(self, pose: Pose) -> str:
+        """How it is not where it should be, if so."""
+        here = pose.x_m, pose.y_m
+        if not self.site.fits(here):
+            rim = [towards(here, eighth * math.pi / 4, self.vehicle.fleet.radius_m) for eighth in range(8)]
+            if not self.site.area.contains(np.array(rim)).all():
+                return "it is over the edge of the area"
+        margin_m = self.vehicle.margin_m
+        reservation = self._reservation
+        off_path = (
+            dist(here, reservation.route[0]) > margin_m and Ground(reservation.path).gap(Ground([here])) > margin_m
+        )
+        return "it has been carried off its ground" if off_path or (self._pushed and self.retracing) else ""
+
     def is_lost(self, pose: Pose) -> bool:
         """Whether it is out of the free ground, with no known way back."""
         return self._rejoins_m <= self._reservation.odometer_m and not self.site.admits(pose[1:3])
@@ -149,6 +167,7 @@ class Navigator:
             nudged = steering and self.site.visible(here, place)
             if way_back_m < 8 * vehicle.reach_m and (nudged or not self.site.fits(here)):
                 reservation.lead_back_from(here)
+                self._pushed = True
             else:
                 reservation.stand_at(here)
                 self._marks_m, self._rejoins_m, self._stale, self._yield_rank = [], -math.inf, True, None

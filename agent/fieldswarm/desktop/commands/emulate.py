@@ -60,5 +60,6 @@ def run(arguments: argparse.Namespace) -> int:
             interrupted = True
             print("\nInterrupted; writing what there is", file=sys.stderr)
         alive = set(daemons.processes)
-    announce(write_run(emulator.result(alive), folder), folder)
+    rehearsal = emulator.result(alive)
+    announce(write_run(rehearsal, folder), folder, rehearsal.mishaps)
     return 130 if interrupted else 0

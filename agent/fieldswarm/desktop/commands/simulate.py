@@ -13,4 +13,5 @@ def run(arguments: argparse.Namespace) -> None:
     simulator = Simulator(load_scenario(arguments.mission), arguments.seed, arguments.method)
     warn(simulator.scenario.warnings)
     folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
-    announce(write_run(simulator.run(Progress()), folder), folder)
+    rehearsal = simulator.run(Progress())
+    announce(write_run(rehearsal, folder), folder, rehearsal.mishaps)

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +67,16 @@ class Progress:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def announce(summary: dict[str, Any], folder: Path) -> None:
+def announce(summary: dict[str, Any], folder: Path, mishaps: Collection[str] = ()) -> None:
     Progress.end()
+    for mishap in mishaps:
+        print(f"Unsafe: {mishap}")
     error = f", error {summary['error']:.3f} of the field's spread" if "error" in summary else ""
     score = f", patrol score {summary['score']:.3g} ({summary['score_is']})" if "score" in summary else ""
     print(f"{summary['samples']} samples from {len(summary['robots'])} robots{score or error}")
     for warning in summary["warnings"]:
-        print(f"Warning: {warning}")
+        if warning not in mishaps:
+            print(f"Warning: {warning}")
     print(f"Report: {folder / 'report.html'}")
 
 

@@ -68,6 +68,7 @@ class Run:
     timed: bool = True  # if not, the times only number the samples
     rehearsal: bool = False  # the world was simulated
     warnings: tuple[str, ...] = ()  # plain sentences, on what went wrong in the mission
+    mishaps: tuple[str, ...] = ()  # plain sentences, on what touched, grounded or left the area in a rehearsal
     notes: tuple[str, ...] = ()  # plain sentences, on how the map was made
     known: Known | None = None  # for logs: what the surveyor knows
 

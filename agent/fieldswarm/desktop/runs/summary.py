@@ -103,7 +103,7 @@ def _last_place(run: Run, name: str) -> dict[str, Any]:
 
 def fleet_warnings(run: Run, robots: dict[str, dict[str, Any]]) -> list[str]:
     """The run's own, and one for each robot that is lost or stranded and that they do not name."""
-    warnings = list(run.warnings)
+    warnings = [*run.mishaps, *run.warnings]
     for name, robot in robots.items():
         if any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", warning) for warning in run.warnings):
             continue

@@ -54,6 +54,8 @@ def _prepare(scenario: Scenario, seed: int, method: str | None) -> Scenario:
         raise InputError(f"a {table.kind} mission cannot run in a `{world.kind}` world; change `kind` in [world]")
     if world.starts and world.robots not in (None, len(world.starts)):
         raise InputError(f"[world] has {len(world.starts)} `starts` and {world.robots} `robots`; remove one key")
+    if world.vehicle.turn_radius_m and mission.fleet.drive == "holonomic":
+        raise InputError("a holonomic drive has no `turn_radius_m`; remove it from `vehicle` in [world]")
     count = len(world.starts) or world.robots or DEFAULT_ROBOTS
     check_log_size(mission, count)
     for fault in world.faults:

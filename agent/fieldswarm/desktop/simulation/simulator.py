@@ -144,7 +144,8 @@ class Simulator:
             if one.last_robot
         }
         run = outcome(self.scenario, self.plant, self._finished_at_s or self.time_s, alive, self._log_of, statuses)
-        return replace(run, traffic=traffic)
+        overlaps = tuple(f"{overlap}." for overlap in self.overlaps[:1])
+        return replace(run, traffic=traffic, mishaps=run.mishaps + overlaps)
 
     def _log_of(self, index: int) -> Log:
         robot = self.computers[index].robot
@@ -285,7 +286,9 @@ def outcome(
     merged, mission = Log(next(iter(logs.values())).mission), rehearsed_mission(scenario)
     for log in logs.values():
         merged.absorb(log)
-    tracks, robots = plant.tracks(min(ended_s, max(mission.mission.end_s, plant.moving_until_s))), {}
+    until_s = min(ended_s, max(mission.mission.end_s, plant.moving_until_s))
+    tracks = plant.tracks(until_s)
+    robots = {}
     for index, name in enumerate(plant.names):
         status = statuses.get(name, Status(state="offline"))
         status = msgspec.structs.replace(status, samples_held=logs[index].samples_held if index in alive else 0)
@@ -301,6 +304,7 @@ def outcome(
         scenario.earlier,
         rehearsal=True,
         warnings=warnings,
+        mishaps=plant.mishaps(until_s, review),
     )
 
 
