@@ -96,7 +96,8 @@ def test_a_robot_upgraded_in_place_runs_a_mission_and_keeps_its_old_one(shared, 
     assert (data / "recordings/000001.rec").read_bytes() == (old / "recordings/000001.rec").read_bytes()
 
 
-def test_an_old_recording_opens_and_names_its_release(shared, capsys):
-    assert main(["replay", str(shared / "stored/format-1/robot-data")]) == 0
+@pytest.mark.parametrize(("number", "events", "release"), [(1, 952, "0.1.0"), (2, 1525, "0.2.0")])
+def test_an_old_recording_opens_and_names_its_release(shared, capsys, number, events, release):
+    assert main(["replay", str(shared / f"stored/format-{number}/robot-data")]) == 0
     said = capsys.readouterr().out
-    assert "952 events" in said and "fieldswarm 0.1.0" in said
+    assert f"{events} events" in said and f"fieldswarm {release}" in said

@@ -15,7 +15,7 @@ import msgspec
 from fieldswarm.core.events import Dropped, Event, Finished, Identity, Outputs, Received, Saved, Stored
 from fieldswarm_bridge.protocols import Sensed
 
-FORMAT = 2
+FORMAT = 3  # it also rises when the robot decides differently, since older recordings can then only be listed
 MAX_RECORDING_BYTES = 256_000_000  # a replay needs the beginning, so a full recording ends
 MAX_RECORDINGS = 20
 MIN_FREE_BYTES = 200_000_000  # samples come first
