@@ -10,6 +10,8 @@ import pytest
 from fieldswarm.cli import main
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.runs.folder import read_run
+from fieldswarm.desktop.viewer.playback import Playback
+from fieldswarm.errors import InputWarning
 
 
 def field(points):
@@ -72,6 +74,17 @@ def test_a_depth_gives_one_volume_however_it_is_named_or_signed(mapped, capsys):
     assert turned["volume_m3"] == volume_m3 and "negative downwards" in turned["warnings"][0]
     assert mapped("told", "bare.csv", "--quantity", "depth")["volume_m3"] == volume_m3
     assert mapped("again", "told")["volume_m3"] == pytest.approx(volume_m3, rel=0.01)
+
+
+def test_a_stored_run_of_negative_depths_opens_as_positive_ones(mapped):
+    save_soundings("log.csv", "x,y,depth", -1)
+    mapped("old", "log.csv", "--quantity", "other")
+    summary = Path("old/summary.json")
+    summary.write_text(summary.read_text().replace('"other"', "null"))
+    with pytest.warns(InputWarning, match="negative downwards"):
+        run = read_run(Path("old"))
+        shown = Playback(Path("old")).picture(np.inf, 0).layers[0].limits
+    assert run.samples.values == pytest.approx(3 + field(run.samples.points), abs=0.02) and min(shown) > 0
 
 
 def test_a_run_keeps_what_the_surveyor_said_when_it_is_drawn_again(mapped):

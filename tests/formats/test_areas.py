@@ -82,6 +82,8 @@ def test_an_ascii_grid_in_any_spelling(tmp_path, text):
         ("a.geojson", '{"type": "Point", "coordinates": [1, 2]}', "no polygon"),
         ("a.geojson", '{"type": "Polygon", "coordinates": [[[5e5, 6e6], [6e5, 6e6], [6e5, 7e6]]]}', "longitude"),
         ("a.geojson", '{"type": "Polygon", "coordinates": [[[null, 1], [2, 1], [2, 2]]]}', "no number"),
+        ("a.geojson", '{"type": "Polygon", "coordinates": [[[NaN, 1], [2, 1], [2, 2]]]}', "no number"),
+        ("a.geojson", '{"features": [{"type": "feature", "properties": {}, "geometry": null}]}', "must be `Feature`"),
         ("a.geojson", "[" * 100_000, "boundary"),
         ("a.kml", "<kml>", "line 1"),
         ("a.kmz", "text", "zip"),

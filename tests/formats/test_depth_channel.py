@@ -4,6 +4,7 @@ import pytest
 from fieldswarm import InputError
 from fieldswarm.config.mission import Mission
 from fieldswarm.desktop.scenario import load_scenario
+from fieldswarm.errors import InputWarning
 
 MISSION = """
 [mission]
@@ -59,3 +60,12 @@ def test_a_stored_mission_that_steered_by_its_only_channel_still_opens():
         "sensor": {"name": "Tiefe", "period_s": 1},
     }
     assert msgspec.convert(stored, Mission).depth_channel == 0
+
+
+def test_a_rehearsal_on_a_bed_of_negative_depths_reads_positive_ones(tmp_path):
+    (tmp_path / "bed.asc").write_text("ncols 2\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 50\n-2 -3\n")
+    (tmp_path / "mission.toml").write_text(
+        MISSION + '[sensor]\nname = "depth"\nperiod_s = 1\n[world]\nfield = "bed.asc"'
+    )
+    with pytest.warns(InputWarning, match=r"bed\.asc are negative downwards"):
+        assert load_scenario(tmp_path / "mission.toml").fields[0].values.tolist() == [[2, 3]]

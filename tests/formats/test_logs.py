@@ -82,12 +82,14 @@ def test_every_spelling_reads_the_same(saved, text):
         ("Mag_Lat,Mag_Lon,GPS_Lat,GPS_Lon,v\n49.9997,10,50,10,3\n", "longitude: Mag_Lon, GPS_Lon"),
         ("time,x_m,y_m,v\n6/3/25 10:00,1,1,1\n7/3/25 10:00,2,2,2\n", "month in 6/3/25.*--date-order"),
         ("time,x_m,y_m,v\n" + "".join(f"{5000 + 1000 * row},{row},1,1\n" for row in range(60)), "--time-unit"),
+        ("time,x_m,y_m,v\n" + "".join(f"{10**9 + 10**6 * row},{row},1,1\n" for row in range(60)), "--time-unit"),
+        ("x_m,y_m,v\n1,1,1\n2,2,(0.5)\n", "line 3: .* minus in front"),
         ("x_m,y_m,v,use\n1,1,1,1\n2,2,2,yes\n", "line 3: `yes` in `use`"),
         ("x_m,y_m,v,use\n1,1,1,0.5\n", "line 2: `0.5` in `use`"),
         ("x_m,y_m,use\n1,1,1\n", "no column of numbers"),
         (nmea("SDDPT,3.0,,"), "no position"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_doubt_is_a_question(saved, text, question):
     with pytest.raises(InputError, match=f"log.csv: .*{question}"):
@@ -318,6 +320,11 @@ def test_the_user_says_which_is_the_month(saved, order, utc, days):
     assert np.datetime64(int(samples.utc_s[0]), "s") == np.datetime64(utc)
 
 
+def test_a_long_table_with_decimal_commas_and_whole_numbers(saved):
+    log = read_log(saved("t\tx_m\ty_m\tv\tuse\n" + "".join(f"{row}\t{row},5\t2\t3,25\t1\n" for row in range(300))))
+    assert table(log)[-1].tolist() == [299, 299.5, 2, 3.25] and log.samples.use.all()
+
+
 def test_a_column_with_clear_times_spares_the_question(saved):
     log = read_log(saved("time,epoch,x_m,y_m,v\n6/3/25 10:00,1748944800,1,1,1\n6/4/25 10:00,1749031200,2,2,2\n"))
     assert log.samples.times_s.tolist() == [1748944800, 1749031200]
@@ -331,10 +338,11 @@ def test_a_count_since_switch_on_takes_its_unit_from_the_heading_or_the_user(sav
     assert table(read_log(path, columns=Columns(time_unit=unit)))[-1, 0] == pytest.approx(59 * step_s)
 
 
-def test_a_lowrance_export_is_placed_by_its_own_mercator_and_its_invalid_rows_are_left_out(saved):
+@pytest.mark.parametrize("spelt", [str, lambda header: header.replace("Position", "Position ").replace("ms", "MS")])
+def test_a_lowrance_export_is_placed_by_its_own_mercator_and_its_invalid_rows_are_left_out(saved, spelt):
     x, y = Transformer.from_crs(4326, "+proj=merc +R=6356752.3142", always_xy=True).transform(9, 47)
     rows = "".join(f"{a},6.5,{b},{x},{y},{500 * row}\n" for row, (a, b) in enumerate(["TT", "FT", "TF", "TT"]))
-    log = read_log(saved("DepthValid,Depth[ft],PositionValid,PositionX,PositionY,TimeOffset[ms]\n" + rows))
+    log = read_log(saved(spelt("DepthValid,Depth[ft],PositionValid,PositionX,PositionY,TimeOffset[ms]\n") + rows))
     np.testing.assert_allclose(table(log), [[0, 9, 47, 6.5], [1.5, 9, 47, 6.5]])
     assert log.geographic and [row.line for row in log.left_out] == [3, 4]
 

@@ -16,7 +16,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.config.settings import Positive, Table, import_from, read_settings, suggest
 from fieldswarm.config.world import WorldTable, by_channel
 from fieldswarm.core.method import Method, find_method
-from fieldswarm.desktop.formats.areas import read_area, read_grid
+from fieldswarm.desktop.formats.areas import read_area, read_field
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import reserve_s
@@ -72,7 +72,10 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
             load_method(mission, path.parent).check(mission)
         area = _read_area(file, path.parent)
         names = by_channel(file.world.field or "", mission, "") if rehearsal else []
-        truth = tuple(read_grid(path.parent / name, area.frame) if name else None for name in names)
+        truth = tuple(
+            read_field(path.parent / name, area.frame, sensor) if name else None
+            for name, sensor in zip(names, mission.channels, strict=False)
+        )
         earlier = Samples()
         if mission.mission.earlier_samples is not None:
             from fieldswarm.desktop.formats.logs import read_earlier

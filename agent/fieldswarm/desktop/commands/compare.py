@@ -14,7 +14,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import MAX_ROBOTS, PaperTable
 from fieldswarm.config.world import WorldTable
 from fieldswarm.core.method import BUILT_IN
-from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.formats.areas import read_field
 from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Plan, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.runs.summary import read_summary
@@ -90,7 +90,7 @@ def _scenario(source: str, field: Path | None) -> Scenario:
             f"{source}: a patrol, which cannot be rehearsed on a finished map; give its mission file alone"
         )
     noise = scenario.world.noise or (read_summary(field / "summary.json").sensor_noise if field.is_dir() else 0.0)
-    truth = read_grid(field / "map.asc" if field.is_dir() else field, scenario.area.frame)
+    truth = read_field(field / "map.asc" if field.is_dir() else field, scenario.area.frame, scenario.mission.sensor)
     return dataclasses.replace(
         scenario, fields=(truth, *scenario.fields[1:]), world=replace(scenario.world, field=str(field), noise=noise)
     )

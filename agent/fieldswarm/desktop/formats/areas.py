@@ -1,5 +1,6 @@
 """Reads an area or a grid from whichever kind of file holds it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid
+from fieldswarm.config.mission import SensorTable
+from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.formats.rasters import MAX_RASTER_BYTES, read_raster
 from fieldswarm.desktop.formats.text import read_text
 from fieldswarm.errors import InputError
@@ -58,3 +61,9 @@ def read_grid(path: Path, frame: Frame | None = None) -> Grid:
     if path.suffix.lower() not in _RASTERS:
         raise InputError(f"{path}: not a raster; use one of {', '.join(_RASTERS)}")
     return read_raster(path, frame)[0]
+
+
+def read_field(path: Path, frame: Frame | None, sensor: SensorTable) -> Grid:
+    """What a rehearsal's sensor is to read."""
+    grid = read_grid(path, frame)
+    return replace(grid, values=positive_down(grid.values, sensor, path))

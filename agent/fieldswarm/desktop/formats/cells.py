@@ -36,7 +36,9 @@ def numbers(cells: Cells, mark: str | None, unit: str = "") -> Floats:
             cell = cell.replace(grouped[1], "")
         return _float(cell.replace(",", "."))
 
-    return np.array([number(cell) for cell in cells]) if mark == "," else _each(cells, number)
+    if mark == "," and cells.dtype == object:  # `1.234` is then no plain number
+        return np.array([number(cell) for cell in cells])
+    return _each(cells, number)
 
 
 def angles(cells: Cells) -> Floats:

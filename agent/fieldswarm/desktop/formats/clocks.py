@@ -59,8 +59,9 @@ def _filled(times: Floats) -> Floats:
 
 
 def _count_s(table: Table, column: int, days: Cells | None, unit: str | None, is_gauge: bool, is_sure: bool) -> Floats:
-    scale = SECONDS_PER[unit] if unit else table.headings[column].scale(SECONDS_PER)
-    times = numbers(table.columns[column], table.mark) * (scale or 1)
+    heading = table.headings[column]
+    scale = SECONDS_PER[unit] if unit else heading.scale(SECONDS_PER)
+    times = numbers(table.columns[column], table.mark, heading.unit) * (scale or 1)
     known = times[np.isfinite(times)]
     if not len(known):
         return times
@@ -68,17 +69,20 @@ def _count_s(table: Table, column: int, days: Cells | None, unit: str | None, is
         return _from_days_s(times + np.floor(numbers(days, table.mark)))
     usual = np.median(known)
     step = abs(np.median(np.diff(known))) if len(known) > 1 else 0
-    if usual > DATED_S:  # since 1970, perhaps in milli-, micro- or nanoseconds
-        return times / next(per_s for per_s in (1e9, 1e6, 1e3, 1) if usual > per_s * DATED_S)
-    if 30_000 < usual < 60_000 and 0 < step <= (1 if is_gauge else 1e-3) and not scale:
+    counts_days = step < (1 if is_gauge else 1e-3) or heading.words & {"date", "datetime"}
+    if 30_000 < usual < 60_000 and step and counts_days and not scale:
         return _from_days_s(times)
     # hhmmss, since no count of seconds would skip from 59 to 100 each time
-    if usual < 240_000 and len(set(known % 100)) > 10 and (known % 100 < 60).all() and np.ptp(known) > 200:
+    if usual < 240_000 and (known % 100 < 60).all() and len(set(known % 100)) > 10 and np.ptp(known) > 200:
         of_day_s = known // 10_000 * 3600 + known // 100 % 100 * 60 + known % 100
         times[np.isfinite(times)] = np.unwrap(of_day_s, period=DAY_S)
-    elif is_sure and not (scale or is_gauge) and step >= 10 and step * len(known) > DAY_S / 2:
+        return times
+    per_s = next((per_s for per_s in (1e9, 1e6, 1e3) if usual > per_s * DATED_S), 1)  # since 1970, in a finer unit
+    # A count since switch-on may be in milli- or microseconds, and would then last for months.
+    too_slow = step / per_s > DAY_S if usual > DATED_S else step >= 10 and step * len(known) > DAY_S / 2
+    if too_slow and is_sure and not (scale or is_gauge):
         raise ValueError(f"it rises by {step:g} a row; say in what unit, as in --time-unit ms, or name it `time_ms`")
-    return times
+    return times / per_s
 
 
 def _from_days_s(days: Floats) -> Floats:

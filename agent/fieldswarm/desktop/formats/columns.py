@@ -99,9 +99,6 @@ def read_columns(table: Table, value: str | None, columns: Columns, prefer_metre
     if column in use:
         raise InputError(f"{table.path}: the column `use` says which readings to keep; choose another --value")
     values = table.numbers(column)
-    for at, read in zip([*axes, column], [*places.T, values], strict=True):
-        if np.isnan(read).all() and any(map(str.isdigit, "".join(table.sample(at)[:1]))):
-            raise table.refusal(at, 0, "cannot be read; save the column as plain numbers, such as -1.5")
     name = table.headings[column].name if table.has_header else "value"
     east, north = np.abs(places).T
     faults = {
@@ -172,7 +169,7 @@ def _some(places: Floats) -> Floats:
 
 
 def _degrees(table: Table, axes: list[int]) -> Floats:
-    places = np.column_stack([angles(table.columns[axis]) for axis in axes])
+    places = np.column_stack([table.checked(axis, angles(table.columns[axis])) for axis in axes])
     sizes = np.abs(_some(places))
     if 2 * np.sum(sizes > 1e5) > sizes.size and not (sizes % 1).any():  # MAVLink's whole 1e-7 degrees
         places /= 1e7

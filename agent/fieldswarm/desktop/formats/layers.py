@@ -139,15 +139,19 @@ def _layers(path: Path, source: Path | bytes) -> list[Layer]:
 
 
 def _checked(content: dict[str, Any]) -> dict[str, Any]:
-    """GDAL would fetch a linked coordinate system, and drop a hole with a vertex that is no number in silence."""
+    """GDAL would fetch a linked coordinate system, and silently drop a misspelt feature or a damaged ring."""
 
     def numbers(part: Any) -> Any:
-        if part is None:
+        if isinstance(part, list):
+            return list(map(numbers, part))
+        if part is None or not np.isfinite(float(part)):
             raise ValueError("a vertex has no number")
-        return list(map(numbers, part)) if isinstance(part, list) else float(part)
+        return float(part)
 
     if isinstance(crs := content.get("crs"), dict) and str(crs.get("type")).lower().startswith(("link", "url")):
         raise ValueError("its `crs` is a link, which is never followed; use WGS 84, or name the system")
+    if {"type", "geometry", "properties"} <= content.keys() and content["type"] != "Feature":
+        raise ValueError(f"a feature's type is `{content['type']}`, and must be `Feature`")
     if {"type", "coordinates"} <= content.keys():
         content["coordinates"] = numbers(content["coordinates"])
     return content

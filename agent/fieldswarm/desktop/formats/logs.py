@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from fieldswarm.config.mission import MAX_CHANNELS, Quantity, SensorTable
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats import streams
 from fieldswarm.desktop.formats.columns import USUAL, Columns, Log, read_columns
+from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.formats.extent import area_around
 from fieldswarm.desktop.formats.levels import Level
 from fieldswarm.desktop.formats.tables import (
@@ -33,7 +33,7 @@ from fieldswarm.desktop.formats.tables import (
 )
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, check_size, read_text
 from fieldswarm.desktop.runs.summary import Summary, read_summary
-from fieldswarm.errors import InputError, InputWarning
+from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
 _NMEA = re.compile(r"\$[A-Z]{2}(GGA|RMC|GLL|DBT|DPT),")
@@ -101,8 +101,7 @@ def read_logs(
         left_out += [row for log in found for row in log.left_out]
         if found := [_in_degrees(log, crs) for log in found if len(log.lines)]:
             sensor = _sensor(found, quantity)
-            if sensor.is_depth:
-                found = list(map(_positive_down, found))
+            found = [_positive_down(log, sensor) for log in found]
             if level and (sensor.is_depth or (not channels and len(values) < 2)):
                 found = [level.subtracted(log, sensor.unit) for log in found]
             logs += [log.with_samples(channels=np.full(len(log.lines), len(channels))) for log in found]
@@ -222,11 +221,8 @@ def _sensor(logs: list[Log], quantity: Quantity | None) -> SensorTable:
     return SensorTable(name=labelled.sensor.name, unit=unit, period_s=1.0, quantity=quantity)
 
 
-def _positive_down(log: Log) -> Log:
-    if np.sign(log.samples.values + log.samples.levels).sum() >= 0:
-        return log
-    warnings.warn(f"The depths of {log.path.name} are negative downwards, so their sign was turned.", InputWarning, 1)
-    return log.with_samples(values=0 - log.samples.values)
+def _positive_down(log: Log, sensor: SensorTable) -> Log:
+    return log.with_samples(values=positive_down(log.samples.values, sensor, log.path, log.samples.levels))
 
 
 def _units_differ(one: str, other: str) -> bool:

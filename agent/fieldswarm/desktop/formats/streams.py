@@ -12,7 +12,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.desktop.formats.clocks import DAY_S
-from fieldswarm.desktop.formats.tables import Heading, LeftOut, Table
+from fieldswarm.desktop.formats.tables import Heading, LeftOut, Table, matches
 from fieldswarm.errors import InputError
 from fieldswarm_bridge.sentences import Clock, Depth, Position, Temperature, parse
 
@@ -104,13 +104,14 @@ def read_gpx(path: Path) -> Table:
 
 def from_lowrance(table: Table) -> Table:
     """The table, in degrees if it is a Lowrance sounder's, whose metres are not true ones."""
-    names = [heading.text for heading in table.headings]
-    if not ({"PositionX", "PositionY"} <= {*names} and {"PositionValid", "DepthValid", "Depth[ft]"} & {*names}):
+    x, y, *signs = (matches(table.headings, name) for name in ("PositionX", "PositionY", "PositionValid", "Depth[ft]"))
+    if not (x and y and any(signs)):
         return table
-    x, y = (table.numbers(names.index(name)) / _LOWRANCE_RADIUS_M for name in ("PositionX", "PositionY"))
-    names = [name.replace("TimeOffset", "Time") for name in names] + ["longitude", "latitude"]
-    columns = [*table.columns, *np.degrees([x, np.arctan(np.sinh(y))])]
-    return replace(table, headings=list(map(Heading.of, names)), columns=columns)
+    east, north = (table.numbers(axis[0]) / _LOWRANCE_RADIUS_M for axis in (x, y))
+    headings = [*table.headings, Heading.of("longitude"), Heading.of("latitude")]
+    for column in matches(headings, "TimeOffset"):
+        headings[column] = Heading.of("time_ms")
+    return replace(table, headings=headings, columns=[*table.columns, *np.degrees([east, np.arctan(np.sinh(north))])])
 
 
 def read_ardupilot(path: Path, value: str | None) -> Table:

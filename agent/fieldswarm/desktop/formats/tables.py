@@ -150,16 +150,23 @@ class Table:
         return [str(cell).strip() for cell in self.columns[column][:: len(self.lines) // _SAMPLED_ROWS + 1]]
 
     def unit(self, column: int) -> str:
-        """The one that follows the numbers in the cells, or else the heading's."""
+        """The heading's, or else the one that follows the numbers in the cells."""
         written = (match[2] for match in map(NUMBER.fullmatch, self.sample(column)) if match)
-        return next(written, None) or self.headings[column].unit
+        return self.headings[column].unit or next(written, None) or ""
 
     def numbers(self, column: int) -> Floats:
         cells = self.columns[column]
         mark = decimal_mark(self.sample(column)) or self.mark if cells.dtype == object else "."
         if mark is None and (doubtful := [row for row, cell in enumerate(cells) if "," in cell]):
             raise self.refusal(column, doubtful[0], "has a comma that may mark decimals or thousands; use a point")
-        return numbers(cells, mark, self.unit(column))
+        return self.checked(column, numbers(cells, mark, self.unit(column)))
+
+    def checked(self, column: int, values: Floats) -> Floats:
+        """A stray unreadable cell is a gap. To lose just the negative ones would bias the rest."""
+        for row in np.flatnonzero(np.isnan(values)).tolist():
+            if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", str(self.columns[column][row]).strip()):
+                raise self.refusal(column, row, "cannot be read; save negative numbers with the minus in front")
+        return values
 
     def refusal(self, column: int, row: int, why: str) -> InputError:
         cell = self.columns[column][row]

@@ -12,7 +12,9 @@ import msgspec
 import numpy as np
 
 from fieldswarm.area.grid import fill, map_cells
+from fieldswarm.config.mission import Mission
 from fieldswarm.desktop.formats.areas import read_area
+from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.runs import gis
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.result import Result, result_on
@@ -95,11 +97,13 @@ def read_run(folder: Path) -> Run:
     return Run(
         summary.mission,
         read_area(maps[0]),
-        _all_channels([read_sheet(place / "samples.csv") for place in places]),
+        _all_channels(summary.mission, [read_sheet(place / "samples.csv") for place in places], folder),
         read_sheet(folder / "tracks.csv"),
         summary.robots,
         earlier=_all_channels(
-            [read_sheet(path) if (path := p / "earlier.csv").exists() else Samples() for p in places]
+            summary.mission,
+            [read_sheet(path) if (path := p / "earlier.csv").exists() else Samples() for p in places],
+            folder,
         ),
         from_logs=summary.from_logs,
         timed=summary.duration_s is not None,
@@ -110,10 +114,13 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def _all_channels(parts: list[Samples]) -> Samples:
-    return Samples.join(
-        [replace(part, channels=np.full(len(part), index)) for index, part in enumerate(parts)]
-    ).by_time()
+def _all_channels(mission: Mission, parts: list[Samples], folder: Path) -> Samples:
+    """Release 0.2.0 kept the sign of a log's depths."""
+    rows = []
+    for index, (part, sensor) in enumerate(zip(parts, mission.channels, strict=True)):
+        values = positive_down(part.values, sensor, folder, part.levels)
+        rows.append(replace(part, values=values, channels=np.full(len(part), index)))
+    return Samples.join(rows).by_time()
 
 
 def _check_unused(folder: Path) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
+from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.report.colours import robot_colours
 from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.runs.result import end_s, estimate_at, read_map
@@ -63,7 +64,10 @@ class Playback:
         # The saved map may have known more than its samples, such as a gauge's record.
         folder = self._run.mission.folders(self.folder)[channel]
         mean, deviation = (read_grid(folder / f"{name}.asc") for name in ("map", "uncertainty"))
-        return replace(estimate, mean=read_map(mean, self.view.points), deviation=read_map(deviation, self.view.points))
+        shown = positive_down(
+            read_map(mean, self.view.points), run.mission.sensor, folder, run.samples.levels.max(initial=0)
+        )
+        return replace(estimate, mean=shown, deviation=read_map(deviation, self.view.points))
 
     def _limits_of(self, channel: int) -> dict[str, Limits]:
         early, last = (self.view.picture(0, channel, self._estimate(s, channel), {}) for s in (_SCALE_STEP, _MAPS))
