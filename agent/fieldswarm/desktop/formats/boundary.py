@@ -93,7 +93,8 @@ def _rings(shape: Any) -> Iterator[list[Point]]:
     """A polygon with a hole is cut in two through it."""
     for part in shapely.get_parts(shape):
         if part.area > 0 and part.interiors:
-            (west, south, east, north), x = part.bounds, shapely.Polygon(part.interiors[0]).representative_point().x
+            west, south, east, north = part.bounds
+            x = shapely.Polygon(part.interiors[0]).representative_point().x
             for left, right in ((west, x), (x, east)):
                 yield from _rings(part.intersection(shapely.box(left, south, right, north)))
         elif part.area > 0:

@@ -56,11 +56,14 @@ def _read_ascii(path: Path) -> Placed:
     text = read_text(path, MAX_RASTER_BYTES)
     # One cell holds one number, so a comma between digits is decimal unless points are.
     text = text.replace(",", " " if "." in text else ".")
-    header, start = {}, 0
+    header = {}
+    start = 0
     try:
         while line := _HEADER_LINE.match(text, start):
-            header[line[1].lower()], start = float(line[2]), line.end()
-        rows, columns = header["nrows"], header["ncols"]
+            header[line[1].lower()] = float(line[2])
+            start = line.end()
+        rows = header["nrows"]
+        columns = header["ncols"]
         width, height = (header[key] if key in header else header["cellsize"] for key in ("dx", "dy"))
         west = header["xllcenter"] - width / 2 if "xllcenter" in header else header["xllcorner"]
         south = header["yllcenter"] - height / 2 if "yllcenter" in header else header["yllcorner"]

@@ -143,7 +143,8 @@ def _fence_zones(text: str, suffix: str) -> Iterator[Zone]:
     items = [(int(row[3]), row[4], row[8:10]) for row in rows if row[3] in _FENCE_ROLES]
     while items:
         command, size, centre = items[0]
-        count, role = int(size) if command <= 5002 else 1, _FENCE_ROLES[command]
+        count = int(size) if command <= 5002 else 1
+        role = _FENCE_ROLES[command]
         if count < 1 or [item[:2] for item in items[:count]] != [(command, size)] * count:
             raise ValueError(f"a fence of {count} vertices has another number of them")
         yield (

@@ -107,7 +107,8 @@ def robot_figures(tracks: Samples, name: str, status: Status, lost: bool, fleet:
 
 def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Status], extension_s: float = 0.0) -> Run:
     """Without any status, as from a data folder, nobody counts as lost."""
-    by_robot, mission = log.by_robot(), start.mission
+    by_robot = log.by_robot()
+    mission = start.mission
     if extension_s and mission.mission.duration_s:
         mission = with_keys(mission, mission=with_keys(mission.mission, duration_s=mission.mission.end_s + extension_s))
     tracks = Samples.gather(

@@ -20,8 +20,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _ROWS_AT_ONCE = 500
 # Rows are encoded as JSON, which is several times as fast as `csv`, and its punctuation and `null` are then taken out.
 # Meanwhile bytes that UTF-8 never uses stand in for a name's own.
-_PUNCTUATION, _UNUSED = b'[]"nul', bytes(range(0xFA, 0x100))
-_HIDE, _RESTORE = bytes.maketrans(_PUNCTUATION, _UNUSED), bytes.maketrans(_UNUSED, _PUNCTUATION)
+_PUNCTUATION = b'[]"nul'
+_UNUSED = bytes(range(0xFA, 0x100))
+_HIDE = bytes.maketrans(_PUNCTUATION, _UNUSED)
+_RESTORE = bytes.maketrans(_UNUSED, _PUNCTUATION)
 
 
 def as_text(word: str) -> str:
