@@ -325,6 +325,11 @@ def test_a_long_table_with_decimal_commas_and_whole_numbers(saved):
     assert table(log)[-1].tolist() == [299, 299.5, 2, 3.25] and log.samples.use.all()
 
 
+@pytest.mark.parametrize(("cell", "value"), [("1,234", 1.234), ("48 000,5", 48000.5), ("48'000.5", 48000.5)])
+def test_grouped_digits_and_dotted_dates_do_not_hide_the_decimal_mark(saved, cell, value):
+    assert read_log(saved(f"date;x_m;y_m;v\n03.06.2025;1;2;{cell}\n")).samples.values.tolist() == [value]
+
+
 def test_a_column_with_clear_times_spares_the_question(saved):
     log = read_log(saved("time,epoch,x_m,y_m,v\n6/3/25 10:00,1748944800,1,1,1\n6/4/25 10:00,1749031200,2,2,2\n"))
     assert log.samples.times_s.tolist() == [1748944800, 1749031200]

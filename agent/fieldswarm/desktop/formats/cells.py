@@ -23,7 +23,8 @@ _ANGLE = re.compile(r"([NSEW]?)\s*([-+]?)(\d[\d.]*)(?:[^\d.]+(\d[\d.]*)(?:[^\d.]
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """The mark that most cells prove. `1,234` proves nothing, since its comma may group thousands."""
     digits = (match[1] for cell in cells if (match := NUMBER.fullmatch(str(cell).translate(_PLAIN))))
-    marks = Counter(text.strip("0123456789+-eE")[-1:] for text in digits if not _GROUPED.fullmatch(text))
+    signs = (re.sub(r"[^.,]", "", text) for text in digits if not _GROUPED.fullmatch(text))
+    marks = Counter(found[-1:] for found in signs if found.count(found[-1:]) == 1)  # two make a date, as in 3.6.25
     return max(".,", key=marks.__getitem__) if marks["."] or marks[","] else None
 
 

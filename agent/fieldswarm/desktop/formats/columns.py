@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.config.mission import SensorTable
-from fieldswarm.desktop.formats.cells import NUMBER, angles, numbers
+from fieldswarm.desktop.formats.cells import angles, numbers
 from fieldswarm.desktop.formats.clocks import DATED_S, times_s
 from fieldswarm.desktop.formats.tables import METRES_PER, Heading, LeftOut, Table, matches, usual_unit, with_role
 from fieldswarm.errors import InputError
@@ -142,7 +142,7 @@ def _axis(table: Table, columns: Columns, role: str) -> int:
     found = columns.find(table.headings, role)
     if role in ("longitude", "latitude") and not getattr(columns, role):
         mentions = [at for at, heading in enumerate(table.headings) if heading.mentions(role)]
-        seen = {at: angles(np.array(table.sample(at), object)) for at in mentions}
+        seen = {at: angles(table.sample(at)) for at in mentions}
         own = np.where(seen[found[0]] == 0, np.nan, seen[found[0]])
         found = [at for at in mentions if at in found or (np.abs(seen[at] - own) < _SITE_DEG).mean() > 0.1]
     return _only(table, found, role)
@@ -151,7 +151,7 @@ def _axis(table: Table, columns: Columns, role: str) -> int:
 def value_column(table: Table, taken: list[int]) -> int:
     headings = table.headings
     free = [at for at, heading in enumerate(headings) if at not in taken and not heading.has_role]
-    numeric = [at for at in free if any(NUMBER.fullmatch(cell.replace("−", "-")) for cell in table.sample(at))]
+    numeric = [at for at in free if np.isfinite(numbers(table.sample(at), table.mark, table.unit(at))).any()]
     candidates = (
         [at for at in free if headings[at].words == {"value"}]
         or [at for at in numeric if not headings[at].is_bystander]

@@ -110,7 +110,7 @@ def from_lowrance(table: Table) -> Table:
     east, north = (table.numbers(axis[0]) / _LOWRANCE_RADIUS_M for axis in (x, y))
     headings = [*table.headings, Heading.of("longitude"), Heading.of("latitude")]
     for column in matches(headings, "TimeOffset"):
-        headings[column] = Heading.of("time_ms")
+        headings[column] = Heading.of("time (ms)")
     return replace(table, headings=headings, columns=[*table.columns, *np.degrees([east, np.arctan(np.sinh(north))])])
 
 

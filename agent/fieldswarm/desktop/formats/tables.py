@@ -146,8 +146,9 @@ class Table:
             raise InputError(f"{self.path}: no column `{name}`; {suggest(name, (h.text for h in self.headings))}")
         return found[0]
 
-    def sample(self, column: int) -> list[str]:
-        return [str(cell).strip() for cell in self.columns[column][:: len(self.lines) // _SAMPLED_ROWS + 1]]
+    def sample(self, column: int) -> Cells:
+        cells = self.columns[column][:: len(self.lines) // _SAMPLED_ROWS + 1]
+        return np.array([str(cell).strip() for cell in cells], object)
 
     def unit(self, column: int) -> str:
         """The heading's, or else the one that follows the numbers in the cells."""
