@@ -25,7 +25,7 @@ from fieldswarm.desktop.runs.gis import MOST_CONTOURS, Wishes
 from fieldswarm.desktop.runs.run import Run, robot_figures
 from fieldswarm.desktop.runs.sheets import as_text
 from fieldswarm.desktop.runs.summary import Summary
-from fieldswarm.desktop.runs.wording import bounded, when, where
+from fieldswarm.desktop.runs.wording import volume, when, where
 from fieldswarm.errors import InputError, InputWarning
 from fieldswarm.mapping.model import Known
 from fieldswarm.swarm.commands import Status
@@ -85,7 +85,7 @@ def run(arguments: Namespace) -> None:
     width_m, height_m = logged.area.size_m
     print(f"Where: {width_m:,.0f} x {height_m:,.0f} m {where(logged.area.frame)}\nWhen: {when(summary)}")
     if "volume_m3" in summary:
-        print(f"Volume: {bounded(summary['volume_m3'], summary['volume_deviation_m3'], 'm³')}, at 95 %")
+        print(volume(summary))
     if wishes.interval and summary.get("contour_interval") != wishes.interval:
         print(f"Warning: --interval gives over {MOST_CONTOURS} contours, so a wider one was used.")
     for warning in summary["warnings"]:
@@ -174,6 +174,7 @@ def _as_run(logged: LoggedSamples, arguments: Namespace, doubts: tuple[str, ...]
     return Run(
         mission, logged.area, samples, tracks, robots, from_logs=True, timed=logged.timed, known=known,
         rehearsal=any(summary.rehearsal for summary in earlier), warnings=doubts, notes=notes,
+        outline_given=bool(arguments.area or (redrawn and redrawn.outline_given)),
     )  # fmt: skip
 
 

@@ -11,9 +11,21 @@ from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, ta
 from fieldswarm.desktop.report.plots import Mark, chart, line_plot, small_map, track_map
 from fieldswarm.desktop.runs.result import Result, progress, read_map
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.wording import amount, bounded, counted, duration, patrol_caption, place, when, where
+from fieldswarm.desktop.runs.wording import (
+    amount,
+    bounded,
+    counted,
+    duration,
+    page_title,
+    patrol_caption,
+    place,
+    volume,
+    when,
+    where,
+)
 
 _RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
+_MOST_ROWS = 30  # of the table of peaks
 # By summary.json's key: the name, the unit (None for the sensor's) and the meaning.
 _CHECKS = {
     "sensor_noise": ("Sensor noise", None, "The scatter of single readings (rms), learnt from the samples."),
@@ -69,7 +81,9 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
     for channel in channels:
         parts += _appendix(channel, len(channels) > 1, channel is channels[0]) if channel.result else []
     names = ", ".join(sensor.name for sensor in run.mission.channels)
-    return page(f"{'Patrol' if patrol else 'Survey'} of {names}", *parts, rehearsal=run.rehearsal)
+    return page(
+        page_title(f"{'patrol' if patrol else 'survey'} of {names}", run.mission), *parts, rehearsal=run.rehearsal
+    )
 
 
 def coordinates_note(run: Run) -> str:
@@ -108,8 +122,16 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
     spelt = {name: amount(spot["value"], unit, 3 * accuracy) for name, spot in extremes.items()}
     figures = [(name, spelt[name], place(spot, frame)) for name, spot in extremes.items()]
     share = summary.get("surveyed_share", 1)
-    figures.append(("Area", amount(summary["area_m2"], "m²"), f"{share:.0%} of it surveyed"))
-    if depth:
+    figures.append(
+        (
+            "Area" if run.outline_given else "Area mapped",
+            amount(summary["area_m2"], "m²"),
+            f"{share:.0%} of it surveyed",
+        )
+    )
+    if depth and not run.outline_given:
+        figures.insert(0, ("Volume", "Not known", "no outline was given"))
+    elif depth:
         bound = 1.96 * summary["volume_deviation_m3"]
         figures.insert(
             0, ("Volume", amount(summary["volume_m3"], "m³", bound), f"± {amount(bound, 'm³', bound)} at 95 %")
@@ -128,6 +150,8 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
         "water upside down" if upside_down else "water" if depth else "field", frame, interval=interval,
         hatched=("not surveyed: the map is a guess", unsurveyed), marks=marks, stamp=stamp,
     )  # fmt: skip
+    if depth and not run.outline_given:
+        yield paragraph(volume(summary))
     yield paragraph(
         "At 19 in 20 places on the surveyed ground, the map is expected to be within "
         f"{amount(accuracy, unit, accuracy)} of the truth. An error that all readings share, such as a wrong "
@@ -153,13 +177,19 @@ def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
         for row in summary.get("stage_storage") or summary["areas_above"]
     ]
     note = "Over the whole mapped area, with 95 % bounds."
+    if not run.outline_given:
+        note = "Within the outline that was drawn around the samples, which is not the site's. Bounds are 95 %."
     if depth:
         yield table("Stage and storage", note, ["Water down by", "Area (m²)", "Volume (m³)"], rows)
     else:
         yield table("Area above each level", note, ["Level", "Area (m²)"], rows)
     rows = [[bounded(spot["value"], spot["deviation"], unit), place(spot, frame)] for spot in summary["peaks"]]
     note = "With 95 % bounds."
-    yield table("Deepest hollows" if depth else "Peaks", note, ["Depth" if depth else "Value", "Place"], rows)
+    if summary["peaks_found"] > _MOST_ROWS:
+        note += f" The first {_MOST_ROWS} of {summary['peaks_found']:,}; summary.json lists {len(rows)}."
+    yield table(
+        "Deepest hollows" if depth else "Peaks", note, ["Depth" if depth else "Value", "Place"], rows[:_MOST_ROWS]
+    )
     hazards = summary.get("hazards", [])[:12]
     rows = [[amount(spot["value"], unit), place(spot, frame), str(spot["readings"])] for spot in hazards]
     note = "The sounder read far less than the map shows: a rock, weed or fish. summary.json lists them all."

@@ -106,6 +106,7 @@ def read_run(folder: Path) -> Run:
             folder,
         ),
         from_logs=summary.from_logs,
+        outline_given=summary.outline_given,
         timed=summary.duration_s is not None,
         rehearsal=summary.rehearsal,
         warnings=summary.warnings,

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fieldswarm.area.grid import fill, free_centres
-from fieldswarm.arrays import Floats
+from fieldswarm.area.grid import free_centres
+from fieldswarm.arrays import Floats, Ints
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.tables import METRES_PER, usual_unit
 from fieldswarm.desktop.runs.result import Result
 
 _MOST_LEVELS = 11
-_MOST_PEAKS, _PEAKS_TRIED = 5, 60
+_MOST_PEAKS = 200  # that are listed
 
 
 def round_step(span: float, most: float) -> float:
@@ -49,7 +49,9 @@ def measure_map(result: Result, sensor: SensorTable, thresholds: Sequence[float]
     figures: dict[str, Any] = {"area_m2": len(mean) * cell_m2, "accuracy_95": _accuracy_95(estimate.deviation[seen])}
     figures |= {"lowest": spot(seen[mean[seen].argmin()]), "highest": spot(seen[mean[seen].argmax()])}
     sign = -1 if down and down < 0 else 1
-    figures["peaks"] = list(map(spot, _peaks(result, sign)))
+    peaks = _peaks(result, sign)
+    figures["peaks"] = list(map(spot, peaks[:_MOST_PEAKS]))
+    figures["peaks_found"] = len(peaks)
     low, high = (min(mean.min(), 0), max(mean.max(), 0)) if down else (mean.min(), mean.max())
     levels = sorted({*multiples(low, high, round_step(high - low, _MOST_LEVELS)), *thresholds, *[0.0] * bool(down)})[
         ::sign
@@ -96,18 +98,57 @@ def _accuracy_95(deviations: Floats) -> float:
 
 
 def _peaks(result: Result, sign: int) -> list[int]:
-    """Summits that a dip of more than three deviations parts from every higher one, the highest first."""
-    free = result.cells.free
-    heights, deviations = sign * result.mean.values, result.deviation.values
-    seen = fill(result.cells, np.where(result.surveyed, heights[free], np.nan)).values
-    padded = np.pad(np.where(np.isnan(seen), -np.inf, seen), 1, constant_values=-np.inf)
-    around = np.maximum.reduce([padded[:-2], padded[1:-1], padded[2:]])
-    summits = np.flatnonzero((seen >= np.maximum.reduce([around[:, :-2], around[:, 1:-1], around[:, 2:]]))[free])
-    summits = summits[np.argsort(-heights[free][summits])][:_PEAKS_TRIED]
-    cells, peaks = np.argwhere(free)[summits], []
-    for at, cell in enumerate(cells):
-        ways = np.linspace(cell, cells[:at], 100).round().astype(int)
-        dips = heights[*cell] - np.nanmin(heights[ways[..., 0], ways[..., 1]], axis=0)
-        if (dips > 3 * deviations[*cell]).all():
-            peaks.append(int(summits[at]))
-    return peaks[:_MOST_PEAKS]
+    """Surveyed summits that a dip of more than three deviations parts from every higher one, the highest first."""
+    heights = sign * result.estimate.mean
+    order = np.argsort(heights, kind="stable")
+    ranks = np.empty(len(order), np.int64)  # unlike heights, they have no ties
+    ranks[order] = np.arange(len(order))
+    grid = np.full(np.add(result.cells.free.shape, 2), -1)
+    grid[1:-1, 1:-1][result.cells.free] = ranks
+
+    # A hill is the ground from which the steepest way up leads to one top.
+    around = np.maximum.reduce([grid[:-2], grid[1:-1], grid[2:]])
+    tops = np.maximum.reduce([around[:, :-2], around[:, 1:-1], around[:, 2:]])[result.cells.free][order]
+    while (tops[tops] != tops).any():
+        tops = tops[tops]
+    surveyed = np.flatnonzero(result.surveyed[order])
+    summits = np.full(len(order), -1)
+    np.maximum.at(summits, tops[surveyed], surveyed)
+
+    # Hills are joined at their saddles, from the highest down. There the lower summit's dip is known.
+    joined = {top: top for top in np.unique(tops).tolist()}
+    peaks = []
+    for saddle, *hills in _saddles(grid, tops).tolist():
+        lower, higher = sorted((_root(joined, hill) for hill in hills), key=lambda hill: summits[hill])
+        if lower == higher:
+            continue
+        joined[lower] = higher
+        cell = order[summits[lower]]
+        if heights[cell] - heights[order[saddle]] > 3 * result.estimate.deviation[cell]:
+            peaks.append(summits[lower])
+    peaks += [summits[hill] for hill, parent in joined.items() if hill == parent]
+    return [int(order[rank]) for rank in sorted(peaks, reverse=True) if rank >= 0]
+
+
+def _saddles(ranks: Ints, tops: Ints) -> Ints:
+    """Rows of the rank of the highest way between two hills that touch, and their tops. The highest come first."""
+    ways = []
+    for ones, others in (
+        (ranks[1:], ranks[:-1]),
+        (ranks[:, 1:], ranks[:, :-1]),
+        (ranks[1:, 1:], ranks[:-1, :-1]),
+        (ranks[1:, :-1], ranks[:-1, 1:]),
+    ):
+        border = (np.minimum(ones, others) >= 0) & (tops[ones] != tops[others])
+        ends = np.column_stack([ones[border], others[border]])
+        ways.append(np.column_stack([ends.min(1), np.sort(tops[ends])]))
+    rows = np.concatenate(ways)
+    rows = rows[np.argsort(-rows[:, 0])]
+    return rows[np.sort(np.unique(rows[:, 1] * len(tops) + rows[:, 2], return_index=True)[1])]
+
+
+def _root(joined: dict[int, int], hill: int) -> int:
+    while joined[hill] != hill:
+        joined[hill] = joined[joined[hill]]
+        hill = joined[hill]
+    return hill

@@ -65,6 +65,7 @@ class Run:
     earlier: Samples = field(default_factory=Samples)  # they count in the map, and are not in samples.csv
     traffic: Curve | None = None  # bytes sent so far, a line for each robot
     from_logs: bool = False  # no fleet of ours took the samples
+    outline_given: bool = True  # if not, the area was drawn around the samples
     timed: bool = True  # if not, the times only number the samples
     rehearsal: bool = False  # the world was simulated
     warnings: tuple[str, ...] = ()  # plain sentences, on what went wrong in the mission

@@ -36,6 +36,7 @@ class Summary(_Format):
     rehearsal: bool = False
     notes: tuple[str, ...] = ()
     from_logs: bool = False
+    outline_given: bool = True
     known: Known | None = None
     sensor_noise: float = 0.0
 
@@ -52,6 +53,7 @@ def summarise(run: Run, result: Result | None, wishes: Wishes) -> dict[str, Any]
         "longitude": frame and frame.centre_deg[0],
         "rehearsal": run.rehearsal,
         "from_logs": run.from_logs,
+        "outline_given": run.outline_given,
         "warnings": list(result.estimate.warnings if result else ["No sample was taken, so there is no map."]),
         "notes": run.notes,
     }
@@ -65,6 +67,8 @@ def summarise(run: Run, result: Result | None, wishes: Wishes) -> dict[str, Any]
             summary["error"] = summary["rms_error"] / (float(truth.std()) or 1.0)
         if run.mission.mission.kind == "map":
             summary |= measure_map(result, run.mission.sensor, wishes.thresholds)
+            if (count := summary["peaks_found"]) > (listed := len(summary["peaks"])):
+                summary["warnings"].append(f"{count:,} peaks stand out, and only the {listed} greatest are listed.")
         seen = result.estimate.mean[result.surveyed]
         summary |= result.estimate.figures | {"contour_interval": wishes.contour_interval(seen.min(), seen.max())}
     if score := run.review.score:

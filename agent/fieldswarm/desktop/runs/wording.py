@@ -34,6 +34,21 @@ def bounded(value: float, deviation: float, unit: str = "") -> str:
     return f"{amount(value, '', 1.96 * deviation)} ± {amount(1.96 * deviation, unit, 1.96 * deviation)}"
 
 
+def volume(summary: dict[str, Any]) -> str:
+    """A sentence that says what the volume is of."""
+    figure = bounded(summary["volume_m3"], summary["volume_deviation_m3"], "m³")
+    if summary["outline_given"]:
+        return f"Volume: {figure}, at 95 %"
+    return (
+        f"No outline was given, so the water's volume is not known; give one with --area. The {figure} under the "
+        "outline that was drawn around the samples is not the lake's volume."
+    )
+
+
+def page_title(subject: str, mission: Mission) -> str:
+    return f"{mission.mission.name}: {subject}" if mission.mission.name else subject[0].upper() + subject[1:]
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     parts = [(minutes // 60, "h"), (minutes % 60, "min"), (rest * (minutes < 60), "s")]
