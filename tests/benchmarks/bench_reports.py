@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.runs.change import find_change
 from fieldswarm.desktop.runs.quantities import measure_map
 from fieldswarm.desktop.runs.result import result_on
+from fieldswarm.errors import InputError
+from resurveys import CAPUTH, SURVEYS, caputh, logged, lowered, part
 
 FIELDS = Path(__file__).resolve().parents[3] / "shared/data/fields"
 REAL = ("lake227_depth", "aburatsubo_depth", "srtm_n17e073")
@@ -81,6 +84,54 @@ def changes(count=20, first=500):
     yield "  and false findings", np.array(alarms)[water].sum(), ""
 
 
+def changed_share(before, after):
+    try:
+        found = find_change(before, after).figures
+    except InputError:  # their tracks never meet
+        return np.nan
+    return (found["increased_m2"] + found["decreased_m2"]) / found["compared_m2"]
+
+
+def unchanged(folder=SURVEYS):
+    """Real logs against themselves: by days, by halves, and by alternate twelfths."""
+    whole, january, march = caputh()
+    yield "diff of Caputh's January and March: share marked as changed", changed_share(january, march), "<= 0.01"
+    days = np.cumsum(np.diff(whole.samples.times_s, prepend=0) > 8 * 3600)
+    shares = [changed_share(part(whole, days == a), part(whole, days == b)) for a, b in combinations(set(days), 2)]
+    yield f"  the worst of {np.isfinite(shares).sum()} pairs of its days", np.nanmax(shares), "<= 0.01"
+    for path in sorted(set(folder.glob("*.csv")) - {CAPUTH}):
+        run = logged(path)
+        for pieces in (2, 12):
+            first = np.arange(len(run.samples)) * pieces // len(run.samples) % 2 == 0
+            yield f"  {path.stem} in {pieces} pieces", changed_share(part(run, first), part(run, ~first)), ""
+
+
+def planted(count=45, seed=1):
+    """Half a metre of silt in March's soundings, on a hectare that is round, square, or four times as long as wide."""
+    whole, january, march = caputh()
+    random = np.random.default_rng(seed)
+    rows = []
+    for case in range(count):
+        centre = random.choice(whole.samples.points[whole.samples.values > 2]) @ (1, 1j)
+        turn = np.exp(1j * random.uniform(0, np.pi))
+
+        def on_silt(points, case=case, centre=centre, turn=turn):
+            place = (points @ (1, 1j) - centre) * turn
+            half_m = (None, 50, 100)[case % 3]
+            return (abs(place.real) < half_m) & (abs(place.imag) < 2500 / half_m) if half_m else abs(place) < 56.4
+
+        silted = on_silt(march.samples.points)
+        change = find_change(january, lowered(march, 0.5 * silted))
+        marked = change.significant.values[change.site.free] < 0
+        found = on_silt(free_centres(change.site))[marked].any()
+        rows.append([found, on_silt(change.places).sum() >= 10, change.figures["volume_lost_m3"] / 5000])
+    found, met, volumes = np.transpose(rows)
+    yield f"diff of Caputh with silt on a hectare: found, of {count}", found.sum(), ""
+    yield f"  of the {met.sum():.0f} on which readings are compared at 10 places or more", found[met > 0].sum(), ""
+    for share in (0.1, 0.5, 0.9):
+        yield f"  volume found over that planted: quantile {share}", np.quantile(volumes[found > 0], share), ""
+
+
 def write_logs(folder, rows):
     """The same lanes, as a bare table in metres and as a dated one in degrees."""
     along = np.linspace(0, 1, rows)
@@ -114,4 +165,7 @@ def speed():
 def figures():
     yield from volumes()
     yield from changes()
+    if CAPUTH.exists():
+        yield from unchanged()
+        yield from planted()
     yield from speed()

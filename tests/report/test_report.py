@@ -15,10 +15,15 @@ from pyproj import Transformer
 
 from beds import Bed, bowl, silt
 from brokers import wait_for
-from fieldswarm import simulate
+from fieldswarm import Area, simulate
+from fieldswarm.area.grid import free_centres
 from fieldswarm.cli import main
+from fieldswarm.config.mission import SensorTable
+from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.runs.folder import write_run
+from fieldswarm.desktop.runs.quantities import measure_map
+from fieldswarm.desktop.runs.result import Result
 from fleets import running
 from missions import scenario
 from surveys import lanes
@@ -201,6 +206,41 @@ def test_the_report_of_a_fleet_of_real_daemons(mosquitto, tmp_path):
     )
 
 
+def test_without_an_outline_the_volume_is_said_not_to_be_the_lakes(cone, tmp_path, capsys):
+    points = lanes(10, 30)
+    first = mapped(tmp_path, "open", "x_m,y_m,depth_m", [points, 5 + points[:, 0] / 50], "--name", "<b>Mill Pond")
+    assert main(["map", str(first), "--out", str(tmp_path / "again")]) == 0
+    said = capsys.readouterr().out
+    assert said.count("is not the lake's volume") == 2 and "Volume:" not in said
+    for folder in (first, tmp_path / "again"):
+        assert not summary(folder)["outline_given"] and summary(folder)["volume_m3"] > 0
+        assert re.search(r"<b>Mill Pond: survey of depth.*Volume\s+Not known", words(folder), re.S)
+    assert main(["map", str(cone), "--out", str(tmp_path / "cone")]) == 0
+    assert "Volume:" in capsys.readouterr().out and summary(tmp_path / "cone")["outline_given"]
+
+
+def test_every_peak_is_listed_up_to_a_limit_that_is_reported(tmp_path, monkeypatch):
+    points = lanes(50, 100)
+    places = np.array([(x, y) for x in (15, 38, 62, 85) for y in (20, 50, 80)])
+    gas = np.exp(-((points[:, None] - places) ** 2).sum(2) / 40) @ np.linspace(10, 3, len(places))
+    gas += np.random.default_rng(0).normal(0, 0.03, len(gas))
+    found = summary(mapped(tmp_path, "all", "x_m,y_m,gas_ppm", [points, gas]))
+    np.testing.assert_allclose([(peak["x_m"], peak["y_m"]) for peak in found["peaks"][:12]], places, atol=1)
+    assert all(peak["value"] < 0.5 for peak in found["peaks"][12:])
+    monkeypatch.setattr("fieldswarm.desktop.runs.quantities._MOST_PEAKS", 4)
+    cut = summary(mapped(tmp_path, "cut", "x_m,y_m,gas_ppm", [points, gas]))
+    assert cut["peaks"] == found["peaks"][:4] and cut["peaks_found"] == len(found["peaks"])
+    assert any("only the 4 greatest" in warning for warning in cut["warnings"])
+
+
+def test_extremes_and_peaks_are_on_surveyed_ground():
+    cells = Area(np.ones((20, 20), bool), (0.0, 0.0), 1.0)
+    x_m = free_centres(cells)[:, 0]
+    estimate = MapEstimate(1 + x_m, np.full(len(x_m), 0.1), surveyed=(x_m > 5) & (x_m < 10))
+    found = measure_map(Result(estimate, cells), SensorTable(name="depth", period_s=1), [])
+    assert [spot["x_m"] for spot in (found["lowest"], found["highest"], *found["peaks"])] == [5.5, 9.5, 9.5]
+
+
 @pytest.fixture(scope="module")
 def surveys(tmp_path_factory):
     folder, bed = tmp_path_factory.mktemp("surveys"), Bed(bowl(3))
@@ -234,3 +274,40 @@ def test_diff_finds_nothing_between_two_surveys_of_one_bed(surveys, tmp_path):
 def test_diff_refuses_surveys_of_two_sites(surveys, cone, tmp_path, capsys):
     assert main(["diff", str(surveys[0] / "first"), str(cone), "--out", str(tmp_path / "out")]) == 2
     assert "do not overlap" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_diff_says_where_and_how_thick_and_what_it_could_have_missed(surveys, tmp_path, capsys):
+    assert main(["diff", str(surveys[0] / "first"), str(surveys[0] / "silted"), "--out", str(tmp_path)]) == 0
+    found = summary(tmp_path)
+    (change,) = found["changes"]
+    mound = dataclasses.replace(bowl(3), values=silt(bowl(3), 3).values - bowl(3).values)
+    thickest = np.nanmin(mound.values)
+    assert mound.at(np.array([change["x_m"], change["y_m"]])) < 0.9 * thickest
+    assert change["largest_change"] == pytest.approx(thickest, rel=0.15)
+    assert change["volume_m3"] == pytest.approx(-found["volume_lost_m3"]) and change["area_m2"] == found["decreased_m2"]
+    assert np.nanmedian(read_grid(tmp_path / "detectable.asc").values) == pytest.approx(found["detectable_change"])
+    for text in (capsys.readouterr().out, words(tmp_path)):
+        assert re.search(r"At x [\d.]+, y [\d.]+, the bed rose by .* over .* m²", text) and "the least that" in text
+
+
+@pytest.mark.parametrize(("level", "warned"), [("0.4", False), ("-0.4", True)])
+def test_diff_warns_of_a_level_with_the_wrong_sign(surveys, tmp_path, level, warned):
+    folders = [str(surveys[0] / name) for name in ("first", "again")]
+    assert main(["diff", *folders, "--level", level, "--out", str(tmp_path)]) == 0
+    assert ("its sign is wrong" in words(tmp_path)) == summary(tmp_path)["significant"] == warned
+
+
+def test_diff_warns_of_the_wrong_order_and_gives_degrees(tmp_path):
+    for name, day, across in (("spring", 0, False), ("autumn", 150, True)):
+        points = lanes(20, 60, across)
+        depths = 5 + points[:, 0] / 50 - 0.5 * across * (np.hypot(*(points - 40).T) < 15)
+        depths += np.random.default_rng(day).normal(0, 0.02, len(points))
+        times_s = 1748959170 + 86_400 * day + np.arange(len(points))
+        columns = [times_s, 50 + points[:, 1] / 111_200, 10 + points[:, 0] / 71_700, depths]
+        mapped(tmp_path, name, "time,lat,lon,depth_m", columns)
+    for order in (("spring", "autumn"), ("autumn", "spring")):
+        out = tmp_path / f"from {order[0]}"
+        assert main(["diff", *(str(tmp_path / name) for name in order), "--out", str(out)]) == 0
+        assert ("wrong order" in words(out)) == (order[0] == "autumn")
+        (change,) = summary(out)["changes"]
+        assert (change["latitude"], change["longitude"]) == pytest.approx((50.00036, 10.00056), abs=4e-5)

@@ -8,19 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fieldswarm.area.grid import Grid
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats.tables import METRES_PER, usual_unit
-from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table, warning_list
-from fieldswarm.desktop.report.plots import chart, small_map
-from fieldswarm.desktop.report.report import coordinates_note
-from fieldswarm.desktop.runs.change import Change, find_change
+from fieldswarm.desktop.report.change import findings, render_change
+from fieldswarm.desktop.runs.change import find_change
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.runs.gis import write_grids
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.summary import FORMAT, dates, write_summary
-from fieldswarm.desktop.runs.wording import amount, bounded, when, where
+from fieldswarm.desktop.runs.wording import bounded, when
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
@@ -45,23 +42,21 @@ def run(arguments: Namespace) -> None:
     if len(after.samples) and repeated.sum() > 0.9 * len(repeated):
         after = replace(after, earlier=Samples())  # it was planned from the first survey, which would hide the change
     change = find_change(before, after, arguments.level)
-    sentences, warnings = _findings(change.figures, sensor, arguments.level is None)
-    folder, frame = new_run_folder(arguments.out, "diff"), before.area.frame
+    frame = before.area.frame
+    sentences = findings(change.figures, sensor, frame, arguments.level is None)
+    warnings = _warnings(change.figures, before, after, arguments.level)
+    folder = new_run_folder(arguments.out, "diff")
     folder.mkdir(parents=True, exist_ok=True)
-    grids = {"map": change.difference, "uncertainty": change.deviation, "significant": change.significant}
+    grids = {
+        "map": change.difference,
+        "uncertainty": change.deviation,
+        "significant": change.significant,
+        "detectable": change.detectable,
+    }
     write_grids(grids, folder, frame, sensor, None)
     surveys = {"before": str(arguments.before), "after": str(arguments.after), "crs": frame and frame.crs}
     write_summary({"format": FORMAT, "warnings": warnings} | change.figures | surveys, folder / "summary.json")
-    rows = [
-        [name, path.name, when(dates(run)), f"{len(run.samples):,}"]
-        for name, path, run in (("Before", arguments.before, before), ("After", arguments.after, after))
-    ]
-    parts = [paragraph(sentence, "answer") for sentence in sentences] + [warning_list(warnings)] * bool(warnings)
-    parts += [
-        *_maps(change, before),
-        table("The surveys", f"Both are {where(frame)}.", ["Survey", "Folder", "When", "Samples"], rows),
-    ]
-    html = page(f"Change of {sensor.name}", *parts, rehearsal=before.rehearsal or after.rehearsal)
+    html = render_change(change, [(arguments.before.name, before), (arguments.after.name, after)], sentences, warnings)
     (folder / "report.html").write_text(html, encoding="utf-8")
     print(*sentences, *(f"Warning: {warning}" for warning in warnings), f"Report: {folder / 'report.html'}", sep="\n")
 
@@ -98,56 +93,27 @@ def _in_unit(run: Run, sensor: SensorTable, folder: Path) -> Run:
     return replace(run, samples=samples, earlier=earlier)
 
 
-def _findings(figures: dict[str, Any], sensor: SensorTable, level_learnt: bool) -> tuple[list[str], list[str]]:
-    """The answer, and the warnings. Bounds are 95 %."""
-    areas = [amount(figures[f"{name}_m2"], "m²") for name in ("compared", "increased", "decreased")]
-    sentences = (
-        []
-        if figures["significant"]
-        else [f"No significant change was found in the {areas[0]} that both surveys cover."]
-    )
+def _warnings(figures: dict[str, Any], before: Run, after: Run, level: float | None) -> list[str]:
+    warnings = []
+    first = dates(before)
+    second = dates(after)
+    if first["started_utc"] and second["started_utc"] and second["started_utc"] < first["started_utc"]:
+        warnings.append(
+            f"The surveys seem to be in the wrong order: the first is of {when(first)}, and the second of "
+            f"{when(second)}. Every change then has the wrong sign; name the earlier survey first."
+        )
     if "level_change" not in figures:
-        if figures["significant"]:
-            sentences.append(f"Of {areas[0]}, {sensor.name} rose significantly on {areas[1]}, and fell on {areas[2]}.")
-        mean = bounded(figures["mean_change"], figures["mean_change_deviation"], sensor.unit)
-        return [*sentences, f"The mean change is {mean}, at 95 %."], []
-    for name, cause in (("lost", "the bed rose, as by silt"), ("gained", "the bed fell, as by scour or dredging")):
-        if figures[f"volume_{name}_m3"]:
-            volume = bounded(figures[f"volume_{name}_m3"], figures[f"volume_{name}_deviation_m3"], "m³")
-            sentences.append(f"{volume} of water was {name} where {cause}.")
-    rise, deviation = figures["level_change"], figures["level_change_deviation"]
-    size = bounded(abs(rise), deviation, sensor.unit) if level_learnt else amount(abs(rise), sensor.unit)
-    source = "as the unchanged ground shows" if level_learnt else "as given"
-    sentences.append(
-        f"The water stood {size} {'higher' if rise >= 0 else 'lower'} the second time, {source}. That is taken out."
-    )
-    widespread = level_learnt and 2 * (figures["increased_m2"] + figures["decreased_m2"]) > figures["compared_m2"]
-    return sentences, ["Most of the bed changed, so the water level is in doubt. Give a gauge's with --level."] * bool(
-        widespread
-    )
-
-
-def _maps(change: Change, run: Run) -> list[str]:
-    difference, sensor = change.difference, run.mission.sensor
-    unit, most = f" ({sensor.unit})" * bool(sensor.unit), float(np.nanmax(np.abs(difference.values)))
-    unproven = Grid(1 - np.abs(change.significant.values), difference.origin, difference.cell_m)
-    caption = f"{sensor.name}{unit}, after minus before. Red is more, and blue is less"
-    caveat = " Silt of one thickness everywhere cannot be told from a lower level without a gauge." * (
-        "level_change" in change.figures
-    )
-    return [
-        chart(
-            caption,
-            difference,
-            "change",
-            run.area.frame,
-            limits=(-most, most),
-            hatched=("no significant change", unproven),
-            stamp="REHEARSAL" * run.rehearsal,
-        ),
-        paragraph(f"Bounds are 95 %.{caveat} {coordinates_note(run)}", "note"),
-        heading("Appendix"),
-        gallery(
-            [small_map(f"Uncertainty of the change: one standard deviation{unit}", change.deviation, "uncertainty")]
-        ),
-    ]
+        return warnings + ["--level is for depths, and was not used."] * (level is not None)
+    shown = figures["level_shown"]
+    deviation = figures["level_shown_deviation"]
+    unit = before.mission.sensor.unit
+    if level is None:
+        if 2 * (figures["increased_m2"] + figures["decreased_m2"]) > figures["compared_m2"]:
+            warnings.append("Most of the bed changed, so the water level is in doubt. Give a gauge's with --level.")
+    elif figures["level_contradicted"]:
+        cause = "its sign is wrong (a rise is positive)" if level * shown < 0 else "it is wrong"
+        warnings.append(
+            f"The readings contradict --level {level:g}: they show {bounded(shown, deviation, unit)}. "
+            f"Either {cause}, or the whole bed changed by the difference."
+        )
+    return warnings

@@ -40,6 +40,7 @@ _COLOURS = {
     "field": colormaps["viridis"], "uncertainty": colormaps["magma_r"], "change": colormaps["RdBu_r"],
 }  # fmt: skip
 _COLOURS["water upside down"] = _COLOURS["water"].reversed()
+_MARKERS = {"▼": ("v", 8), "▲": ("^", 8), "✕": ("X", 8), "●": ("o", 8), "·": ("o", 2)}  # with their sizes
 _PIXELS_AN_INCH = 75  # at most, of a map
 _MOST_LINE_POINTS = 20_000
 _MOST_KEYS = 32
@@ -49,7 +50,7 @@ class Mark(NamedTuple):
     """Places that a chart points out."""
 
     meaning: str
-    symbol: str  # one of ▼▲✕●
+    symbol: str  # one of ▼▲✕●·
     colour: str
     points: Sequence[Point]
     labels: Sequence[str] = ()
@@ -65,10 +66,11 @@ def chart(
     limits: tuple[float, float] | None = None,
     interval: float | None = None,
     hatched: tuple[str, Grid] | None = None,
+    outlined: Grid | None = None,
     marks: Sequence[Mark] = (),
     stamp: str = "",
 ) -> str:
-    """A full-width map, with coordinates, north and a scale. `hatched` names a grid that is 1 where it applies."""
+    """A full-width map, with coordinates, north and a scale. `hatched` and `outlined` are 1 where they apply."""
     figure, axes = _map(grid, colours, limits, 9.0, (0.5, 1.3, 0.5, 0.45), 6.8)
     keys = [(mark.symbol, mark.colour, mark.meaning) for mark in marks if len(mark.points)]
     (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
@@ -85,18 +87,20 @@ def chart(
         axes.contourf(x + grid.origin[0], y + grid.origin[1], cover, [0.5, 2], colors="#ffffff99", hatches=["///"])
         grid = Grid(np.where(cover > 0.5, np.nan, grid.values), grid.origin, grid.cell_m)
         keys.append(("▨", _FAINT, hatched[0]))
+    if outlined:
+        axes.plot(*_joined(contours(outlined, 0.5).get(0.5, [])).T, color=_INK, lw=1.2)
     taken = [point for mark in marks for point in mark.points]
     if interval:
         _contours(axes, contours(grid, interval), taken, max(east - west, north - south))
     for mark in marks:
-        marker = {"▼": "v", "▲": "^", "✕": "X", "●": "o"}[mark.symbol]
+        marker, size = _MARKERS[mark.symbol]
         axes.plot(
             *np.reshape(mark.points, (-1, 2)).T,
             marker,
             color=mark.colour,
-            ms=8,
+            ms=size,
             mec="white",
-            mew=0.8,
+            mew=size / 10,
             zorder=5,
             clip_on=False,
         )

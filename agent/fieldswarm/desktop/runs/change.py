@@ -1,83 +1,161 @@
-"""What changed between two surveys of one site."""
+"""What changed between two surveys of one site, as far as the readings of both show it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import shapely
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid, fill, free_centres, map_cells
-from fieldswarm.arrays import Bools, Floats
+from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.core.method import MapEstimate
+from fieldswarm.desktop.runs.differences import FAR, find_differences
 from fieldswarm.desktop.runs.quantities import metres_down
-from fieldswarm.desktop.runs.result import Result, estimate_at, evenly
+from fieldswarm.desktop.runs.result import estimate_at, read_map
 from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.significance import USUAL_RADIUS, Evidence, Kriged
 from fieldswarm.errors import InputError
+from fieldswarm.mapping import _native
+from fieldswarm.swarm.records import Samples
 
 _MOST_CELLS = 40_000
-_SCALES = (0.015, 0.04, 0.1)  # of the site's width: a thin, wide layer shows only in a wide average
-_PROBES = 12  # at which an average's deviation is worked out, for each scale
-# In deviations, for each scale. Hundreds of places are tested, and one survey may cross a rock that the other missed.
-_SIGNIFICANT = np.array([[8.0], [4.5], [4.5]])
-_LEANING = 2.5  # deviations
-_MARGIN = 0.1  # of the ground around a cell: with this much in a patch, the cell belongs to it
+_LEANING = 1.5  # deviations; ground that leans so far the same way belongs to the change beside it
+_CLEAR = 3.0  # deviations, for what is tested only once
+_EDGE = 3.0  # spacings; a volume includes so wide an edge, where a change is too thin to be outlined
+# No crossing shows what all the soundings of a survey share: the error of a gauge or a draught, and of sound's speed.
+_LEVEL_ERROR_M = 0.02
+_SCALE_ERROR = 0.01
 
 
 @dataclass(frozen=True)
 class Change:
-    cells: Area
-    difference: Grid  # after minus before, without the change of level; NaN where either survey is a guess
+    difference: Grid  # after minus before, without the change of level; NaN where the surveys are not compared
     deviation: Grid
     significant: Grid  # 1 where the value rose, -1 where it fell, 0 elsewhere
+    detectable: Grid  # the least change that would have been found, if it were `detectable_over_m2` large
+    site: Area  # the earlier survey's, on the grids' cells
+    places: Floats  # where readings were compared
     figures: dict[str, Any]
 
 
 def find_change(before: Run, after: Run, level: float | None = None) -> Change:
     """Each run has one channel. For depths, `level` is how far the water rose; by default the surveys tell."""
-    cells = map_cells(before.area, 100, _MOST_CELLS)
-    shared = cells.free.copy()
-    shared[cells.free] = after.area.contains(_moved(free_centres(cells), before.area, after.area))
+    site = map_cells(before.area, 100, _MOST_CELLS)
+    evidence, ground, cells = _compare(before, after, site)
+    spacing_m = evidence.found.spacing_m
+    if down := metres_down(before.mission.sensor, ground.values[np.isfinite(ground.values)]):
+        kriged, levels = _without_level(evidence, ground, down, level)
+    else:
+        kriged = evidence.kriged(evidence.found.values, evidence.covariance)
+        levels = {}
+    points = free_centres(cells)
+    cell_m2 = cells.cell_m**2
+    difference, deviation = kriged.at(points)
+
+    def volume(part: Bools) -> tuple[float, float]:
+        """Of the water that was gained there, and its deviation."""
+        assert down
+        deviation_m = abs(down) * kriged.deviation_of_mean(points[part])
+        return down * cell_m2 * float(difference[part].sum()), deviation_m * cell_m2 * int(part.sum())
+
+    patches = _patches(cells, difference, deviation, kriged)
+    signs = np.zeros(len(points))
+    edged_signs = np.zeros(len(points))
+    changes = []
+    for patch, edged in zip(patches, _with_edges(patches, points, _EDGE * spacing_m), strict=True):
+        signs[patch] = edged_signs[edged] = np.sign(difference[patch][0])
+        change = _described(points[patch], difference[patch], kriged, cells)
+        if down:
+            change["volume_m3"], change["volume_deviation_m3"] = volume(edged)
+        changes.append(change)
+    detectable = evidence.detectable(kriged.covariance)[_nearest(evidence.places, points)[0]]
+    least = float(np.median(detectable))
+    detectable[np.isinf(detectable)] = np.nan
+    # Kriging takes the change to be small where none was found, but one too small to be found may lie there.
+    deviation = np.fmax(deviation, detectable / evidence.threshold)
+    figures: dict[str, Any] = {
+        "significant": bool(changes),
+        "changes": sorted(changes, key=lambda change: -abs(change["mean_change"]) * change["area_m2"]),
+        "compared_m2": len(points) * cell_m2,
+        "not_compared_m2": np.count_nonzero(site.free & ~cells.free) * cell_m2,
+        "increased_m2": np.count_nonzero(signs > 0) * cell_m2,
+        "decreased_m2": np.count_nonzero(signs < 0) * cell_m2,
+        "places_compared": len(evidence.places),
+        "detectable_change": least if np.isfinite(least) else None,
+        "detectable_over_m2": np.pi * (USUAL_RADIUS * spacing_m) ** 2,
+        **levels,
+    }
+    if down:
+        for name, part in {"gained": edged_signs * down > 0, "lost": edged_signs * down < 0}.items():
+            volume_m3, figures[f"volume_{name}_deviation_m3"] = volume(part)
+            figures[f"volume_{name}_m3"] = abs(volume_m3)
+        figures["volume_change_m3"], figures["volume_change_deviation_m3"] = volume(np.ones(len(points), bool))
+    else:
+        figures["mean_change"] = difference.mean()
+        figures["mean_change_deviation"] = kriged.deviation_of_mean(points)
+    return Change(
+        difference=fill(cells, difference),
+        deviation=fill(cells, deviation),
+        significant=fill(cells, signs),
+        detectable=fill(cells, detectable),
+        site=site,
+        places=evidence.places,
+        figures=figures,
+    )
+
+
+def _compare(before: Run, after: Run, site: Area) -> tuple[Evidence, Grid, Area]:
+    """The differences of the readings, the mean of the two maps, and the ground that the differences speak for."""
+    points = free_centres(site)
+    shared = after.area.contains(_moved(points, before.area, after.area))
     if not shared.any():
         raise InputError("the two surveys do not overlap; check that they are of one site, in one frame")
-    cells = replace(cells, free=shared)
-    points = free_centres(cells)
-    old, new = (Result(estimate_at(run, _moved(points, before.area, run.area)), cells) for run in (before, after))
-    seen, raw = old.surveyed & new.surveyed, new.estimate.mean - old.estimate.mean
-    if not seen.any():
-        raise InputError("no ground was surveyed both times; compare surveys whose tracks overlap")
-    deviation = np.maximum(np.hypot(old.estimate.deviation, new.estimate.deviation), 1e-9 * np.abs(raw).max() + 1e-30)
-    weights = seen / deviation**2
-    down = metres_down(before.mission.sensor, old.estimate.mean)
-    learnt = level is None and down is not None
+    old, old_readings = _survey(before, site)
+    new, new_readings = _survey(after, site)
+    means = (old.mean + new.mean) / 2
+    ground = fill(site, np.where(shared, means, np.nan))
+    width_m = float(np.sqrt(shared.sum())) * site.cell_m
+    found = find_differences(old_readings, new_readings, ground, width_m)
+    resolution = 1e-4 * means[shared].std() + 1e-9 * np.abs(means[shared]).max() + 1e-30
+    down = metres_down(before.mission.sensor, means[shared])
+    evidence = Evidence(found, resolution, replace(ground, values=ground.values * down) if down else None)
+    sparser_m = max(_line_spacing_m(readings, points[shared]) for readings in (old_readings, new_readings))
+    reach_m = max(min(sparser_m, FAR * width_m), _EDGE * found.spacing_m)
+    compared = np.zeros_like(site.free)
+    compared[site.free] = shared & (_nearest(evidence.places, points)[1] <= reach_m)
+    return evidence, ground, replace(site, free=compared)
 
-    def deviations(rows: Floats) -> Floats:
-        return np.asarray(np.hypot(old.deviation_of_sums(rows), new.deviation_of_sums(rows)))
 
-    averages = _Averages(cells, weights)
-    offset = (level or 0) * np.sign(down or 1)
-    if learnt:
-        offset = _commonest(averages.of(raw)[1][seen], deviation[seen], np.abs(old.estimate.mean[seen]))
-    noise = averages.deviations(deviations, weights / weights.sum() * learnt)
-    for _ in range(3):  # the level is that of the unchanged ground, and the changes are counted from the level
-        signs = _patches(averages, (averages.of(raw) - offset) / noise, seen)
-        steady = weights * (signs == 0) if (seen & (signs == 0)).any() else weights
-        offset = float(np.average(raw, weights=steady)) if learnt else offset
+def _without_level(evidence: Evidence, ground: Grid, down: float, level: float | None) -> tuple[Kriged, dict[str, Any]]:
+    """The change of a bed, and the figures of the water's level."""
+    found = evidence.found
+    between = 1.0 * found.between
+    together = np.outer(between, between)
+    depths = np.nan_to_num(read_map(ground, found.points)) * between
+    covariance = evidence.covariance + _SCALE_ERROR**2 * np.outer(depths, depths)
+    kriged = evidence.kriged(found.values - evidence.middle * between, covariance + evidence.free * together)
+    weight = between @ kriged.precision @ between
+    shown = np.sign(down) * (evidence.middle + between @ kriged.loads / weight)
+    deviation = np.sqrt(max(1 / weight - evidence.free, 0))
+    figures = {"level_shown": shown, "level_shown_deviation": deviation}
+    if level is None:
+        return kriged, figures | {"level_change": shown, "level_change_deviation": deviation}
+    gauge_error = _LEVEL_ERROR_M / abs(down)
+    figures["level_contradicted"] = bool(abs(shown - level) > _CLEAR * np.hypot(deviation, gauge_error))
+    kriged = evidence.kriged(found.values - level * np.sign(down) * between, covariance + gauge_error**2 * together)
+    return kriged, figures | {"level_change": level, "level_change_deviation": 0.0}
 
-    difference, cell_m2 = raw - offset, cells.cell_m**2
-    levelling = steady / steady.sum() * learnt
-    parts = np.array([signs > 0, signs < 0, seen], float)
-    *part_deviations, level_deviation = deviations(np.vstack([parts - np.outer(parts.sum(1), levelling), levelling]))
-    figures: dict[str, Any] = {"compared_m2": seen.sum() * cell_m2, "significant": bool(signs.any())}
-    figures |= {"increased_m2": parts[0].sum() * cell_m2, "decreased_m2": parts[1].sum() * cell_m2}
-    if down:
-        figures |= {"level_change": offset * np.sign(down), "level_change_deviation": level_deviation}
-        for name, part in {"gained": int(down < 0), "lost": int(down > 0), "change": 2}.items():
-            volume_m3 = down * cell_m2 * parts[part] @ difference
-            figures[f"volume_{name}_m3"] = volume_m3 if name == "change" else abs(volume_m3)
-            figures[f"volume_{name}_deviation_m3"] = abs(down) * cell_m2 * part_deviations[part]
-    else:
-        figures |= {"mean_change": difference[seen].mean(), "mean_change_deviation": part_deviations[2] / seen.sum()}
-    grids = (fill(cells, np.where(seen, values, np.nan)) for values in (difference, deviation, signs))
-    return Change(cells, next(grids), next(grids), next(grids), figures)
+
+def _survey(run: Run, cells: Area) -> tuple[MapEstimate, Samples]:
+    """The run's map on the cells, and the readings that it believes, in the cells' frame."""
+    estimate = estimate_at(run, _moved(free_centres(cells), cells, run.area))
+    readings = run.samples.after(run.earlier)
+    believed = np.isfinite(readings.values)
+    if estimate.rejected is not None:
+        believed &= ~estimate.rejected
+    readings = readings.select(believed)
+    return estimate, replace(readings, points=_moved(readings.points, run.area, cells))
 
 
 def _moved(points: Floats, source: Area, target: Area) -> Floats:
@@ -86,59 +164,55 @@ def _moved(points: Floats, source: Area, target: Area) -> Floats:
     return points
 
 
-def _commonest(values: Floats, deviations: Floats, depths: Floats) -> float:
-    """The mode, so that wide silt does not pass for a lower level. Shallows count most, as silt settles in the deep."""
-    chosen = np.argsort(depths)[evenly(len(values), 2000)]
-    candidates, widths = np.quantile(values, np.linspace(0, 1, 201)), deviations[chosen] / 2
-    density = np.exp(-(((values[chosen] - candidates[:, None]) / widths) ** 2) / 2) / widths
-    return float(candidates[(density @ np.linspace(1, 0, len(chosen))).argmax()])
+def _nearest(among: Floats, points: Floats) -> tuple[Ints, Floats]:
+    """For each point, which is the nearest, and how far."""
+    rows = _native.PointTree(among).nearest(points)
+    return rows, np.hypot(*(among[rows] - points).T)
 
 
-class _Averages:
-    """Weighted Gaussian averages around each cell, a row for each scale."""
-
-    def __init__(self, cells: Area, weights: Floats) -> None:
-        self.cells, self._weights = cells, weights
-        self._widths = np.maximum(np.array(_SCALES) * np.sqrt(np.count_nonzero(weights)), 0.5)  # in cells
-        self._totals = np.array([self.blurred(weights, scale) for scale in range(len(_SCALES))]) + 1e-300
-
-    def blurred(self, values: Floats, scale: int) -> Floats:
-        down, across = (
-            np.exp(-((np.subtract.outer(np.arange(side), np.arange(side)) / self._widths[scale]) ** 2) / 2)
-            for side in self.cells.free.shape
-        )
-        return np.asarray((down @ np.nan_to_num(fill(self.cells, values).values) @ across)[self.cells.free])
-
-    def of(self, values: Floats) -> Floats:
-        return np.asarray([self.blurred(values * self._weights, scale) for scale in range(len(_SCALES))] / self._totals)
-
-    def deviations(self, of_sums: Any, levelling: Floats) -> Floats:
-        """Of each average, less the level. It goes as one over the root of its weight, and probes give the factor."""
-        cells, seen = np.argwhere(self.cells.free), np.flatnonzero(self._weights)
-        probes = seen[evenly(len(seen), _PROBES)]
-        gaps = ((cells - cells[probes, None]) ** 2).sum(-1)
-        rows = np.exp(-gaps / (2 * self._widths[:, None, None] ** 2)) * self._weights / self._totals[:, probes, None]
-        found = of_sums(rows.reshape(-1, len(cells)) - levelling).reshape(len(_SCALES), -1)
-        return np.asarray(np.sqrt(np.mean(found**2 * self._totals[:, probes], 1, keepdims=True) / self._totals))
+def _line_spacing_m(readings: Samples, points: Floats) -> float:
+    """The distance between the survey's lines, which is four times the usual distance to one."""
+    hull = shapely.convex_hull(shapely.linestrings(np.vstack([readings.points, readings.points[:1]])))
+    inside = shapely.contains_xy(hull, *points.T)
+    return 4 * float(np.median(_nearest(readings.points, points[inside])[1])) if inside.any() else 0.0
 
 
-def _patches(averages: _Averages, scores: Floats, seen: Bools) -> Floats:
-    """Each significant place, with the ground that leans the same way and a margin, so that thin edges count."""
-    free, cores = averages.cells.free, []
-    for sign in (1, -1):
-        significant = sign * scores > _SIGNIFICANT
-        leaning, patch = np.zeros((2, *free.shape), bool)
-        leaning[free] = seen & ((sign * scores[1] > _LEANING) | significant[0])
-        patch[free] = significant.any(0) & leaning[free]
-        while True:
-            grown = np.pad(patch, 1)
-            grown = leaning & (patch | grown[:-2, 1:-1] | grown[2:, 1:-1] | grown[1:-1, :-2] | grown[1:-1, 2:])
-            if (grown == patch).all():
-                break
-            patch = grown
-        cores.append(patch[free])
-    raised, lowered = (
-        averages.blurred(core.astype(float), 1) / averages.blurred(np.ones(len(seen)), 1) for core in cores
-    )
-    within = seen & ((np.maximum(raised, lowered) > _MARGIN) | cores[0] | cores[1])
-    return np.asarray(np.sign(raised - lowered) * within)
+def _patches(cells: Area, difference: Floats, deviation: Floats, kriged: Kriged) -> list[Bools]:
+    """Each is connected ground that leans the way of a significant shape on it."""
+    from rasterio.features import rasterize, shapes
+
+    points = free_centres(cells)
+    leaning = np.zeros(cells.free.shape, np.int16)
+    leaning[cells.free] = np.sign(difference) * (np.abs(difference) > _LEANING * deviation)
+    seeds = np.zeros(len(points), bool)
+    for shape in kriged.shapes:
+        seeds |= (shape.at(points) > 0.5) & (leaning[cells.free] == np.sign(shape.height))
+    if not seeds.any():
+        return []
+    outlines = [(outline, number) for number, (outline, _) in enumerate(shapes(leaning, leaning != 0), 1)]
+    numbers = rasterize(outlines, leaning.shape, dtype="int32")[cells.free]
+    patches = [numbers == number for number in np.unique(numbers[seeds])]
+    # A shape may only mend the outline of another, and be no change of its own.
+    return [part for part in patches if abs(difference[part].mean()) > _CLEAR * kriged.deviation_of_mean(points[part])]
+
+
+def _with_edges(patches: list[Bools], points: Floats, edge_m: float) -> list[Bools]:
+    """Each patch with the ground that is near it, and nearer to no other."""
+    if not patches:
+        return []
+    numbers, members = np.nonzero(patches)
+    nearest, away_m = _nearest(points[members], points)
+    return [(numbers[nearest] == number) & (away_m <= edge_m) for number in range(len(patches))]
+
+
+def _described(points: Floats, difference: Floats, kriged: Kriged, cells: Area) -> dict[str, float]:
+    centre = np.average(points, axis=0, weights=np.abs(difference))
+    place = points[np.hypot(*(points - centre).T).argmin()]  # the middle of a ring or a bend is not on it
+    change = {"x_m": place[0], "y_m": place[1]}
+    if cells.frame:
+        change["longitude"], change["latitude"] = cells.frame.degrees(place)
+    change["area_m2"] = len(points) * cells.cell_m**2
+    change["mean_change"] = difference.mean()
+    change["mean_change_deviation"] = kriged.deviation_of_mean(points)
+    change["largest_change"] = difference[np.abs(difference).argmax()]
+    return {key: float(value) for key, value in change.items()}

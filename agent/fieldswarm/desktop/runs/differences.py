@@ -1,0 +1,209 @@
+"""Differences between readings of two surveys at nearly one place, and the kinds of error that they may have.
+
+Where a survey crosses its own track nothing has changed, so those places are compared too: they tell a tide, an
+offset or a wrong position from a change of the ground.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.desktop.runs.result import evenly, read_map
+from fieldswarm.errors import InputError
+from fieldswarm.mapping import _native
+from fieldswarm.swarm.records import Samples
+
+_MOST_PLACES = 800  # the cost of learning the errors grows with the cube
+_NEAR = 1 / 80  # of the site's width: readings this near are at nearly one place
+FAR = 1 / 15  # of it: readings further apart say nothing of each other
+_MOST_OWN_CROSSINGS = 100  # of each survey
+_PASS_SPACINGS = 4  # readings further apart along a track than so many squares are of different passes
+_WANDER_PASSES = 10  # the slow part of a position's error lasts so many passes
+_SLOPE_ERROR = 0.3  # of a slope: the maps give neither its size nor its direction exactly
+_TIDE_S = 3600.0  # a level holds about this long
+
+
+@dataclass(frozen=True)
+class Differences:
+    """After minus before, one for each square in which the surveys meet; then those of each survey with itself."""
+
+    points: Floats
+    values: Floats
+    between: Bools  # which are of the two surveys
+    spacing_m: float  # the side of the squares
+    errors: Floats  # a covariance for each kind of error, but for its size
+    disagreements: Floats  # the same for patches in which the surveys differ for no known cause
+
+
+@dataclass(frozen=True)
+class _Readings:
+    """Of both surveys, track after track."""
+
+    points: Floats
+    residuals: Floats  # less the map, which allows for the slope between two readings
+    later: Bools
+    sources: Ints
+    times_s: Floats
+    along_m: Floats  # distance driven
+    headings: Floats  # unit vectors
+    stride_m: float
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    ends: Ints  # rows of two readings; a value is the second less the first
+    values: Floats
+    scatter: Floats  # of the differences that a value is the median of
+
+
+def find_differences(before: Samples, after: Samples, ground: Grid, width_m: float) -> Differences:
+    """`ground` is a map from both surveys, and `width_m` is the site's."""
+    readings = _readings(before, after, ground)
+    old = np.flatnonzero(~readings.later)
+    new = np.flatnonzero(readings.later)
+    ends = _nearest(readings, old, new, max(FAR * width_m, readings.stride_m))
+    if not len(ends):
+        raise InputError("no ground was surveyed both times; compare surveys whose tracks overlap")
+    ends, reach_m = _closest(readings, ends, max(_NEAR * width_m, readings.stride_m))
+    spacing_m = max(reach_m, ground.cell_m)
+    middles = readings.points[ends].mean(1)
+    while len(np.unique(squares(middles, spacing_m))) > _MOST_PLACES:
+        spacing_m *= 1.1
+    parts = [_one_a_square(readings, ends, spacing_m, _MOST_PLACES)]
+    parts += [_own_crossings(readings, rows, spacing_m) for rows in (old, new)]
+    pairs = _Pairs(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("ends", "values", "scatter")))
+    points = readings.points[pairs.ends].mean(1)
+    between = np.arange(len(points)) < len(parts[0].values)
+    passes = distances_m(points, points) / (_PASS_SPACINGS * spacing_m)
+    disagreements = np.exp(-(np.array([2 * passes, passes / 2]) ** 2)) * np.outer(between, between)
+    errors = _errors(readings, pairs, ground, spacing_m)
+    return Differences(points, pairs.values, between, spacing_m, errors, disagreements)
+
+
+def distances_m(points: Floats, others: Floats) -> Floats:
+    """A row for each point."""
+    return np.asarray(np.abs(np.subtract.outer(points @ (1, 1j), others @ (1, 1j))))
+
+
+def _readings(before: Samples, after: Samples, ground: Grid) -> _Readings:
+    both = Samples.join([before, after])
+    both = both.select(np.lexsort((both.times_s, both.robots)))
+    residuals = both.values - read_map(ground, both.points)
+    both = both.select(np.isfinite(residuals))
+    steps = np.diff(both.points, axis=0, prepend=both.points[:1])
+    strides_m = np.hypot(*steps.T)
+    moved = np.flatnonzero(strides_m)
+    headings = np.zeros_like(steps)
+    if len(moved):  # a position that is repeated keeps the heading
+        nearest = moved[np.minimum(np.searchsorted(moved, np.arange(len(steps))), len(moved) - 1)]
+        headings = steps[nearest] / strides_m[nearest, None]
+    return _Readings(
+        points=both.points,
+        residuals=residuals[np.isfinite(residuals)],
+        later=both.robots >= len(before.names),
+        sources=both.robots,
+        times_s=both.times_s,
+        along_m=np.cumsum(strides_m),
+        headings=headings,
+        stride_m=float(np.median(strides_m[moved])) if len(moved) else 0.0,
+    )
+
+
+def _nearest(readings: _Readings, firsts: Ints, seconds: Ints, reach_m: float) -> Ints:
+    """Each reading of either group with the nearest of the other, where that is within reach."""
+    if not (len(firsts) and len(seconds)):
+        return np.empty((0, 2), np.int64)
+    points = readings.points
+    to_seconds = seconds[_native.PointTree(points[seconds]).nearest(points[firsts])]
+    to_firsts = firsts[_native.PointTree(points[firsts]).nearest(points[seconds])]
+    ends = np.column_stack([np.r_[firsts, to_firsts], np.r_[to_seconds, seconds]])
+    return np.asarray(ends[_gaps_m(readings, ends) <= reach_m])
+
+
+def _closest(readings: _Readings, ends: Ints, least_m: float) -> tuple[Ints, float]:
+    """The closest pairs, and how close they are. Where lines run side by side and never meet, wider pairs stand in."""
+    gaps_m = _gaps_m(readings, ends)
+    reach_m = max(least_m, 1.2 * float(np.quantile(gaps_m, 0.25)))
+    middles = readings.points[ends].mean(1)
+    close = middles[gaps_m <= reach_m]
+    away_m = np.hypot(*(close[_native.PointTree(close).nearest(middles)] - middles).T)
+    standing_in = (gaps_m <= 2 * least_m) & (away_m > _PASS_SPACINGS * reach_m)
+    return ends[(gaps_m <= reach_m) | standing_in], reach_m
+
+
+def _gaps_m(readings: _Readings, ends: Ints) -> Floats:
+    return np.asarray(np.hypot(*(readings.points[ends[:, 1]] - readings.points[ends[:, 0]]).T))
+
+
+def squares(points: Floats, side_m: float) -> Floats:
+    return np.asarray(np.floor(points / side_m) @ (1, 1j))
+
+
+def _one_a_square(readings: _Readings, ends: Ints, side_m: float, most: int) -> _Pairs:
+    """The closest pair in each square. Its value is the median of the pairs of those passes that are about as close."""
+    gaps_m = _gaps_m(readings, ends)
+    square_of = np.unique(squares(readings.points[ends].mean(1), side_m), return_inverse=True)[1]
+    order = np.lexsort((gaps_m, square_of))
+    bounds = np.r_[0, np.cumsum(np.bincount(square_of))]
+    closest, values, scatter = [], [], []
+    for start, stop in pairwise(bounds):
+        rows = order[start:stop]
+        apart_m = np.abs(readings.along_m[ends[rows]] - readings.along_m[ends[rows[0]]]).max(1)
+        rows = rows[(apart_m <= side_m) & (gaps_m[rows] <= gaps_m[rows[0]] + 2 * readings.stride_m)]
+        differences = np.diff(readings.residuals[ends[rows]])
+        closest.append(rows[0])
+        values.append(np.median(differences))
+        scatter.append(differences.std())
+    kept = evenly(len(closest), most) if closest else np.empty(0, np.int64)
+    return _Pairs(ends[closest][kept], np.array(values)[kept], np.array(scatter)[kept])
+
+
+def _own_crossings(readings: _Readings, rows: Ints, spacing_m: float) -> _Pairs:
+    """The track is cut into stretches, and alternate ones are searched for each other, which finds half of them."""
+    pass_m = _PASS_SPACINGS * spacing_m
+    odd = readings.along_m[rows] // pass_m % 2 == 1
+    ends = _nearest(readings, rows[odd], rows[~odd], readings.stride_m)
+    ends = ends[np.ptp(readings.along_m[ends], axis=1) > pass_m]
+    return _one_a_square(readings, ends, spacing_m, _MOST_OWN_CROSSINGS)
+
+
+def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) -> Floats:
+    ends = pairs.ends
+    middles = readings.points[ends].mean(1)
+    slopes = _slopes(ground, middles)
+    # A position's error also counts on a ridge or in a hollow, where the slope itself is 0.
+    around = [_slopes(ground, middles + spacing_m * np.array(way)) for way in ((1, 0), (0, 1), (-1, 0), (0, -1))]
+    steepness = np.sqrt(np.square([slopes, *around]).sum(2).mean(0))
+    steep = np.outer(steepness, steepness)
+    spacings = distances_m(middles, middles) / spacing_m
+    downhill = slopes @ slopes.T + _SLOPE_ERROR**2 * steep * np.exp(-spacings / _PASS_SPACINGS)
+    climbs = (slopes[:, None] * readings.headings[ends]).sum(2)
+    one_pass, wander, source, tide, lag = np.zeros((5, len(ends), len(ends)))
+    for one, other in np.ndindex(2, 2):
+        a = ends[:, one, None]
+        b = ends[:, other]
+        sign = 1 if one == other else -1
+        same_survey = sign * (readings.later[a] == readings.later[b])
+        same_source = sign * (readings.sources[a] == readings.sources[b])
+        passes = np.abs(readings.along_m[a] - readings.along_m[b]) / (_PASS_SPACINGS * spacing_m)
+        one_pass += same_source * np.exp(-passes)
+        wander += same_source * np.exp(-passes / _WANDER_PASSES)
+        source += same_source
+        tide += same_survey * np.exp(-(((readings.times_s[a] - readings.times_s[b]) / _TIDE_S) ** 2) / 2)
+        lag += same_survey * np.outer(climbs[:, one], climbs[:, other])
+    gaps_m = _gaps_m(readings, ends)
+    unmapped = np.outer(gaps_m, gaps_m) * np.exp(-spacings)
+    of_readings = [np.eye(len(ends)), np.diag(pairs.scatter**2), one_pass]
+    of_levels = [source, tide]
+    of_positions = [np.diag(steepness**2), one_pass * steep, one_pass * downhill, wander * downhill, source * downhill]
+    of_the_ground_between = [unmapped, unmapped * steep]
+    return np.array([*of_readings, *of_levels, *of_positions, lag, *of_the_ground_between])
+
+
+def _slopes(ground: Grid, points: Floats) -> Floats:
+    steps = np.eye(2) * ground.cell_m
+    rises = [read_map(ground, points + step / 2) - read_map(ground, points - step / 2) for step in steps]
+    return np.asarray(np.nan_to_num(np.column_stack(rises)) / ground.cell_m)

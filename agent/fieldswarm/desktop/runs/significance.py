@@ -1,0 +1,226 @@
+"""Tells changes from errors, among the differences of two surveys.
+
+    difference = level + change(place) + the sum of the errors of each kind
+
+The size of each kind of error is learnt from the differences, by restricted maximum likelihood. A change is a disc, or
+a layer on the deeper bed, whose differences stand out from those errors even without any one meeting of two tracks.
+Since the errors are correlated, the readings of one pass do not count as independent. Its outline is then kriged.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from fieldswarm.area.grid import Grid
+from fieldswarm.arrays import Floats
+from fieldswarm.desktop.runs.differences import Differences, distances_m, squares
+from fieldswarm.desktop.runs.result import evenly, read_map
+
+_SIGNIFICANT = 5.0  # deviations, since thousands of discs are tried
+_RADII = (1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0)  # in spacings; a thin, wide layer shows only in a wide disc
+_LAYERS = 9  # depths at which a layer may begin or end
+USUAL_RADIUS = 5.0  # of the change whose least thickness is reported
+_MEETING = 1.2  # spacings; the places this near one another may all come from one meeting of two tracks
+_MOST_SHAPES = 200
+_OUTLYING = 3.0  # deviations
+_ROUNDS = 5  # of learning, before each search
+_SEARCHES = 2
+_FREE = 100.0  # a variance so many times that of the values restricts nothing
+# A change is no disc: within so many radii it may depart by this share of the height, over so many spacings.
+_SURROUNDINGS = 1.5
+_UNEVENNESS = 0.5
+_SMOOTHNESS = 4.0
+_POINTS_AT_ONCE = 600
+
+
+@dataclass(frozen=True)
+class Disc:
+    centre: Floats
+    radius_m: float
+    height: float = 0.0
+
+    def at(self, points: Floats) -> Floats:
+        return np.asarray(_discs(self.centre[None], points, self.radius_m)[0])
+
+    def around(self, points: Floats) -> Floats:
+        if np.isinf(self.radius_m):  # all the ground changed alike
+            return np.zeros(len(points))
+        return replace(self, radius_m=_SURROUNDINGS * self.radius_m).at(points)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Silt settles in the deep: it begins at one depth, and has its full height from another."""
+
+    bed: Grid
+    depths: Floats
+    height: float = 0.0
+
+    def at(self, points: Floats) -> Floats:
+        return np.interp(np.nan_to_num(read_map(self.bed, points)), self.depths, (0, 1))
+
+    around = at
+
+
+Shape = Disc | Layer
+
+
+class Evidence:
+    """The differences, with their errors learnt."""
+
+    def __init__(self, found: Differences, resolution: float, bed: Grid | None) -> None:
+        """`resolution` is the least error, since two logs may agree to the last digit. `bed` is for depths."""
+        self.found = found
+        self.places = found.points[found.between]
+        self.middle = float(np.median(found.values[found.between]))
+        values = found.values - self.middle * found.between
+        self._least = resolution**2 + 1e-8 * values.var()
+        self.free = _FREE * (values.var() + self._least)
+        # Student's t, for errors that are learnt from few passes.
+        self.threshold = _SIGNIFICANT * (1 + (_SIGNIFICANT**2 + 1) / len(self.places))
+        self._lay_shapes(bed)
+        self.covariance = self._learn_errors(values)
+
+    def _learn_errors(self, values: Floats) -> Floats:
+        """Their covariance. What the last search found is left free, so that a change does not pass for an error."""
+        found = self.found
+        patterns = np.concatenate([found.errors, found.disagreements])
+        typical = np.einsum("kii->k", patterns) / len(values)
+        sizes = (np.median(values**2) + self._least) / np.where(typical > 0, typical, np.inf)
+        between = np.outer(found.between, found.between)
+        level = self.free * between
+        change = np.zeros_like(level)
+        own = np.full(len(values), self._least)
+        for search in range(_SEARCHES + 1):
+            for _ in range(_ROUNDS):
+                precision = np.linalg.inv(np.tensordot(sizes, patterns, 1) + np.diag(own) + level + change)
+                loads = precision @ values
+                sizes = sizes * np.abs(patterns @ loads @ loads) / np.maximum(np.tensordot(patterns, precision), 1e-300)
+                # A place that the others do not predict gets a variance of its own, and so sets no size.
+                variances = 1 / np.diag(precision)
+                own = np.maximum((loads * variances / _OUTLYING) ** 2 - (variances - own), self._least)
+            # At first the disagreements hold the changes too, and do not count as errors.
+            kinds = len(patterns) if search else len(found.errors)
+            covariance = np.tensordot(sizes[:kinds], patterns[:kinds], 1) + np.diag(own)
+            if search < _SEARCHES:
+                shapes = self.search(values, covariance + level)
+                change = _prior(shapes, found.points, found.points, found.spacing_m, 0) * between
+        return np.asarray(covariance)
+
+    def _lay_shapes(self, bed: Grid | None) -> None:
+        spacing_m = self.found.spacing_m
+        self._candidates: list[Shape] = [Disc(self.places[0], np.inf)]
+        for radius_m in spacing_m * np.array(_RADII):
+            firsts = np.unique(squares(self.places, radius_m / 3), return_index=True)[1]
+            self._candidates += [Disc(centre, radius_m) for centre in self.places[firsts]]
+        if bed:
+            depths = np.nanquantile(bed.values, np.linspace(0, 1, _LAYERS))
+            self._candidates += [Layer(bed, np.array(ends)) for ends in combinations(np.unique(depths), 2)]
+        self._rows = np.array([shape.at(self.places) for shape in self._candidates])
+        self._meetings = 1.0 * (distances_m(self.places, self.places) < _MEETING * spacing_m)
+
+    def search(self, values: Floats, covariance: Floats) -> list[Shape]:
+        """The most significant shape, then that of what it leaves unexplained, and so on."""
+        count = len(self.places)
+        precision = np.linalg.inv(covariance)
+        loads = (precision @ values)[:count]
+        precision = precision[:count, :count]
+        rows = self._rows
+        meetings = self._meetings
+        weights = ((rows @ precision) * rows).sum(1)
+        meeting_weights = ((meetings @ precision) * meetings).sum(1)
+        overlaps = rows @ precision @ meetings.T
+        tiny = 1e-6 * weights + 1e-300
+        shapes: list[Shape] = []
+        while len(shapes) < _MOST_SHAPES:
+            sums = rows @ loads
+            tried = np.flatnonzero(sums**2 > self.threshold**2 * np.maximum(weights, tiny))
+            shares = overlaps[tried] / meeting_weights
+            rest = (sums[tried, None] - shares * (meetings @ loads)) * np.sign(sums[tried, None])
+            rest_weights = np.maximum(weights[tried, None] - shares * overlaps[tried], tiny[tried, None])
+            tried = tried[(rest > self.threshold * np.sqrt(rest_weights)).all(1)]  # without each meeting in turn
+            if not len(tried):
+                break
+            best = tried[(sums[tried] ** 2 / weights[tried]).argmax()]
+            shapes.append(replace(self._candidates[best], height=sums[best] / weights[best]))
+            # The shape's height becomes free, though not quite, so that no weight falls to 0.
+            step = precision @ rows[best] / np.sqrt(weights[best] * (1 + 1 / _FREE**2))
+            loads = loads - step * sums[best] / np.sqrt(weights[best])
+            precision = precision - np.outer(step, step)
+            weights = weights - (rows @ step) ** 2
+            meeting_weights = meeting_weights - (meetings @ step) ** 2
+            overlaps -= np.outer(rows @ step, meetings @ step)
+        return shapes
+
+    def kriged(self, values: Floats, covariance: Floats) -> "Kriged":
+        usual = float(np.sqrt(np.quantile(np.diag(self.covariance), 0.25))) / 2
+        return Kriged(self.found, values, covariance, self.search(values, covariance), usual)
+
+    def detectable(self, covariance: Floats) -> Floats:
+        """For each place, the least height of a disc of the usual radius around it that would be significant."""
+        count = len(self.places)
+        precision = np.linalg.inv(covariance)[:count, :count]
+        shapes = _discs(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
+        weights = ((shapes @ precision) * shapes).sum(1)
+        overlaps = shapes @ precision @ self._meetings.T
+        lost = (overlaps**2 / ((self._meetings @ precision) * self._meetings).sum(1)).max(1)
+        rest = weights - lost
+        met_once = rest < weights / _FREE
+        return np.where(met_once, np.inf, self.threshold / np.sqrt(np.abs(rest) + 1e-300))
+
+
+class Kriged:
+    """The change anywhere. It may be large around the shapes, and elsewhere `usual`, which is less than an error."""
+
+    def __init__(
+        self, found: Differences, values: Floats, covariance: Floats, shapes: list[Shape], usual: float
+    ) -> None:
+        self.shapes = shapes
+        self._found = found
+        self._usual = usual
+        self.covariance = covariance
+        self.precision = np.linalg.inv(covariance + self._with_places(found.points) * found.between[:, None])
+        self.loads = self.precision @ values
+
+    def _between(self, points: Floats, others: Floats) -> Floats:
+        return _prior(self.shapes, points, others, self._found.spacing_m, self._usual)
+
+    def _with_places(self, points: Floats) -> Floats:
+        return np.asarray(self._between(points, self._found.points) * self._found.between)
+
+    def at(self, points: Floats) -> tuple[Floats, Floats]:
+        """The change and its deviation."""
+        means, variances = [], []
+        for part in np.array_split(points, len(points) // _POINTS_AT_ONCE + 1):
+            shared = self._with_places(part)
+            heights, amplitudes = _heights(self.shapes, part, self._usual)
+            means.append(shared @ self.loads)
+            variances.append((heights**2).sum(0) + amplitudes**2 - ((shared @ self.precision) * shared).sum(1))
+        return np.concatenate(means), np.sqrt(np.maximum(np.concatenate(variances), 0))
+
+    def deviation_of_mean(self, points: Floats) -> float:
+        if not len(points):
+            return 0.0
+        points = points[evenly(len(points), _POINTS_AT_ONCE)]
+        shared = self._with_places(points).mean(0)
+        return float(np.sqrt(max(self._between(points, points).mean() - shared @ self.precision @ shared, 0)))
+
+
+def _discs(centres: Floats, points: Floats, radius_m: float) -> Floats:
+    """A row for each centre: 1 inside, and 0 outside, with a soft edge."""
+    return np.asarray(1 / (1 + (distances_m(centres, points) / radius_m) ** 6))
+
+
+def _heights(shapes: list[Shape], points: Floats, usual: float) -> tuple[Floats, Floats]:
+    """Each shape's heights, and how far the change may depart from them."""
+    heights = np.reshape([shape.height * shape.at(points) for shape in shapes], (-1, len(points)))
+    around = [abs(shape.height) * shape.around(points) * _UNEVENNESS for shape in shapes]
+    return heights, np.max([np.full(len(points), usual), *around], axis=0)
+
+
+def _prior(shapes: list[Shape], points: Floats, others: Floats, spacing_m: float, usual: float) -> Floats:
+    heights, amplitudes = _heights(shapes, points, usual)
+    other_heights, other_amplitudes = _heights(shapes, others, usual)
+    apart = distances_m(points, others) / (_SMOOTHNESS * spacing_m)
+    return np.asarray(heights.T @ other_heights + np.outer(amplitudes, other_amplitudes) * (1 + apart) * np.exp(-apart))
