@@ -110,3 +110,11 @@ def test_a_real_lake_is_unchanged_until_silt_is_planted_in_it():
     assert not find_change(january, march).figures["significant"]
     (change,) = find_change(january, lowered(march, 0.5 * disc(march, (0, -100), 56.4))).figures["changes"]
     assert np.hypot(change["x_m"], change["y_m"] + 100) < 56 and change["mean_change"] < -0.2
+
+
+def test_a_drift_in_short_surveys_leaves_the_level_known():
+    runs = [BED.survey(seed, 12, level) for seed, level in ((0, 0.0), (1, 0.5))]
+    drift_m = np.linspace(-0.05, 0.05, len(runs[1].samples))
+    runs[1] = lowered(runs[1], drift_m)
+    figures = find_change(*(with_samples(run, times_s=run.samples.times_s / 10) for run in runs), level=-0.5).figures
+    assert figures["level_contradicted"] and figures["level_shown_deviation"] < 0.05

@@ -181,6 +181,9 @@ def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) 
     spacings = distances_m(middles, middles) / spacing_m
     downhill = slopes @ slopes.T + _SLOPE_ERROR**2 * steep * np.exp(-spacings / _PASS_SPACINGS)
     climbs = (slopes[:, None] * readings.headings[ends]).sum(2)
+    # A tide far slower than a survey could be of any height, which would leave the level unknown.
+    earlier_s, later_s = (np.ptp(readings.times_s[readings.later == later]) for later in (False, True))
+    tide_s = np.clip(np.where(readings.later, later_s, earlier_s) / 2, 1, _TIDE_S)
     one_pass, wander, source, tide, lag = np.zeros((5, len(ends), len(ends)))
     for one, other in np.ndindex(2, 2):
         a = ends[:, one, None]
@@ -192,7 +195,7 @@ def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) 
         one_pass += same_source * np.exp(-passes)
         wander += same_source * np.exp(-passes / _WANDER_PASSES)
         source += same_source
-        tide += same_survey * np.exp(-(((readings.times_s[a] - readings.times_s[b]) / _TIDE_S) ** 2) / 2)
+        tide += same_survey * np.exp(-(((readings.times_s[a] - readings.times_s[b]) / tide_s[a]) ** 2) / 2)
         lag += same_survey * np.outer(climbs[:, one], climbs[:, other])
     gaps_m = _gaps_m(readings, ends)
     unmapped = np.outer(gaps_m, gaps_m) * np.exp(-spacings)
