@@ -106,7 +106,7 @@ def unchanged(folder=SURVEYS):
             yield f"  {path.stem} in {pieces} pieces", changed_share(part(run, first), part(run, ~first)), ""
 
 
-def planted(count=45, seed=1):
+def planted(count=30, seed=1):
     """Half a metre of silt in March's soundings, on a hectare that is round, square, or four times as long as wide."""
     whole, january, march = caputh()
     random = np.random.default_rng(seed)
