@@ -1,11 +1,12 @@
-"""A Mosquitto process for a test, and a slow link to it."""
+"""A Mosquitto process for a test, and a link to it that is slow or breaks."""
 
+import math
 import shutil
 import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from fieldswarm.desktop.emulation.broker import free_port
 
@@ -52,25 +53,52 @@ class Mosquitto:
             return True
 
 
-@contextmanager
-def slow_link(url, bytes_per_s):
-    """Yields another URL of a broker on loopback, through which each connection has this speed each way."""
+class Relay:
+    """Another URL of a broker on loopback. Each connection has this speed each way, and all can be cut."""
 
-    def carry(source, sink):
-        with source, suppress(OSError):
-            while block := source.recv(1000):
-                time.sleep(len(block) / bytes_per_s)
-                sink.sendall(block)
-            sink.shutdown(socket.SHUT_RDWR)
+    def __init__(self, url, bytes_per_s=math.inf):
+        self._broker = "127.0.0.1", int(url.rpartition(":")[2])
+        self._bytes_per_s = bytes_per_s
+        self._server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self._server.getsockname()[1]}"
+        self._connections = []
+        self._lock = threading.Lock()
+        self._open = True
 
-    def accept():
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.close()
+
+    def cut(self):
+        with self._lock:
+            self._open = False
+            for connection in self._connections:
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+
+    def mend(self):
+        self._open = True
+
+    def _accept(self):
         with suppress(OSError):
             while True:
-                ends = server.accept()[0], socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
-                for source, sink in (ends, ends[::-1]):
-                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=carry, args=(source, sink), daemon=True).start()
+                near = self._server.accept()[0]
+                with self._lock:
+                    if not self._open:
+                        near.close()
+                        continue
+                    ends = near, socket.create_connection(self._broker)
+                    self._connections += ends
+                    for source, sink in (ends, ends[::-1]):
+                        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                        threading.Thread(target=self._carry, args=(source, sink), daemon=True).start()
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=accept, daemon=True).start()
-        yield f"mqtt://127.0.0.1:{server.getsockname()[1]}"
+    def _carry(self, source, sink):
+        with source, suppress(OSError):
+            while block := source.recv(1000):
+                time.sleep(len(block) / self._bytes_per_s)
+                sink.sendall(block)
+            sink.shutdown(socket.SHUT_RDWR)

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from brokers import Mosquitto, slow_link, wait_for
+from brokers import Mosquitto, Relay, wait_for
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.emulation.daemons import Daemons
@@ -88,7 +88,7 @@ def over_a_slow_link(url, folder, earlier_samples):
     late = {"kind": "late-join", "robot": 3, "at_s": 1e4}
     case = replace(scenario(mission={"duration_s": 5000}, faults=[late]), earlier=earlier)
     began_s = time.monotonic()
-    with slow_link(url, 20_000) as slow_url, running(case, [slow_url], folder, 1) as (_, daemons, console):
+    with Relay(url, 20_000) as slow, running(case, [slow.url], folder, 1) as (_, daemons, console):
         figures["start_s"] = time.monotonic() - began_s
         figures["start_bytes"] = len(start_command(case.mission, case.area, earlier, "", {}))
         wait_for(lambda: [status.state for status in console.statuses.values()] == ["working"] * 2)

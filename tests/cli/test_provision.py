@@ -53,6 +53,19 @@ def test_each_account_writes_only_its_own_topics(fleet):
     assert not heard_after(fleet, "", "ada", "swarm")
 
 
+def test_only_the_operator_leaves_a_halt_and_a_robot_gets_it_on_connecting(fleet):
+    with Link(fleet["ada"], "ada", ("swarm",)) as robot, Link(fleet[""], "", ("halt",)) as operator:
+        robot.await_connection()
+        operator.await_connection()
+        robot.leave_halt("stop", "", b"forged")
+        robot.publish("swarm", b"after it")
+        wait_for(robot.take)
+        operator.leave_halt("pause", "=1+1", b"true")
+        assert wait_for(operator.take).payload == b"true"
+    with Link(fleet["=1+1"], "=1+1", ("halt",)) as late:
+        assert wait_for(late.take) == ("", "halt", b"true", True)
+
+
 def test_strangers_and_impostors_are_turned_away(fleet):
     ada = fleet["ada"]
     for table, why in (

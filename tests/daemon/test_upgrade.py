@@ -61,6 +61,43 @@ def test_an_unfinished_mission_is_taken_up_with_its_orders_samples_and_lost_peer
     assert not any(robot.handle(0.1, Sensed(Pose(0.1, 3, 4, 0))).velocity)
 
 
+@pytest.mark.parametrize(
+    ("orders", "expected"),
+    [
+        ([("pause", "", 5), ("resume", "", 9), ("extend", "", 3)], (False, False, False, 60)),
+        ([("resume", "", 5), ("pause", "", 5)], (True, False, False, 0)),
+        ([("pause", "", 5), ("resume", "bob", 9), ("home", "bob", 10)], (True, False, False, 0)),
+        ([("stop", "", 5), ("home", "ada", 9)], (False, False, True, 0)),
+        ([("home", "", 5), ("stop", "", 9)], (False, True, True, 0)),
+    ],
+)
+def test_timed_orders_come_to_the_same_and_an_unreadable_zone_is_mended(tmp_path, orders, expected):
+    write_format_1(tmp_path, struct.pack("<4dB", 1.5, 3, 4, 5, 0))
+    Store(tmp_path).close()
+    timed = [[action, robot, at_s, "", 60 * (action == "extend")] for action, robot, at_s in orders]
+    with closing(sqlite3.connect(tmp_path / "log.sqlite")) as database, database:
+        checkpoint = json.loads(database.execute("SELECT checkpoint FROM checkpoints").fetchone()[0])
+        checkpoint["orders"] = checkpoint["silent_peers"][0][3][10] = timed
+        checkpoint["zones"] = [["operator/" + "x" * 100, 1.0, "operator", [[[9, 9]]], 1.0, None]]
+        database.execute("UPDATE checkpoints SET checkpoint = ?", [json.dumps(checkpoint).encode()])
+        database.execute("PRAGMA user_version = 2")
+    with closing(Store(tmp_path)) as store:
+        mission = Robot(Identity("ada", 1, "boot"), store.read(), 0.0).mission
+    table = mission.orders
+    assert (table.paused, table.stopped, table.home, table.extension_s) == expected
+    assert [zone.rings for zone in mission.zones.all] == [(((9, 9),),)]
+
+
+def test_a_store_of_the_second_release_opens_whole(shared):
+    folder = shared / "stored/format-2/robot-data"
+    with closing(sqlite3.connect(f"file:{folder / 'log.sqlite'}?immutable=1", uri=True)) as database:
+        rows = sorted(records for (records,) in database.execute("SELECT records FROM chunks"))
+    with closing(Store(folder, create=False)) as store:
+        saved = store.read()
+    assert rows and sorted(chunk.records for chunk in saved.chunks) == rows
+    assert Robot(Identity("ada", 1, "boot"), saved, 0.0).status().samples_held > 0
+
+
 def test_a_migration_that_fails_leaves_the_file_as_it_was(tmp_path):
     write_format_1(tmp_path, b"cut short")
     with pytest.raises(InputError, match="cannot be read"):

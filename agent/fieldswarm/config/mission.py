@@ -177,10 +177,14 @@ class Mission(Table, frozen=True, kw_only=True):
             raise ValueError(f"`min_depth_m` needs `{chosen.name}` in the unit `m`; scale it in the robot's file")
 
     @property
-    def silence_s(self) -> float:
+    def max_silence_s(self) -> float:
         """How long a robot may work without the radio."""
-        silence_s = self.fleet.max_silence_s or (math.inf if self.fleet.drive == "boat" else USUAL_SILENCE_S)
-        return math.inf if silence_s >= self.mission.end_s else silence_s
+        return self.fleet.max_silence_s or (math.inf if self.fleet.drive == "boat" else USUAL_SILENCE_S)
+
+    @property
+    def silence_s(self) -> float:
+        """The silence to plan for, which is endless if it may outlast the mission as first given."""
+        return math.inf if self.max_silence_s >= self.mission.end_s else self.max_silence_s
 
     @property
     def planned_channels(self) -> list[int]:

@@ -1,124 +1,39 @@
-"""Which mission a robot is on, and the operator's commands. Stale or repeated commands to move are refused."""
+"""The operator's commands. A halt is always obeyed, and a command to move only if it is clear, fresh and new."""
 
 import hashlib
 import math
 import re
-import zlib
-from collections import deque
-from functools import partial
+from collections.abc import Mapping
+from typing import NamedTuple, cast
 
 import msgspec
 
-from fieldswarm.core.events import Identity, Outbox, Saved
-from fieldswarm.core.method import check_method
+from fieldswarm.config.settings import suggest
+from fieldswarm.core.events import Identity
+from fieldswarm.core.joining import MissionManager
 from fieldswarm.core.mission import MissionState
 from fieldswarm.errors import InputError
-from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.swarm.commands import PIECE_BYTES, Assembly, Command, parse_json, piece_of
+from fieldswarm.swarm.commands import Command, parse_json
 from fieldswarm.swarm.log import check_log_size
-from fieldswarm.swarm.membership import Membership
-from fieldswarm.swarm.messages import MAX_RING_POINTS, AskBrief, Beat, Brief, MalformedError
+from fieldswarm.swarm.messages import MAX_ORDERS, MAX_RING_POINTS, MalformedError, Order, OrderAction
+from fieldswarm.swarm.orders import FLEET, HALTS, number_of
 from fieldswarm.swarm.start import Start
-from fieldswarm.swarm.topics import MAX_BYTES, TokenBucket
+from fieldswarm.swarm.topics import MAX_BYTES
 
 TICKET_LIFE_S = 60.0  # a command made for a ticket two lives old is stale
-BRIEF_BYTES_PER_S = 12_000  # every robot hears a brief, and must still hear its peers over a slow link
-_ASK_PERIOD_S = 2.0
-_ANSWER_S = 60.0  # after asking for a brief, during which its pieces are taken
+_IDS_KEPT = 256  # of each kind of command
+_ZONE_NAME_LENGTH = 80
+_REQUESTS = ("start", "status", "piece", "brief", "plan", "zones", "orders", "fetch")
 _HALT = re.compile(rb"""^\W*(stop|pause)\W*$|action["']?\s*[:=]\s*["']?\s*(stop|pause)\b""", re.IGNORECASE)
 
 
-class MissionManager:
-    """Takes a mission up, from the operator, a peer or the disk, and passes it on to late joiners."""
+class Answer(NamedTuple):
+    error: str = ""  # why it refuses
+    changed: bool = False
 
-    def __init__(
-        self,
-        identity: Identity,
-        saved: Saved,
-        host_now_s: float,
-        membership: Membership,
-        reservation: Reservation,
-        outbox: Outbox,
-    ) -> None:
-        self._identity, self._log_id, self._outbox = identity, saved.log, outbox
-        self._swarm = membership, reservation, outbox
-        self.current: MissionState | None = None
-        self.ever_joined = dict.fromkeys(saved.missions_run)  # in order
-        self.left_behind: tuple[str, ...] = ()
-        self.assembly = Assembly()
-        self.refusal = ""  # why it could not join its peers' mission
-        self._closed_mission = ""  # whose brief it has read, and need not ask for again
-        self._packed = b""  # the current mission's start, compressed
-        self._asked_at_s = -math.inf
-        self._wanted_offsets: dict[int, None] = {}
-        self._brief_budget = TokenBucket(BRIEF_BYTES_PER_S, 2 * PIECE_BYTES)
-        if saved.checkpoint is not None:
-            try:
-                self.join(saved.checkpoint.mission, saved.start, saved).recall(saved.checkpoint, host_now_s)
-            except MalformedError as error:
-                self.current, self.refusal = None, f"it cannot take up its last mission: {error}"
 
-    def may_join(self, mission_id: str) -> bool:
-        free = self.current is None or self.current.finished or not self.current.sure
-        return free and mission_id not in ("", self._closed_mission) and mission_id not in self.ever_joined
-
-    def join(self, mission_id: str, payload: bytes, saved: Saved | None = None) -> MissionState:
-        start, outbox = parse_json(payload, Start), self._outbox
-        table = start.mission.mission
-        try:  # a start need not come from our own command line, which makes the same checks
-            check_method(table.kind, table.method, self._identity.methods)
-            if saved is None:
-                check_log_size(start.mission, len(start.robots) or 1)
-        except InputError as error:
-            raise MalformedError(str(error)) from error
-        self.ever_joined[mission_id] = None
-        self.left_behind = tuple(self.ever_joined)[-3:-1]
-        self.assembly, self.refusal, self._packed, self._wanted_offsets = Assembly(), "", b"", {}
-        outbox.waiting.clear()
-        outbox.bytes_sent = 0
-        stored = saved.chunks if saved else None
-        self.current = MissionState(self._identity, self._log_id, mission_id, start, payload, *self._swarm, stored)
-        return self.current
-
-    def hear_of(self, now_s: float, sender: str, beat: Beat) -> None:
-        """A peer is on another mission than this robot."""
-        if self.current is not None and self.current.id in beat.left_behind and not self.current.orders.stopped:
-            self.current.obey(Command(action="stop"))  # it was out of reach when the fleet moved on
-        running = beat.time_s is not None and not (beat.resting or any(order.action == "stop" for order in beat.orders))
-        if running and self.may_join(beat.mission) and now_s - self._asked_at_s >= _ASK_PERIOD_S:
-            self._ask(now_s, sender, beat.mission)
-
-    def hear_brief(self, now_s: float, sender: str, brief: Brief) -> None:
-        wanted = self.may_join(brief.mission) and now_s - self._asked_at_s < _ANSWER_S
-        if not (wanted and self.assembly.add(brief.mission, brief.piece)):
-            return
-        if (payload := self.assembly.whole(brief.mission)) is None:
-            self._ask(now_s, sender, brief.mission)
-            return
-        self._closed_mission = brief.mission
-        try:
-            if self._identity.name in (parse_json(payload, Start).members or [self._identity.name]):
-                self.join(brief.mission, payload)
-        except MalformedError as error:
-            self.refusal = f"it cannot join its peers' mission: {error}"
-
-    def queue_brief(self, offset: int) -> None:
-        if self.current is not None and not (self._packed or self._wanted_offsets):
-            pack = partial(zlib.compress, self.current.payload)
-            self._outbox.run_job(pack, partial(setattr, self, "_packed"), urgent=True)
-        if self.current is not None and len(self._wanted_offsets) < 32:
-            self._wanted_offsets[offset] = None
-
-    def send_briefs(self, now_s: float) -> None:
-        if self.current and self._packed and self._wanted_offsets:
-            piece = piece_of(self._packed, next(iter(self._wanted_offsets)))
-            if self._brief_budget.spend(now_s, len(piece.content)):
-                del self._wanted_offsets[piece.offset]
-                self._outbox.send(Brief(self.current.id, piece))
-
-    def _ask(self, now_s: float, helper: str, mission_id: str) -> None:
-        self._asked_at_s = now_s
-        self._outbox.send(AskBrief(mission_id, helper, self.assembly.received(mission_id)))
+_DONE = Answer(changed=True)
+_NOTHING_TO_DO = Answer()
 
 
 def parse_command(payload: bytes) -> Command:
@@ -134,38 +49,138 @@ def parse_command(payload: bytes) -> Command:
 
 
 class CommandHandler:
-    def __init__(self, identity: Identity, missions: MissionManager) -> None:
-        self._identity, self._missions = identity, missions
-        self._obeyed: deque[tuple[str, str]] = deque(maxlen=256)
+    def __init__(self, identity: Identity, missions: MissionManager, obeyed: Mapping[str, tuple[int, ...]]) -> None:
+        self._identity = identity
+        self._missions = missions
+        self.obeyed = dict(obeyed)  # the latest ids of each kind; they outlast a mission and a restart
+        self._answers: dict[int, Answer] = {}  # which a repeat gets again
         self._halts = 0  # each one voids the tickets given before it
 
     def ticket(self, now_s: float) -> str:
-        """Robots share no clock with the operator, so a command to move proves that it is fresh by quoting this."""
-        return f"{self._identity.boot:x}-{self._halts}-{now_s // TICKET_LIFE_S:.0f}"
+        """Robots share no clock with the operator, so a command to move quotes this to show what it comes after."""
+        mission = self._missions.current
+        arrived = mission.orders.arrived if mission else 0
+        age = now_s // TICKET_LIFE_S
+        return f"{self._identity.boot:x}-{self._halts}-{age:.0f}.{len(self._missions.ever_joined)}.{arrived}"
 
-    def obey(self, now_s: float, command: Command, payload: bytes) -> str | None:
-        """Returns why it refuses, which is empty if it does not; or None if no reply is due."""
-        mission, action = self._missions.current, command.action
-        if action in ("start", "status", "piece", "brief", "plan", "zones", "fetch"):
-            meant = not command.robots or self._identity.name in command.robots
-            return self._serve(now_s, command, payload) if meant else None
-        if action in ("stop", "pause"):
-            self._halts += 1
-        elif command.id and (action, command.id) in self._obeyed:
-            return ""
-        elif not self._is_fresh(now_s, command):
-            return f"this {action} is stale; send it again"
-        if mission is None or (mission.finished and action not in ("stop", "home", "remove", "keep-out")):
-            return "" if action == "stop" else "no mission is running"
+    def obey(self, now_s: float, command: Command, payload: bytes) -> Answer | None:
+        """Returns None if no reply is due."""
+        if command.action in HALTS:
+            return self._halt(command)
+        if command.action in _REQUESTS and not self._is_meant(command):
+            return None
+        if command.action != "status" and (refusal := _unknown_key(command, payload)):
+            return Answer(refusal)
+        if command.action in _REQUESTS:
+            refusal_or_none = self._serve(now_s, command, payload)
+            return None if refusal_or_none is None else Answer(refusal_or_none, changed=not refusal_or_none)
+        if self._has_obeyed(command):
+            return self._answers.get(_number(command), _NOTHING_TO_DO)
+        arrived = self._orders_before(now_s, command)
+        if arrived is None:
+            return _stale(command)
+        mission = self._missions.current
         if refusal := _check(command, mission):
-            return refusal
-        mission.obey(command)
-        self._obeyed.append((action, command.id))
-        return ""
+            return Answer(refusal)
+        answer = self._order(command, mission, arrived)
+        if command.id and answer != _stale(command):
+            self._remember(command, answer)
+        return answer
 
-    def _is_fresh(self, now_s: float, command: Command) -> bool:
-        valid = self.ticket(now_s), self.ticket(now_s - TICKET_LIFE_S)
-        return command.tickets is None or command.tickets.get(self._identity.name) in valid
+    def obey_retained(self, command: Command) -> Answer | None:
+        """The broker hands its halts out again at every connection, and nothing else that it kept is obeyed."""
+        if command.action not in HALTS:
+            raise MalformedError("only a `stop` or `pause` may be left with the broker")
+        return None if self._has_obeyed(command) else self._halt(msgspec.structs.replace(command, standing=True))
+
+    def _is_meant(self, command: Command) -> bool:
+        return not command.robots or self._identity.name in command.robots
+
+    def _kind(self, command: Command) -> str:
+        """The broker keeps one halt of each kind for ever, so no other command may push its id out."""
+        if command.action == "pause" and command.robots:
+            return "own pause" if self._is_meant(command) else "other"
+        return command.action if command.action in HALTS else "other"
+
+    def _has_obeyed(self, command: Command) -> bool:
+        return bool(command.id) and _number(command) in self.obeyed.get(self._kind(command), ())
+
+    def _remember(self, command: Command, answer: Answer) -> None:
+        kind = self._kind(command)
+        ids = (*self.obeyed.get(kind, ()), _number(command))
+        self.obeyed = self.obeyed | {kind: ids[-_IDS_KEPT:]}
+        self._answers[ids[-1]] = answer
+        for forgotten in ids[:-_IDS_KEPT]:
+            self._answers.pop(forgotten, None)
+
+    def _halt(self, command: Command) -> Answer:
+        once = command.standing and bool(command.id)
+        if once and self._has_obeyed(command):
+            return self._answers.get(_number(command), _DONE)
+        self._halts += 1
+        mission = self._missions.current
+        answer = Answer(changed=command.action == "stop" or not (mission is None or mission.finished))
+        if once:
+            self._remember(command, answer)
+        if mission is None:
+            return answer
+        action = cast(OrderAction, command.action)
+        robots = command.robots if action == "pause" else ()
+        if mission.orders.full or len(robots) > MAX_ORDERS:
+            mission.take_orders([mission.orders.make(action, FLEET)])  # which takes no more room however often it comes
+            return answer
+        for robot in robots or [FLEET]:
+            mission.take_orders([mission.orders.make(action, robot, command.id if once else "")])
+        return answer
+
+    def _quoted(self, now_s: float, command: Command) -> tuple[int, int] | None:
+        """How many missions and orders it knew when it gave the command's ticket; None if that has lapsed."""
+        ticket = self.ticket(now_s) if command.tickets is None else command.tickets.get(self._identity.name, "")
+        found = re.fullmatch(rf"{self._identity.boot:x}-{self._halts}-(\d{{1,12}})\.(\d{{1,12}})\.(\d{{1,12}})", ticket)
+        if found is None or now_s // TICKET_LIFE_S - int(found[1]) not in (0, 1):
+            return None
+        return int(found[2]), int(found[3])
+
+    def _orders_before(self, now_s: float, command: Command) -> int | None:
+        """None for a command that is stale, or was meant for an earlier mission."""
+        quoted = self._quoted(now_s, command)
+        return quoted[1] if quoted and quoted[0] == len(self._missions.ever_joined) else None
+
+    def _order(self, command: Command, mission: MissionState | None, arrived: int) -> Answer:
+        if mission is None:
+            return Answer("no mission is running") if self._is_meant(command) else _NOTHING_TO_DO
+        if command.action == "keep-out":
+            return _keep_out(command, mission)
+        if self._is_meant(command) and (refusal := self._why_not(command, mission)):
+            return Answer(refusal)
+        orders = _orders_of(command, mission)
+        if any(mission.orders.undoes_news(order, arrived) for order in orders):
+            return _stale(command)
+        moves = command.action in ("resume", "home") and self._is_meant(command)
+        changed = command.action == "extend" or (moves and mission.needs_order(command.action == "home"))
+        changed |= command.action == "remove" and not mission.orders.removed.issuperset(command.robots)
+        mission.take_orders(orders)
+        if moves:
+            mission.wake()
+        # A peer's beat may have brought the same order first, so it is the table that says what it undid.
+        recorded = (mission.orders.find(order.action, order.robot, command.id) or order for order in orders)
+        return Answer(changed=changed or any(order.undoes for order in recorded))
+
+    def _why_not(self, command: Command, mission: MissionState) -> str:
+        """Why an order that is meant for this robot can do nothing for it."""
+        name = self._identity.name
+        removed = name in mission.orders.removed
+        if command.action == "remove" or (command.action == "extend" and removed):
+            return ""
+        if removed and not command.robots:
+            return f"it was removed; to bring it back, give this order with `--robot {name}`"
+        if command.action == "home":
+            return "it never set out on this mission" if mission.executor is None and mission.finished else ""
+        if mission.finished and (not removed or mission.orders.fleet_home or mission.time_s >= mission.end_s):
+            return "no mission is running"
+        if command.action == "extend" and mission.orders.fleet_home:
+            return "the fleet was called home, which ends the mission"
+        return ""
 
     def _serve(self, now_s: float, command: Command, payload: bytes) -> str | None:
         """The operator cannot write as a peer, so asks for data with commands."""
@@ -180,6 +195,8 @@ class CommandHandler:
             missions.queue_brief(command.offset)
         elif mission and action == "zones":
             mission.send_zones(now_s)
+        elif mission and action == "orders":
+            mission.owes_orders = True
         elif mission and mission.executor and action == "plan":
             mission.executor.repeat_plan(now_s)
         elif mission and command.ask is not None and command.ask.mission == mission.id:
@@ -188,7 +205,8 @@ class CommandHandler:
 
     def _start(self, now_s: float, command: Command, payload: bytes) -> str:
         missions, mission = self._missions, self._missions.current
-        mission_id, fresh = command.id or hashlib.sha256(payload).hexdigest()[:16], self._is_fresh(now_s, command)
+        mission_id = command.id or hashlib.sha256(payload).hexdigest()[:16]
+        fresh = self._quoted(now_s, command) is not None
         if mission is not None and mission.id == mission_id and not mission.finished:
             # Peers may have told it of the mission before the operator's own word came through.
             if fresh and command.tickets is not None and mission.awaits_resume:
@@ -212,21 +230,69 @@ class CommandHandler:
         return ""
 
 
-def _check(command: Command, mission: MissionState) -> str:
-    if command.action == "extend" and not (command.seconds and command.id):
+def _number(command: Command) -> int:
+    return number_of(command.action, command.id)
+
+
+def _stale(command: Command) -> Answer:
+    return Answer(f"this {command.action} is stale; send it again")
+
+
+def _unknown_key(command: Command, payload: bytes) -> str:
+    """A misspelt `robots` would mean the whole fleet, and a misspelt `rings` would lift a zone."""
+    known = (Start if command.action == "start" else Command).__struct_fields__
+    for key in parse_json(payload, dict[str, msgspec.Raw]):
+        if key not in known:
+            return f"it knows no key `{key[:40]}`; {suggest(key[:40], known)}"
+    return ""
+
+
+def _orders_of(command: Command, mission: MissionState) -> list[Order]:
+    orders = mission.orders
+    action = cast(OrderAction, command.action)
+    if action == "extend":
+        return [orders.make(action, FLEET, command.id, command.seconds or 0.0)]
+    robots = command.robots or (FLEET,)
+    if command.tickets is None:  # nothing shows when it was given, so it undoes no more than where it first arrived
+        robots = tuple(robot for robot in robots if not orders.find(action, robot, command.id))
+    return [orders.make(action, robot, "" if orders.full else command.id) for robot in robots]
+
+
+def _keep_out(command: Command, mission: MissionState) -> Answer:
+    name = command.zone or command.id
+    known = mission.zones.by_operator()
+    # A peer may have passed the lifting on before the command itself came through, so a lifted zone is still known.
+    if not command.rings and name not in known:
+        closed = [other for other, zone in known.items() if zone.rings]
+        return Answer(f"there is no zone `{name}`" + (f"; {suggest(name, closed)}" if closed else ""))
+    changed = bool(command.rings or known[name].rings)
+    mission.zones.order(name, command.rings, command.radius_m, mission.time_s)
+    return Answer(changed=changed)
+
+
+def _check(command: Command, mission: MissionState | None) -> str:
+    """What is wrong with an order, whichever robot it is for."""
+    action = command.action
+    if action == "extend" and not (command.seconds and command.id):
         return "`extend` needs `seconds`, and an `id` so that it counts once"
-    if command.action == "extend":
-        extension_s = sum(order.seconds for order in mission.orders.all if order.id != command.id)
+    if action == "remove" and not command.robots:
+        return "`remove` needs the robot's name in `robots`"
+    if action == "keep-out":
+        if not (command.zone or (0 < len(command.id) <= _ZONE_NAME_LENGTH and command.rings)):
+            return "`keep-out` needs a `zone` name, and `rings` unless it lifts that zone"
+        if sum(map(len, command.rings)) > MAX_RING_POINTS:
+            return f"a zone may have {MAX_RING_POINTS:,} corners; simplify it"
+        return ""
+    if mission is None:
+        return ""
+    if len(mission.orders.all) + max(1, len(command.robots)) > MAX_ORDERS and (action != "home" or command.robots):
+        return f"a mission holds {MAX_ORDERS:,} orders; `stop`, `pause` and `home` for the whole fleet still work"
+    if action == "extend" and math.isinf(mission.end_s):
+        return "this mission has no end to put off"
+    if action == "extend" and not mission.orders.find("extend", FLEET, command.id):
+        extension_s = mission.orders.extension_s + (command.seconds or 0)
         try:
-            check_log_size(mission.start.mission, len(mission.start.robots) or 1, extension_s + (command.seconds or 0))
+            check_log_size(mission.start.mission, len(mission.start.robots) or 1, extension_s)
         except InputError as error:
             return str(error)
-    if command.action == "remove" and not command.robots:
-        return "`remove` needs the robot's name in `robots`"
-    if command.action == "keep-out" and not (command.zone or (command.id and command.rings)):
-        return "`keep-out` needs a `zone` name, and `rings` unless it lifts that zone"
-    if command.action == "keep-out" and sum(map(len, command.rings)) > MAX_RING_POINTS:
-        return f"a zone may have {MAX_RING_POINTS:,} corners; simplify it"
-    if command.action == "home" and mission.executor is None and mission.finished:
-        return "it never set out on this mission"
     return ""

@@ -37,6 +37,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     heard_peers: tuple[str, ...] = ()  # to await after a restart
     zones: tuple[Zone, ...] = ()
     spare: bytes = b""  # its spare ground; stored only without the radio, when it no longer changes
+    obeyed: dict[str, tuple[int, ...]] = {}  # the ids of the latest commands, in any mission
 
 
 class Saved(msgspec.Struct, frozen=True):

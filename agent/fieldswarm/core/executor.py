@@ -20,7 +20,8 @@ from fieldswarm.swarm.commands import State
 from fieldswarm.swarm.log import StreamKey
 from fieldswarm.swarm.membership import ABSENT_S, UNLINKED_S, Membership
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, MethodNote, Plan
-from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm.swarm.orders import Orders
+from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
 RECORDS_PER_TICK = 2_000  # of a backlog, so that the control period holds
@@ -63,7 +64,7 @@ class MissionExecutor:
         self.set_out_s = 0.0
         self._goal_met = self._overdue = False
         self._reserve_low = ""  # for lack of time or charge, until the operator gives it more
-        self._reserve_orders = (orders.resumed_s, orders.extension_s)
+        self._extension_s = orders.extension_s
         self._destination: Point | None = None  # set while the method is not in charge
         self._attempt: object = None
         self._linked_places: deque[Point] = deque([home], maxlen=round(2 * UNLINKED_S / vehicle.period_s))
@@ -104,6 +105,14 @@ class MissionExecutor:
         self.set_out_s, self._sent_at_s, self._destination = time_s, -math.inf, None
         self.homeward = self.homeward or _CALLED
 
+    def forget_reserves(self) -> None:
+        """The operator has given it more time, or says that it has a fresh battery."""
+        self._reserve_low = ""
+
+    @property
+    def needs_battery(self) -> bool:
+        return self._reserve_low == _LOW_BATTERY
+
     @property
     def at_home(self) -> bool:
         pose, vehicle = self._poses.pose, self.navigator.vehicle
@@ -120,7 +129,7 @@ class MissionExecutor:
     def may_work_again(self) -> bool:
         """Whether it came home for a fresh battery, or on an order of its own that `resume` undoes."""
         called = self._orders.home or self.homeward == _CALLED  # the second outlasts `resume` by a control period
-        return not (self._orders.fleet_home or self._goal_met) and (called or self._reserve_low == _LOW_BATTERY)
+        return not (self._orders.fleet_home or self._goal_met) and (called or self.needs_battery)
 
     @property
     def shortfall(self) -> str:
@@ -176,7 +185,7 @@ class MissionExecutor:
             self._informed_at_s = time_s
             self._linked_places.append(reservation.route[0])
         self.silence_over = (
-            time_s - self._informed_at_s + UNLINKED_S > self._context.mission.silence_s and reservation.alone
+            time_s - self._informed_at_s + UNLINKED_S > self._context.mission.max_silence_s and reservation.alone
         )
         called = _CALLED if self._orders.home else ""
         done = "the goal is met" if self._goal_met and self._table.return_home else ""
@@ -205,8 +214,9 @@ class MissionExecutor:
         return velocity
 
     def _check_reserves(self, pose: Pose, deadline_s: float, battery_share: float | None) -> None:
-        if (orders := (self._orders.resumed_s, self._orders.extension_s)) != self._reserve_orders:
-            self._reserve_orders, self._reserve_low = orders, ""
+        if self._orders.extension_s != self._extension_s and not self.needs_battery:
+            self.forget_reserves()
+        self._extension_s = self._orders.extension_s
         endurance_s = self.homing.endurance_s(self._time_s, battery_share)
         available_s = min(endurance_s, deadline_s)
         if available_s < math.inf or self.homeward:

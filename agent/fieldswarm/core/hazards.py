@@ -17,7 +17,7 @@ from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import PoseBuffer, advance
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
-from fieldswarm.swarm.orders import Zones
+from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Pose, Sensed
 
 if TYPE_CHECKING:

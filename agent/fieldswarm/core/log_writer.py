@@ -19,6 +19,7 @@ class LogWriter:
         self.has_mission = start is None
         self._batch: Batch | None = None  # not yet safe
         self._writing = False
+        self._hurried = False
         self._sent_at_s = self._forgot_at_s = -math.inf
         self._checkpoint: Checkpoint | None = None
         self._error = ""
@@ -35,10 +36,16 @@ class LogWriter:
             return "cannot store samples: the disk does not answer"
         return "cannot store samples: the log is full" if self._replica.full else ""
 
+    def hurry(self) -> None:
+        """The next batch does not wait for its period."""
+        self._hurried = True
+
     def next_batch(self, now_s: float, time_s: float, make_checkpoint: Callable[[], Checkpoint]) -> Batch | None:
-        if self._writing or now_s - self._sent_at_s < (RETRY_S if self._error else SYNC_PERIOD_S) - 1e-6:
+        period_s = RETRY_S if self._error else 0.0 if self._hurried else SYNC_PERIOD_S
+        if self._writing or now_s - self._sent_at_s < period_s - 1e-6:
             return None
         if self._batch is None:
+            self._hurried = False
             chunks, checkpoint = self._replica.take_unstored(), make_checkpoint()
             if not chunks and checkpoint == self._checkpoint:
                 return None

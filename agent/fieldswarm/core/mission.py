@@ -17,18 +17,19 @@ from fieldswarm.core.executor import MissionExecutor
 from fieldswarm.core.log_writer import LogWriter
 from fieldswarm.core.method import Context, Method, find_method
 from fieldswarm.core.sampling import Sampler
-from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import wrap
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
-from fieldswarm.swarm.commands import PIECE_BYTES, Command, State
+from fieldswarm.swarm.commands import PIECE_BYTES, State
 from fieldswarm.swarm.log import Stream, track_period_s
 from fieldswarm.swarm.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
 from fieldswarm.swarm.messages import Beat, Chunk, Order, Zone, ZoneList
-from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm.swarm.orders import Orders, checksum_of
 from fieldswarm.swarm.records import BLIND, RECORD, Kind, Records
 from fieldswarm.swarm.replica import Replica
 from fieldswarm.swarm.start import Start
+from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import OFF, Pose, Sensed, Velocity
 
 OVERTIME_S = 600.0  # that a late robot may go on making for home
@@ -81,7 +82,9 @@ class MissionState:
         self.writer = LogWriter(self.replica, payload if stored is None else None, self._table.keep_s)
         self.poses = PoseBuffer()
         self.sampler = Sampler(start.mission, self.poses)
-        self.orders, self.zones = Orders(identity.name), Zones()
+        self.orders = Orders(identity.name, identity.boot)
+        self.owes_orders = False  # to a peer or the operator, who lacks some
+        self.zones = Zones()
         self.time_s = self.distance_m = 0.0
         self.sure, self.awaits_resume = False, True
         self.finished_at_s: float | None = None
@@ -138,13 +141,14 @@ class MissionState:
 
     def checkpoint(self, host_now_s: float, now_s: float) -> Checkpoint:
         membership = self._membership
+        executor = self.executor
         heard = {name for name, peer, _ in membership.placed() if not membership.silent(peer)}
         return Checkpoint(
             self.id,
             self._identity.machine_boot,
             0.0 if self.finished else round(host_now_s - self.time_s, 1),
             self.orders.all,
-            self.awaits_resume,
+            self.awaits_resume or bool(executor and executor.needs_battery and executor.resting),
             self.finished,
             self.home,
             tuple(membership.silent_beats()),
@@ -153,29 +157,58 @@ class MissionState:
             b"" if membership.informed(now_s) else bytes(self._reservation.spare),
         )
 
-    def obey(self, command: Command) -> None:
-        at_s, action = self.orders.after_all(self.time_s), command.action
-        if action == "keep-out":
-            name = f"operator/{command.zone or command.id}"
-            at_s = max([self.time_s, *(zone.at_s + 1e-3 for zone in self.zones.all if zone.name == name)])
-            self.zones.merge([Zone(name, at_s, "operator", command.rings, command.radius_m)], self.time_s)
-        elif action == "extend":
-            self._take_orders([Order(action, "", at_s, command.id, command.seconds or 0.0)])
-        elif action == "stop":
-            self._take_orders([Order(action, "", at_s)])
-        elif action == "pause" or action == "resume" or action == "home" or action == "remove":
-            self._take_orders([Order(action, robot, at_s) for robot in command.robots or [""]])
-        if action in ("resume", "home") and (not command.robots or self._identity.name in command.robots):
-            self._membership.excuse_overdue()
-            self.sure, self.awaits_resume = True, False
+    def take_orders(self, orders: Iterable[Order]) -> None:
+        table = self.orders
+        arrived = table.arrived
+        calls_home = table.times_given("home")
+        removals = table.times_given("remove")
+        was_removed = self._identity.name in table.removed
+        table.merge(orders)
+        self._membership.remove(table.removed)
+        if table.arrived > arrived:
+            self.owes_orders = True
+            self.writer.hurry()  # or a crash could forget a halt
+        if table.times_given("remove") > removals:
+            self._reservation.set_spare(NO_GROUND)  # its peers have shared that out
+        if self.executor is None or table.stopped or self._identity.name in table.removed:
+            return
+        if table.times_given("home") > calls_home or (was_removed and table.home):
+            self.finished_at_s = None
+            self.executor.set_out_again(self.time_s)
+        elif was_removed:
+            self.finished_at_s = None
+
+    def needs_order(self, home: bool) -> bool:
+        """Whether `home`, or else `resume`, would do anything here but undo another order."""
+        executor = self.executor
+        if home:
+            return not (self.finished and executor and executor.at_home)
+        waits = self.awaits_resume or not self.sure or bool(self._membership.overdue())
+        return waits or bool(executor and executor.needs_battery and not self.orders.fleet_home)
+
+    def wake(self) -> None:
+        """On the operator's own fresh `resume` or `home`, which no peer can pass on."""
+        self._membership.excuse_overdue()
+        self.sure = True
+        self.awaits_resume = False
+        if self.executor is not None:
+            self.executor.forget_reserves()
+
+    def orders_to_tell(self) -> tuple[Order, ...]:
+        """For the next beat."""
+        owed = self.owes_orders
+        self.owes_orders = False
+        return self.orders.all if owed else self.orders.standing
 
     def learn(self, now_s: float, beat: Beat) -> None:
         """Take the orders and the clock from a peer. Delay only makes a clock look slow, so the later wins."""
-        if beat.orders != self.orders.all:
-            self._take_orders(beat.orders)
+        if beat.all_orders != self.orders.checksum:
+            self.take_orders(beat.orders)
+            self.owes_orders = True
         if beat.zones != self.zones.checksum:
             self.send_zones(now_s)
-        if beat.time_s is None:
+        # Without the peer's extensions, its clock could seem to be past the end.
+        if beat.time_s is None or beat.all_orders not in (self.orders.checksum, checksum_of(beat.orders)):
             return
         if not self.sure:
             self.sure, self.time_s = True, max(beat.time_s, self._last_logged_s())
@@ -245,11 +278,11 @@ class MissionState:
         orders, executor, pose, membership = self.orders, self.executor, self.poses.pose, self._membership
         if orders.stopped:
             return Standing(Permit.MOTORS_OFF, "stopped", self.failure)
+        if self._identity.name in orders.removed:
+            return _hold("stopped", "the operator removed it from this mission")
         if self.finished:
             shortfall = self.failure or (executor.shortfall if executor else "")
             return _hold("stopped" if shortfall else "done", shortfall)
-        if self._identity.name in orders.removed:
-            return _hold("held", "the operator removed it from this mission")
         if self.awaits_resume:
             return _hold("held", "it restarted or joined late, and waits for `resume`")
         if not self.sure:
@@ -299,14 +332,6 @@ class MissionState:
         steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault)
         velocity = executor.navigator.halt(pose, steers and not (pose and executor.navigator.is_lost(pose)))
         return OFF if permit == Permit.MOTORS_OFF else velocity
-
-    def _take_orders(self, orders: Iterable[Order]) -> None:
-        called_home_s = self.orders.called_home_s
-        self.orders.merge(orders)
-        self._membership.remove(self.orders.removed)
-        if self.orders.called_home_s > called_home_s and self.executor and not self.orders.stopped:
-            self.finished_at_s = None
-            self.executor.set_out_again(self.time_s)
 
     def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:
         """The margins follow the worse of the mission's figures and the devices' own."""
@@ -390,11 +415,12 @@ class MissionState:
 
     def _check_end(self) -> None:
         executor = self.executor
-        if self.finished or not (self.sure or self.orders.stopped):
+        dismissed = self.orders.stopped or self._identity.name in self.orders.removed
+        if self.finished or not (self.sure or dismissed):
             return
         returning = executor is not None and (self._table.return_home or bool(executor.homeward) or self.orders.home)
         last_s = max(self.end_s, executor.set_out_s) + OVERTIME_S if executor and returning else self.end_s - 1e-6
-        over = self.orders.stopped or self.time_s >= last_s
+        over = dismissed or self.time_s >= last_s
         if not over and executor and executor.resting and not self.orders.paused:
             # It stays ready to give way until nobody else is on the move.
             peers = [peer.beat for peer in self._membership.heard().values()]

@@ -4,11 +4,25 @@ The daemon, the simulator and a replay all drive this class, and the same events
 """
 
 import math
+from functools import partial
 
 import msgspec
 
-from fieldswarm.core.commands import CommandHandler, MissionManager, parse_command
-from fieldswarm.core.events import Batch, Dropped, Event, Finished, Identity, Outbox, Outputs, Received, Saved, shifted
+from fieldswarm.core.commands import Answer, CommandHandler, parse_command
+from fieldswarm.core.events import (
+    Batch,
+    Checkpoint,
+    Dropped,
+    Event,
+    Finished,
+    Identity,
+    Outbox,
+    Outputs,
+    Received,
+    Saved,
+    shifted,
+)
+from fieldswarm.core.joining import MissionManager
 from fieldswarm.core.mission import MissionState, Permit
 from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.reservation import Reservation
@@ -33,7 +47,7 @@ class Robot:
         self.membership = Membership(identity.name, identity.boot)
         self.reservation = Reservation(self.membership)
         self._missions = MissionManager(identity, saved, host_now_s, self.membership, self.reservation, self.outbox)
-        self._commands = CommandHandler(identity, self._missions)
+        self._commands = CommandHandler(identity, self._missions, saved.checkpoint.obeyed if saved.checkpoint else {})
         self.messages_dropped = 0
         self._now_s, self._host_now_s = 0.0, host_now_s
         self._problems: dict[str, float] = {}
@@ -76,7 +90,7 @@ class Robot:
     def shut_down(self) -> Batch | None:
         """What is left to store. The robot takes no more events."""
         mission = self.mission
-        return mission.writer.last_batch(mission.checkpoint(self._host_now_s, self._now_s)) if mission else None
+        return mission.writer.last_batch(self._checkpoint(mission)) if mission else None
 
     def status(self) -> Status:
         now_s, mission, membership = self._now_s, self.mission, self.membership
@@ -138,6 +152,9 @@ class Robot:
             problems += mission.wider_margins()
         return problems
 
+    def _checkpoint(self, mission: MissionState) -> Checkpoint:
+        return msgspec.structs.replace(mission.checkpoint(self._host_now_s, self._now_s), obeyed=self._commands.obeyed)
+
     def _advance_clock(self, host_now_s: float) -> None:
         step_s, self._host_now_s = host_now_s - self._host_now_s, host_now_s
         if not 0 <= step_s <= self.identity.max_stall_s:
@@ -159,8 +176,7 @@ class Robot:
             mission.replica.tick(now_s)
             self._missions.send_briefs(now_s)
             if self._writing is None:
-                checkpoint = lambda: mission.checkpoint(self._host_now_s, now_s)  # noqa: E731
-                outputs.batch = mission.writer.next_batch(now_s, mission.time_s, checkpoint)
+                outputs.batch = mission.writer.next_batch(now_s, mission.time_s, partial(self._checkpoint, mission))
                 self._writing = mission if outputs.batch else None
             if mission.finished and self.reservation.spare and not self.reservation.alone:
                 self.reservation.set_spare(NO_GROUND)
@@ -202,7 +218,7 @@ class Robot:
                 *head,
                 *news,
                 time_s,
-                mission.orders.all,
+                mission.orders_to_tell(),
                 mission.zones.checksum,
                 self._missions.left_behind,
                 working=bool(executor and executor.working) and (permit == Permit.WORK or pausing),
@@ -210,6 +226,7 @@ class Robot:
                 resting=mission.finished or bool(executor and executor.resting),
                 plan_version=executor.plan.version if executor else 0,
                 plan_left=len(executor.navigator.goals) if executor else 0,
+                all_orders=mission.orders.checksum,
             )
         )
 
@@ -227,8 +244,8 @@ class Robot:
     def _receive(self, received: Received) -> None:
         sender, channel, payload = received
         try:
-            if channel == "command":
-                self._command(payload)
+            if channel in ("command", "halt"):
+                self._command(payload, retained=channel == "halt")
             elif channel in ("swarm", "brief"):
                 message = messages.decode(payload, MAX_BYTES[channel])
                 if isinstance(message, Beat):
@@ -247,13 +264,13 @@ class Robot:
         if peer := membership.hear(self._now_s, sender, beat):
             if peer.holding and peer.holding.token != token:
                 self.reservation.make_way_for(peer)
-            orders = mission and mission.orders.all
+            orders = mission and mission.orders.checksum
             if mission is None or beat.mission != mission.id:
                 self._missions.hear_of(self._now_s, sender, beat)
             else:
                 mission.learn(self._now_s, beat)
                 self._relay_to(peer)
-            if mission and mission.orders.all is not orders:
+            if mission and mission.orders.checksum != orders:
                 self._halt_at_once()
         if self.reservation.asking:
             self.reservation.settle()
@@ -302,19 +319,22 @@ class Robot:
             except Exception as error:
                 mission.fail(error)
 
-    def _command(self, payload: bytes) -> None:
+    def _command(self, payload: bytes, retained: bool) -> None:
+        if retained and not payload:  # somebody has cleared the topic
+            return
         try:
             command = parse_command(payload)
         except MalformedError as error:
-            self._reply("", "", f"cannot read the command: {error}")
+            self._reply("", "", Answer(f"cannot read the command: {error}"))
             raise
+        commands = self._commands
         try:
-            refusal = self._commands.obey(self._now_s, command, payload)
+            answer = commands.obey_retained(command) if retained else commands.obey(self._now_s, command, payload)
         except MalformedError as error:
-            refusal = str(error)
+            answer = Answer(str(error))
         self._halt_at_once()
-        if refusal is not None:
-            self._reply(command.id, command.action, refusal)
+        if answer is not None:
+            self._reply(command.id, command.action, answer)
             self._beat_at_s = -math.inf  # so that peers that missed the command learn of it
 
     def _halt_at_once(self) -> None:
@@ -322,6 +342,9 @@ class Robot:
         if (mission := self.mission) and mission.regate(self._now_s):
             self.outbox.outputs.velocity = OFF if mission.standing.permit == Permit.MOTORS_OFF else STILL
 
-    def _reply(self, command_id: str, action: str, error: str) -> None:
-        reply = Reply(id=command_id, action=action, ok=not error, error=error[:500], status=self.status())
+    def _reply(self, command_id: str, action: str, answer: Answer) -> None:
+        error = answer.error[:500]
+        reply = Reply(
+            id=command_id, action=action, ok=not error, error=error, changed=answer.changed, status=self.status()
+        )
         self.outbox.publish("reply", msgspec.json.encode(reply))

@@ -1,5 +1,9 @@
-"""MQTT to several brokers at once. Nothing is queued offline: peers repair gaps, and an old command is a hazard."""
+"""MQTT to several brokers at once. Nothing is queued offline: peers repair gaps, and an old command is a hazard.
 
+The one thing that a broker keeps for a robot is the latest halt of each kind.
+"""
+
+import socket
 import sys
 import threading
 import time
@@ -18,12 +22,16 @@ from fieldswarm.swarm.topics import (
     MAX_MESSAGES_PER_S,
     Channel,
     TokenBucket,
+    filters_of,
+    halt_topic,
     parse_topic,
     topic_of,
 )
 from fieldswarm_bridge.brokers import new_client
 
 KEEPALIVE_S = 5
+RECONNECT_S = 0.25  # a halt may be waiting
+STALLED_S = 3.0  # without an acknowledgement; TCP's next try would be as long again, and a new connection is sooner
 MAX_INBOX = 5_000
 MAX_SENDERS = 256
 _OFFLINE = b'{"version":%d,"state":"offline"}' % VERSION
@@ -44,7 +52,8 @@ class Link:
         self.arrived = threading.Event()
         self.dropped = 0
         self.troubles = dict.fromkeys(table.urls, "no answer")  # for each broker that is not connected, why
-        self._commands: deque[Delivery] = deque(maxlen=64)  # they overtake everything else
+        self._halts: deque[Delivery] = deque(maxlen=64)  # they overtake everything else
+        self._commands: deque[Delivery] = deque(maxlen=64)  # and these come next
         self._inbox: deque[Delivery] = deque(maxlen=MAX_INBOX)
         self._budgets: dict[tuple[str, str], tuple[TokenBucket, TokenBucket]] = {}
         self._clients = [self._client(url) for url in table.urls]
@@ -83,8 +92,20 @@ class Link:
             if client.is_connected():
                 client.publish(topic, payload, retain=channel == "status")
 
+    def leave_halt(self, action: str, robot: str, payload: bytes) -> None:
+        """For the brokers to keep. A broker need not keep what comes at QoS 0."""
+        for client in self._clients:
+            if client.is_connected():
+                client.publish(halt_topic(self.table.root, action, robot), payload, qos=1, retain=True)
+
+    def fetch_halts(self) -> None:
+        """After messages were lost on a connection that lasted. Subscribing again brings what a broker retains."""
+        for client in self._clients:
+            if client.is_connected():
+                self._subscribe(client, ["halt"])
+
     def take(self) -> Delivery | None:
-        queue = self._commands or self._inbox
+        queue = self._halts or self._commands or self._inbox
         return queue.popleft() if queue else None
 
     def _client(self, url: str) -> Client:
@@ -93,6 +114,7 @@ class Link:
             client = new_client(url, table.username, table.password_file, table.ca_file, KEEPALIVE_S)
         except ValueError as error:
             raise InputError(str(error)) from error
+        client.reconnect_delay_set(RECONNECT_S, RECONNECT_S)  # type: ignore[arg-type]
         if self._name:
             client.will_set(topic_of(table.root, self._name, "status"), _OFFLINE, retain=True)
         client.on_connect, client.on_subscribe, client.on_message = self._joined, self._subscribed, self._received
@@ -103,8 +125,14 @@ class Link:
         if reason.is_failure:
             self.troubles[url] = f"it refused the login: {reason}"
             return
-        root = self.table.root
-        client.subscribe([(f"{root}/command" if c == "command" else f"{root}/robot/+/{c}", 0) for c in self._channels])
+        connection = client.socket()
+        if self._name and isinstance(connection, socket.socket) and hasattr(socket, "TCP_USER_TIMEOUT"):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(1000 * STALLED_S))
+        self._subscribe(client, self._channels)
+
+    def _subscribe(self, client: Client, channels: Sequence[Channel]) -> None:
+        topics = [topic for channel in channels for topic in filters_of(self.table.root, self._name, channel)]
+        client.subscribe([(topic, 0) for topic in topics])
 
     def _subscribed(self, _client: Client, url: str, *_: Any) -> None:
         self.troubles.pop(url, None)
@@ -117,14 +145,19 @@ class Link:
 
     def _received(self, _client: Client, url: str, message: MQTTMessage) -> None:
         source = parse_topic(self.table.root, message.topic)
-        # Only a status may be old: a retained command was meant for another day.
-        if source is None or source[1] not in self._channels or (message.retain and source[1] != "status"):
+        # Only a status or a halt may be old: a retained command was meant for another day.
+        if (
+            source is None
+            or source[1] not in self._channels
+            or (message.retain and source[1] not in ("status", "halt"))
+        ):
             return
         sender, channel = source
-        if len(message.payload) > MAX_BYTES[channel] or not self._allow(url, sender, len(message.payload)):
+        size = len(message.payload)
+        if size > MAX_BYTES[channel] or not (channel == "halt" or self._allow(url, sender, size)):
             self.dropped += 1
             return
-        queue = self._commands if channel == "command" else self._inbox
+        queue = {"halt": self._halts, "command": self._commands}.get(channel, self._inbox)
         self.dropped += len(queue) == queue.maxlen
         queue.append(Delivery(sender, channel, bytes(message.payload), message.retain))
         self.arrived.set()

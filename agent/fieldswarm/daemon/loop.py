@@ -27,11 +27,12 @@ from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.recorder import Recorder
 from fieldswarm.daemon.store import Store
 from fieldswarm.errors import InputError
+from fieldswarm.swarm.membership import BEAT_PERIOD_S
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import OFF, Sensed, Velocity
 from fieldswarm_bridge.rig import Project
 
-ROBOT_CHANNELS: tuple[Channel, ...] = ("command", "swarm", "brief")
+ROBOT_CHANNELS: tuple[Channel, ...] = ("halt", "command", "swarm", "brief")
 CONTROL_PERIOD_S = 0.1
 _HOUSEKEEPING_S = 0.5
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # malloc.h
@@ -196,6 +197,7 @@ class Daemon:
         notify("READY=1")
         tick_s = tidy_s = self._clock()
         journal, dropped = Journal(), link.dropped
+        was_deaf = False
         try:
             while not self.stopping.is_set():
                 now_s = self._clock()
@@ -216,6 +218,10 @@ class Daemon:
                     if link.dropped > dropped:
                         step(self._clock(), Dropped(link.dropped - dropped))
                         dropped = link.dropped
+                    deaf = robot.unheard_s > 2 * BEAT_PERIOD_S
+                    if was_deaf and not deaf:
+                        link.fetch_halts()
+                    was_deaf = deaf
                     journal.update(robot, link.troubles)
                     writer.submit(partial(recorder.write, recorder.take()))
         finally:

@@ -14,7 +14,7 @@ from fieldswarm.errors import InputError
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "log.sqlite"
 
 _SCHEMA = f"""
@@ -64,10 +64,10 @@ class Store:
             self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             if version == 0:
                 self._database.executescript(_SCHEMA.format(log=secrets.randbits(32)))
-            elif version == 1:
-                from fieldswarm.daemon.migration import from_format_1
+            elif version < FORMAT:
+                from fieldswarm.daemon.migration import upgrade
 
-                from_format_1(self._database)
+                upgrade(self._database, version)
         except (sqlite3.Error, msgspec.DecodeError) as error:
             raise self._damaged(error) from error
 

@@ -21,7 +21,7 @@ from fieldswarm.swarm.topics import MAX_BYTES, Name
 
 Action = Literal[
     "start", "pause", "resume", "home", "stop", "keep-out", "extend", "remove", "status", "piece", "brief", "plan",
-    "zones", "fetch",
+    "zones", "orders", "fetch",
 ]  # fmt: skip
 State = Literal["idle", "preparing", "working", "paused", "held", "homing", "home", "done", "stopped", "offline"]
 ACTIVE: tuple[State, ...] = ("preparing", "working", "paused", "held", "homing", "home")
@@ -34,6 +34,7 @@ class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: Annotated[str, Meta(max_length=100)] = ""  # a repeated command to move is not obeyed again
     robots: tuple[Name, ...] = ()  # who is meant; everyone if empty
     tickets: dict[Name, str] | None = None  # from each robot's status: proves that a command to move is fresh
+    standing: bool = False  # for `stop` and `pause`: a copy may come at any later time, so its id counts once
     seconds: Annotated[float, Meta(gt=0, le=1e9)] | None = None  # for `extend`
     zone: Annotated[str, Meta(max_length=80)] = ""  # for `keep-out`: its name, by which it can be replaced
     rings: Rings = ()  # its polygons, in the area's frame; with none, the zone is lifted
@@ -76,6 +77,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     action: str
     ok: bool
     error: str = ""
+    changed: bool = True  # false for an order that found nothing to do
     status: Status
 
 

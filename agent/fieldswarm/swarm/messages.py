@@ -8,11 +8,11 @@ from msgspec import Meta
 
 from fieldswarm.swarm.topics import MAX_BYTES, Name
 
-VERSION = 3
+VERSION = 4
 MAX_STREAMS = 256
 MAX_PLAN_WAYPOINTS = 2_000
 MAX_PATH_POINTS = 64
-MAX_ORDERS = 256
+MAX_ORDERS = 1_000  # in one mission, after which only halts and the fleet's `home` are taken
 MAX_ZONES = 1_000
 MAX_RING_POINTS = 5_000
 NO_RANK = 1e10
@@ -25,6 +25,7 @@ Distance = Annotated[float, Meta(ge=0, le=1e6)]
 Rings = Annotated[
     tuple[Annotated[tuple[Spot, ...], Meta(min_length=1, max_length=MAX_RING_POINTS)], ...], Meta(max_length=MAX_ZONES)
 ]
+OrderAction = Literal["pause", "resume", "home", "stop", "extend", "remove"]
 MissionId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")]
 
 
@@ -41,13 +42,14 @@ class Part(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Order(Part, frozen=True):
-    """One of the operator's commands, as robots pass it on."""
+    """One of the operator's commands, as robots pass it on; see orders.py."""
 
-    action: Literal["pause", "resume", "home", "stop", "extend", "remove"]
+    action: OrderAction
     robot: Annotated[str, Meta(max_length=40)]  # empty for the whole fleet
-    at_s: Real  # on the mission's clock; the later of two orders wins
-    id: Annotated[str, Meta(max_length=100)] = ""  # of an extension, so that it counts once
+    id: Count
+    count: Count = 1  # how often it was given
     seconds: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
+    undoes: tuple[tuple[Count, Count], ...] = ()  # the id and count of each earlier order that it ends
 
 
 class Zone(Part, frozen=True):
@@ -90,7 +92,7 @@ class Beat(Message, frozen=True, tag=0):
     silent_tokens: Count = 0  # a checksum of what it knows of the silent robots
     awaited: Annotated[tuple[Name, ...], Meta(max_length=MAX_STREAMS)] = ()  # robots that it lacks news of
     time_s: Real | None = None  # None while it is unsure of the clock and the orders
-    orders: Annotated[tuple[Order, ...], Meta(max_length=MAX_ORDERS)] = ()
+    orders: tuple[Order, ...] = ()  # those that stand, or all while a peer has others
     zones: Count = 0  # a checksum
     left_behind: Annotated[tuple[MissionId, ...], Meta(max_length=4)] = ()  # the missions before this one
     working: bool = False
@@ -98,6 +100,7 @@ class Beat(Message, frozen=True, tag=0):
     resting: bool = False
     plan_version: Count = 0
     plan_left: Count = 0
+    all_orders: Count = 0  # a checksum
 
 
 class RelayedHeartbeat(Message, frozen=True, tag=1):

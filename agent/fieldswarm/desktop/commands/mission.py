@@ -1,14 +1,16 @@
 import argparse
 import secrets
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.commands.terminal import Progress, add_broker_arguments, broker_table
 from fieldswarm.desktop.operator.commander import Commander
 from fieldswarm.errors import InputError
-from fieldswarm.swarm.commands import ACTIVE, Reply, Status
+from fieldswarm.swarm.commands import ACTIVE, Command, Reply, Status
 from fieldswarm.swarm.messages import MAX_RING_POINTS, MAX_ZONES
+from fieldswarm.swarm.orders import HALTS
 
 _ACTIONS = {
     "start": "send a mission to every robot that answers",
@@ -21,6 +23,13 @@ _ACTIONS = {
     "remove": "say that a robot drives no more, which frees all its ground but the place where it lies",
     "status": "say what each robot is doing",
     "export": "write the survey so far as a run folder",
+}
+_NOTHING_TO_DO = {
+    "pause": "no mission is running",
+    "resume": "no robot was paused or waiting for it. After `home` for the whole fleet, `start` a new mission",
+    "home": "the robots are home, and their mission is over",
+    "remove": "that robot had been removed already",
+    "keep-out": "that zone had been lifted already",
 }
 _PREPARATION_S = 3.0
 _BRIEF_S = 120.0
@@ -74,9 +83,25 @@ def run(arguments: argparse.Namespace) -> int:
         if robots and arguments.action != "pause":  # a halt is sent first, and the name checked after
             commander.command("status")
             _check_names(commander, robots)
-        failed = _report(commander, commander.command(arguments.action, robots, **keys))
+        failed = _order(commander, commander.compose(arguments.action, robots, **keys))
         _check_names(commander, robots)
         return failed
+
+
+def _order(commander: Commander, command: Command) -> int:
+    """Send it, and say what became of it. Returns 1 unless it was obeyed by all, and did something."""
+    replies = commander.deliver(command)
+    failed = _report(commander, replies, () if command.action == "remove" else command.robots)
+    if command.action in HALTS and command.id not in commander.kept_halts:
+        print(f"The broker did not keep this {command.action} for robots that are out of reach; check its access rules")
+    elif command.action in HALTS and failed:
+        print(f"The broker keeps this {command.action}. A robot that did not answer works on until it next connects")
+    elif failed and replies and any(name not in replies for name in list(commander.statuses)):
+        print("A robot that is cut off works on, on its own ground, and learns of this only when it is heard again")
+    if replies and all(reply.ok and not reply.changed for reply in replies.values()):
+        print(f"Nothing changed: {_NOTHING_TO_DO.get(command.action, 'the robots had obeyed it already')}")
+        return 1
+    return failed
 
 
 def _check_names(commander: Commander, robots: list[str]) -> None:
@@ -106,8 +131,8 @@ def _keep_out(arguments: argparse.Namespace) -> int:
         if (corners := sum(map(len, rings))) > MAX_RING_POINTS or len(rings) > MAX_ZONES:
             limits = f"{MAX_ZONES:,} and {MAX_RING_POINTS:,} fit; simplify them"
             raise InputError(f"{arguments.file}: it has {len(rings):,} zones with {corners:,} corners, where {limits}")
-        replies = console.command("keep-out", zone=arguments.file.name[:80], rings=rings, radius_m=margin_m)
-        return _report(console, replies)
+        command = console.compose("keep-out", zone=arguments.file.name[:80], rings=rings, radius_m=margin_m)
+        return _order(console, command)
 
 
 def _start(arguments: argparse.Namespace) -> int:
@@ -144,9 +169,9 @@ def _start(arguments: argparse.Namespace) -> int:
         return _report(commander, replies) or any(commander.statuses[name].reason for name in replies)
 
 
-def _report(commander: Commander, replies: dict[str, Reply]) -> int:
-    """Returns 1 unless every robot that may be running has answered and obeyed."""
-    gone = {name for reply in replies.values() for name in reply.status.removed} - set(replies)
+def _report(commander: Commander, replies: dict[str, Reply], named: Collection[str] = ()) -> int:
+    """Returns 1 unless every robot that may be running, or that was named, has answered and obeyed."""
+    gone = {name for reply in replies.values() for name in reply.status.removed} - {*replies, *named}
     with commander.lock:
         statuses = {name: status for name, status in sorted(commander.statuses.items()) if name not in gone}
     for name, status in statuses.items():
@@ -156,10 +181,8 @@ def _report(commander: Commander, replies: dict[str, Reply]) -> int:
             print(f"{name}: NO ANSWER, last known to be {status.state}{place}")
         else:
             print(f"{name}: {_describe(status)}" + (f"; REFUSED: {reply.error}" if reply.error else ""))
-    if replies and len(replies) < len(statuses):
-        print("A robot that is cut off works on, on its own ground, and learns of this only when it is heard again")
     print(f"{len(replies)} of {len(statuses)} robots answered")
-    return int(not replies or len(replies) < len(statuses) or not all(reply.ok for reply in replies.values()))
+    return int(not replies or bool({*statuses, *named} - set(replies)) or not all(r.ok for r in replies.values()))
 
 
 def _describe(status: Status) -> str:

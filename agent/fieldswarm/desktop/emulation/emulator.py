@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from fieldswarm.core.mission import OVERTIME_S
 from fieldswarm.daemon.final_map import map_paths
@@ -19,7 +20,7 @@ from fieldswarm.desktop.scenario import Scenario
 from fieldswarm.desktop.simulation.rehearsal import control_period_s, rehearsed_mission, script
 from fieldswarm.desktop.simulation.simulator import outcome
 from fieldswarm.errors import InputError
-from fieldswarm.swarm.commands import ACTIVE
+from fieldswarm.swarm.commands import ACTIVE, Command, parse_json
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.start import start_command
 
@@ -82,7 +83,9 @@ class Emulator:
             self._apply_faults()
             self._check_processes()
             while unsent and unsent[0][0] <= daemons.time_s:
-                self._console.link.publish("command", unsent.pop(0)[1])
+                command = parse_json(unsent.pop(0)[1], Command)
+                # A halt's id counts once, and the broker may still have that of an earlier rehearsal.
+                self._console.post(replace(command, id=f"{command.id}-{self._id}", zone=command.zone or command.id))
             with self._console.lock:
                 statuses = [self._console.statuses.get(self._names[index]) for index in daemons.processes]
             crew = [status for status in statuses if status is not None and status.mission == self._id]

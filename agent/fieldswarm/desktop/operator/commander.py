@@ -4,8 +4,10 @@ import secrets
 import threading
 import time
 import zlib
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import msgspec
@@ -15,6 +17,7 @@ from fieldswarm.daemon.link import Delivery, Link
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import PIECE_BYTES, Action, Command, Reply, Status, parse_json, piece_of
 from fieldswarm.swarm.messages import MalformedError
+from fieldswarm.swarm.orders import FLEET, HALTS
 from fieldswarm.swarm.topics import Channel
 
 REPEATS = 12  # within the time allowed for an answer
@@ -28,7 +31,7 @@ MAX_NAMES = 256
 class Commander:
     """A context manager. Hold `lock` while reading anything that messages change."""
 
-    channels: Sequence[Channel] = ("status", "reply")
+    channels: Sequence[Channel] = ("status", "reply", "halt")
 
     def __init__(self, table: BrokerTable) -> None:
         self.link = Link(table, "", self.channels)
@@ -37,6 +40,7 @@ class Commander:
         self.heard_at_s: dict[str, float] = {}  # monotonic; missing if the status is only the broker's memory
         self.last_orders: dict[str, tuple[float, Reply]] = {}  # each robot's latest answer to anyone's order, and when
         self._replies: dict[str, dict[str, Reply]] = {}  # by command, for those that are awaited
+        self.kept_halts: deque[str] = deque(maxlen=MAX_NAMES)  # the ids of those that a broker has taken
         self._open = False
         self._thread = threading.Thread(target=self._pump, daemon=True)
 
@@ -59,11 +63,32 @@ class Commander:
 
     def command(self, action: Action, robots: Sequence[str] = (), **keys: Any) -> dict[str, Reply]:
         """The answer of each robot that gave one. `keys` are those of `Command`."""
-        command_id, tickets = secrets.token_hex(8), None
-        if action not in ("stop", "pause", "status"):
+        return self.deliver(self.compose(action, robots, **keys))
+
+    def compose(self, action: Action, robots: Sequence[str] = (), **keys: Any) -> Command:
+        """With a new id, and fresh tickets if it needs them."""
+        tickets = None
+        if action not in (*HALTS, "status"):
             tickets = {name: reply.status.ticket for name, reply in self.command("status").items()}
-        command = Command(action=action, id=command_id, robots=tuple(robots), tickets=tickets, **keys)
-        return self.send(command_id, msgspec.json.encode(command), tickets)
+        return Command(action=action, id=secrets.token_hex(8), robots=tuple(robots), tickets=tickets, **keys)
+
+    def deliver(self, command: Command, awaited: Collection[str] | None = None) -> dict[str, Reply]:
+        """By default it awaits the robots whose tickets it has, or else all that are not known to be offline."""
+        replies = self._repeat(command.id, partial(self.post, command), awaited or command.tickets)
+        if command.action in HALTS:
+            with self.lock:
+                self.lock.wait_for(lambda: command.id in self.kept_halts, ROLL_CALL_S)
+        return replies
+
+    def post(self, command: Command) -> int:
+        """Send it once, and leave a halt with the brokers for robots that are out of reach. Returns its size."""
+        halts = command.action in HALTS
+        payload = msgspec.json.encode(msgspec.structs.replace(command, standing=halts))
+        self.link.publish("command", payload)
+        if halts:
+            for robot in (command.robots if command.action == "pause" else ()) or [FLEET]:
+                self.link.leave_halt(command.action, robot, payload)
+        return len(payload)
 
     def start(
         self, mission_id: str, payload: bytes, robots: Collection[str], progress: Callable[[float], None] | None = None
@@ -98,8 +123,19 @@ class Commander:
         self, command_id: str, payload: bytes, awaited: Collection[str] | None = None, within_s: float = ANSWER_S
     ) -> dict[str, Reply]:
         """Repeat a command until the awaited robots answer, by default all that are not known to be offline."""
-        began_s, sent_s = time.monotonic(), None
-        repeat_s = within_s / REPEATS + len(payload) / SLOW_LINK_BYTES_PER_S
+
+        def post() -> int:
+            self.link.publish("command", payload)
+            return len(payload)
+
+        return self._repeat(command_id, post, awaited, within_s)
+
+    def _repeat(
+        self, command_id: str, post: Callable[[], int], awaited: Collection[str] | None, within_s: float = ANSWER_S
+    ) -> dict[str, Reply]:
+        began_s = time.monotonic()
+        sent_s = None
+        repeat_s = 0.0
         with self.lock:
             replies = self._replies[command_id] = {}
             while (now_s := time.monotonic()) - began_s < within_s + 3 * repeat_s:
@@ -109,12 +145,17 @@ class Commander:
                     break
                 if sent_s is None or now_s - sent_s >= repeat_s:
                     sent_s = now_s
-                    self.link.publish("command", payload)
+                    repeat_s = within_s / REPEATS + post() / SLOW_LINK_BYTES_PER_S
                 self.lock.wait(0.02)
             return self._replies.pop(command_id)
 
     def hear(self, now_s: float, delivery: Delivery) -> None:
         sender, channel, payload, retained = delivery
+        if (
+            channel == "halt"
+        ):  # a broker says nothing of a message that it forbids, so only the echo shows that it has it
+            self.kept_halts.append(parse_json(payload, Command).id)
+            return
         if channel == "reply":
             reply = parse_json(payload, Reply)
             self._replies.get(reply.id, {})[sender] = reply

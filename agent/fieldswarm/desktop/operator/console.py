@@ -15,10 +15,11 @@ from fieldswarm.desktop.runs.run import Run, run_from_log
 from fieldswarm.swarm.commands import ACTIVE, Assembly, Command, Status, parse_json
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import AnyMessage, Beat, Brief, Chunk, Digest, Plan, ZoneList, decode
-from fieldswarm.swarm.orders import Orders, Zones
+from fieldswarm.swarm.orders import Orders, checksum_of
 from fieldswarm.swarm.replica import CatchUp
 from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.topics import MAX_BYTES
+from fieldswarm.swarm.zones import Zones
 
 _BRIEF_RETRY_S = 1.5
 
@@ -36,6 +37,7 @@ class FleetView:
         self.log = Log(mission_id)
         self.beats: dict[str, Beat] = {}  # each robot's latest; `holding` has its place and its home
         self.orders, self.zones = Orders(""), Zones()
+        self._has_orders = False
         self._plans: dict[str, Plan] = {}
         self._assembly = Assembly()
         self.first_digests: dict[str, Digest] = {}
@@ -46,7 +48,8 @@ class FleetView:
     def complete(self) -> bool:
         """Whether it has the mission, and all that each robot held when first heard."""
         digests = self.first_digests
-        return self.start is not None and bool(digests) and not any(self.log.gaps(*entry) for entry in digests.items())
+        begun = self.start is not None and self._has_orders and bool(digests)
+        return begun and not any(self.log.gaps(*entry) for entry in digests.items())
 
     def route(self, name: str) -> Sequence[Point]:
         """The waypoints that a robot has yet to reach."""
@@ -66,8 +69,8 @@ class FleetView:
             return
         if isinstance(message, Beat) and (sender in self.beats or len(self.beats) < 2 * MAX_ROBOTS):
             self.beats[sender] = message
-            if message.orders != self.orders.all:
-                self.orders.merge(message.orders)
+            self.orders.merge(message.orders)
+            self._has_orders |= message.all_orders in (self.orders.checksum, checksum_of(message.orders))
             self.zones.lapse(message.time_s or 0.0)
         elif isinstance(message, Plan) and sender in self.beats:
             self._plans[sender] = message
@@ -107,6 +110,8 @@ class FleetView:
                 commands.append(Command(action="plan", robots=unplanned))
             if helper in self.beats and self.beats[helper].zones != self.zones.checksum:
                 commands.append(Command(action="zones", robots=(helper,)))
+            if helper in self.beats and self.beats[helper].all_orders != self.orders.checksum:
+                commands.append(Command(action="orders", robots=(helper,)))
         if ask := self._catch_up.next_ask(now_s):
             commands.append(Command(action="fetch", ask=ask))
         return commands
@@ -115,7 +120,7 @@ class FleetView:
 class Console(Commander):
     """A commander that keeps such a view."""
 
-    channels = ("status", "reply", "swarm", "brief")
+    channels = (*Commander.channels, "swarm", "brief")
 
     def __init__(self, table: BrokerTable) -> None:
         super().__init__(table)

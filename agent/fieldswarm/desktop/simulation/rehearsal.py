@@ -18,6 +18,7 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.commands import Command
 from fieldswarm.swarm.log import check_log_size
+from fieldswarm.swarm.orders import HALTS
 
 DEFAULT_ROBOTS = 2
 _REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)
@@ -107,6 +108,7 @@ def _scripted_commands(scenario: Scenario) -> list[tuple[float, Command]]:
             action=entry.action,
             id=f"scripted-{number}",
             robots=(robot,) if robot else (),
+            standing=entry.action in HALTS,
             seconds=entry.seconds,
             zone=entry.zone or "",
             rings=tuple(rings),

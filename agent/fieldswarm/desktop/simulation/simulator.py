@@ -21,7 +21,7 @@ from fieldswarm.desktop.simulation.radio import Radio
 from fieldswarm.desktop.simulation.rehearsal import control_period_s, prepare, rehearsed_mission, script
 from fieldswarm.errors import InputError
 from fieldswarm.navigation._native import Ground
-from fieldswarm.swarm.commands import Status
+from fieldswarm.swarm.commands import Command, Status, parse_json
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
@@ -93,6 +93,7 @@ class Simulator:
         self._finished_at_s: float | None = None
         self._traffic: list[list[float]] = []
         self._script = script(scenario)
+        self._kept_halts: dict[object, bytes] = {}  # as a broker retains them
 
     def run(self, progress: Callable[[float, str], None] | None = None) -> Run:
         end_s = rehearsed_mission(self.scenario).mission.end_s
@@ -122,7 +123,10 @@ class Simulator:
             if self._steps == 0:
                 self._start()
             while self._script and self._script[0][0] <= tick_s:
-                self.command(self._script.pop(0)[1])
+                self.order(self._script.pop(0)[1])
+            if tick_s % 1.0 < self._step_s:  # as often as a robot that has lost the link would get them
+                for payload in self._kept_halts.values():
+                    self._broadcast(None, Received("", "halt", payload))
             for index in everyone:
                 self._tick(index)
             self._steps += 1
@@ -130,6 +134,12 @@ class Simulator:
     def command(self, payload: bytes) -> None:
         """Send as the operator, through the faults."""
         self._broadcast(None, Received("", "command", payload))
+
+    def order(self, payload: bytes) -> None:
+        """As `fieldswarm mission` sends it, which leaves a halt with the broker."""
+        self.command(payload)
+        if (command := parse_json(payload, Command)).standing:
+            self._kept_halts[command.action, command.robots] = payload
 
     def survivors(self) -> dict[str, Robot]:
         return {name: one.robot for name, one in zip(self.plant.names, self.computers, strict=True) if one.robot}

@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from fieldswarm.arrays import Point
@@ -167,7 +166,7 @@ class Live:
         return ""
 
     def _send(self, sent: _Sent) -> None:
-        sent.replies = self._console.send(sent.command.id, msgspec.json.encode(sent.command), sent.names or None)
+        sent.replies = self._console.deliver(sent.command, sent.names)
         sent.ended_s = time.monotonic()
 
     def _save(self) -> None:
@@ -278,4 +277,6 @@ class Live:
             return [
                 Notice(f"{word} not confirmed. {'; '.join(reasons) or 'There is no robot to send it to'}.", "alarm")
             ]
+        if sent.replies and not any(reply.changed for reply in sent.replies.values()):
+            return [Notice(f"{word} changed nothing.", "warning")]
         return [Notice(f"{word}: confirmed by {sent.names[0] if len(sent.names) == 1 else f'all {len(sent.names)}'}.")]

@@ -1,0 +1,79 @@
+"""A halt that nobody heard, on real daemons and real brokers."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from brokers import Relay, wait_for
+from fieldswarm.cli import main
+from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.desktop.emulation.broker import embedded_broker
+from fieldswarm.desktop.emulation.daemons import Daemons
+from fieldswarm.desktop.emulation.emulator import Emulator
+from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.simulation.rehearsal import prepare
+from missions import mission_file, scenario
+
+
+@pytest.fixture(params=["mosquitto", "embedded"])
+def broker(request):
+    if request.param == "mosquitto":
+        yield request.getfixturevalue("mosquitto")
+    else:
+        with embedded_broker() as url:
+            yield url
+
+
+@contextmanager
+def behind_a_relay(url, folder, starts, speedup):
+    """The robots' link can be cut, while the operator keeps the broker."""
+    case = prepare(scenario(mission={"duration_s": 3000}, fleet={"max_silence_s": 3000}, starts=starts), 0)
+    with (
+        Relay(url) as relay,
+        Console(BrokerTable(urls=(url,))) as console,
+        Daemons(case, 0, BrokerTable(urls=(relay.url,)), speedup, folder) as daemons,
+    ):
+        Emulator(case, 0, daemons, console).start()
+        yield relay, daemons, console
+
+
+def await_all(console, state):
+    wait_for(lambda: {status.state for status in list(console.statuses.values())} == {state})
+
+
+def test_a_stop_that_nobody_heard_is_obeyed_and_never_stops_the_next_mission(broker, tmp_path, capsys):
+    def mission(*words):
+        return main(["mission", *map(str, words), "--broker", broker]), capsys.readouterr().out
+
+    with behind_a_relay(broker, tmp_path, [(2, 2), (25, 25)], 3) as (relay, daemons, console):
+        await_all(console, "working")
+        relay.cut()
+        await_all(console, "offline")
+        code, said = mission("stop")
+        assert code == 1 and "0 of 2 robots answered" in said and "The broker keeps this stop" in said
+        relay.mend()
+        await_all(console, "stopped")
+
+        assert mission("start", mission_file(tmp_path, duration_s=3000, size_m=[30, 30]))[0] == 0
+        await_all(console, "working")
+        relay.cut()
+        await_all(console, "offline")
+        daemons.kill(0)
+        daemons.launch(0)
+        relay.mend()
+        await_all(console, "working")  # a broker hands out what it retains before anything that could answer
+        assert {reply.status.state for reply in console.command("status").values()} == {"working"}
+        code, said = mission("resume")
+        assert code == 1 and "Nothing changed" in said
+
+
+def test_a_pause_reaches_a_robot_that_lost_messages_and_kept_its_connection(broker, tmp_path):
+    with behind_a_relay(broker, tmp_path, [(2, 2)], 3) as (_, daemons, console):
+        await_all(console, "working")
+        daemons.plant.in_range = lambda _: False
+        wait_for(lambda: daemons.time_s > console.statuses["robot-1"].time_s + 5)
+        assert console.command("pause", ["robot-1"]) == {}
+        daemons.plant.in_range = lambda _: True
+        await_all(console, "paused")
+        assert console.command("resume")["robot-1"].changed
+        await_all(console, "working")
