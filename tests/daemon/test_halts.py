@@ -1,6 +1,8 @@
-"""A halt that nobody heard, on real daemons and real brokers."""
+"""A halt that nobody heard, and the mission after it, on real daemons and real brokers."""
 
+import math
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -41,10 +43,12 @@ def await_all(console, state):
     wait_for(lambda: {status.state for status in list(console.statuses.values())} == {state})
 
 
-def test_a_stop_that_nobody_heard_is_obeyed_and_never_stops_the_next_mission(broker, tmp_path, capsys):
-    def mission(*words):
-        return main(["mission", *map(str, words), "--broker", broker]), capsys.readouterr().out
+def run_mission_command(url, capsys, *words):
+    return main(["mission", *map(str, words), "--broker", url]), capsys.readouterr().out
 
+
+def test_a_stop_that_nobody_heard_is_obeyed_and_never_stops_the_next_mission(broker, tmp_path, capsys):
+    mission = partial(run_mission_command, broker, capsys)
     with behind_a_relay(broker, tmp_path, [(2, 2), (25, 25)], 3) as (relay, daemons, console):
         await_all(console, "working")
         relay.cut()
@@ -77,3 +81,21 @@ def test_a_pause_reaches_a_robot_that_lost_messages_and_kept_its_connection(brok
         await_all(console, "paused")
         assert console.command("resume")["robot-1"].changed
         await_all(console, "working")
+
+
+def test_the_next_start_names_the_zones_and_the_launch_that_stay(mosquitto, tmp_path, capsys):
+    mission = partial(run_mission_command, mosquitto, capsys)
+    path = mission_file(tmp_path, duration_s=3000, size_m=[30, 30])
+    zone = tmp_path / "net.geojson"
+    zone.write_text('{"type": "Polygon", "coordinates": [[[1, 27], [3, 27], [1, 29], [1, 27]]]}')
+    with behind_a_relay(mosquitto, tmp_path, [(2, 2)], 4) as (_, _, console):
+        wait_for(lambda: (status := console.statuses["robot-1"]).x_m and math.hypot(status.x_m, status.y_m) > 15)
+        assert mission("stop")[0] == mission("keep-out", zone)[0] == 0
+        code, said = mission("start", path)
+        assert code == 0 and "Still closed: net.geojson" in said and "home is its last launch" in said
+        assert mission("stop")[0] == 0
+        assert [mission("keep-out", name, "--lift")[0] for name in ("nte.geojson", zone, zone)] == [1, 0, 1]
+        code, said = mission("start", path, "--home-here")
+        assert code == 0 and "Still closed" not in said and "last launch" not in said
+        status = console.command("status")["robot-1"].status
+        assert math.dist((status.home_x_m, status.home_y_m), (2, 2)) > 1

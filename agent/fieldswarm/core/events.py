@@ -38,6 +38,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     zones: tuple[Zone, ...] = ()
     spare: bytes = b""  # its spare ground; stored only without the radio, when it no longer changes
     obeyed: dict[str, tuple[int, ...]] = {}  # the ids of the latest commands, in any mission
+    last_home: Spot | None = None  # from an earlier mission, until it has set out on this one
 
 
 class Saved(msgspec.Struct, frozen=True):
@@ -48,6 +49,7 @@ class Saved(msgspec.Struct, frozen=True):
     checkpoint: Checkpoint | None = None
     start: bytes = b""
     chunks: tuple[Chunk, ...] = ()
+    last_chunks: tuple[Chunk, ...] = ()  # of the mission before
 
 
 class Batch(NamedTuple):

@@ -7,6 +7,7 @@ from functools import partial
 from fieldswarm.core.events import Identity, Outbox, Saved
 from fieldswarm.core.method import check_method
 from fieldswarm.core.mission import MissionState
+from fieldswarm.core.site import carried_home, carried_zones
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.swarm.commands import PIECE_BYTES, Assembly, parse_json, piece_of
@@ -14,6 +15,7 @@ from fieldswarm.swarm.log import check_log_size
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import AskBrief, Beat, Brief, MalformedError
 from fieldswarm.swarm.orders import FLEET
+from fieldswarm.swarm.replica import Replica
 from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.topics import TokenBucket
 
@@ -71,7 +73,15 @@ class MissionManager:
         outbox.waiting.clear()
         outbox.bytes_sent = 0
         stored = saved.chunks if saved else None
+        last = self.current
         self.current = MissionState(self._identity, self._log_id, mission_id, start, payload, *self._swarm, stored)
+        if last is not None:
+            self._carry_over(last, self.current)
+        elif saved and saved.last_chunks:
+            own = self._identity.name, self._log_id
+            self.current.writer.last_replica = Replica(
+                saved.last_chunks[0].mission, own, outbox.send, saved.last_chunks
+            )
         return self.current
 
     def hear_of(self, now_s: float, sender: str, beat: Beat) -> None:
@@ -110,6 +120,15 @@ class MissionManager:
             if self._brief_budget.spend(now_s, len(piece.content)):
                 del self._wanted_offsets[piece.offset]
                 self._outbox.send(Brief(self.current.id, piece))
+
+    def _carry_over(self, last: MissionState, mission: MissionState) -> None:
+        start = mission.start
+        frames = last.start.area.frame, start.area.frame
+        mission.writer.take_over(last.writer)
+        mission.zones.merge(carried_zones(last.zones.all, *frames), 0.0)
+        # A robot that the start does not name was out of reach, and may be anywhere.
+        if not (start.home_here and self._identity.name in (start.robots or [self._identity.name])):
+            mission.last_home = carried_home(last.home or last.last_home, *frames)
 
     def _ask(self, now_s: float, helper: str, mission_id: str) -> None:
         self._asked_at_s = now_s

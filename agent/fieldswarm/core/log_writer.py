@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from fieldswarm.core.events import Batch, Checkpoint
+from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.replica import Replica
 
 SYNC_PERIOD_S = 0.5  # spares the SD card; a power cut loses at most this much, none of it sent
@@ -17,6 +18,8 @@ class LogWriter:
         """`start` is None if the disk already has it."""
         self._replica, self._start, self._keep_s = replica, start, keep_s
         self.has_mission = start is None
+        self.last_replica: Replica | None = None  # of the mission before, which goes on filling
+        self._left_over: list[Chunk] = []
         self._batch: Batch | None = None  # not yet safe
         self._writing = False
         self._hurried = False
@@ -36,6 +39,11 @@ class LogWriter:
             return "cannot store samples: the disk does not answer"
         return "cannot store samples: the log is full" if self._replica.full else ""
 
+    def take_over(self, last: "LogWriter") -> None:
+        """From the mission before, with whatever it had not yet made safe."""
+        self.last_replica = last._replica
+        self._left_over = last._unsafe()
+
     def hurry(self) -> None:
         """The next batch does not wait for its period."""
         self._hurried = True
@@ -46,7 +54,8 @@ class LogWriter:
             return None
         if self._batch is None:
             self._hurried = False
-            chunks, checkpoint = self._replica.take_unstored(), make_checkpoint()
+            chunks = self._unsafe()
+            checkpoint = make_checkpoint()
             if not chunks and checkpoint == self._checkpoint:
                 return None
             self._batch = Batch(checkpoint, self._start, chunks, self._forget(now_s, time_s))
@@ -56,15 +65,23 @@ class LogWriter:
 
     def last_batch(self, checkpoint: Checkpoint) -> Batch:
         """Everything that is not known to be safe, for a host that is shutting down."""
-        unsure = self._batch.chunks if self._batch else []
-        return Batch(checkpoint, self._start, unsure + self._replica.take_unstored(), None)
+        return Batch(checkpoint, self._start, self._unsafe(), None)
 
     def stored(self, error: str) -> None:
         self._writing, self._error = False, error
         if self._batch is not None and not error:
-            self._replica.stored(self._batch.chunks)
+            for replica in self._replicas():
+                replica.stored(self._batch.chunks)
             self.safe_checkpoint = self._batch.checkpoint
             self._batch, self._start, self.has_mission = None, None, True
+
+    def _replicas(self) -> list[Replica]:
+        return [self._replica] if self.last_replica is None else [self.last_replica, self._replica]
+
+    def _unsafe(self) -> list[Chunk]:
+        chunks = self._left_over + (self._batch.chunks if self._batch else [])
+        self._left_over = []
+        return chunks + [chunk for replica in self._replicas() for chunk in replica.take_unstored()]
 
     def _forget(self, now_s: float, time_s: float) -> float | None:
         if self._keep_s is None or now_s - self._forgot_at_s < min(_FORGET_PERIOD_S, self._keep_s / 4):

@@ -89,6 +89,7 @@ class MissionState:
         self.sure, self.awaits_resume = False, True
         self.finished_at_s: float | None = None
         self.home: Point | None = None
+        self.last_home: Point | None = None  # from an earlier mission; it stays home if this area has it
         self.error: Exception | None = None  # of the preparation or the method
         self.failure = ""
         self.vehicle = Vehicle(start.mission.fleet, identity.control_period_s)
@@ -122,6 +123,7 @@ class MissionState:
     def recall(self, checkpoint: Checkpoint, host_now_s: float) -> None:
         crashed_only = checkpoint.machine_boot == self._identity.machine_boot
         self.awaits_resume, self.home = checkpoint.awaits_resume or not crashed_only, checkpoint.home
+        self.last_home = checkpoint.last_home
         tracks = self._own_tracks()
         self.distance_m = float(np.hypot(np.diff(tracks["x_m"]), np.diff(tracks["y_m"])).sum())
         running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
@@ -155,6 +157,7 @@ class MissionState:
             tuple(sorted({*heard, *membership.awaited})),
             self.zones.all,
             b"" if membership.informed(now_s) else bytes(self._reservation.spare),
+            last_home=self.last_home,
         )
 
     def take_orders(self, orders: Iterable[Order]) -> None:
@@ -380,7 +383,8 @@ class MissionState:
             self.context = dataclasses.replace(self.context, grid=grid)
 
     def _set_out(self, context: Context, pose: Pose) -> None:
-        self.home = self.home or (pose.x_m, pose.y_m)
+        kept = self.last_home if self.last_home and context.grid.admits(self.last_home) else None
+        self.home = self.home or kept or (pose.x_m, pose.y_m)
         self._reservation.stand_at((pose.x_m, pose.y_m))
         swarm = self._membership, self._reservation, self.orders, self.zones, self._outbox
         try:

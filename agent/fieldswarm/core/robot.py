@@ -31,6 +31,7 @@ from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Reply, Status
 from fieldswarm.swarm.membership import BEAT_PERIOD_S, Membership, Peer, has_seen
 from fieldswarm.swarm.messages import Beat, Holding, MalformedError, WrongVersionError
+from fieldswarm.swarm.replica import LAST_DIGEST_PERIOD_S
 from fieldswarm.swarm.topics import MAX_BYTES
 from fieldswarm_bridge.protocols import OFF, Sensed
 
@@ -38,6 +39,8 @@ STATUS_PERIOD_S = 2.0
 PROBLEM_LIFE_S = 10.0
 _SPACING_PER_PEER_S = 0.012  # between urgent beats: every peer answers every request, so large fleets batch them
 _RELAY_PERIOD_S = 1.0
+_ZONES_NAMED = 8  # in a status
+_OF_THE_LOG = (messages.Chunk, messages.Digest, messages.AskRecords)
 
 
 class Robot:
@@ -115,6 +118,7 @@ class Robot:
             reason=mission.standing.reason[:500],
             mission=mission.id,
             removed=tuple(sorted({*mission.start.removed, *mission.orders.removed})),
+            zones=tuple(name for name, zone in mission.zones.by_operator().items() if zone.rings)[:_ZONES_NAMED],
             time_s=round(mission.time_s if mission.finished_at_s is None else mission.finished_at_s, 2),
             duration_s=mission.end_s if mission.end_s < math.inf else None,
             x_m=x_m,
@@ -174,6 +178,8 @@ class Robot:
         else:
             outputs.velocity = mission.tick(now_s, sensed)
             mission.replica.tick(now_s)
+            if last_replica := mission.writer.last_replica:
+                last_replica.tick(now_s, LAST_DIGEST_PERIOD_S)
             self._missions.send_briefs(now_s)
             if self._writing is None:
                 outputs.batch = mission.writer.next_batch(now_s, mission.time_s, partial(self._checkpoint, mission))
@@ -288,9 +294,13 @@ class Robot:
         mission, now_s = self.mission, self._now_s
         if isinstance(message, messages.Brief):
             self._missions.hear_brief(now_s, sender, message)
-        elif mission is None or message.mission != mission.id:
+        elif mission is None:
             return
-        elif isinstance(message, messages.Chunk | messages.Digest | messages.AskRecords):
+        elif message.mission != mission.id:
+            last = mission.writer.last_replica
+            if last and message.mission == last.log.mission and isinstance(message, _OF_THE_LOG):
+                last.hear(now_s, sender, message)
+        elif isinstance(message, _OF_THE_LOG):
             if isinstance(message, messages.Chunk) and message.floor and mission.start.mission.mission.keep_s is None:
                 raise MalformedError("a chunk says to forget records, in a mission that keeps them all")
             mission.replica.hear(now_s, sender, message)

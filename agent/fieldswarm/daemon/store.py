@@ -77,7 +77,7 @@ class Store:
     def write(self, batch: Batch) -> str:
         """Returns once the batch is on the disk, or with the reason why it is not."""
         mission = batch.checkpoint.mission
-        rows = [(mission, c.robot, c.log, c.start, last_time_s(c.records), c.records) for c in batch.chunks]
+        rows = [(c.mission, c.robot, c.log, c.start, last_time_s(c.records), c.records) for c in batch.chunks]
         try:
             with self._database as database:
                 if batch.start is not None:
@@ -94,7 +94,7 @@ class Store:
         return ""
 
     def read(self, mission: str | None = None) -> Saved:
-        """One mission, by default the last."""
+        """One mission; or by default the last, with the records of the one before."""
         query = self._database.execute
         try:
             with self._database:
@@ -109,11 +109,15 @@ class Store:
                 start, checkpoint = query(
                     "SELECT start, checkpoint FROM missions, checkpoints WHERE id = ?1 AND mission = ?1", key
                 ).fetchone()
-                rows = query("SELECT robot, log, start, 0, records FROM chunks WHERE mission = ? ORDER BY 1, 2, 3", key)
-                chunks = tuple(Chunk(*key, *row) for row in rows)
-            return Saved(log, missions, msgspec.json.decode(checkpoint, type=Checkpoint), start, chunks)
+                chunks = self._chunks(*key)
+                last_chunks = self._chunks(missions[-2]) if mission is None and len(missions) > 1 else ()
+            return Saved(log, missions, msgspec.json.decode(checkpoint, type=Checkpoint), start, chunks, last_chunks)
         except (sqlite3.Error, msgspec.DecodeError) as error:
             raise self._damaged(error) from error
+
+    def _chunks(self, mission: str) -> tuple[Chunk, ...]:
+        query = "SELECT robot, log, start, 0, records FROM chunks WHERE mission = ? ORDER BY 1, 2, 3"
+        return tuple(Chunk(mission, *row) for row in self._database.execute(query, (mission,)))
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"{self.path}: cannot be read ({error}); check the disk, or move the file aside")

@@ -64,6 +64,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     peers_heard: int = 0
     silent_peers: tuple[Name, ...] = ()
     removed: tuple[Name, ...] = ()  # by the operator, from this mission or before it
+    zones: tuple[str, ...] = ()  # the first few that the operator has closed
     samples_held: int = 0
     mean_uncertainty: float | None = None  # of the robot's live map, in the sensor's unit
     distance_m: float = 0.0

@@ -61,6 +61,7 @@ class Zone(Part, frozen=True):
     rings: Rings
     radius_m: Distance = 0.0
     until_s: Real | None = None
+    carried: bool = False  # from an earlier mission, so that any word on it in this one is later
 
 
 class Holding(Part, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from fieldswarm.swarm.records import RECORD, RECORD_LAYOUT, Kind
 from fieldswarm.swarm.topics import TokenBucket
 
 DIGEST_PERIOD_S = 2.0
+LAST_DIGEST_PERIOD_S = 6.0  # for the mission before, which nobody is steering by
 DIGEST_LIFE_S = 8.0
 RETRY_S = 0.6  # longer than an answer takes over 20 kB/s
 CATCH_UP_BYTES_PER_S = 128_000  # leaves the radio free for beats and commands
@@ -101,7 +102,7 @@ class Replica:
 
     def stored(self, chunks: Iterable[Chunk]) -> None:
         for chunk in chunks:
-            if (chunk.robot, chunk.log) == self._own:
+            if chunk.mission == self.log.mission and (chunk.robot, chunk.log) == self._own:
                 self.log.add(chunk)
                 self._send(chunk)
 
@@ -116,8 +117,8 @@ class Replica:
             self._asks.append(message)
         self._exchange(now_s)
 
-    def tick(self, now_s: float) -> None:
-        if now_s - self._digest_at_s >= DIGEST_PERIOD_S:
+    def tick(self, now_s: float, digest_period_s: float = DIGEST_PERIOD_S) -> None:
+        if now_s - self._digest_at_s >= digest_period_s:
             self._digest_at_s = now_s
             self._send(self.log.digest())
         self._exchange(now_s)

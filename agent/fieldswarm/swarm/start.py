@@ -54,6 +54,7 @@ class Start(Command, frozen=True, kw_only=True):
     seed: Count = 0
     removed: tuple[Name, ...] = ()  # robots that have been taken away from where they were last heard
     members: tuple[Name, ...] = ()  # if any are named, no other robot joins late
+    home_here: bool = False  # each robot's home is where it stands, and no longer its last launch
     earlier: dict[Name, bytes] = msgspec.field(default_factory=dict)  # records of earlier samples, by who took them
 
     def earlier_samples(self) -> Samples:
@@ -70,6 +71,7 @@ def start_command(
     removed: tuple[str, ...] = (),
     members: tuple[str, ...] = (),
     utc_s: float | None = None,
+    home_here: bool = False,
 ) -> bytes:
     rows = earlier.as_records(Kind.SAMPLE)
     start = Start(
@@ -83,6 +85,7 @@ def start_command(
         utc_s=utc_s,
         removed=removed,
         members=members,
+        home_here=home_here,
         earlier={f"earlier-{index}": rows[earlier.robots == index].tobytes() for index in np.unique(earlier.robots)},
     )
     payload = msgspec.json.encode(start)

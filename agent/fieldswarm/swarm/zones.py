@@ -18,13 +18,13 @@ class Zones:
         self._next_lapse_s = math.inf
 
     def merge(self, zones: Iterable[Zone], time_s: float) -> None:
-        ordered = sorted((*self.all, *zones), key=lambda zone: zone.at_s)
+        ordered = sorted((*self.all, *zones), key=lambda zone: (not zone.carried, zone.at_s))
         latest = {zone.name: zone for zone in ordered if zone.until_s is None or zone.until_s > time_s}
         if len(latest) > MAX_ZONES:
             raise MalformedError(f"more than {MAX_ZONES} keep-out zones")
         if (merged := tuple(latest[name] for name in sorted(latest))) != self.all:
             self.all = merged
-            versions = [(zone.name, zone.at_s) for zone in merged]
+            versions = [(zone.name, zone.at_s, zone.carried) for zone in merged]
             self.checksum = zlib.crc32(msgspec.msgpack.encode(versions)) if merged else 0
         self._next_lapse_s = min((zone.until_s for zone in self.all if zone.until_s is not None), default=math.inf)
 

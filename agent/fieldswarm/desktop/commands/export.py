@@ -3,12 +3,14 @@
 import argparse
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.commands.terminal import announce, broker_table
 from fieldswarm.desktop.operator.console import Console
+from fieldswarm.desktop.operator.gaps import with_gaps
 from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.runs.run import Run, run_from_log
 from fieldswarm.desktop.scenario import load_method
@@ -46,11 +48,15 @@ def _from_disk(data: Path, mission: str | None) -> Run:
         raise InputError(f"{data}: this robot has run no mission; try another robot's folder")
     try:
         start, log = parse_json(saved.start, Start), Log.restore(saved.checkpoint.mission, saved.chunks)
-        return run_from_log(start, start.area.unpack(), log, {}, extension_s(saved.checkpoint.orders))
+        run = run_from_log(start, start.area.unpack(), log, {}, extension_s(saved.checkpoint.orders))
     except MalformedError as error:
         raise InputError(
             f"{data}: the stored mission is damaged ({error}); export from another robot, which has the same samples"
         ) from error
+    run = with_gaps(run, start, log, [name for name, log_id in log.streams if log_id == saved.log])
+    if saved.checkpoint.finished:
+        return run
+    return replace(run, warnings=(*run.warnings, "This robot had not seen the mission end, so others may hold more."))
 
 
 def _from_fleet(table: BrokerTable) -> Run:
@@ -72,5 +78,5 @@ def _from_fleet(table: BrokerTable) -> Run:
                     progress, progress_at_s = fleet.log.records_held, time.monotonic()
                 console.lock.wait(0.2)
         run = console.run_so_far()
-    assert run is not None
-    return run
+    assert run is not None and fleet.start is not None
+    return with_gaps(run, fleet.start, fleet.log, fleet.first_digests)

@@ -1,4 +1,5 @@
 import argparse
+import math
 import secrets
 import time
 from collections.abc import Collection
@@ -49,6 +50,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 default=[],
                 metavar="ROBOT",
                 help="a robot that has been taken away from where it was last heard; may be repeated",
+            )
+            action.add_argument(
+                "--home-here",
+                action="store_true",
+                default=False,
+                help="make each robot's home the place where it stands, in place of its last launch",
             )
         if name in ("pause", "resume", "home"):
             action.add_argument("--robot", action="append", dest="robots", metavar="NAME", help="only this robot")
@@ -154,9 +161,15 @@ def _start(arguments: argparse.Namespace) -> int:
             raise InputError(f"{', '.join(sorted(busy))}: a mission is still running; `resume` it, or `stop` it first")
         check_log_size(scenario.mission, len(present))
         mission_id, tickets = secrets.token_hex(6), {name: reply.status.ticket for name, reply in present.items()}
-        removed = tuple(arguments.removed)
         payload = start_command(
-            scenario.mission, scenario.area, scenario.earlier, mission_id, tickets, removed=removed, utc_s=time.time()
+            scenario.mission,
+            scenario.area,
+            scenario.earlier,
+            mission_id,
+            tickets,
+            removed=tuple(arguments.removed),
+            utc_s=time.time(),
+            home_here=arguments.home_here,
         )
         bar = Progress()
         replies = commander.start(mission_id, payload, tickets, lambda share: bar(share, "of the mission sent"))
@@ -166,7 +179,20 @@ def _start(arguments: argparse.Namespace) -> int:
         while time.monotonic() < deadline_s and any(commander.statuses[name].state != "working" for name in replies):
             time.sleep(0.05)
         print(f"mission {mission_id}")
+        _say_what_stays({name: commander.statuses[name] for name in replies}, 2 * grid.clearance_m)
         return _report(commander, replies) or any(commander.statuses[name].reason for name in replies)
+
+
+def _say_what_stays(statuses: dict[str, Status], near_m: float) -> None:
+    """From earlier missions, since the mission file does not show it."""
+    if zones := sorted({zone for status in statuses.values() for zone in status.zones}):
+        print(f"Still closed: {_printable(', '.join(zones))}. `keep-out NAME --lift` opens a zone")
+    for name, status in sorted(statuses.items()):
+        if status.x_m is None or status.y_m is None or status.home_x_m is None or status.home_y_m is None:
+            continue
+        away_m = math.hypot(status.x_m - status.home_x_m, status.y_m - status.home_y_m)
+        if away_m - status.distance_m > near_m and not status.at_home:
+            print(f"{name}: home is its last launch, {away_m:.0f} m away. If you moved it, start with `--home-here`")
 
 
 def _report(commander: Commander, replies: dict[str, Reply], named: Collection[str] = ()) -> int:
@@ -195,4 +221,8 @@ def _describe(status: Status) -> str:
         parts.append(f"battery {status.battery_share:.0%}")
     if status.messages_dropped:
         parts.append(f"{status.messages_dropped} messages dropped")
-    return "".join(filter(str.isprintable, ", ".join([*parts, *status.problems])))
+    return _printable(", ".join([*parts, *status.problems]))
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))

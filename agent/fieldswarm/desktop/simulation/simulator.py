@@ -60,7 +60,9 @@ class VirtualDisk:
         if (checkpoint := self._checkpoint) is None:
             return Saved(self.log_id)
         chunks = tuple(chunk for chunk in self.chunks if chunk.mission == checkpoint.mission)
-        return Saved(self.log_id, tuple(self._starts), checkpoint, self._starts[checkpoint.mission], chunks)
+        missions = tuple(self._starts)
+        last_chunks = tuple(chunk for chunk in self.chunks if chunk.mission in missions[-2:-1])
+        return Saved(self.log_id, missions, checkpoint, self._starts[checkpoint.mission], chunks, last_chunks)
 
 
 @dataclass

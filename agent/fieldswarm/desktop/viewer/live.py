@@ -170,10 +170,16 @@ class Live:
         sent.ended_s = time.monotonic()
 
     def _save(self) -> None:
+        from fieldswarm.desktop.operator.gaps import with_gaps
         from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 
         try:
-            if (run := self._console.run_so_far()) is not None:
+            with self._console.lock:
+                fleet = self._console.fleet
+                run = self._console.run_so_far()
+                if run is not None and fleet.start is not None:
+                    run = with_gaps(run, fleet.start, fleet.log, ())
+            if run is not None:
                 write_run(replace(run, rehearsal=self._rehearsal), folder := new_run_folder(None, "export"))
                 self.folder = folder
                 self._saving = Notice(f"Saved {len(run.samples):,} samples in {folder.absolute()}.")
