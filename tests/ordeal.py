@@ -1,11 +1,15 @@
 """One seed draws a site, a fleet, its faults and its orders. The checks read only the true tracks and the disks."""
 
+import cmath
 import math
+from dataclasses import replace
 from itertools import combinations
 
+import msgspec
 import numpy as np
 
 from fieldswarm import Area
+from fieldswarm.config.world import WorldTable
 from fieldswarm.core.method import find_method
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.swarm.log import Log
@@ -50,6 +54,32 @@ def draw_scenario(seed):
         commands=draw_commands(random, robots, scale),
         **world,
     )
+
+
+def draw_unkind_scenario(seed):
+    """The same with robots, weather and fixes that are worse than the file says."""
+    case = draw_scenario(seed)
+    fleet = case.mission.fleet
+    random = np.random.default_rng([seed, 1])
+    flow_m_s = random.uniform(0, 0.5) * fleet.speed_m_s
+    current = cmath.rect(random.uniform(0, flow_m_s), random.uniform(0, math.tau))
+    vehicle = {
+        "response_s": fleet.response_s * random.uniform(1, 2),
+        "turn_radius_m": fleet.turn_radius_m * random.uniform(1, 1.8),
+        "compass_error_deg": random.uniform(-15, 15),
+    }
+    strike = {"robot": int(random.integers(len(case.world.starts))) + 1, "at_s": random.uniform(5, HEALED_S)}
+    menu = [
+        {"kind": "late-pose", "value": random.uniform(0, 0.3) * fleet.response_s},
+        {"kind": "fix-jump", "value": random.uniform(0, 0.5) * fleet.position_error_m, "for_s": 20, **strike},
+        *[{"kind": "rtk-lost", "for_s": random.uniform(10, 60), **strike}] * (fleet.drive == "boat"),
+    ]
+    world = msgspec.to_builtins(case.world)
+    world["faults"] = [*world["faults"], *(fault for fault in menu if random.random() < 0.3)]
+    world |= {"vehicle": vehicle, "current_m_s": (current.real, current.imag), "gust_m_s": flow_m_s - abs(current)}
+    if random.random() < 0.2:
+        world["battery_s"] = random.uniform(0.8, 1.5) * DURATION_S
+    return replace(case, world=msgspec.convert(world, WorldTable))
 
 
 def draw_faults(random, robots):
@@ -184,8 +214,8 @@ def broken_promises(simulator, run):
     """All but being home, which a robot that is cut off cannot always be. `not_home` counts that."""
     world, fleet = simulator.scenario.world, run.mission.fleet
     # After the last `stop` a boat drifts, as it was told to.
-    losses = [fault for fault in world.faults if fault.kind == "loss" and fleet.drive == "boat"]
-    drifting_from_s = {simulator.plant.names[fault.robot - 1]: fault.at_s for fault in losses}
+    bodies = zip(simulator.plant.names, simulator.plant.bodies, strict=True)
+    drifting_from_s = {name: b.lost_at_s for name, b in bodies if fleet.drive == "boat" and b.lost_at_s < math.inf}
     broken = unsafe_driving(run, run.mission.mission.duration_s + AFTERMATH_S, drifting_from_s) + [
         f"overlap: {each}" for each in simulator.overlaps
     ]

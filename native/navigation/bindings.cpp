@@ -3,13 +3,9 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <memory>
-
 #include "gil.h"
 #include "navigation/astar.h"
-#include "navigation/routes.h"
-
-PYBIND11_MAKE_OPAQUE(navigation::Ground)
+#include "navigation/search_grid.h"
 
 namespace py = pybind11;
 using namespace navigation;
@@ -17,63 +13,11 @@ using namespace navigation;
 namespace {
 
 using Mask = py::array_t<bool, py::array::c_style | py::array::forcecast>;
-using Pair = std::pair<double, double>;
-using Pairs = std::vector<Pair>;
 
 const uint8_t* bytes_of(const Mask& mask) {
     if (mask.ndim() != 2) throw py::value_error("the grid must have two dimensions");
     return reinterpret_cast<const uint8_t*>(mask.data());
 }
-
-struct Frame {
-    Pair origin{0, 0};
-    double cell_m = 1;
-
-    Point in(Pair point) const {
-        const Point at{(point.first - origin.first) / cell_m, (point.second - origin.second) / cell_m};
-        if (!std::isfinite(at.x + at.y)) throw py::value_error("a point is not finite");
-        return {std::clamp(at.x, -1e9, 1e9), std::clamp(at.y, -1e9, 1e9)};
-    }
-    Path in(const Pairs& points) const {
-        Path path;
-        for (const Pair& point : points) path.push_back(in(point));
-        return path;
-    }
-    Ground in(Ground ground) const {
-        for (Capsule& capsule : ground)
-            capsule = {in(Pair{capsule.a.x, capsule.a.y}), in(Pair{capsule.b.x, capsule.b.y}),
-                       capsule.radius / cell_m};
-        return ground;
-    }
-    Point out(Point at) const { return {origin.first + at.x * cell_m, origin.second + at.y * cell_m}; }
-    Ground out(Ground ground) const {
-        for (Capsule& capsule : ground) capsule = {out(capsule.a), out(capsule.b), capsule.radius * cell_m};
-        return ground;
-    }
-    // Ends that were given come back bit for bit, so that callers can compare them.
-    Pairs out(const Path& path, const Pairs& given) const {
-        Pairs points;
-        for (const Point point : path) {
-            points.emplace_back(out(point).x, out(point).y);
-            for (const Pair& end : given)
-                if (distance(in(end), point) == 0) points.back() = end;
-        }
-        return points;
-    }
-};
-
-struct SearchGrid {
-    std::shared_ptr<const BitGrid> passable, open;
-    Ground closed;
-    double clearance;
-    Frame frame;
-
-    Terrain terrain() const { return {*passable, *open, closed, clearance}; }
-    SearchGrid with_open(BitGrid cells) const {
-        cells.transpose();
-        return {passable, std::make_shared<BitGrid>(std::move(cells)), closed, clearance, frame};
-    }
-};
 
 // On the wire: an origin as two doubles, then five floats for each capsule.
 constexpr size_t kCapsuleBytes = 5 * sizeof(float);
@@ -245,4 +189,6 @@ PYBIND11_MODULE(_native, module) {
                 return shares;
             },
             beside_the_control_loop);
+
+    bind_driving(module);
 }

@@ -20,7 +20,7 @@ from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fleets import kill_at_random
-from ordeal import broken_promises, draw_scenario, endure, not_home, work_done
+from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home, work_done
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
 SEEDS = 3000
@@ -34,9 +34,9 @@ def why_not_home(figures, start, home):
     return "restarted, and never got `resume`" if "restarted" in figures["reason"] else "held short of home"
 
 
-def ordeal(seed):
+def ordeal(seed, draw=draw_scenario):
     """The broken promises, the living robots by how they ended, and the share of their range that robots drove."""
-    simulator, run = endure(draw_scenario(seed), seed)
+    simulator, run = endure(draw(seed), seed)
     away, ends = not_home(run), Counter()
     for name, robot in simulator.survivors().items():
         homing = robot.mission and robot.mission.executor and robot.mission.executor.homing
@@ -66,7 +66,13 @@ def beside_the_release(program):
 
 
 def fault_seeds():
-    broken, ends, driven = zip(*side_by_side({"": [partial(ordeal, seed) for seed in range(SEEDS)]})[""], strict=True)
+    for world, draw in ("as in the file", draw_scenario), ("unkind", draw_unkind_scenario):
+        yield from ((f"{world}: {name}", *rest) for name, *rest in seeds_of(draw))
+
+
+def seeds_of(draw):
+    calls = [partial(ordeal, seed, draw) for seed in range(SEEDS)]
+    broken, ends, driven = zip(*side_by_side({"": calls})[""], strict=True)
     yield f"seeds of {SEEDS} that break a promise", sum(map(bool, broken)), "== 0"
     yield "share of their range that robots drove, mean", np.mean(driven), ""
     for end, count in sum(ends, Counter()).most_common():

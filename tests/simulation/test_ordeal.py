@@ -8,12 +8,17 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
-from ordeal import broken_promises, draw_scenario, endure, not_home
+from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
+
+
+@pytest.mark.parametrize("seed", range(12, 18))
+def test_every_promise_holds_in_an_unkind_world(seed):
+    assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 
 
 def broken():

@@ -59,6 +59,11 @@ class FleetTable(Table, frozen=True, kw_only=True):
         if self.turn_radius_m and self.drive == "holonomic":
             raise ValueError("a holonomic drive has no `turn_radius_m`; remove it, or choose another `drive`")
 
+    @property
+    def home_radius_m(self) -> float:
+        """Within this of its start, by its true track, a robot is home."""
+        return 4 * self.radius_m + self.turn_radius_m + 2 * self.position_error_m
+
 
 class SensorTable(Table, frozen=True, kw_only=True):
     """One channel: a quantity that gets a map of its own."""

@@ -117,7 +117,8 @@ class MissionExecutor:
     def at_home(self) -> bool:
         pose, vehicle = self._poses.pose, self.navigator.vehicle
         place = pose[1:3] if pose else self._reservation.route[0]
-        return math.dist(place, self.homing.home) <= 4 * vehicle.fleet.radius_m + vehicle.fleet.position_error_m
+        fleet = vehicle.told
+        return math.dist(place, self.homing.home) <= fleet.home_radius_m - fleet.position_error_m
 
     @property
     def resting(self) -> bool:
@@ -156,16 +157,21 @@ class MissionExecutor:
         if navigator.waited_s > STUCK_S:
             peer = peer_in_the_way(self._membership, self._reservation.route, navigator.vehicle.reach_m)
             return f"{peer} is in its way" if peer else "it finds no way on from here"
-        if self.homeward and not navigator.waited_s and still_s > 2 * _RETRY_S:
+        if navigator.stalled_s > STUCK_S + navigator.vehicle.turning_s(math.pi):
+            return self._why_no_headway()
+        if self.homeward and not navigator.waited_s and still_s > 2 * _RETRY_S and self.homing.barred:
             return self._why_short_of_home()
         return "it finds nowhere to go" if self._table.kind == "map" and still_s > 4 * STUCK_S else ""
+
+    def _why_no_headway(self) -> str:
+        current_m_s = math.hypot(*self._poses.current)
+        strong = current_m_s > self.navigator.vehicle.fleet.speed_m_s / 2
+        return "it makes no headway" + f" in a current of {current_m_s:.1f} m/s" * strong
 
     def _why_short_of_home(self) -> str:
         navigator = self.navigator
         barred = self.homing.barred
         nearest = "it is as near as it can safely get"
-        if not barred:
-            return "its way is open, but it makes no headway"
         if zone := zone_in_the_way(self._zones.all, barred, navigator.vehicle.reach_m):
             return f"{nearest}, while the zone `{zone}` is closed"
         if navigator.confined:

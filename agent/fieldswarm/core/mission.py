@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from fieldswarm.arrays import Point
 from fieldswarm.core.events import Checkpoint, Identity, Outbox
 from fieldswarm.core.executor import MissionExecutor
+from fieldswarm.core.fitting import Fitting, fit_to_site
 from fieldswarm.core.log_writer import LogWriter
 from fieldswarm.core.method import Context, Method, find_method
 from fieldswarm.core.sampling import Sampler
@@ -38,8 +39,6 @@ _ROLL_CALL_S = 2.0
 _UTC_TOLERANCE_S = 2.0
 _ZONE_REPAIR_S = 2.0
 _ZONE_BYTES_PER_S = 8_000  # from the whole fleet, so that large zones never crowd out the beats
-_MARGINS_NOTICE_S = 60.0
-_STEADY_FIX_S = 30.0  # before a better fix narrows the margins again
 
 
 class Permit(IntEnum):
@@ -92,7 +91,7 @@ class MissionState:
         self.last_home: Point | None = None  # from an earlier mission; it stays home if this area has it
         self.error: Exception | None = None  # of the preparation or the method
         self.failure = ""
-        self.vehicle = Vehicle(start.mission.fleet, identity.control_period_s)
+        self._fitting = Fitting(start.mission.fleet, identity.control_period_s, self.poses)
         self.context: Context | None = None
         self.executor: MissionExecutor | None = None
         self.standing = Standing(Permit.HOLD_POSITION, "preparing")
@@ -100,9 +99,7 @@ class MissionState:
         self._sensed = Sensed(None)
         self._preparing = False
         self._unsent_zones: list[tuple[Zone, ...]] = []
-        self._limits: tuple[object, ...] = ()  # the devices', as last seen
-        self._best_error_m = math.inf  # of its fixes in this mission
-        self._limits_at_s = self._zones_due_s = self._refitted_at_s = -math.inf
+        self._zones_due_s = -math.inf
         self._own_stream, self._knows_launch = (identity.name, log_id), False
         self._tracked_period, self._utc_offset_s = -1, math.inf
         self._tracked_at: Point | None = None
@@ -110,6 +107,10 @@ class MissionState:
     @property
     def finished(self) -> bool:
         return self.finished_at_s is not None
+
+    @property
+    def vehicle(self) -> Vehicle:
+        return self._fitting.vehicle
 
     @property
     def end_s(self) -> float:
@@ -261,20 +262,9 @@ class MissionState:
         before, self.standing = self.standing.permit, self._gate(now_s, self._sensed)
         return self.standing.permit < min(before, Permit.RETURN_ONLY)
 
-    def wider_margins(self) -> list[str]:
-        """Where its own devices are worse than the mission file says, and so than what was rehearsed."""
-        own, stated = self.vehicle.fleet, self.start.mission.fleet
-        if self.finished:
-            return []
-        if own.position_error_m > max(stated.position_error_m, self._best_error_m):
-            return [f"its fix is good to only {own.position_error_m:.3g} m, as when RTK is lost; check the corrections"]
-        if self.time_s > self._refitted_at_s + _MARGINS_NOTICE_S:
-            return []
-        return [
-            f"its own `{key}` is {getattr(own, key):.3g}, and the mission was rehearsed with {getattr(stated, key):.3g}"
-            for key in ("position_error_m", "run_on_s", "speed_m_s")
-            if getattr(own, key) != getattr(stated, key)
-        ]
+    def notices(self, now_s: float) -> list[str]:
+        """Where it is not the robot that the mission file describes."""
+        return ([] if self.finished else self._fitting.notices(now_s)) + self._fitting.advice
 
     def _gate(self, now_s: float, sensed: Sensed) -> Standing:
         """The table of mission states. The first row that applies decides."""
@@ -293,7 +283,7 @@ class MissionState:
         if now_s - membership.rivals.get(self._identity.name, -math.inf) < UNLINKED_S:
             return _hold("held", f"another robot is also named {self._identity.name}; rename one")
         if pose is None:
-            return _hold("held", "it has no fresh pose") if self._limits else _hold("preparing")
+            return _hold("held", "it has no fresh pose") if self._fitting.limits else _hold("preparing")
         if executor.navigator.is_lost(pose) if executor else self.context and not self.context.grid.admits(pose[1:3]):
             place = f"({pose.x_m:.1f}, {pose.y_m:.1f})"
             return _hold("held", f"it is at {place}, outside the area or where it does not fit; move it")
@@ -337,27 +327,21 @@ class MissionState:
         return OFF if permit == Permit.MOTORS_OFF else velocity
 
     def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:
-        """The margins follow the worse of the mission's figures and the devices' own."""
-        limits = sensed.pose_error_m, sensed.run_on_s, sensed.top_speed_m_s, sensed.loiter_radius_m
-        if self._preparing or (limits == self._limits and now_s - self._limits_at_s < _STEADY_FIX_S):
+        if self._preparing or (self.context is None and self.error):
             return
-        fleet, steady = self.start.mission.fleet, limits == self._limits
-        self._limits, self._limits_at_s = limits, now_s
-        self._best_error_m = min(self._best_error_m, sensed.pose_error_m)
-        fleet = replace(
-            fleet,
-            position_error_m=max(fleet.position_error_m, sensed.pose_error_m),
-            run_on_s=max(fleet.run_on_s, sensed.run_on_s),
-            speed_m_s=min(fleet.speed_m_s, sensed.top_speed_m_s or math.inf),
-        )
-        vehicle = Vehicle(fleet, self._identity.control_period_s, sensed.loiter_radius_m)
-        if self.context is None and not self.error:
+        if self.context is None:
             self._preparing = True
+            vehicle = self._fitting.first(now_s, sensed)
             self._outbox.run_job(partial(self._prepare, vehicle), partial(self._prepared, vehicle))
-        elif self.context and vehicle != self.vehicle and (steady or vehicle.reach_m >= self.vehicle.reach_m):
+            return
+        # A robot that is alone can get no more ground, and one that is parked may have no room to spare.
+        executor = self.executor
+        may_widen = executor is not None and not (self._reservation.alone or executor.resting or self.finished)
+        if wanted := self._fitting.review(now_s, sensed, may_widen):
             self._preparing = True
-            work = partial(InflatedGrid.of, self.context.area, vehicle.reach_m)
-            self._outbox.run_job(work, partial(self._refitted, vehicle), urgent=True)
+            ends = [self._reservation.route[0], executor.homing.home] if executor else []
+            work = partial(fit_to_site, wanted, self.vehicle, self.context.area, ends)
+            self._outbox.run_job(work, partial(self._fitted, now_s, wanted), urgent=True)
 
     def _prepare(self, vehicle: Vehicle) -> tuple[type[Method], Context]:
         start, area, log, live_map = self.start, self.start.area.unpack(), self.replica.log, None
@@ -374,8 +358,14 @@ class MissionState:
         self._method, self.context = result
         self._refitted(vehicle, self.context.grid)
 
+    def _fitted(self, asked_s: float, wanted: Vehicle, result: tuple[Vehicle, InflatedGrid]) -> None:
+        if result[0] is not wanted:
+            self._fitting.put_off(asked_s)
+        self._refitted(*result)
+
     def _refitted(self, vehicle: Vehicle, grid: InflatedGrid) -> None:
-        self.vehicle, self._preparing, self._refitted_at_s = vehicle, False, self.time_s
+        self._fitting.vehicle = vehicle
+        self._preparing = False
         self._membership.assume_reach(vehicle.reach_m)
         if self.executor is not None:
             self.executor.navigator.refit(vehicle, grid)

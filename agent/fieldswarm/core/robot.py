@@ -153,7 +153,7 @@ class Robot:
                 f"it has no readings of `{name}`; check that channel's `name` or `source`"
                 for name in mission.sampler.silent_channels(now_s)
             ]
-            problems += mission.wider_margins()
+            problems += mission.notices(now_s)
         return problems
 
     def _checkpoint(self, mission: MissionState) -> Checkpoint:

@@ -37,3 +37,42 @@ class SearchGrid:
     def grow_shares(
         self, seeds: Sequence[Ground], quotas_m2: Sequence[float], pitch_m: float, radius_m: float
     ) -> list[Ground]: ...
+
+# See native/navigation/learner.h.
+class Learner:
+    def __init__(
+        self,
+        holonomic: bool,
+        drifts: bool,
+        speed_m_s: float,
+        turn_rate_rad_s: float,
+        response_s: float,
+        turn_radius_m: float,
+    ) -> None: ...
+    def command(
+        self, time_s: float, forward_m_s: float, left_m_s: float, turn_rad_s: float, over_ground: bool
+    ) -> float: ...
+    def see(self, time_s: float, x_m: float, y_m: float, heading_rad: float, error_m: float) -> None: ...
+    def pose(self, time_s: float) -> tuple[float, float, float]: ...
+    def velocity(self, time_s: float) -> tuple[float, float, float]: ...
+    def current(self) -> Point: ...
+    def strongest_flow(self) -> float: ...
+    def findings(self) -> dict[str, tuple[float, float]]: ...
+
+# See native/navigation/follower.h.
+class Follower:
+    def follow(
+        self,
+        learner: Learner,
+        time_s: float,
+        path: Sequence[Point],
+        further_m: float,
+        limit_m_s: float,
+        margin_m: float,
+        steering_s: float,
+        window_m: float,
+        period_s: float,
+        size_m: float,
+        others: Ground,
+        grid: SearchGrid | None,
+    ) -> tuple[float, float, float]: ...

@@ -47,7 +47,7 @@ class InflatedGrid:
     area: Area
     clearance_m: float
     cell_m: float
-    _cells: _native.SearchGrid
+    cells: _native.SearchGrid
 
     @classmethod
     def of(cls, area: Area, clearance_m: float) -> "InflatedGrid":
@@ -59,11 +59,11 @@ class InflatedGrid:
 
     @property
     def passable(self) -> Area:
-        return replace(self.area, free=self._cells.mask(), cell_m=self.cell_m)
+        return replace(self.area, free=self.cells.mask(), cell_m=self.cell_m)
 
     @cached_property
     def free_m2(self) -> float:
-        return self._cells.count_free() * self.cell_m**2
+        return self.cells.count_free() * self.cell_m**2
 
     @property
     def slack_m(self) -> float:
@@ -73,34 +73,34 @@ class InflatedGrid:
     @cached_property
     def wide(self) -> "InflatedGrid":
         """Where another robot has room to pass on either side."""
-        return replace(self, _cells=self._cells.inset(2 * (self.clearance_m + self.slack_m)))
+        return replace(self, cells=self.cells.inset(2 * (self.clearance_m + self.slack_m)))
 
     def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
         """A robot that finds itself in a zone may cross it to leave, unless it marks something solid."""
         solid, others = ([zone for zone in zones if (zone.source == "obstacle") == wanted] for wanted in (True, False))
         rings, edges = [ring for zone in others for ring in zone.rings if len(ring) > 2], zone_edges(others)
-        return (replace(self, _cells=self._cells.without(edges, rings, False)) if edges else self).without(
+        return (replace(self, cells=self.cells.without(edges, rings, False)) if edges else self).without(
             zone_edges(solid)
         )
 
     def without(self, ground: Ground) -> "InflatedGrid":
-        return replace(self, _cells=self._cells.without(ground, [], True)) if ground else self
+        return replace(self, cells=self.cells.without(ground, [], True)) if ground else self
 
     def within(self, ground: Ground) -> "InflatedGrid":
-        return replace(self, _cells=self._cells.within(ground))
+        return replace(self, cells=self.cells.within(ground))
 
     def reached_from(self, point: Point) -> "InflatedGrid":
-        return replace(self, _cells=self._cells.reached_from(point))
+        return replace(self, cells=self.cells.reached_from(point))
 
     def reachable(self, point: Point) -> Area:
         return self.reached_from(self.snap(point)).passable
 
     def snap(self, point: Point) -> Point:
         """The nearest place where the robot fits."""
-        return self._cells.snap(point)
+        return self.cells.snap(point)
 
     def fits(self, point: Point) -> bool:
-        return self._cells.visible(point, point)
+        return self.cells.visible(point, point)
 
     def admits(self, point: Point) -> bool:
         """Whether a robot can set out from here. From further off, its way to the free cells might cross anything."""
@@ -113,16 +113,16 @@ class InflatedGrid:
         return math.dist(point, nearest) <= limit_m and self.fits(nearest)
 
     def visible(self, a: Point, b: Point) -> bool:
-        return self._cells.visible(a, b)
+        return self.cells.visible(a, b)
 
     def route(self, start: Point, goal: Point, traffic: Ground = NO_GROUND) -> list[Point] | None:
         """An any-angle route with both ends. Where the goal is closed or taken, it ends as near as it can."""
-        return self._cells.route(start, goal, traffic) or None
+        return self.cells.route(start, goal, traffic) or None
 
     def refuge(self, start: Point, traffic: Ground, wanted: Ground, reach_m: float = math.inf) -> list[Point] | None:
         """A route to the nearest place off the wanted ground."""
-        return self._cells.refuge(start, traffic, wanted, reach_m) or None
+        return self.cells.refuge(start, traffic, wanted, reach_m) or None
 
     def grow_shares(self, seeds: Sequence[Ground], quotas_m2: Sequence[float], pitch_m: float) -> list[Ground]:
         """Ground around each seed, of even size and clear of the others, made of squares of this side."""
-        return self._cells.grow_shares(seeds, quotas_m2, pitch_m, self.clearance_m + self.slack_m + pitch_m / 2)
+        return self.cells.grow_shares(seeds, quotas_m2, pitch_m, self.clearance_m + self.slack_m + pitch_m / 2)

@@ -45,6 +45,8 @@ class Navigator:
         self.rank = NO_RANK
         self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
         self.retreats = 0
+        self.stalled_s = 0.0  # with a path to drive, and no headway along it
+        self._headway_m = 0.0  # on the odometer
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.delay_share = 0.0  # of its time lately, that it has spent waiting or giving way
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
@@ -65,8 +67,7 @@ class Navigator:
         self._closures: object = None  # what `grid` was made for
         self.confined = False  # `grid` is its own ground alone
         self._horizon_m = vehicle.fleet.speed_m_s * HORIZON_S
-        self._reservation.reach_m = vehicle.reach_m
-        self._reservation.token += 1
+        self._reservation.resize(vehicle.reach_m)
 
     @property
     def idle(self) -> bool:
@@ -105,11 +106,12 @@ class Navigator:
         if not (self._halted and keeps_station):
             self._reservation.release(self.vehicle.fleet.response_s * abs(self._poses.motion.forward_m_s))
         self._halted, self._waiting_since_s, self.rank, self._yield_rank = True, math.inf, NO_RANK, None
-        self._stale, self.follower.intended_m_s = True, 0.0
+        self._stale = True
+        self.follower.intended_m_s = self.stalled_s = 0.0
         if pose is None:
             return STILL
         self._locate(pose, keeps_station)
-        return self.follower.follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
+        return self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
 
     def move(self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float) -> Velocity:
         self._now_s, self._halted = now_s, False
@@ -123,7 +125,9 @@ class Navigator:
         path = self._reservation.path
         if self.vehicle.fleet.run_on_s and path[1:]:
             limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
-        return self.follower.follow(path, pose, limit_m_s)
+        self._watch_headway(limit_m_s)
+        further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)
+        return self._follow(path, pose, limit_m_s, further_m)
 
     def astray(self, pose: Pose) -> str:
         """How it is not where it should be, if so."""
@@ -143,12 +147,26 @@ class Navigator:
         """Whether it is out of the free ground, with no known way back."""
         return self._rejoins_m <= self._reservation.odometer_m and not self.site.admits(pose[1:3])
 
+    def _watch_headway(self, limit_m_s: float) -> None:
+        odometer_m = self._reservation.odometer_m
+        arrival_m = self.vehicle.arrival_m
+        trying = limit_m_s > 0 and self._reservation.held_m > arrival_m
+        self.stalled_s += self.vehicle.period_s
+        if not trying or odometer_m > self._headway_m + arrival_m:
+            self.stalled_s = 0.0
+            self._headway_m = odometer_m
+
+    def _follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
+        self.follower.grid = self.open_ground
+        self.follower.others = self._others
+        return self.follower.follow(path, pose, limit_m_s, further_m)
+
     def _locate(self, pose: Pose, steering: bool) -> None:
         reservation, vehicle, here = self._reservation, self.vehicle, (pose.x_m, pose.y_m)
         stride_m = vehicle.fleet.speed_m_s * vehicle.steering_s
         if reservation.held_m:
             route = reservation.route
-            driven_m = project(route, here, min(reservation.held_m, 2 * stride_m + 3 * vehicle.margin_m))
+            driven_m = project(route, here, min(reservation.held_m, vehicle.window_m))
             if (
                 route[2:] and dist(here, route[1]) <= vehicle.arrival_m / 2
             ):  # or it might never quite pass a sharp corner
@@ -166,6 +184,9 @@ class Navigator:
             way_back_m = dist(here, place) + self._rejoins_m - reservation.odometer_m
             nudged = steering and self.site.visible(here, place)
             if way_back_m < 8 * vehicle.reach_m and (nudged or not self.site.fits(here)):
+                onward_m = min(reservation.held_m, vehicle.window_m)
+                if nudged and self.open_ground.visible(here, split(reservation.route, onward_m)[1][0]):
+                    reservation.advance(onward_m)  # so that it rejoins its path at a slant
                 reservation.lead_back_from(here)
                 self._pushed = True
             else:

@@ -84,6 +84,11 @@ class Reservation:
         self.route, self.held_m, self.asked_m = [place], 0.0, 0.0
         self.displaced_token = self.token = self.token + 1
 
+    def resize(self, reach_m: float) -> None:
+        """A robot that finds itself wider may be on another's ground, as if it had been pushed there."""
+        self.reach_m = reach_m
+        self.displaced_token = self.token = self.token + 1
+
     def lead_back_from(self, place: Point) -> None:
         """The robot was pushed here from its path."""
         self.route.insert(0, place)

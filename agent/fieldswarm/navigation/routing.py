@@ -14,6 +14,7 @@ from fieldswarm.navigation.paths import bearing, length, towards, wrap
 from fieldswarm.navigation.vehicle import Vehicle
 
 ARC_STEP_RAD = 0.35
+SHUFFLING = 3.0  # how many times as long a turn takes by going ahead and astern, as along an arc
 
 
 class Route(NamedTuple):
@@ -122,15 +123,18 @@ def _fillet(before: Point, corner: Point, after: Point, radius_m: float) -> list
 def _turn_towards(
     start: Point, heading_rad: float, goal: Point, radius_m: float, is_clear: Callable[[list[Point]], bool]
 ) -> list[Point]:
-    """The shorter arc that ends facing the goal, for a robot that cannot pivot; none if there is no room."""
+    """The shorter arc that ends facing the goal, for a robot that cannot pivot; none if it is no help."""
     turns_rad = []
     for side in (1, -1):
         centre = towards(start, heading_rad + side * math.pi / 2, radius_m)
         if dist(centre, goal) > radius_m:
             leaving_rad = bearing(centre, goal) + side * math.asin(radius_m / dist(centre, goal))
             turns_rad.append(side * (side * (leaving_rad - heading_rad) % math.tau))
-    if abs(wrap(bearing(start, goal) - heading_rad)) > 2 * ARC_STEP_RAD:
+    error_rad = abs(wrap(bearing(start, goal) - heading_rad))
+    if error_rad > 2 * ARC_STEP_RAD:
         for turn_rad in sorted(turns_rad, key=abs):
-            if is_clear([start, *(arc := _arc(start, heading_rad, turn_rad, radius_m)), goal]):
+            if abs(turn_rad) < SHUFFLING * error_rad and is_clear(
+                [start, *(arc := _arc(start, heading_rad, turn_rad, radius_m)), goal]
+            ):
                 return arc
     return []

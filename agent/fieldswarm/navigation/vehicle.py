@@ -1,6 +1,5 @@
-"""How a robot moves, and the margins that follow. The follower, the planner and the simulator all use this model."""
+"""How a robot moves, and the margins that follow."""
 
-import cmath
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -10,19 +9,27 @@ from itertools import pairwise
 
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import FleetTable
+from fieldswarm.navigation._native import Learner
 from fieldswarm.navigation.paths import bearing, between, wrap
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 STILL = Velocity()
 STALE_POSE_S = 1.5  # allows a receiver that gives one fix a second
-CURRENT_MEMORY_S = 12.0
+USUAL_FLOW = 0.2  # of its speed: the current that a boat allows for until it finds a stronger one
 
 
 @dataclass(frozen=True)
 class Vehicle:
-    fleet: FleetTable  # with the robot's own speed, position error and run-on, where those are worse
+    fleet: FleetTable  # with its devices' own figures and what it has learnt, where those are worse
     period_s: float  # of the control loop
     loiter_m: float | None = None  # within which the drive keeps its place by itself
+    before_learning: FleetTable | None = None
+    flow_m_s: float = 0.0  # the strongest current, with its gusts, that it has met lately
+    widest_m: float = math.inf  # that what it has learnt may make its margin
+
+    @property
+    def told(self) -> FleetTable:
+        return self.before_learning or self.fleet
 
     @cached_property
     def drifts(self) -> bool:
@@ -44,10 +51,14 @@ class Vehicle:
         """How far from its path the follower lets the robot get."""
         fleet, speed_m_s = self.fleet, self.fleet.speed_m_s
         lag_m = speed_m_s * (self.steering_s / 2 if fleet.drive == "holonomic" else 0.3 * self.delay_s)
-        # A current of a fifth of its speed carries a boat this far while it turns a right angle.
-        drift_m = speed_m_s / 5 * math.pi / 2 / fleet.turn_rate_rad_s if self.drifts else 0.0
+        # A current carries a boat this far while it turns a right angle.
+        drift_m = USUAL_FLOW * speed_m_s * math.pi / 2 / fleet.turn_rate_rad_s if self.drifts else 0.0
+        turning_s = fleet.response_s + math.pi / 2 * max(1 / fleet.turn_rate_rad_s, fleet.turn_radius_m / speed_m_s)
+        further_drift_m = max(0.0, self.flow_m_s - USUAL_FLOW * speed_m_s) * turning_s
         least_m = max(fleet.radius_m / 4, speed_m_s * self.period_s / 2, self.loiter_m or 0.0)
-        return max(least_m, lag_m, drift_m, 0.6 * fleet.turn_radius_m)
+        told_m = Vehicle(self.told, self.period_s, self.loiter_m).margin_m if self.before_learning else 0.0
+        needed_m = max(least_m, max(lag_m, drift_m, 0.6 * fleet.turn_radius_m) + further_drift_m)
+        return max(told_m, min(needed_m, self.widest_m))
 
     @cached_property
     def reach_m(self) -> float:
@@ -59,6 +70,11 @@ class Vehicle:
         return 0.5 * self.margin_m
 
     @cached_property
+    def window_m(self) -> float:
+        """How much further along its path the robot may be found than in the last control period."""
+        return 2 * self.fleet.speed_m_s * self.steering_s + 3 * self.margin_m
+
+    @cached_property
     def cruising_radius_m(self) -> float:
         """Of the tightest turn that needs no slowing down, with a little in hand for steering."""
         fleet = self.fleet
@@ -66,23 +82,6 @@ class Vehicle:
             0.0
             if fleet.drive == "holonomic"
             else 1.2 * max(fleet.turn_radius_m, fleet.speed_m_s / fleet.turn_rate_rad_s)
-        )
-
-    def respond(self, motion: Velocity, command: Velocity, step_s: float) -> Velocity:
-        """The velocity through the water, or over the floor, a step later."""
-        fleet, (forward, left, turn) = self.fleet, command
-        top_m_s, top_rad_s = fleet.speed_m_s, fleet.turn_rate_rad_s
-        if fleet.drive == "holonomic":
-            scale = top_m_s / max(math.hypot(forward, left), top_m_s)
-            forward, left = forward * scale, left * scale
-        else:
-            forward, left = max(-top_m_s / 2, min(top_m_s, forward)), 0.0
-        if fleet.turn_radius_m:
-            top_rad_s = min(top_rad_s, abs(motion[0] if fleet.response_s else forward) / fleet.turn_radius_m)
-        turn = max(-top_rad_s, min(top_rad_s, turn))
-        kept = math.exp(-step_s / fleet.response_s) if fleet.response_s else 0.0
-        return Velocity(
-            forward + kept * (motion[0] - forward), left + kept * (motion[1] - left), turn + kept * (motion[2] - turn)
         )
 
     def ground_speed(self, heading_rad: float, current: Point) -> float:
@@ -126,39 +125,41 @@ class PoseBuffer:
     def __init__(self) -> None:
         self.pose: Pose | None = None  # the last fix, carried forward to now; None if it is stale
         self.motion = STILL
-        self.current: Point = (0.0, 0.0)
+        self.current: Point = (0.0, 0.0)  # without the gusts
+        self.learner: Learner | None = None
         self._fixes: deque[Pose] = deque(maxlen=300)
-        self._motions: deque[tuple[float, Velocity]] = deque(maxlen=300)
-        self._watched_s = 2.0  # for the current; the first guess, still water, counts for this much
-        self._drifting = self._over_ground = False
+        self._fleet: FleetTable | None = None
+
+    def learner_for(self, vehicle: Vehicle) -> Learner:
+        """It starts afresh only if it is told of another hull."""
+        fleet = vehicle.told
+        if self.learner is None or (fleet is not self._fleet and self._fleet and _hull(fleet) != _hull(self._fleet)):
+            self.learner = Learner(fleet.drive == "holonomic", vehicle.drifts, *_hull(fleet))
+            if self._fixes:
+                self.learner.see(*self._fixes[-1], fleet.position_error_m)
+        self._fleet = fleet
+        return self.learner
 
     def update(self, now_s: float, fix: Pose | None) -> None:
+        learner = self.learner
         # A fix dated ahead would never go stale, and would shut out the true ones.
         usable = fix and fix.time_s < now_s + 0.25 and abs(fix.x_m) + abs(fix.y_m) + abs(fix.heading_rad) < 1e9
         if fix and usable and (not self._fixes or fix.time_s > self._fixes[-1].time_s + 1e-6):
             self._fixes.append(fix)
-        before, self.pose = self.pose, self._reckon(now_s)
-        if self._drifting and before and self.pose:
-            step_s = self.pose.time_s - before.time_s
-            expected = advance(before, self.motion, self.current, step_s)
-            self._watched_s = min(CURRENT_MEMORY_S, self._watched_s + step_s)
-            carried_m = complex(self.pose.x_m - expected.x_m, self.pose.y_m - expected.y_m)
-            if self._over_ground:  # such a drive hides the current along its heading
-                ahead = cmath.rect(1, self.pose.heading_rad)
-                carried_m -= ahead * (carried_m / ahead).real
-            current = complex(*self.current) + carried_m / self._watched_s
-            self.current = current.real, current.imag
+            if learner and self._fleet:
+                learner.see(*fix, self._fleet.position_error_m)
+                self.current = learner.current()
+        if not self._fixes or now_s - self._fixes[-1].time_s > STALE_POSE_S:
+            self.pose = None
+        else:
+            self.pose = Pose(now_s, *(learner.pose(now_s) if learner else self._fixes[-1][1:]))
 
     def command(self, now_s: float, velocity: Velocity, vehicle: Vehicle, over_ground: bool = False) -> Velocity:
         """Takes a velocity through the water, and returns the one to send to the drive."""
-        self.motion = vehicle.respond(self.motion, velocity, vehicle.period_s)
-        self._motions.append((now_s, self.motion))
-        # Told nothing, a boat may be moored, carried, piloted or loitering, none of which shows the current.
-        self._drifting, self._over_ground = vehicle.drifts and velocity != STILL, over_ground
-        if not (over_ground and self._drifting and self.pose):
-            return velocity
-        along_m_s = (complex(*self.current) / cmath.rect(1, self.pose.heading_rad)).real
-        return velocity._replace(forward_m_s=velocity.forward_m_s + along_m_s)
+        learner = self.learner_for(vehicle)
+        along_m_s = learner.command(now_s, *velocity, over_ground)
+        self.motion = Velocity(*learner.velocity(now_s + vehicle.period_s))
+        return velocity._replace(forward_m_s=velocity.forward_m_s + along_m_s) if along_m_s else velocity
 
     def reaches(self, time_s: float) -> bool:
         return bool(self._fixes) and self._fixes[-1].time_s >= time_s - 1e-6
@@ -177,15 +178,6 @@ class PoseBuffer:
             later = pose
         return None
 
-    def _reckon(self, now_s: float) -> Pose | None:
-        if not self._fixes or now_s - self._fixes[-1].time_s > STALE_POSE_S:
-            return None
-        pose, spells, until_s = self._fixes[-1], [], now_s
-        for since_s, motion in reversed(self._motions):
-            if until_s <= pose.time_s + 1e-6:
-                break
-            spells.append((motion, until_s - max(since_s, pose.time_s)))
-            until_s = since_s
-        for motion, duration_s in reversed(spells):
-            pose = advance(pose, motion, self.current if self._drifting else (0.0, 0.0), duration_s)
-        return pose
+
+def _hull(fleet: FleetTable) -> tuple[float, float, float, float]:
+    return fleet.speed_m_s, fleet.turn_rate_rad_s, fleet.response_s, fleet.turn_radius_m

@@ -102,7 +102,7 @@ def robot_figures(tracks: Samples, name: str, status: Status, lost: bool, fleet:
         homes = [own[0]] + [[status.home_x_m, status.home_y_m]] * (status.home_x_m is not None)
         away_m = float(np.linalg.norm(np.array(homes) - own[-1], axis=1).min())
         figures |= {"x_m": round(float(own[-1, 0]), 2), "y_m": round(float(own[-1, 1]), 2)}
-        figures |= {"home": away_m <= 4 * fleet.radius_m + fleet.position_error_m, "from_home_m": round(away_m, 1)}
+        figures |= {"home": away_m <= fleet.home_radius_m, "from_home_m": round(away_m, 1)}
     return figures
 
 

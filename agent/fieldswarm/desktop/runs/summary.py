@@ -101,7 +101,7 @@ def _last_place(run: Run, name: str) -> dict[str, Any]:
     if not len(track):
         return {"home": None}
     away_m = float(np.hypot(*(track[-1] - track[0])))
-    home = away_m <= 4 * fleet.radius_m + fleet.position_error_m
+    home = away_m <= fleet.home_radius_m
     return {"home": home, "from_home_m": round(away_m, 2), "x_m": float(track[-1, 0]), "y_m": float(track[-1, 1])}
 
 

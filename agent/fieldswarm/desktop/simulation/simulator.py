@@ -21,6 +21,7 @@ from fieldswarm.desktop.simulation.radio import Radio
 from fieldswarm.desktop.simulation.rehearsal import control_period_s, prepare, rehearsed_mission, script
 from fieldswarm.errors import InputError
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.findings import LEARNT
 from fieldswarm.swarm.commands import Command, Status, parse_json
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Chunk
@@ -305,7 +306,10 @@ def outcome(
         status = statuses.get(name, Status(state="offline"))
         status = msgspec.structs.replace(status, samples_held=logs[index].samples_held if index in alive else 0)
         robots[name] = robot_figures(tracks, name, status, index not in alive, mission.fleet)
-    review, warnings = plant.world.review(), scenario.warnings
+    review = plant.world.review()
+    # Every simulated robot is the same, so the one that has learnt most speaks for all.
+    lessons = ([text for text in status.problems if text.startswith(LEARNT)] for status in statuses.values())
+    warnings = (*scenario.warnings, *(f"A robot says that {text}." for text in max(lessons, key=len, default=[])))
     return Run(
         mission,
         scenario.area,

@@ -1,0 +1,108 @@
+"""Decides what vehicle a robot takes itself to be, and so how wide its margins are.
+
+That is the worst of the mission's figures, its devices' own, and what it has learnt by driving.
+"""
+
+import dataclasses
+import math
+from functools import partial
+
+from msgspec.structs import replace
+
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Point
+from fieldswarm.config.mission import FleetTable
+from fieldswarm.navigation import findings
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
+from fieldswarm_bridge.protocols import Sensed
+
+_NOTICE_S = 60.0
+_STEADY_S = 30.0  # before margins narrow again
+_REVIEW_S = 2.0
+
+
+class Fitting:
+    def __init__(self, stated: FleetTable, period_s: float, poses: PoseBuffer) -> None:
+        self._stated = stated
+        self._poses = poses
+        self.vehicle = Vehicle(stated, period_s)
+        self.limits: tuple[object, ...] = ()  # the devices', as last seen
+        self.advice: list[str] = []  # renewed seldom, so that it does not fill the daemon's log
+        self._best_error_m = math.inf  # of its fixes in this mission
+        self._changed_at_s = self._review_at_s = self._told_at_s = self._advised_at_s = -math.inf
+
+    def review(self, now_s: float, sensed: Sensed, may_widen: bool) -> Vehicle | None:
+        """The vehicle to change to, if any. Without leave, what it learns does not widen its margin."""
+        limits = sensed.pose_error_m, sensed.run_on_s, sensed.top_speed_m_s, sensed.loiter_radius_m
+        if limits != self.limits:
+            self.limits = limits
+            self._changed_at_s = now_s
+            self._best_error_m = min(self._best_error_m, sensed.pose_error_m)
+        elif now_s < self._review_at_s:
+            return None
+        self._review_at_s = now_s + _REVIEW_S
+        present = self.vehicle
+        wanted = self._as_told(sensed)
+        if learner := self._poses.learner:
+            if now_s - self._advised_at_s >= _STEADY_S:
+                self._advised_at_s = now_s
+                self.advice = findings.advice(learner, present.told)
+            wanted = findings.as_learnt(wanted, learner, math.inf if may_widen else present.margin_m)
+        told_anew = (wanted.told, wanted.loiter_m) != (present.told, present.loiter_m)
+        if not told_anew and all(
+            map(partial(math.isclose, rel_tol=findings.WORTH_TELLING), _figures(wanted), _figures(present))
+        ):
+            return None
+        if wanted.reach_m < present.reach_m and now_s - self._changed_at_s < _STEADY_S:
+            return None
+        self._changed_at_s = now_s
+        if told_anew:
+            self._told_at_s = now_s
+        return wanted
+
+    def put_off(self, now_s: float) -> None:
+        self._review_at_s = now_s + _STEADY_S
+
+    def first(self, now_s: float, sensed: Sensed) -> Vehicle:
+        """Before it has driven."""
+        self.review(now_s, sensed, False)
+        return self._as_told(sensed)
+
+    def notices(self, now_s: float) -> list[str]:
+        """Where its own devices are worse than the mission file says, and so than what was rehearsed."""
+        own = self.vehicle.told
+        stated = self._stated
+        if own.position_error_m > max(stated.position_error_m, self._best_error_m):
+            return [f"its fix is good to only {own.position_error_m:.3g} m, as when RTK is lost; check the corrections"]
+        return [
+            f"its own `{key}` is {getattr(own, key):.3g}, and the mission was rehearsed with {getattr(stated, key):.3g}"
+            for key in ("position_error_m", "run_on_s", "speed_m_s")
+            if getattr(own, key) != getattr(stated, key) and now_s - self._told_at_s <= _NOTICE_S
+        ]
+
+    def _as_told(self, sensed: Sensed) -> Vehicle:
+        stated = self._stated
+        fleet = replace(
+            stated,
+            position_error_m=max(stated.position_error_m, sensed.pose_error_m),
+            run_on_s=max(stated.run_on_s, sensed.run_on_s),
+            speed_m_s=min(stated.speed_m_s, sensed.top_speed_m_s or math.inf),
+        )
+        return Vehicle(fleet, self.vehicle.period_s, sensed.loiter_radius_m)
+
+
+def _figures(vehicle: Vehicle) -> tuple[float, ...]:
+    """Those that routes, reservations and the time to turn for home depend on."""
+    return vehicle.margin_m, vehicle.fleet.speed_m_s, vehicle.cruising_radius_m, vehicle.delay_s
+
+
+def fit_to_site(wanted: Vehicle, present: Vehicle, area: Area, ends: list[Point]) -> tuple[Vehicle, InflatedGrid]:
+    """What it has learnt never widens it so far that it is cut off. `ends` are where it is, and its home."""
+    grid = InflatedGrid.of(area, wanted.reach_m)
+    as_before = dataclasses.replace(wanted, widest_m=present.margin_m)
+    if wanted.reach_m <= as_before.reach_m or not ends:
+        return wanted, grid
+    if all(map(grid.admits, ends)) and grid.reached_from(grid.snap(ends[0])).fits(grid.snap(ends[1])):
+        return wanted, grid
+    return as_before, InflatedGrid.of(area, as_before.reach_m)

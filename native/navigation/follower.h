@@ -1,0 +1,46 @@
+// Follows a path by looking ahead. In every step it drives the learnt hull through the next few seconds, and
+// takes the quickest plan that stays near the path and ends where the robot can still stop there.
+//
+// A plan is a list of departures from plain pursuit of a point ahead. Slowing for corners, three-point turns
+// and keeping station all come from the search, and have no rule of their own.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "navigation/ground.h"
+#include "navigation/learner.h"
+
+namespace navigation {
+
+struct Task {
+    std::vector<Vector> path;  // that it holds, from abreast of the robot; it stops at the end
+    double further_m;          // of its route, beyond that
+    double limit_m_s;          // over the ground
+    double margin_m;           // how far from the path it may get
+    double steering_s;         // over which an error is steered out
+    double window_m;           // how far along the path a robot may be found, from where it last was
+    double period_s;
+    Ground others;                     // that peers nearby hold, widened by this robot's own size and error
+    std::function<bool(Vector)> fits;  // whether a place is a whole margin from any shore or zone
+};
+
+struct Plan {
+    static constexpr int kSteps = 16;
+    std::array<double, kSteps> throttle{};  // in shares of its speed
+    std::array<double, kSteps> bearing{};   // in radians
+};
+
+class Follower {
+  public:
+    Velocity follow(const Task& task, const Learner& learner, const Motion& motion);
+
+  private:
+    double draw();  // evenly from -1 to 1
+
+    Plan plan_;
+    uint64_t random_ = 1;
+};
+
+}  // namespace navigation
