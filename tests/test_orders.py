@@ -220,8 +220,11 @@ def test_the_limit_on_silence_holds_in_an_extension():
 @pytest.mark.parametrize(("action", "state"), [("home", "home"), ("resume", "working")])
 def test_a_removed_robot_that_turns_up_comes_back_when_it_is_named(action, state):
     cut = {"kind": "partition", "robot": 2, "at_s": 20, "for_s": 20}
-    simulator = fleet(cut, commands=[{"at_s": 32, "action": "remove", "robot": 2}], mission={"duration_s": 200})
+    # It has come to rest by the time that it is removed, or its peers could cross its way by the operator's fault.
+    tables = {"mission": {"duration_s": 200}, "fleet": {"max_silence_s": 3}}
+    simulator = fleet(cut, commands=[{"at_s": 32, "action": "remove", "robot": 2}], **tables)
     simulator.run_until(50)
+    assert driven_m(simulator, 2, 32, 40) == 0
     assert states(simulator)[1] == "stopped" and simulator.computers[1].robot.mission.finished
     assert "--robot robot-2" in tell(simulator, action="resume", id="all")[1]["error"]
     assert tell(simulator, action=action, id="one", robots=["robot-2"], tickets=tickets(simulator))[1]["changed"]
