@@ -10,8 +10,11 @@ from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home
 
+ONCE_FAILED = 403, 452, 489, 566, 687
+STILL_FAILS = pytest.param(926, marks=pytest.mark.xfail(strict=True, reason="ground is held twice at a crowded launch"))
 
-@pytest.mark.parametrize("seed", range(12))
+
+@pytest.mark.parametrize("seed", [*range(12), *ONCE_FAILED, STILL_FAILS])
 def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
