@@ -50,10 +50,6 @@ void bind_point_tree(py::module_& module) {
             require(count <= PointTree::kMostPoints, "too many points for one tree");
             return without_gil([&] { return PointTree(points.data(), count); });
         }))
-        .def("nearest_others",
-             [](const PointTree& self, int count) {
-                 return search(self.size(), count, [&](int64_t* out) { self.nearest_others(count, out); });
-             })
         .def("nearest",
              [](const PointTree& self, const Floats& points) {
                  const py::ssize_t queries = count_rows(points, 2);
@@ -61,13 +57,13 @@ void bind_point_tree(py::module_& module) {
                      .reshape({queries});
              })
         .def("nearest_apart",
-             [](const PointTree& self, const Ints& members, int gap, int count) {
+             [](PointTree& self, const Ints& members, int gap, double detail, int count) {
                  const int64_t* first = members.data();
                  require(std::all_of(first, first + members.size(),
                                      [&](int64_t i) { return 0 <= i && i < self.size(); }),
                          "no such point");
                  return search(members.size(), count, [&](int64_t* out) {
-                     self.nearest_apart(first, members.size(), gap, count, out);
+                     self.nearest_apart(first, members.size(), gap, detail, count, out);
                  });
              })
         .def("coarsest",
@@ -160,25 +156,43 @@ Floats combine_rows(const Floats& rows, const Ints& groups, const Floats& weight
 }
 
 // Viterbi's algorithm: labels each reading good or bad at the least cost. A bad one earns its `evidence`. A
-// step costs its jump between two good readings, its switch between a good and a bad one, and half its jump
-// between two bad ones.
-Array<bool> decode_runs(const Floats& evidence, const Floats& jump_costs, const Floats& switch_costs) {
+// step costs its jump, unless the label changes there. Between two bad readings it costs no more than a
+// change.
+Array<bool> decode_runs(const Floats& evidence, const Floats& jump_costs, double switch_cost) {
     const py::ssize_t steps = evidence.size() - 1;
-    require(jump_costs.size() == steps && switch_costs.size() == steps, "each step needs two costs");
+    require(jump_costs.size() == steps, "each step needs a cost");
     std::vector<std::array<bool, 2>> after_bad(steps);  // on the cheapest way to a good and to a bad reading
-    double good = 0, bad = -evidence.data()[0];
+    double good = 0;
+    double bad = -evidence.data()[0];
     for (py::ssize_t i = 0; i < steps; ++i) {
-        const double stay = good + jump_costs.data()[i], leave = bad + switch_costs.data()[i],
-                     enter = good + switch_costs.data()[i];
-        const double go_on = bad + jump_costs.data()[i] / 2;
+        const double stay = good + jump_costs.data()[i];
+        const double leave = bad + switch_cost;
+        const double enter = good + switch_cost;
+        const double go_on = bad + std::min(jump_costs.data()[i], switch_cost);
         after_bad[i] = {leave < stay, go_on < enter};
-        good = std::min(stay, leave), bad = std::min(go_on, enter) - evidence.data()[i + 1];
+        good = std::min(stay, leave);
+        bad = std::min(go_on, enter) - evidence.data()[i + 1];
     }
     Array<bool> labels(steps + 1);
     bool* label = labels.mutable_data();
     label[steps] = bad < good;
     for (py::ssize_t i = steps - 1; i >= 0; --i) label[i] = after_bad[i][label[i + 1]];
     return labels;
+}
+
+// For each value, the one of this rank among those within `reach` of it. Zeros lie beyond the ends.
+Floats running_rank(const Floats& values, int reach, int rank) {
+    require(0 <= rank && rank <= 2 * reach, "no such rank");
+    const auto at = [&](py::ssize_t i) { return i < 0 || i >= values.size() ? 0 : values.data()[i]; };
+    Floats ranked(values.size());
+    std::vector<double> window(2 * reach + 1);  // in order
+    for (py::ssize_t i = -reach; i < values.size(); ++i) {
+        window.erase(
+            std::min(std::lower_bound(window.begin(), window.end(), at(i - reach - 1)), window.end() - 1));
+        window.insert(std::lower_bound(window.begin(), window.end(), at(i + reach)), at(i + reach));
+        if (i >= 0) ranked.mutable_data()[i] = window[rank];
+    }
+    return ranked;
 }
 
 py::tuple read_tiles(const TileTree& tree, const Floats& means, const Floats& variances,
@@ -252,6 +266,7 @@ PYBIND11_MODULE(_native, module) {
     bind_tile_tree(module);
     bind_tours(module);
     module.def("combine_rows", combine_rows);
+    module.def("running_rank", running_rank);
     module.def("decode_runs", decode_runs);
 }
 

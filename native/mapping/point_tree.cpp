@@ -82,11 +82,9 @@ struct Packet {
         if (by_spacing) {
             EACH_LANE(l, kLanes)
             out.at[l] /= larger((spacing + detail.at[l]) * (spacing + detail.at[l]), 1e-100);
-        } else {
-            EACH_LANE(l, kLanes)
-            out.at[l] =
-                (own_rank < rank.at[l]) & (std::abs(index - self.at[l]) > gap.at[l]) ? out.at[l] : kUnfit;
         }
+        EACH_LANE(l, kLanes)
+        out.at[l] = (own_rank < rank.at[l]) & (std::abs(index - self.at[l]) > gap.at[l]) ? out.at[l] : kUnfit;
         return out;
     }
 };
@@ -132,13 +130,9 @@ INLINED void PointTree::search(int64_t queries, int count, int64_t* out, MakeQue
     }
 }
 
-CLONED void PointTree::nearest_others(int count, int64_t* out) const {
-    search(size(), count, out,
-           [&](int64_t i) { return Query{items_[i].box(), items_[i].index, items_[i].index}; });
-}
-
-CLONED void PointTree::nearest_apart(const int64_t* members, int64_t queries, int gap, int count,
-                                     int64_t* out) const {
+CLONED void PointTree::nearest_apart(const int64_t* members, int64_t queries, int gap, double detail,
+                                     int count, int64_t* out) {
+    if (detail < kUnfit) order();
     std::vector<int64_t> rows(size(), -1);
     for (int64_t i = 0; i < queries; ++i) rows[members[i]] = i;
     std::vector<const Item*> queue;
@@ -148,6 +142,7 @@ CLONED void PointTree::nearest_apart(const int64_t* members, int64_t queries, in
     search(queue.size(), count, out, [&](int64_t i) {
         Query query{queue[i]->box(), rows[queue[i]->index], queue[i]->index};
         query.gap = gap;
+        query.detail = std::min(detail, kUnfit);
         return query;
     });
 }

@@ -28,9 +28,10 @@ class PointTree {
     int size() const { return items_.size(); }
 
     // Each search writes `count` indices a query, best first, and pads with -1.
-    void nearest_others(int count, int64_t* out) const;
     // For some of the points: the nearest whose index differs from theirs by more than `gap`.
-    void nearest_apart(const int64_t* members, int64_t queries, int gap, int count, int64_t* out) const;
+    // A finite `detail` thins them as in `around`.
+    void nearest_apart(const int64_t* members, int64_t queries, int gap, double detail, int count,
+                       int64_t* out);
     void nearest(const double* points, int64_t queries, int64_t* out) const;
     void nearest_coarser(int count, int64_t* out);
     // The most informative points for each square (west, south, side): all that are close, and ever fewer

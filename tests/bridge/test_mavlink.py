@@ -44,6 +44,17 @@ def test_one_link_gives_pose_depth_and_battery(boat, autopilot):
     assert boat.located is None
 
 
+def test_of_two_sounders_one_is_read_until_it_falls_silent(boat, autopilot):
+    depths_m = []
+    for tenth in range(2, 100):
+        autopilot.beat()
+        for sounder in (0, 1) if tenth < 10 else (1,):
+            autopilot.link.distance_sensor_send(0, 20, 5000, 400 + 100 * sounder, 1, sounder, 25, 0)
+        depths_m += [reading.value for reading in boat.sense(tenth / 10).readings if reading.value > 0]
+    assert depths_m[:9] == [4.0] * 8 + [5.0]
+    assert set(depths_m[8:]) == {5.0}
+
+
 def test_it_yields_at_once_to_the_pilot_and_stops_on_closing(boat, autopilot):
     boat.command(0.1, Velocity(1.0))
     autopilot.beat(MANUAL)

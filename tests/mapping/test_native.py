@@ -6,12 +6,13 @@ from scipy.spatial.distance import cdist
 
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, predict_last
-from fieldswarm.mapping.readings import Readings
+from fieldswarm.mapping.readings import Bases
 
 
 def along_track(points, values, robots):
     odometer_m, ones = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()], np.ones(len(points))
-    return Readings(points, values, robots, odometer_m + 1000 * robots, ones, np.sin(points))
+    odometer_m += 1000 * robots
+    return Bases(points, values, robots, odometer_m, odometer_m, ones, ones > 0, 0 * ones, np.sin(points))
 
 
 @pytest.mark.parametrize("density", [1.0, 0.02])
@@ -32,11 +33,14 @@ def test_ten_thousand_updates_equal_a_batch_solve(density):
 
 def test_the_tree_finds_the_nearest_points():
     points = np.random.default_rng(0).random((500, 2))
-    assert (_native.PointTree(points).nearest_others(5) == cdist(points, points).argsort(1)[:, 1:6]).all()
+    assert (
+        _native.PointTree(points).nearest_apart(np.arange(500), 0, np.inf, 5)
+        == cdist(points, points).argsort(1)[:, 1:6]
+    ).all()
 
 
 def test_a_search_among_equal_points_finds_others_and_pads_what_is_missing():
-    found = _native.PointTree(np.ones((200_000, 2))).nearest_others(3)
+    found = _native.PointTree(np.ones((200_000, 2))).nearest_apart(np.arange(200_000), 0, np.inf, 3)
     assert (found >= 0).all() and (found != np.arange(200_000)[:, None]).all()
     assert _native.PointTree(np.eye(2)).around(np.array([[0.0, 0.9, 0.0]]), 1.0, 3).tolist() == [[1, 0, -1]]
 
@@ -53,7 +57,7 @@ def test_the_first_points_in_the_coarse_order_have_few_neighbours_and_lie_far_ap
 def test_both_solvers_agree_with_a_dense_solve():
     random = np.random.default_rng(0)
     points, values = random.uniform(0, 10, (71, 2)), random.normal(size=70)
-    kernel = Kernel.first(points, np.array([10.0, 10.0]))
+    kernel = Kernel.first(points, np.array([10.0, 10.0]), 1.15)
     kernel.local[:] = random.normal(0, 0.5, kernel.local.shape)
     sites = kernel.reading_sites(along_track(points, np.zeros(71), np.zeros(71, int)))
     prior = _native.condition(sites[:, :0], values[:0], sites, True)[1]
@@ -72,7 +76,10 @@ def test_the_derivatives_by_each_hyperparameter_equal_finite_differences():
     random, nudge = np.random.default_rng(0), 1e-5
     points, values = random.uniform(0, 10, (75, 2)), random.normal(size=75)
     readings = along_track(np.sort(points, 0) + random.random((75, 2)), values, np.arange(75) % 2)
-    kernel, groups = Kernel.first(points, np.array([10.0, 10.0])), coarse_to_fine(_native.PointTree(readings.points))
+    kernel, groups = (
+        Kernel.first(points, np.array([10.0, 10.0]), 1.15),
+        coarse_to_fine(_native.PointTree(readings.points)),
+    )
     kernel.overall[Hyper.POSITION] = -2
     kernel.local[0] = random.normal(0, 0.5, kernel.local.shape[1])
     found = np.array(_native.linearise(kernel.reading_sites(readings), values, groups))
@@ -83,3 +90,9 @@ def test_the_derivatives_by_each_hyperparameter_equal_finite_differences():
     chain = np.vstack(kernel.chain_rule())
     for rates, moved in zip(chain, beside, strict=True):
         assert rates @ found[:, 1:] == pytest.approx((moved - at) / nudge, rel=1e-3, abs=1e-4)
+
+
+def test_a_running_rank_equals_a_sort_of_each_window():
+    values = np.random.default_rng(0).integers(-3, 9, 200).astype(float)
+    windows = np.sort(np.lib.stride_tricks.sliding_window_view(np.pad(values, 6), 13))
+    assert (_native.running_rank(values, 6, 9) == windows[:, 9]).all()

@@ -9,12 +9,12 @@ from scipy.signal import lfilter
 
 from beds import Bed, bowl
 from fieldswarm import Area, simulate
+from fieldswarm.area.grid import free_centres
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.config.world import Fault
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
 from fieldswarm.mapping.estimate import Known, estimate_map
-from fieldswarm.mapping.model import fit
 from fieldswarm.swarm.records import Samples
 from fieldswarm_bridge.protocols import Reading
 from missions import scenario
@@ -225,14 +225,13 @@ def test_a_bed_that_shoals_to_its_outline_is_followed_beyond_the_outer_tracks():
     assert rms(maps[0] - river(RIVER_CELLS)) < 0.9 * rms(maps[1] - river(RIVER_CELLS))
 
 
-def test_a_wandering_position_is_measured_and_its_samples_are_moved_back():
+def test_a_wandering_position_is_covered_and_not_taken_for_another_fault():
     pond = Bed(bowl(2))
     true = pond.survey(2, 16).samples
     wander_m = lfilter([0.18], [1, -0.933], np.random.default_rng(0).normal(size=true.points.shape), axis=0)
-    samples = replace(true, points=true.points + wander_m)
-    assert estimate_map(DEPTH, pond.area, samples, CELLS).figures["position_error_m"] == pytest.approx(0.5, rel=0.4)
-    model = fit(pond.area, samples, depths=True)
-    assert rms(model.bases.points + model.corner - true.points[model.owners >= 0]) < 0.93 * rms(wander_m)
+    result = estimate_map(DEPTH, pond.area, replace(true, points=true.points + wander_m), free_centres(pond.area))
+    assert result.warnings == ()
+    assert np.mean(np.abs(result.mean - pond.grid.values[pond.area.free]) < 1.96 * result.deviation) > 0.88
 
 
 def test_lanes_driven_in_order_across_a_channel_are_not_taken_for_a_tide():

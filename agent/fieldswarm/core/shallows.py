@@ -9,6 +9,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.mapping.live_map import MapSnapshot
+from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
 from fieldswarm.navigation._native import nearest_true
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import Vehicle
@@ -21,7 +22,6 @@ SHELF_REACHES = 20  # how far along a shore a sounding speaks
 LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
 _NOISE = 0.15  # of the least depth: what noise may add to the change between readings
 _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
-_STEADY_READINGS = 5
 _TRACK_POINTS = 16
 
 
@@ -34,10 +34,11 @@ class Sounder:
         self.launch_depth_m: float | None = None
         self.depth_m = 0.0  # the last that it believed
         self._since_m = self._since_last_m = 0.0  # driven since then, and since the last reading
-        self._recent: deque[float] = deque([math.nan], maxlen=_STEADY_READINGS)
+        self._latest_m = math.nan  # the last reading, believed or not
+        self._screen = RunningScreen(is_depth=True, usual_confidence=1.0)
         self._track: deque[tuple[Point, float]] = deque(maxlen=_TRACK_POINTS)  # with the depths
         self._slope = 0.0
-        self._fine = self._coarse = self._doubted = self._too_deep = False
+        self._fine = self._doubted = False
         self._at_s = self._believed_at_s = -math.inf
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
@@ -45,35 +46,41 @@ class Sounder:
             self._track.append((place, self.depth_m))
         self._since_m, self._since_last_m = self._since_m + driven_m, self._since_last_m + driven_m
         for reading in readings:
-            if reading.value > 0 and not reading.confidence < 0.5 and time_s - self._at_s > 0.75 * self._period_s:
-                self._at_s = time_s
-                self._take(reading.value, time_s - self._believed_at_s > LONGEST_DOUBT_S)
+            if time_s - self._at_s > 0.75 * self._period_s:
+                self._take(reading, time_s)
 
-    def _take(self, depth_m: float, overdue: bool) -> None:
-        """A run of bad readings begins with a jump that no bed explains. Weed scatters; a false echo is too deep."""
-        noise_m, change_m = _NOISE * max(self._least_m, depth_m / 3), depth_m - self._recent[-1]
-        self._fine |= 0 < abs(change_m) < _FINE_M
-        self._coarse |= overdue and change_m == 0
-        if change_m == 0 and (self._fine or not self._coarse):
+    def _take(self, reading: Reading, time_s: float) -> None:
+        """It is screened as for the map. The prediction is the last depth, to within what the steepest bed can do."""
+        depth_m = reading.value
+        change_m = abs(depth_m - self._latest_m)
+        self._fine |= 0 < change_m < _FINE_M
+        if depth_m < 0 or (change_m == 0 and self._fine):
             return
-        if abs(change_m) > 1.3 * STEEPEST * self._since_last_m + noise_m:
-            self._too_deep = depth_m > 0.7 * self._recent[-1] if self._too_deep else change_m > 0 and not self._doubted
-            self._doubted = True
-        self._recent.append(depth_m)
+        if time_s - self._believed_at_s > LONGEST_DOUBT_S:
+            self._screen.acquit()
+        noise_m = _NOISE * max(self._least_m, self.depth_m / 3)
+        possible_m = STEEPEST * self._since_last_m + noise_m
+        surprise = FAULT_DEVIATIONS * (depth_m - (self.depth_m or depth_m)) / possible_m
+        readings = np.array([[depth_m], [reading.confidence], [1.0]])
+        (believed,), (doubted,) = self._screen.take(readings, np.array([surprise]))
+        if not (believed or doubted):
+            return
+        self._at_s = time_s
+        self._latest_m = depth_m
         self._since_last_m = 0.0
-        if self._doubted and not overdue:
-            steady = np.abs(np.diff(self._recent, 2)).max(initial=0) < 2 * noise_m
-            if self._too_deep or not steady or depth_m > self.depth_m + 1.3 * STEEPEST * self._since_m + noise_m:
-                return
-        slope = (self.depth_m - depth_m) / max(self._since_m, 4 * noise_m)
-        self._slope = (self._slope + min(slope, STEEPEST)) / 2
-        self.depth_m, self._since_m, self._believed_at_s = depth_m, 0.0, self._at_s
-        self.launch_depth_m, self._doubted, self._too_deep = self.launch_depth_m or depth_m, False, False
+        self._doubted = doubted
+        if believed:
+            slope = (self.depth_m - depth_m) / max(self._since_m, 4 * noise_m)
+            self._slope = (self._slope + min(slope, STEEPEST)) / 2
+            self.depth_m = depth_m
+            self.launch_depth_m = self.launch_depth_m or depth_m
+            self._since_m = 0.0
+            self._believed_at_s = time_s
 
     def safe_speed_m_s(self, least_m: float) -> float:
         """From which it can stop in time. It may always creep on from a depth that it has just read."""
         vehicle = self._vehicle
-        bound_m = min(self.depth_m - STEEPEST * self._since_m, self._recent[-1] if self._doubted else math.inf)
+        bound_m = min(self.depth_m - STEEPEST * self._since_m, self._latest_m if self._doubted else math.inf)
         fresh = self.depth_m and not self._doubted and self._since_m < vehicle.margin_m / 4
         speed_m_s = (bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
         return max(speed_m_s, vehicle.fleet.speed_m_s / 6 if fresh else 0.0)

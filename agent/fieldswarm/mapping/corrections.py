@@ -1,300 +1,144 @@
-"""A sensor's systematic errors, learnt from where tracks cross or run near one another.
+"""A sensor's systematic errors. One is corrected only if that predicts held-out passes better.
 
-Offsets, a tide and an error by heading are linear, so generalised least squares finds them. A lag moves the
-samples, so it is found by a search of the likelihood. Most sensors are right, so each needs clear evidence.
+Each is a few columns, whose amounts are found by least squares on the errors of held-out passes. To test it, the
+amounts are learnt again without some passes, and tried on those.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 
-from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.mapping import _native
-from fieldswarm.mapping.kernel import TAIL, Hyper, Kernel
-from fieldswarm.mapping.readings import Owners, Readings, Tracks
+from fieldswarm.arrays import Bools, Floats
+from fieldswarm.mapping.passes import HeldOut
+from fieldswarm.mapping.readings import Bases, Tracks, lengths, rates
 
-# The log of the Bayes factor that an error needs, in each round of a fit. At first the kernel has taken it
-# for the field's roughness, so a hint is followed up, and must become clear once it is learnt again.
-NEEDED = (0.25, 2.5, 8.0)
-PRIOR_ODDS = 0.1  # that a survey has an error of one kind
-USUAL_SIZE = 0.2  # of such an error, in the field's spread
-USUAL_LAG = 2.0  # sensor periods, or seconds if that is more
-SIZES = (0.02, 0.06, USUAL_SIZE, 0.6)
-TIDE_NODES = 20
-TIDE_LENGTHS = (0.7, 0.3, 0.12)  # over which the level changes, as shares of the survey's time
-OTHER_PASS = 3.0  # a sample is of another pass if it is this much further along the track than straight
+USUAL_SIZE = 0.2  # of an error, in the field's spread
+TIDE_WAVES = np.arange(1, 9)  # half waves over the survey's time
 MOST_ROBOTS = 256
-MOST_OWN_HEADINGS = 8  # in a larger fleet, robots share one error by heading
-MOST_TERMS = 3500
-LEAST_SAMPLES = 60
-FADING_STEPS = 64
+FOLDS = 5
+CLEAR = 2.0  # standard errors, by which the passes must gain
+HALF_EXPLAINED = 10  # a correction with so many free amounts must remove half of the error, and one with fewer less
 
 
 @dataclass(frozen=True, eq=False)
-class Corrections:
-    """In units of the field's spread."""
-
-    offsets: Floats  # for each robot
-    tide: Floats = field(default_factory=lambda: np.zeros(TIDE_NODES))  # at even steps of the survey's time
-    heading: Floats = field(default_factory=lambda: np.zeros((1, 2)))  # heading east and north; by robot, or for all
-    lag_s: float = 0.0
-    lag_variance: float = 0.0  # in seconds squared
-    # The expected squares of what is left: of each robot's offset, and of a tide.
-    offset_risks: Floats = field(default_factory=lambda: np.zeros(1))
-    tide_risk: float = 0.0
-
-    def __bool__(self) -> bool:
-        return bool(self.lag_s or self.offsets.any() or self.tide.any() or self.heading.any())
+class Correction:
+    amounts: Floats  # of its columns
+    error_before: float  # the mean error of the held-out passes that show it, without it and with it
+    error_after: float
+    applied: bool  # if not, the passes show it, but it explains too little
 
 
-class Calibration:
-    def __init__(self, tracks: Tracks, trusted: Bools, steady_level: bool, flat: bool) -> None:
-        self._tracks, self._trusted, self._flat = tracks, trusted, flat
-        self._moving = not tracks.scattered and len(tracks) >= LEAST_SAMPLES and tracks.stride_m > 0
-        self._tidal = tracks.timed and not steady_level and len(tracks) >= LEAST_SAMPLES
-        self._heading_sets = len(trusted) if len(trusted) <= MOST_OWN_HEADINGS else 1
-        # Long pauses, as between days, are shortened, so that the nodes fall where the samples are.
-        marks_s = np.unique(np.r_[tracks.times_s[:: len(tracks) // 2000 + 1], 0, tracks.times_s.max()])
-        gaps_s = np.diff(marks_s)
-        busy_s = np.sort(gaps_s)[: int(0.98 * len(gaps_s)) + 1].sum()
-        clock = np.r_[0, np.minimum(gaps_s, busy_s / 4).cumsum()]
-        self._clock = marks_s, clock * (TIDE_NODES - 1.000001) / (clock[-1] or 1)
-        self._needed = NEEDED[0]
-
-    def _phases(self, rows: Ints | slice) -> Floats:
-        """The samples' times, in tide nodes."""
-        return np.asarray(np.interp(self._tracks.times_s[rows], *self._clock))
-
-    def _headings(self, rows: Ints) -> Floats:
-        """Unit vectors, shorter where the robot hardly moved."""
-        velocities, least = self._tracks.velocities(rows), 0.2 * self._tracks.stride_m / self._tracks.period_s or 1.0
-        return np.asarray(velocities / np.maximum(np.hypot(*velocities.T), least)[:, None])
-
-    def errors(self, found: Corrections) -> Floats:
-        """What has to be taken from each sample."""
-        robots = self._tracks.robots
-        errors = found.offsets[robots]
-        if found.tide.any():
-            errors += np.interp(self._phases(slice(None)), np.arange(TIDE_NODES), found.tide)
-        if found.heading.any():
-            errors += (self._headings(np.arange(len(robots))) * found.heading[robots % len(found.heading)]).sum(1)
-        return errors
-
-    def learn(
-        self, kernel: Kernel, bases: Readings, groups: Ints, owners: Owners, present: Corrections, turn: int
-    ) -> Corrections:
-        """`bases` have had the `present` corrections."""
-        if not (self._moving or self._tidal or len(present.offsets) > 1):
-            return present
-        self._needed = NEEDED[turn]
-        groups, sites = groups[:: -(-len(groups) // MOST_TERMS)], kernel.reading_sites(bases)
-        # Along one pass a sensor's error cannot be told from the field, so only terms that compare passes count.
-        other = np.abs(bases.odometer_m[groups] - bases.odometer_m[groups[:, -1:]]) >= OTHER_PASS * _apart_m(
-            bases, groups
-        )
-        other |= bases.robots[groups] != bases.robots[groups[:, -1:]]
-        groups = groups[((other & (groups >= 0)) * np.abs(whitening(sites, groups)[0]))[:, :-1].sum(1) > 0.05]
-        if self._moving and len(groups) and not self._flat:
-            rates = (
-                _means(owners, list(enumerate(self._tracks.velocities(_middles(owners)).T)), 2).T / kernel.reference_m
-            )
-            lag_s, variance = self._lag_s(sites, rates, bases.values, groups, present.lag_s)
-            sites[:2] -= (lag_s - present.lag_s) * rates
-            present = replace(present, lag_s=lag_s, lag_variance=variance)
-        return self._linear(sites, bases, groups, owners, present)
-
-    def _lag_s(self, sites: Floats, rates: Floats, values: Floats, groups: Ints, now_s: float) -> tuple[float, float]:
-        """The lag, by a climb from the present one, and its variance. `rates` says how fast the sites move."""
-        columns = np.column_stack([values, (rates / (np.hypot(*rates) + 1e-300)).T])
-
-        def terms(lag_s: float) -> Floats:
-            """On an even slope a lag looks like an error by heading, so that is fitted afresh for each."""
-            weights, deviations = whitening(np.vstack([sites[:2] - (lag_s - now_s) * rates, sites[2:]]), groups)
-            white = _native.combine_rows(columns, groups, weights / deviations[:, None])
-            surprise, headings = white[:, 0], white[:, 1:]
-            surprise -= headings @ np.linalg.solve(headings.T @ headings + np.eye(2), surprise.clip(-4, 4) @ headings)
-            return np.asarray(-np.log(deviations) - (TAIL + 1) / 2 * np.log1p(surprise**2 / TAIL))
-
-        usual_s = USUAL_LAG * max(self._tracks.period_s, 1.0)
-        step_s = 0.15 / (np.sqrt(2 * np.mean(rates**2)) + 1e-9)
-        earlier, later = terms(now_s - step_s), terms(now_s + step_s)
-        gains = later - earlier
-        variance = float(1 / ((gains**2).sum() / (2 * step_s) ** 2 + usual_s**-2))
-        if not now_s and gains.sum() ** 2 <= 2 * (self._needed + 1.5) * (gains**2).sum():
-            return 0.0, variance
-        lags_s, totals = [now_s - step_s, now_s, now_s + step_s], [earlier.sum(), terms(now_s).sum(), later.sum()]
-        unshifted = terms(0.0).sum() if now_s else totals[1]
-        if gains.sum() < 0:
-            lags_s, totals = lags_s[::-1], totals[::-1]
-        while totals[-1] > totals[-2] and len(totals) < 9:
-            lags_s.append(lags_s[-1] + 1.5 * (lags_s[-1] - lags_s[-2]))
-            totals.append(terms(lags_s[-1]).sum())
-        curve = np.polyfit((np.array(lags_s[-3:]) - lags_s[-2]) / step_s, totals[-3:], 2)
-        if totals[-1] > totals[-2] or curve[0] >= 0:
-            return now_s, variance
-        peak = float(np.clip(-curve[1] / curve[0] / 2, -4, 4))
-        lag_s = float(lags_s[-2] + step_s * peak)
-        needed = self._needed + np.log1p((lag_s / usual_s) ** 2)
-        return (lag_s if np.polyval(curve, peak) > unshifted + needed else 0.0), variance
-
-    def _design(self, sites: Floats, bases: Readings, groups: Ints, rows: Floats, robots: int) -> tuple[Floats, Floats]:
-        """The whitened columns of each robot's offset and of `rows`, and the whitened values."""
-        weights, deviations = whitening(sites, groups)
-        white = weights / deviations[:, None]
-        places = np.arange(len(groups))[:, None] * robots + bases.robots[groups] % max(robots, 1)
-        by_robot = np.bincount(places.ravel(), white.ravel(), len(groups) * robots)[: len(groups) * robots]
-        design = np.column_stack([by_robot.reshape(len(groups), robots), _native.combine_rows(rows, groups, white)])
-        # A tide shows between passes that are near in place and far apart in time. Else it looks like a slope.
-        phases = (rows[:, :TIDE_NODES] @ np.arange(TIDE_NODES))[groups]
-        returns = np.abs(phases - phases[:, -1:]) > TIDE_NODES / 5
-        returns &= _apart_m(bases, groups) < np.ptp(bases.points, axis=0).min() / 10
-        distant = (np.abs(weights) * returns).sum(1) > 0.05
-        # So it does where lanes were driven in order, and the time nearly everywhere follows from the place.
-        crossing = distant & (np.abs((weights * phases).sum(1)) > TIDE_NODES / 10)
-        distant = distant if crossing.sum() > distant.sum() / 10 else crossing
-        design[~distant, robots : robots + TIDE_NODES] = 0
-        return design, np.clip(np.einsum("ij,ij->i", white, bases.values[groups]), -4, 4)
-
-    def _linear(
-        self, sites: Floats, bases: Readings, groups: Ints, owners: Owners, present: Corrections
-    ) -> Corrections:
-        robots, sets = len(present.offsets), self._heading_sets
-        own = robots if 1 < robots <= MOST_ROBOTS else 0  # the columns: offsets, then the tide, then headings
-        tide, heading = slice(own, own + TIDE_NODES), slice(own + TIDE_NODES, None)
-        middles = _middles(owners)
-        phases, (east, north) = self._phases(middles), self._headings(middles).T
-        node, column = phases.astype(np.int64), TIDE_NODES + 2 * (self._tracks.robots[middles] % sets)
-        entries = [(node, node + 1 - phases), (node + 1, phases - node), (column, east), (column + 1, north)]
-        rows = _means(owners, entries, TIDE_NODES + 2 * sets)
-        design, surprise = self._design(sites, bases, groups, rows, own)
-        before = np.r_[present.offsets[:own], present.tide, np.broadcast_to(present.heading, (sets, 2)).ravel()]
-        selection = _Selection(design.T @ design, design.T @ (surprise + design @ before))
-
-        # An effect is a list of alternatives, each the root of a prior covariance. A tide has no mean.
-        columns, shares = np.eye(design.shape[1]), bases.counts @ rows[:, :TIDE_NODES] / bases.counts.sum()
-        tides = [columns[:, tide] @ (root - shares @ root) for root in _TIDE_ROOTS]
-        headings = [columns[:, heading] @ np.tile(np.eye(2), (sets, 1)), columns[:, heading]]
-        shapes = {"tide": tides * self._tidal, "heading": headings * self._moving}
-        effects = {name: [size * root for root in roots for size in SIZES] for name, roots in shapes.items() if roots}
-        free = np.flatnonzero(~self._trusted[:own]).tolist()
-        if self._trusted.any():  # to trust some logs is to doubt the others
-            selection.include(columns[:, free])
-            free = []
-        free = selection.choose(effects, {"tide": self._needed, "heading": NEEDED[-1], "offset": self._needed}, free)
-
-        found, variances = selection.solve()
-        sampled = np.bincount(bases.robots, minlength=robots) > 0
-        offsets, risks = np.zeros((2, robots))
-        offsets[:own], risks[:own] = found[:own], variances[:own]
-        risks[free] = [selection.risks(USUAL_SIZE * columns[:, [robot]]).sum() for robot in free]
-        # Only differences can be seen. The datum is the trusted logs' or the median robot's, at the mean level.
-        offsets -= 0 if self._trusted.any() else np.median(offsets[sampled])
-        datum = bases.counts * (self._trusted[bases.robots] | (not self._trusted[bases.robots].any()))
-        level = found[tide] - np.average(rows[:, :TIDE_NODES] @ found[tide], weights=datum)
-        left = variances if level.any() else selection.risks(USUAL_SIZE * tides[1]) * self._tidal
-        return replace(
-            present, offsets=offsets * sampled, tide=level, heading=found[heading].reshape(-1, 2),
-            offset_risks=risks * sampled, tide_risk=float(shares @ left[tide]),
-        )  # fmt: skip
+def sensor_columns(tracks: Tracks, bases: Bases, trusted: Bools) -> dict[str, Floats]:
+    """The errors that add to a reading, with a row for each basis. Their amounts are about 1."""
+    found: dict[str, Floats] = {}
+    if 1 < len(trusted) <= MOST_ROBOTS:
+        found["offset"] = np.diag(np.where(trusted, 0, USUAL_SIZE))[bases.robots]
+    if tracks.timed:
+        angles = np.pi * np.outer(_phases(bases.times_s), TIDE_WAVES)
+        waves = USUAL_SIZE * np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(TIDE_WAVES, 2) ** 2
+        datum = bases.counts * (trusted[bases.robots] | (not trusted[bases.robots].any()))
+        found["tide"] = waves - np.average(waves, 0, datum)
+    if not tracks.scattered:
+        velocities = rates(bases.points, bases.times_s, bases.joined[1:])
+        slow_m_s = tracks.stride_m / tracks.period_s / 2
+        found["heading"] = USUAL_SIZE * velocities / np.maximum(lengths(velocities), slow_m_s)[:, None]
+    return found
 
 
-def _apart_m(bases: Readings, groups: Ints) -> Floats:
-    """From each group's last member."""
-    x, y = (side[groups] - side[groups[:, -1:]] for side in bases.points.T.copy())
-    return np.asarray(np.sqrt(x * x + y * y))
+def _phases(times_s: Floats) -> Floats:
+    """From 0 to 1 over the survey. Long pauses, as between days, are shortened."""
+    marks_s, which = np.unique(times_s, return_inverse=True)
+    gaps_s = np.diff(marks_s, prepend=marks_s[0])
+    busy_s = np.minimum(gaps_s, np.quantile(gaps_s, 0.99)).sum()
+    clock_s = np.minimum(gaps_s, busy_s / len(TIDE_WAVES)).cumsum()
+    return np.asarray(clock_s[which] / (clock_s[-1] or 1))
 
 
-def whitening(sites: Floats, groups: Ints) -> tuple[Floats, Floats]:
-    """The weights that give the error in predicting each group's last member, and that error's deviation."""
-    weights, variance = _native.regress(sites, groups)
-    return np.column_stack([-weights, np.ones(len(groups))]), np.sqrt(variance)
+def _freedom(name: str, amounts: Floats) -> float:
+    if name == "offset":  # those that agree with the rest do not count
+        sizes = np.abs(amounts - np.median(amounts))
+        return float(sizes.sum() ** 2 / (sizes @ sizes + 1e-300))
+    return 0 if name == "shore" else len(amounts)  # the shore's shape changes no reading
 
 
-def position_shifts(kernel: Kernel, bases: Readings, groups: Ints) -> Floats:
-    """From each basis's logged position to its likeliest. Slopes show the error, and the track nearby shares it."""
-    sites = kernel.reading_sites(bases)
-    weights, deviations = whitening(sites, groups)
-    surprise = np.clip(np.einsum("ij,ij->i", weights, bases.values[groups]) / deviations, -4, 4)
-    pulls = np.bincount(groups.ravel() % len(bases), (weights * (surprise / deviations)[:, None]).ravel(), len(bases))
-    # The errors' covariance along the tracks is applied as a convolution, on steps that skip the gaps.
-    marks, steps = np.unique(np.round(FADING_STEPS * sites[-2]), return_inverse=True)
-    steps = np.minimum(np.diff(marks, prepend=marks[0]), FADING_STEPS).astype(np.int64).cumsum()[steps]
-    fading = kernel.variance_of(Hyper.POSITION) * kernel.reference_m**2 * np.bartlett(2 * FADING_STEPS + 1) ** 2
-    return np.column_stack(
-        [np.convolve(np.bincount(steps, pulls * side), fading)[steps + FADING_STEPS] for side in bases.slopes.T]
-    )
+class Trial:
+    """Least squares on the errors of held-out passes, in units of their deviations."""
 
+    def __init__(self, held: HeldOut, tracks: Tracks, bases: Bases, values: Floats, columns: dict[str, Floats]) -> None:
+        self._held = held
+        self._errors = held.errors(values) / held.deviations
+        self._columns = {name: held.errors(own) / held.deviations[:, None] for name, own in columns.items()}
+        passes = (bases.odometer_m // tracks.pass_m).astype(np.int64)[held.groups]
+        self._passes = np.unique(passes[:, -1], return_inverse=True)[1]
+        self._folds = passes[:, -1] % FOLDS
+        # A held-out pass must not come back as the neighbour of another.
+        self._learnt_from = [held.weight_of(passes % FOLDS == fold) < 0.5 for fold in range(FOLDS)]
+        # Lanes are driven in order, so away from crossings a tide is just one more shape that the field may have.
+        robots = bases.robots[held.groups]
+        self._showing = {
+            "tide": held.apart_m < max(tracks.spacing_m / 4, tracks.stride_m / 2),
+            "offset": held.weight_of(robots != robots[:, -1:]) > 0.5,
+        }
 
-def _middles(owners: Owners) -> Ints:
-    return np.asarray(owners.firsts + owners.lengths // 2)
+    def choose(self, given: Collection[str], provisional: bool) -> dict[str, Correction]:
+        """The corrections that are given, and those that are clear. `provisional` ones need to explain less."""
+        clear = [name for name in self._columns if name in given]
+        left = self._cross_validated(clear)
+        while tried := {name: self._cross_validated([*clear, name]) for name in self._columns if name not in clear}:
+            scores = {name: self._clearness(name, left, after) for name, after in tried.items()}
+            best = max(scores, key=scores.__getitem__)
+            if scores[best] < CLEAR:
+                break
+            clear.append(best)
+            left = tried[best]
 
+        found = {}
+        for name, amounts in self._amounts(clear).items():
+            without = self._cross_validated([other for other in clear if other != name])
+            before, after = (self._mean(name, errors) for errors in (without, left))
+            freedom = _freedom(name, amounts) / (1 + provisional) ** 2
+            enough = after <= before / (1 + freedom / HALF_EXPLAINED)
+            found[name] = Correction(amounts, before, after, enough or name in given)
+        for name, amounts in self._amounts([name for name in clear if found[name].applied]).items():
+            found[name] = Correction(amounts, found[name].error_before, found[name].error_after, True)
+        return found
 
-def _means(owners: Owners, entries: Sequence[tuple[Ints | int, Floats]], width: int) -> Floats:
-    """A row for each basis: the mean of its runs' rows, whose entries are given as (column, value)."""
-    size, firsts = (len(owners.counts) + 1) * width, (owners.of_runs + 1) * width
-    places, values = zip(*((firsts + column, owners.lengths * values) for column, values in entries), strict=True)
-    sums = np.bincount(np.concatenate(places), np.concatenate(values), size)
-    return np.asarray(sums.reshape(-1, width)[1:] / owners.counts[:, None])
+    def covariance(self, name: str) -> Floats:
+        """Of one error's amounts."""
+        design = self._columns[name]
+        weights = self._held.shares * self._showing.get(name, 1)
+        return np.asarray(np.linalg.inv(design.T * weights @ design + np.eye(design.shape[1])), float)
 
+    def _mean(self, name: str, errors: Floats) -> float:
+        weights = self._held.shares * self._showing.get(name, 1) / self._held.deviations + 1e-30
+        return float(np.average(np.abs(errors) * self._held.deviations, weights=weights))
 
-class _Selection:
-    """Bayesian least squares that takes in one group of unknowns after another, each as the root of its prior."""
+    def _solve(self, design: Floats, weights: Floats) -> Floats:
+        weighted = design.T * weights
+        return np.asarray(np.linalg.solve(weighted @ design + np.eye(len(weighted)), weighted @ self._errors), float)
 
-    def __init__(self, information: Floats, pull: Floats) -> None:
-        self._all = information, pull
-        self._information, self._pull = information, pull  # what the groups so far leave unexplained
-        self._roots = [np.empty((len(pull), 0))]
+    def _weighted(self, names: list[str]) -> tuple[Floats, Floats]:
+        """The columns, and weights under which a large error counts by its size and not by its square."""
+        design = np.hstack([np.empty((len(self._errors), 0)), *(self._columns[name] for name in names)])
+        weights = self._held.shares / np.hypot(1, self._errors)
+        for _ in range(2):
+            weights = self._held.shares / np.hypot(1, self._errors - design @ self._solve(design, weights))
+        return design, weights
 
-    def choose(self, effects: dict[str, list[Floats]], needed: dict[str, float], singles: list[int]) -> list[int]:
-        """Takes in the effects and single unknowns that are clear, best first. Returns the other singles."""
-        columns = np.eye(len(self._pull))
-        while True:
-            options = [(self._evidence(root) - needed[name], name, root) for name in effects for root in effects[name]]
-            best = -1
-            if len(singles) > 1:
-                squares = self._pull[singles] ** 2 / (self._information.diagonal()[singles] + 1)
-                best = singles[int(squares.argmax())]
-                options.append((squares.max() / 2 - needed["offset"] - np.log(len(singles)), "", columns[:, [best]]))
-            margin, name, root = max(options, key=lambda option: option[0], default=(0.0, "", columns))
-            if margin <= 0:
-                return singles
-            self.include(root)
-            effects.pop(name, None)
-            singles = [single for single in singles if name or single != best]
+    def _amounts(self, names: list[str]) -> dict[str, Floats]:
+        ends = np.cumsum([self._columns[name].shape[1] for name in names], dtype=int)
+        return dict(zip(names, np.split(self._solve(*self._weighted(names)), ends), strict=False))
 
-    def include(self, root: Floats) -> None:
-        shared = self._information @ root
-        gain = np.linalg.solve(self._precision(root), shared.T).T
-        self._information, self._pull = self._information - gain @ shared.T, self._pull - gain @ (self._pull @ root)
-        self._roots.append(root)
+    def _cross_validated(self, names: list[str]) -> Floats:
+        if not names:
+            return self._errors
+        design, weights = self._weighted(names)
+        amounts = np.array([self._solve(design, weights * rows) for rows in self._learnt_from])
+        return np.asarray(self._errors - np.einsum("ij,ij->i", design, amounts[self._folds]))
 
-    def moments(self, root: Floats) -> tuple[Floats, Floats]:
-        """The means and variances that one more group would have."""
-        covariance = root @ np.linalg.solve(self._precision(root), root.T)
-        return covariance @ self._pull, covariance.diagonal()
-
-    def risks(self, root: Floats) -> Floats:
-        """The expected squares of a group that is left out."""
-        mean, variance = self.moments(root)
-        return np.asarray((mean**2 + variance) / (1 + np.exp(min(-self._evidence(root), 50)) / PRIOR_ODDS))
-
-    def solve(self) -> tuple[Floats, Floats]:
-        return _Selection(*self._all).moments(np.hstack(self._roots))
-
-    def _precision(self, root: Floats) -> Floats:
-        return np.eye(root.shape[1]) + root.T @ self._information @ root
-
-    def _evidence(self, root: Floats) -> float:
-        """The log of the Bayes factor."""
-        precision, pull = self._precision(root), self._pull @ root
-        return float(pull @ np.linalg.solve(precision, pull) - np.linalg.slogdet(precision)[1]) / 2
-
-
-def _tide_root(length: float) -> Floats:
-    times = np.linspace(0, 1, TIDE_NODES) / length
-    covariance = np.exp(-((times - times[:, None]) ** 2) / 2) + 1e-8 * np.eye(TIDE_NODES)
-    return np.asarray(np.linalg.cholesky(covariance), float)
-
-
-_TIDE_ROOTS = [_tide_root(length) for length in TIDE_LENGTHS]
+    def _clearness(self, name: str, before: Floats, after: Floats) -> float:
+        """The passes' gain over its standard error."""
+        gains = self._held.shares * self._showing.get(name, 1) * (np.hypot(1, before) - np.hypot(1, after))
+        by_pass = np.bincount(self._passes, gains)
+        return float(by_pass.sum() / np.sqrt(by_pass @ by_pass + 1))

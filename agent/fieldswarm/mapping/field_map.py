@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.errors import InputError
-from fieldswarm.mapping.model import fit
-from fieldswarm.mapping.surface import Surface, UpdatedSurface
+from fieldswarm.mapping.fitting import fit
+from fieldswarm.mapping.surface import WILD, Surface, UpdatedSurface
 from fieldswarm.swarm.records import Samples
 
 MAX_SAMPLES = 5_000_000
@@ -32,10 +32,11 @@ class FieldMap:
             raise InputError(f"a FieldMap needs an Area, not {type(area).__name__}; use Area.load(path)")
         self.area = area
         self._rows = array("d")  # x, y and value of each sample
-        self._fitted = self._absorbed = 0
+        self._fitted = self._absorbed = self._held_back = 0
         self._surface: UpdatedSurface | None = None
         self._asked = np.empty((0, 2))
-        self._answer, self._unseen_rates = np.empty((2, 0)), np.empty(0)
+        self._answer = np.empty((2, 0))
+        self._additions = np.empty((3, 0))
 
     def __len__(self) -> int:
         return len(self._rows) // 3
@@ -57,24 +58,29 @@ class FieldMap:
         changed = None
         few = len(self) - self._absorbed <= max(1000, BULK * self._fitted)
         if self._surface is not None and few and len(self) <= REFIT_GROWTH * self._fitted:
-            self._surface.add(*self._samples(self._absorbed))
+            points, values = self._samples(self._absorbed)
+            # A wild sample waits for the next fit, which can tell a spike from a peak.
+            usual = np.abs(self._surface.surprises(points, values)) < 2 * WILD
+            self._held_back += int(np.count_nonzero(~usual))
+            self._surface.add(points[usual], values[usual])
             changed = self._surface.boxes_behind()
-            if self._surface.held_back > 1 + SURPRISES * self._fitted:
+            if self._held_back > 1 + SURPRISES * self._fitted:
                 changed = None
         if self._surface is None or changed is None:
             self._surface = None  # so that the old and the new are never both in memory
             model = fit(self.area, Samples(np.zeros(len(self)), np.zeros(len(self), np.int64), *self._samples(0)))
             self._surface = UpdatedSurface(Surface(model), MOST_POSTERIORS)
             self._fitted = len(self)
+            self._held_back = 0
         self._absorbed = len(self)
         self._surface.catch_up(list(self._surface.behind))
         fitted, stale = self._surface.surface, np.arange(len(places))
         if changed is None or not np.array_equal(places, self._asked):
             self._asked, self._answer = places.copy(), np.empty((2, len(places)))
-            self._unseen_rates = fitted.unseen_rates(places)
+            self._additions = fitted.additions(places - fitted.model.corner)
         elif len(changed) <= 16:
             stale = np.flatnonzero(self._within(changed, self._surface))
-        self._answer[:, stale] = fitted.predict(places[stale], self._surface.lattices, self._unseen_rates[stale])
+        self._answer[:, stale] = fitted.predict(places[stale], self._surface.lattices, self._additions[:, stale])
         return self._answer[0].copy(), self._answer[1].copy()
 
     def _samples(self, first: int) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ import numpy as np
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping._native import SCALES
-from fieldswarm.mapping.readings import Readings
+from fieldswarm.mapping.readings import Bases
 
 
 class Hyper(IntEnum):
@@ -34,19 +34,19 @@ class Hyper(IntEnum):
 
 LEAST_NOISE_VARIANCE = 1e-7
 FIT_NEIGHBOURS = 16
-MOST_TERMS = 2000  # enough to settle the overall hyperparameters
+SLOPE_STEP = 0.25  # reference lengths
 MOST_NODES = 192  # along a side of the lattice
-TAIL = 8.0  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
+TAIL = 8  # degrees of freedom of a term's Student distribution, which bounds the pull of one reading
 PRIORS = {  # mean and deviation
     Hyper.ROUGHNESS: (-1.0, 2.0),
     Hyper.STRETCH_X: (0.0, 0.2),
     Hyper.STRETCH_DIAGONAL: (0.0, 0.2),
-    Hyper.SLOPE: (1.0, 0.6),
-    Hyper.LENGTH: (0.5, 0.5),
+    Hyper.SLOPE: (1, 0.6),
+    Hyper.LENGTH: (0.5, 1),
     Hyper.TREND: (0.0, 0.5),
     Hyper.NOISE: (-2.5, 2.0),
-    Hyper.DRIFT: (-4.0, 1.0),
-    Hyper.DRIFT_LENGTH: (1.0, 0.2),  # a drift as long as a lane would take the field's shape for its own
+    Hyper.DRIFT: (-4.0, 1),
+    Hyper.DRIFT_LENGTH: (1, 0.2),  # a drift as long as a lane would take the field's shape for its own
     Hyper.POSITION: (-5.0, 1.0),
 }
 # For each hyperparameter that varies: its prior deviation, and the width in pitches over which evidence is pooled.
@@ -90,14 +90,14 @@ class Kernel:
     overall: Floats  # one for each hyperparameter
     lattice: Lattice
     local: Floats  # how the first three hyperparameters depart from `overall`: a row each, on the flattened lattice
-    as_noise: tuple[float, float] = (0.0, 0.0)  # the shares of the drift and of the error of position
 
     @classmethod
-    def first(cls, points: Floats, size_m: Floats) -> "Kernel":
+    def first(cls, points: Floats, size_m: Floats, spacing_m: float) -> "Kernel":
+        """`spacing_m` is that of as many points spread evenly over the surveyed ground."""
         inside = np.clip(points, 0, size_m)
-        low, span = inside.min(0), np.ptp(inside, axis=0)
-        span = np.maximum(span, max(span.max() / 10, size_m.max() / (4 if len(points) < 30 else 1000)))
-        spacing_m = float(np.sqrt(span.prod() / len(points)))
+        low = inside.min(0)
+        span = np.ptp(inside, axis=0)
+        spacing_m = max(spacing_m, size_m.max() / 10_000)
         pitch_m = max(spacing_m, span.max() / MOST_NODES)
         columns, rows = (span / pitch_m).astype(int) + 10
         lattice = Lattice(low - 4 * pitch_m, pitch_m, (columns, rows))
@@ -106,14 +106,6 @@ class Kernel:
 
     def variance_of(self, which: Hyper) -> float:
         return float(np.exp(2 * self.overall[which])) + LEAST_NOISE_VARIANCE
-
-    def for_prediction(self) -> "Kernel":
-        """For prediction, much of what a track shares counts as plain noise.
-
-        Real drift comes in bursts. A model that is sure of its smoothness reads each burst as a slope of the
-        field, and draws a map that leaves the samples behind.
-        """
-        return replace(self, as_noise=(0.9, 0.4))
 
     def departures(self, points: Floats) -> Floats:
         nodes, weights = self.lattice.stencil(points)
@@ -136,17 +128,14 @@ class Kernel:
         sites[5 : 5 + SCALES] *= trend_length
         return sites
 
-    def reading_sites(self, readings: Readings, departures: Floats | None = None) -> Floats:
+    def reading_sites(self, bases: Bases, departures: Floats | None = None) -> Floats:
         """The same for readings, which also have errors."""
-        sites = self.field_sites(readings.points, departures)
+        sites = self.field_sites(bases.points, departures)
         fading_m = self.reference_m * np.exp(self.overall[Hyper.DRIFT_LENGTH])
-        drift, position = self.variance_of(Hyper.DRIFT), self.variance_of(Hyper.POSITION) * self.reference_m**2
-        sites[-5] = np.sqrt((1 - self.as_noise[0]) * drift)
-        sites[-4:-2] = np.sqrt((1 - self.as_noise[1]) * position) * readings.slopes.T
-        sites[-2] = readings.odometer_m / fading_m + readings.robots  # no two robots share a drift
-        east, north = readings.slopes.T
-        bursts = self.as_noise[0] * drift + self.as_noise[1] * position * (east**2 + north**2)
-        sites[-1] = (self.variance_of(Hyper.NOISE) + bursts) / readings.counts + LEAST_NOISE_VARIANCE
+        sites[-5] = np.exp(self.overall[Hyper.DRIFT])
+        sites[-4:-2] = np.exp(self.overall[Hyper.POSITION]) * self.reference_m * bases.slopes.T
+        sites[-2] = bases.odometer_m / fading_m + bases.robots  # no two robots share a drift
+        sites[-1] = (self.variance_of(Hyper.NOISE) + bases.scatter) / bases.counts + LEAST_NOISE_VARIANCE
         return sites
 
     def chain_rule(self) -> tuple[Floats, Floats]:
@@ -183,14 +172,28 @@ def coarse_to_fine(tree: _native.PointTree) -> Ints:
     return np.column_stack([neighbours, np.arange(len(neighbours))])
 
 
+def around(kernel: Kernel, tree: _native.PointTree, places: Floats) -> Ints:
+    """The bases that say most about each place."""
+    return tree.around(np.column_stack([places, np.zeros(len(places))]), kernel.reference_m, FIT_NEIGHBOURS)
+
+
+def slopes(kernel: Kernel, bases: Bases, values: Floats, near: Ints) -> Floats:
+    """The gradient of the values at each basis, from those near it."""
+    sites = kernel.reading_sites(bases)
+    field = sites.copy()
+    field[5 + SCALES :] = 0
+    groups = np.column_stack([near, len(bases) + np.arange(len(bases))])
+    rises = _native.rises(np.hstack([sites, field]), np.tile(values, 2), groups, SLOPE_STEP)
+    return rises / (2 * SLOPE_STEP * kernel.reference_m)
+
+
 def predict_last(sites: Floats, values: Floats, groups: Ints) -> tuple[Floats, Floats]:
     """The mean and variance of each group's last reading, given its others."""
     weights, variance = _native.regress(sites, groups)
     return np.einsum("ij,ij->i", weights, values[groups[:, :-1]]), variance
 
 
-def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
-    groups = groups[:: -(-len(groups) // MOST_TERMS)]
+def improve_overall(kernel: Kernel, bases: Bases, groups: Ints) -> Kernel:
     residuals, jacobian = _linearise(kernel.reading_sites(bases), bases.values, groups, kernel.chain_rule()[0])
     jacobian = jacobian.reshape(len(Hyper), -1)
     expected, deviation = np.array([PRIORS[which] for which in Hyper]).T
@@ -202,11 +205,12 @@ def improve_overall(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
     return replace(kernel, overall=kernel.overall + step)
 
 
-def improve_local(kernel: Kernel, bases: Readings, groups: Ints) -> Kernel:
+def improve_local(kernel: Kernel, bases: Bases, groups: Ints) -> Kernel:
     departures = kernel.departures(bases.points)
     sites = kernel.reading_sites(bases, departures)
     residuals, jacobian = _linearise(sites, bases.values, groups, kernel.chain_rule()[1])
-    stencil = kernel.lattice.stencil(bases.points)
+    stencil = kernel.lattice.stencil(bases.points[groups[:, -1]])
+    departures = departures[:, groups[:, -1]]
 
     def pooled(terms: Floats, width: float) -> Floats:
         grid = kernel.lattice.spread(stencil, terms)

@@ -16,11 +16,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Bools, Floats, Point
+from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.mapping import quadrature
-from fieldswarm.mapping.model import HAZARD_SHARE, fit
-from fieldswarm.mapping.screening import UNSURE, WILD
+from fieldswarm.mapping.fitting import fit
+from fieldswarm.mapping.model import Spots
+from fieldswarm.mapping.readings import lengths
+from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
 from fieldswarm.mapping.surface import Surface, UpdatedSurface
 from fieldswarm.swarm.log import Log, StreamKey
 from fieldswarm.swarm.records import RECORD, Kind, Records, Samples
@@ -38,8 +40,7 @@ LEAST_SAMPLES = 30  # to judge a field's roughness by
 MOST_POSTERIORS = 8  # tiles whose covariance is kept
 TICKS_A_REBUILD = 5  # of a covariance that was not kept, which takes as long as fifty updates
 TARGET_MARGIN = 0.95  # the first estimate to fall below a target tends to be a lucky one
-JUMP_SHARE = 0.2  # of the depth; weed and echoes change it by more from one reading to the next
-MOST_SHALLOW_SOUNDINGS = 2000
+MOST_DOUBTS = 2000
 
 Streams = dict[StreamKey, Records]
 # Simulated robots share a process, and mostly fit the same samples.
@@ -63,51 +64,41 @@ class ChannelMap:
     """One channel's fit, and the records that came after it."""
 
     def __init__(self, surface: Surface, channel: int, most_posteriors: int) -> None:
-        self.updated, self.model, self._channel = UpdatedSurface(surface, most_posteriors), surface.model, channel
-        # For each stream: its last reading, and how far its last believed one was from the fit.
-        self._last: dict[StreamKey, tuple[float, float]] = {}
-        self._shallow: deque[list[float]] = deque(maxlen=MOST_SHALLOW_SOUNDINGS)  # x, y and depth
-        self._seldom_repeats = bool(np.mean(np.diff(self.model.tracks.values[:5000], append=np.nan) == 0) < 0.1)
+        self.updated = UpdatedSurface(surface, most_posteriors)
+        self.model = surface.model
+        self._channel = channel
+        self._screens: dict[StreamKey, RunningScreen] = {}
+        self._last_points: dict[StreamKey, Floats] = {}
+        self._doubts: deque[list[float]] = deque(maxlen=MOST_DOUBTS)  # x, y and value
 
     def add(self, key: StreamKey, rows: Records) -> None:
-        unsure = rows["confidence"] < UNSURE * self.model.tracks.usual_confidence
-        rows = rows[(rows["kind"] == Kind.SAMPLE) & (rows["channel"] == self._channel) & ~unsure]
+        """A reading that is doubted waits for the next fit. Until then the deviation covers any that the map misses."""
+        model = self.model
+        rows = rows[(rows["kind"] == Kind.SAMPLE) & (rows["channel"] == self._channel)]
         if not len(rows):
             return
-        offsets = dict(zip(self.model.tracks.names, self.model.corrections.offsets, strict=False))
-        error = self.model.spread * (offsets.get(key[0], 0.0) + self.model.corrections.tide[-1])
-        points, values = np.column_stack([rows["x_m"], rows["y_m"]]), rows["value"] - error
-        believed = self._screen(key, points, values, rows["value"]) if self.model.is_depth else slice(None)
+        points = np.column_stack([rows["x_m"], rows["y_m"]])
+        values = rows["value"] - model.latest_errors.get(key[0], 0.0)
+        steps_m = lengths(np.diff(points, axis=0, prepend=self._last_points.get(key, points[:1])))
+        self._last_points[key] = points[-1:]
+        if key not in self._screens:
+            self._screens[key] = RunningScreen(model.is_depth, model.usual_confidence)
+        surprises = self.updated.surprises(points, values)
+        readings = np.array([rows["value"], rows["confidence"], steps_m / model.tracks.stride_m])
+        believed = self._screens[key].take(readings, surprises)[0]
         self.updated.add(points[believed], values[believed])
-
-    def _screen(self, key: StreamKey, points: Floats, depths: Floats, raw: Floats) -> Bools:
-        """After a jump, soundings wait for the next fit unless they jump back. Shallow ones are kept as hazards."""
-        model, surface, believed = self.model, self.updated.surface, np.zeros(len(depths), bool)
-        places = points - model.corner
-        fitted = surface.tree.read(surface.lattices[0], surface.lattices[1], places)[0] + model.trend_at(places)
-        fitted = model.level + model.spread * fitted
-        noise = WILD * model.spread * model.error_variance**0.5
-        previous, misfit = self._last.get(key, (math.nan, 0.0))
-        for row, (reading, depth, expected) in enumerate(np.column_stack([raw, depths, fitted]).tolist()):
-            steady = any(
-                abs(depth - usual) <= noise + JUMP_SHARE * abs(usual) for usual in (expected + misfit, expected)
-            )
-            if steady and reading > 0 and not (reading == previous and self._seldom_repeats):
-                believed[row], misfit = True, depth - expected
-            if reading > 0 and depth < (1 - HAZARD_SHARE) * expected:
-                self._shallow.append([*points[row], depth])
-            previous = reading
-        self._last[key] = previous, misfit
-        return believed
+        surprising = (np.abs(surprises) > FAULT_DEVIATIONS) & (rows["value"] != 0)
+        self._doubts.extend(np.column_stack([points, values])[surprising].tolist())
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
-        shallow, count = np.reshape(self._shallow, (-1, 3)), len(points)
-        low, high = points.min(0, initial=np.inf), points.max(0, initial=-np.inf)
-        margin_m = 3 * self.model.hazard_radius_m
-        shallow = shallow[((shallow[:, :2] > low - margin_m) & (shallow[:, :2] < high + margin_m)).all(1)]
-        mean, deviation = self.updated.predict(np.concatenate([points, shallow[:, :2]]))
-        hazards = shallow[self.model.stand_out(shallow[:, 2], mean[count:])]
-        return mean[:count], self.model.cover(hazards, points, mean[:count], deviation[:count])
+        doubts = np.reshape(self._doubts, (-1, 3))
+        margin_m = 3 * self.model.radius_m
+        low = points.min(0, initial=np.inf) - margin_m
+        high = points.max(0, initial=-np.inf) + margin_m
+        doubts = doubts[((doubts[:, :2] > low) & (doubts[:, :2] < high)).all(1)]
+        mean, deviation = self.updated.predict(np.concatenate([points, doubts[:, :2]]))
+        covered = Spots(doubts[:, :2], doubts[:, 2] - mean[len(points) :], self.model.radius_m).at(points)
+        return mean[: len(points)], np.hypot(deviation[: len(points)], covered)
 
 
 class Fit:
@@ -145,7 +136,7 @@ class Fit:
         points = points[quadrature.within_reach(points, self._reachable(), side_m / 25)]
         if not len(points) or np.mean(surface.predict(points)[1] ** 2) > (TARGET_MARGIN * target) ** 2:
             return False
-        return bool(np.mean(surface.model.distances_m(points) > side_m / 8) <= 0.01)
+        return bool(np.mean(surface.model.nearest(points - surface.model.corner)[1] > side_m / 8) <= 0.01)
 
     def work_out(self) -> None:
         """Does now all that a first reading would."""
@@ -171,8 +162,7 @@ class MapSnapshot:
         """The same without those that the map rejects, so that their ground counts as not yet surveyed."""
         samples, every = self.all_samples(channel)
         if surface := self.fit.surface(channel):
-            rejected = surface.model.tracks.points[surface.model.owners < 0] @ [1, 1j]
-            samples = samples.select(~np.isin((samples.points - surface.model.corner) @ [1, 1j], rejected))
+            samples = samples.select(~np.isin(samples.points @ [1, 1j], surface.model.left_out_points @ [1, 1j]))
         return samples, every
 
     def surface(self, channel: int) -> UpdatedSurface | None:

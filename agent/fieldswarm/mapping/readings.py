@@ -9,147 +9,170 @@ from fieldswarm.mapping import _native
 from fieldswarm.swarm.records import Samples
 
 UNMERGED = 3500  # up to this many samples are each a basis; beyond, bases grow as the root of their number
-SHORT_LOG = 2000  # up to this many, each is tested against the rest
-BASES_A_SPACING = 3.0  # along lanes, for each distance between them
+BASES_A_SPACING = 4  # along lanes, detail much finer than the distance between them adds little
 GAP_STRIDES = 4  # a longer step between two samples is a break in the track
+PASS_SPACINGS = 4
+FEWEST_PASSES = 10
+MOST_PASSES = 100
+_ENOUGH = 4000  # values for a quantile
+
+
+def some(values: Floats) -> Floats:
+    """An even selection of a bounded size. Its step is odd, since neighbouring rows often alternate."""
+    return values[:: len(values) // _ENOUGH * 2 + 1]
 
 
 def median(values: Floats) -> float:
-    """Of an even selection, which is quick however many there are; 0 of none."""
-    return float(np.median(values[:: len(values) // 5000 * 2 + 1])) if len(values) else 0.0
+    """Quick however many there are; 0 of none."""
+    return float(np.median(some(values))) if len(values) else 0.0
+
+
+def lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2))
 
 
 class Tracks:
-    """Samples ordered by robot, and then by time. Step `i` leads from sample `i` to the next."""
+    """Some rows of the samples, each robot's in the order of its track. Step `i` leads from reading `i` to the next."""
 
-    def __init__(self, samples: Samples, corner: Floats) -> None:
-        in_order = (samples.robots[1:] >= samples.robots[:-1]).all()
-        self.order = slice(None) if in_order else np.argsort(samples.robots.astype(np.int32), kind="stable")
-        self.points, self.values = samples.points[self.order] - corner, samples.values[self.order]
-        self.robots, self.confidence = samples.robots[self.order], samples.confidence[self.order]
-        known = self.confidence[np.isfinite(self.confidence)]
-        self.names, self.usual_confidence = (
-            samples.names,
-            float(np.quantile(known[:: len(known) // 5000 * 2 + 1].astype(float), 0.9)) if len(known) else 0.0,
-        )
-        self.steps_m = np.sqrt(np.diff(self.points[:, 0]) ** 2 + np.diff(self.points[:, 1]) ** 2)
-        self.odometer_m = np.r_[0, self.steps_m.cumsum()]
-        same_robot = self.robots[1:] == self.robots[:-1]
-        self.times_s = (samples.utc_s if np.isfinite(samples.utc_s).all() else samples.times_s)[self.order]
-        self.timed = bool(np.isfinite(self.times_s).all() and np.ptp(self.times_s) > 0)
-        self.times_s = self.times_s - self.times_s.min() if self.timed else np.arange(len(self), dtype=float)
+    def __init__(self, samples: Samples, rows: Ints, corner: Floats) -> None:
+        """`rows` are ordered by robot, and then by time."""
+        points = samples.points.take(rows, 0)
+        half = len(rows) // 2
+        apart_m = median(lengths(some(points[half : 2 * half]) - some(points[:half])))
+        # Readings that are no nearer to the next than to any other have no track. They are put in strips.
+        self.scattered = _stride_m(lengths(np.diff(points, axis=0))) > apart_m / 3
+        if self.scattered:
+            strips = points[:, 1].argsort().argsort() // int((_budget(len(rows)) / len(rows) ** 2) ** -0.5)
+            order = np.lexsort((points[:, 0] * (1 - strips % 2 * 2), strips, samples.robots[rows]))
+            rows = rows[order]
+            points = points[order]
+        self.rows = rows
+        self.points = points - corner
+        self.values = samples.values[rows]
+        self.robots = samples.robots[rows]
+        self.names = samples.names
+
+        times_s = (samples.utc_s if np.isfinite(samples.utc_s).all() else samples.times_s)[rows]
+        self.timed = bool(np.isfinite(times_s).all() and np.ptp(times_s) > 0)
+        self.times_s = times_s - times_s.min() if self.timed else rows.astype(float)
         periods_s = np.diff(self.times_s)
-        self.period_s = median(periods_s[same_robot & (periods_s > 0)]) or 1.0
-        moved_m = self.steps_m[same_robot & (self.steps_m > 0)]
-        # Weighted by length, so that time spent at anchor does not count.
-        moved_m = np.sort(moved_m[:: len(moved_m) // 5000 * 2 + 1])
-        weights = np.minimum(moved_m, moved_m[int(0.9 * len(moved_m))]).cumsum() if len(moved_m) else moved_m
-        self.stride_m = float(moved_m[np.searchsorted(weights, weights[-1] / 2)]) if len(moved_m) else 0.0
-        half = len(self) // 2
-        apart_m = median(np.hypot(*(self.points[half : 2 * half] - self.points[:half])[:: half // 999 + 1].T))
-        self.scattered = self.stride_m > 0.4 * apart_m  # the order of the rows says nothing
-        self.joined = same_robot & (self.steps_m <= GAP_STRIDES * self.stride_m) & (not self.scattered)
-        self.joined &= (periods_s >= 0) & (periods_s <= 10 * self.period_s)
+        self.period_s = median(periods_s[periods_s > 0]) or 1.0
+
+        same_robot = self.robots[1:] == self.robots[:-1]
+        self.steps_m = lengths(np.diff(self.points, axis=0))
+        self.stride_m = _stride_m(self.steps_m[same_robot]) or 1.0
+        longest_m = GAP_STRIDES * self.stride_m
+        self.joined = same_robot & (self.steps_m <= longest_m)
+        if not self.scattered:
+            self.joined &= (periods_s >= 0) & (periods_s <= GAP_STRIDES**2 * self.period_s)
+        self.odometer_m = np.r_[0, np.where(self.joined, self.steps_m, longest_m).cumsum()]
+        self.length_m = max(float(self.odometer_m[-1]), self.stride_m)
+
+        # A pass is so long that only other passes are near its middle, so each of the two is found from the other.
+        marks_m = np.linspace(0, self.odometer_m[-1], len(some(self.values)))
+        marks = self.points[np.searchsorted(self.odometer_m, marks_m)]
+        tree = _native.PointTree(marks)
+        self.pass_m = self.length_m / FEWEST_PASSES
+        for _ in range(2):
+            others = tree.nearest_apart(np.arange(len(marks)), self.own_pass(len(marks)), np.inf, 1)[:, 0]
+            self.spacing_m = max(float(np.quantile(lengths(marks[others] - marks), 0.75)), self.stride_m)
+            passes = np.clip(self.length_m / (PASS_SPACINGS * self.spacing_m), FEWEST_PASSES, MOST_PASSES)
+            self.pass_m = float(self.length_m / passes)
+
+    def own_pass(self, count: int) -> int:
+        """Of so many marks, evenly along the tracks: how many to either side of one are on its own pass."""
+        return 0 if self.scattered else int(count * self.pass_m / self.length_m / 2)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def velocities(self, rows: Ints) -> Floats:
-        """At these samples, over up to two steps to either side."""
-        first, last = self._stretches(rows)
-        before, after = np.maximum(rows - 2, first), np.minimum(rows + 2, last)
-        spans_s = np.maximum(self.times_s[after] - self.times_s[before], self.period_s)
-        return np.asarray((self.points.take(after, 0) - self.points.take(before, 0)) / spans_s[:, None])
-
-    def _stretches(self, rows: Ints) -> tuple[Ints, Ints]:
-        """The first and the last sample of each one's unbroken stretch."""
-        ends = np.r_[-1, np.flatnonzero(~self.joined), len(self) - 1]
-        stretches = np.searchsorted(ends, rows)
-        return ends[stretches - 1] + 1, ends[stretches]
-
     def places_before(self, lag_s: float) -> Floats:
-        """Where the robot was this long before each sample. Beyond a stretch's end it is taken to drive straight."""
+        """Where the robot was this long before each reading. Beyond a stretch's end it is taken to drive straight."""
         if not lag_s:
             return self.points
-        first, last = self._stretches(rows := np.arange(len(self)))
+        first, last = stretch_ends(self.joined)
         clock_s = np.r_[0, np.where(self.joined, np.diff(self.times_s), 1).cumsum()]
         known_s = np.clip(clock_s - lag_s, clock_s[first], clock_s[last])
         places = np.column_stack([np.interp(known_s, clock_s, side) for side in self.points.T])
-        return np.asarray(places + self.velocities(rows) * (clock_s - lag_s - known_s)[:, None])
+        return np.asarray(places + rates(self.points, self.times_s, self.joined) * (clock_s - lag_s - known_s)[:, None])
 
-    def readings(self, level: float, spread: float, lag_s: float = 0.0) -> "Readings":
-        ones = np.broadcast_to(1.0, len(self))
-        values, level_ground = (self.values - level) / spread, np.broadcast_to(0.0, self.points.shape)
-        return Readings(self.places_before(lag_s), values, self.robots, self.odometer_m, ones, level_ground)
+    def basis_starts(self, cuts: Bools) -> Ints:
+        """The first reading of each basis. None reaches over a break, or over one of the steps in `cuts`."""
+        budget = _budget(len(self))
+        along_lanes = BASES_A_SPACING * self.length_m / self.spacing_m
+        budget = max(UNMERGED, np.clip(along_lanes, budget / 2, budget))
+        cells = self.odometer_m // (self.length_m / budget)
+        return np.flatnonzero(np.r_[True, (np.diff(cells) > 0) | cuts | ~self.joined])
+
+
+def _budget(count: int) -> float:
+    return min(count, float(np.sqrt(UNMERGED * count)))
+
+
+def _stride_m(steps_m: Floats) -> float:
+    """The usual step. Steps count by their length, so that time spent at anchor does not."""
+    moved_m = np.sort(some(steps_m[steps_m > 0]))
+    if not len(moved_m):
+        return 0.0
+    weights = np.minimum(moved_m, np.quantile(moved_m, 0.9)).cumsum()
+    return float(moved_m[np.searchsorted(weights, weights[-1] / 2)])
+
+
+def stretch_ends(joined: Bools) -> tuple[Ints, Ints]:
+    """The first and the last row of each row's unbroken stretch."""
+    ends = np.r_[-1, np.flatnonzero(~joined), len(joined)]
+    sizes = np.diff(ends)
+    return (ends[:-1] + 1).repeat(sizes), ends[1:].repeat(sizes)
+
+
+def rates(columns: Floats, times_s: Floats, joined: Bools) -> Floats:
+    """How fast each column changes at each row, from the rows beside it on its stretch."""
+    first, last = stretch_ends(joined)
+    rows = np.arange(len(columns))
+    before = np.maximum(rows - 2, first)
+    after = np.minimum(rows + 2, last)
+    spans_s = times_s[after] - times_s[before]
+    return np.asarray((columns[after] - columns[before]) / np.where(spans_s > 0, spans_s, np.inf)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class Bases:
+    """Each is the mean of one or more readings that follow one another. They are in the order of the tracks."""
+
     points: Floats
     values: Floats
     robots: Ints
-    odometer_m: Floats  # how far its robot had driven
-    counts: Floats  # how many samples each is the mean of
+    times_s: Floats
+    odometer_m: Floats  # along all tracks, one after another
+    counts: Floats  # of readings
+    joined: Bools  # to the one before
+    scatter: Floats  # the variance of its readings, beyond the usual noise
     slopes: Floats  # the field's gradient there, once it is known
+
+    @classmethod
+    def of(cls, tracks: Tracks, starts: Ints, values: Floats, scatter: Floats) -> "Bases":
+        return cls(
+            means(tracks.points, starts),
+            means(values, starts),
+            tracks.robots[starts],
+            means(tracks.times_s, starts),
+            means(tracks.odometer_m, starts) + tracks.scattered * starts * tracks.length_m,  # these share no error
+            np.diff(starts, append=len(tracks)).astype(float),
+            np.r_[False, tracks.joined][starts],
+            means(scatter, starts),
+            np.zeros((len(starts), 2)),
+        )
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def select(self, which: Bools | Ints | slice) -> "Readings":
-        return Readings(*(column[which] for column in vars(self).values()))
+    def select(self, which: Bools | Ints | slice) -> "Bases":
+        return Bases(*(column[which] for column in vars(self).values()))
 
-    def join(self, other: "Readings") -> "Readings":
-        return Readings(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-
-    def merged(self, owners: "Owners") -> "Readings":
-        """Of readings that each count once."""
-        firsts = np.empty(len(owners.counts) + 1, np.int64)
-        firsts[owners.of_runs] = owners.firsts
-        x, y, values, odometer_m = map(owners.mean, (*self.points.T, self.values, self.odometer_m))
-        robots, slopes = self.robots[firsts[:-1]], self.slopes[firsts[:-1]]
-        return Readings(np.column_stack([x, y]), values, robots, odometer_m, owners.counts, slopes)
+    def join(self, other: "Bases") -> "Bases":
+        return Bases(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
-class Owners:
-    """The basis that each reading goes into, or -1. Sums go by runs of readings with one owner, which is quicker."""
-
-    def __init__(self, cells: Ints, kept: Bools) -> None:
-        self.firsts = np.flatnonzero(np.r_[True, (cells[1:] != cells[:-1]) | (kept[1:] != kept[:-1])])
-        self.lengths, cells, kept = np.diff(self.firsts, append=len(cells)), cells[self.firsts], kept[self.firsts]
-        self.of_runs = np.where(kept, (np.cumsum(np.bincount(cells, kept) > 0) - 1)[cells], -1)
-        self.counts = np.bincount(self.of_runs + 1, self.lengths)[1:].astype(float)
-
-    def each(self) -> Ints:
-        return np.repeat(self.of_runs, self.lengths)
-
-    def run_sums(self, column: Floats) -> Floats:
-        return np.asarray(np.add.reduceat(column, self.firsts))
-
-    def mean(self, column: Floats) -> Floats:
-        return np.asarray(np.bincount(self.of_runs + 1, self.run_sums(column))[1:] / self.counts)
-
-
-def basis_cells(tracks: Tracks) -> Ints:
-    """For each reading its basis: one robot's readings in one cell, the cells as small as the budget allows."""
-    count, (x, y) = len(tracks), tracks.points.T
-    budget = max(UNMERGED, 0.95 * np.sqrt(UNMERGED * count))
-    if count <= UNMERGED:
-        return np.arange(count)
-    some = tracks.points[np.random.default_rng(0).integers(count, size=int(budget))]
-    (west, south), size_m = some.min(0), np.ptp(some, axis=0)
-    # Along lanes, detail much finer than the distance between them adds little.
-    length_m = tracks.steps_m[tracks.joined].sum()
-    if 0 < length_m * tracks.stride_m < size_m.prod():
-        budget = max(UNMERGED, np.clip(BASES_A_SPACING * length_m**2 / size_m.prod(), budget / 2, budget))
-    if count <= budget:
-        return np.arange(count)
-    gaps_m = np.hypot(*(some[_native.PointTree(some).nearest_apart(np.arange(999), 0, 1)[:, 0]] - some[:999]).T)
-    cell_m = max(2 * float(np.mean(np.minimum(gaps_m, np.quantile(gaps_m, 0.9)))), size_m.max() / 1e6, 1e-9)
-    while True:
-        columns, rows = (((side - low) / cell_m).astype(np.int64) for side, low in ((x, west), (y, south)))
-        keys = ((columns << 24) + rows) * (tracks.robots[-1] + 1) + tracks.robots
-        firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-        distinct, cells = np.unique(keys[firsts], return_inverse=True)
-        if len(distinct) <= budget or cell_m > size_m.max():
-            return np.repeat(cells, np.diff(firsts, append=count))
-        cell_m *= max(1.1, (len(distinct) / budget) ** 0.8)
+def means(column: Floats, starts: Ints) -> Floats:
+    """Of the rows from each start to the next."""
+    return np.asarray((np.add.reduceat(column, starts).T / np.diff(starts, append=len(column))).T)

@@ -1,7 +1,7 @@
 """Stretches of track that the map wants measured again.
 
-A possible hazard gets a second pass. And routes that leave the least variance never cross, so without tie lines
-an offset, a tide or a lag could pass for the shape of the field.
+What might be real or a fault gets a second pass. And routes that leave the least variance never cross, so without
+tie lines an offset, a tide or a lag could pass for the shape of the field.
 """
 
 from dataclasses import dataclass
@@ -9,16 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldswarm.arrays import Floats
-from fieldswarm.mapping.corrections import PRIOR_ODDS
 from fieldswarm.mapping.live_map import LEAST_SAMPLES, MapSnapshot
 from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.quadrature import lane_variances
+from fieldswarm.mapping.readings import lengths
 from fieldswarm.swarm.records import Samples
 
 TOLERATED = 0.04  # what an unknown error may add to the variance between lanes
+PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 STRIDES = 3  # the length of a tie line
 MOST_DETOUR = 2.0  # spacings
-MOST_HAZARDS, HAZARDS_IN_PLAN = 200, 3
+MOST_DOUBTS = 200
+DOUBTS_IN_PLAN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,42 +37,40 @@ def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, strid
     surface = snapshot.fit.surface(channel)
     if surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
         return []
-    model, worth_m = surface.model, MOST_DETOUR * spacing_m
-    tracks, found, tolerated = (
-        model.tracks,
-        model.corrections,
-        TOLERATED * lane_variances(model.kernel, spacing_m, stride_m)[0],
-    )
-    wanted = [Revisit(None, line[None], worth_m) for line in _hazard_lines(snapshot, channel, model)]
+    model = surface.model
+    raw = model.raw
+    worth_m = MOST_DETOUR * spacing_m
+    wanted = [Revisit(None, line[None], worth_m) for line in _doubted_lines(snapshot, channel, model)]
 
-    sound = np.r_[0, np.cumsum(~tracks.joined | (model.owners[1:] < 0) | (model.owners[:-1] < 0))]
-    firsts = np.flatnonzero(sound[STRIDES:] == sound[:-STRIDES])
-    lines = tracks.points[np.c_[firsts, firsts + STRIDES]] + model.corner
-    risks = found.offset_risks * np.bincount(tracks.robots) / len(tracks)
-    if risks.max() > tolerated:
-        worst = int(risks.argmax())
-        wanted.append(Revisit(tracks.names[worst], lines[tracks.robots[firsts] != worst], worth_m))
+    sound = np.cumsum(~(raw.joined & model.used))
+    firsts = np.flatnonzero((sound[STRIDES:] == sound[:-STRIDES]) & model.used[:-STRIDES])
+    lines = raw.points[np.c_[firsts, firsts + STRIDES]] + model.corner
+    tolerated = TOLERATED * lane_variances(model.kernel, spacing_m, stride_m)[0]
+    risks = {name: own * (1 if name in model.corrections else PRIOR_ODDS) for name, own in model.risks.items()}
+    risks = {name: own for name, own in risks.items() if own.mean() > tolerated and len(firsts)}
+    if "offset" in risks:
+        worst = int(np.bincount(raw.robots, risks["offset"]).argmax())
+        wanted.append(Revisit(model.tracks.names[worst], lines[raw.robots[firsts] != worst], worth_m))
     # A tide shows against old tracks, and a lag on slopes.
-    slopes = np.hypot(*model.bases.slopes[model.owners[firsts]].T)
-    if found.tide_risk > tolerated:
-        wanted.append(Revisit(None, lines[tracks.times_s[firsts] < tracks.times_s.max() / 2], worth_m))
-    elif len(firsts) and (1 if found.lag_s else PRIOR_ODDS) * found.lag_variance * model.rate**2 > tolerated:
-        wanted.append(Revisit(None, lines[slopes > np.median(slopes)], worth_m))
+    if "tide" in risks:
+        wanted.append(Revisit(None, lines[raw.times_s[firsts] < raw.times_s.max() / 2], worth_m))
+    elif "lag" in risks:
+        wanted.append(Revisit(None, lines[risks["lag"][firsts] > np.median(risks["lag"])], worth_m))
     return [revisit for revisit in wanted if len(revisit.lines)]
 
 
-def _hazard_lines(snapshot: MapSnapshot, channel: int, model: Model) -> list[Floats]:
-    """Over the top of each possible hazard that has had no second pass, the shallowest first."""
-    lines, patches, stride_m = [], model.hazard_patches()[:MOST_HAZARDS], model.tracks.stride_m
+def _doubted_lines(snapshot: MapSnapshot, channel: int, model: Model) -> list[Floats]:
+    """Over the top of each patch that has had no second pass, the largest first."""
+    doubts = model.doubts
+    stride_m = model.tracks.stride_m
+    patches = sorted(doubts.patches(), key=lambda patch: -abs(doubts.errors[patch[0]]))[:MOST_DOUBTS]
     samples = snapshot.all_samples(channel)[0] if patches else Samples()
+    lines = []
     for patch in patches:
-        top = patch[patch[:, 2].argmin(), :2]
-        over = np.flatnonzero(np.hypot(*(samples.points - top).T) < stride_m)
-        if (
-            len(over)
-            and np.ptp(samples.times_s[over]) < 10 * model.tracks.period_s
-            and not np.ptp(samples.robots[over])
-        ):
-            along = patch[-1, :2] - patch[0, :2] if len(patch) > 1 else np.array([1.0, 0.0])
-            lines.append(top + np.outer([-1.5, 1.5], along) * stride_m / (np.hypot(*along) or 1))
-    return lines[:HAZARDS_IN_PLAN]
+        top = doubts.points[patch[0]] + model.corner
+        over = samples.select(np.flatnonzero(lengths(samples.points - top) < stride_m))
+        if len(over) and np.ptp(over.times_s) < 10 * model.tracks.period_s and not np.ptp(over.robots):
+            along = doubts.points[patch.max()] - doubts.points[patch.min()]
+            along = along / lengths(along) if along.any() else np.array([1.0, 0.0])
+            lines.append(top + np.outer([-1, 1], along) * STRIDES * stride_m / 2)
+    return lines[:DOUBTS_IN_PLAN]

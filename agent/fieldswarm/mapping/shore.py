@@ -9,16 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats, Ints
-from fieldswarm.mapping import _native
-from fieldswarm.mapping.corrections import MOST_TERMS, NEEDED, whitening
-from fieldswarm.mapping.kernel import Hyper, Kernel, Lattice, blur
-from fieldswarm.mapping.readings import Readings
+from fieldswarm.arrays import Floats
+from fieldswarm.mapping.kernel import Lattice, blur
+from fieldswarm.mapping.readings import Bases
 
 MOST_NODES = 160  # along a side
 WIDTH = 0.7  # over which the outline is blurred, in units of the area over its perimeter
-PRIOR = 8.0  # the deviation of the blurred outline's weight
-EDGE_NOISE = 0.1  # of the field's spread, since an outline is never exactly at the water's edge
+USUAL_RISE = 8.0  # from land to open water, in the field's spread
+EDGE_NOISE = 0.1  # likewise, since an outline is never exactly at the water's edge
 MOST_EDGE_POINTS = 1500
 
 
@@ -33,42 +31,27 @@ class Trend:
         nodes, weights = self.lattice.stencil(places)
         return np.asarray((self.values[nodes] * weights).sum(0))
 
-    def slopes(self, places: Floats) -> Floats:
-        steps = self.lattice.pitch_m / 2 * np.eye(2)
-        return (
-            np.column_stack([self.at(places + step) - self.at(places - step) for step in steps]) / self.lattice.pitch_m
-        )
 
-
-def blurred_outline(area: Area, corner: Floats) -> Trend:
-    """The share of free ground around each place. It has the shape of a bed that shoals evenly."""
+def blurred_outline(area: Area, corner: Floats, places: Floats) -> Trend:
+    """It follows the share of free ground around, as a bed does that shoals evenly. Its mean at the places is 0."""
     every = -(-max(area.free.shape) // MOST_NODES)
     free = np.pad(area.free.T, [(every, 2 * every - side % every) for side in area.free.T.shape])
     shares = free.reshape(len(free) // every, every, -1, every).mean((1, 3))
-    width, pitch_m = WIDTH * shares.sum() / np.hypot(*np.gradient(shares)).sum(), every * area.cell_m
+    width = WIDTH * shares.sum() / np.hypot(*np.gradient(shares)).sum()
+    pitch_m = every * area.cell_m
     lattice = Lattice(area.origin - corner - pitch_m / 2, pitch_m, (shares.shape[0], shares.shape[1]))
-    return Trend(lattice, blur(shares, width).ravel() / (2 * np.pi * width**2))
+    values = USUAL_RISE * blur(shares, width).ravel() / (2 * np.pi * width**2)
+    return Trend(lattice, values - Trend(lattice, values).at(places).mean())
 
 
-def shoaling(outline: Trend, kernel: Kernel, bases: Readings, groups: Ints, turn: int) -> Trend | None:
-    """The multiple of the outline that fits the bases, if there is evidence that the bed rises to it."""
-    groups, column = groups[:: -(-len(groups) // MOST_TERMS)], outline.at(bases.points)
-    weights, deviations = whitening(kernel.reading_sites(bases), groups)
-    columns = np.c_[bases.values, column - column.mean()]
-    surprise, design = _native.combine_rows(columns, groups, weights / deviations[:, None]).T
-    precision, pull = design @ design + PRIOR**-2, surprise.clip(-4, 4) @ design
-    if pull <= 0 or pull**2 / precision / 2 - np.log(PRIOR * precision**0.5) < NEEDED[turn]:
-        return None
-    return Trend(outline.lattice, pull / precision * (outline.values - column.mean()))
-
-
-def water_edge(area: Area, corner: Floats, kernel: Kernel, value: float, robot: int) -> Readings:
-    """Readings on the edges between free cells and the rest, as if from one more robot."""
+def water_edge(area: Area, corner: Floats, pitch_m: float, value: float, after: Bases) -> Bases:
+    """Bases on the edges between free cells and the rest. They share no error with any track."""
     free = np.pad(area.free, 1)
     edges = [np.argwhere(np.diff(free, axis=axis)) - 1 + 0.5 * np.eye(2)[axis] for axis in (0, 1)]
     points = area.origin + (np.concatenate(edges)[:, ::-1] + 0.5) * area.cell_m - corner
-    pitch_m = max(kernel.reference_m / 2, len(points) * area.cell_m / MOST_EDGE_POINTS)
+    pitch_m = max(pitch_m, len(points) * area.cell_m / MOST_EDGE_POINTS)
     points = points[np.unique(np.floor(points / pitch_m) @ [1, 1j], return_index=True)[1]]
-    ones, odometer_m = np.ones(len(points)), np.arange(len(points)) * 1e3 * kernel.reference_m
-    counts = ones * kernel.variance_of(Hyper.NOISE) / EDGE_NOISE**2
-    return Readings(points, value * ones, np.full(len(points), robot), odometer_m, counts, 0 * points)
+    ones = np.ones(len(points))
+    odometer_m = (after.odometer_m.max() + max(area.size_m)) * (ones.cumsum() + 1)
+    robots = np.zeros(len(points), np.int64)
+    return Bases(points, value * ones, robots, 0 * ones, odometer_m, ones, ones < 0, EDGE_NOISE**2 * ones, 0 * points)

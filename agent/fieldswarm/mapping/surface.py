@@ -4,15 +4,17 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.model import Model
-from fieldswarm.mapping.screening import WILD
+from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE
+from fieldswarm.mapping.model import Model, Spots
+from fieldswarm.mapping.readings import lengths
 
+WILD = 5.0  # deviations
 BASES_IN_TILE = 40
 BASES_PER_SOLVE = 96
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
@@ -30,7 +32,7 @@ class Surface:
         self.tree = _native.TileTree((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
         self.tiles = self.tree.tiles()
         self._members = model.tree.around(self.tiles, 0.0, min(BASES_PER_SOLVE, len(bases)))
-        self._sites = model.kernel.for_prediction().reading_sites(bases)
+        self._sites = model.kernel.reading_sites(bases)
 
     @cached_property
     def lattices(self) -> Floats:
@@ -41,34 +43,66 @@ class Surface:
                 lattices[:, tile] = self._solve(tile, nodes, joint=False)
         return lattices
 
-    def predict(
-        self, points: Floats, lattices: Floats | None = None, unseen_rates: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """The mean and its standard deviation, perhaps from lattices that later samples have changed."""
+    def read(self, places: Floats, lattices: Floats | None = None) -> tuple[Floats, Floats]:
+        """The posterior mean and variance, perhaps from lattices that later samples have changed."""
         means, variances = self.lattices if lattices is None else lattices
-        mean, variance = self.tree.read(means, variances, points - self.model.corner)
-        rates = self.unseen_rates(points) if unseen_rates is None else unseen_rates
-        return self.model.in_sensor_units(points, mean, variance, rates * variance**2)
+        return self.tree.read(means, variances, places)
 
-    def unseen_rates(self, points: Floats) -> Floats:
-        """The variance for lying beyond the samples, over the square of the kernel's, so that new samples cut both."""
-        variance = self.tree.read(self.lattices[0], self.lattices[1], points - self.model.corner)[1]
-        return np.asarray(self.model.unseen_variances(points).sum(0) / (variance**2 + 1e-30))
+    @cached_property
+    def misses(self) -> Floats:
+        """How far the posterior lies from each basis that it was made of."""
+        bases = self.model.bases
+        return np.asarray(bases.values - self.read(bases.points)[0])
 
-    def solve_at(self, places: Floats) -> tuple[Floats, Floats]:
-        """The mean and variance in the model's units. For few places, it is quicker to do without the lattices."""
-        if 3 * len(places) > len(self.tiles) * len(_UNIT_NODES):
-            return self.tree.read(self.lattices[0], self.lattices[1], places)
-        places = np.clip(places, 0, self.model.size_m)
-        tiles, rows, shares = self.tree.tiles_over(places)
-        order = np.argsort(tiles, kind="stable")
-        rows, shares, ends = rows[order], shares[order], np.bincount(tiles).cumsum().tolist()
-        sites, solved = self.model.kernel.field_sites(places), np.empty((2, len(rows)))
-        for tile, (first, after) in enumerate(pairwise([0, *ends])):
-            if first < after:
-                solved[:, first:after] = self._solve(tile, sites.take(rows[first:after], 1), joint=False)
-        mean, variance = (np.bincount(rows, shares * part) / np.bincount(rows, shares) for part in solved)
-        return mean, variance
+    @cached_property
+    def contradicts(self) -> bool:
+        """Whether it fits its own readings worse than the other passes do. Then the plain map is given instead."""
+        model = self.model
+        own = np.abs(self.misses[: np.count_nonzero(model.used)])
+        return not own.mean() <= model.plain_error + LEAST_NOISE_VARIANCE**0.5 * 10
+
+    @cached_property
+    def _spots(self) -> tuple[Spots, ...]:
+        """What is too sharp for the kernel and is drawn as it was read, and what the deviation must cover."""
+        model = self.model
+        bases = model.bases
+        doubts = model.doubts
+        missed = np.abs(self.misses) > WILD * model.scale * model.error_variance**0.5
+        drawn = missed & (self.misses**2 > WILD * bases.scatter)
+        drawn[np.isin(np.flatnonzero(model.used), doubts.rows).nonzero()] = True
+        rows = np.flatnonzero(drawn)
+        others = model.tree.nearest_apart(rows, model.tracks.own_pass(len(bases)), np.inf, 1)[:, 0]
+        drawn[rows] = (others < 0) | (lengths(bases.points[others] - bases.points[rows]) > model.radius_m)
+        return (
+            Spots(bases.points[drawn], self.misses[drawn], model.radius_m),
+            Spots(bases.points[missed], self.misses[missed], model.radius_m),
+            Spots(doubts.points, doubts.errors, model.radius_m),
+        )
+
+    def additions(self, places: Floats) -> Floats:
+        """Rows of what the posterior lacks: in the mean, in the variance, and in that for lying beyond the samples.
+
+        The last is given over the square of the posterior's variance, so that new samples cut both.
+        """
+        model = self.model
+        nearest, distances_m = model.nearest(places)
+        mean, variance = self.read(places)
+        unseen = model.unseen_variance(distances_m) / (variance**2 + 1e-30)
+        if self.contradicts:
+            plain = model.bases.values[nearest] - mean
+            return np.array([plain, np.full(len(places), model.held_out_error**2), unseen])
+        drawn, missed, doubted = self._spots
+        covered = np.maximum(missed.at(places) ** 2, doubted.at(places) ** 2)
+        return np.array([drawn.at(places, distances_m), covered, unseen])
+
+    def predict(
+        self, points: Floats, lattices: Floats | None = None, additions: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The map and its standard deviation."""
+        places = points - self.model.corner
+        mean, variance = self.read(places, lattices)
+        drawn, covered, unseen = self.additions(places) if additions is None else additions
+        return self.model.in_sensor_units(places, mean + drawn, variance, covered + unseen * variance**2)
 
     def joint_posterior(self, tile: int) -> _native.Posterior:
         return _native.Posterior(*self._solve(tile, self._node_sites(self.tiles[[tile]])[0], joint=True))
@@ -89,24 +123,26 @@ class UpdatedSurface:
     def __init__(self, surface: Surface, most_posteriors: int) -> None:
         """The covariance is kept for this many tiles, at 0.55 MB each."""
         self.surface, self.model, self.lattices = surface, surface.model, surface.lattices.copy()
-        self.held_back = 0  # samples that are left for the next fit
         self.behind: dict[int, int] = {}  # tiles with waiting samples, oldest first, and how many each has taken
         self._most_posteriors = most_posteriors
         self._posteriors: dict[int, _native.Posterior] = {}
         # Rows of (x, y, value), one buffer a tile: many small arrays would fragment the heap between posteriors.
         self._rows: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
 
+    def surprises(self, points: Floats, values: Floats) -> Floats:
+        """How many deviations each sample lies from the fit."""
+        model = self.model
+        places = points - model.corner
+        mean, variance = self.surface.read(places)
+        errors = values - model.level - model.spread * (mean + model.trend_at(places))
+        return np.asarray(errors / (model.spread * model.scale * np.sqrt(variance + model.error_variance)))
+
     def add(self, points: Floats, values: Floats) -> None:
-        model, tree = self.model, self.surface.tree
-        places, values = points - model.corner, (values - model.level) / model.spread
-        values -= model.trend_at(places)
-        # A wild sample waits for the next fit, which can tell a spike from a peak. Soundings come screened.
-        mean, variance = tree.read(self.surface.lattices[0], self.surface.lattices[1], places)
-        usable = ((places >= 0) & (places <= model.size_m)).all(1)
-        usable &= model.is_depth | (np.abs(values - mean) < 2 * WILD * np.sqrt(variance + model.error_variance))
-        rows = np.column_stack([places, values])[usable]
-        self.held_back += len(usable) - len(rows)
-        tiles, samples, _ = tree.tiles_over(rows[:, :2])
+        model = self.model
+        places = points - model.corner
+        values = (values - model.level) / model.spread - model.trend_at(places)
+        rows = np.column_stack([places, values])[((places >= 0) & (places <= model.size_m)).all(1)]
+        tiles, samples, _ = self.surface.tree.tiles_over(rows[:, :2])
         for tile in dict.fromkeys(tiles.tolist()):
             self.behind.setdefault(tile, len(self._rows[tile]) // 3)
             self._rows[tile].frombytes(rows[samples[tiles == tile]].tobytes())

@@ -139,6 +139,8 @@ class MavlinkValue(MavlinkDriver):
     advice: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     _heard_s = math.inf
+    _sender = 0, 0  # its component and its id
+    _sender_heard_s = -math.inf
 
     def __init__(
         self,
@@ -170,6 +172,7 @@ class MavlinkValue(MavlinkDriver):
             self._reading(time_s, message)
             for time_s, message in messages
             if all(getattr(message, key) == value for key, value in self._where.items())
+            and self._is_followed(time_s, message)
         ]
         self.feed.ask_for(now_s, self._name, 0.2)
         if readings:
@@ -179,6 +182,15 @@ class MavlinkValue(MavlinkDriver):
         elif self.channels and now_s - self._heard_s > _QUIET_S and self.feed.heartbeat(now_s):
             return [Reading(now_s, math.nan)]  # ArduPilot sends nothing while a sounder has no echo
         return readings
+
+    def _is_followed(self, time_s: float, message: Any) -> bool:
+        """Of several sensors that match, or a sensor and the autopilot's copy of it, one is read while it is heard."""
+        sender = message.get_srcComponent(), getattr(message, "id", 0)
+        if sender != self._sender and time_s - self._sender_heard_s < self.timeout_s / 2:
+            return False
+        self._sender = sender
+        self._sender_heard_s = time_s
+        return True
 
     def _reading(self, time_s: float, message: Any) -> Reading:
         valid, confidence = getattr(message, "healthy", True), math.nan

@@ -56,6 +56,14 @@ def configure(parser: ArgumentParser) -> None:
     add("--shoreline", action="store_true", help="the outline of --area is the water's edge, where the depth is 0")
     add("--trust", action="append", default=[], metavar="LOG", help="a log or robot that the others are levelled to")
     add("--without", action="append", default=[], choices=_CORRECTIONS, help="leave out this step; may be repeated")
+    add(
+        "--with",
+        action="append",
+        default=[],
+        choices=_CORRECTIONS[1:],
+        dest="forced",
+        help="make this correction anyway",
+    )
     add = parser.add_argument_group("what the client wants").add_argument
     add("--name", default="", help="of the site or the job")
     add("--interval", type=float, metavar="N", help="between contours")
@@ -186,6 +194,7 @@ def _known(logged: LoggedSamples, arguments: Namespace, redrawn: Summary | None)
         shoreline=arguments.shoreline if arguments.area else old.shoreline,
         steady_level=bool(arguments.level) or old.steady_level,
         without=tuple(dict.fromkeys(arguments.without)) or old.without,
+        forced=tuple(dict.fromkeys(arguments.forced)) or old.forced,
     )
     notes = [note for note in redrawn.notes if note.startswith(_LEVEL_NOTE)] if redrawn else []
     if arguments.level:
@@ -196,4 +205,6 @@ def _known(logged: LoggedSamples, arguments: Namespace, redrawn: Summary | None)
         notes.append(f"The other sources are levelled to {', '.join(known.trusted)}.")
     if known.without:
         notes.append(f"As the surveyor asked, the map was made without: {', '.join(known.without)}.")
+    if known.forced:
+        notes.append(f"As the surveyor asked, the map is corrected for: {', '.join(known.forced)}.")
     return known, tuple(notes)

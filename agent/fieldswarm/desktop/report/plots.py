@@ -40,7 +40,7 @@ _COLOURS = {
     "field": colormaps["viridis"], "uncertainty": colormaps["magma_r"], "change": colormaps["RdBu_r"],
 }  # fmt: skip
 _COLOURS["water upside down"] = _COLOURS["water"].reversed()
-_MARKERS = {"▼": ("v", 8), "▲": ("^", 8), "✕": ("X", 8), "●": ("o", 8), "·": ("o", 2)}  # with their sizes
+_MARKERS = {"▼": ("v", 8), "▲": ("^", 8), "✕": ("X", 8), "●": ("o", 8), "◆": ("D", 6), "·": ("o", 2)}  # and sizes
 _PIXELS_AN_INCH = 75  # at most, of a map
 _MOST_LINE_POINTS = 20_000
 _MOST_KEYS = 32
@@ -50,7 +50,7 @@ class Mark(NamedTuple):
     """Places that a chart points out."""
 
     meaning: str
-    symbol: str  # one of ▼▲✕●·
+    symbol: str  # one of ▼▲✕●◆·
     colour: str
     points: Sequence[Point]
     labels: Sequence[str] = ()

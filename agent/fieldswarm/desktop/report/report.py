@@ -25,11 +25,11 @@ from fieldswarm.desktop.runs.wording import (
 )
 
 _RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
-_MOST_ROWS = 30  # of the table of peaks
+_MOST_ROWS = 30  # of a table of places
 # By summary.json's key: the name, the unit (None for the sensor's) and the meaning.
 _CHECKS = {
     "sensor_noise": ("Sensor noise", None, "The scatter of single readings (rms), learnt from the samples."),
-    "cross_validated_error": ("Prediction error", None, "Of stretches of track, when predicted from the rest (rms)."),
+    "cross_validated_error": ("Prediction error", None, "Of whole passes, when predicted from the rest (rms)."),
     "crossovers": ("Track crossings", "", "Places that were measured twice, on different passes."),
     "crossover_difference": ("Difference at crossings", None, "Between the two raw readings (rms)."),
     "crossover_difference_without_offsets": ("The same, corrected", None, "For offsets, level and heading."),
@@ -38,6 +38,10 @@ _CHECKS = {
     "rms_error": ("True error", None, "The map minus the simulated truth (rms). Lower is better."),
     "error": ("Relative error", "", "The true error over the truth's own spread. A flat map scores 1."),
     "patrol_cell_m": ("Cell size", "m", "The patrol keeps one estimate for each square of this side."),
+}
+_DOUBTS = {
+    "hazards": ("Possible hazards", "The sounder read far less than the ground around: a rock, a wreck, weed or fish."),
+    "unconfirmed": ("Seen by one pass only", "It may be real or a fault of the sensor. Another pass would tell."),
 }
 
 
@@ -77,6 +81,7 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
             parts.append(gallery(_tables(channel.run, channel.summary)))
     parts.append(heading("What went wrong"))
     parts.append(warning_list(summary["warnings"]) if count else paragraph("No fault was found."))
+    parts += [_corrections(channel, len(channels) > 1) for channel in channels]
     parts += [heading("Appendix"), _robots(run, summary)]
     for channel in channels:
         parts += _appendix(channel, len(channels) > 1, channel is channels[0]) if channel.result else []
@@ -143,12 +148,15 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
         )
     hazards = summary.get("hazards", [])
     marks.append(Mark("possible hazard", "✕", _ORANGE, [(spot["x_m"], spot["y_m"]) for spot in hazards]))
+    unconfirmed = [(spot["x_m"], spot["y_m"]) for spot in summary.get("unconfirmed", [])]
+    marks.append(Mark("seen by one pass only", "◆", _ORANGE, unconfirmed))
     interval = summary["contour_interval"]
+    near = f" (no reading within {amount(within_m, 'm')})" if (within_m := summary.get("surveyed_within_m")) else ""
     unsurveyed = fill(result.cells, np.where(result.surveyed, 0.0, 1.0))
     yield chart(
         f"{sensor.name}{in_unit}, with contours every {interval:.12g} {unit}", result.mean,
         "water upside down" if upside_down else "water" if depth else "field", frame, interval=interval,
-        hatched=("not surveyed: the map is a guess", unsurveyed), marks=marks, stamp=stamp,
+        hatched=(f"not surveyed{near}: the map is a guess", unsurveyed), marks=marks, stamp=stamp,
     )  # fmt: skip
     if depth and not run.outline_given:
         yield paragraph(volume(summary))
@@ -190,10 +198,33 @@ def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
     yield table(
         "Deepest hollows" if depth else "Peaks", note, ["Depth" if depth else "Value", "Place"], rows[:_MOST_ROWS]
     )
-    hazards = summary.get("hazards", [])[:12]
-    rows = [[amount(spot["value"], unit), place(spot, frame), str(spot["readings"])] for spot in hazards]
-    note = "The sounder read far less than the map shows: a rock, weed or fish. summary.json lists them all."
-    yield table("Possible hazards", note, ["Depth", "Place", "Readings"], rows)
+    for key, (title, note) in _DOUBTS.items():
+        rows = [
+            [
+                *(amount(spot[part], unit, abs(spot["value"] - spot["around"]) / 10) for part in ("value", "around")),
+                place(spot, frame),
+                str(spot["readings"]),
+                "drawn" if spot["in_map"] else "left out",
+            ]
+            for spot in summary.get(key, [])[:_MOST_ROWS]
+        ]
+        note += " The uncertainty covers each, and summary.json lists more."
+        yield table(title, note, ["Read", "Around it", "Place", "Readings", "In the map"], rows)
+
+
+def _corrections(channel: Channel, named: bool) -> str:
+    sensor = channel.run.mission.sensor
+    sizes = ("size", "mean_change", "held_out_error_without", "held_out_error_with")
+    rows = [
+        [own["name"], "made" if own["applied"] else "not made", *(amount(own[key], sensor.unit) for key in sizes)]
+        for own in channel.summary.get("corrections", [])
+    ]
+    note = (
+        "What each changes in the readings, and the mean error of held-out passes without it and with it. "
+        "`fieldswarm map` leaves one out with --without, and makes one with --with."
+    )
+    columns = ["Correction", "", "Size", "Mean change", "Error without", "Error with"]
+    return table("Corrections" + f" of {sensor.name}" * named, note, columns, rows)
 
 
 def _robots(run: Run, summary: dict[str, Any]) -> str:

@@ -1,0 +1,124 @@
+"""What becomes of readings that jumped: the other passes confirm them, contradict them, or cannot say."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.mapping.first_look import FirstLook
+from fieldswarm.mapping.screening import stretches
+
+CONFIRMED = 0.8  # of the other passes' say, that bears a run out
+ALONE = 1 / 3  # with less, no other pass saw the like
+SHEER = 3  # a fault's jumps and its error are of one size, within this factor
+CLEAR = 3  # deviations
+SLACK = 3  # bases, by which a run's ends are uncertain
+MOST_FAULTS = 2  # that do not yet speak against the sensor
+
+
+class Finding(Enum):
+    REAL = auto()
+    SPIKE = auto()
+    CONTRADICTED = auto()
+    ALONE = auto()  # no other pass saw it, and none came near enough to contradict it
+    UNCLEAR = auto()  # other passes partly bear it out
+    HALF_SHEER = auto()  # it is alone, but built up at one end, as a real drop may
+
+
+@dataclass(frozen=True, eq=False)
+class Witnesses:
+    """What the other passes say of each basis."""
+
+    first: FirstLook
+    groups: Ints  # for each, the bases of other passes around it, and then itself
+    gaps_m: Floats  # to each of those
+    errors: Floats  # against the other passes, without their own suspects
+    deviations: Floats
+
+    @cached_property
+    def _alike(self) -> Bools:
+        """Which of those around each basis are off in the same way."""
+        own = self.errors[:, None]
+        return (self.groups[:, :-1] >= 0) & (self.errors[self.groups[:, :-1]] * own > own**2 / SHEER)
+
+    @cached_property
+    def support(self) -> Floats:
+        """The share of those around each basis that bear it out. The nearest have the most say."""
+        weights = (self.gaps_m + self.first.step_m / 2) ** -4
+        return np.asarray((weights * self._alike).sum(1) / (weights.sum(1) + 1e-300))
+
+    @cached_property
+    def clear_m(self) -> Floats:
+        """How near another pass came to each basis without seeing the like."""
+        return np.where(self.support < ALONE, self.gaps_m.min(1), np.inf)
+
+    def examine(self, first: int, after: int, numbers: Ints) -> Finding:
+        """`numbers` gives each suspect the number of its run, and the others 0."""
+        run = slice(first, after)
+        errors = np.abs(self.errors[run])
+        error, most = np.quantile(errors, [0.5, 0.9])
+        surprise = np.median(errors / self.deviations[run])
+        support = np.median(self.support[run])
+        ends = np.add.outer([first, after], np.arange(-SLACK, SLACK + 1))
+        way = np.sign(np.median(self.errors[run]))
+        leaps = (way * self.first.leaps.take(ends, mode="clip") * [[1], [-1]]).max(1)  # away from the rest, and back
+        sheer = most / SHEER < leaps.max() < (SHEER + 1) * error
+        others = np.count_nonzero(np.unique(numbers[self.groups[run, :-1][self._alike[run]]]))
+        if not sheer or surprise < CLEAR / 2 or support > (0.5 if others > 1 else CONFIRMED):
+            return Finding.REAL
+        alone = support < ALONE and surprise > CLEAR
+        hidden = ~self.first.bases.joined.take([first, after], mode="wrap")
+        if not (hidden | (leaps > errors[[0, -1]] / SHEER)).all():
+            return Finding.HALF_SHEER if alone else Finding.REAL
+        # One reading at a break has no neighbour on that side. It may be of a cliff, if the field reaches that far.
+        low, high = self.first.range
+        if self.first.bases.counts[run].sum() == 1 and not (
+            hidden.any() and low < self.first.bases.values[first] < high
+        ):
+            return Finding.SPIKE
+        if not alone:
+            return Finding.UNCLEAR
+        # A feature is about as wide as it is long, so passes this near should have seen it.
+        along_m = self.first.bases.odometer_m[run]
+        near = self.clear_m[run] < np.minimum(along_m - along_m[0], along_m[-1] - along_m) / 2
+        return Finding.CONTRADICTED if near.any() else Finding.ALONE
+
+    def judge(self, suspects: Bools, is_depth: bool) -> tuple[Bools, Bools]:
+        """Which bases are believed, and which might be real or a fault."""
+        kept = self.first.kept
+        findings: dict[tuple[int, int], Finding] = {}
+        found = np.zeros(len(suspects), bool)
+        # A suspect by its jumps alone may lie within a longer run that turns out to be real.
+        for runs in (suspects, self.first.by_jumps):
+            numbers = np.diff(runs, prepend=False).cumsum() * runs
+            for first, after in stretches(runs).tolist():
+                if (
+                    not found[first:after].any()
+                    and (finding := self.examine(first, after, numbers)) is not Finding.REAL
+                ):
+                    findings[first, after] = finding
+                    found[first:after] = True
+
+        # A spike is real if the other passes predict it, or have it too.
+        values = self.first.bases.values
+        sound = np.flatnonzero(self.first.believed)
+        heights = np.abs(values - np.interp(np.arange(len(values)), sound, values[sound]))
+        believed = ~self.first.spikes | (self.support > ALONE) | (np.abs(self.errors) < heights / SHEER)
+
+        # What might be either is left out only if the sensor has like faults elsewhere. A proven one counts twice.
+        # An unproven one counts only against a sounder, which can follow weed or an echo.
+        lengths = np.array([self.first.bases.counts[first:after].sum() for first, after in findings])
+        sizes = np.array([np.abs(self.errors[first:after]).max() for first, after in findings])
+        weights = {Finding.CONTRADICTED: 2, Finding.ALONE: int(is_depth)}
+        faults = np.array([weights.get(finding, 0) for finding in findings.values()])
+        unconfirmed = found
+        for ((first, after), finding), length, size in zip(findings.items(), lengths, sizes, strict=True):
+            elsewhere = faults[(sizes > size / SHEER) & (lengths >= length / 2 * (finding is Finding.HALF_SHEER))]
+            unconfirmed[first:after] = finding not in (Finding.SPIKE, Finding.CONTRADICTED)
+            if not unconfirmed[first] or elsewhere.sum() > MOST_FAULTS:
+                around = slice(max(first - SLACK, 0), after + SLACK)
+                believed[around] &= kept[around] | (np.abs(self.errors[around]) < 2 * CLEAR * self.deviations[around])
+                believed[first:after] = False
+        return believed, unconfirmed
