@@ -16,6 +16,7 @@ from fieldswarm.mapping.readings import Bases, Tracks, lengths, rates
 USUAL_SIZE = 0.2  # of an error, in the field's spread
 TIDE_WAVES = np.arange(1, 9)  # half waves over the survey's time
 MOST_ROBOTS = 256
+PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 FOLDS = 5
 CLEAR = 2.0  # standard errors, by which the passes must gain
 HALF_EXPLAINED = 10  # a correction with so many free amounts must remove half of the error, and one with fewer less
@@ -88,7 +89,7 @@ class Trial:
         while tried := {name: self._cross_validated([*clear, name]) for name in self._columns if name not in clear}:
             scores = {name: self._clearness(name, left, after) for name, after in tried.items()}
             best = max(scores, key=scores.__getitem__)
-            if scores[best] < CLEAR:
+            if scores[best] < CLEAR / (1 + provisional):
                 break
             clear.append(best)
             left = tried[best]
@@ -104,11 +105,15 @@ class Trial:
             found[name] = Correction(amounts, found[name].error_before, found[name].error_after, True)
         return found
 
-    def covariance(self, name: str) -> Floats:
-        """Of one error's amounts."""
-        design = self._columns[name]
-        weights = self._held.shares * self._showing.get(name, 1)
-        return np.asarray(np.linalg.inv(design.T * weights @ design + np.eye(design.shape[1])), float)
+    def risk(self, name: str, columns: Floats, applied: bool) -> Floats:
+        """The square of what may be left of one error at each basis. It is large while a hint awaits more passes."""
+        design, weights = self._weighted([name])
+        weights = weights * self._showing.get(name, 1)
+        centred = columns - columns.mean(0)  # what all share cannot be seen
+        covariance = np.linalg.inv(design.T * weights @ design + np.eye(design.shape[1]))
+        variance = (centred @ covariance * centred).sum(1)
+        hint = (centred @ self._solve(design, weights)) ** 2 - CLEAR**2 * variance
+        return np.asarray(variance if applied else PRIOR_ODDS * variance + np.maximum(hint, 0))
 
     def _mean(self, name: str, errors: Floats) -> float:
         weights = self._held.shares * self._showing.get(name, 1) / self._held.deviations + 1e-30
@@ -141,4 +146,4 @@ class Trial:
         """The passes' gain over its standard error."""
         gains = self._held.shares * self._showing.get(name, 1) * (np.hypot(1, before) - np.hypot(1, after))
         by_pass = np.bincount(self._passes, gains)
-        return float(by_pass.sum() / np.sqrt(by_pass @ by_pass + 1))
+        return float(by_pass.sum() / np.sqrt(by_pass.var() * (len(by_pass) + 1) + 1))

@@ -13,6 +13,7 @@ from fieldswarm.mapping.readings import GAP_STRIDES
 from fieldswarm.mapping.surface import Surface
 
 MOST_LISTED = 100
+MOST_NAMED = 10  # robots or logs, in the warnings
 NEARLY_ALL = 0.9
 _SIZE_KEYS = {"tide": "tide_range", "heading": "heading_error"}
 _LISTS = {
@@ -33,7 +34,9 @@ def figures(model: Model) -> dict[str, Any]:
     faults["lag_s" if model.tracks.timed else "lag_readings"] = model.lag_s
     if (offsets := model.spread * model.applied("offset")).any():
         robots, firsts = np.unique(model.raw.robots, return_index=True)
-        faults["offsets"] = {model.tracks.names[robot]: offsets[at] for robot, at in zip(robots, firsts, strict=True)}
+        faults["offsets"] = {
+            model.tracks.names[robot]: float(offsets[at]) for robot, at in zip(robots, firsts, strict=True)
+        }
     faults |= _doubts(model)
     return found | _crossovers(model) | {name: value for name, value in faults.items() if value}
 
@@ -127,7 +130,15 @@ def warnings(surface: Surface, found: dict[str, Any], sensor: SensorTable, sampl
             "heading": f"Readings changed with the heading, by up to {size}",
             "lag": f"Readings came {late}{'earlier' if model.lag_s < 0 else 'later'} than their positions",
         }[name]
-        if correction["applied"]:
+        if name == "offset" and correction["applied"]:
+            offsets = found.get("offsets", {})
+            sentences += [
+                f"{source} read {amount(abs(offset))} too {'high' if offset > 0 else 'low'} beside the others. "
+                "The map is corrected."
+                for source, offset in sorted(offsets.items(), key=lambda pair: -abs(pair[1]))[:MOST_NAMED]
+                if abs(offset) > correction["size"] / 3
+            ]
+        elif correction["applied"]:
             sentences.append(f"{seen}. The map is corrected{' to the mean level' * (name == 'tide')}.")
         elif name != "lag":
             sentences.append(

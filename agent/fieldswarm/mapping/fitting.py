@@ -30,6 +30,9 @@ def fit(area: Area, samples: Samples, is_depth: bool = False, known: Known = Kno
     fitting.screen(provisional=True)
     fitting.correct(provisional=True)
     fitting.learn(overall_steps=2, local_steps=2)
+    if fitting.corrections:  # the kernel had taken a part of the error for the field
+        fitting.correct(provisional=True)
+        fitting.learn(overall_steps=2, local_steps=1)
     believed = fitting.believed
     corrected = fitting.corrections
     fitting.screen(provisional=False)
@@ -148,10 +151,10 @@ class _Fitting:
         self.errors = {name: columns[name] @ found.amounts for name, found in self.corrections.items()}
         if "offset" in self.errors and not self.trusted.any():  # only differences show, so the median robot is right
             self.errors["offset"] -= np.median(np.unique(self.errors["offset"]))
-        if not provisional:
-            self.risks = {name: (own @ trial.covariance(name) * own).sum(1) for name, own in columns.items()}
 
         applied = {name: found.amounts for name, found in self.corrections.items() if found.applied}
+        if not provisional:
+            self.risks = {name: trial.risk(name, own, name in applied) for name, own in columns.items()}
         self.lag_s = usual_lag_s * float(applied.pop("lag", [0])[0])
         self.trend = None
         if self.outline and "shore" in applied:

@@ -59,7 +59,7 @@ class Model:
     doubts: Doubts
     corrections: dict[str, Correction]  # those that the passes show
     errors: dict[str, Floats]  # the size of each of those at each raw basis
-    risks: dict[str, Floats]  # its variance there, for each that was looked for
+    risks: dict[str, Floats]  # the square of what may be left there, of each that was looked for
     lag_s: float
     trend: Trend | None
 

@@ -16,7 +16,6 @@ from fieldswarm.mapping.readings import lengths
 from fieldswarm.swarm.records import Samples
 
 TOLERATED = 0.04  # what an unknown error may add to the variance between lanes
-PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 STRIDES = 3  # the length of a tie line
 MOST_DETOUR = 2.0  # spacings
 MOST_DOUBTS = 200
@@ -46,11 +45,10 @@ def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, strid
     firsts = np.flatnonzero((sound[STRIDES:] == sound[:-STRIDES]) & model.used[:-STRIDES])
     lines = raw.points[np.c_[firsts, firsts + STRIDES]] + model.corner
     tolerated = TOLERATED * lane_variances(model.kernel, spacing_m, stride_m)[0]
-    risks = {name: own * (1 if name in model.corrections else PRIOR_ODDS) for name, own in model.risks.items()}
-    risks = {name: own for name, own in risks.items() if own.mean() > tolerated and len(firsts)}
+    risks = {name: own for name, own in model.risks.items() if own.mean() > tolerated and len(firsts)}
     if "offset" in risks:
-        worst = int(np.bincount(raw.robots, risks["offset"]).argmax())
-        wanted.append(Revisit(model.tracks.names[worst], lines[raw.robots[firsts] != worst], worth_m))
+        for worst in np.argsort(-np.bincount(raw.robots, risks["offset"]))[:2].tolist():  # one may have been lost
+            wanted.append(Revisit(model.tracks.names[worst], lines[raw.robots[firsts] != worst], worth_m))
     # A tide shows against old tracks, and a lag on slopes.
     if "tide" in risks:
         wanted.append(Revisit(None, lines[raw.times_s[firsts] < raw.times_s.max() / 2], worth_m))
