@@ -30,12 +30,6 @@ from surveys import SQUARE, as_grid, half_rough, lanes, mesh, rms, waves
 
 DATA = Path(__file__).parents[3] / "shared/data"
 SCENARIOS = DATA.parent / "scenarios"
-COLUMNS = {
-    "aburatsubo_depth": "depth_m",
-    "flat_ble_rssi": "rssi2_dBm",
-    "lake227_depth": "depth_m",
-    "mall_magnetic": "b_uT",
-}
 DEPTH = SensorTable(name="depth", unit="m", period_s=1)
 CELLS = mesh(119)[:14_000]
 
@@ -152,38 +146,34 @@ def scale():
     yield "a million samples: error over that at 115,000", errors[2] / errors[1], "< 1"
 
 
-def kriged(points, values, targets):
-    """Matérn-3/2 kriging, fitted by likelihood on up to 1,000 samples and solved on up to 6,000."""
-    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-
-    order, extent = np.random.default_rng(0).permutation(len(values)), np.ptp(points, axis=0).max()
-    kernel = kernels.ConstantKernel() * kernels.Matern(extent / 10, nu=1.5) + kernels.WhiteKernel(0.1)
-    kernel = GaussianProcessRegressor(kernel, normalize_y=True).fit(points[order[:1000]], values[order[:1000]]).kernel_
-    peer = GaussianProcessRegressor(kernel, normalize_y=True, optimizer=None)
-    return peer.fit(points[order[:6000]], values[order[:6000]]).predict(targets)
+def judged(tool, *arguments):
+    """The lines of an outside judge."""
+    return [json.loads(line) for line in python(DATA.parent / "tools" / tool, *arguments).output.splitlines()]
 
 
-def held_out():
-    from scipy.interpolate import griddata
+def real_surveys():
+    for row in judged("surveys.py", *sorted(DATA.glob("surveys/*.csv")))[:-1]:
+        yield f"{row['log']}, stretches held out: error over the better rival's", row["ratio"], "<= 1.05"
+        yield f"{row['log']}: coverage", row["coverage"], ">= 0.85"
+        yield f"{row['log']}: overshoot", row["overshoot"], "<= 0.05"
 
-    ratios = []
-    for name, column in COLUMNS.items():
-        survey = read_logs([DATA / f"tracks/{name}.csv"], None, [column])
-        samples, errors = survey.samples, []
-        along_tracks = np.argsort(np.argsort(samples.robots, kind="stable"))
-        for fold in range(5):
-            held = along_tracks * 50 // len(samples) % 5 == fold
-            known, targets = samples.select(~held), samples.points[held]
-            linear, nearest = (griddata(known.points, known.values, targets, way) for way in ("linear", "nearest"))
-            ours = estimate_map(SensorTable(name=column, period_s=1), survey.area, known, targets).mean
-            guesses = ours, np.where(np.isnan(linear), nearest, linear), kriged(known.points, known.values, targets)
-            errors.append([rms(guess - samples.values[held]) for guess in guesses])
-        ours, *theirs = map(rms, np.transpose(errors))
-        ratios.append(ours / np.array(theirs))
-        yield f"{name}, stretches held out: error over linear interpolation's", ratios[-1][0], "<= 1.05"
-        yield f"{name}, stretches held out: error over kriging's", ratios[-1][1], "<= 1.05"
-    for peer, ratio in zip(("linear interpolation", "kriging"), np.mean(ratios, 0), strict=True):
-        yield f"four tracks: mean error over {peer}'s", ratio, "< 1"
+
+def random_troubles(folder):
+    write_asc(bowl(7), folder / "pond.asc")
+    real = [DATA / f"fields/{name}_depth.asc" for name in ("lake227", "aburatsubo")]
+    for path in (*real, folder / "pond.asc", SCENARIOS / "neck.asc"):
+        found = judged("spoilt.py", path, 1000, 200)[-1]
+        yield f"{path.stem}: share of real features lost", found["lost"], "<= 0.02"
+        yield f"{path.stem}: share of clean logs meddled with", found["meddled"], "<= 0.02"
+        yield f"{path.stem}: bad runs, error ratio of nine in ten", found["runs"]["nine_in_ten"], "<= 1.3"
+        yield f"{path.stem}: lag and tide, error ratio of nine in ten", found["drift"]["nine_in_ten"], "<= 1.15"
+
+
+def false_corrections():
+    case = load_scenario(DATA / "troubles/phantom.toml")
+    runs = (simulate(case, seed=seed) for seed in range(100, 200))
+    found = [estimate_at(run, CELLS[:1]).figures.keys() & {"offsets", "tide_range", "lag_s"} for run in runs]
+    yield "short clean rehearsals with plain GNSS: share corrected", np.mean(list(map(bool, found))), "<= 0.02"
 
 
 def sensor_faults(folder):
@@ -255,7 +245,9 @@ def figures():
         for label, field in (("smooth waves", half_rough(5)), ("real terrain", terrain())):
             yield from twenty_thousand(label, field, Path(folder))
         yield from sensor_faults(Path(folder))
+        yield from random_troubles(Path(folder))
     yield from scale()
-    yield from held_out()
+    yield from real_surveys()
+    yield from false_corrections()
     yield from real_logs()
     yield from missions()

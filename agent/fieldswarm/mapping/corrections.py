@@ -105,8 +105,11 @@ class Trial:
             found[name] = Correction(amounts, found[name].error_before, found[name].error_after, True)
         return found
 
-    def risk(self, name: str, columns: Floats, applied: bool) -> Floats:
-        """The square of what may be left of one error at each basis. It is large while a hint awaits more passes."""
+    def risks(self, columns: dict[str, Floats], applied: Collection[str]) -> dict[str, Floats]:
+        """The square of what may be left of each error at each basis. It is large while a hint awaits more passes."""
+        return {name: self._risk(name, own, name in applied) for name, own in columns.items()}
+
+    def _risk(self, name: str, columns: Floats, applied: bool) -> Floats:
         design, weights = self._weighted([name])
         weights = weights * self._showing.get(name, 1)
         centred = columns - columns.mean(0)  # what all share cannot be seen

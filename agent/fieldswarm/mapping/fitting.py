@@ -1,6 +1,8 @@
 """Fits the model to one channel's samples: it learns the kernel, screens and corrects, in turn."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -34,10 +36,9 @@ def fit(area: Area, samples: Samples, is_depth: bool = False, known: Known = Kno
         fitting.correct(provisional=True)
         fitting.learn(overall_steps=2, local_steps=1)
     believed = fitting.believed
-    corrected = fitting.corrections
     fitting.screen(provisional=False)
-    fitting.correct(provisional=False)
-    if corrected or fitting.corrections or (believed != fitting.believed).any():
+    if fitting.corrections or (believed != fitting.believed).any():
+        fitting.correct(provisional=False)
         fitting.learn(overall_steps=2, local_steps=1)
     return fitting.model(samples)
 
@@ -66,7 +67,7 @@ class _Fitting:
         self.trend: shore.Trend | None = None
         self.corrections: dict[str, Correction] = {}
         self.errors: dict[str, Floats] = {}
-        self.risks: dict[str, Floats] = {}
+        self.risks: Callable[[], dict[str, Floats]] = dict
         self.lag_s = 0.0
 
         self.kernel = Kernel.first(self.bases.points, self.size_m, np.sqrt(tracks.spacing_m * first.step_m))
@@ -104,7 +105,7 @@ class _Fitting:
     def screen(self, provisional: bool) -> None:
         first = self.first
         bases = self.bases
-        if not (first.leaps.any() or first.spikes.any()):
+        if first.believed.all() and first.jumps.max(initial=0) < screening.SWITCH_COST:
             return
         held = HeldOut.of(self.kernel, bases, among(self.others, self.believed), first.step_m)
         errors = held.errors(bases.values)
@@ -153,8 +154,7 @@ class _Fitting:
             self.errors["offset"] -= np.median(np.unique(self.errors["offset"]))
 
         applied = {name: found.amounts for name, found in self.corrections.items() if found.applied}
-        if not provisional:
-            self.risks = {name: trial.risk(name, own, name in applied) for name, own in columns.items()}
+        self.risks = partial(trial.risks, columns, set(applied))
         self.lag_s = usual_lag_s * float(applied.pop("lag", [0])[0])
         self.trend = None
         if self.outline and "shore" in applied:
@@ -193,7 +193,7 @@ class _Fitting:
             doubts=self.doubts,
             corrections=self.corrections,
             errors=self.errors,
-            risks=self.risks,
+            risks=self.risks(),
             lag_s=self.lag_s,
             trend=self.trend,
             bases=bases,
