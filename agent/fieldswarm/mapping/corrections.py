@@ -18,7 +18,8 @@ TIDE_WAVES = np.arange(1, 9)  # half waves over the survey's time
 MOST_ROBOTS = 256
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 FOLDS = 5
-CLEAR = 2.0  # standard errors, by which the passes must gain
+CLEAR = 2.5  # standard errors, by which the passes must gain
+OFFSET_CLEAR = 2.0  # since only the few passes along a border show an offset
 HALF_EXPLAINED = 10  # a correction with so many free amounts must remove half of the error, and one with fewer less
 
 
@@ -89,7 +90,7 @@ class Trial:
         while tried := {name: self._cross_validated([*clear, name]) for name in self._columns if name not in clear}:
             scores = {name: self._clearness(name, left, after) for name, after in tried.items()}
             best = max(scores, key=scores.__getitem__)
-            if scores[best] < CLEAR / (1 + provisional):
+            if scores[best] < 1 / (1 + provisional):
                 break
             clear.append(best)
             left = tried[best]
@@ -146,7 +147,8 @@ class Trial:
         return np.asarray(self._errors - np.einsum("ij,ij->i", design, amounts[self._folds]))
 
     def _clearness(self, name: str, before: Floats, after: Floats) -> float:
-        """The passes' gain over its standard error."""
+        """The passes' gain, in units of what makes it clear."""
         gains = self._held.shares * self._showing.get(name, 1) * (np.hypot(1, before) - np.hypot(1, after))
         by_pass = np.bincount(self._passes, gains)
-        return float(by_pass.sum() / np.sqrt(by_pass.var() * (len(by_pass) + 1) + 1))
+        needed = OFFSET_CLEAR if name == "offset" else CLEAR
+        return float(by_pass.sum() / np.sqrt(by_pass.var() * (len(by_pass) + 1) + 1) / needed)
