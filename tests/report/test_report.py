@@ -74,7 +74,7 @@ def rehearsal(tmp_path_factory):
     faults = [{"kind": "loss", "robot": 2, "at_s": 20}, {"kind": "offset", "robot": 3, "value": 2.0}]
     folder = tmp_path_factory.mktemp("rehearsal")
     case = scenario(
-        mission={"duration_s": 150, "method": "adaptive"}, sensor={"name": "depth", "unit": "m"}, faults=faults
+        mission={"duration_s": 300, "method": "adaptive"}, sensor={"name": "depth", "unit": "m"}, faults=faults
     )
     return simulate(case, out=folder), folder
 
