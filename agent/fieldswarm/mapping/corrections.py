@@ -99,10 +99,12 @@ class Trial:
         for name, amounts in self._amounts(clear).items():
             without = self._cross_validated([other for other in clear if other != name])
             before, after = (self._mean(name, errors) for errors in (without, left))
-            freedom = _freedom(name, amounts) / (1 + provisional) ** 2
-            enough = after <= before / (1 + freedom / HALF_EXPLAINED)
-            found[name] = Correction(amounts, before, after, enough or name in given)
-        for name, amounts in self._amounts([name for name in clear if found[name].applied]).items():
+            needed = _freedom(name, amounts) / HALF_EXPLAINED
+            likely = before >= after * (1 + needed / 4) or name in given
+            enough = before >= after * (1 + needed) or name in given or provisional
+            if likely:
+                found[name] = Correction(amounts, before, after, enough)
+        for name, amounts in self._amounts([name for name in found if found[name].applied]).items():
             found[name] = Correction(amounts, found[name].error_before, found[name].error_after, True)
         return found
 

@@ -149,7 +149,8 @@ def warnings(surface: Surface, found: dict[str, Any], sensor: SensorTable, sampl
     for key, (what, most) in _LISTS.items():
         if places := found.get(key):
             many = f"{len(places)}{'+' * (len(places) == MOST_LISTED)}"
-            value = f"{places[0]['value']:.6g} {sensor.unit}".strip()
+            digits = 3 if model.is_depth else 6
+            value = f"{places[0]['value']:.{digits}g} {sensor.unit}".strip()
             sentences.append(
                 f"{what} at {many} place(s), which the uncertainty covers. The {most} is {value}, "
                 f"at x = {places[0]['x_m']:.1f}, y = {places[0]['y_m']:.1f}."

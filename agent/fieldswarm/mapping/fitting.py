@@ -114,7 +114,7 @@ class _Fitting:
         suspects = first.suspects(held.shares * screening.evidence(errors / deviations) * ~first.spikes)
         witnesses = Witnesses(first, self.others, gaps_m(bases, self.others), errors, deviations)
         believed, unconfirmed = witnesses.judge(suspects, self.is_depth)
-        believed &= ~first.coded & ~(suspects & provisional)
+        believed &= ~(first.coded | (suspects & provisional))
         self.believed = believed if believed.any() else self.believed
 
         # A shallow sounding might be a rock unless another pass went over the very place.

@@ -98,7 +98,7 @@ class Model:
     @cached_property
     def datum_variance(self) -> float:
         """Of errors that large parts share."""
-        uncorrected = sum(np.mean((errors - self.applied(name)) ** 2) for name, errors in self.errors.items())
+        uncorrected = np.mean(np.square(sum(errors - self.applied(name) for name, errors in self.errors.items())))
         blur = np.mean((self.applied("lag") / 3) ** 2)  # a slow sensor also blurs what it lags behind
         return float(uncorrected + blur + median(self.applied("offset") ** 2))  # any of the sources may be right
 

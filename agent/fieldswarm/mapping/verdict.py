@@ -15,6 +15,7 @@ ALONE = 1 / 3  # with less, no other pass saw the like
 SHEER = 3  # a fault's jumps and its error are of one size, within this factor
 CLEAR = 3  # deviations
 SLACK = 3  # bases, by which a run's ends are uncertain
+ECHO_SHARE = 0.4  # of a sounding: an error of this size is far likelier an echo than a sheer hole
 MOST_FAULTS = 2  # that do not yet speak against the sensor
 
 
@@ -113,11 +114,13 @@ class Witnesses:
         sizes = np.array([np.abs(self.errors[first:after]).max() for first, after in findings])
         weights = {Finding.CONTRADICTED: 2, Finding.ALONE: int(is_depth)}
         faults = np.array([weights.get(finding, 0) for finding in findings.values()])
+        too_deep = self.errors - ECHO_SHARE * (values + self.first.level / self.first.spread)
         unconfirmed = found
         for ((first, after), finding), length, size in zip(findings.items(), lengths, sizes, strict=True):
             elsewhere = faults[(sizes > size / SHEER) & (lengths >= length / 2 * (finding is Finding.HALF_SHEER))]
             unconfirmed[first:after] = finding not in (Finding.SPIKE, Finding.CONTRADICTED)
-            if not unconfirmed[first] or elsewhere.sum() > MOST_FAULTS:
+            echo = is_depth and finding is Finding.ALONE and np.median(too_deep[first:after]) > 0
+            if not unconfirmed[first] or echo or elsewhere.sum() > MOST_FAULTS:
                 around = slice(max(first - SLACK, 0), after + SLACK)
                 believed[around] &= kept[around] | (np.abs(self.errors[around]) < 2 * CLEAR * self.deviations[around])
                 believed[first:after] = False
