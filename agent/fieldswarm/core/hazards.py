@@ -78,6 +78,7 @@ class HazardWatch:
         vehicle, names = navigator.vehicle, {(table.source or table.name).casefold(), *([] if self._channel else [""])}
         moved = advance(pose, self._poses.motion, self._poses.current, vehicle.period_s)
         depths = (reading for reading in sensed.readings if reading.channel.casefold() in names)
+        sounder.vehicle = vehicle
         sounder.update(time_s, here, math.dist(here, moved[1:3]), depths, not navigator.retracing)
         least_m = vehicle.fleet.min_depth_m or 0.0
         if math.dist(here, home) < 4 * vehicle.reach_m:  # it was launched here, however shallow that is

@@ -29,7 +29,8 @@ class Sounder:
     """A bound on the depth under the boat. It shrinks with the distance from the last reading that is believed."""
 
     def __init__(self, vehicle: Vehicle, period_s: float) -> None:
-        self._vehicle, self._period_s = vehicle, period_s
+        self.vehicle = vehicle  # as it has been learnt so far
+        self._period_s = period_s
         self._least_m = vehicle.fleet.min_depth_m or 0.0
         self.launch_depth_m: float | None = None
         self.depth_m = 0.0  # the last that it believed
@@ -42,7 +43,7 @@ class Sounder:
         self._at_s = self._believed_at_s = -math.inf
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
-        if onward and (not self._track or math.dist(place, self._track[-1][0]) > self._vehicle.reach_m / 2):
+        if onward and (not self._track or math.dist(place, self._track[-1][0]) > self.vehicle.reach_m / 2):
             self._track.append((place, self.depth_m))
         self._since_m, self._since_last_m = self._since_m + driven_m, self._since_last_m + driven_m
         for reading in readings:
@@ -79,7 +80,7 @@ class Sounder:
 
     def safe_speed_m_s(self, least_m: float) -> float:
         """From which it can stop in time. It may always creep on from a depth that it has just read."""
-        vehicle = self._vehicle
+        vehicle = self.vehicle
         bound_m = min(self.depth_m - STEEPEST * self._since_m, self._latest_m if self._doubted else math.inf)
         fresh = self.depth_m and not self._doubted and self._since_m < vehicle.margin_m / 4
         speed_m_s = (bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
@@ -87,7 +88,7 @@ class Sounder:
 
     def way_back(self, least_m: float) -> list[Point]:
         """Along its track to deeper water, if it is about to have too little; otherwise empty."""
-        if self._since_m or self.depth_m - max(0.0, self._slope) * 2 * self._vehicle.margin_m >= least_m:
+        if self._since_m or self.depth_m - max(0.0, self._slope) * 2 * self.vehicle.margin_m >= least_m:
             return []
         track = list(reversed(self._track))[1:]
         wanted_m = min(COMFORT * least_m, max((depth_m for _, depth_m in track), default=0.0))
