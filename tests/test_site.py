@@ -13,7 +13,7 @@ from fieldswarm.cli import main
 from fieldswarm.core.events import Batch
 from fieldswarm.core.site import carried_home, carried_zones
 from fieldswarm.daemon.store import Store
-from fieldswarm.swarm.messages import Zone
+from fieldswarm.swarm.messages import MAX_ZONES, Zone
 from fieldswarm.swarm.start import start_command
 from simulated import fleet, start_again, states, track_so_far
 
@@ -62,6 +62,29 @@ def test_a_robot_that_missed_a_mission_s_end_brings_back_no_old_word_on_a_zone(c
     simulator.run_until(70)
     assert simulator.computers[1].robot.status().mission == "second"
     assert zones(simulator) == [("net",) * closed_again] * 2
+
+
+def test_a_robot_that_was_off_for_two_missions_does_not_lift_a_zone_that_was_closed_since():
+    simulator = fleet({"kind": "power-cut", "robot": 2, "at_s": 36, "for_s": 28}, starts=[(2, 2), (28, 2)])
+    order(simulator, 20, action="keep-out", zone="net", rings=SQUARE)
+    order(simulator, 30, action="keep-out", zone="net")
+    order(simulator, 33, action="stop")
+    restart(simulator, 40, "second")
+    restart(simulator, 48, "third")
+    order(simulator, 55, action="keep-out", zone="net", rings=SQUARE)
+    order(simulator, 60, action="stop")
+    restart(simulator, 66, "fourth")
+    simulator.run_until(80)
+    assert [robot.status().mission for robot in simulator.survivors().values()] == ["fourth"] * 2
+    assert zones(simulator) == [("net",)] * 2
+
+
+def test_old_liftings_never_crowd_out_new_zones():
+    old = [Zone(f"operator/{number}", 1.0, "operator", (), carried=True) for number in range(MAX_ZONES - 2)]
+    closed = Zone("operator/net", 1.0, "operator", (((9.0, 9.0),),), carried=True)
+    just_lifted = Zone("operator/buoy", 1.0, "operator", ())
+    kept = carried_zones([*old, closed, just_lifted], None, None)
+    assert [zone.name for zone in kept] == [closed.name, just_lifted.name]
 
 
 def test_zones_and_home_move_into_another_frame_of_the_same_site_and_no_other():

@@ -1,20 +1,21 @@
 """What outlives a mission: the operator's zones, and the launch. Each mission has its own frame for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.area.frame import Frame
 from fieldswarm.arrays import Point
-from fieldswarm.swarm.messages import Zone
+from fieldswarm.swarm.messages import MAX_ZONES, Zone
 
 
-def carried_zones(zones: Iterable[Zone], old: Frame | None, new: Frame | None) -> list[Zone]:
-    """A lifted zone is carried once, for a robot that missed the lifting."""
+def carried_zones(zones: Collection[Zone], old: Frame | None, new: Frame | None) -> list[Zone]:
+    """Liftings are kept while there is room, so that a new closing outranks one that an absent robot still holds."""
+    has_room = sum(zone.source == "operator" for zone in zones) < MAX_ZONES // 2  # the rest is for the next mission
     carried = []
     for zone in zones:
-        if zone.source == "operator" and (zone.rings or not zone.carried):
+        if zone.source == "operator" and (zone.rings or has_room or not zone.carried):
             rings = tuple(filter(None, (carried_points(ring, old, new) for ring in zone.rings)))
             if rings or not zone.rings:
                 carried.append(replace(zone, rings=rings, carried=True))
