@@ -13,6 +13,7 @@ from fieldswarm.cli import main
 from fieldswarm.core.events import Batch
 from fieldswarm.core.site import carried_home, carried_zones
 from fieldswarm.daemon.store import Store
+from fieldswarm.desktop.simulation.water import Water
 from fieldswarm.swarm.messages import MAX_ZONES, Zone
 from fieldswarm.swarm.start import start_command
 from simulated import fleet, start_again, states, track_so_far
@@ -85,6 +86,34 @@ def test_old_liftings_never_crowd_out_new_zones():
     just_lifted = Zone("operator/buoy", 1.0, "operator", ())
     kept = carried_zones([*old, closed, just_lifted], None, None)
     assert [zone.name for zone in kept] == [closed.name, just_lifted.name]
+
+
+def run_east_of(simulator, x_m):
+    while simulator.computers[0].robot.status().x_m < x_m:
+        assert simulator.time_s < 800
+        simulator.run_until(simulator.time_s + 2)
+
+
+@pytest.mark.parametrize("widens_first", [False, True])
+def test_a_margin_that_it_has_learnt_does_not_bar_the_gap_between_zones(monkeypatch, widens_first):
+    boat = {"drive": "boat", "speed_m_s": 1.5, "radius_m": 0.7, "turn_rate_rad_s": 0.6, "response_s": 1.0}
+    tables = {"fleet": boat | {"position_error_m": 0.1}, "mission": {"duration_s": 900, "method": "lawnmower"}}
+    simulator = fleet(area=Area.rectangle(120, 60), starts=[(38, 30)], **tables)
+    nets = [[[45, -5], [50, -5], [50, 27], [45, 27]], [[45, 33], [50, 33], [50, 65], [45, 65]]]
+    simulator.run_until(1)
+    robot = simulator.computers[0].robot
+    if not widens_first:
+        order(simulator, 1, action="keep-out", zone="nets", rings=nets)
+    run_east_of(simulator, 65)
+    monkeypatch.setattr(Water, "flow", lambda *_: 0.75 + 0j)
+    simulator.run_until(simulator.time_s + 150)
+    run_east_of(simulator, 65)
+    if widens_first:
+        assert robot.mission.vehicle.reach_m > 3  # half of the gap
+        order(simulator, simulator.time_s, action="keep-out", zone="nets", rings=nets)
+    order(simulator, simulator.time_s + 1, action="home")
+    simulator.run_until(simulator.time_s + 300)
+    assert states(simulator) == ["done"] and robot.status().at_home
 
 
 def test_zones_and_home_move_into_another_frame_of_the_same_site_and_no_other():

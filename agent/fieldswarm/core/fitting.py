@@ -5,7 +5,8 @@ That is the worst of the mission's figures, its devices' own, and what it has le
 
 import dataclasses
 import math
-from functools import partial
+from collections.abc import Collection
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from fieldswarm.config.mission import FleetTable
 from fieldswarm.navigation import findings
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
+from fieldswarm.swarm.messages import Zone
 from fieldswarm_bridge.protocols import Sensed
 
 _NOTICE_S = 60.0
@@ -31,6 +33,7 @@ class Fitting:
         self.advice: list[str] = []  # renewed seldom, so that it does not fill the daemon's log
         self._best_error_m = math.inf  # of its fixes in this mission
         self._changed_at_s = self._review_at_s = self._told_at_s = self._advised_at_s = -math.inf
+        self._doubted_at_s = -math.inf
 
     def review(self, now_s: float, sensed: Sensed, may_widen: bool) -> Vehicle | None:
         """The vehicle to change to, if any. Without leave, what it learns does not widen its margin."""
@@ -60,6 +63,13 @@ class Fitting:
         if told_anew:
             self._told_at_s = now_s
         return wanted
+
+    def doubt(self, now_s: float) -> Vehicle | None:
+        """Its way home is barred. The vehicle to fit to the site again, if what it has learnt may be the cause."""
+        if self.vehicle.margin_m <= self.vehicle.told_margin_m or now_s - self._doubted_at_s < _STEADY_S:
+            return None
+        self._doubted_at_s = now_s
+        return self.vehicle
 
     def put_off(self, now_s: float) -> None:
         self._review_at_s = now_s + _STEADY_S
@@ -97,12 +107,22 @@ def _figures(vehicle: Vehicle) -> tuple[float, ...]:
     return vehicle.margin_m, vehicle.fleet.speed_m_s, vehicle.cruising_radius_m, vehicle.delay_s
 
 
-def fit_to_site(wanted: Vehicle, present: Vehicle, area: Area, ends: list[Point]) -> tuple[Vehicle, InflatedGrid]:
-    """What it has learnt never widens it so far that it is cut off. `ends` are where it is, and its home."""
-    grid = InflatedGrid.of(area, wanted.reach_m)
-    as_before = dataclasses.replace(wanted, widest_m=present.margin_m)
-    if wanted.reach_m <= as_before.reach_m or not ends:
-        return wanted, grid
-    if all(map(grid.admits, ends)) and grid.reached_from(grid.snap(ends[0])).fits(grid.snap(ends[1])):
-        return wanted, grid
-    return as_before, InflatedGrid.of(area, as_before.reach_m)
+def fit_to_site(
+    wanted: Vehicle, present: Vehicle, area: Area, zones: Collection[Zone], ends: list[Point]
+) -> tuple[Vehicle, InflatedGrid]:
+    """What it has learnt never keeps it so wide that it is cut off. `ends` are where it is, and its home."""
+    grid_for = cache(partial(InflatedGrid.of, area))
+    if not ends or wanted.margin_m <= wanted.told_margin_m:
+        return wanted, grid_for(wanted.reach_m)
+    as_before = dataclasses.replace(wanted, widest_m=present.margin_m) if wanted.margin_m > present.margin_m else wanted
+    as_told = dataclasses.replace(wanted, widest_m=wanted.told_margin_m)
+    for vehicle in wanted, as_before, as_told:
+        if _joins(grid_for(vehicle.reach_m).without_zones(zones), ends):
+            return vehicle, grid_for(vehicle.reach_m)
+    # No margin gets it past the zones, so it only has to fit once they are lifted.
+    vehicle = wanted if _joins(grid_for(wanted.reach_m), ends) else as_before
+    return vehicle, grid_for(vehicle.reach_m)
+
+
+def _joins(grid: InflatedGrid, ends: list[Point]) -> bool:
+    return all(map(grid.admits, ends)) and grid.reached_from(grid.snap(ends[0])).fits(grid.snap(ends[1]))

@@ -337,10 +337,13 @@ class MissionState:
         # A robot that is alone can get no more ground, and one that is parked may have no room to spare.
         executor = self.executor
         may_widen = executor is not None and not (self._reservation.alone or executor.resting or self.finished)
-        if wanted := self._fitting.review(now_s, sensed, may_widen):
+        wanted = self._fitting.review(now_s, sensed, may_widen)
+        if wanted is None and executor and executor.homing.barred and not self.finished:
+            wanted = self._fitting.doubt(now_s)
+        if wanted:
             self._preparing = True
             ends = [self._reservation.route[0], executor.homing.home] if executor else []
-            work = partial(fit_to_site, wanted, self.vehicle, self.context.area, ends)
+            work = partial(fit_to_site, wanted, self.vehicle, self.context.area, self.zones.all, ends)
             self._outbox.run_job(work, partial(self._fitted, now_s, wanted), urgent=True)
 
     def _prepare(self, vehicle: Vehicle) -> tuple[type[Method], Context]:
@@ -359,6 +362,9 @@ class MissionState:
         self._refitted(vehicle, self.context.grid)
 
     def _fitted(self, asked_s: float, wanted: Vehicle, result: tuple[Vehicle, InflatedGrid]) -> None:
+        if result[0] is self.vehicle:  # a needless refit would disturb its driving
+            self._preparing = False
+            return
         if result[0] is not wanted:
             self._fitting.put_off(asked_s)
         self._refitted(*result)

@@ -56,9 +56,14 @@ class Vehicle:
         turning_s = fleet.response_s + math.pi / 2 * max(1 / fleet.turn_rate_rad_s, fleet.turn_radius_m / speed_m_s)
         further_drift_m = max(0.0, self.flow_m_s - USUAL_FLOW * speed_m_s) * turning_s
         least_m = max(fleet.radius_m / 4, speed_m_s * self.period_s / 2, self.loiter_m or 0.0)
-        told_m = Vehicle(self.told, self.period_s, self.loiter_m).margin_m if self.before_learning else 0.0
+        told_m = self.told_margin_m if self.before_learning else 0.0
         needed_m = max(least_m, max(lag_m, drift_m, 0.6 * fleet.turn_radius_m) + further_drift_m)
         return max(told_m, min(needed_m, self.widest_m))
+
+    @cached_property
+    def told_margin_m(self) -> float:
+        """Without anything that it has learnt."""
+        return Vehicle(self.told, self.period_s, self.loiter_m).margin_m
 
     @cached_property
     def reach_m(self) -> float:
