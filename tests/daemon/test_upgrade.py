@@ -88,6 +88,20 @@ def test_timed_orders_come_to_the_same_and_an_unreadable_zone_is_mended(tmp_path
     assert [zone.rings for zone in mission.zones.all] == [(((9, 9),),)]
 
 
+@pytest.mark.parametrize("action", ["resume", "home"])
+def test_a_stored_order_to_the_fleet_brings_no_removed_robot_back(tmp_path, action):
+    write_format_1(tmp_path, struct.pack("<4dB", 1.5, 3, 4, 5, 0))
+    Store(tmp_path).close()
+    with closing(sqlite3.connect(tmp_path / "log.sqlite")) as database, database:
+        checkpoint = json.loads(database.execute("SELECT checkpoint FROM checkpoints").fetchone()[0])
+        checkpoint["orders"] = [["remove", "bob", 5, "", 0], [action, "", 9, "", 0]]
+        database.execute("UPDATE checkpoints SET checkpoint = ?", [json.dumps(checkpoint).encode()])
+        database.execute("PRAGMA user_version = 2")
+    with closing(Store(tmp_path)) as store:
+        mission = Robot(Identity("ada", 1, "boot"), store.read(), 0.0).mission
+    assert mission.orders.removed == {"bob"}
+
+
 def test_a_store_of_the_second_release_opens_whole(shared):
     folder = shared / "stored/format-2/robot-data"
     with closing(sqlite3.connect(f"file:{folder / 'log.sqlite'}?immutable=1", uri=True)) as database:

@@ -79,7 +79,7 @@ class Orders:
 
     def _undone_by(self, action: OrderAction, robot: str) -> list[Order]:
         actions = set(_UNDOES.get(action, ()))
-        if actions and robot == self._name:  # only a removed robot itself can tell that it is back
+        if actions and robot != FLEET and robot == self._name:  # only a removed robot itself can tell that it is back
             actions.add("remove")
         if self.fleet_home:
             actions.discard("home")
