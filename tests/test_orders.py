@@ -233,3 +233,28 @@ def test_a_removed_robot_that_turns_up_comes_back_when_it_is_named(action, state
     assert [robot.status().removed for robot in simulator.survivors().values()] == [()] * 3
     assert states(simulator)[1] == state
     assert broken_by_driving(simulator.run()) == [] and simulator.overlaps == []
+
+
+def hand_out(simulator, robot, payload):
+    """As a broker does with a retained halt, when one robot connects."""
+    simulator._handle(robot - 1, Received("", "halt", payload))
+
+
+@pytest.mark.parametrize("halt", [{"action": "stop"}, {"action": "pause"}, {"action": "pause", "robots": ["robot-2"]}])
+def test_a_halt_that_a_peer_passed_on_does_not_halt_the_next_mission(halt):
+    simulator = fleet({"kind": "crash", "robot": 2, "at_s": 10, "for_s": 1}, starts=[(2, 2), (28, 2)])
+    halted = "stopped" if halt["action"] == "stop" else "paused"
+    payload = json.dumps(halt | {"id": "old"}).encode()
+    simulator.run_until(5)
+    hand_out(simulator, 1, payload)
+    simulator.run_until(8)
+    assert states(simulator)[1] == halted
+    tell(simulator, action="stop")
+    simulator.run_until(14)
+    simulator.command(start_again(simulator, "second"))
+    simulator.run_until(20)
+    hand_out(simulator, 2, payload)
+    simulator.run_until(22)
+    assert states(simulator) == ["working"] * 2
+    hand_out(simulator, 2, json.dumps(halt | {"id": "new"}).encode())
+    assert states(simulator)[1] == halted

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, cast
 
 import msgspec
@@ -93,6 +93,15 @@ class CommandHandler:
             raise MalformedError("only a `stop` or `pause` may be left with the broker")
         return None if self._has_obeyed(command) else self._halt(msgspec.structs.replace(command, standing=True))
 
+    def note_relayed(self, orders: Iterable[Order]) -> None:
+        """A halt that a peer passed on may still wait with a broker that this robot has not reached."""
+        for order in orders:
+            if order.action in HALTS and order.robot in (FLEET, self._identity.name):
+                kind = _relayed_kind(order.action, order.robot)
+                ids = self.obeyed.get(kind, ())
+                if order.id not in ids:
+                    self.obeyed = self.obeyed | {kind: (*ids, order.id)[-_IDS_KEPT:]}
+
     def _is_meant(self, command: Command) -> bool:
         return not command.robots or self._identity.name in command.robots
 
@@ -103,7 +112,20 @@ class CommandHandler:
         return command.action if command.action in HALTS else "other"
 
     def _has_obeyed(self, command: Command) -> bool:
-        return bool(command.id) and _number(command) in self.obeyed.get(self._kind(command), ())
+        if not command.id:
+            return False
+        return _number(command) in self.obeyed.get(self._kind(command), ()) or self._was_relayed_earlier(command)
+
+    def _was_relayed_earlier(self, command: Command) -> bool:
+        """In an earlier mission. Within the same one, a halt is still taken, since it also voids the tickets."""
+        if command.action not in HALTS:
+            return False
+        action = cast(OrderAction, command.action)
+        robot = self._identity.name if action == "pause" and command.robots else FLEET
+        mission = self._missions.current
+        if mission and mission.orders.find(action, robot, command.id):
+            return False
+        return number_of(action, robot, command.id) in self.obeyed.get(_relayed_kind(action, robot), ())
 
     def _remember(self, command: Command, answer: Answer) -> None:
         kind = self._kind(command)
@@ -232,6 +254,10 @@ class CommandHandler:
 
 def _number(command: Command) -> int:
     return number_of(command.action, command.id)
+
+
+def _relayed_kind(action: OrderAction, robot: str) -> str:
+    return f"relayed {action}" if robot == FLEET else f"relayed own {action}"
 
 
 def _stale(command: Command) -> Answer:

@@ -274,7 +274,9 @@ class Robot:
             if mission is None or beat.mission != mission.id:
                 self._missions.hear_of(self._now_s, sender, beat)
             else:
+                arrived = mission.orders.arrived
                 mission.learn(self._now_s, beat)
+                self._commands.note_relayed(mission.orders.since(arrived))
                 self._relay_to(peer)
             if mission and mission.orders.checksum != orders:
                 self._halt_at_once()

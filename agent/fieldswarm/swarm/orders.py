@@ -55,6 +55,10 @@ class Orders:
         count = self._table[own_id].count if own_id in self._table else 0
         return Order(action, robot, own_id, count + 1, seconds, undoes)
 
+    def since(self, arrived: int) -> list[Order]:
+        """Those that came after the first so many."""
+        return [self._table[key] for key, arrival in self._arrivals.items() if arrival > arrived]
+
     def undoes_news(self, order: Order, arrived: int) -> bool:
         """Whether it would undo an order that came after the first so many."""
         return any(self._arrivals[undone] > arrived for undone, _ in order.undoes)
