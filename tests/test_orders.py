@@ -258,3 +258,25 @@ def test_a_halt_that_a_peer_passed_on_does_not_halt_the_next_mission(halt):
     assert states(simulator) == ["working"] * 2
     hand_out(simulator, 2, json.dumps(halt | {"id": "new"}).encode())
     assert states(simulator)[1] == halted
+
+
+@pytest.mark.parametrize(
+    ("payload", "state"),
+    [
+        (b'{"action":"stop","id":1798892625}', "working"),
+        (b'{"action":"STOP","id":"a"}', "working"),
+        (b'{"action":"STOP","id":""}', "stopped"),
+        (b'{"action":"stop","id":null}', "stopped"),
+        (b"stop", "stopped"),
+    ],
+)
+def test_a_loosely_written_retained_halt_counts_once_if_it_has_an_id(payload, state):
+    simulator = fleet(starts=[(2, 2)])
+    simulator.run_until(3)
+    hand_out(simulator, 1, payload)
+    assert states(simulator) == ["stopped"]
+    simulator.run_until(5)
+    simulator.command(start_again(simulator, "second"))
+    simulator.run_until(9)
+    hand_out(simulator, 1, payload)
+    assert states(simulator) == [state]

@@ -25,6 +25,7 @@ _IDS_KEPT = 256  # of each kind of command
 _ZONE_NAME_LENGTH = 80
 _REQUESTS = ("start", "status", "piece", "brief", "plan", "zones", "orders", "fetch")
 _HALT = re.compile(rb"""^\W*(stop|pause)\W*$|action["']?\s*[:=]\s*["']?\s*(stop|pause)\b""", re.IGNORECASE)
+_HAS_ID = re.compile(rb"""\bid["']?\s*[:=]\s*["']?(?!null\b)[^\s"',}]""", re.IGNORECASE)
 
 
 class Answer(NamedTuple):
@@ -45,7 +46,9 @@ def parse_command(payload: bytes) -> Command:
     except MalformedError:
         if not (halt := _HALT.search(payload[:10_000])):
             raise
-        return Command(action="stop" if (halt[1] or halt[2]).lower() == b"stop" else "pause")
+        # Its id may be unreadable, but a retained copy is the same byte for byte, and must count only once.
+        halt_id = hashlib.sha256(payload).hexdigest()[:16] if _HAS_ID.search(payload[:10_000]) else ""
+        return Command(action="stop" if (halt[1] or halt[2]).lower() == b"stop" else "pause", id=halt_id)
 
 
 class CommandHandler:
