@@ -280,3 +280,12 @@ def test_a_loosely_written_retained_halt_counts_once_if_it_has_an_id(payload, st
     simulator.run_until(9)
     hand_out(simulator, 1, payload)
     assert states(simulator) == [state]
+
+
+def test_a_repeated_halt_counts_as_a_change_except_a_pause_after_the_end():
+    simulator = fleet(starts=[(2, 2)])
+    changed = []
+    for at_s, action in enumerate(["pause", "pause", "stop", "stop", "pause"], 3):
+        simulator.run_until(at_s)
+        changed += [reply["changed"] for reply in tell(simulator, action=action, id=str(at_s), standing=True)]
+    assert changed == [True, True, True, True, False]
