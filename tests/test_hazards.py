@@ -102,3 +102,25 @@ def test_the_sounder_believes_no_bad_run_and_recovers_from_each(kind):
         speeds_m_s.append(min(1.5, sounder.safe_speed_m_s(MIN_DEPTH_M)))
     assert speeds_m_s[60] == speeds_m_s[-1] == 1.5 and speeds_m_s[80] < 0.1
     assert sounder.depth_m == pytest.approx(9 - 0.03 * along_m, abs=0.2)
+
+
+def sounded(read, seconds):
+    """How far a boat drives, and its last speed. `read` gives the sounding at each time."""
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0)
+    along_m = speed_m_s = 0.0
+    for time_s in range(seconds):
+        along_m += speed_m_s
+        sounder.update(time_s, (along_m, 0.0), speed_m_s, [Reading(time_s, read(time_s))], True)
+        speed_m_s = min(1.5, sounder.safe_speed_m_s(MIN_DEPTH_M))
+    return along_m, speed_m_s
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_boat_does_not_drive_on_by_the_scatter_of_a_lost_bottom(seed):
+    random = np.random.default_rng(seed)
+    along_m, _ = sounded(lambda time_s: 3 + random.normal(0, 0.05) if time_s < 20 else random.uniform(5, 30), 60)
+    assert along_m < 20 * 1.5 + 5
+
+
+def test_one_fish_does_not_stop_a_boat_with_a_coarse_sounder_for_good():
+    assert sounded(lambda time_s: {5: 4.1, 20: 2.0}.get(time_s, 4.0), 200)[1] == 1.5

@@ -173,3 +173,40 @@ def test_a_real_log_is_charted_like_its_readings(shared, name):
 def test_a_short_rehearsal_with_plain_gnss_gets_no_correction(shared):
     run = simulate(shared / "data/troubles/phantom.toml", seed=0)
     assert not CORRECTED & estimate_at(run, CELLS).figures.keys()
+
+
+@pytest.mark.parametrize("rows", [slice(100), slice(-100, None), slice(600, 603)])
+def test_a_code_is_left_out_from_its_first_reading(rows):
+    values = BED.copy()
+    values[rows] = 99.9
+    assert (mapped(values).rejected == (values != BED)).all()
+
+
+def test_the_flat_floor_of_a_basin_is_no_stuck_sounder():
+    basin = np.minimum(0.5 + 0.4 * (50 - np.abs(TRACK - 50).max(1)), 6).round(1)
+    assert mapped(basin).rejected.mean() < 0.01
+
+
+def test_a_long_mooring_does_not_spoil_the_survey():
+    random = np.random.default_rng(0)
+    points = np.vstack([TRACK[0] + random.normal(0, 0.02, (15_000, 2)), TRACK])
+    values = np.r_[BED[0] + random.normal(0, 0.03, 15_000), BED]
+    samples = Samples(np.arange(len(values), dtype=float), np.zeros(len(values), int), points, values, ("a",))
+    assert rms(estimate_map(DEPTH, SQUARE, samples, TRACK).mean - BED) < 0.05
+
+
+def test_a_lone_shoal_among_scattered_soundings_is_listed():
+    points = np.random.default_rng(0).uniform(0, 100, (300, 2))
+    values = 8 + waves(3, shortest_m=40)(points)
+    values[7] = 1
+    samples = Samples(0 * values, np.zeros(300, int), points, values, ("a",))
+    result = estimate_map(DEPTH, SQUARE, samples, points[7:8])
+    assert abs(result.mean[0] - 1) < 1.5 * result.deviation[0]
+    assert result.figures["hazards"][0]["value"] == pytest.approx(1)
+
+
+def test_a_second_day_in_one_log_is_levelled():
+    later = TIMES_S >= 1200
+    samples = Samples(TIMES_S + 86_400 * later, np.zeros(len(TRACK), int), TRACK, BED + 0.5 * later, ("a",))
+    result = estimate_map(DEPTH, SQUARE, samples, TRACK)
+    assert np.std(result.mean - BED) < 0.05 and not result.rejected.any()

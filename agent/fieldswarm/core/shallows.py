@@ -39,7 +39,7 @@ class Sounder:
         self._screen = RunningScreen(is_depth=True, usual_confidence=1.0)
         self._track: deque[tuple[Point, float]] = deque(maxlen=_TRACK_POINTS)  # with the depths
         self._slope = 0.0
-        self._fine = self._doubted = False
+        self._fine = self._coarse = self._doubted = False
         self._at_s = self._believed_at_s = -math.inf
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
@@ -54,16 +54,23 @@ class Sounder:
         """It is screened as for the map. The prediction is the last depth, to within what the steepest bed can do."""
         depth_m = reading.value
         change_m = abs(depth_m - self._latest_m)
+        overdue = time_s - self._believed_at_s > LONGEST_DOUBT_S
         self._fine |= 0 < change_m < _FINE_M
-        if depth_m < 0 or (change_m == 0 and self._fine):
+        self._coarse |= overdue and change_m == 0
+        if not depth_m > 0 or (change_m == 0 and (self._fine or not self._coarse)):  # a repeat may be no news
             return
-        if time_s - self._believed_at_s > LONGEST_DOUBT_S:
-            self._screen.acquit()
+        if overdue:
+            self._screen = RunningScreen(is_depth=True, usual_confidence=1.0)
         noise_m = _NOISE * max(self._least_m, self.depth_m / 3)
         possible_m = STEEPEST * self._since_last_m + noise_m
         surprise = FAULT_DEVIATIONS * (depth_m - (self.depth_m or depth_m)) / possible_m
         readings = np.array([[depth_m], [reading.confidence], [1.0]])
         (believed,), (doubted,) = self._screen.take(readings, np.array([surprise]))
+        # A false depth grounds a boat, so it also waits for one that is steady, and that the bed can have reached.
+        too_deep = depth_m > self.depth_m + 1.3 * STEEPEST * self._since_m + noise_m
+        if believed and not overdue and (too_deep or (self._doubted and change_m > possible_m)):
+            believed = False
+            doubted = True
         if not (believed or doubted):
             return
         self._at_s = time_s

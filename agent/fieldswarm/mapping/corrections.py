@@ -15,6 +15,7 @@ from fieldswarm.mapping.readings import Bases, Tracks, lengths, rates
 
 USUAL_SIZE = 0.2  # of an error, in the field's spread
 TIDE_WAVES = np.arange(1, 9)  # half waves over the survey's time
+PAUSE_S = 3 * 3600
 MOST_ROBOTS = 256
 PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 FOLDS = 5
@@ -39,6 +40,9 @@ def sensor_columns(tracks: Tracks, bases: Bases, trusted: Bools) -> dict[str, Fl
     if tracks.timed:
         angles = np.pi * np.outer(_phases(bases.times_s), TIDE_WAVES)
         waves = USUAL_SIZE * np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(TIDE_WAVES, 2) ** 2
+        marks_s = np.unique(bases.times_s)
+        resumed_s = marks_s[1:][np.diff(marks_s) > PAUSE_S][: len(TIDE_WAVES)]  # the level may be another by then
+        waves = np.hstack([waves, USUAL_SIZE * (bases.times_s[:, None] >= resumed_s)])
         datum = bases.counts * (trusted[bases.robots] | (not trusted[bases.robots].any()))
         found["tide"] = waves - np.average(waves, 0, datum)
     if not tracks.scattered:

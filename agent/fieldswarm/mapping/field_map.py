@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.errors import InputError
-from fieldswarm.mapping.fitting import fit
+from fieldswarm.mapping.fitting import REFIT_GROWTH, fit
 from fieldswarm.mapping.surface import WILD, Surface, UpdatedSurface
 from fieldswarm.swarm.records import Samples
 
 MAX_SAMPLES = 5_000_000
 MAX_MAGNITUDE = {"points": 1e12, "values": 1e100}  # so that cell numbers and sums of squares cannot overflow
-REFIT_GROWTH = 1.15  # refitting at a fixed ratio keeps the cost per sample flat
 BULK = 0.05  # for this share of new samples at once, a refit is cheaper than their updates
 MOST_POSTERIORS = 160
 SURPRISES = 0.005  # this share of samples that the model cannot explain brings the refit forward

@@ -114,6 +114,8 @@ def warnings(surface: Surface, found: dict[str, Any], sensor: SensorTable, sampl
     sentences = []
     if surface.contradicts:
         sentences.append("The fitted map contradicted its own readings, so each place shows the nearest reading.")
+    if samples > 1 and not np.ptp(model.tracks.values):
+        sentences.append(f"Every reading in the map is {amount(model.level)}. Check the sensor, and the column.")
     told = np.zeros(samples, bool)
     for cause, rows in model.left_out.items():
         if count := np.count_nonzero(~told[rows]):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import screening
-from fieldswarm.mapping.readings import Bases, Tracks, means, median, some
+from fieldswarm.mapping.readings import Bases, Tracks, means, median
 from fieldswarm.swarm.records import Samples
 
 WILD_SHARE = 0.005  # at either end, that does not count in the field's spread
@@ -16,12 +16,13 @@ class FirstLook:
     def __init__(self, samples: Samples, corner: Floats, is_depth: bool, screened: bool) -> None:
         logged = samples.values + samples.levels
         kept = (samples.use == 1) | (not screened)
-        told = samples.confidence[np.isfinite(samples.confidence)]
-        self.usual_confidence = float(np.quantile(some(told).astype(float), 0.9)) if len(told) else 0.0
+        self.usual_confidence = np.zeros(samples.robots.max() + 1)  # each source's best
+        np.fmax.at(self.usual_confidence, samples.robots, samples.confidence.astype(float))
 
         rows = np.argsort(samples.robots, kind="stable")
         unwanted = samples.use[rows] == 0
-        disowned = screening.disowned(logged[rows], samples.confidence[rows], self.usual_confidence, is_depth)
+        usual = self.usual_confidence[samples.robots[rows]]
+        disowned = screening.disowned(logged[rows], samples.confidence[rows], usual, is_depth)
         causes = {"the log's column `use` says so": unwanted} | disowned
         out = np.any(list(causes.values()), 0) & (unwanted | ~kept[rows])
         out = unwanted if out.all() else out

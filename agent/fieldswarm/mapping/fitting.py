@@ -18,6 +18,7 @@ from fieldswarm.mapping.readings import UNMERGED, means, rates
 from fieldswarm.mapping.verdict import Witnesses
 from fieldswarm.swarm.records import Samples
 
+REFIT_GROWTH = 1.15  # of a growing log; refitting at a fixed ratio keeps the cost per sample flat
 PADDING = 0.02  # of the area's longer side
 MOST_TERMS = 1500  # enough to settle the overall hyperparameters
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
@@ -67,7 +68,7 @@ class _Fitting:
         self.trend: shore.Trend | None = None
         self.corrections: dict[str, Correction] = {}
         self.errors: dict[str, Floats] = {}
-        self.risks: Callable[[], dict[str, Floats]] = dict
+        self.risks: Callable[[], dict[str, Floats]] = lambda: {}
         self.lag_s = 0.0
 
         self.kernel = Kernel.first(self.bases.points, self.size_m, np.sqrt(tracks.spacing_m * first.step_m))
@@ -120,8 +121,12 @@ class _Fitting:
         # A shallow sounding might be a rock unless another pass went over the very place.
         values = self._with_trend()
         shallow = self.is_depth & (-errors > HAZARD_SHARE * (values - errors + first.level / first.spread))
-        passed_over = witnesses.clear_m < self.tracks.stride_m / 2
-        rows = np.flatnonzero(unconfirmed | (shallow & ~believed & ~first.coded & ~passed_over))
+        passed_over = witnesses.clear_m < min(self.tracks.stride_m / 2, self.tracks.spacing_m / 8)
+        # Where readings lie as far apart as passes do, even those before and after a spike cannot contradict it.
+        sparse = self.tracks.spacing_m < 2 * self.tracks.stride_m
+        rows = np.flatnonzero(
+            unconfirmed | ((shallow | (first.spikes & sparse)) & ~(believed | first.coded | passed_over))
+        )
         self.doubts = Doubts(rows, bases.points[rows], values[rows], errors[rows], shallow[rows])
 
     def correct(self, provisional: bool) -> None:
@@ -143,11 +148,14 @@ class _Fitting:
             values = values - self.lag_s * changes[:, 0]
         if self.outline:
             columns["shore"] = self.outline.at(self.bases.points)[:, None]
-        for name in (*self.known.without, *["tide"] * self.known.steady_level):
-            columns.pop(name, None)
+        if self.known.steady_level and "tide" not in self.known.forced:
+            columns.pop("tide", None)
+        columns = {name: own for name, own in columns.items() if name not in self.known.without}
 
         trial = Trial(self._held_out(), self.tracks, self.bases, values, columns)
-        given = [*self.known.forced, *["offset"] * bool(self.trusted.any())]  # to trust some logs is to doubt the rest
+        given = set(self.known.forced)
+        if self.trusted.any():  # to trust some logs is to doubt the rest
+            given.add("offset")
         self.corrections = trial.choose(given, provisional)
         self.errors = {name: columns[name] @ found.amounts for name, found in self.corrections.items()}
         if "offset" in self.errors and not self.trusted.any():  # only differences show, so the median robot is right
@@ -184,7 +192,8 @@ class _Fitting:
             level=first.level,
             spread=first.spread,
             is_depth=self.is_depth,
-            usual_confidence=first.usual_confidence,
+            usual_confidence=dict(zip(self.tracks.names, first.usual_confidence.tolist(), strict=False)),
+            has_datum=bool(self.trusted.any()),
             tracks=self.tracks,
             raw=first.bases,
             used=self.believed,

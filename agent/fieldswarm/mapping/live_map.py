@@ -19,7 +19,7 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.mapping import quadrature
-from fieldswarm.mapping.fitting import fit
+from fieldswarm.mapping.fitting import REFIT_GROWTH, fit
 from fieldswarm.mapping.model import Spots
 from fieldswarm.mapping.readings import lengths
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
@@ -30,7 +30,6 @@ from fieldswarm.swarm.records import RECORD, Kind, Records, Samples
 if TYPE_CHECKING:
     from fieldswarm.navigation.grid import InflatedGrid
 
-REFIT_GROWTH = 1.15  # a fixed ratio keeps the cost per sample flat
 LEAST_REFIT_S = 5.0
 DELIVERY_S = 2.0  # a fit waits this long for its last samples, so that peers fit the same ones
 MOST_SAMPLES = 12_000  # of a channel in one fit; more are thinned, which bounds the memory
@@ -40,7 +39,7 @@ LEAST_SAMPLES = 30  # to judge a field's roughness by
 MOST_POSTERIORS = 8  # tiles whose covariance is kept
 TICKS_A_REBUILD = 5  # of a covariance that was not kept, which takes as long as fifty updates
 TARGET_MARGIN = 0.95  # the first estimate to fall below a target tends to be a lucky one
-MOST_DOUBTS = 2000
+MOST_COVERED = 2000
 
 Streams = dict[StreamKey, Records]
 # Simulated robots share a process, and mostly fit the same samples.
@@ -69,7 +68,7 @@ class ChannelMap:
         self._channel = channel
         self._screens: dict[StreamKey, RunningScreen] = {}
         self._last_points: dict[StreamKey, Floats] = {}
-        self._doubts: deque[list[float]] = deque(maxlen=MOST_DOUBTS)  # x, y and value
+        self._doubts: deque[list[float]] = deque(maxlen=MOST_COVERED)  # x, y and value
 
     def add(self, key: StreamKey, rows: Records) -> None:
         """A reading that is doubted waits for the next fit. Until then the deviation covers any that the map misses."""
@@ -82,12 +81,12 @@ class ChannelMap:
         steps_m = lengths(np.diff(points, axis=0, prepend=self._last_points.get(key, points[:1])))
         self._last_points[key] = points[-1:]
         if key not in self._screens:
-            self._screens[key] = RunningScreen(model.is_depth, model.usual_confidence)
+            self._screens[key] = RunningScreen(model.is_depth, model.usual_confidence.get(key[0], 0.0))
         surprises = self.updated.surprises(points, values)
         readings = np.array([rows["value"], rows["confidence"], steps_m / model.tracks.stride_m])
         believed = self._screens[key].take(readings, surprises)[0]
         self.updated.add(points[believed], values[believed])
-        surprising = (np.abs(surprises) > FAULT_DEVIATIONS) & (rows["value"] != 0)
+        surprising = (np.abs(surprises) > FAULT_DEVIATIONS) & ((rows["value"] != 0) | (not model.is_depth))
         self._doubts.extend(np.column_stack([points, values])[surprising].tolist())
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:

@@ -49,7 +49,8 @@ class Model:
     level: float
     spread: float
     is_depth: bool
-    usual_confidence: float
+    usual_confidence: dict[str, float]  # by source
+    has_datum: bool  # some source is known to have no offset
     tracks: Tracks
 
     raw: Bases  # all, as they were logged
@@ -100,7 +101,8 @@ class Model:
         """Of errors that large parts share."""
         uncorrected = np.mean(np.square(sum(errors - self.applied(name) for name, errors in self.errors.items())))
         blur = np.mean((self.applied("lag") / 3) ** 2)  # a slow sensor also blurs what it lags behind
-        return float(uncorrected + blur + median(self.applied("offset") ** 2))  # any of the sources may be right
+        datum = 0 if self.has_datum else median(self.applied("offset") ** 2)  # any of the sources may be right
+        return float(uncorrected + blur + datum)
 
     def nearest(self, places: Floats) -> tuple[Ints, Floats]:
         """The basis nearest to each place, and its distance."""

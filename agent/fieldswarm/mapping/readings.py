@@ -38,11 +38,13 @@ class Tracks:
         """`rows` are ordered by robot, and then by time."""
         points = samples.points.take(rows, 0)
         half = len(rows) // 2
-        apart_m = median(lengths(some(points[half : 2 * half]) - some(points[:half])))
-        # Readings that are no nearer to the next than to any other have no track. They are put in strips.
-        self.scattered = _stride_m(lengths(np.diff(points, axis=0))) > apart_m / 3
+        apart_m = lengths(some(points[half : 2 * half]) - some(points[:half]))
+        extent_m = float(np.quantile(apart_m, 0.99)) if half else 0.0  # most rows may be from a mooring
+        # Readings that are hardly nearer to the next than to any other have no track. They are put in strips.
+        self.scattered = _stride_m(lengths(np.diff(points, axis=0))) > extent_m / 6
         if self.scattered:
-            strips = points[:, 1].argsort().argsort() // int((_budget(len(rows)) / len(rows) ** 2) ** -0.5)
+            in_strip = int(len(rows) / np.sqrt(_budget(len(rows))))
+            strips = points[:, 1].argsort().argsort() // in_strip
             order = np.lexsort((points[:, 0] * (1 - strips % 2 * 2), strips, samples.robots[rows]))
             rows = rows[order]
             points = points[order]
@@ -114,7 +116,7 @@ def _stride_m(steps_m: Floats) -> float:
     moved_m = np.sort(some(steps_m[steps_m > 0]))
     if not len(moved_m):
         return 0.0
-    weights = np.minimum(moved_m, np.quantile(moved_m, 0.9)).cumsum()
+    weights = np.minimum(moved_m, np.quantile(moved_m, 0.99)).cumsum()
     return float(moved_m[np.searchsorted(weights, weights[-1] / 2)])
 
 

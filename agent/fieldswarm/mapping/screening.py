@@ -19,12 +19,13 @@ JUMP_POWER = 4  # the chance of a natural step falls as this power of its size
 BESIDE = 8  # steps to either side, which show how rough the ground is
 SPIKE = 7  # natural steps, which is also the size of a jump that costs as much as a switch
 STUCK_COST = 14.0
+FINE = 100  # steps of resolution in a leap, from which the top of a real feature would not read the same thrice
 FAULT_DEVIATIONS = 2.2  # an error of this size speaks neither for a reading nor against it
 MOST_EVIDENCE = 3.0  # of one test, since the prediction may itself rest on a bad reading
 RAGGED = 6, 9  # of the steps this far to either side, the one of this rank gives a reading's scatter
 
 
-def disowned(logged: Floats, confidence: Floats, usual_confidence: float, is_depth: bool) -> dict[str, Bools]:
+def disowned(logged: Floats, confidence: Floats, usual_confidence: Floats | float, is_depth: bool) -> dict[str, Bools]:
     """The readings along a track that need no test, by cause."""
     return {
         "the sensor had little confidence in them": confidence < usual_confidence / 2,
@@ -44,7 +45,7 @@ def _resolution(steps: Floats) -> float:
 
 
 def _stuck(values: Floats) -> Bools:
-    """Repeats of one value, too many to be chance beside the steps before and after them."""
+    """Repeats of one value, too many to be chance beside the noise before and after them."""
     steps = np.abs(_steps(values))
     stuck = np.zeros(len(values), bool)
     if steps.all():
@@ -52,18 +53,25 @@ def _stuck(values: Floats) -> Bools:
     first, last = stretches(steps == 0).T
     before = first[:, None] - 1 - np.arange(BESIDE // 2)
     after = last[:, None] + np.arange(BESIDE // 2)
-    usual = np.median(steps.take(np.c_[before, np.where(after < len(steps), after, before)], mode="clip"), 1)
+    beside = steps.take(np.stack([before, np.where(after < len(steps), after, before)], 1), mode="clip")
+    usual = np.median(beside, (1, 2))
+    noise = np.median(np.abs(np.diff(beside)), (1, 2))
     # If the ground changed meanwhile, the readings then leap to where it has gone, and stay there.
     leap = np.abs(values.take(last[:, None] + [1, 3], mode="clip") - values[last, None]).min(1)
     resolution = _resolution(steps)
-    odds = (last - first) * np.log(np.maximum(usual / resolution, 1)) + 2 * np.minimum(
+    odds = (last - first) * np.log(np.maximum(noise / resolution, 1)) + 2 * np.minimum(
         leap, (last - first) * usual
     ) / resolution
-    # A least value that is reached again and again, and without a leap, is a real floor, such as clean air.
-    floor = (values[first] == values.min()) & (leap <= BESIDE * usual)
-    unlikely = (last - first > 2) & (odds > STUCK_COST) & ~(floor & (floor.sum() > 2))
-    for begin, end in np.c_[first, last][unlikely].tolist():
-        stuck[begin + 1 : end + 1] = True
+    # A value that is reached again and again, and without a leap, is real: clean air, or the floor of a basin.
+    entry = np.where(first > 0, steps[first - 1], leap)
+    gentle = np.maximum(entry, leap) <= BESIDE * np.maximum(usual, resolution)
+    levels, visits = np.unique(values[first[gentle & (last - first > 2)]], return_counts=True)
+    frozen = (last - first > 2) & (odds > STUCK_COST) & ~np.isin(values[first], levels[visits > 2])
+    # A sensor freezes at its last reading. Repeats that begin with a leap are a code, unless the sensor is coarse.
+    sudden = entry > BESIDE * np.maximum(usual, resolution)
+    coded = sudden & (last - first > 1) & (entry > FINE * resolution)
+    for begin, end in np.c_[first + ~coded, last][(frozen & ~sudden) | coded].tolist():
+        stuck[begin : end + 1] = True
     return stuck
 
 
@@ -164,7 +172,7 @@ class RunningScreen:
         known = self._recent.shape[1]
         rows = np.concatenate([self._recent, readings], 1)
         valid = ~np.any(list(disowned(rows[0], rows[1], self._usual_confidence, self._is_depth).values()), 0)
-        valid[:known] = True
+        valid[:known] = True  # the earlier rows are only there to judge the new ones by
         rows = rows[:, valid]
         valid = valid[known:]
         self._recent = rows[:, -3 * BESIDE :]
@@ -183,9 +191,6 @@ class RunningScreen:
             self._surprise = surprise
             doubted[row] = self._odds > 0
         return valid & ~doubted, doubted
-
-    def acquit(self) -> None:
-        self._odds = 0.0
 
 
 def stretches(flags: Bools) -> Ints:

@@ -13,7 +13,7 @@ from fieldswarm.mapping.screening import stretches
 CONFIRMED = 0.8  # of the other passes' say, that bears a run out
 ALONE = 1 / 3  # with less, no other pass saw the like
 SHEER = 3  # a fault's jumps and its error are of one size, within this factor
-CLEAR = 3  # deviations
+WRONG = 3  # deviations
 SLACK = 3  # bases, by which a run's ends are uncertain
 ECHO_SHARE = 0.4  # of a sounding: an error of this size is far likelier an echo than a sheer hole
 MOST_FAULTS = 2  # that do not yet speak against the sensor
@@ -67,9 +67,9 @@ class Witnesses:
         leaps = (way * self.first.leaps.take(ends, mode="clip") * [[1], [-1]]).max(1)  # away from the rest, and back
         sheer = most / SHEER < leaps.max() < (SHEER + 1) * error
         others = np.count_nonzero(np.unique(numbers[self.groups[run, :-1][self._alike[run]]]))
-        if not sheer or surprise < CLEAR / 2 or support > (0.5 if others > 1 else CONFIRMED):
+        if not sheer or surprise < WRONG / 2 or support > (0.5 if others > 1 else CONFIRMED):
             return Finding.REAL
-        alone = support < ALONE and surprise > CLEAR
+        alone = support < ALONE and surprise > WRONG
         hidden = ~self.first.bases.joined.take([first, after], mode="wrap")
         if not (hidden | (leaps > errors[[0, -1]] / SHEER)).all():
             return Finding.HALF_SHEER if alone else Finding.REAL
@@ -115,13 +115,13 @@ class Witnesses:
         weights = {Finding.CONTRADICTED: 2, Finding.ALONE: int(is_depth)}
         faults = np.array([weights.get(finding, 0) for finding in findings.values()])
         too_deep = self.errors - ECHO_SHARE * (values + self.first.level / self.first.spread)
-        unconfirmed = found
+        unconfirmed = np.zeros(len(suspects), bool)
         for ((first, after), finding), length, size in zip(findings.items(), lengths, sizes, strict=True):
             elsewhere = faults[(sizes > size / SHEER) & (lengths >= length / 2 * (finding is Finding.HALF_SHEER))]
             unconfirmed[first:after] = finding not in (Finding.SPIKE, Finding.CONTRADICTED)
             echo = is_depth and finding is Finding.ALONE and np.median(too_deep[first:after]) > 0
             if not unconfirmed[first] or echo or elsewhere.sum() > MOST_FAULTS:
                 around = slice(max(first - SLACK, 0), after + SLACK)
-                believed[around] &= kept[around] | (np.abs(self.errors[around]) < 2 * CLEAR * self.deviations[around])
+                believed[around] &= kept[around] | (np.abs(self.errors[around]) < 2 * WRONG * self.deviations[around])
                 believed[first:after] = False
         return believed, unconfirmed

@@ -127,6 +127,8 @@ def _check(arguments: Namespace) -> None:
         raise InputError(f"--interval is {arguments.interval:g}; give a number above 0")
     if len(arguments.name) > _MAX_NAME:
         raise InputError(f"--name has {len(arguments.name)} characters; give at most {_MAX_NAME}")
+    if both := set(arguments.forced) & set(arguments.without):
+        raise InputError(f"--with and --without both name `{both.pop()}`; leave out one")
     if arguments.shoreline and not arguments.area:
         raise InputError("--shoreline needs the water's outline; give it with --area")
     if arguments.datum and not arguments.level:
@@ -162,6 +164,8 @@ def _as_run(logged: LoggedSamples, arguments: Namespace, doubts: tuple[str, ...]
     names = [channel.name.casefold() for channel in logged.channels]
     if len(set(names)) < len(names):
         raise InputError(f"two of the values have one name ({', '.join(names)}); rename a column, or map them apart")
+    if not np.bincount(samples.channels, samples.use != 0).all():
+        raise InputError("the column `use` leaves out every reading; keep some with 1, or leave their cells empty")
     earlier = list(filter(None, map(summary_in, arguments.samples)))
     redrawn = earlier[0] if len(arguments.samples) == len(earlier) == 1 else None
     site = arguments.name or (redrawn.mission.mission.name if redrawn else "")
@@ -206,5 +210,7 @@ def _known(logged: LoggedSamples, arguments: Namespace, redrawn: Summary | None)
     if known.without:
         notes.append(f"As the surveyor asked, the map was made without: {', '.join(known.without)}.")
     if known.forced:
-        notes.append(f"As the surveyor asked, the map is corrected for: {', '.join(known.forced)}.")
+        notes.append(
+            f"As the surveyor asked, these corrections were made wherever the logs allow: {', '.join(known.forced)}."
+        )
     return known, tuple(notes)
