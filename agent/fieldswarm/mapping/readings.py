@@ -155,7 +155,7 @@ class Bases:
     def of(cls, tracks: Tracks, starts: Ints, values: Floats, scatter: Floats) -> "Bases":
         return cls(
             means(tracks.points, starts),
-            means(values, starts),
+            _middles(values, starts),
             tracks.robots[starts],
             means(tracks.times_s, starts),
             means(tracks.odometer_m, starts) + tracks.scattered * starts * tracks.length_m,  # these share no error
@@ -173,6 +173,15 @@ class Bases:
 
     def join(self, other: "Bases") -> "Bases":
         return Bases(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def _middles(values: Floats, starts: Ints) -> Floats:
+    """The means. Where a robot lingered, readings are many and some are odd, so there the median is taken."""
+    middles = means(values, starts)
+    counts = np.diff(starts, append=len(values))
+    for basis in np.flatnonzero(counts > 3 * np.median(counts)).tolist():
+        middles[basis] = np.median(values[starts[basis] : starts[basis] + counts[basis]])
+    return middles
 
 
 def means(column: Floats, starts: Ints) -> Floats:
