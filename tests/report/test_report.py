@@ -311,3 +311,12 @@ def test_diff_warns_of_the_wrong_order_and_gives_degrees(tmp_path):
         assert ("wrong order" in words(out)) == (order[0] == "autumn")
         (change,) = summary(out)["changes"]
         assert (change["latitude"], change["longitude"]) == pytest.approx((50.00036, 10.00056), abs=4e-5)
+
+
+def test_the_shallowest_is_at_a_sounding():
+    cells = Area.rectangle(100, 100)
+    points = free_centres(cells)
+    estimate = MapEstimate(1 + points[:, 0] / 10, np.full(len(points), 0.1))
+    soundings = np.array([[20.0, 50.0], [70.0, 50.0]])
+    found = measure_map(Result(estimate, cells), SensorTable(name="depth", period_s=1), [], soundings)
+    assert [found[key]["value"] for key in ("lowest", "highest")] == pytest.approx([3, 8], abs=0.1)

@@ -63,7 +63,8 @@ def _doubts(model: Model) -> dict[str, list[dict[str, Any]]]:
         top = patch[0]
         x_m, y_m = (doubts.points[top] + model.corner).tolist()
         value = float(model.level + model.spread * doubts.values[top])
-        place = {"x_m": x_m, "y_m": y_m, "value": value, "around": value - model.spread * float(doubts.errors[top])}
+        around = value - model.spread * float(doubts.errors[top])
+        place = {"x_m": x_m, "y_m": y_m, "value": value, "around": max(around, 0.0) if model.is_depth else around}
         place["readings"] = int(model.raw.counts[doubts.rows[patch]].sum())
         place["in_map"] = bool(model.used[doubts.rows[top]])
         (hazards if doubts.shallow[top] else others).append(place)

@@ -208,7 +208,7 @@ def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
             ]
             for spot in summary.get(key, [])[:_MOST_ROWS]
         ]
-        note += " The uncertainty covers each, and summary.json lists more."
+        note += " The uncertainty covers each, and summary.json lists up to 100."
         yield table(title, note, ["Read", "Around it", "Place", "Readings", "In the map"], rows)
 
 

@@ -12,6 +12,7 @@ from fieldswarm.arrays import Floats, Ints
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.tables import METRES_PER, usual_unit
 from fieldswarm.desktop.runs.result import Result
+from fieldswarm.mapping import _native
 
 _MOST_LEVELS = 11
 _MOST_PEAKS = 200  # that are listed
@@ -35,8 +36,13 @@ def metres_down(sensor: SensorTable, values: Floats) -> float | None:
     return scale and math.copysign(scale, np.median(values[:: len(values) // 1000 + 1]))
 
 
-def measure_map(result: Result, sensor: SensorTable, thresholds: Sequence[float]) -> dict[str, Any]:
-    """For summary.json. Extremes and peaks are of the surveyed ground, and areas and volumes of the whole map."""
+def measure_map(
+    result: Result, sensor: SensorTable, thresholds: Sequence[float], soundings: Floats | None = None
+) -> dict[str, Any]:
+    """For summary.json. Extremes and peaks are of the surveyed ground, and areas and volumes of the whole map.
+
+    The extremes of a depth are taken at the `soundings`, since a bank beside them is drawn and not measured.
+    """
     estimate, points = result.estimate, free_centres(result.cells)
     mean, cell_m2 = estimate.mean, result.cells.cell_m**2
     down = metres_down(sensor, mean)
@@ -47,6 +53,8 @@ def measure_map(result: Result, sensor: SensorTable, thresholds: Sequence[float]
         return {key: float(value) for key, value in place.items()}
 
     figures: dict[str, Any] = {"area_m2": len(mean) * cell_m2, "accuracy_95": _accuracy_95(estimate.deviation[seen])}
+    if down and soundings is not None and len(soundings):
+        seen = seen[np.unique(_native.PointTree(points[seen]).nearest(soundings))]
     figures |= {"lowest": spot(seen[mean[seen].argmin()]), "highest": spot(seen[mean[seen].argmax()])}
     sign = -1 if down and down < 0 else 1
     peaks = _peaks(result, sign)

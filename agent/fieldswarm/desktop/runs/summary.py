@@ -19,6 +19,7 @@ from fieldswarm.mapping.model import Known
 
 FORMAT = 1  # keys and columns may be added; the number changes only if a meaning does
 _BREAK_S = 3 * 3600
+_MOST_SOUNDINGS = 100_000  # at which the extremes are looked for
 _MAX_BYTES = 20_000_000
 
 
@@ -66,7 +67,10 @@ def summarise(run: Run, result: Result | None, wishes: Wishes) -> dict[str, Any]
             summary["rms_error"] = rms(read_map(result.mean, points) - truth)
             summary["error"] = summary["rms_error"] / (float(truth.std()) or 1.0)
         if run.mission.mission.kind == "map":
-            summary |= measure_map(result, run.mission.sensor, wishes.thresholds)
+            rejected = result.estimate.rejected
+            believed = run.samples.points if rejected is None else run.samples.points[~rejected]
+            soundings = np.concatenate([believed, run.earlier.points])[:: len(believed) // _MOST_SOUNDINGS + 1]
+            summary |= measure_map(result, run.mission.sensor, wishes.thresholds, soundings)
             if (count := summary["peaks_found"]) > (listed := len(summary["peaks"])):
                 summary["warnings"].append(f"{count:,} peaks stand out, and only the {listed} greatest are listed.")
         seen = result.estimate.mean[result.surveyed]
