@@ -21,6 +21,8 @@ PRIOR_ODDS = 0.1  # that a survey has an error of one kind
 FOLDS = 5
 CLEAR = 2.5  # standard errors, by which the passes must gain
 OFFSET_CLEAR = 2.0  # since only the few passes along a border show an offset
+# The share of the error that a correction must remove. A wandering position on a slope can mimic less.
+LEAST_GAIN = {"lag": 0.3, "offset": 0.3, "heading": 0.6}
 HALF_EXPLAINED = 10  # a correction with so many free amounts must remove half of the error, and one with fewer less
 
 
@@ -103,7 +105,8 @@ class Trial:
         for name, amounts in self._amounts(clear).items():
             without = self._cross_validated([other for other in clear if other != name])
             before, after = (self._mean(name, errors) for errors in (without, left))
-            needed = _freedom(name, amounts) / HALF_EXPLAINED
+            least = LEAST_GAIN.get(name, 0)
+            needed = max(_freedom(name, amounts) / HALF_EXPLAINED, least / (1 - least))
             likely = before >= after * (1 + needed / 4) or name in given
             enough = before >= after * (1 + needed) or name in given or provisional
             if likely:

@@ -24,6 +24,7 @@ class Finding(Enum):
     SPIKE = auto()
     CONTRADICTED = auto()
     ALONE = auto()  # no other pass saw it, and none came near enough to contradict it
+    SEEN_TWICE = auto()  # which a sensor with many faults may do by chance
     UNCLEAR = auto()  # other passes partly bear it out
     HALF_SHEER = auto()  # it is alone, but built up at one end, as a real drop may
 
@@ -67,8 +68,10 @@ class Witnesses:
         leaps = (way * self.first.leaps.take(ends, mode="clip") * [[1], [-1]]).max(1)  # away from the rest, and back
         sheer = most / SHEER < leaps.max() < (SHEER + 1) * error
         others = np.count_nonzero(np.unique(numbers[self.groups[run, :-1][self._alike[run]]]))
-        if not sheer or surprise < WRONG / 2 or support > (0.5 if others > 1 else CONFIRMED):
+        if not sheer or surprise < WRONG / 2 or (support > 0.5 and others > 1):
             return Finding.REAL
+        if support > CONFIRMED:
+            return Finding.SEEN_TWICE if others else Finding.REAL
         alone = support < ALONE and surprise > WRONG
         hidden = ~self.first.bases.joined.take([first, after], mode="wrap")
         if not (hidden | (leaps > errors[[0, -1]] / SHEER)).all():
@@ -124,4 +127,6 @@ class Witnesses:
                 around = slice(max(first - SLACK, 0), after + SLACK)
                 believed[around] &= kept[around] | (np.abs(self.errors[around]) < 2 * WRONG * self.deviations[around])
                 believed[first:after] = False
+            elif finding is Finding.SEEN_TWICE:
+                unconfirmed[first:after] = False
         return believed, unconfirmed
