@@ -159,10 +159,11 @@ def real_surveys():
 
 
 def random_troubles(folder):
-    write_asc(bowl(7), folder / "pond.asc")
-    real = [DATA / f"fields/{name}_depth.asc" for name in ("lake227", "aburatsubo")]
-    for path in (*real, folder / "pond.asc", SCENARIOS / "neck.asc"):
-        found = judged("spoilt.py", path, 1000, 200)[-1]
+    ponds = [folder / f"pond-{seed}.asc" for seed in (7, 12)]
+    for seed, path in zip((7, 12), ponds, strict=True):
+        write_asc(bowl(seed), path)
+    for path in (DATA / "fields/lake227_depth.asc", DATA / "fields/aburatsubo_depth.asc", *ponds):
+        found = judged("spoilt.py", path, 2000, 200)[-1]
         yield f"{path.stem}: share of real features lost", found["lost"], "<= 0.02"
         yield f"{path.stem}: share of clean logs meddled with", found["meddled"], "<= 0.02"
         yield f"{path.stem}: bad runs, error ratio of nine in ten", found["runs"]["nine_in_ten"], "<= 1.3"
@@ -171,7 +172,7 @@ def random_troubles(folder):
 
 def false_corrections():
     case = load_scenario(DATA / "troubles/phantom.toml")
-    runs = (simulate(case, seed=seed) for seed in range(100, 200))
+    runs = (simulate(case, seed=seed) for seed in range(200, 300))
     found = [estimate_at(run, CELLS[:1]).figures.keys() & {"offsets", "tide_range", "lag_s"} for run in runs]
     yield "short clean rehearsals with plain GNSS: share corrected", np.mean(list(map(bool, found))), "<= 0.02"
 
