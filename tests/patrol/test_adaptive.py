@@ -166,9 +166,7 @@ def test_real_daemons_patrol_an_office_floor_without_contact(shared, mosquitto, 
         sensor = {{period_s = 1.0, footprint_m = 1.5}}
         world = {{kind = "intruders", robots = 3}}
     """)
-    assert (
-        main(["emulate", str(path), "--broker", mosquitto, "--speedup", "10", "--no-browser", "--out", str(out)]) == 0
-    )
+    assert main(["emulate", str(path), "--broker", mosquitto, "--speedup", "3", "--no-browser", "--out", str(out)]) == 0
     rows = np.genfromtxt(out / "tracks.csv", delimiter=",", names=True, dtype=None, encoding="utf-8-sig")
     times_s, floor = np.arange(0, 60, 0.1), Area.load(shared / "data/maps/diag_labs/DIAG_labs.yaml")
     tracks = [rows[rows["robot"] == name] for name in np.unique(rows["robot"])]
