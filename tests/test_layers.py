@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "agent/fieldswarm"
-ROBOT = ("core", "swarm", "navigation", "area", "config", "mapping", "patrol", "papers")
+ROBOT = ("core", "swarm", "navigation", "area", "config", "mapping", "survey", "patrol", "papers")
 
 
 def imports_of(path, nodes=ast.walk):
@@ -42,7 +42,7 @@ def test_the_robot_imports_neither_its_hosts_nor_the_desktop():
 
 
 def test_a_mapping_daemon_loads_no_desktop_code_and_neither_paper():
-    program = "import sys, fieldswarm.daemon.commands.agent, fieldswarm.mapping.adaptive; print(*sys.modules)"
+    program = "import sys, fieldswarm.daemon.commands.agent, fieldswarm.survey.adaptive; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "fieldswarm.core.robot" in loaded
     assert not [name for name in loaded if name.startswith(("fieldswarm.desktop", "fieldswarm.pa", "scipy"))]

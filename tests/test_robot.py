@@ -11,7 +11,7 @@ from fieldswarm import Area
 from fieldswarm.core.events import Identity, Received, Saved
 from fieldswarm.core.robot import Robot
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
-from fieldswarm.mapping.base import RandomMapping
+from fieldswarm.survey.base import RandomMapping
 from fieldswarm.swarm.messages import Beat, encode
 from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command

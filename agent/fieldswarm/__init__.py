@@ -8,17 +8,17 @@ from fieldswarm.errors import InputError
 if TYPE_CHECKING:
     from fieldswarm.area.area import Area
     from fieldswarm.desktop.simulation.simulator import simulate
-    from fieldswarm.mapping.base import MappingMethod
     from fieldswarm.mapping.field_map import FieldMap
     from fieldswarm.navigation.grid import shortest_path
     from fieldswarm.patrol.base import PatrolMethod
+    from fieldswarm.survey.base import MappingMethod
 
 __all__ = ["Area", "FieldMap", "InputError", "MappingMethod", "PatrolMethod", "shortest_path", "simulate"]
 
 _HOMES = {
     "Area": "area.area",
     "FieldMap": "mapping.field_map",
-    "MappingMethod": "mapping.base",
+    "MappingMethod": "survey.base",
     "PatrolMethod": "patrol.base",
     "shortest_path": "navigation.grid",
     "simulate": "desktop.simulation.simulator",

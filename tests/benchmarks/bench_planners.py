@@ -20,7 +20,7 @@ from every_core import side_by_side
 from fieldswarm import FieldMap, simulate
 from fieldswarm.desktop.runs.result import known_truth, read_map
 from fieldswarm.desktop.scenario import load_scenario
-from fieldswarm.mapping.planner import Planner
+from fieldswarm.survey.planner import Planner
 from surveys import half_rough, rms, waves
 
 ENVIRONMENTS = Path(os.environ.get("FIELDSWARM_PEERS", Path.home() / ".cache/fieldswarm-peers"))

@@ -25,7 +25,7 @@ from fieldswarm.desktop.runs.folder import write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation import simulator as simulation
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
-from fieldswarm.mapping.adaptive import Adaptive
+from fieldswarm.survey.adaptive import Adaptive
 from fieldswarm.swarm.messages import Chunk, encode
 from fieldswarm.swarm.records import RECORD
 from fleets import running

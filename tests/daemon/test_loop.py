@@ -12,7 +12,7 @@ from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.loop import ROBOT_CHANNELS, Daemon
 from fieldswarm.desktop.operator.commander import Commander
-from fieldswarm.mapping.base import RandomMapping
+from fieldswarm.survey.base import RandomMapping
 from fieldswarm.swarm.messages import MethodNote, encode
 from fieldswarm.swarm.start import start_command
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity

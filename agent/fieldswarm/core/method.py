@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 BUILT_IN = {
     "map": {
-        "adaptive": "mapping.adaptive:Adaptive",
-        "lawnmower": "mapping.lawnmower:Lawnmower",
-        "random": "mapping.base:RandomMapping",
+        "adaptive": "survey.adaptive:Adaptive",
+        "lawnmower": "survey.lawnmower:Lawnmower",
+        "random": "survey.base:RandomMapping",
         "admm-soe": "papers.exploration.explorer:AdmmSoe",
         "admm-sof": "papers.exploration.explorer:AdmmSof",
         "drard-soe": "papers.exploration.explorer:DrardSoe",

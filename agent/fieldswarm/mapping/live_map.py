@@ -16,9 +16,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from fieldswarm.area.area import Area
+from fieldswarm.area.scatter import scatter, within_reach
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.mapping import quadrature
 from fieldswarm.mapping.fitting import REFIT_GROWTH, fit
 from fieldswarm.mapping.model import Spots
 from fieldswarm.mapping.readings import lengths
@@ -131,8 +131,8 @@ class Fit:
         if not target or surface is None or len(surface.model.tracks) < LEAST_SAMPLES:
             return False
         side_m = math.sqrt(self.area.free_m2)
-        points = quadrature.scatter(self.area, side_m / 50, np.random.default_rng(0))
-        points = points[quadrature.within_reach(points, self._reachable(), side_m / 25)]
+        points = scatter(self.area, side_m / 50, np.random.default_rng(0))
+        points = points[within_reach(points, self._reachable(), side_m / 25)]
         if not len(points) or np.mean(surface.predict(points)[1] ** 2) > (TARGET_MARGIN * target) ** 2:
             return False
         return bool(np.mean(surface.model.nearest(points - surface.model.corner)[1] > side_m / 8) <= 0.01)
@@ -192,7 +192,7 @@ class LiveMap:
         self._log, self._run_job, self._on_demand = log, run_job, on_demand
         self._fit = Fit(mission, area, Samples(), {}, lambda: area)
         self._fit_until_s, self._fitting = -math.inf, False
-        self._points = quadrature.scatter(area, math.sqrt(area.free_m2) / 20, np.random.default_rng(0))
+        self._points = scatter(area, math.sqrt(area.free_m2) / 20, np.random.default_rng(0))
         self._maps: dict[int, ChannelMap | None] = {}
         self._taken: dict[int, dict[StreamKey, int]] = {}  # for each channel, the records read of each stream
         self._records_seen, self._ticks = 0, 0

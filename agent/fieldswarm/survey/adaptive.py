@@ -9,8 +9,8 @@ import math
 from functools import partial
 
 from fieldswarm.core.method import Context, Host, Situation
-from fieldswarm.mapping.base import MappingMethod
-from fieldswarm.mapping.planner import LEAST_RENEWAL_S, Planner, Proposal, Request
+from fieldswarm.survey.base import MappingMethod
+from fieldswarm.survey.planner import LEAST_RENEWAL_S, Planner, Proposal, Request
 
 GATHER_S = 0.5  # after a change in the team, for further changes
 # The share of its ground that must close or open to call for a plan at once. Until the next, it drives round less.

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Bools, Floats
+from fieldswarm.area.scatter import COMPASS, within_reach
+from fieldswarm.arrays import Floats
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE, Hyper, Kernel
 from fieldswarm.mapping.surface import UpdatedSurface
 
 PER_SPACING = 2.2
-LEAST = 16
 # A map extrapolates at the area's edge, so variance there counts more: the more, the smoother the field.
 RIM = 1.8  # before anything is known
 RIM_GAIN = 2.2
@@ -23,21 +23,6 @@ RELIEF_POWER = 0.4
 EXTREMITY_POWER = 0.35  # far from the usual value, as in a plume or on a shoal, the field changes most
 RELIEF_RING = 0.9  # spacings
 OUT_OF_REACH = 0.1  # or robots would pace along the nearest wall
-_GOLDEN = (3 - 5**0.5) / 2
-_COMPASS = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
-
-
-def scatter(area: Area, pitch_m: float, random: np.random.Generator) -> Floats:
-    """Evenly spread points in the area. They form no rows, which a route would learn to follow."""
-    while True:
-        columns, rows = (np.arange(-1, int(side / pitch_m) + 1) for side in area.size_m)
-        east, north, phase = random.random(3)
-        x = columns + (_GOLDEN * rows[:, None] + east) % 1
-        y = rows[:, None] + (_GOLDEN * columns + phase) % 1 / 2 + north
-        points = np.column_stack([x.ravel(), y.ravel()]) * pitch_m + area.origin
-        points, pitch_m = points[area.contains(points)], pitch_m / 2
-        if len(points) >= LEAST:
-            return np.asarray(points)
 
 
 def weigh(
@@ -48,18 +33,10 @@ def weigh(
     channels: Sequence[tuple[UpdatedSurface | None, float]],
 ) -> Floats:
     """`channels` has each one's map and the distance between its samples. They all count alike."""
-    open_ways = np.any([area.contains(points[:, None] + ring * spacing_m * _COMPASS) for ring in RIM_RINGS], 0)
+    open_ways = np.any([area.contains(points[:, None] + ring * spacing_m * COMPASS) for ring in RIM_RINGS], 0)
     reach = np.where(within_reach(points, reachable, spacing_m), 1, OUT_OF_REACH)
     weights = [reach * _weights(points, spacing_m, 1 - open_ways.mean(1), *channel) for channel in channels]
     return np.asarray(sum(own / own.mean() for own in weights))
-
-
-def within_reach(points: Floats, reachable: Area, distance_m: float) -> Bools:
-    """Whether a robot can come about this near."""
-    near = reachable.contains(points)
-    around = points[~near, None] + distance_m * np.concatenate([_COMPASS / 2, _COMPASS])
-    near[~near] = reachable.contains(around).any(1)
-    return near
 
 
 def _weights(points: Floats, spacing_m: float, edge: Floats, surface: UpdatedSurface | None, stride_m: float) -> Floats:
@@ -74,7 +51,7 @@ def _weights(points: Floats, spacing_m: float, edge: Floats, surface: UpdatedSur
 
 def _variability(points: Floats, spacing_m: float, surface: UpdatedSurface) -> Floats:
     """How much the field may vary between tracks at each point, up to a common factor."""
-    model, ring = surface.model, points[:, None] + RELIEF_RING * spacing_m * _COMPASS[::2]
+    model, ring = surface.model, points[:, None] + RELIEF_RING * spacing_m * COMPASS[::2]
     mean, deviation = np.reshape(surface.predict(ring.reshape(-1, 2)), (2, len(points), -1)) / model.spread
     relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
     weights = np.exp(ROUGHNESS_POWER * model.kernel.departures(points - model.corner)[Hyper.ROUGHNESS])

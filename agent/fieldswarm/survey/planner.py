@@ -9,16 +9,18 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from fieldswarm.area.scatter import LEAST, scatter, within_reach
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import MAX_ROBOTS
 from fieldswarm.core.method import Context, Situation, Teammate
-from fieldswarm.mapping import _native, quadrature
+from fieldswarm.mapping import _native
 from fieldswarm.mapping.live_map import MapSnapshot
-from fieldswarm.mapping.revisits import Revisit, wanted_revisits
 from fieldswarm.mapping.surface import UpdatedSurface
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey import quadrature
+from fieldswarm.survey.revisits import Revisit, wanted_revisits
 from fieldswarm.swarm.records import Samples
 
 MOMENTS = {0.25: 0.65, 0.5: 0.3, 0.75: 0.16}  # shares of the mission at which the map counts, and how much
@@ -132,7 +134,7 @@ class Planner:
             promised = [[*a, *b] for path in paths.values() for a, b in pairwise(split(path, lead_m + until_m)[0])]
             spacing_m = self._spacing_m(driven_m + until_m * len(situation.team))
             pitch_m = min(spacing_m / quadrature.PER_SPACING, math.sqrt(self._ground_m2 / FEWEST_POINTS))
-            points = quadrature.scatter(self._area, pitch_m, random)
+            points = scatter(self._area, pitch_m, random)
             points, weights = self._weigh(points, spacing_m, maps)
             blur_m = math.hypot(BLUR * spacing_m, 0.3 * min(self._stride_m, spacing_m))
             known = self._in_cells(np.concatenate([tracks, np.reshape(promised, (-1, 4))]))
@@ -177,9 +179,9 @@ class Planner:
         """A silent peer's ground counts along its border, in case the peer is dead."""
         foreign = np.zeros(len(points), bool)
         if self._share < 1:
-            near = quadrature.within_reach(points, self._reachable, 1.5 * spacing_m)
-            points = points[near] if near.sum() >= quadrature.LEAST else points
-            foreign = ~quadrature.within_reach(points, self._reachable, 2 * self.grid.clearance_m + spacing_m / 4)
+            near = within_reach(points, self._reachable, 1.5 * spacing_m)
+            points = points[near] if near.sum() >= LEAST else points
+            foreign = ~within_reach(points, self._reachable, 2 * self.grid.clearance_m + spacing_m / 4)
         weights = quadrature.weigh(points, spacing_m, self._area, self._reachable, maps)
         least_m, planned = self._mission.fleet.min_depth_m, self._mission.planned_channels
         if (

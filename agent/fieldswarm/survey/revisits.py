@@ -11,8 +11,8 @@ import numpy as np
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping.live_map import LEAST_SAMPLES, MapSnapshot
 from fieldswarm.mapping.model import Model
-from fieldswarm.mapping.quadrature import lane_variances
 from fieldswarm.mapping.readings import lengths
+from fieldswarm.survey.quadrature import lane_variances
 from fieldswarm.swarm.records import Samples
 
 TOLERATED = 0.04  # what an unknown error may add to the variance between lanes

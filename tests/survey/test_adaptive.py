@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.runs.result import estimate_at
-from fieldswarm.mapping.planner import Planner, Proposal
+from fieldswarm.survey.planner import Planner, Proposal
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario, track_of
 from simulated import fleet

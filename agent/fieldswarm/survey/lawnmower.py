@@ -11,10 +11,10 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Ints, Point
 from fieldswarm.core.method import Context, Host, Situation
-from fieldswarm.mapping.base import MappingMethod
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.sweep import Piece, breadth_m, join, lane_pieces, share_out
+from fieldswarm.survey.base import MappingMethod
 from fieldswarm.swarm.log import Log
 
 _INSET = 0.25  # lanes stop this many spacings short of the edge

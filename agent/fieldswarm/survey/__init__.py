@@ -1,0 +1,1 @@
+"""Where robots drive to make a map."""
