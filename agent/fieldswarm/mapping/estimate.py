@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from fieldswarm.area.area import Area
+from fieldswarm.area.scatter import scatter
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.core.method import MapEstimate
-from fieldswarm.mapping import _native, findings, quadrature
+from fieldswarm.mapping import _native, findings
 from fieldswarm.mapping.fitting import fit
 from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, LEAST_NOISE_VARIANCE, around, predict_last
 from fieldswarm.mapping.model import Known, Model, nearest
@@ -41,7 +42,7 @@ def estimate_map(
     near_m = max(min(model.tracks.spacing_m, side_m / FEWEST_LANES / 2), model.radius_m / 2)
     readings = model.raw.points[model.used] + model.corner
     tree = _native.PointTree(readings)
-    even = quadrature.scatter(area, side_m / 32, np.random.default_rng(0))
+    even = scatter(area, side_m / 32, np.random.default_rng(0))
     surveyed, evenly = (nearest(tree, readings, own)[1] <= near_m for own in (points, even))
     figures = findings.figures(model) | {"surveyed_share": float(evenly.mean()), "surveyed_within_m": near_m}
 
