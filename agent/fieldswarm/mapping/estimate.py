@@ -71,7 +71,8 @@ def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -
     sites = np.hstack([model.kernel.reading_sites(bases), model.kernel.field_sites(places)])
     groups = np.column_stack([around(model.kernel, early.tree, places), len(bases) + np.arange(len(places))])
     mean, variance = predict_last(sites, bases.values, groups)
-    return early.in_sensor_units(places, mean, variance, early.unseen_variance(early.nearest(places)[1]))
+    distances_m = early.nearest(places)[1]
+    return early.in_sensor_units(places, distances_m, mean, variance, early.unseen_variance(distances_m))
 
 
 def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights: Floats) -> Floats:

@@ -35,7 +35,7 @@ class FieldMap:
         self._surface: UpdatedSurface | None = None
         self._asked = np.empty((0, 2))
         self._answer = np.empty((2, 0))
-        self._additions = np.empty((3, 0))
+        self._additions = np.empty((0, 0))
 
     def __len__(self) -> int:
         return len(self._rows) // 3

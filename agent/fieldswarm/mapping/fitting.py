@@ -12,7 +12,7 @@ from fieldswarm.mapping import _native, screening, shore
 from fieldswarm.mapping.corrections import Correction, Trial, sensor_columns
 from fieldswarm.mapping.first_look import FirstLook
 from fieldswarm.mapping.kernel import Kernel, around, coarse_to_fine, improve_local, improve_overall, slopes
-from fieldswarm.mapping.model import Doubts, Known, Model
+from fieldswarm.mapping.model import COVERED, Doubts, Known, Model
 from fieldswarm.mapping.passes import HeldOut, among, gaps_m, other_passes
 from fieldswarm.mapping.readings import UNMERGED, means, rates
 from fieldswarm.mapping.verdict import Witnesses
@@ -23,7 +23,6 @@ PADDING = 0.02  # of the area's longer side
 MOST_TERMS = 1500  # enough to settle the overall hyperparameters
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 LAG_STEPS = 4  # a lag moves the bases, so it is found by several linear steps
-COVERED = 0.95, 1.96  # this share of held-out passes is to lie within so many deviations
 
 
 def fit(area: Area, samples: Samples, is_depth: bool = False, known: Known = Known()) -> Model:  # noqa: B008

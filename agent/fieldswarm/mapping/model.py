@@ -12,6 +12,8 @@ from fieldswarm.mapping.kernel import Hyper, Kernel
 from fieldswarm.mapping.readings import Bases, Tracks, lengths, median
 from fieldswarm.mapping.shore import Trend
 
+COVERED = 0.95, 1.96  # this share of held-out passes is to lie within so many deviations
+
 
 @dataclass(frozen=True)
 class Known:
@@ -119,16 +121,21 @@ class Model:
         return float(max(np.sqrt(along * max(across, along / 10)), self.size_m.max() / 1000))
 
     @cached_property
-    def _limits(self) -> tuple[float, float]:
-        """The map goes as far beyond its readings as their last tenth reaches, and so not through a floor."""
+    def _limits(self) -> tuple[Floats, Floats]:
+        """The readings' range, and how far the map may go beyond: as their last tenth does, so not through a floor."""
         low, lowish, highish, high = np.quantile(self.bases.values + self.trend_at(self.bases.points), [0, 0.1, 0.9, 1])
         dry = -self.level / self.spread
-        return dry if self.is_depth and low >= dry else 2 * low - lowish, 2 * high - highish
+        below = dry - low if self.is_depth and low >= dry else low - lowish
+        return np.array([[low], [high]]), np.array([[below], [high - highish]])
 
-    def in_sensor_units(self, places: Floats, mean: Floats, variance: Floats, further: Floats) -> tuple[Floats, Floats]:
-        """The map and its deviation, from the posterior and any further variance."""
+    def in_sensor_units(
+        self, places: Floats, distances_m: Floats, mean: Floats, variance: Floats, further: Floats
+    ) -> tuple[Floats, Floats]:
+        """The map and its deviation, from the distance to a reading, the posterior and any further variance."""
         variance = self.scale**2 * (np.maximum(variance, 0) + self.track_variance) + self.datum_variance + further
-        mean = np.clip(mean + self.trend_at(places), *self._limits)
+        ends, margins = self._limits
+        limits = ends + margins * np.minimum(2 * distances_m / self.tracks.spacing_m, 1)  # none at a reading
+        mean = np.clip(mean + self.trend_at(places), *limits)
         return self.level + self.spread * mean, self.spread * np.sqrt(variance)
 
 

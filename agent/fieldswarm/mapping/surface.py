@@ -10,6 +10,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping import _native
+from fieldswarm.mapping.blend import Blend
 from fieldswarm.mapping.kernel import LEAST_NOISE_VARIANCE
 from fieldswarm.mapping.model import Model, Spots
 from fieldswarm.mapping.readings import lengths
@@ -49,10 +50,15 @@ class Surface:
         return self.tree.read(means, variances, places)
 
     @cached_property
+    def blend(self) -> Blend:
+        return Blend(self.model)
+
+    @cached_property
     def misses(self) -> Floats:
-        """How far the posterior lies from each basis that it was made of."""
+        """How far the blend lies from each basis that it was made of."""
         bases = self.model.bases
-        return np.asarray(bases.values - self.read(bases.points)[0])
+        mean = self.read(bases.points)[0]
+        return np.asarray(bases.values - mean - self.blend.departures(bases.points, np.zeros(len(bases)), mean))
 
     @cached_property
     def contradicts(self) -> bool:
@@ -80,9 +86,9 @@ class Surface:
         )
 
     def additions(self, places: Floats) -> Floats:
-        """Rows of what the posterior lacks: in the mean, in the variance, and in that for lying beyond the samples.
+        """Rows of what the posterior lacks in the mean and in the variance, and then the distance to a reading.
 
-        The last is given over the square of the posterior's variance, so that new samples cut both.
+        Of each there is a part that stays, and one given over the posterior's variance, so that new samples cut it.
         """
         model = self.model
         nearest, distances_m = model.nearest(places)
@@ -90,10 +96,11 @@ class Surface:
         unseen = model.unseen_variance(distances_m) / (variance**2 + 1e-30)
         if self.contradicts:
             plain = model.bases.values[nearest] - mean
-            return np.array([plain, np.full(len(places), model.held_out_error**2), unseen])
+            return np.array(np.broadcast_arrays(plain, 0, model.held_out_error**2, unseen, distances_m))
         drawn, missed, doubted = self._spots
         covered = np.maximum(missed.at(places) ** 2, doubted.at(places) ** 2)
-        return np.array([drawn.at(places, distances_m), covered, unseen])
+        blended = self.blend.departures(places, distances_m, mean) / (np.abs(variance) + 1e-30)
+        return np.array([drawn.at(places, distances_m), blended, covered, unseen, distances_m])
 
     def predict(
         self, points: Floats, lattices: Floats | None = None, additions: Floats | None = None
@@ -101,8 +108,9 @@ class Surface:
         """The map and its standard deviation."""
         places = points - self.model.corner
         mean, variance = self.read(places, lattices)
-        drawn, covered, unseen = self.additions(places) if additions is None else additions
-        return self.model.in_sensor_units(places, mean + drawn, variance, covered + unseen * variance**2)
+        drawn, blended, covered, unseen, distances_m = self.additions(places) if additions is None else additions
+        mean = mean + drawn + blended * np.abs(variance)
+        return self.model.in_sensor_units(places, distances_m, mean, variance, covered + unseen * variance**2)
 
     def joint_posterior(self, tile: int) -> _native.Posterior:
         return _native.Posterior(*self._solve(tile, self._node_sites(self.tiles[[tile]])[0], joint=True))
