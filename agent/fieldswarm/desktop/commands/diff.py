@@ -78,7 +78,8 @@ def _channel(folder: Path, asked: str | None, like: str | None) -> Run:
 def _in_unit(run: Run, sensor: SensorTable, folder: Path) -> Run:
     """The run in the other's unit. They are one quantity if they have one name, or if both are depths."""
     own = run.mission.sensor
-    unit, wanted = usual_unit(own.unit or sensor.unit), usual_unit(sensor.unit or own.unit)
+    unit = usual_unit(own.unit or sensor.unit)
+    wanted = usual_unit(sensor.unit or own.unit)
     alike = (
         own.name.casefold() == sensor.name.casefold()
         or "value" in (own.name, sensor.name)

@@ -52,12 +52,18 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
     points = free_centres(cells)
     cell_m2 = cells.cell_m**2
     difference, deviation = kriged.at(points)
+    nearest, apart_m = _nearest(evidence.places, points)
 
     def volume(part: Bools) -> tuple[float, float]:
-        """Of the water that was gained there, and its deviation."""
+        """Of the water that was gained there, and its deviation. Between tracks, the outline is a guess too."""
         assert down
-        deviation_m = abs(down) * kriged.deviation_of_mean(points[part])
-        return down * cell_m2 * float(difference[part].sum()), deviation_m * cell_m2 * int(part.sum())
+        if not part.any():
+            return 0.0, 0.0
+        area_m2 = cell_m2 * int(part.sum())
+        mean = float(difference[part].mean())
+        outline_m2 = 2 * np.sqrt(np.pi * area_m2) * np.maximum(apart_m[part] - spacing_m, 0).mean()
+        outline = outline_m2 * np.abs(difference[part]).max() / 2
+        return down * area_m2 * mean, abs(down) * np.hypot(area_m2 * kriged.deviation_of_mean(points[part]), outline)
 
     patches = _patches(cells, difference, deviation, kriged)
     signs = np.zeros(len(points))
@@ -69,7 +75,7 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
         if down:
             change["volume_m3"], change["volume_deviation_m3"] = volume(edged)
         changes.append(change)
-    detectable = evidence.detectable(kriged.covariance)[_nearest(evidence.places, points)[0]]
+    detectable = evidence.detectable(kriged.covariance)[nearest]
     least = float(np.median(detectable))
     detectable[np.isinf(detectable)] = np.nan
     # Kriging takes the change to be small where none was found, but one too small to be found may lie there.
