@@ -10,6 +10,7 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.logs import read_logs
 from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.mapping import estimate
+from fieldswarm.mapping.blend import Blend
 from fieldswarm.mapping.estimate import Known, estimate_map
 from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, lanes, mesh, plumes, rms, waves
@@ -128,9 +129,25 @@ def test_a_map_that_contradicts_its_readings_is_not_handed_over(monkeypatch):
 
     fit = estimate.fit
     monkeypatch.setattr(estimate, "fit", broken_fit)
+    assert rms(mapped(BED).mean - BED) < 0.05  # the plain interpolations take over
+    monkeypatch.setattr(Blend, "_choose", lambda _: np.zeros(2))
     result = mapped(BED)
     assert rms(result.mean - BED) < 0.05
     assert "contradicted its own readings" in result.warnings[0]
+
+
+def test_readings_that_are_often_wild_one_way_do_not_pull_the_map():
+    random = np.random.default_rng(0)
+    values = BED + random.exponential(4, len(BED)) * (random.random(len(BED)) < 0.25)
+    result = mapped(values, sensor=FIELD, known=Known(without=("screening",)))
+    assert abs(np.median(result.mean - BED)) < np.mean(values - BED) / 2
+
+
+def test_the_map_stays_within_the_readings_where_they_were_taken():
+    values = np.maximum(4 * (BED - np.quantile(BED, 0.06)), 0) ** 0.3
+    result = mapped(values, sensor=FIELD)
+    drawn = result.mean[~result.rejected]
+    assert values.min() - 1e-9 <= drawn.min() and drawn.max() <= values.max() + 1e-9
 
 
 def test_surveyed_ground_is_near_a_reading():

@@ -11,7 +11,7 @@ import numpy as np
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, Hyper, around
-from fieldswarm.mapping.model import COVERED, Model
+from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.readings import MOST_PASSES
 
 # Their kernel is the same everywhere and in all directions, and has no error that a track shares.
@@ -45,8 +45,8 @@ class Blend:
         weights = _weights(model.kernel.reading_sites(bases), model.kernel.field_sites(places), near)
         process = (weights * bases.values[near]).sum(1)
         errors = np.abs(process + _SHARES @ (self._plain(places, near) - process) - bases.values[rows])
-        capped = np.minimum(errors, np.quantile(errors[0], COVERED[0]))  # some readings are wrong
-        return np.asarray(_SHARES[(capped.mean(1) * (1 + LEAST_GAIN * _SHARES.sum(1))).argmin()])
+        usual = np.sqrt(errors).mean(1) ** 2  # in which the few wrong readings count little
+        return np.asarray(_SHARES[(usual * (1 + LEAST_GAIN * _SHARES.sum(1))).argmin()])
 
     def departures(self, places: Floats, distances_m: Floats, mean: Floats) -> Floats:
         """From the process's `mean`. The tests say nothing of ground that is over a spacing from any reading."""

@@ -22,7 +22,7 @@ FOLDS = 5
 CLEAR = 2.5  # standard errors, by which the passes must gain
 OFFSET_CLEAR = 2.0  # since only the few passes along a border show an offset
 # The share of the error that a correction must remove. A wandering position on a slope can mimic less.
-LEAST_GAIN = {"lag": 0.3, "offset": 0.3, "heading": 0.6}
+LEAST_GAIN = {"lag": 0.3, "offset": 0.5, "heading": 0.6}
 HALF_EXPLAINED = 10  # a correction with so many free amounts must remove half of the error, and one with fewer less
 
 

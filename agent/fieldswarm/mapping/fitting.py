@@ -12,7 +12,7 @@ from fieldswarm.mapping import _native, screening, shore
 from fieldswarm.mapping.corrections import Correction, Trial, sensor_columns
 from fieldswarm.mapping.first_look import FirstLook
 from fieldswarm.mapping.kernel import Kernel, around, coarse_to_fine, improve_local, improve_overall, slopes
-from fieldswarm.mapping.model import COVERED, Doubts, Known, Model
+from fieldswarm.mapping.model import Doubts, Known, Model
 from fieldswarm.mapping.passes import HeldOut, among, gaps_m, other_passes
 from fieldswarm.mapping.readings import UNMERGED, means, rates
 from fieldswarm.mapping.verdict import Witnesses
@@ -21,8 +21,8 @@ from fieldswarm.swarm.records import Samples
 REFIT_GROWTH = 1.15  # of a growing log; refitting at a fixed ratio keeps the cost per sample flat
 PADDING = 0.02  # of the area's longer side
 MOST_TERMS = 1500  # enough to settle the overall hyperparameters
-HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 LAG_STEPS = 4  # a lag moves the bases, so it is found by several linear steps
+COVERED = 0.95, 1.96  # this share of held-out passes is to lie within so many deviations
 
 
 def fit(area: Area, samples: Samples, is_depth: bool = False, known: Known = Known()) -> Model:  # noqa: B008
@@ -114,19 +114,9 @@ class _Fitting:
         suspects = first.suspects(held.shares * screening.evidence(errors / deviations) * ~first.spikes)
         witnesses = Witnesses(first, self.others, gaps_m(bases, self.others), errors, deviations)
         believed, unconfirmed = witnesses.judge(suspects, self.is_depth)
-        believed &= ~(first.coded | (suspects & provisional))
+        believed &= ~(suspects & provisional)
         self.believed = believed if believed.any() else self.believed
-
-        # A shallow sounding might be a rock unless another pass went over the very place.
-        values = self._with_trend()
-        shallow = self.is_depth & (-errors > HAZARD_SHARE * (values - errors + first.level / first.spread))
-        passed_over = witnesses.clear_m < min(self.tracks.stride_m / 2, self.tracks.spacing_m / 8)
-        # Where readings lie as far apart as passes do, even those before and after a spike cannot contradict it.
-        sparse = self.tracks.spacing_m < 2 * self.tracks.stride_m
-        rows = np.flatnonzero(
-            unconfirmed | ((shallow | (first.spikes & sparse)) & ~(believed | first.coded | passed_over))
-        )
-        self.doubts = Doubts(rows, bases.points[rows], values[rows], errors[rows], shallow[rows])
+        self.doubts = witnesses.doubts(believed, unconfirmed, bases.points, self._with_trend(), self.is_depth)
 
     def correct(self, provisional: bool) -> None:
         for _ in range(LAG_STEPS):

@@ -12,8 +12,6 @@ from fieldswarm.mapping.kernel import Hyper, Kernel
 from fieldswarm.mapping.readings import Bases, Tracks, lengths, median
 from fieldswarm.mapping.shore import Trend
 
-COVERED = 0.95, 1.96  # this share of held-out passes is to lie within so many deviations
-
 
 @dataclass(frozen=True)
 class Known:
@@ -103,8 +101,8 @@ class Model:
         """Of errors that large parts share."""
         uncorrected = np.mean(np.square(sum(errors - self.applied(name) for name, errors in self.errors.items())))
         blur = np.mean((self.applied("lag") / 3) ** 2)  # a slow sensor also blurs what it lags behind
-        datum = 0 if self.has_datum else median(self.applied("offset") ** 2)  # any of the sources may be right
-        return float(uncorrected + blur + datum)
+        datum = median(self.applied("offset") ** 2) + np.mean(self.applied("tide") ** 2)
+        return float(uncorrected + blur + datum * (not self.has_datum))  # any source, and any moment, may be right
 
     def nearest(self, places: Floats) -> tuple[Ints, Floats]:
         """The basis nearest to each place, and its distance."""

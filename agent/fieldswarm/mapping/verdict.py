@@ -8,6 +8,7 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping.first_look import FirstLook
+from fieldswarm.mapping.model import Doubts
 from fieldswarm.mapping.screening import stretches
 
 CONFIRMED = 0.8  # of the other passes' say, that bears a run out
@@ -16,6 +17,7 @@ SHEER = 3  # a fault's jumps and its error are of one size, within this factor
 WRONG = 3  # deviations
 SLACK = 3  # bases, by which a run's ends are uncertain
 ECHO_SHARE = 0.4  # of a sounding: an error of this size is far likelier an echo than a sheer hole
+HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 MOST_FAULTS = 2  # that do not yet speak against the sensor
 
 
@@ -129,4 +131,16 @@ class Witnesses:
                 believed[first:after] = False
             elif finding is Finding.SEEN_TWICE:
                 unconfirmed[first:after] = False
-        return believed, unconfirmed
+        return believed & ~self.first.coded, unconfirmed
+
+    def doubts(self, believed: Bools, unconfirmed: Bools, points: Floats, values: Floats, is_depth: bool) -> Doubts:
+        """What is listed: the unconfirmed, and what was left out but might be real. The bases are as corrected."""
+        first = self.first
+        tracks = first.tracks
+        shallow = is_depth & (-self.errors > HAZARD_SHARE * (values - self.errors + first.level / first.spread))
+        # A shallow sounding might be a rock unless another pass went over the very place.
+        passed_over = self.clear_m < min(tracks.stride_m / 2, tracks.spacing_m / 8)
+        # Where readings lie as far apart as passes do, even those before and after a spike cannot contradict it.
+        lone = first.spikes & (tracks.spacing_m < 2 * tracks.stride_m)
+        rows = np.flatnonzero(unconfirmed | ((shallow | lone) & ~(believed | first.coded | passed_over)))
+        return Doubts(rows, points[rows], values[rows], self.errors[rows], shallow[rows])
