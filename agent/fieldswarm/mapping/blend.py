@@ -37,7 +37,7 @@ class Blend:
         """Each test leaves out the shortest pass. Like the map, the process may not use that track's own error."""
         model = self._model
         bases = model.bases
-        count = np.count_nonzero(model.used)
+        count = int(model.used.sum())
         rows = np.arange(0, count, count // MOST_TESTS + 1)
         own = 0 if model.tracks.scattered else count // MOST_PASSES // 2
         near = model.tree.nearest_apart(rows, own, model.kernel.reference_m, FIT_NEIGHBOURS)

@@ -136,7 +136,7 @@ class Evidence:
     def search(self, values: Floats, covariance: Floats) -> list[Shape]:
         """The most significant shape, then that of what it leaves unexplained, and so on."""
         count = len(self.places)
-        precision = np.linalg.inv(covariance)
+        precision = np.asarray(np.linalg.inv(covariance), float)
         loads = (precision @ values)[:count]
         precision = precision[:count, :count]
         rows = self._rows
@@ -182,7 +182,7 @@ class Evidence:
     def detectable(self, covariance: Floats) -> Floats:
         """For each place, the least height of a disc of the usual radius around it that would be significant."""
         count = len(self.places)
-        precision = np.linalg.inv(covariance)[:count, :count]
+        precision = np.asarray(np.linalg.inv(covariance)[:count, :count], float)
         shapes = _discs(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
         weights = _weights(shapes, precision)
         rest = self._without_each_meeting(shapes, precision)[1].min(1)
