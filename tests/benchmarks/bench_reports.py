@@ -124,10 +124,14 @@ def planted(count=30, seed=1):
         change = find_change(january, lowered(march, 0.5 * silted))
         marked = change.significant.values[change.site.free] < 0
         found = on_silt(free_centres(change.site))[marked].any()
-        rows.append([found, on_silt(change.places).sum() >= 10, change.figures["volume_lost_m3"] / 5000])
-    found, met, volumes = np.transpose(rows)
+        silt_m3 = 0.5 * change.site.cell_m**2 * on_silt(free_centres(change.site)).sum()
+        volume_m3 = change.figures["volume_lost_m3"]
+        within = abs(volume_m3 - silt_m3) <= 1.96 * change.figures["volume_lost_deviation_m3"]
+        rows.append([found, on_silt(change.places).sum() >= 10, volume_m3 / silt_m3, within])
+    found, met, volumes, within = np.transpose(rows)
     yield f"diff of Caputh with silt on a hectare: found, of {count}", found.sum(), ""
     yield f"  of the {met.sum():.0f} on which readings are compared at 10 places or more", found[met > 0].sum(), ""
+    yield "  volumes within their bounds", within[found > 0].sum(), ""
     for share in (0.1, 0.5, 0.9):
         yield f"  volume found over that planted: quantile {share}", np.quantile(volumes[found > 0], share), ""
 

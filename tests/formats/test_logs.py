@@ -40,6 +40,7 @@ def saved(tmp_path):
     "text",
     [
         CLEAN,
+        CLEAN.replace("_m", "\uff08m\uff09"),
         CLEAN.replace("depth_m", "depth_m,,").replace("4.5\n", "4.5,7,8\n"),
         "\ufeffLake survey, day 1\r\n\r\n" + CLEAN.replace("\n", ",,\r\n,,,\r\n"),
         CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
@@ -59,7 +60,7 @@ def saved(tmp_path):
         + "1748959170000000000,0,50.5,-10.25,1234.5\n1748959172000000000,1,50.75,-10.5,-2.25\n",
         'time,lat,lon,depth_m,gga\n0,50.5,-10.25,1234.5,"$GNGGA,1,2*72"\n2,50.75,-10.5,-2.25,\n',
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_every_spelling_reads_the_same(saved, text):
     log = read_log(saved(text))

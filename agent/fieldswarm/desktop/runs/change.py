@@ -62,8 +62,8 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
         area_m2 = cell_m2 * int(part.sum())
         mean = float(difference[part].mean())
         outline_m2 = 2 * np.sqrt(np.pi * area_m2) * np.maximum(apart_m[part] - spacing_m, 0).mean()
-        outline = outline_m2 * np.abs(difference[part]).max() / 2
-        return down * area_m2 * mean, abs(down) * np.hypot(area_m2 * kriged.deviation_of_mean(points[part]), outline)
+        deviation_m3 = abs(down) * np.hypot(area_m2 * kriged.deviation_of_mean(points[part]), outline_m2 * mean)
+        return down * area_m2 * mean, float(deviation_m3)
 
     patches = _patches(cells, difference, deviation, kriged)
     signs = np.zeros(len(points))
