@@ -24,7 +24,6 @@ _PASS_SPACINGS = 4  # readings further apart along a track than so many squares 
 _WANDER_PASSES = 10  # the slow part of a position's error lasts so many passes
 _SLOPE_ERROR = 0.3  # of a slope: the maps give neither its size nor its direction exactly
 _TIDE_S = 3600.0  # a level holds about this long
-WAYS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
 @dataclass(frozen=True)
@@ -176,7 +175,7 @@ def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) 
     middles = readings.points[ends].mean(1)
     slopes = _slopes(ground, middles)
     # A position's error also counts on a ridge or in a hollow, where the slope itself is 0.
-    around = [_slopes(ground, middles + spacing_m * way) for way in WAYS]
+    around = [_slopes(ground, middles + spacing_m * np.array(way)) for way in ((1, 0), (0, 1), (-1, 0), (0, -1))]
     steepness = np.sqrt(np.square([slopes, *around]).sum(2).mean(0))
     steep = np.outer(steepness, steepness)
     spacings = distances_m(middles, middles) / spacing_m

@@ -7,20 +7,17 @@ a layer on the deeper bed, whose differences stand out from those errors even wi
 Since the errors are correlated, the readings of one pass do not count as independent. Its outline is then kriged.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from fieldswarm.area.grid import Grid
-from fieldswarm.arrays import Floats, Ints
-from fieldswarm.desktop.runs.differences import WAYS, Differences, distances_m, squares
+from fieldswarm.arrays import Floats
+from fieldswarm.desktop.runs.differences import Differences, distances_m, squares
 from fieldswarm.desktop.runs.result import evenly, read_map
 
 _SIGNIFICANT = 5.0  # deviations, since thousands of discs are tried
-# All of those must remain without any one meeting of two tracks. Wide discs are fewer, and need only this share.
-_CONFIRMED = 0.8
 _RADII = (1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0)  # in spacings; a thin, wide layer shows only in a wide disc
 _LAYERS = 9  # depths at which a layer may begin or end
 USUAL_RADIUS = 5.0  # of the change whose least thickness is reported
@@ -112,68 +109,49 @@ class Evidence:
         return np.asarray(covariance)
 
     def _lay_shapes(self, bed: Grid | None) -> None:
-        """Discs also lie beside the places, since the middle of a change may be between the tracks."""
         spacing_m = self.found.spacing_m
         self._candidates: list[Shape] = [Disc(self.places[0], np.inf)]
-        rows = [np.ones((1, len(self.places)))]
         for radius_m in spacing_m * np.array(_RADII):
-            aside_m = 2 / 3 * max(radius_m - 2 * spacing_m, 0)  # so that each holds a meeting well inside it
-            beside = (self.places + aside_m * WAYS[:, None]).reshape(-1, 2)
-            centres = np.vstack([self.places, beside])
-            centres = centres[np.unique(squares(centres, radius_m / 3), return_index=True)[1]]
-            self._candidates += [Disc(centre, radius_m) for centre in centres]
-            rows.append(_discs(centres, self.places, radius_m))
+            firsts = np.unique(squares(self.places, radius_m / 3), return_index=True)[1]
+            self._candidates += [Disc(centre, radius_m) for centre in self.places[firsts]]
         if bed:
             depths = np.nanquantile(bed.values, np.linspace(0, 1, _LAYERS))
-            layers = [Layer(bed, np.array(ends)) for ends in combinations(np.unique(depths), 2)]
-            self._candidates += layers
-            rows += [layer.at(self.places) for layer in layers]
-        self._rows = np.vstack(rows)
-        wide = [isinstance(shape, Disc) and shape.radius_m >= USUAL_RADIUS * spacing_m for shape in self._candidates]
-        self._needed = self.threshold * np.where(wide, _CONFIRMED, 1)
+            self._candidates += [Layer(bed, np.array(ends)) for ends in combinations(np.unique(depths), 2)]
+        self._rows = np.array([shape.at(self.places) for shape in self._candidates])
         self._meetings = 1.0 * (distances_m(self.places, self.places) < _MEETING * spacing_m)
 
     def search(self, values: Floats, covariance: Floats) -> list[Shape]:
         """The most significant shape, then that of what it leaves unexplained, and so on."""
         count = len(self.places)
-        precision = np.asarray(np.linalg.inv(covariance), float)
+        precision = np.linalg.inv(covariance)
         loads = (precision @ values)[:count]
         precision = precision[:count, :count]
         rows = self._rows
-        weights = _weights(rows, precision)
+        meetings = self._meetings
+        weights = ((rows @ precision) * rows).sum(1)
+        meeting_weights = ((meetings @ precision) * meetings).sum(1)
+        overlaps = rows @ precision @ meetings.T
         tiny = 1e-6 * weights + 1e-300
         shapes: list[Shape] = []
         while len(shapes) < _MOST_SHAPES:
             sums = rows @ loads
-            scores = sums**2 / np.maximum(weights, tiny)
-            tried = np.argsort(-scores)[: np.count_nonzero(scores > self.threshold**2)]
-            best = next(self._confirmed(tried, precision, loads), None)
-            if best is None:
+            tried = np.flatnonzero(sums**2 > self.threshold**2 * np.maximum(weights, tiny))
+            shares = overlaps[tried] / meeting_weights
+            rest = (sums[tried, None] - shares * (meetings @ loads)) * np.sign(sums[tried, None])
+            rest_weights = np.maximum(weights[tried, None] - shares * overlaps[tried], tiny[tried, None])
+            tried = tried[(rest > self.threshold * np.sqrt(rest_weights)).all(1)]  # without each meeting in turn
+            if not len(tried):
                 break
+            best = tried[(sums[tried] ** 2 / weights[tried]).argmax()]
             shapes.append(replace(self._candidates[best], height=sums[best] / weights[best]))
             # The shape's height becomes free, though not quite, so that no weight falls to 0.
             step = precision @ rows[best] / np.sqrt(weights[best] * (1 + 1 / _FREE**2))
             loads = loads - step * sums[best] / np.sqrt(weights[best])
             precision = precision - np.outer(step, step)
             weights = weights - (rows @ step) ** 2
+            meeting_weights = meeting_weights - (meetings @ step) ** 2
+            overlaps -= np.outer(rows @ step, meetings @ step)
         return shapes
-
-    def _confirmed(self, tried: Ints, precision: Floats, loads: Floats) -> Iterator[int]:
-        """Those of the shapes that still stand out without each meeting in turn."""
-        for first in range(0, len(tried), _POINTS_AT_ONCE):
-            part = tried[first : first + _POINTS_AT_ONCE]
-            sums = self._rows[part] @ loads
-            shares, weights = self._without_each_meeting(self._rows[part], precision)
-            rest = (sums[:, None] - shares * (self._meetings @ loads)) * np.sign(sums[:, None])
-            yield from part[(rest > self._needed[part, None] * np.sqrt(weights)).all(1)].tolist()
-
-    def _without_each_meeting(self, rows: Floats, precision: Floats) -> tuple[Floats, Floats]:
-        """For each shape and meeting: the share of the shape that the meeting explains, and the weight of the rest."""
-        loaded = self._meetings @ precision
-        overlaps = rows @ loaded.T
-        shares = overlaps / (loaded * self._meetings).sum(1)
-        weights = _weights(rows, precision)[:, None]
-        return shares, np.maximum(weights - shares * overlaps, 1e-6 * weights + 1e-300)
 
     def kriged(self, values: Floats, covariance: Floats) -> "Kriged":
         usual = float(np.sqrt(np.quantile(np.diag(self.covariance), 0.25))) / 2
@@ -182,12 +160,14 @@ class Evidence:
     def detectable(self, covariance: Floats) -> Floats:
         """For each place, the least height of a disc of the usual radius around it that would be significant."""
         count = len(self.places)
-        precision = np.asarray(np.linalg.inv(covariance)[:count, :count], float)
+        precision = np.linalg.inv(covariance)[:count, :count]
         shapes = _discs(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
-        weights = _weights(shapes, precision)
-        rest = self._without_each_meeting(shapes, precision)[1].min(1)
+        weights = ((shapes @ precision) * shapes).sum(1)
+        overlaps = shapes @ precision @ self._meetings.T
+        lost = (overlaps**2 / ((self._meetings @ precision) * self._meetings).sum(1)).max(1)
+        rest = weights - lost
         met_once = rest < weights / _FREE
-        return np.where(met_once, np.inf, self.threshold / np.sqrt(np.minimum(weights, rest / _CONFIRMED**2)))
+        return np.where(met_once, np.inf, self.threshold / np.sqrt(np.abs(rest) + 1e-300))
 
 
 class Kriged:
@@ -225,10 +205,6 @@ class Kriged:
         points = points[evenly(len(points), _POINTS_AT_ONCE)]
         shared = self._with_places(points).mean(0)
         return float(np.sqrt(max(self._between(points, points).mean() - shared @ self.precision @ shared, 0)))
-
-
-def _weights(rows: Floats, precision: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", rows @ precision, rows))
 
 
 def _discs(centres: Floats, points: Floats, radius_m: float) -> Floats:
