@@ -10,6 +10,12 @@ from typing import NamedTuple, Protocol
 
 # The worst error of each kind of GNSS fix.
 RTK_FIXED_M, RTK_FLOAT_M, PLAIN_FIX_M = 0.02, 1.0, 2.5
+MAX_OBSTACLE_AGE_S = 1.0
+
+
+def worst_error_m(deviation_m: float) -> float:
+    """From a source's own estimate. It is rounded, since each change makes the robot review its margins."""
+    return round(2 * deviation_m, 1 if deviation_m < 0.5 else 0)
 
 
 class Reading(NamedTuple):

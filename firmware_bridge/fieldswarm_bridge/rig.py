@@ -13,7 +13,17 @@ from fieldswarm_bridge.calibration import Calibration
 from fieldswarm_bridge.drivers import Device, find_driver
 from fieldswarm_bridge.feeds import drain
 from fieldswarm_bridge.guard import DriveGuard
-from fieldswarm_bridge.protocols import OFF, DeviceError, Fix, Pose, Reading, Sensed, VectorReading, Velocity
+from fieldswarm_bridge.protocols import (
+    MAX_OBSTACLE_AGE_S,
+    OFF,
+    DeviceError,
+    Fix,
+    Pose,
+    Reading,
+    Sensed,
+    VectorReading,
+    Velocity,
+)
 
 # (longitude, latitude, bearing in degrees) to (x, y, heading in radians)
 Project = Callable[[float, float, float], tuple[float, float, float]]
@@ -23,7 +33,6 @@ MAX_BLANK_S = 60.0  # a sounder loses the bottom over weed or a hole, and finds 
 MAX_OBSTACLES = 64
 _POSES_KEPT = 1024  # enough for the longest lag
 _MAX_AGE_S = 3600.0  # of a reading or a pose; beyond it the driver has read another clock
-_MAX_OBSTACLE_AGE_S = 1.0
 _AXES = {"forward": (0, 1), "back": (0, -1), "left": (1, 1), "right": (1, -1), "up": (2, 1), "down": (2, -1)}
 _Axis = Literal["forward", "back", "left", "right", "up", "down"]
 _Lever = Annotated[float, msgspec.Meta(ge=-100, le=100)]
@@ -66,11 +75,14 @@ M = TypeVar("M", bound=Mount)
 
 
 class Mounted(Device, Generic[M]):
-    def __init__(self, role: str, mount: type[M], table: Table) -> None:
+    def __init__(self, role: str, mount: type[M], table: Table, robot_name: str = "") -> None:
         self.mount = msgspec.convert(dict(table), mount, from_attributes=True)
         kind = find_driver(role, self.mount.driver)
-        shared = {"name"} & set(inspect.signature(kind).parameters)
+        parameters = inspect.signature(kind).parameters
+        shared = {"name"} & set(parameters)
         options = {key: value for key, value in table.items() if key not in mount.__struct_fields__ or key in shared}
+        if "robot_name" in parameters:
+            options.setdefault("robot_name", robot_name)
         super().__init__(role, kind, options, getattr(self.mount, "timeout_s", math.inf))
 
 
@@ -113,10 +125,11 @@ class MountedSensor(Mounted[SensorMount]):
 
 
 class Rig:
-    def __init__(self, sensor: Table | Sequence[Table], pose: Table, drive: Table) -> None:
-        """The arguments are the tables of robot.toml."""
+    def __init__(self, sensor: Table | Sequence[Table], pose: Table, drive: Table, robot_name: str = "") -> None:
+        """The arguments are those of robot.toml."""
         self.sensors = [MountedSensor(table) for table in ([sensor] if isinstance(sensor, Mapping) else sensor)]
-        self.pose, self.drive = Mounted("pose", PoseMount, pose), Mounted("drive", DriveMount, drive)
+        self.pose = Mounted("pose", PoseMount, pose)
+        self.drive = Mounted("drive", DriveMount, drive, robot_name)
         self.devices: list[Device] = [self.drive, self.pose, *self.sensors]
         self.located: Pose | Fix | None = None  # the newest, as the source gave it
         self._project: Project | None = None
@@ -154,6 +167,7 @@ class Rig:
         self.drive.call(now_s, self._poll)
         faults: list[str] = []
         warnings = [device.state.warning for device in self.devices]
+        warnings += [f"no pose: {self.pose.fault}"] if self.pose.fault else []
         for sensor in self.sensors:
             if fault := sensor.fault_at(now_s):
                 named = f"{sensor.name}: {fault}" if len(self.sensors) > 1 else fault
@@ -254,7 +268,7 @@ class Rig:
     def _obstacles(self, now_s: float) -> Iterator[tuple[float, float, float]]:
         for device in self.devices:
             for time_s, x_m, y_m, radius_m, relative in device.state.obstacles:
-                if now_s - time_s <= _MAX_OBSTACLE_AGE_S and math.isfinite(x_m + y_m + radius_m) and self._poses:
+                if now_s - time_s <= MAX_OBSTACLE_AGE_S and math.isfinite(x_m + y_m + radius_m) and self._poses:
                     pose = self._pose_at(time_s) if relative else Pose(time_s, 0.0, 0.0, 0.0)
                     east_m, north_m = _turned((x_m, y_m), pose.heading_rad)
                     yield pose.x_m + east_m, pose.y_m + north_m, float(radius_m)

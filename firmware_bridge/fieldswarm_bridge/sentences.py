@@ -1,4 +1,4 @@
-"""The NMEA 0183 sentences that carry a position, a heading, a depth, a temperature or the time."""
+"""The NMEA 0183 sentences that carry a position or its error, a heading, a depth, a temperature or the time."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # Loggers put stamps around a sentence, and a lost line end joins it to the stump of another.
 _SENTENCE = re.compile(
-    r"\$([A-OQ-Z][A-Z0-9](GGA|RMC|GLL|ZDA|HDT|THS|HDG|HDM|DBT|DPT|MTW),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?"
+    r"\$([A-OQ-Z][A-Z0-9](GGA|RMC|GLL|ZDA|HDT|THS|HDG|HDM|GST|DBT|DPT|MTW),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?"
 )
 _MEASURED_QUALITIES = ("1", "2", "3", "4", "5", "9")  # GGA: not none, dead reckoning, typed in or simulated
 _UNMEASURED_MODES = ("N", "E", "M", "S", "V")
@@ -23,6 +23,10 @@ class Position(NamedTuple):
     day_s: float | None = None  # the midnight, in seconds since 1970, from an RMC
     quality: str = ""  # of a GGA: "4" is RTK fixed, and "5" RTK float
     hdop: float = 0.0
+
+
+class Accuracy(NamedTuple):
+    deviation_m: float  # the larger of north and east
 
 
 class Clock(NamedTuple):
@@ -45,7 +49,7 @@ class Temperature(NamedTuple):
     celsius: float
 
 
-Sentence = Position | Clock | Heading | Depth | Temperature
+Sentence = Position | Accuracy | Clock | Heading | Depth | Temperature
 
 
 def parse(line: str, needs_checksum: bool = True) -> Sentence | None:
@@ -70,6 +74,8 @@ def parse(line: str, needs_checksum: bool = True) -> Sentence | None:
             return _position(fields[4], fields[:4], fields[5] != "V" and fields[6] not in _UNMEASURED_MODES)
         case "DBT" | "DPT":
             return Depth(kind, _depth_m(kind, fields))
+        case "GST":
+            return Accuracy(max(map(_number, fields[5:7]))) if all(fields[5:7]) else None
         case _ if not fields[0]:
             return None
         case "ZDA":

@@ -230,3 +230,28 @@ def test_deep_water_and_a_quiet_sounder_let_it_drive_on_and_name_the_limit(boat,
     assert not beats(boat, autopilot, 0.4, 200)[0].sensor_fault
     advice = " ".join(text for device in boat.devices for text in device.state.advice)
     assert all(name in advice for name in ("RNGFND1_MAX", "FS_ACTION", "BATT_LOW_VOLT", "LOIT")) and "GCS" not in advice
+
+
+def test_the_second_receiver_counts_only_while_the_first_has_no_fix(rig_of, autopilot):
+    rig = rig_of(pose={"driver": "mavlink", "port": f"udp:127.0.0.1:{autopilot.port}", "error_m": 0.1})
+    rig.sense(0)
+    errors_m = []
+    for first, second in ((1, 6), (3, 6), (6, 3), (1, 1)):
+        autopilot.beat()
+        autopilot.link.gps2_raw_send(0, second, 0, 0, 0, 0, 0, 0, 0, 9, 0, 0)
+        autopilot.position(10, 50, 0, first)
+        sensed = rig.sense(0)
+        errors_m.append(rig.located and sensed.pose_error_m)
+    assert errors_m == [0.1, 2.5, 0.1, None]
+
+
+@pytest.mark.parametrize(
+    ("minor", "action", "advice"),
+    [(6, 2, "FS_ACTION = 1"), (7, 2, "FS_ACTION = 6"), (6, 6, "does nothing"), (7, 6, "")],
+)
+def test_the_failsafe_that_is_advised_is_one_that_the_firmware_has(boat, autopilot, minor, action, advice):
+    autopilot.parameters["FS_ACTION"] = action
+    autopilot.link.autopilot_version_send(0, 4 << 24 | minor << 16, 0, 0, 0, *[bytes(8)] * 3, 0, 0, 0)
+    beats(boat, autopilot, 0.2, 20)
+    said = [text for text in boat.drive.state.advice if "FS_ACTION" in text]
+    assert len(said) == bool(advice) and all(advice in text for text in said)

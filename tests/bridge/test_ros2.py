@@ -1,7 +1,5 @@
 """Against a real rclpy and Fast DDS. ROS_PYTHON names a Python of this one's version that has them."""
 
-import json
-import math
 import os
 import subprocess
 import sysconfig
@@ -52,19 +50,10 @@ def ros_environment(folder, domain):
     }
 
 
-@pytest.mark.parametrize(
-    ("domain", "source", "twist"), [(81, "/odom", "Twist"), (82, "/pose", "TwistStamped"), (83, "/fix", "Twist")]
-)
-def test_each_kind_of_message(python, tmp_path, domain, source, twist):
-    environment = ros_environment(tmp_path, domain)
-    command = [python, TESTS / "emulated/ros_base.py", source, twist]
-    seen = json.loads(subprocess.check_output(command, env=environment, timeout=90).splitlines()[-1])
-    sensed, readings = seen["sensed"], seen["readings"]
-    assert sensed["pose"][1:] == pytest.approx([3, 4, math.pi / 2]) and sensed["battery_share"] == 0.5
-    assert sensed["obstacles"] == [pytest.approx([3, 5.2, 0.14], abs=0.01)]
-    assert (readings["field"][1], readings["cell"][1]) == (5, 3.75) and readings["field"][5] == pytest.approx([0, 3, 4])
-    assert "it has header, voltage" in sensed["warnings"][0]
-    assert (seen["driven"], seen["last"]) == ([0.25, -0.5], 0)
+def test_the_drivers(python, tmp_path):
+    options = "-n0", "-q", "-p", "no:cacheprovider", "--noconftest", f"--basetemp={tmp_path / 'cases'}"
+    command = [python, "-m", "pytest", *options, TESTS / "bridge/ros_cases.py"]
+    subprocess.run(command, env=ros_environment(tmp_path, 81), check=True)
 
 
 def test_a_ros_rover_surveys_round_what_its_scanner_sees_and_comes_home(python, mosquitto, tmp_path):
@@ -72,7 +61,7 @@ def test_a_ros_rover_surveys_round_what_its_scanner_sees_and_comes_home(python, 
     environment, ros = ros_environment(tmp_path, 84), {"driver": "ros2"}
     tables = {
         "sensor": ros | {"topic": "/temperature", "field": "temperature"},
-        "pose": ros | {"topic": "/pose", "scan_topic": "/scan", "error_m": 0.02},
+        "pose": ros | {"scan_topic": "/scan", "error_m": 0.02},
         "drive": ros | {"run_on_s": 0.5},
     }
     command = [python, TESTS / "emulated/ros_rover.py", *map(str, (start, barrel, barrel_m, speedup))]

@@ -96,6 +96,15 @@ def test_the_error_follows_the_fix_and_the_receiver_tells_the_date(rig_of, line)
     assert errors_m == [0.1, 1.0, 2.5] and sensed.utc_s == pytest.approx(86400 + 43200, abs=0.1)
 
 
+def test_a_receiver_that_says_how_bad_it_is_is_believed_while_it_says_so(rig_of, line):
+    rig, errors_m = rig_of(pose={"driver": "nmea", "port": str(line.path), "error_m": 0.1}), []
+    rig.sense(0)
+    for step in range(1, 10):
+        line.send(nmea(GGA, *["GPGST,120000,9.0,4.2,1.0,80.0,1.5,4.0,7.0"] * (step == 1), "GPGST,120000,,,,,,,"))
+        errors_m.append(rig.sense(0.45 * step).pose_error_m)
+    assert (errors_m[0], errors_m[-1]) == (8, 0.1)
+
+
 def test_a_serial_peer_that_stops_reading_is_an_error_and_not_a_wait(line):
     port = open_port(str(line.path), 115200)
     with pytest.raises(DeviceError, match="takes no data"):

@@ -65,10 +65,14 @@ def test_install_writes_a_unit_that_systemd_accepts_and_starts_it(tmp_path, prog
     monkeypatch.setattr(install, "UNIT", tmp_path / "fieldswarm.service")
     assert main(["install", str(edited(folder)), "--user", "root"]) == 2
     (folder / "setup.bash").touch()
-    roundabout = folder / "data/.." / edited(folder).name
+    monkeypatch.setenv("ROS_DOMAIN_ID", "7")
+    monkeypatch.setenv("CYCLONEDDS_URI", '<Domain id="any"/>')
+    roundabout = folder / "data/.." / edited(folder, '"rm3100"', '"ros2"').name  # only the service can import rclpy
     assert main(["install", str(roundabout), "--user", "daemon", "--source", str(folder / "setup.bash")]) == 0
     assert f'ReadWritePaths="{tmp_path}/100%% of $HOME/data"' in install.UNIT.read_text()
     assert "enable fieldswarm.service\nrestart" in (tmp_path / "calls").read_text()
     assert '100%% of $$HOME/data/../robot.toml"' in install.UNIT.read_text()
+    assert r'Environment="CYCLONEDDS_URI=<Domain id=\"any\"/>"' in install.UNIT.read_text()
+    assert '"ROS_DOMAIN_ID=7"' in install.UNIT.read_text()
     verdict = subprocess.run([analyze, "verify", install.UNIT], capture_output=True, text=True)
     assert verdict.returncode == 0 and "fieldswarm.service" not in verdict.stderr

@@ -10,14 +10,19 @@ import time
 
 import numpy as np
 import rclpy
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Twist
+from geometry_msgs.msg import Twist
 from sensor_msgs.msg import LaserScan, Temperature
+from std_msgs.msg import Header
+
+from emulated.ros_frames import LATCHED, tf, yaw
 
 place, barrel, barrel_m, speedup = complex(sys.argv[1]), complex(sys.argv[2]), *map(float, sys.argv[3:])
 rclpy.init()
 node, orders, heading_rad = rclpy.create_node("rover"), [(-math.inf, Twist())], 0.0
 node.create_subscription(Twist, "/cmd_vel", lambda twist: orders.append((time.monotonic(), twist)), 1)
-topics = {PoseStamped: "/pose", Temperature: "/temperature", LaserScan: "/scan"}
+mounting = tf("base_link", "laser", 0, 0, yaw(math.pi))  # it faces backwards
+node.create_publisher(type(mounting), "/tf_static", LATCHED).publish(mounting)
+topics = {type(mounting): "/tf", Temperature: "/temperature", LaserScan: "/scan"}
 publishers = {kind: node.create_publisher(kind, topic, 1) for kind, topic in topics.items()}
 angles_rad, last_s = np.radians(np.arange(0, 360, 3)), time.monotonic()
 while True:
@@ -28,14 +33,15 @@ while True:
     step_s, last_s = min(0.15, (now_s - last_s) * speedup) * ((now_s - ordered_s) * speedup < 0.5), now_s
     heading_rad += twist.angular.z * step_s
     place += cmath.rect(twist.linear.x * step_s, heading_rad)
-    seen = (barrel - place) / np.exp(1j * (heading_rad + angles_rad))  # along and across each ray
+    seen = (barrel - place) / np.exp(1j * (heading_rad + math.pi + angles_rad))  # along and across each ray
     hit = (seen.real > 0) & (abs(seen.imag) < barrel_m)
     ranges_m = np.where(hit, seen.real - np.sqrt(abs(barrel_m**2 - seen.imag**2)), math.inf)
-    turn = Quaternion(z=math.sin(heading_rad / 2), w=math.cos(heading_rad / 2))
     for message in (
-        PoseStamped(pose=Pose(position=Point(x=place.real, y=place.imag), orientation=turn)),
+        tf("map", "base_link", place.real, place.imag, yaw(heading_rad)),
         Temperature(temperature=10 + place.real + 2 * place.imag),
-        LaserScan(angle_increment=math.radians(3), range_max=8.0, ranges=ranges_m.tolist()),
+        LaserScan(
+            header=Header(frame_id="laser"), angle_increment=math.radians(3), range_max=8.0, ranges=ranges_m.tolist()
+        ),
     ):
         publishers[type(message)].publish(message)
     print(place, flush=True)

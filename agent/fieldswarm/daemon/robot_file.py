@@ -25,7 +25,7 @@ from fieldswarm_bridge.rig import MOUNTS, Rig
 
 DeviceTable = dict[str, Any]
 _INSTALL = dict.fromkeys(("mavlink", "ardupilot"), "install the extra: pip install '.[mavlink]'") | {
-    "ros2": "source ROS's setup.bash, and install fieldswarm for the Python that ROS uses"
+    "ros2": "source ROS's setup.bash, and use a venv of its Python that was made with --system-site-packages"
 }
 
 
@@ -43,9 +43,17 @@ class RobotFile(Table, frozen=True, kw_only=True):
         return Path(self.data)
 
 
+def read_robot_keys(path: Path) -> RobotFile:
+    """Without loading a driver, so the devices' tables are unchecked."""
+    robot = read_settings(path, RobotFile)
+    return msgspec.structs.replace(
+        robot, data=str(beside(path, robot.data).resolve()), broker=robot.broker.anchored(path)
+    )
+
+
 def read_robot_file(path: Path) -> RobotFile:
     """Every path in the result is absolute."""
-    robot = read_settings(path, RobotFile)
+    robot = read_robot_keys(path)
     if robot.methods:
         import_from(path.parent)
     sensors = robot.sensor if isinstance(robot.sensor, list) else [robot.sensor]
@@ -55,8 +63,6 @@ def read_robot_file(path: Path) -> RobotFile:
         raise InputError(f"{path}: two sensors would feed one map; give each [[sensor]] the `name` of its channel")
     return msgspec.structs.replace(
         robot,
-        data=str(beside(path, robot.data).resolve()),
-        broker=robot.broker.anchored(path),
         sensor=sensors,
         pose=_checked(path, "pose", robot.pose),
         drive=_checked(path, "drive", robot.drive),
@@ -64,7 +70,7 @@ def read_robot_file(path: Path) -> RobotFile:
 
 
 def open_rig(robot: RobotFile) -> Rig:
-    return Rig(robot.sensor, robot.pose, robot.drive)
+    return Rig(robot.sensor, robot.pose, robot.drive, robot.name)
 
 
 def starter(name: str, boat: bool = False) -> str:

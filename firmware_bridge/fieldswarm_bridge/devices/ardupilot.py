@@ -28,6 +28,8 @@ _LOITER_SLIP_M = 1.5  # that a current carries it beyond LOIT_RADIUS, during the
 _MAX_AGE_S = 3.0  # of a stick's position, or of the words that explain a change of mode
 _FULL_OVER_LOW = 1.2  # a lithium pack's full voltage, over the usual BATT_LOW_VOLT
 _FENCE_RADIUS_M = 3.0  # of the obstacle that stands for a piece of fence
+_HOLD_ACTION, _LOITER_ACTION = 2, 6  # of FS_ACTION
+_LOITER_ACTION_SINCE = 4, 7  # before which that value does nothing
 _PARAMETERS = (
     "WP_SPEED", "LOIT_RADIUS", "RCMAP_THROTTLE", "BATT_LOW_VOLT", "GUID_TIMEOUT", "FENCE_ENABLE", "FENCE_MARGIN",
     "FS_THR_ENABLE", "FS_GCS_ENABLE", "FS_ACTION", "PILOT_STEER_TYPE", "RCMAP_ROLL",
@@ -61,6 +63,7 @@ class ArduPilotRover(MavlinkDriver):
         self._speed_m_s = 0.0  # over the ground
         self._velocity = Velocity()
         self._stops_left = 0
+        self._version = 0, 0  # of the firmware, once it has told
 
     def poll(self, now_s: float) -> None:
         feed, parameters = self.feed, self.feed.parameters
@@ -68,6 +71,7 @@ class ArduPilotRover(MavlinkDriver):
             self._note(time_s, message)
         for name, period_s in (("SYS_STATUS", 1.0), ("RC_CHANNELS", 0.5), ("FENCE_STATUS", 0.5)):
             feed.ask_for(now_s, name, period_s)
+        feed.ask_for(now_s, "AUTOPILOT_VERSION", 5.0 if any(self._version) else 1.0)
         of_sticks = [f"RC{stick}_{name}" for stick in self._sticks for name in ("TRIM", "DZ")]
         feed.read_parameters(now_s, [*of_sticks, *_PARAMETERS])
         self.top_speed_m_s = parameters.get("WP_SPEED") or None
@@ -148,6 +152,8 @@ class ArduPilotRover(MavlinkDriver):
         match message.get_type():
             case "SYS_STATUS":
                 self.battery_share = self._charge(time_s, message)
+            case "AUTOPILOT_VERSION" if (message.get_srcSystem(), message.get_srcComponent()) == self.feed.target:
+                self._version = divmod(message.flight_sw_version >> 16, 256)
             case "GLOBAL_POSITION_INT":
                 self._speed_m_s = math.hypot(message.vx, message.vy) / 100
             case "STATUSTEXT" if message.severity <= mavlink.MAV_SEVERITY_WARNING:
@@ -185,8 +191,13 @@ class ArduPilotRover(MavlinkDriver):
             return
         if self.loiter_radius_m > 1 + _LOITER_SLIP_M:
             yield f"a waiting boat wanders {self.loiter_radius_m:g} m, and so shuns the shore; set LOIT_RADIUS = 0.5"
-        if parameters.get("FS_THR_ENABLE") and parameters.get("FS_ACTION") == 2:
-            yield "out of the transmitter's range it drifts in HOLD; set FS_ACTION = 6 (loiter) or FS_THR_ENABLE = 0"
+        action = parameters.get("FS_ACTION") if parameters.get("FS_THR_ENABLE") else None
+        can_loiter = self._version >= _LOITER_ACTION_SINCE
+        if action == _HOLD_ACTION:
+            cure = "FS_ACTION = 6 (loiter)" if can_loiter else "FS_ACTION = 1 (return to launch)"
+            yield f"out of the transmitter's range it drifts in HOLD; set {cure} or FS_THR_ENABLE = 0"
+        if action == _LOITER_ACTION and not can_loiter:
+            yield "FS_ACTION = 6 does nothing before Rover 4.7; upgrade, or set it to 1 (return to launch)"
         if parameters.get("FS_GCS_ENABLE"):
             yield "out of the ground station's range it leaves GUIDED; set FS_GCS_ENABLE = 0"
 

@@ -8,7 +8,7 @@ from msgspec import Meta
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from fieldswarm_bridge.feeds import Feed, FeedDriver
-from fieldswarm_bridge.protocols import PLAIN_FIX_M, RTK_FIXED_M, RTK_FLOAT_M, DeviceError, Fix, Reading
+from fieldswarm_bridge.protocols import PLAIN_FIX_M, RTK_FIXED_M, RTK_FLOAT_M, DeviceError, Fix, Reading, worst_error_m
 
 BAUD = 115200
 _MAX_HEARTBEAT_AGE_S = 2.5
@@ -102,19 +102,26 @@ class MavlinkDriver(FeedDriver):
 class MavlinkPose(MavlinkDriver):
     error_m = fix_error_m = PLAIN_FIX_M
     utc_offset_s: float | None = None
-    _fixed_s = -math.inf
     _estimate_lost = False
-    _STREAMS: ClassVar = {"GLOBAL_POSITION_INT": 0.1, "GPS_RAW_INT": 0.5, "EKF_STATUS_REPORT": 0.5, "SYSTEM_TIME": 2.0}
+    _STREAMS: ClassVar = {
+        "GLOBAL_POSITION_INT": 0.1,
+        "GPS_RAW_INT": 0.5,
+        "GPS2_RAW": 0.5,
+        "EKF_STATUS_REPORT": 0.5,
+        "SYSTEM_TIME": 2.0,
+    }
+
+    def __init__(self, port: str, baud: int = BAUD, system_id: SystemId | None = None) -> None:
+        super().__init__(port, baud, system_id)
+        self._receivers: dict[str, tuple[float, Any]] = {}  # the latest message of each, and its time
 
     def locate(self, now_s: float) -> Fix | None:
         fix = None
         for time_s, message in self.feed.take(self, now_s):
             match message.get_type():
-                case "GPS_RAW_INT":
-                    self._fixed_s = time_s if message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX else -math.inf
-                    own_m = math.floor(2 * message.h_acc / 1000)  # the receiver's estimate is about one deviation
-                    self.fix_error_m = max(_RTK_ERRORS_M.get(message.fix_type, PLAIN_FIX_M), own_m)
-                case "SYSTEM_TIME" if message.time_unix_usec and math.isfinite(self._fixed_s):
+                case "GPS_RAW_INT" | "GPS2_RAW" as name:
+                    self._receivers[name] = time_s, message
+                case "SYSTEM_TIME" if message.time_unix_usec and self._fixed_receiver(now_s):
                     self.utc_offset_s = message.time_unix_usec / 1e6 - time_s
                 case "EKF_STATUS_REPORT":
                     self._estimate_lost = not message.flags & mavlink.EKF_POS_HORIZ_ABS
@@ -122,13 +129,24 @@ class MavlinkPose(MavlinkDriver):
                     fix = Fix(time_s, message.lon / 1e7, message.lat / 1e7, message.hdg / 100)
         for name, period_s in self._STREAMS.items():
             self.feed.ask_for(now_s, name, period_s)
+        if receiver := self._fixed_receiver(now_s):
+            own_m = worst_error_m(receiver.h_acc / 1000)
+            self.fix_error_m = max(_RTK_ERRORS_M.get(receiver.fix_type, PLAIN_FIX_M), own_m)
         # The autopilot goes on reporting its last position after it has lost the fix.
-        lost = self._estimate_lost or now_s - self._fixed_s > _MAX_FIX_AGE_S
+        lost = self._estimate_lost or receiver is None
         if self.feed.heartbeat(now_s) is None:
             self.fault = self.feed.ambiguity or self.SILENT
         else:
             self.fault = "no fix; wait under a clear sky" if lost else ""
         return None if self.fault else fix
+
+    def _fixed_receiver(self, now_s: float) -> Any:
+        """The first that has a fix. A second one that gives the heading reports RTK, but only relative to the first."""
+        for name in ("GPS_RAW_INT", "GPS2_RAW"):
+            time_s, message = self._receivers.get(name, (-math.inf, None))
+            if now_s - time_s <= _MAX_FIX_AGE_S and message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX:
+                return message
+        return None
 
 
 class MavlinkValue(MavlinkDriver):

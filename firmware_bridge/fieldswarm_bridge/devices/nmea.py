@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fieldswarm_bridge.feeds import Feed, FeedDriver
-from fieldswarm_bridge.protocols import PLAIN_FIX_M, RTK_FIXED_M, RTK_FLOAT_M, Fix, Reading
-from fieldswarm_bridge.sentences import Clock, Depth, Heading, Position, Sentence, Temperature, parse
+from fieldswarm_bridge.protocols import PLAIN_FIX_M, RTK_FIXED_M, RTK_FLOAT_M, Fix, Reading, worst_error_m
+from fieldswarm_bridge.sentences import Accuracy, Clock, Depth, Heading, Position, Sentence, Temperature, parse
 
 _MAX_LINE_BYTES = 1024
 _MAX_HEADING_AGE_S = 1.5
@@ -66,13 +66,15 @@ class NmeaPose(FeedDriver):
         self._declination_deg = declination_deg
         self._position, self._position_s = Position(None, None), -math.inf
         self._bearings: dict[str, tuple[float, float]] = {}  # for each kind of sentence: when, and degrees
-        self._quality_s = -math.inf
+        self._by_quality = self._by_receiver = (-math.inf, 0.0)  # when each was told, and the error
 
     def locate(self, now_s: float) -> Fix | None:
         for time_s, sentence in self.feed.take(self, now_s):
             self._note(time_s, sentence)
-        if now_s - self._quality_s > _MAX_QUALITY_AGE_S:
-            self.fix_error_m = PLAIN_FIX_M
+        self.fix_error_m = max(
+            error_m if now_s - time_s <= _MAX_QUALITY_AGE_S else otherwise_m
+            for (time_s, error_m), otherwise_m in ((self._by_quality, PLAIN_FIX_M), (self._by_receiver, 0.0))
+        )
         bearings = (self._bearings[kind] for kind in _HEADINGS if kind in self._bearings)
         bearing_deg = next((degrees for time_s, degrees in bearings if now_s - time_s <= _MAX_HEADING_AGE_S), None)
         if self._position.degrees is None:
@@ -94,7 +96,9 @@ class NmeaPose(FeedDriver):
                 self._position, self._position_s = sentence, time_s
             if sentence.quality:
                 plain_m = max(PLAIN_FIX_M, math.floor(_METRES_PER_HDOP * sentence.hdop))
-                self.fix_error_m, self._quality_s = _RTK_ERRORS_M.get(sentence.quality, plain_m), time_s
+                self._by_quality = time_s, _RTK_ERRORS_M.get(sentence.quality, plain_m)
+        if isinstance(sentence, Accuracy):
+            self._by_receiver = time_s, worst_error_m(sentence.deviation_m)
         # Before its first fix a receiver's clock may be anything.
         if isinstance(sentence, Position | Clock) and self._position.degrees and sentence.day_s and sentence.clock_s:
             self.utc_offset_s = sentence.day_s + sentence.clock_s - time_s

@@ -30,6 +30,8 @@ _ECHO_S = 2.0
 _STALE_POSE_S = 1.5
 _LISTEN_S = 2.0  # the least; an autopilot takes this long to tell its parameters
 _TURN_RAD = 0.8
+_REACH_S = 3.0  # an autopilot must first be heard, and a ROS base discovered
+_STOPS = 10  # the first few may be lost
 
 
 class Finding(NamedTuple):
@@ -174,14 +176,14 @@ def check_motion(rig: Rig) -> Iterator[Finding]:
 
 
 def stop_motors(rig: Rig) -> bool:
-    """Whether the drive could be reached. An autopilot must first be heard, which can take a second."""
-    end_s = time.monotonic() + 1.5
-    while (now_s := time.monotonic()) < end_s:
+    """Whether the drive could be reached."""
+    end_s = time.monotonic() + _REACH_S
+    stops = 0
+    while stops < _STOPS and (now_s := time.monotonic()) < end_s:
         rig.command(now_s, OFF)
-        if not rig.drive.fault:
-            return True
         time.sleep(0.02)
-    return False
+        stops += not rig.drive.fault
+    return stops > 0
 
 
 def _steps(rig: Rig, duration_s: float) -> Iterator[Sensed]:

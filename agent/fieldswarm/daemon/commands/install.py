@@ -7,14 +7,18 @@ import shutil
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fieldswarm.daemon.robot_file import read_robot_file
+from fieldswarm.daemon.robot_file import read_robot_file, read_robot_keys
 from fieldswarm.errors import InputError
 
 UNIT = Path("/etc/systemd/system/fieldswarm.service")
 _DEVICE_GROUPS = ("i2c", "dialout", "spi", "gpio")
+_ROS_SETTINGS = (  # these decide which nodes hear each other
+    "ROS_DOMAIN_ID", "ROS_LOCALHOST_ONLY", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER",
+    "ROS_SUPER_CLIENT", "ROS_SECURITY_", "RMW_", "CYCLONEDDS_", "FASTDDS_", "FASTRTPS_", "ZENOH_",
+)  # fmt: skip
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,7 +29,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    robot, path, setup = read_robot_file(arguments.robot), arguments.robot.absolute(), arguments.source
+    path = arguments.robot.absolute()
+    setup = arguments.source
+    # Drivers that need the script load only in the service, whose start then fails on a mistake.
+    robot = read_robot_keys(arguments.robot) if setup else read_robot_file(arguments.robot)
     if setup and not setup.is_file():
         raise InputError(f"{setup}: no such file; name one like /opt/ros/jazzy/setup.bash")
     try:
@@ -35,7 +42,10 @@ def run(arguments: Namespace) -> None:
     if user.pw_uid == 0:
         raise InputError(f"{arguments.robot}: the daemon does not run as root; name another account with --user")
     groups = [group.gr_name for group in grp.getgrall() if group.gr_name in _DEVICE_GROUPS]
-    text = unit_text(path, robot.folder, user.pw_name, groups, setup)
+    settings = {name: value for name, value in sorted(os.environ.items()) if name.startswith(_ROS_SETTINGS)}
+    if setup and not settings:
+        print("Warning: ROS_DOMAIN_ID and the like are not set here; `sudo -E` keeps yours", file=sys.stderr)
+    text = unit_text(path, robot.folder, user.pw_name, groups, setup, settings)
     if arguments.print:
         print(text, end="")
         return
@@ -51,11 +61,14 @@ def run(arguments: Namespace) -> None:
     print(f"{robot.name} runs now, and at every boot. Its log: journalctl -u {UNIT.stem} -f")
 
 
-def unit_text(robot_path: Path, data: Path, user: str, groups: Sequence[str], setup: Path | None) -> str:
-    program = f"{_quoted(Path(sys.executable))} -m fieldswarm"
+def unit_text(
+    robot_path: Path, data: Path, user: str, groups: Sequence[str], setup: Path | None, settings: Mapping[str, str]
+) -> str:
+    environment = " ".join(_quoted(f"{name}={value}") for name, value in settings.items())
+    program = f"{_quoted(sys.executable)} -m fieldswarm"
     if setup:  # ROS also insists on a folder for its log
         script = """'export ROS_LOG_DIR=/tmp; run=("$$@"); set --; . "$$0" && exec "$${run[@]}"'"""
-        program = f"/bin/bash -c {script} {_quoted(setup).replace('$', '$$')} {program}"
+        program = f"/bin/bash -c {script} {_quoted(setup.absolute()).replace('$', '$$')} {program}"
     robot = _quoted(robot_path).replace("$", "$$")
     return f"""\
 [Unit]
@@ -65,6 +78,7 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
+Environment={environment}
 ExecStart={program} agent {robot}
 # Runs however the daemon ended. The drive's own timeout is the layer beneath.
 ExecStopPost=-{program} check --stop-motors {robot}
@@ -91,6 +105,6 @@ WantedBy=multi-user.target
 """
 
 
-def _quoted(path: Path) -> str:
-    escaped = str(path.absolute()).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
+def _quoted(word: Path | str) -> str:
+    escaped = str(word).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
     return f'"{escaped}"'
