@@ -20,15 +20,41 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# The slowest files, so that none of them is begun last.
+FIRST = ("test_page", "test_yielding", "test_processes", "test_ordeal", "test_adaptive", "test_missions", "test_docs",
+         "test_emulate", "test_report", "test_change", "test_explorer", "test_ros2", "test_halts")  # fmt: skip
+REAL_TIME = ("bridge", "daemon", "viewer", "test_emulate", "test_docs")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (*FIRST, item.path.stem).index(item.path.stem))
+    for item in items:
+        if "mosquitto" in item.fixturenames or {item.path.parent.name, item.path.stem} & set(REAL_TIME):
+            item.add_marker("real_time")
+
+
+def skipped_without_oracles(report, path):
+    """Whatever imports a missing package of the `oracles` group is skipped, except in CI."""
+    missing = report.failed and re.search(r"No module named '(mavsdk|mujoco|playwright|scipy)'", report.longreprtext)
+    if missing and not os.environ.get("CI"):
+        report.outcome = "skipped"
+        report.longrepr = (
+            str(path),
+            0,
+            f"Skipped: {missing[1]} is not installed; `uv run --group oracles pytest` has it",
+        )
+    return report
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    """A test file that imports a missing package of the `oracles` group is skipped, except in CI."""
-    report = yield
-    missing = re.search(r"No module named '(mavsdk|mujoco|playwright|scipy)'", report.longreprtext)
-    if report.failed and missing and not os.environ.get("CI"):
-        reason = f"Skipped: {missing[1]} is not installed; `uv run --group oracles pytest` has it"
-        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, reason)
-    return report
+    return skipped_without_oracles((yield), collector.path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skipped_without_oracles((yield), item.path)
 
 
 @pytest.fixture(scope="session")

@@ -50,8 +50,8 @@ period_s = 0.5
 """
 
 
-def run_of(command, folder, path):
-    words = ["--no-browser", "--speedup", "10"] * (command == "emulate")
+def run_of(command, folder, path, speedup=10):
+    words = ["--no-browser", "--speedup", str(speedup)] * (command == "emulate")
     subprocess.run([sys.executable, "-m", "fieldswarm", command, path, "--out", folder / "run", *words], check=True)
     return summary_of(folder)
 
@@ -90,7 +90,7 @@ commands = [
 ]
 faults = [{ kind = "power-cut", robot = 2, at_s = 50, for_s = 1000 }]
 """
-    summary = run_of("emulate", tmp_path, mission_file(tmp_path, 80, more=world))
+    summary = run_of("emulate", tmp_path, mission_file(tmp_path, 80, more=world), speedup=5)
     samples = np.genfromtxt(tmp_path / "run/samples.csv", delimiter=",", names=True)
     places = np.column_stack([samples["x_m"], samples["y_m"]])
     assert samples["time_s"].max() > 90 and np.linalg.norm(places - (8, 12), axis=1).min() > 4
