@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import threading
-import time
 from contextlib import ExitStack, closing, contextmanager
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from urllib.error import HTTPError
@@ -41,6 +40,7 @@ SURVEY = {
         {"name": "temperature", "unit": "°C", "period_s": 2.0},
     ],
 }
+STARTS = {"cart-1": [10, 5], "cart-2": [20, 5]}
 expect.set_options(timeout=40_000)
 
 
@@ -77,6 +77,7 @@ class Carts(Fleet):
     def __init__(self, broker, folder):
         super().__init__(broker.url, folder, None)
         self.port, self.radios = broker.port, {}
+        self.taps = []  # the orders that a viewer has dealt with
 
     def add(self, name, start):
         radio = self.radios[name] = self.enter_context(closing(StallingLink(self.port)))
@@ -96,8 +97,24 @@ class Carts(Fleet):
 
     @contextmanager
     def viewer(self):
-        with Console(BrokerTable(urls=(self.url,))) as console, serve(Live(console), 0, False) as url:
+        taps = self.taps
+
+        class Watched(Live):
+            def order(self, order):
+                refusal = super().order(order)
+                taps.append(order.action)
+                return refusal
+
+        with Console(BrokerTable(urls=(self.url,))) as console, serve(Watched(console), 0, False) as url:
             yield url
+
+    def switch_off(self):
+        for process in self.processes.values():
+            process.kill()
+
+    def switch_on(self):
+        for name in list(self.processes):
+            self.add(name, STARTS[name])
 
     def order(self, *words):
         return main(["mission", *words, "--broker", self.url])
@@ -113,8 +130,8 @@ class Carts(Fleet):
 def idle_carts(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("carts")
     with Mosquitto(program("mosquitto"), folder) as broker, Carts(broker, folder) as carts, ExitStack() as stack:
-        for number in (1, 2):
-            carts.add(f"cart-{number}", [10 * number, 5])
+        for name, start in STARTS.items():
+            carts.add(name, start)
         wait_for(lambda: carts.all_in("idle"), 60)
         carts.page_url = stack.enter_context(carts.viewer())
         yield carts
@@ -142,6 +159,15 @@ def press(page, name, confirm=False):
 
 def card(page, name):
     return page.locator(".card", has_text=name)
+
+
+def notices(page):
+    return page.locator("#notices")
+
+
+def tap(page, across, down):
+    box = page.locator(".leaflet-field-pane img").bounding_box()
+    page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])
 
 
 def colours(page, selector, style):
@@ -176,6 +202,10 @@ def test_the_map_has_names_homes_routes_channels_and_zoom_and_fits_a_phone(page,
     width = page.locator(".leaflet-field-pane img").bounding_box()["width"]
     page.get_by_role("button", name="Zoom in").click()
     wait_for(lambda: page.locator(".leaflet-field-pane img").bounding_box()["width"] > 1.9 * width)
+    press(page, "Show the whole area")
+    wait_for(lambda: page.locator(".leaflet-field-pane img").bounding_box()["width"] < 1.1 * width)
+    tap(page, 0.02, 0.98)
+    expect(page.locator(".spot")).to_be_visible()
     page.set_viewport_size({"width": 360, "height": 740})
     assert card(page, "cart-1").bounding_box()["y"] < page.locator("#map").bounding_box()["y"]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -192,7 +222,7 @@ def test_a_stalled_page_says_so_and_its_old_tap_moves_nothing(page, carts):
         page.goto(re.sub(r":\d+/", f":{phone.port}/", carts.page_url))
         expect(page.get_by_text("At work")).to_have_count(2)
         press(page, "Pause")
-        expect(page.locator("#notices")).to_have_text("Pause: confirmed by all 2.")
+        expect(notices(page)).to_have_text("Pause: confirmed by all 2.")
         phone.up.clear()
         press(page, "Resume")
         expect(page.locator("#stalled")).to_contain_text(re.compile("NOT LIVE.* for 2 s"))
@@ -200,11 +230,12 @@ def test_a_stalled_page_says_so_and_its_old_tap_moves_nothing(page, carts):
         assert carts.order("pause") == 0
         phone.up.set()
         expect(page.locator("#stalled")).to_be_hidden()
-        time.sleep(1.5)
-        assert carts.all_in("paused")
+        wait_for(lambda: carts.taps[-1] == "resume")
+        wait_for(lambda: "sending" not in str(scene(carts.page_url)["notices"]))
+        assert {reply.status.state for reply in carts.commander.command("status").values()} == {"paused"}
 
         press(page, "Pause")
-        expect(page.locator("#notices")).to_contain_text("Pause: confirmed")
+        expect(notices(page)).to_contain_text("Pause: confirmed")
         assert carts.order("resume") == 0
         wait_for(lambda: carts.all_in("working"))
         assert not scene(carts.page_url)["notices"]
@@ -234,24 +265,53 @@ def test_one_robot_is_commanded_and_a_zone_is_drawn_and_lifted_and_time_is_added
     page.goto(carts.page_url)
     card(page, "cart-2").click()
     press(page, "Pause")
-    expect(page.locator("#notices")).to_have_text("Pause: confirmed by cart-2.")
+    expect(notices(page)).to_have_text("Pause: confirmed by cart-2.")
     expect(page.locator(".card span")).to_have_text(["At work", "Paused"])
     press(page, "Resume")
-    expect(page.locator("#notices")).to_have_text("Resume: confirmed by cart-2.")
+    expect(notices(page)).to_have_text("Resume: confirmed by cart-2.")
     press(page, "+5 min", confirm=True)
-    expect(page.locator("#note")).to_contain_text("of 55:00")
-    expect(page.locator("#notices")).to_contain_text("Extend: confirmed")
+    expect(page.locator("#note")).to_contain_text(re.compile(r"of 55:00 · 5\d:\d\d left"))
+    expect(notices(page)).to_contain_text("Extend: confirmed")
+    page.set_viewport_size({"width": 360, "height": 740})
+    card(page, "cart-2").click()
     press(page, "Keep out…")
-    box = page.locator(".leaflet-field-pane img").bounding_box()
+    home = page.get_by_title("Home of cart-1").bounding_box()
+    page.mouse.click(home["x"] + home["width"] / 2, home["y"] + home["height"] / 2)
+    expect(page.locator("path.corner")).to_have_count(1)
+    expect(page.locator("#target")).to_have_value("")
+    press(page, "Undo")
     for across, down in ((0.8, 0.1), (0.9, 0.1), (0.9, 0.3), (0.8, 0.3)):
-        page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])
+        tap(page, across, down)
+    page.route("**/order", lambda route: route.abort(), times=1)
     press(page, "Close this zone")
+    expect(page.locator("#unsent")).to_contain_text("KEEP OUT NOT DELIVERED")
+    press(page, "Close this zone")
+    expect(page.locator("path.corner")).to_have_count(0)
     expect(page.locator("path.zone")).to_have_count(1)
     (ring,) = scene(carts.page_url)["zones"][0]["rings"]
     assert [*np.min(ring, 0), *np.max(ring, 0)] == pytest.approx([24, 14, 27, 18], abs=0.5)
     page.locator("path.zone").dispatch_event("click")
     press(page, "Yes")
+    expect(notices(page)).to_have_text("Open the zone: confirmed by all 2.")
     expect(page.locator("path.zone")).to_have_count(0)
+
+
+def test_no_later_order_hides_an_unconfirmed_pause(page, carts):
+    page.goto(carts.page_url)
+    with carts.cut_off("cart-1"):
+        for name, notice in (("cart-1", "PAUSE NOT CONFIRMED by cart-1"), ("cart-2", "Pause: confirmed by cart-2")):
+            page.locator("#target").select_option(name)
+            press(page, "Pause")
+            expect(notices(page)).to_contain_text(notice)
+        press(page, "Resume")
+        expect(notices(page)).to_contain_text("Resume: confirmed by cart-2")
+        press(page, "+5 min", confirm=True)
+        expect(page.locator("#notices .warning", has_text="Extend")).to_contain_text("confirmed by cart-2 only")
+        expect(page.locator("#notices .alarm")).to_contain_text("PAUSE NOT CONFIRMED by cart-1")
+    expect(card(page, "cart-1")).to_contain_text("Paused")
+    expect(page.locator("#notices .alarm")).to_have_count(0)
+    assert carts.order("resume") == 0
+    wait_for(lambda: carts.all_in("working"))
 
 
 def test_a_fleet_out_of_touch_has_not_ended_and_an_unconfirmed_stop_is_unmistakable(page, carts):
@@ -263,12 +323,13 @@ def test_a_fleet_out_of_touch_has_not_ended_and_an_unconfirmed_stop_is_unmistaka
             press(page, "Stop all")
             expect(page.locator("#notices .alarm").first).to_contain_text("STOP NOT CONFIRMED by cart-1, cart-2")
             wait_for(lambda: carts.all_in("offline"))
-            assert not scene(url)["ended"]
+            silent = scene(url)
+            assert not silent["ended"] and scene(url)["time_s"] > silent["time_s"]
     expect(page.locator("#stalled")).to_contain_text("may be working on")
     wait_for(lambda: carts.order("stop") == 0 and carts.all_in("stopped"))
 
 
-def test_home_asks_first_and_the_end_offers_the_result(page, carts, tmp_path, monkeypatch):
+def test_home_asks_first_and_the_end_can_be_saved_with_the_robots_off(page, carts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page.goto(carts.page_url)
     wait_for(lambda: carts.status("cart-1").samples_held > 12)
@@ -276,13 +337,26 @@ def test_home_asks_first_and_the_end_offers_the_result(page, carts, tmp_path, mo
     expect(page.locator("dialog")).to_contain_text("ends the survey")
     press(page, "Cancel")
     assert carts.all_in("working")
+    press(page, "Stop all")
+    expect(notices(page)).to_contain_text("The mission has ended. Still out")
+    page.get_by_role("button", name="Save the result").dblclick()
+    expect(notices(page)).to_contain_text("Saved")
+    (early,) = tmp_path.glob("runs/*")
     press(page, "Home", confirm=True)
-    expect(page.locator("#notices")).to_contain_text("The mission has ended. Every robot is home.", timeout=90_000)
+    expect(notices(page)).to_contain_text("The mission has ended. Every robot is home.", timeout=90_000)
+    carts.switch_off()
+    expect(page.locator(".card", has_text="No longer heard")).to_have_count(2)
+    expect(notices(page)).to_contain_text("The mission has ended. Every robot is home.")
+    expect(page.locator("#notices .alarm, #notices .trouble")).to_have_count(0)
     press(page, "Save the result")
+    carts.switch_on()
+    expect(notices(page)).to_contain_text(re.compile(f"Saved (?!.*{early.name})"))
     with page.expect_popup() as report:
         page.get_by_role("link", name="Open the report").click()
     expect(report.value.locator("h1")).to_contain_text("height")
-    assert len(read_run(next(tmp_path.glob("runs/*"))).samples) > 12
+    run = read_run(max(tmp_path.glob("runs/*")))
+    assert len(run.samples) > len(read_run(early).samples) > 12
+    assert [(robot["lost"], robot["home"]) for robot in run.robots.values()] == [(False, True)] * 2
 
 
 def test_a_lost_robot_is_at_the_top_in_a_later_viewer_and_no_ghost_in_the_next_mission(page, idle_carts):
@@ -301,14 +375,19 @@ def test_a_lost_robot_is_at_the_top_in_a_later_viewer_and_no_ghost_in_the_next_m
         expect(page.locator(".pin.trouble")).to_have_text(MARKUP)
         assert len(json.load(urlopen(f"{url}tracks"))[MARKUP]) > 1
         press(page, "Stop all")
-        expect(page.locator("#notices")).to_contain_text(re.compile(f"Still out: .*{re.escape(MARKUP)}"))
-        expect(page.locator("#notices")).to_contain_text(f"STOP NOT CONFIRMED by {MARKUP}")
+        expect(notices(page)).to_contain_text(re.compile(f"Still out: .*{re.escape(MARKUP)}"))
+        expect(notices(page)).to_contain_text(f"STOP NOT CONFIRMED by {MARKUP}")
         trouble.click()
         press(page, "Pause")
-        expect(page.locator("#notices")).to_contain_text(re.compile("STOP NOT CONFIRMED.*PAUSE NOT CONFIRMED"))
+        expect(notices(page)).to_contain_text(re.compile("STOP NOT CONFIRMED.*PAUSE NOT CONFIRMED"))
         press(page, f"Remove {MARKUP}", confirm=True)
         expect(card(page, MARKUP)).to_contain_text("Removed")
-        expect(page.locator("#notices")).not_to_contain_text("NOT CONFIRMED")
+        expect(notices(page)).not_to_contain_text("NOT CONFIRMED")
+        press(page, "Pause")
+        expect(notices(page)).to_contain_text(f"Pause not confirmed. {MARKUP}: no answer")
+        card(page, MARKUP).click()
+        press(page, "Home", confirm=True)
+        expect(notices(page)).to_contain_text(f"The mission has ended. Still out: {MARKUP}.", timeout=90_000)
 
         patrol = {"mission": {"kind": "patrol", "duration_s": 600}, "patrol": {"readings": "backlog"}}
         carts.fresh_mission(SURVEY | patrol | {"sensor": SURVEY["sensor"][0] | {"footprint_m": 2.0}})
@@ -318,10 +397,10 @@ def test_a_lost_robot_is_at_the_top_in_a_later_viewer_and_no_ghost_in_the_next_m
         press(page, "watched")
         expect(page.locator("#caption")).to_contain_text("darker is watched less")
         press(page, "Stop all")
-        expect(page.locator("#notices")).to_contain_text("Stop: confirmed by all 2.")
+        expect(notices(page)).to_contain_text("Stop: confirmed by all 2.")
 
 
-def test_an_emulation_shows_its_partition_and_ends_on_stop(page, tmp_path):
+def test_an_emulation_shows_its_partition_and_ends_on_stop_and_keeps_its_page_for_the_report(page, tmp_path):
     (tmp_path / "mission.toml").write_text(
         "mission.duration_s = 900\narea.size_m = [9, 9]\nfleet = {speed_m_s = 0.3, radius_m = 0.2}\n"
         'sensor.period_s = 1\nworld = {robots = 2, faults = [{kind = "partition", robot = 2, at_s = 4, for_s = 24}]}'
@@ -332,7 +411,11 @@ def test_an_emulation_shows_its_partition_and_ends_on_stop(page, tmp_path):
         expect(page.locator("h1")).to_contain_text("Rehearsal")
         expect(card(page, "robot-2")).not_to_contain_text("Out of touch")
         press(page, "Stop all")
+        with page.expect_popup() as report:
+            page.get_by_role("link", name="Open the report").click(timeout=90_000)
+        expect(report.value.locator("h1")).to_be_visible()
         assert process.wait(60) == 0
+        expect(page.locator("#stalled")).to_contain_text("The rehearsal is over")
     assert read_run(tmp_path / "run").tracks.times_s.max() < 200
 
 
@@ -347,7 +430,12 @@ def test_a_run_plays_back_on_fixed_scales_over_the_users_image_and_names_stay_te
     assert main(["view", str(tmp_path / "run"), "--background", str(tmp_path / "log.csv")]) == 2
     page.set_viewport_size({"width": 360, "height": 740})
     with command("view", tmp_path / "run", "--background", tmp_path / "photo.tif") as (_, url):
+        held = []  # the first scene comes last, and must clear nothing that came before it
+        page.route("**/scene?*", lambda route: held.append(route), times=1)
         page.goto(url)
+        expect(page.locator("#stalled")).to_be_visible()
+        held[0].continue_()
+        expect(page.locator("path.track")).to_have_attribute("d", re.compile("L.*L"))
         expect(page.locator("h1")).to_have_text("Map of <script>")
         expect(page.locator(".card b")).to_have_text(MARKUP)
         value, _, x, y = reading(page, 0.3, 0.3)

@@ -2,7 +2,8 @@ import argparse
 import math
 import signal
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fieldswarm.desktop.commands.terminal import (
@@ -21,8 +22,11 @@ from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
 from fieldswarm.desktop.viewer.live import Live
-from fieldswarm.desktop.viewer.server import serve
+from fieldswarm.desktop.viewer.server import browse, serve
 from fieldswarm.errors import InputError
+
+_SCRIPT_PATIENCE_S = 30.0
+_LAST_LOOK_S = 1.0  # for the page to learn that the rehearsal is over
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,19 +51,36 @@ def run(arguments: argparse.Namespace) -> int:
         table = broker_table(arguments, "" if arguments.broker else stack.enter_context(embedded_broker()))
         console = stack.enter_context(Console(table))
         folder = new_run_folder(arguments.out, Path(arguments.mission).stem)
-        daemons = stack.enter_context(Daemons(scenario, arguments.seed, table, speedup, folder / "robots"))
-        page = serve(Live(console, rehearsal=True), open_browser=not arguments.no_browser)
-        print(f"Live page: {stack.enter_context(page)}")
-        emulator = Emulator(scenario, arguments.seed, daemons, console)
-        emulator.start()
-        try:
-            where = f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}"
-            print(f"{where}, at {speedup:.3g}x real time", flush=True)
-            emulator.watch(Progress())
-        except KeyboardInterrupt:
-            interrupted = True
-            print("\nInterrupted; writing what there is", file=sys.stderr)
-        alive = set(daemons.processes)
-    rehearsal = emulator.result(alive)
-    announce(write_run(rehearsal, folder), folder, rehearsal.mishaps)
+        live = Live(console, rehearsal_speedup=speedup)
+        served: set[str] = set()
+        url = stack.enter_context(serve(live, open_browser=not arguments.no_browser, served=served))
+        print(f"Live page: {url}", flush=True)
+        with Daemons(scenario, arguments.seed, table, speedup, folder / "robots") as daemons:
+            emulator = Emulator(scenario, arguments.seed, daemons, console)
+            emulator.start()
+            try:
+                where = f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}"
+                print(f"{where}, at {speedup:.3g}x real time", flush=True)
+                emulator.watch(Progress())
+            except KeyboardInterrupt:
+                interrupted = True
+                print("\nInterrupted; writing what there is", file=sys.stderr)
+            alive = set(daemons.processes)
+        rehearsal = emulator.result(alive)
+        announce(write_run(rehearsal, folder), folder, rehearsal.mishaps)
+        live.conclude(folder)
+        if "scene" in served and not interrupted:
+            if not arguments.no_browser:
+                browse(f"{url}report")
+            _await_reader(served)
     return 130 if interrupted else 0
+
+
+def _await_reader(served: set[str]) -> None:
+    """Somebody has looked at the page. Without a terminal, nobody may be left to end the wait."""
+    print("The page stays until you open its report, or press Ctrl-C.", flush=True)
+    deadline_s = math.inf if sys.stdin and sys.stdin.isatty() else time.monotonic() + _SCRIPT_PATIENCE_S
+    with suppress(KeyboardInterrupt):
+        while "report" not in served and time.monotonic() < deadline_s:
+            time.sleep(0.05)
+        time.sleep(_LAST_LOOK_S)

@@ -38,7 +38,8 @@ class Commander:
         self.lock = threading.Condition()
         self.statuses: dict[str, Status] = {}
         self.heard_at_s: dict[str, float] = {}  # monotonic; missing if the status is only the broker's memory
-        self.last_orders: dict[str, tuple[float, Reply]] = {}  # each robot's latest answer to anyone's order, and when
+        self.last_words: dict[str, Status] = {}  # each robot's latest status from before it went offline
+        self.on_word: Callable[[str, Status, Reply | None], None] = lambda *_: None  # of a robot that is heard now
         self._replies: dict[str, dict[str, Reply]] = {}  # by command, for those that are awaited
         self.kept_halts: deque[str] = deque(maxlen=MAX_NAMES)  # the ids of those that a broker has taken
         self._open = False
@@ -151,27 +152,29 @@ class Commander:
 
     def hear(self, now_s: float, delivery: Delivery) -> None:
         sender, channel, payload, retained = delivery
-        if (
-            channel == "halt"
-        ):  # a broker says nothing of a message that it forbids, so only the echo shows that it has it
+        # A broker says nothing of a message that it forbids, so only the echo shows that it has it.
+        if channel == "halt":
             self.kept_halts.append(parse_json(payload, Command).id)
             return
+        reply = None
         if channel == "reply":
             reply = parse_json(payload, Reply)
             self._replies.get(reply.id, {})[sender] = reply
             status = reply.status
-            if reply.action not in ("status", "piece") and sender in self.statuses:
-                self.last_orders[sender] = now_s, reply
         else:
             status = parse_json(payload, Status) if payload else Status(state="offline")
         one_too_many = sender not in self.statuses and len(self.statuses) >= MAX_NAMES
         if one_too_many or (retained and sender in self.heard_at_s):
             return
-        if status.state == "offline" and sender in self.statuses:
-            status = msgspec.structs.replace(self.statuses[sender], state="offline", reason="")
-        elif not retained:
+        if status.state == "offline":
+            self.statuses[sender] = msgspec.structs.replace(
+                self.statuses.get(sender, status), state="offline", reason=""
+            )
+            return
+        self.statuses[sender] = self.last_words[sender] = status
+        if not retained:
             self.heard_at_s[sender] = now_s
-        self.statuses[sender] = status
+            self.on_word(sender, status, reply)
 
     def tick(self, now_s: float) -> None:
         """Called a few times a second, and after each burst of messages."""

@@ -132,7 +132,10 @@ class Console(Commander):
             fleet = self.fleet
             if fleet.start is None or fleet.area is None:
                 return None
-            crew = {name: status for name, status in self.statuses.items() if status.mission == fleet.mission_id}
+            # A robot that was switched off after it had finished is not lost.
+            finished = {name: status for name, status in self.last_words.items() if status.state not in ACTIVE}
+            statuses = self.statuses | finished
+            crew = {name: status for name, status in statuses.items() if status.mission == fleet.mission_id}
             return run_from_log(fleet.start, fleet.area, fleet.log, crew, fleet.orders.extension_s)
 
     def hear(self, now_s: float, delivery: Delivery) -> None:

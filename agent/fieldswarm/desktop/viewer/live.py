@@ -4,7 +4,6 @@ import math
 import secrets
 import threading
 import time
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +12,20 @@ from fieldswarm.arrays import Point
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.report.colours import robot_colours
 from fieldswarm.desktop.runs.result import estimate_at
+from fieldswarm.desktop.viewer.order_book import OrderBook, Sent
 from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene, clock
 from fieldswarm.desktop.viewer.server import Order
 from fieldswarm.errors import InputError
-from fieldswarm.swarm.commands import ACTIVE, Command, Reply, Status
+from fieldswarm.swarm.commands import ACTIVE, Command, Status
+from fieldswarm.swarm.orders import HALTS
 from fieldswarm.swarm.records import Kind, Records
 
 MAX_ORDER_AGE_S = 3.0
 _SILENT_S = 4.0
-_CONFIRMATION_S = 8.0  # for which a confirmed order is shown
 _MAX_TRACK_RECORDS = 10_000  # the newest are shown
 _REST_RATIO = 4  # after making a map, wait this many times as long: the robots may share this computer
 _LOW_BATTERY = 0.2
-_HALTS = ("pause", "stop")
-_KINDS = {"stop": "stop", "pause": "pause", "resume": "pause"}
+_SAVING = Notice("Saving the result…")
 _STATES = {
     "idle": "Waiting for a mission",
     "preparing": "Getting ready",
@@ -40,71 +39,56 @@ _STATES = {
 }
 
 
-@dataclass
-class _Sent:
-    """An order from any page."""
-
-    command: Command
-    names: list[str]
-    replies: dict[str, Reply] = field(default_factory=dict)
-    began_s: float = field(default_factory=time.monotonic)
-    ended_s: float = math.inf
-
-
 class Live:
-    def __init__(self, console: Console, background: Path | None = None, rehearsal: bool = False) -> None:
-        self._console, self._background, self._rehearsal = console, background, rehearsal
-        self.view: MapView | None = None
-        self.folder: Path | None = None  # of the saved result
-        self._mission, self._names = "", dict[str, None]()  # in the order of their coming, which keeps their colours
-        self._sent: dict[str, _Sent] = {}  # the last of each kind, so that no other order hides a failed halt
-        self._saving: Notice | None = None
+    def __init__(self, console: Console, background: Path | None = None, rehearsal_speedup: float = 0.0) -> None:
+        """A rehearsal's result is saved by whoever runs it, who then calls `conclude`."""
+        self._console = console
+        self._background = background
+        self._rehearsal = bool(rehearsal_speedup)
+        self._speedup = rehearsal_speedup or 1.0
+        self._names: dict[str, None] = {}  # in the order of their coming, which keeps their colours
         self._drawing = threading.Lock()
-        self._pictures: dict[int, Picture] = {}  # by channel; the version is the number of records
         self._rest_until_s = -math.inf
         self._opened_s = time.monotonic()
+        self._concluded = False
+        self._begin("")
+        console.on_word = lambda *word: self._orders.hear(*word)
+
+    def _begin(self, mission: str) -> None:
+        self._mission = mission
+        self.view: MapView | None = None
+        self.folder: Path | None = None  # of the saved result
+        self._saved_records = 0
+        self._saving: Notice | None = None
+        self._orders = OrderBook()
+        self._pictures: dict[int, Picture] = {}  # by channel; the version is the number of records
+
+    def conclude(self, folder: Path) -> None:
+        with self._console.lock:
+            self._follow()
+            self.folder = folder
+            self._saving = Notice(f"The result is in {folder.absolute()}.")
+            self._concluded = True
 
     def scene(self, time_s: float) -> Scene:
         console, now_s = self._console, time.monotonic()
         with console.lock:
             view, fleet, records = self._follow(), console.fleet, console.fleet.log.by_robot()
-            statuses = self._fleet()
-            heard = {name: status for name, status in statuses.items() if self._hears(name, now_s)}
-            self._names |= dict.fromkeys(sorted(statuses))
+            words = self._fleet()
+            self._names |= dict.fromkeys(words)
             colours = robot_colours(self._names)
-            robots = [self._robot(name, colours[name], statuses[name], records.get(name), now_s) for name in statuses]
-            notices = [notice for sent in self._sent.values() for notice in self._order_notices(sent, now_s)]
-            scene = Scene(mission=self._mission, robots=robots, stamp_s=now_s, notices=notices)
-            scene.tickets = {name: status.ticket for name, status in statuses.items()}
-            scene.zones = [view.zone(zone) for zone in fleet.zones.all if zone.rings] if view else []
-            scene.note = f"{fleet.log.samples_held:,} samples" if view else "No mission yet"
-        if not console.link.connected:
-            scene.notices.insert(
-                0, Notice("The broker is out of reach: the map is old, and no order arrives.", "alarm")
-            )
-        elif not heard and now_s - self._opened_s > _SILENT_S:
-            text = "No robot is heard. They may well be working on." if view or robots else "No robot is heard yet."
-            scene.notices.append(Notice(text, "alarm" if robots else "news"))
-        for problem in dict.fromkeys(problem for status in heard.values() for problem in status.problems):
-            names = ", ".join(name for name, status in heard.items() if problem in status.problems)
-            scene.notices.append(Notice(f"{names}: {problem}", "warning"))
-        if view is None:
-            return scene
-        crew = [status for status in statuses.values() if status.mission == self._mission]
-        scene.title, scene.channels = "Rehearsal: " * self._rehearsal + view.title, view.channels
-        scene.duration_s = max((status.duration_s or 0 for status in crew), default=0) or None
-        scene.time_s = max((status.time_s for status in crew), default=0.0)
-        present = [status for status in heard.values() if status.mission == self._mission]
-        scene.ended = bool(present) and not any(status.state in ACTIVE for status in present)
-        if scene.ended:
-            placed = [robot for robot in robots if robot.place and robot.state != "Removed"]
-            out = [robot.name for robot in placed if not statuses[robot.name].at_home or robot.lost]
-            text = f"Still out: {', '.join(out)}." if out else "Every robot is home."
-            lead = (
-                "The robots that are heard have finished." if len(present) < len(placed) else "The mission has ended."
-            )
-            scene.notices += [Notice(f"{lead} {text}", "alarm" if out else "news"), *filter(None, [self._saving])]
-            scene.report = self.folder is not None
+            scene = Scene(mission=self._mission, stamp_s=now_s, note="No mission yet")
+            scene.robots = [self._robot(name, colours[name], words[name], records.get(name), now_s) for name in words]
+            scene.tickets = {name: status.ticket for name, status in words.items()}
+            if view:
+                scene.title = "Rehearsal: " * self._rehearsal + view.title
+                scene.channels = view.channels
+                scene.note = f"{fleet.log.samples_held:,} samples"
+                scene.zones = [view.zone(zone) for zone in fleet.zones.all if zone.rings]
+                self._add_progress(scene, words, now_s)
+            if not self._concluded:
+                scene.notices += self._orders.notices(list(filter(self._removed, words)))
+                scene.notices += self._troubles(scene, words, now_s)
         return scene
 
     def tracks(self, time_s: float) -> dict[str, list[Point]]:
@@ -131,25 +115,25 @@ class Live:
 
     def order(self, order: Order) -> str:
         """Sends it in the background, or says why not. A halt is never too old, unless it was for another mission."""
-        console, now_s = self._console, time.monotonic()
-        with console.lock:
+        now_s = time.monotonic()
+        with self._console.lock:
             view = self._follow()
             if order.mission != self._mission:
                 return "it was meant for another mission"
-            if order.action not in _HALTS and not 0 <= now_s - order.stamp_s <= MAX_ORDER_AGE_S:
-                return "it took too long to arrive"
             if order.action == "save":
-                self._saving = Notice("Saving the result…")
-                threading.Thread(target=self._save, daemon=True).start()
+                if self._has_unsaved():
+                    self._saving = _SAVING
+                    threading.Thread(target=self._save, daemon=True).start()
                 return ""
-            halting = (sent.command.action in _HALTS and now_s < sent.ended_s for sent in self._sent.values())
-            if order.action not in _HALTS and any(halting):  # each repeat of the halt would void it
+            if order.action not in HALTS and not 0 <= now_s - order.stamp_s <= MAX_ORDER_AGE_S:
+                return "it took too long to arrive"
+            if order.action not in HALTS and self._orders.halting:  # each repeat of the halt would void it
                 return "a halt is still being sent"
             command = Command(
                 action=order.action,
                 id=secrets.token_hex(8),
                 robots=() if order.robot is None else (order.robot,),
-                tickets=None if order.action in _HALTS else order.tickets,
+                tickets=None if order.action in HALTS else order.tickets,
                 seconds=order.seconds if order.action == "extend" else None,
                 zone=order.zone.removeprefix("operator/") or f"drawn-{secrets.token_hex(3)}",
                 rings=(tuple(map(tuple, np.add(order.ring, view.cells.origin).tolist())),)
@@ -161,48 +145,60 @@ class Live:
                 names = [name for name in names if name != order.robot and self._hears(name, now_s)]
             elif order.robot is not None:
                 names = [order.robot]
-            sent = self._sent[_KINDS.get(order.action, "")] = _Sent(command, names)
-            threading.Thread(target=self._send, args=(sent,), daemon=True).start()
+            threading.Thread(target=self._send, args=(self._orders.add(command, names),), daemon=True).start()
         return ""
 
-    def _send(self, sent: _Sent) -> None:
-        sent.replies = self._console.deliver(sent.command, sent.names)
-        sent.ended_s = time.monotonic()
+    def _send(self, sent: Sent) -> None:
+        try:
+            self._console.deliver(sent.command, sent.names)
+        finally:
+            sent.ended_s = time.monotonic()
+
+    def _has_unsaved(self) -> bool:
+        log = self._console.fleet.log
+        idle = self.view is not None and not self._rehearsal and self._saving is not _SAVING
+        return idle and log.records_held != self._saved_records
 
     def _save(self) -> None:
         from fieldswarm.desktop.operator.gaps import with_gaps
         from fieldswarm.desktop.runs.folder import new_run_folder, write_run
 
+        with self._console.lock:
+            fleet, mission, run = self._console.fleet, self._mission, self._console.run_so_far()
+            if run is None or fleet.start is None:
+                return
+            records = fleet.log.records_held
+            run = with_gaps(run, fleet.start, fleet.log, ())
         try:
-            with self._console.lock:
-                fleet = self._console.fleet
-                run = self._console.run_so_far()
-                if run is not None and fleet.start is not None:
-                    run = with_gaps(run, fleet.start, fleet.log, ())
-            if run is not None:
-                write_run(replace(run, rehearsal=self._rehearsal), folder := new_run_folder(None, "export"))
-                self.folder = folder
-                self._saving = Notice(f"Saved {len(run.samples):,} samples in {folder.absolute()}.")
+            write_run(run, folder := new_run_folder(None, "export"))
         except (InputError, OSError) as error:
             self._saving = Notice(f"The result was not saved: {error}", "alarm")
+            return
+        with self._console.lock:
+            if mission == self._mission:
+                self.folder = folder
+                self._saved_records = records
+                self._saving = Notice(f"Saved {len(run.samples):,} samples in {folder.absolute()}.")
 
     def _follow(self) -> MapView | None:
         fleet = self._console.fleet
         if fleet.mission_id != self._mission:
-            self._mission, self._pictures, self._sent = fleet.mission_id, {}, {}
-            self.view = self.folder = self._saving = None
+            self._begin(fleet.mission_id)
         if self.view is None and fleet.start is not None and fleet.area is not None:
             self.view = MapView(fleet.start.mission, fleet.area, self._background)
         return self.view
 
+    def _crew(self) -> set[str]:
+        fleet, words = self._console.fleet, self._console.last_words
+        joined = {name for name, status in words.items() if status.mission and status.mission == self._mission}
+        return {*joined, *fleet.log.by_robot(), *(fleet.start.robots if fleet.start else ())}
+
     def _fleet(self) -> dict[str, Status]:
-        """The mission's robots, and any other that is switched on. The broker also remembers those of other days."""
-        statuses, logged = self._console.statuses, self._console.fleet.log.by_robot()
-        known = {name: Status(state="offline") for name in logged} | statuses
+        """The last word of the mission's robots, and of any other that is on. The broker also remembers older ones."""
+        console = self._console
+        switched_on = {name for name, status in console.statuses.items() if status.state != "offline"}
         return {
-            name: status
-            for name, status in sorted(known.items())
-            if name in logged or status.state != "offline" or (status.mission and status.mission == self._mission)
+            name: console.last_words.get(name, Status(state="offline")) for name in sorted(self._crew() | switched_on)
         }
 
     def _removed(self, name: str) -> bool:
@@ -217,6 +213,54 @@ class Live:
             now_s - console.heard_at_s.get(name, -math.inf) <= _SILENT_S and console.statuses[name].state != "offline"
         )
 
+    def _finished(self, status: Status) -> bool:
+        return status.mission == self._mission and status.state in ("done", "stopped")
+
+    def _add_progress(self, scene: Scene, words: dict[str, Status], now_s: float) -> None:
+        """The clock and the end come from each robot's last word, so switching a robot off changes neither."""
+        crew, heard_at_s = sorted(self._crew()), self._console.heard_at_s
+        joined = {name: words[name] for name in crew if words[name].mission == self._mission}
+        unfinished = [name for name in crew if not self._finished(words[name]) and not self._removed(name)]
+        active = [name for name, status in joined.items() if status.state in ACTIVE and name in heard_at_s]
+        last_finish_s = max(
+            (heard_at_s.get(name, -math.inf) for name in crew if self._finished(words[name])), default=0
+        )
+        # A robot that fell silent long before the others did is lost. One that did so with them may be working on.
+        scene.ended = self._concluded or (
+            last_finish_s > 0
+            and all(heard_at_s[name] < last_finish_s - _SILENT_S for name in active if name in unfinished)
+        )
+        times_s = [status.time_s for status in joined.values()]
+        if not scene.ended:
+            times_s += [words[name].time_s + (now_s - heard_at_s[name]) * self._speedup for name in active]
+        scene.time_s = max(times_s, default=0.0)
+        scene.duration_s = max((status.duration_s or 0 for status in joined.values()), default=0) or None
+        scene.unsaved = self._has_unsaved() and (scene.ended or not any(self._hears(name, now_s) for name in active))
+        scene.report = self.folder is not None
+        scene.concluded = self._concluded
+        if scene.ended:
+            out = ", ".join(name for name in crew if not (self._finished(words[name]) and words[name].at_home))
+            lead = "The robots that were heard have finished." if unfinished else "The mission has ended."
+            whereabouts = f"Still out: {out}." if out else "Every robot is home."
+            scene.notices.append(Notice(f"{lead} {whereabouts}", "alarm" if out else "news"))
+        if saving := self._saving or (_SAVING if scene.ended and self._rehearsal else None):
+            newer = " More has come since." * (scene.unsaved and saving.kind == "news")
+            scene.notices.append(Notice(saving.text + newer, saving.kind))
+
+    def _troubles(self, scene: Scene, words: dict[str, Status], now_s: float) -> list[Notice]:
+        heard = {name: status for name, status in words.items() if self._hears(name, now_s)}
+        notices = []
+        if not self._console.link.connected:
+            text = "The broker is out of reach: the map is old, and no order arrives."
+            notices.append(Notice(text, "warning" if scene.ended else "alarm"))
+        elif not (heard or scene.ended) and now_s - self._opened_s > _SILENT_S:
+            text = "No robot is heard. They may well be working on." if words else "No robot is heard yet."
+            notices.append(Notice(text, "alarm" if words else "news"))
+        for problem in dict.fromkeys(problem for status in heard.values() for problem in status.problems):
+            names = ", ".join(name for name, status in heard.items() if problem in status.problems)
+            notices.append(Notice(f"{names}: {problem}", "warning"))
+        return notices
+
     def _robot(self, name: str, colour: str, status: Status, records: Records | None, now_s: float) -> RobotView:
         robot, view = RobotView(name=name, colour=colour, state=_STATES.get(status.state, "")), self.view
         robot.lost = not self._hears(name, now_s)
@@ -226,7 +270,7 @@ class Live:
             seen.append((status.time_s, status.x_m, status.y_m))
         if view and records is not None and len(track := records[records["kind"] == Kind.TRACK]):
             robot.home = view.place((track["x_m"][0], track["y_m"][0]))
-            if robot.lost or not seen:
+            if (robot.lost and not self._finished(status)) or not seen:
                 seen.append((float(track["time_s"][-1]), float(track["x_m"][-1]), float(track["y_m"][-1])))
         where = ""
         if view and seen:
@@ -236,10 +280,13 @@ class Live:
                 robot.route = view.line([place, *self._console.fleet.route(name)])
             if status.home_x_m is not None and status.mission == self._mission:
                 robot.home = view.place((status.home_x_m, status.home_y_m))
+        awaited = self._console.statuses.get(name, status).state != "offline" and now_s - self._opened_s < _SILENT_S
         if self._removed(name):
             robot.state, robot.details = "Removed", [where]
-        elif robot.lost and status.state != "offline" and now_s - self._opened_s < _SILENT_S:
+        elif robot.lost and awaited:
             robot.state, robot.lost = "Not heard yet", False
+        elif robot.lost and self._finished(status):
+            robot.details += [f"No longer heard. It was {'at home' if status.at_home else 'not home'}", where]
         elif robot.lost:
             last = f"Last heard at {clock(time_s)} of the mission, at {where}" if where else "Its place is unknown"
             robot.state, robot.details, robot.trouble = "Out of touch", [last], f"{name} is out of touch. {last}."
@@ -252,37 +299,3 @@ class Live:
             peers = f"Hears {status.peers_heard} {'peer' if status.peers_heard == 1 else 'peers'}"
             robot.details += [" · ".join([*battery, peers]), *filter(None, [where])]
         return robot
-
-    def _order_notices(self, sent: _Sent, now_s: float) -> list[Notice]:
-        """What became of an order, for as long as that is still true."""
-        console, word = self._console, sent.command.action.replace("-", " ").capitalize()
-        if now_s < sent.ended_s:
-            return [Notice(f"{word}: sending…")]
-        overtaken = {
-            n for n, (at_s, r) in console.last_orders.items() if at_s > sent.began_s and r.id != sent.command.id
-        }
-        settled = {"stop": ("stopped", "done", "idle"), "pause": ("paused", "stopped", "done")}.get(
-            sent.command.action, ()
-        )
-        failed = [
-            name
-            for name in sent.names
-            if not (name in sent.replies and sent.replies[name].ok)
-            and name in self._fleet()
-            and not self._removed(name)
-            and not (self._hears(name, now_s) and console.statuses[name].state in settled)
-            and (sent.command.action == "stop" or name not in overtaken)
-        ]
-        if failed and sent.command.action in _HALTS:
-            advice = "They may still be moving. Press it again, or use the transmitter or the power switch."
-            return [Notice(f"{word.upper()} NOT CONFIRMED by {', '.join(failed)}. {advice}", "alarm")]
-        if overtaken or now_s - sent.ended_s > _CONFIRMATION_S * (4 if failed else 1):
-            return []
-        if failed or not sent.names:
-            reasons = [f"{n}: {sent.replies[n].error if n in sent.replies else 'no answer'}" for n in failed]
-            return [
-                Notice(f"{word} not confirmed. {'; '.join(reasons) or 'There is no robot to send it to'}.", "alarm")
-            ]
-        if sent.replies and not any(reply.changed for reply in sent.replies.values()):
-            return [Notice(f"{word} changed nothing.", "warning")]
-        return [Notice(f"{word}: confirmed by {sent.names[0] if len(sent.names) == 1 else f'all {len(sent.names)}'}.")]

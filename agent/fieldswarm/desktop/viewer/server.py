@@ -66,29 +66,37 @@ class Source(Protocol):
 
 
 @contextmanager
-def serve(source: Source, port: int = 0, open_browser: bool = True, host: str = LOOPBACK) -> Iterator[str]:
-    """Yields the page's URL."""
+def serve(
+    source: Source, port: int = 0, open_browser: bool = True, host: str = LOOPBACK, served: set[str] | None = None
+) -> Iterator[str]:
+    """Yields the page's URL. `served` gathers the names of what has been sent whole."""
     root = f"/{secrets.token_urlsafe(12)}/"
     try:
-        server = ThreadingHTTPServer((host, port), partial(_Handler, source, root))
+        server = ThreadingHTTPServer((host, port), partial(_Handler, source, root, set() if served is None else served))
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot serve the page on {host}:{port} ({error}); choose another --port") from error
     with server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         url = f"http://{host}:{server.server_port}{root}"
-        if open_browser:  # a text-mode browser would not return
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        if open_browser:
+            browse(url)
         try:
             yield url
         finally:
             server.shutdown()
 
 
+def browse(url: str) -> None:
+    threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # a text-mode browser would not return
+
+
 class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
-    def __init__(self, source: Source, root: str, *arguments: Any) -> None:
-        self._source, self._root = source, root
+    def __init__(self, source: Source, root: str, served: set[str], *arguments: Any) -> None:
+        self._source = source
+        self._root = root
+        self._served = served
         with suppress(ConnectionError):  # the page was closed
             super().__init__(*arguments)
 
@@ -146,3 +154,4 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+        self._served.add(self._resource() or "")

@@ -29,6 +29,8 @@ export class FleetMap {
     this.map.createPane("field").style.zIndex = 350;
     [this.tracks, this.routes, this.zones, this.pins] = [0, 1, 2, 3].map(() => L.layerGroup().addTo(this.map));
     this.sketch = L.polygon([], { color: "#b3261e", dashArray: "6 4", interactive: false }).addTo(this.map);
+    this.corners = L.layerGroup().addTo(this.map);
+    this.spot = L.marker([0, 0], { icon: L.divIcon({ className: "spot", iconSize: 14 }), interactive: false });
     Object.assign(this, { onChoose, onLift });
     this.robots = new Map();
     // The whole area stays in view as notices come and go, until the user moves the map.
@@ -38,6 +40,28 @@ export class FleetMap {
     container.addEventListener("touchmove", () => (this.moved = true));
     this.map.on("dragstart", () => (this.moved = true));
     new ResizeObserver(() => this.fit()).observe(container);
+    const whole = Object.assign(element("a", "⛶"), { href: "#", role: "button" });
+    whole.title = whole.ariaLabel = "Show the whole area";
+    container.querySelector(".leaflet-control-zoom").append(whole);
+    L.DomEvent.disableClickPropagation(whole).on(whole, "click", (event) => {
+      event.preventDefault();
+      this.moved = false;
+      this.fit();
+    });
+  }
+
+  // While a zone is drawn, every tap is a corner, whatever lies under it.
+  setSketch(corners) {
+    this.map.getContainer().classList.toggle("drawing", Boolean(corners));
+    this.sketch.setLatLngs(corners ?? []);
+    this.corners.clearLayers();
+    const style = { radius: 4, color: "#b3261e", fillOpacity: 1, interactive: false, className: "corner" };
+    for (const corner of corners ?? []) L.circleMarker(corner, style).addTo(this.corners);
+  }
+
+  mark(place) {
+    if (place) this.spot.setLatLng(place).addTo(this.map);
+    else this.spot.remove();
   }
 
   fit() {

@@ -20,7 +20,9 @@ let chosen = "";
 let shownLayer = 0;
 let version = -1; // of the picture
 let pointer = null;
+let spot = null; // that was tapped
 let corners = null; // of the zone that is being drawn
+let zoneName = "";
 let playing = null;
 
 function clock(timeS) {
@@ -58,14 +60,19 @@ function showCard(robot) {
 function showScene(latest) {
   if (latest.mission !== scene?.mission) {
     chart.clear();
-    [tracks, version, $("unsent").hidden] = [{}, -1, true];
+    tracks = {};
+    version = -1;
+    $("unsent").hidden = true;
+    setSpot(null);
+    setSketch(null);
   }
   scene = latest;
   const { live, robots, ended } = scene;
   const names = robots.map((robot) => robot.name).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
   if (!names.includes(chosen)) chosen = "";
   document.title = $("title").textContent = scene.title;
-  const time = clock(scene.time_s) + (scene.duration_s ? ` of ${clock(scene.duration_s)}` : "");
+  let time = clock(scene.time_s) + (scene.duration_s ? ` of ${clock(scene.duration_s)}` : "");
+  if (live && !ended && scene.duration_s) time += ` · ${clock(Math.max(0, scene.duration_s - Math.floor(scene.time_s)))} left`;
   $("note").textContent = scene.channels.length ? `${time} · ${scene.note}` : scene.note;
 
   const notices = scene.notices.map(({ text, kind }) => [text, kind]);
@@ -82,14 +89,16 @@ function showScene(latest) {
   fill($("channel"), scene.channels, (name, index) => new Option(name, index));
 
   const running = live && scene.channels.length && !ended;
+  // The drawing stays until the robots have the zone, so that it can be sent again.
+  if (corners && (!running || scene.zones.some((zone) => zone.name === zoneName))) setSketch(null);
   const shown = {
-    orders: live,
+    orders: live && !scene.concluded,
     player: !live,
     channel: scene.channels.length > 1,
     draw: running,
     extend: running && scene.duration_s && !corners,
-    remove: live && scene.mission && robots.some((robot) => robot.name === chosen && robot.trouble),
-    save: live && ended && !scene.report,
+    remove: live && !scene.concluded && scene.mission && robots.some((robot) => robot.name === chosen && robot.trouble),
+    save: scene.unsaved,
     report: scene.report,
   };
   for (const [id, visible] of Object.entries(shown)) $(id).hidden = !visible;
@@ -119,7 +128,7 @@ function showLayer() {
 }
 
 function showReadout() {
-  const reading = pointer && chart.picture ? chart.describe(pointer) : "";
+  const reading = (pointer ?? spot) && chart.picture ? chart.describe(pointer ?? spot) : "";
   $("readout").textContent = corners ? "Tap each corner of the zone" : reading;
 }
 
@@ -127,12 +136,15 @@ function showReadout() {
 function watchLink() {
   const silentMs = performance.now() - heardAt;
   const stalled = scene?.live !== false && silentMs > STALL_MS;
-  document.body.classList.toggle("stalled", stalled);
+  document.body.classList.toggle("stalled", stalled && !scene?.concluded);
   $("stalled").hidden = !stalled;
   if (!stalled) return;
-  $("stalled").textContent =
-    `NOT LIVE. This page has heard nothing from fieldswarm for ${Math.floor(silentMs / 1000)} s. ` +
-    (scene?.ended ? "The mission was over by then; see the terminal." : "The robots may be working on.");
+  $("save").hidden = $("report").hidden = true;
+  $("stalled").className = scene?.concluded ? "" : "alarm";
+  $("stalled").textContent = scene?.concluded
+    ? "The rehearsal is over, and fieldswarm has ended. Its report is report.html, in the folder below."
+    : `NOT LIVE. This page has heard nothing from fieldswarm for ${Math.floor(silentMs / 1000)} s. ` +
+      (scene?.ended ? "The mission was over by then; see the terminal." : "The robots may be working on.");
 }
 
 // Asks again and again of a fleet, and of a run whenever the question has changed.
@@ -142,7 +154,8 @@ async function follow(resource, livePeriodMs, patienceMs, show) {
     const [channel, mission, askedAt] = [$("channel").value || 0, scene?.mission, performance.now()];
     const { value, max } = $("slider");
     const query = `channel=${channel}` + (value === max ? "" : `&time_s=${(scene.duration_s * value) / max}`);
-    if (query !== answered || scene?.live !== false) {
+    // The first scene clears the map, so nothing else is asked for before it.
+    if ((scene || resource === "scene") && (query !== answered || scene?.live !== false)) {
       try {
         const reply = await fetch(`${resource}?${query}&version=${version}`, { signal: AbortSignal.timeout(patienceMs) });
         const content = await reply.json();
@@ -177,10 +190,11 @@ async function order(action, keys = {}) {
     .then(async (reply) => (await reply.json()).refusal)
     .catch(() => "this page cannot reach fieldswarm");
   if (!refusal) return;
+  const word = { "keep-out": keys.ring ? "keep out" : "open the zone" }[action] ?? action;
   const advice = ["stop", "pause"].includes(action)
     ? "The robots may still be moving. Press it again, or use the transmitter or the power switch."
     : "Press it again.";
-  $("unsent").textContent = `${action.toUpperCase()} NOT DELIVERED: ${refusal}. ${advice}`;
+  $("unsent").textContent = `${word.toUpperCase()} NOT DELIVERED: ${refusal}. ${advice}`;
   $("unsent").hidden = false;
 }
 
@@ -190,9 +204,18 @@ async function lift(zone) {
 
 function setSketch(points) {
   corners = points;
-  chart.sketch.setLatLngs(corners ?? []);
+  chart.setSketch(corners);
   $("draw").textContent = corners ? "Cancel" : "Keep out…";
-  $("finish").hidden = !(corners?.length >= 3);
+  // They are there from the start, or the map would shift between two taps.
+  $("undo").hidden = $("finish").hidden = !corners;
+  $("undo").disabled = !corners?.length;
+  $("finish").disabled = !(corners?.length >= 3);
+  showReadout();
+}
+
+function setSpot(place) {
+  spot = place;
+  chart.mark(place);
   showReadout();
 }
 
@@ -215,19 +238,22 @@ $("target").onchange = ({ target }) => choose(target.value);
 $("channel").onchange = () => (version = -1);
 $("opacity").oninput = showLayer;
 $("unsent").onclick = () => ($("unsent").hidden = true);
-$("draw").onclick = () => setSketch(corners ? null : []);
-$("finish").onclick = () => {
-  order("keep-out", { ring: corners.map(({ lng, lat }) => [lng, lat]) });
-  setSketch(null);
+$("draw").onclick = () => {
+  zoneName = `operator/drawn-${Math.random().toString(36).slice(2, 8)}`;
+  setSpot(null);
+  setSketch(corners ? null : []);
+  showScene(scene);
 };
+$("undo").onclick = () => setSketch(corners.slice(0, -1));
+$("finish").onclick = () => order("keep-out", { zone: zoneName, ring: corners.map(({ lng, lat }) => [lng, lat]) });
 $("play").onclick = () => {
   if ($("slider").value === $("slider").max) $("slider").value = 0;
   setPlaying(!playing);
 };
 $("slider").oninput = () => setPlaying(false);
-chart.map.on("mousemove click", ({ type, latlng }) => {
-  pointer = latlng;
-  if (type === "click" && corners) setSketch([...corners, latlng]);
+chart.map.on("click", ({ latlng }) => (corners ? setSketch([...corners, latlng]) : setSpot(latlng)));
+chart.map.on("mousemove mouseout", ({ type, latlng }) => {
+  pointer = type === "mousemove" ? latlng : null;
   showReadout();
 });
 
