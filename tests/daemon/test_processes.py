@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from contextlib import closing
 from datetime import datetime
 
 import numpy as np
@@ -13,7 +14,9 @@ from brokers import Mosquitto, wait_for
 from emulated.fleet import Fleet
 from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.cli import main
+from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.commands.replay import replay
+from fieldswarm.swarm.log import Log
 from fieldswarm_bridge.protocols import Velocity
 from fleets import finish, kill_at_random, lossy_network, over_a_slow_link, running
 from manual import blocks
@@ -107,7 +110,7 @@ def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
 def test_a_patrol_works_on_when_its_broker_dies(starts, program, tmp_path):
     tables = {"mission": {"kind": "patrol", "method": "adaptive"}, "fleet": {"max_silence_s": 120}}
     case = scenario(sensor={"footprint_m": 3}, kind="intruders", starts=starts, **tables)
-    with Mosquitto(program("mosquitto"), tmp_path) as broker, running(case, [broker.url], tmp_path, 12) as fleet:
+    with Mosquitto(program("mosquitto"), tmp_path) as broker, running(case, [broker.url], tmp_path, 7) as fleet:
         emulator, daemons, _ = fleet
         wait_for(lambda: daemons.time_s > 25)
         broker.kill()
@@ -153,6 +156,11 @@ def test_an_agent_runs_a_method_that_its_file_allows_and_is_dated_by_the_start(m
     assert began_s - 1 < datetime.fromisoformat(summary["started_utc"]).timestamp() < time.time()
 
 
+def stored_samples(folder):
+    with closing(Store(folder)) as store:
+        return Log.restore("", store.read().chunks).samples_held
+
+
 def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path, capsys):
     def mission(*words):
         code = main(["mission", *words, "--broker", mosquitto])
@@ -171,7 +179,7 @@ def test_the_operator_s_commands_export_and_replay(program, mosquitto, tmp_path,
         subprocess.run([*publish, "-m", '{"action": "stop"}'], check=True)
         wait_for(lambda: {status.state for status in console.statuses.values()} == {"stopped"})
         wait_for(lambda: len({status.samples_held for status in console.statuses.values()}) == 1)
-        time.sleep(0.5)
+        wait_for(lambda: len({stored_samples(daemons.data(index)) for index in range(3)}) == 1)
         daemons.kill(1)
         daemons.kill(2)
         code, said = mission("status")

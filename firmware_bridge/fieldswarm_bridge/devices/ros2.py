@@ -5,7 +5,7 @@ import re
 import secrets
 import threading
 import zlib
-from collections import Counter, deque
+from collections import deque
 from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
@@ -39,7 +39,7 @@ _SCAN_CELL_M = 0.2  # a scan gives one obstacle for each cell that it hits
 _DEPTH = 100  # tf's own, since many nodes share that topic
 _GROUND_BASED_FIX = 2  # NavSatStatus's name for RTK
 _OWN_NODES = "fieldswarm_"
-_TOOLS = ("_", "rosbag2")  # the nodes of `ros2 topic echo` and `ros2 bag`
+_TOOLS = ("_ros2cli", "rosbag2")  # the nodes of `ros2 topic echo` and `ros2 bag`
 _SEPARATE = "give each robot its own ROS_DOMAIN_ID"
 
 
@@ -85,8 +85,8 @@ class _RosDriver:
             # One process may have several publishers. DDS gives them ids that begin alike.
             found = self.node.get_publishers_info_by_topic(topic)
             names = sorted(name for name, _ in {(_node_of(one), bytes(one.endpoint_gid[:12])) for one in found})
-            if shared:
-                names = [name for name, count in Counter(names).items() if count > 1] * 2
+            if shared:  # ROS gives every nameless node one name, which begins with an underscore
+                names = [name for name in names if names.count(name) > 1 and "/_" not in name]
             if len(names) > 1:
                 return f"{topic} comes from {len(names)} nodes ({', '.join(names)}); {_SEPARATE}"
         return ""
@@ -165,7 +165,8 @@ class RosPose(_RosDriver):
         scan_range_m: Annotated[float, Meta(gt=0, le=100)] = 2.0,
     ) -> None:
         self._inputs = topic, heading_topic, scan_topic
-        self._tf_topics = (tf_topic, f"{tf_topic}_static") if not topic or (scan_topic and not scan_pose) else ()
+        needs_tf = not topic or (scan_topic and not scan_pose)
+        self._tf_topics = [tf_topic, f"{tf_topic}_static"] if needs_tf else []
         latched = tuple(filter(None, (covariance_topic, *self._tf_topics[1:])))
         super().__init__(*self._inputs, *self._tf_topics, latched=latched)
         self._topic = topic
