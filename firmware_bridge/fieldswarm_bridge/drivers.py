@@ -37,6 +37,7 @@ BUILT_IN = {
         "ros2": "ros2:RosDrive",
     },
 }
+STARTING = "starting"  # the fault of a driver that has not yet been opened
 RETRY_S = 1.0
 PATIENCE_S = 0.015  # the longest that the control loop waits for a call; a slower one finishes by itself
 _STUCK_S = 2.0
@@ -65,7 +66,7 @@ class Device:
         self.label, self._kind, self._options, self._timeout_s = label, kind, options, timeout_s
         self.state = _state_of(kind)  # as its last call left it
         self._driver: Any = None
-        self._failure = "starting"
+        self._failure = STARTING
         self._retry_at_s = self._heard_s = -math.inf
         self._tasks: SimpleQueue[tuple[Callable[[], None], threading.Event] | None] | None = None
         self._calls: dict[Action, tuple[float, threading.Event]] = {}  # when each last began, and its end
@@ -104,7 +105,7 @@ class Device:
         try:
             if self._driver is None:
                 self._driver, self._heard_s = self._kind(**self._options), now_s
-                self._failure = "" if self._failure == "starting" else self._failure
+                self._failure = "" if self._failure == STARTING else self._failure
             began_s = time.monotonic()
             heard = action(self._driver, now_s)
             self._took_s[action], self.state = time.monotonic() - began_s, _state_of(self._driver)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 
 from fieldswarm_bridge.calibration import Calibration
-from fieldswarm_bridge.drivers import Device, find_driver
+from fieldswarm_bridge.drivers import STARTING, Device, find_driver
 from fieldswarm_bridge.feeds import drain
 from fieldswarm_bridge.guard import DriveGuard
 from fieldswarm_bridge.protocols import (
@@ -167,7 +167,7 @@ class Rig:
         self.drive.call(now_s, self._poll)
         faults: list[str] = []
         warnings = [device.state.warning for device in self.devices]
-        warnings += [f"no pose: {self.pose.fault}"] if self.pose.fault else []
+        warnings += [f"no pose: {self.pose.fault}"] if self.pose.fault not in ("", STARTING) else []
         for sensor in self.sensors:
             if fault := sensor.fault_at(now_s):
                 named = f"{sensor.name}: {fault}" if len(self.sensors) > 1 else fault

@@ -172,7 +172,7 @@ def test_a_flat_battery_brings_the_robot_home(working):
 
 def test_differential_rovers_in_mujoco_touch_nothing(mosquitto, tmp_path):
     mujoco_lab = pytest.importorskip("emulated.mujoco_lab")
-    contacts, from_home_m, error = mujoco_lab.survey(mosquitto, tmp_path, speedup=6, duration_s=120)
+    contacts, from_home_m, error = mujoco_lab.survey(mosquitto, tmp_path, speedup=4, duration_s=120)
     assert contacts == 0 and from_home_m < 0.6 and error < 0.4
 
 

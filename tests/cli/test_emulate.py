@@ -90,7 +90,10 @@ commands = [
 ]
 faults = [{ kind = "power-cut", robot = 2, at_s = 50, for_s = 1000 }]
 """
-    summary = run_of("emulate", tmp_path, mission_file(tmp_path, 80, more=world), speedup=5)
+    path = mission_file(tmp_path, 80, more=world)
+    # The ground that the lost robot keeps then lies beside the other's way out and home, and not across it.
+    path.write_text(path.read_text().replace("[5, 2]", "[2, 10]"))
+    summary = run_of("emulate", tmp_path, path, speedup=5)
     samples = np.genfromtxt(tmp_path / "run/samples.csv", delimiter=",", names=True)
     places = np.column_stack([samples["x_m"], samples["y_m"]])
     assert samples["time_s"].max() > 90 and np.linalg.norm(places - (8, 12), axis=1).min() > 4

@@ -30,7 +30,7 @@ _ECHO_S = 2.0
 _STALE_POSE_S = 1.5
 _LISTEN_S = 2.0  # the least; an autopilot takes this long to tell its parameters
 _TURN_RAD = 0.8
-_REACH_S = 3.0  # an autopilot must first be heard, and a ROS base discovered
+_REACH_S = 7.0  # a ROS base announces itself every 3 s
 _STOPS = 10  # the first few may be lost
 
 

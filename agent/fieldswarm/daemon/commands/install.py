@@ -84,7 +84,7 @@ ExecStart={program} agent {robot}
 ExecStopPost=-{program} check --stop-motors {robot}
 WatchdogSec=2
 WatchdogSignal=SIGKILL
-TimeoutStopSec=5
+TimeoutStopSec=10
 Restart=always
 RestartSec=1
 

@@ -15,7 +15,6 @@ from fieldswarm.desktop.runs.result import estimate_at
 from fieldswarm.desktop.viewer.order_book import OrderBook, Sent
 from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene, clock
 from fieldswarm.desktop.viewer.server import Order
-from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import ACTIVE, Command, Status
 from fieldswarm.swarm.orders import HALTS
 from fieldswarm.swarm.records import Kind, Records
@@ -50,7 +49,7 @@ class Live:
         self._drawing = threading.Lock()
         self._rest_until_s = -math.inf
         self._opened_s = time.monotonic()
-        self._concluded = False
+        self._concluded = ""
         self._begin("")
         console.on_word = lambda *word: self._orders.hear(*word)
 
@@ -67,8 +66,8 @@ class Live:
         with self._console.lock:
             self._follow()
             self.folder = folder
-            self._saving = Notice(f"The result is in {folder.absolute()}.")
-            self._concluded = True
+            self._saving = Notice("The result is saved.")
+            self._concluded = str(folder.absolute() / "report.html")
 
     def scene(self, time_s: float) -> Scene:
         console, now_s = self._console, time.monotonic()
@@ -87,7 +86,7 @@ class Live:
                 scene.zones = [view.zone(zone) for zone in fleet.zones.all if zone.rings]
                 self._add_progress(scene, words, now_s)
             if not self._concluded:
-                scene.notices += self._orders.notices(list(filter(self._removed, words)))
+                scene.notices[:0] = self._orders.notices(list(filter(self._removed, words)))
                 scene.notices += self._troubles(scene, words, now_s)
         return scene
 
@@ -171,7 +170,7 @@ class Live:
             run = with_gaps(run, fleet.start, fleet.log, ())
         try:
             write_run(run, folder := new_run_folder(None, "export"))
-        except (InputError, OSError) as error:
+        except Exception as error:  # whatever it was, the operator must be able to try again
             self._saving = Notice(f"The result was not saved: {error}", "alarm")
             return
         with self._console.lock:
@@ -226,7 +225,7 @@ class Live:
             (heard_at_s.get(name, -math.inf) for name in crew if self._finished(words[name])), default=0
         )
         # A robot that fell silent long before the others did is lost. One that did so with them may be working on.
-        scene.ended = self._concluded or (
+        scene.ended = bool(self._concluded) or (
             last_finish_s > 0
             and all(heard_at_s[name] < last_finish_s - _SILENT_S for name in active if name in unfinished)
         )

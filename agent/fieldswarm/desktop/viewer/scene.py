@@ -63,7 +63,7 @@ class Scene(msgspec.Struct, kw_only=True):
     zones: list[ZoneView] = []
     notices: list[Notice] = []
     ended: bool = False
-    concluded: bool = False  # a rehearsal's result is written, and its server is about to go
+    concluded: str = ""  # the path of a rehearsal's report, once it is written and the server is about to go
     unsaved: bool = False  # whether to offer to save the result
     report: bool = False  # whether there is one to open
     # An order repeats these. They show how old the page's knowledge was, and any halt since then voids the tickets.

@@ -40,7 +40,7 @@ export class FleetMap {
     container.addEventListener("touchmove", () => (this.moved = true));
     this.map.on("dragstart", () => (this.moved = true));
     new ResizeObserver(() => this.fit()).observe(container);
-    const whole = Object.assign(element("a", "⛶"), { href: "#", role: "button" });
+    const whole = Object.assign(element("a", "Fit", "whole"), { href: "#", role: "button" });
     whole.title = whole.ariaLabel = "Show the whole area";
     container.querySelector(".leaflet-control-zoom").append(whole);
     L.DomEvent.disableClickPropagation(whole).on(whole, "click", (event) => {

@@ -142,7 +142,7 @@ function watchLink() {
   $("save").hidden = $("report").hidden = true;
   $("stalled").className = scene?.concluded ? "" : "alarm";
   $("stalled").textContent = scene?.concluded
-    ? "The rehearsal is over, and fieldswarm has ended. Its report is report.html, in the folder below."
+    ? `The rehearsal is over, and fieldswarm has ended. Its report is ${scene.concluded}.`
     : `NOT LIVE. This page has heard nothing from fieldswarm for ${Math.floor(silentMs / 1000)} s. ` +
       (scene?.ended ? "The mission was over by then; see the terminal." : "The robots may be working on.");
 }
