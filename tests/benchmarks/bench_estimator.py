@@ -163,7 +163,7 @@ def random_troubles(folder):
     for seed, path in zip((7, 12), ponds, strict=True):
         write_asc(bowl(seed), path)
     for path in (DATA / "fields/lake227_depth.asc", DATA / "fields/aburatsubo_depth.asc", *ponds):
-        found = judged("spoilt.py", path, 2000, 200)[-1]
+        found = judged("spoilt.py", path, 5000, 200)[-1]
         yield f"{path.stem}: share of real features lost", found["lost"], "<= 0.02"
         yield f"{path.stem}: share of clean logs meddled with", found["meddled"], "<= 0.02"
         yield f"{path.stem}: bad runs, error ratio of nine in ten", found["runs"]["nine_in_ten"], "<= 1.3"
@@ -172,7 +172,7 @@ def random_troubles(folder):
 
 def false_corrections():
     case = load_scenario(DATA / "troubles/phantom.toml")
-    runs = (simulate(case, seed=seed) for seed in range(200, 300))
+    runs = (simulate(case, seed=seed) for seed in range(1000, 1100))
     found = [estimate_at(run, CELLS[:1]).figures.keys() & {"offsets", "tide_range", "lag_s"} for run in runs]
     yield "short clean rehearsals with plain GNSS: share corrected", np.mean(list(map(bool, found))), "<= 0.02"
 

@@ -40,7 +40,7 @@ def saved(tmp_path):
     "text",
     [
         CLEAN,
-        CLEAN.replace("_m", "\uff08m\uff09"),
+        CLEAN.replace("_m", "\uff08m\uff09").replace(".", "\uff0e").replace("-", "\uff0d"),
         CLEAN.replace("depth_m", "depth_m,,").replace("4.5\n", "4.5,7,8\n"),
         "\ufeffLake survey, day 1\r\n\r\n" + CLEAN.replace("\n", ",,\r\n,,,\r\n"),
         CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),

@@ -18,7 +18,7 @@ from fieldswarm.desktop.formats.cells import NUMBER, Cells, decimal_mark, number
 from fieldswarm.errors import InputError
 
 _CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
-_WIDE_BRACKETS = str.maketrans("\uff08\uff09", "()")  # as East Asian keyboards type them
+_FULL_WIDTH = {"\uff08": "(", "\uff09": ")", "\uff0d": "-", "\uff0e": "."}  # as East Asian keyboards type them
 _MAX_TITLE_LINES = 200
 _SAMPLED_ROWS = 200  # enough to tell how a table is spelt
 _DELIMITERS = "\t;|, "
@@ -82,7 +82,7 @@ class Heading(NamedTuple):
 
     @classmethod
     def of(cls, cell: str) -> "Heading":
-        text = cell.strip().lstrip("#%").strip()[:100].translate(_WIDE_BRACKETS)
+        text = cell.strip().lstrip("#%").strip()[:100]
         text = re.sub(r"\ufffd(?=[STg]\b)", "µ", re.sub(r"\ufffd(?=[CF]\b)", "°", text))  # lost from Latin-1
         words = frozenset(re.findall(r"[^\W_]+", _CAMEL_CASE.sub(" ", text).casefold()))
         if label := _LABEL.fullmatch(text):
@@ -177,6 +177,8 @@ class Table:
 
 def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]) -> Table:
     """Lines above the header are a title. Without a header the columns are known by their numbers."""
+    for wide, plain in _FULL_WIDTH.items():
+        text = text.replace(wide, plain)
     lines = text.rstrip().split("\n")
     try:
         first, delimiter, names = _find_header(lines, is_header)
