@@ -82,6 +82,11 @@ PYBIND11_MODULE(_native, module) {
         return nearest;
     });
 
+    module.def("time_differences", [](const Pairs& one, const std::vector<double>& one_times, const Pairs& other,
+                                      const std::vector<double>& other_times, double apart_m) {
+        return time_differences(Frame().in(one), one_times, Frame().in(other), other_times, apart_m);
+    });
+
     py::class_<Ground>(module, "Ground")
         .def(py::init([](const Pairs& path, double radius_m) { return around(Frame().in(path), radius_m); }),
              py::arg("path") = Pairs(), py::arg("radius_m") = 0.0)
@@ -97,6 +102,11 @@ PYBIND11_MODULE(_native, module) {
                     })
         .def("__bytes__", pack)
         .def("__len__", [](const Ground& self) { return self.size(); })
+        .def("widened",
+             [](Ground ground, double extra_m) {
+                 for (Capsule& capsule : ground) capsule.radius = std::max(0.0, capsule.radius + extra_m);
+                 return ground;
+             })
         .def("gap", gap)
         .def("without", without)
         .def("clear_length", [](const Ground& self, const Pairs& path,

@@ -62,6 +62,14 @@ Span crossing(Point origin, Point heading, Point a, Point b, double radius) {
     return span;
 }
 
+// The same for a segment, in shares of its length. One of no length is near from start to end, or not at all.
+Span shares_within(Point from, Point to, Point a, Point b, double radius) {
+    const double length = distance(from, to);
+    if (length == 0) return distance(from, a, b) < radius ? Span{0, 1} : Span{};
+    const Span span = crossing(from, direction(from, to), a, b, radius);
+    return {std::max(span.first / length, 0.0), std::min(span.last / length, 1.0)};
+}
+
 double side(Point point, Point a, Point b) {
     return (b.x - a.x) * (point.y - a.y) - (b.y - a.y) * (point.x - a.x);
 }
@@ -164,6 +172,34 @@ Ground without(const Ground& ground, const Ground& other) {
         }
     }
     return kept;
+}
+
+std::pair<double, double> time_differences(const Path& one, const std::vector<double>& one_times,
+                                           const Path& other, const std::vector<double>& other_times,
+                                           double apart) {
+    const auto time_on = [](const std::vector<double>& times, size_t leg, double share) {
+        return times.at(leg) + share * (times[std::min(leg + 1, times.size() - 1)] - times[leg]);
+    };
+    const Ground legs = around(one, 0), other_legs = around(other, 0);
+    Span differences;
+    for (size_t i = 0; i < legs.size(); ++i)
+        for (size_t j = 0; j < other_legs.size(); ++j) {
+            const Capsule &leg = legs[i], &met = other_legs[j];
+            const double length = distance(leg.a, leg.b);
+            const Span near = shares_within(leg.a, leg.b, met.a, met.b, apart);
+            if (near.first > near.last) continue;
+            const int samples = 1 + int(4 * length * (near.last - near.first) / apart);
+            for (int sample = 0; sample <= samples; ++sample) {
+                const double share = near.first + (near.last - near.first) * sample / samples;
+                const Point place = between(leg.a, leg.b, share);
+                const Span beside = shares_within(met.a, met.b, place, place, apart * (1 + kCutMargin));
+                const double time = time_on(one_times, i, share);
+                if (beside.first <= beside.last)
+                    differences.add(time - time_on(other_times, j, beside.last),
+                                    time - time_on(other_times, j, beside.first));
+            }
+        }
+    return {differences.first, differences.last};
 }
 
 void block(BitGrid& grid, const Ground& ground, double extra) {

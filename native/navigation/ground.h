@@ -43,6 +43,12 @@ double gap(const Ground& one, const Ground& other);
 // The pieces of `ground`'s capsules that are clear of `other`.
 Ground without(const Ground& ground, const Ground& other);
 
+// Of two paths with a time for each point: the least and the greatest of the time on one less the time on the
+// other, wherever they come within `apart`. The first is the greater if they never do.
+std::pair<double, double> time_differences(const Path& one, const std::vector<double>& one_times,
+                                           const Path& other, const std::vector<double>& other_times,
+                                           double apart);
+
 // Blocks the cells whose centres lie within `extra` of the ground; with a negative `extra`, that far inside
 // it.
 void block(BitGrid& grid, const Ground& ground, double extra);

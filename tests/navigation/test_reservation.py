@@ -26,7 +26,7 @@ class Node:
         self.beats, linked = self.beats + 1, self.membership.linked(now_s)
         self.ground.set_alone(not self.membership.informed(now_s))
         self.ground.settle()
-        holding = self.ground.announce(linked, 0.0, None)
+        holding = self.ground.announce(linked, 0.0)
         return Beat("m", self.membership.boot, self.beats, linked, holding, *self.membership.acknowledge())
 
     def hear(self, now_s, sender, beat):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from fieldswarm.swarm.messages import Brief, Chunk, Message, Order, RelayedHeartbeat, Spot, Zone, encode
+from fieldswarm.swarm.messages import Brief, Chunk, Message, Order, RelayedHeartbeat, Spot, Turn, Zone, encode
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
@@ -39,6 +40,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     spare: bytes = b""  # its spare ground; stored only without the radio, when it no longer changes
     obeyed: dict[str, tuple[int, ...]] = {}  # the ids of the latest commands, in any mission
     last_home: Spot | None = None  # from an earlier mission, until it has set out on this one
+    turns: tuple[Turn, ...] = ()  # the timetable, stored with the spare ground
 
 
 class Saved(msgspec.Struct, frozen=True):
@@ -126,6 +128,11 @@ class Outbox:
         self._jobs += 1
         self.waiting[self._jobs] = then
         self.outputs.jobs.append(Job(self._jobs, work, urgent))
+
+    def search(self, work: Callable[[], T], then: Callable[[T], None]) -> Callable[[], bool]:
+        """An urgent job. Returns a test of whether it is still running; one that fails has ended too."""
+        self.run_job(work, then, urgent=True)
+        return partial(self.waiting.__contains__, self._jobs)
 
     def take(self) -> Outputs:
         outputs, self.outputs = self.outputs, Outputs()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import partial
 from math import dist
@@ -21,6 +21,7 @@ from fieldswarm.core.sampling import Sampler
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import wrap
 from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
 from fieldswarm.swarm.commands import PIECE_BYTES, State
 from fieldswarm.swarm.log import Stream, track_period_s
@@ -84,6 +85,7 @@ class MissionState:
         self.orders = Orders(identity.name, identity.boot)
         self.owes_orders = False  # to a peer or the operator, who lacks some
         self.zones = Zones()
+        self.timetable = Timetable(membership)
         self.time_s = self.distance_m = 0.0
         self.sure, self.awaits_resume = False, True
         self.finished_at_s: float | None = None
@@ -98,6 +100,7 @@ class MissionState:
         self._method: type[Method] = Method
         self._sensed = Sensed(None)
         self._preparing = False
+        self._refitting: Callable[[], bool] = bool
         self._unsent_zones: list[tuple[Zone, ...]] = []
         self._zones_due_s = -math.inf
         self._own_stream, self._knows_launch = (identity.name, log_id), False
@@ -139,12 +142,14 @@ class MissionState:
         self._membership.remove(self.orders.removed)
         self.zones.merge(checkpoint.zones, self.time_s)
         self._reservation.set_spare(parse_ground(checkpoint.spare))
+        self.timetable.hear(max((turn.made_s for turn in checkpoint.turns), default=0.0), checkpoint.turns)
         # A robot that was working alone could not have heard a `stop` anyway.
-        self.sure = checkpoint.finished or (crashed_only and bool(checkpoint.spare))
+        self.sure = checkpoint.finished or (crashed_only and bool(checkpoint.spare or checkpoint.turns))
 
     def checkpoint(self, host_now_s: float, now_s: float) -> Checkpoint:
         membership = self._membership
         executor = self.executor
+        alone = not membership.informed(now_s)
         heard = {name for name, peer, _ in membership.placed() if not membership.silent(peer)}
         return Checkpoint(
             self.id,
@@ -157,8 +162,9 @@ class MissionState:
             tuple(membership.silent_beats()),
             tuple(sorted({*heard, *membership.awaited})),
             self.zones.all,
-            b"" if membership.informed(now_s) else bytes(self._reservation.spare),
+            bytes(self._reservation.spare) if alone else b"",
             last_home=self.last_home,
+            turns=self.timetable.latest if alone else (),
         )
 
     def take_orders(self, orders: Iterable[Order]) -> None:
@@ -251,7 +257,9 @@ class MissionState:
             self._recover_home(self.executor)
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
-        self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and stored.spare))
+        self._reservation.set_alone(
+            not self._membership.informed(now_s) or bool(stored and (stored.spare or stored.turns))
+        )
         self._check_end()
         self.standing = self._gate(now_s, sensed)
         self._log(now_s, sensed)
@@ -294,7 +302,7 @@ class MissionState:
         disk_fault = self.writer.fault(now_s)
         if executor is None or not self.writer.has_mission:
             return _hold("held" if disk_fault else "preparing", disk_fault)
-        if self._reservation.alone and not (self._reservation.spare or self._reservation.held_m):
+        if self._reservation.alone and not (self._reservation.spare or self._reservation.held_m or self.timetable.own):
             return _hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
         if executor.homeward:
             return _return_only(*executor.describe_return())
@@ -327,7 +335,7 @@ class MissionState:
         return OFF if permit == Permit.MOTORS_OFF else velocity
 
     def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:
-        if self._preparing or (self.context is None and self.error):
+        if self._preparing or self._refitting() or (self.context is None and self.error):
             return
         if self.context is None:
             self._preparing = True
@@ -341,10 +349,9 @@ class MissionState:
         if wanted is None and executor and executor.homing.barred and not self.finished:
             wanted = self._fitting.doubt(now_s)
         if wanted:
-            self._preparing = True
             ends = [self._reservation.route[0], executor.homing.home] if executor else []
             work = partial(fit_to_site, wanted, self.vehicle, self.context.area, self.zones.all, ends)
-            self._outbox.run_job(work, partial(self._fitted, now_s, wanted), urgent=True)
+            self._refitting = self._outbox.search(work, partial(self._fitted, now_s, wanted))
 
     def _prepare(self, vehicle: Vehicle) -> tuple[type[Method], Context]:
         start, area, log, live_map = self.start, self.start.area.unpack(), self.replica.log, None
@@ -363,7 +370,6 @@ class MissionState:
 
     def _fitted(self, asked_s: float, wanted: Vehicle, result: tuple[Vehicle, InflatedGrid]) -> None:
         if result[0] is self.vehicle:  # a needless refit would disturb its driving
-            self._preparing = False
             return
         if result[0] is not wanted:
             self._fitting.put_off(asked_s)
@@ -382,7 +388,7 @@ class MissionState:
         kept = self.last_home if self.last_home and context.grid.admits(self.last_home) else None
         self.home = self.home or kept or (pose.x_m, pose.y_m)
         self._reservation.stand_at((pose.x_m, pose.y_m))
-        swarm = self._membership, self._reservation, self.orders, self.zones, self._outbox
+        swarm = self._membership, self._reservation, self.orders, self.zones, self.timetable, self._outbox
         try:
             self.executor = MissionExecutor(self._method, context, self.vehicle, self.poses, self.home, *swarm)
         except Exception as error:
@@ -423,9 +429,8 @@ class MissionState:
         over = dismissed or self.time_s >= last_s
         if not over and executor and executor.resting and not self.orders.paused:
             # It stays ready to give way until nobody else is on the move.
-            peers = [peer.beat for peer in self._membership.heard().values()]
-            over = all(beat.resting or not beat.movable for beat in peers)
-            over &= self.time_s >= self.end_s or not executor.may_work_again
+            waits = executor.may_work_again or self._reservation.alone
+            over = not executor.may_be_in_the_way and (self.time_s >= self.end_s or not waits)
         if over:
             self.finished_at_s = self.time_s
 

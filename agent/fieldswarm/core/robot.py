@@ -201,12 +201,10 @@ class Robot:
         mission = self.mission
         if not self.reservation.route:
             return None
+        if mission and mission.executor:
+            return mission.executor.holding(linked)
         pose = (mission.poses if mission else self._idle_poses).pose
-        heading_rad = pose.heading_rad if pose else 0.0
-        if mission is None or (executor := mission.executor) is None:
-            return self.reservation.announce(linked, heading_rad, None)
-        want, rank = executor.navigator.announced_want()
-        return self.reservation.announce(linked, heading_rad, executor.homing.home, want, rank)
+        return self.reservation.announce(linked, pose.heading_rad if pose else 0.0)
 
     def _beat(self) -> None:
         membership, mission, linked = self.membership, self.mission, self.membership.linked(self._now_s)

@@ -19,7 +19,6 @@ from fieldswarm.core.method import Method, find_method
 from fieldswarm.desktop.formats.areas import read_area, read_field
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.navigation.homing import reserve_s
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.records import Samples
 
@@ -126,12 +125,9 @@ def check_site(mission: Mission, grid: InflatedGrid, starts: Sequence[Point]) ->
             f"no robot fits in the area, since {needs}; check `radius_m` and `position_error_m` in [fleet]"
         )
     warnings, vehicle = [], Vehicle(mission.fleet, 0.1)
-    reserves_s = [reserve_s(vehicle, mission.mission.end_s, start, set(starts) - {start}) for start in starts] or [
-        reserve_s(vehicle, mission.mission.end_s, (0, 0), ())
-    ]
-    if table.return_home and table.end_s < 1.5 * min(reserves_s):
+    if table.return_home and table.end_s < 1.5 * vehicle.parking_s:
         raise InputError(
-            f"`duration_s` leaves no time to survey, since parking takes {min(reserves_s):.0f} s; lengthen it"
+            f"`duration_s` leaves no time to survey, since parking takes {vehicle.parking_s:.0f} s; lengthen it"
         )
     cells = np.flatnonzero(passable.free)
     anywhere = passable.centres(np.column_stack(np.unravel_index(cells[:: len(cells) // 5 + 1], passable.free.shape)))

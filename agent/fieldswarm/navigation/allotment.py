@@ -1,6 +1,6 @@
-"""Divides the free ground into each robot's spare ground: enough to work on and get home if the radio failed now.
+"""Gives each robot what it would need if the radio failed now: spare ground to work on, and a turn on the way home.
 
-Any one robot works this out for all that it hears. It is only advice: each still has to reserve its part.
+Any one robot works this out for all that it hears. The ground is only advice: each still has to reserve its part.
 """
 
 import math
@@ -12,27 +12,18 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import USUAL_SILENCE_S, Mission
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
-from fieldswarm.navigation.navigator import HORIZON_S, Navigator, RunJob
-from fieldswarm.navigation.paths import bearing, length, split, towards
+from fieldswarm.navigation.navigator import HORIZON_S, Navigator, Search
+from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
+from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.swarm.membership import Membership, parse_ground
-from fieldswarm.swarm.messages import Allotment, Message
+from fieldswarm.swarm.messages import NEVER_S, Allotment, Holding, Message, Turn
 
+SHORTEST_PERIOD_S = 2.5  # of the timetable, once robots are about to leave their work
 LONGEST_PERIOD_S = 10.0
 SQUARES = 3000  # that the site is cut into, for shares
 SPINE = 1.0  # the most of a route that is laid out, in widths of the site
-LONGEST_DETOUR = 1.3
-ORDERS_TRIED = 5
-
-
-@dataclass(frozen=True)
-class Applicant:
-    name: str
-    path: Sequence[Point]  # that it holds
-    plan: Sequence[Point]
-    home: Point
-    reach_m: float
-    works: bool
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,6 @@ class Needs:
     soon_m: float  # of its route, which it will have driven or reserved before the next allotment
     silent_m: float  # of its route, to work on in silence
     share_m2: float  # to adapt in, where its route does not last that long
-    homeward_m: float  # of the way home
 
 
 class Allotter:
@@ -54,48 +44,85 @@ class Allotter:
         navigator: Navigator,
         reservation: Reservation,
         membership: Membership,
-        search: RunJob,
+        timetable: Timetable,
+        search: Search,
         send: Callable[[Message], None],
     ) -> None:
-        self._mission, self._navigator, self._reservation, self._membership = (
-            mission,
-            navigator,
-            reservation,
-            membership,
-        )
-        self._search, self._send = search, send
+        self._mission = mission
+        self._navigator = navigator
+        self._reservation = reservation
+        self._membership = membership
+        self._timetable = timetable
+        self._search = search
+        self._send = send
+        self._searching: Callable[[], bool] = bool
         self._grounds: dict[str, Ground] = {}
-        self._made_s = self._check_at_s = -math.inf
+        self._divided_s = self._check_at_s = -math.inf
         self._period_s = min(LONGEST_PERIOD_S, mission.silence_s / 4)
 
     def hear(self, allotment: Allotment) -> None:
-        if allotment.time_s > self._made_s:
-            self._made_s = allotment.time_s
+        if allotment.time_s <= self._timetable.made_s or self._reservation.alone:
+            return
+        self._timetable.hear(allotment.time_s, allotment.turns)
+        if allotment.grounds:
+            self._divided_s = allotment.time_s
             self._grounds = {name: parse_ground(raw) for name, raw in allotment.grounds.items()}
             self._reservation.offer(self._grounds.get(self._membership.name, NO_GROUND))
 
-    def tick(self, time_s: float, home: Point, works: bool) -> None:
-        if time_s < self._check_at_s or self._reservation.alone:
+    def tick(self, time_s: float, holding: Callable[[], Holding], works: bool, current: Point) -> None:
+        if time_s < self._check_at_s or self._reservation.alone or self._searching():
             return
-        membership, navigator, vehicle = self._membership, self._navigator, self._navigator.vehicle
+        membership = self._membership
+        navigator = self._navigator
+        timetable = self._timetable
         self._check_at_s = time_s + max(1.0, len(membership.peers) / 4)
-        peers = {name: peer for name, peer in membership.heard().items() if peer.beat.movable}
+        heard = membership.heard()
+        peers = {
+            name: (peer, held)
+            for name, peer, held in membership.placed()
+            if name in heard and peer.beat.movable and not held.alone
+        }
         if any(name < membership.name for name in peers):
             return
-        applicants = [
-            Applicant(membership.name, self._reservation.path, tuple(navigator.goals), home, vehicle.reach_m, works)
-        ]
+        applicants = [_applicant(membership.name, holding(), tuple(navigator.goals), works, self._reservation.spare)]
         applicants += [
-            Applicant(name, held.path + held.asked, peer.waypoints(), held.home, peer.reach_m, peer.beat.working)
-            for name, peer in sorted(peers.items())
-            if (held := peer.holding)
+            _applicant(name, held, peer.waypoints(), peer.beat.working, Ground.join([peer.spare, peer.asked_spare]))
+            for name, (peer, held) in sorted(peers.items())
         ]
-        if 0 <= time_s - self._made_s < self._period_s and all(map(self._is_on_its_ground, applicants)):
-            return
-        parked = (peer.claimed(False) for name, peer, _ in membership.placed() if name not in peers)
-        self._check_at_s, check_at_s = math.inf, self._check_at_s
-        work = partial(allot, navigator.open_ground, applicants, self._needs(applicants), Ground.join(parked))
-        self._search(work, partial(self._allotted, max(time_s, self._made_s + 1e-3), check_at_s))
+        divide = time_s - self._divided_s >= self._period_s or not all(map(self._is_on_its_ground, applicants))
+        # The time that a robot has to spare can shrink twice as fast as the clock runs.
+        leaves_s = [turn.leave_s for turn in timetable.latest if turn.robot in (membership.name, *peers)]
+        lasts_s = max(SHORTEST_PERIOD_S, (min([NEVER_S, *leaves_s]) - timetable.made_s) / 4)
+        if divide or time_s - timetable.made_s >= lasts_s:
+            self._allot(max(time_s, timetable.made_s + 1e-3), applicants, divide, current)
+        elif any(held.timetable_s < timetable.made_s for _, held in peers.values()):
+            self._send(Allotment(membership.mission, timetable.made_s, {}, timetable.latest))
+
+    def _allot(self, time_s: float, applicants: list[Applicant], divide: bool, current: Point) -> None:
+        navigator = self._navigator
+        names = {robot.name for robot in applicants}
+        absent = {name: peer for name, peer, _ in self._membership.placed() if name not in names}
+        unseen = {name: turns for name, _, turns in self._timetable.unseen() if name in absent}
+        kept = [turn for name, peer in absent.items() for turn in self._timetable.turns_of(name, peer)]
+        absentees = [
+            Absentee(turns, Ground.join([absent[name].claimed(True), absent[name].lapsed]), absent[name].last_seen)
+            for name, turns in unseen.items()
+        ]
+        parked = Ground.join(peer.claimed(False) for name, peer in absent.items() if name not in unseen)
+        silent = Ground.join(absent[name].claimed(True) for name in unseen)
+        keep_off = Ground.join(peer.claimed(False) for peer in absent.values())
+        grid = navigator.zoned
+        scheduler = Scheduler(grid, navigator.vehicle, current, applicants, absentees, parked)
+        needs = self._needs(applicants)
+        known = self._grounds
+        # A robot that has the whole site to itself needs no turn.
+        queues = bool(absent or applicants[1:]) or self._mission.silence_s < math.inf
+
+        def work() -> tuple[dict[str, Ground], list[Turn]]:
+            grounds = allot(grid.without(silent), applicants, needs, keep_off) if divide else {}
+            return grounds, kept + (scheduler.make_turns(time_s, grounds or known) if queues else [])
+
+        self._searching = self._search(work, partial(self._allotted, time_s))
 
     def _is_on_its_ground(self, robot: Applicant) -> bool:
         return self._grounds.get(robot.name, NO_GROUND).gap(Ground(robot.path[-1:], 0.0)) < -robot.reach_m
@@ -110,26 +137,29 @@ class Allotter:
             # For a short silence a patrol gets only what its peers could watch from outside, should it be dead.
             beyond_m = speed_m_s * max(0.0, mission.silence_s - USUAL_SILENCE_S)
             share_m2 = max(share_m2, 2 * sight_m * (sight_m + beyond_m))
-        returning = mission.mission.return_home or not all(robot.works for robot in applicants)
-        return Needs(soon_m, silent_m, share_m2, math.inf if returning else speed_m_s * HORIZON_S)
+        return Needs(soon_m, silent_m, share_m2)
 
-    def _allotted(self, time_s: float, check_at_s: float, grounds: dict[str, Ground]) -> None:
-        self._check_at_s = check_at_s
-        allotment = Allotment(self._membership.mission, time_s, {name: bytes(part) for name, part in grounds.items()})
+    def _allotted(self, time_s: float, result: tuple[dict[str, Ground], list[Turn]]) -> None:
+        grounds, turns = result
+        packed = {name: bytes(ground) for name, ground in grounds.items()}
+        allotment = Allotment(self._membership.mission, time_s, packed, tuple(turns))
         self._send(allotment)
         self.hear(allotment)
 
 
+def _applicant(name: str, held: Holding, plan: Sequence[Point], works: bool, spare: Ground) -> Applicant:
+    return Applicant(name, held.path, plan, held.home, held.reach_m, works, held.due_s, held.speed_m_s, spare)
+
+
 def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, keep_off: Ground) -> dict[str, Ground]:
-    """In order of importance: the ground that is about to be driven, the ways home, the later routes, the shares."""
+    """In order of importance: the ground that is about to be driven, the later routes, and shares around them."""
     layout = _Layout(grid, applicants, keep_off)
     for robot in applicants:
         layout.extend_route(robot, needs.soon_m)
-    layout.lay_ways_home(needs.homeward_m)
-    # A long route is only a share's spine, and all advance together, so that none is hemmed in from the start.
+    # All routes grow together, so that no robot is hemmed in from the start.
     longest_m = min(needs.silent_m, SPINE * math.sqrt(grid.area.free_m2))
     for stage in range(1, 9) if longest_m > 2 * needs.soon_m else [8]:
-        for robot in applicants:
+        for robot in filter(lambda robot: robot.works, applicants):
             layout.extend_route(robot, longest_m * stage / 8)
     grounds = [layout.ground(robot, grid.slack_m) for robot in applicants]
     quotas_m2 = [
@@ -149,15 +179,10 @@ class _Layout:
     def __init__(self, grid: InflatedGrid, applicants: Sequence[Applicant], keep_off: Ground) -> None:
         self._grid, self._applicants, self._keep_off = grid, applicants, keep_off
         self.routes = {robot.name: list(robot.path) for robot in applicants}
-        self._goals = {robot.name: _beyond_path(robot) if robot.works else [] for robot in applicants}
-        self._ways: dict[str, list[Point]] = {}
-        self._last_steps: dict[str, list[Point]] = {}
+        self._goals = {robot.name: _beyond_path(robot) for robot in applicants}
 
     def ground(self, robot: Applicant, extra_m: float) -> Ground:
-        lines = self.routes[robot.name], self._ways.get(robot.name, ())
-        # Homes may lie too close together for a line of whole cells, so the last step is only as wide as it must be.
-        last_step = Ground(self._last_steps.get(robot.name, ()), robot.reach_m + extra_m - self._grid.slack_m / 2)
-        return Ground.join([*(Ground(line, robot.reach_m + extra_m) for line in lines), last_step])
+        return Ground(self.routes[robot.name], robot.reach_m + extra_m)
 
     def _others(self, robot: Applicant) -> Ground:
         extra_m = 2.1 * self._grid.slack_m + robot.reach_m - self._grid.clearance_m
@@ -178,53 +203,6 @@ class _Layout:
             route += split(direct, room_m)[0][1:]
             if length(direct) <= room_m:
                 goals.pop(0)
-
-    def lay_ways_home(self, longest_m: float) -> None:
-        """One after another. If a robot gets none, or one that leads round the others, try again with it first."""
-        order, tries = list(self._applicants), []
-        steps = {robot.name: self._last_step(robot) for robot in order if longest_m == math.inf}
-        for left in reversed(range(ORDERS_TRIED)):
-            # The last try keeps no home free in advance, since in a narrow place that may shut everyone out.
-            self._last_steps = dict(steps) if left else {}
-            self._ways = {name: step[:1] for name, step in self._last_steps.items()}
-            detours = {robot.name: self._lay_way(robot, steps.get(robot.name, []), longest_m) for robot in order}
-            cost = list(detours.values()).count(math.inf), sum(filter(math.isfinite, detours.values())), -left
-            tries.append((cost, self._ways, self._last_steps))
-            if max(detours.values()) <= LONGEST_DETOUR:
-                break
-            order.sort(key=lambda robot: -max(detours[robot.name], LONGEST_DETOUR))
-        _, self._ways, self._last_steps = min(tries)
-
-    def _last_step(self, robot: Applicant) -> list[Point]:
-        """To home, from the nearest place offshore that is well clear of the others' homes."""
-        grid, home = self._grid, robot.home
-        taken = Ground.join(
-            Ground([other.home], other.reach_m + 2.5 * grid.slack_m) for other in self._applicants if other is not robot
-        )
-        if taken.gap(Ground([home], robot.reach_m)) > 0:
-            return [home]
-        open_water = grid.wide.snap(home)
-        offshore = towards(home, bearing(home, robot.path[0] if open_water == home else open_water), robot.reach_m / 2)
-        return [(grid.refuge(offshore, NO_GROUND, taken, 2 * robot.reach_m) or [home])[-1], home]
-
-    def _lay_way(self, robot: Applicant, last_step: list[Point], longest_m: float) -> float:
-        """Returns its length over that of the direct way; infinite if it does not get there."""
-        grid, others, start = self._grid, self._others(robot), robot.path[0]
-        goal, direct = (last_step or [robot.home])[0], grid.route(start, robot.home) or [start]
-        way = grid.route(start, goal, others) if longest_m == math.inf else None
-        if way is None:
-            self._ways[robot.name] = split(direct, min(longest_m, others.clear_length(direct, grid.clearance_m)))[0]
-            return 1.0 if longest_m < math.inf else math.inf
-        detour = length(way) / (length(direct) + 4 * robot.reach_m)
-        # If the robot dies, a way that keeps off the walls shuts nobody in.
-        wide = grid.wide.route(start, goal, others) if len(way) > 2 else None
-        if wide and wide[-1] == way[-1] and length(wide) < LONGEST_DETOUR * length(way):
-            way = wide
-        self._ways[robot.name] = way
-        if math.dist(way[-1], goal) > robot.reach_m / 2:
-            return math.inf
-        self._last_steps[robot.name] = last_step
-        return detour
 
 
 def _beyond_path(robot: Applicant) -> list[Point]:

@@ -15,7 +15,8 @@ from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid, zone_edges
 from fieldswarm.navigation.paths import bearing, length, project, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
-from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
+from fieldswarm.navigation.timetable import Lane, Timetable
+from fieldswarm.navigation.vehicle import SLOW, STILL, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
@@ -24,10 +25,10 @@ from fieldswarm_bridge.protocols import Pose, Velocity
 HORIZON_S = 10.0  # of driving reserved at a time: enough to outlast a peer's falling silent
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
-DELAY_MEMORY_S = 120.0
+PACE_MEMORY_S = 120.0
 GIVE_UP_S = 45.0  # before it skips the waypoint
 
-RunJob = Callable[[Callable[[], Any], Callable[[Any], None]], None]
+Search = Callable[[Callable[[], Any], Callable[[Any], None]], Callable[[], bool]]  # as `Outbox.search`
 
 
 class Navigator:
@@ -38,8 +39,10 @@ class Navigator:
         reservation: Reservation,
         membership: Membership,
         poses: PoseBuffer,
-        search: RunJob,
+        timetable: Timetable,
+        search: Search,
     ) -> None:
+        self._timetable = timetable
         self._reservation, self._membership, self._poses, self._search = reservation, membership, poses, search
         self.goals: list[Point] = []
         self.rank = NO_RANK
@@ -48,10 +51,13 @@ class Navigator:
         self.stalled_s = 0.0  # with a path to drive, and no headway along it
         self._headway_m = 0.0  # on the odometer
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
-        self.delay_share = 0.0  # of its time lately, that it has spent waiting or giving way
+        self.speed_share = 1.0  # that shallows and the like have lately left it
+        self.lane: Lane | None = None  # while it takes its turn on the way home
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
-        self._must_arrive = self._searching = self._halted = False
+        self._must_arrive = self._halted = False
+        self._searching: Callable[[], bool] = bool
         self._others = NO_GROUND  # that peers nearby hold
+        self._lapsed = NO_GROUND  # where silent peers may lie
         self._stale = True  # the route was made for other goals or other ground
         self._yield_rank: float | None = None  # set while the route leads to a refuge
         self._rejoins_m = -math.inf  # on the odometer: the end of the way back from where it was pushed
@@ -63,7 +69,7 @@ class Navigator:
 
     def refit(self, vehicle: Vehicle, site: InflatedGrid) -> None:
         self.vehicle, self.site, self.follower = vehicle, site, Follower(vehicle, self._poses)
-        self.open_ground = self.grid = site  # without zones and silent robots; and the part that it can use now
+        self.zoned = self.grid = site  # without zones; and the part of that which it can use now
         self._closures: object = None  # what `grid` was made for
         self.confined = False  # `grid` is its own ground alone
         self._horizon_m = vehicle.fleet.speed_m_s * HORIZON_S
@@ -116,18 +122,22 @@ class Navigator:
     def move(self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float) -> Velocity:
         self._now_s, self._halted = now_s, False
         self._locate(pose, True)
-        if self.goals:
-            held_up = self._yield_rank is not None or self._waiting_since_s < math.inf or self.retracing
-            self.delay_share += (held_up - self.delay_share) * self.vehicle.period_s / DELAY_MEMORY_S
         if now_s >= self._review_at_s:
             self._review_at_s = now_s + REVIEW_S
             self._review(pose, home, zones)
         path = self._reservation.path
+        if self._lapsed and self._lapsed.gap(Ground(path[:1], self.vehicle.reach_m)) < 0:
+            limit_m_s = min(limit_m_s, SLOW * self.vehicle.fleet.speed_m_s)
         if self.vehicle.fleet.run_on_s and path[1:]:
             limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
         self._watch_headway(limit_m_s)
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)
         return self._follow(path, pose, limit_m_s, further_m)
+
+    def note_limit(self, limit_m_s: float) -> None:
+        """The speed that was safe in this control period."""
+        share = 0.0 if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
+        self.speed_share += (max(share, SLOW) - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
 
     def astray(self, pose: Pose) -> str:
         """How it is not where it should be, if so."""
@@ -157,7 +167,7 @@ class Navigator:
             self._headway_m = odometer_m
 
     def _follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
-        self.follower.grid = self.open_ground
+        self.follower.grid = self.zoned
         self.follower.others = self._others
         return self.follower.follow(path, pose, limit_m_s, further_m)
 
@@ -185,7 +195,7 @@ class Navigator:
             nudged = steering and self.site.visible(here, place)
             if way_back_m < 8 * vehicle.reach_m and (nudged or not self.site.fits(here)):
                 onward_m = min(reservation.held_m, vehicle.window_m)
-                if nudged and self.open_ground.visible(here, split(reservation.route, onward_m)[1][0]):
+                if nudged and self.zoned.visible(here, split(reservation.route, onward_m)[1][0]):
                     reservation.advance(onward_m)  # so that it rejoins its path at a slant
                 reservation.lead_back_from(here)
                 self._pushed = True
@@ -199,50 +209,60 @@ class Navigator:
         run_m, course_rad = 1.5 * vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s, bearing(path[0], path[1])
         if (clear_m := dist(path[0], path[1])) < run_m:
             ray = path[1], towards(path[0], course_rad, run_m)
-            if reservation.alone:
+            if reservation.alone and not self.lane:
                 beyond_m = reservation.spare.inside_length(*ray, vehicle.reach_m)
             else:
                 beyond_m = min(run_m - clear_m, self._others.clear_length(ray, vehicle.reach_m))
+            grid = self.zoned if self.lane else self.grid
             for step_m in beyond_m / 2, beyond_m / 4, beyond_m / 4:
-                clear_m += step_m * self.grid.visible(path[1], towards(path[0], course_rad, clear_m + step_m))
+                clear_m += step_m * grid.visible(path[1], towards(path[0], course_rad, clear_m + step_m))
         return clear_m + vehicle.margin_m
 
     def _review(self, pose: Pose, home: Point, zones: Collection[Zone]) -> None:
         reservation, membership, vehicle = self._reservation, self._membership, self.vehicle
-        silent = [peer for _, peer, _ in membership.placed() if membership.silent(peer)]
-        range_m = 0.0 if reservation.alone else 3 * self._horizon_m + 8 * vehicle.reach_m
-        traffic = Traffic.around(membership, reservation.route[0], range_m, vehicle.reach_m)
-        taken = NO_GROUND if reservation.alone else Ground.join(peer.claimed(True) for peer in silent)
+        silent = [peer for _, peer, _ in membership.placed() if membership.silent(peer) and not reservation.alone]
+        taken = Ground.join(peer.claimed(True) for peer in silent)
+        self._lapsed = Ground.join(peer.lapsed for peer in silent)
+        traffic = self._traffic()
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
-        reservation.room_m, self._others = (
-            vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2]),
-            Ground.join([traffic.paths, taken]),
-        )
-        if self._searching:
+        reservation.room_m = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2])
+        self._others = Ground.join([traffic.paths, taken])
+        if self._searching():
             return
         own = reservation.spare if reservation.alone else None
-        closures = zones, own, [(peer.holding and peer.holding.token, peer.removed) for peer in silent if own is None]
+        closures = zones, self.lane or own, [(p.holding and p.holding.token, p.removed, bool(p.lapsed)) for p in silent]
         if closures != self._closures:
             reservation.release(zone_edges(zones).clear_length(reservation.path, vehicle.reach_m))
             for peer in silent:
                 reservation.make_way_for(peer)
-            work = partial(_usable_ground, self.site, zones, taken, own, reservation.path, home)
+            work = partial(_usable_ground, self.site, zones, taken, self.lane or own, reservation.path, home)
             self._run(work, partial(self._ground_changed, closures, reservation.alone))
         elif not reservation.asking and not self._give_way(traffic):
             self._go_on(pose, traffic, taken)
 
+    def _traffic(self) -> Traffic:
+        reach_m = self.vehicle.reach_m
+        if self._reservation.alone:
+            return Traffic(self._membership.name, [], self.lane.parked if self.lane else NO_GROUND, reach_m)
+        range_m = 3 * self._horizon_m + 8 * reach_m
+        unseen = self._timetable.neighbours(self._now_s, 2 * HORIZON_S)
+        return Traffic.around(self._membership, self._reservation.route[0], range_m, reach_m, unseen)
+
     def _run(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
         def done(began_s: float, result: Any) -> None:
-            self._searching, self._search_s, self._review_at_s = False, self._now_s - began_s, -math.inf
+            self._search_s = self._now_s - began_s
+            self._review_at_s = -math.inf
             then(result)
 
-        self._searching = True
-        self._search(work, partial(done, self._now_s))
+        self._searching = self._search(work, partial(done, self._now_s))
 
     def _ground_changed(self, closures: object, confined: bool, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
         if grids[1].clearance_m == self.site.clearance_m:
-            self._closures, self.confined, (self.open_ground, self.grid) = closures, confined, grids
-            self._stale, self._yield_rank = True, None
+            self._closures = closures
+            self.confined = confined
+            self.zoned, self.grid = grids
+            self._stale = True
+            self._yield_rank = None
 
     def _give_way(self, traffic: Traffic) -> bool:
         """Returns whether it has begun to search for a refuge."""
@@ -284,10 +304,11 @@ class Navigator:
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
         if not yielding and (self._stale or runs_short):
             self._route(pose, traffic)
-            if self._searching or self._stale:
+            if self._searching() or self._stale:
                 return
         ahead = split(reservation.route, reservation.held_m)[1]
-        more_m = min(self._horizon_m - reservation.held_m, length(ahead))
+        allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
+        more_m = min(allowed_m - reservation.held_m, length(ahead))
         if reservation.held_m > 0.7 * self._horizon_m or more_m <= 0:
             self._waiting_since_s = math.inf
             return
@@ -332,7 +353,7 @@ class Navigator:
             kept[-1],
             heading_rad,
             goals,
-            traffic.parked,
+            Ground.join([traffic.parked, *(peer.last_seen for peer in self._membership.peers.values() if peer.lapsed)]),
             self.berths,
             in_the_way,
             detour_m,
@@ -357,14 +378,25 @@ class Navigator:
 
 
 def _usable_ground(
-    site: InflatedGrid, zones: Collection[Zone], silent: Ground, own: Ground | None, path: list[Point], home: Point
+    site: InflatedGrid,
+    zones: Collection[Zone],
+    silent: Ground,
+    own: Ground | Lane | None,
+    path: list[Point],
+    home: Point,
 ) -> tuple[InflatedGrid, InflatedGrid]:
-    """The ground that is open to the team, and the part that this robot can use. If it is alone, that is its own."""
+    """The ground that zones leave open, and the part that this robot can use. If it is alone, that is its own."""
     zoned = site.without_zones(zones)
+    if isinstance(own, Lane):
+        whole = zoned.without(own.parked).reached_from(path[0])
+        lane = whole.within(Ground(own.way, site.clearance_m + site.slack_m)).reached_from(path[0])
+        # It leaves its lane only to get round what has closed that.
+        end = own.way[-1]
+        is_open = lane.admits(path[0]) and dist(lane.snap(end), end) < dist(whole.snap(end), end) + site.clearance_m
+        return zoned, lane if is_open else whole
     if own is not None:
         grid = zoned.within(own)
         return zoned, grid.reached_from(next((point for point in path if grid.fits(point)), path[0]))
     if site.fits(path[0]) and not zoned.fits(path[0]) and zoned.fits(site.snap(home)):
         zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
-    open_ground = zoned.without(silent)
-    return open_ground, open_ground.reached_from(path[0])
+    return zoned, zoned.without(silent).reached_from(path[0])

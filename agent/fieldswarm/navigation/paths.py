@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from math import dist
 
 from fieldswarm.arrays import Point
@@ -21,6 +22,11 @@ def towards(point: Point, heading_rad: float, distance_m: float) -> Point:
 
 def length(path: Sequence[Point]) -> float:
     return sum(map(dist, path, path[1:]))
+
+
+def distances(path: Sequence[Point]) -> list[float]:
+    """How far along the path each of its points is."""
+    return list(accumulate(map(dist, path, path[1:]), initial=0.0))
 
 
 def between(a: Point, b: Point, share: float) -> Point:

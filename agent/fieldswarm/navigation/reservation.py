@@ -9,7 +9,8 @@ up any spare ground in the way, and keeps off what was asked for. So whatever is
 acknowledging heartbeats can be taken. Where requests cross in flight, a path comes before spare ground, and
 otherwise the name that sorts first wins.
 
-A robot that is alone, without the link or without news of some peer, neither takes ground nor gives any up.
+A robot that is alone, without the link or without news of some peer, neither takes ground nor gives any up. The way
+home is the exception: it is held in turn, by the timetable.
 
 Only the world can break the invariant, by launching or pushing a robot onto another's ground. Each may then move
 only in ways that bring it no closer.
@@ -17,7 +18,6 @@ only in ways that bring it no closer.
 
 import math
 import zlib
-from collections.abc import Sequence
 from itertools import pairwise
 from math import dist
 
@@ -26,7 +26,7 @@ from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.swarm.membership import Membership, Peer
-from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Holding
+from fieldswarm.swarm.messages import MAX_PATH_POINTS, Holding
 
 
 class Reservation:
@@ -44,6 +44,7 @@ class Reservation:
         self.odometer_m = 0.0
         self.held_m = self.asked_m = 0.0  # of the route; the second includes the first
         self.reach_m = self.room_m = 0.0
+        self.licence_m: float | None = None  # of the route that its turn allows it, while it takes that
         self._offered = NO_GROUND
         self.set_spare(NO_GROUND)
 
@@ -59,9 +60,7 @@ class Reservation:
     def asking(self) -> bool:
         return self.asked_m > self.held_m or bool(self._asked_spare)
 
-    def announce(
-        self, linked: bool, heading_rad: float, home: Point | None, want: Sequence[Point] = (), rank: float = NO_RANK
-    ) -> Holding:
+    def announce(self, linked: bool, heading_rad: float) -> Holding:
         path, rest = split(self.route, self.held_m)
         asked = split(rest, self.asked_m - self.held_m)[0][1:]
         known = not linked or self._membership.everyone_has(self._spare_token, self.token)
@@ -74,9 +73,8 @@ class Reservation:
             spare_id=self._spare_id,
             spare=None if known else self._spare_bytes,
             heading_rad=heading_rad,
-            home=home or path[0],
-            want=tuple(want),
-            rank=rank,
+            home=path[0],
+            alone=self.alone,
         )
 
     def stand_at(self, place: Point) -> None:
@@ -86,6 +84,8 @@ class Reservation:
 
     def resize(self, reach_m: float) -> None:
         """A robot that finds itself wider may be on another's ground, as if it had been pushed there."""
+        if self.reach_m:
+            self.set_spare(self.spare.widened(reach_m - self.reach_m))
         self.reach_m = reach_m
         self.displaced_token = self.token = self.token + 1
 
@@ -131,7 +131,9 @@ class Reservation:
     def extend(self, more_m: float) -> None:
         """Ask for more of the route. A robot that is alone just takes as much as lies on its spare ground."""
         self.asked_m = min(self.held_m + more_m, length(self.route[: MAX_PATH_POINTS // 2]))
-        if self.alone:
+        if self.licence_m is not None:
+            self._take_path(max(0.0, self.licence_m - self.held_m))
+        elif self.alone:
             inside_m = 0.0
             for a, b in pairwise(split(self.route, self.held_m)[1]):
                 inside_m += (piece_m := self.spare.inside_length(a, b, self.reach_m))
@@ -153,6 +155,9 @@ class Reservation:
     def set_alone(self, alone: bool) -> None:
         if alone != self.alone:
             self.alone, self.asked_m, self._offered = alone, self.held_m, NO_GROUND
+            if self.licence_m is not None:  # its path was taken without asking
+                self.licence_m = None
+                self.displaced_token = self.token + 1
             self.set_spare(self.spare)
 
     def make_way_for(self, peer: Peer) -> None:
@@ -194,7 +199,7 @@ class Reservation:
 def _most_held(peer: Peer, silent: bool, first: bool, own: Ground) -> Ground:
     """What a peer may have been granted by now. Its requests can run across our own ground, but its grants cannot."""
     grounds = [peer.path, peer.spare]
-    if peer.holding and (silent or first):
+    if peer.holding and (silent or first) and not peer.lapsed:
         asked = peer.holding.path[-1:] + peer.holding.asked
         grounds.append(Ground(split(asked, own.clear_length(asked, peer.reach_m))[0], peer.reach_m))
     return Ground.join([*grounds, peer.claimed(True), peer.asked_spare.without(own)] if silent else grounds)

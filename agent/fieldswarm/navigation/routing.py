@@ -47,7 +47,8 @@ class RouteRequest:
         """None if it was asked to go round traffic, and cannot."""
         points, ends, detoured = [self.start], [], False
         # Only home is driven to where the robot does not quite fit, since it has stood there.
-        for goal in self.goals if self.must_arrive else map(self.grid.snap, self.goals):
+        snapped = len(self.goals) - self.must_arrive
+        for goal in [*map(self.grid.snap, self.goals[:snapped]), *self.goals[snapped:]]:
             if (leg := self._leg(points[-1], goal)) is None:
                 break
             if self.traffic.clear_length(leg, self.vehicle.reach_m) < math.inf:

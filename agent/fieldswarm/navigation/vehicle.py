@@ -11,10 +11,12 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import FleetTable
 from fieldswarm.navigation._native import Learner
 from fieldswarm.navigation.paths import bearing, between, wrap
-from fieldswarm_bridge.protocols import Pose, Velocity
+from fieldswarm_bridge.protocols import PLAIN_FIX_M, Pose, Velocity
 
 STILL = Velocity()
+_REACTION_S = 1.5  # to find a route and to reserve it
 STALE_POSE_S = 1.5  # allows a receiver that gives one fix a second
+SLOW = 0.5  # of its speed, where a silent peer may lie
 USUAL_FLOW = 0.2  # of its speed: the current that a boat allows for until it finds a stronger one
 
 
@@ -69,6 +71,16 @@ class Vehicle:
     def reach_m(self) -> float:
         """No part of the robot is further than this from its path."""
         return self.fleet.radius_m + self.fleet.position_error_m + self.margin_m
+
+    @cached_property
+    def worse_fix_m(self) -> float:
+        """What a boat's reach may grow by without the radio, which carries its RTK corrections."""
+        return max(0.0, PLAIN_FIX_M - self.fleet.position_error_m) if self.drifts else 0.0
+
+    @cached_property
+    def parking_s(self) -> float:
+        """To turn round and to come to rest, which is also how far it may be behind its timetable."""
+        return self.turning_s(math.pi) + 2 * self.delay_s + _REACTION_S
 
     @cached_property
     def arrival_m(self) -> float:

@@ -6,7 +6,7 @@ that cannot leave takes precedence, until it is out.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fieldswarm.arrays import Point
@@ -32,13 +32,16 @@ class Traffic:
 
     def __init__(self, name: str, neighbours: Sequence[Neighbour], parked: Ground, reach_m: float) -> None:
         self._name, self._reach_m = name, reach_m
-        self.neighbours = sorted(neighbours)  # which will give way, most senior first
+        self.neighbours = sorted(neighbours, key=lambda other: other[:2])  # which will give way, most senior first
         self.parked = parked  # the ground of those that will not
         self.paths = Ground.join([parked, *(other.path for other in neighbours)])
 
     @classmethod
-    def around(cls, membership: Membership, place: Point, range_m: float, reach_m: float) -> "Traffic":
-        neighbours, parked = [], []
+    def around(
+        cls, membership: Membership, place: Point, range_m: float, reach_m: float, unseen: Iterable[Neighbour]
+    ) -> "Traffic":
+        neighbours = [other for other in unseen if other.want or other.path.gap(Ground([place])) < range_m]
+        parked = []
         for name, peer, holding in membership.placed():
             if membership.silent(peer) or math.dist(place, holding.path[0]) > range_m:
                 continue

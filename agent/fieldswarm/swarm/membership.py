@@ -42,10 +42,22 @@ class Peer:
     plan: Plan | None = None
     replaced: dict[int, int] = field(default_factory=dict)  # earlier boots, and beats from each since
     reach_m: float = 0.0
+    lapsed: Ground = field(default_factory=Ground)  # that it held before its turn, and where it may yet lie
 
     @property
     def path(self) -> Ground:
+        return Ground(self.holding.path if self.holding and not self.lapsed else (), self.reach_m)
+
+    @property
+    def last_seen(self) -> Ground:
+        """Where it lies, if it fell silent by dying."""
         return Ground(self.holding.path if self.holding else (), self.reach_m)
+
+    def lapse(self) -> None:
+        """It should have left by now, and it bars the way home. It has no ground until it is heard again."""
+        self.lapsed = Ground.join([self.lapsed, self.claimed(True)])
+        self.spare_id = 0
+        self.spare = self.asked_spare = Ground()
 
     def free_ground(self) -> None:
         """It drives no more, so all that it keeps is its path, on which it lies."""
@@ -54,7 +66,7 @@ class Peer:
     def claimed(self, silent: bool) -> Ground:
         """The ground that it will not give up. A silent robot may have been granted all that it asked for."""
         holding = self.holding
-        if holding is None:
+        if holding is None or self.lapsed:
             return Ground()
         path = Ground(holding.path + holding.asked, self.reach_m + (holding.room_m if silent else 0.0))
         return Ground.join([path, self.spare, self.asked_spare]) if silent else path
@@ -248,6 +260,7 @@ class Membership:
             peer.spare_id = holding.spare_id
         if before is None or before.token != holding.token:
             self.owes_acknowledgement |= bool(holding.asked or peer.asked_spare)
+        peer.lapsed = Ground()
         peer.placed_by, peer.holding, peer.reach_m = beat, holding, holding.reach_m or self._usual_reach_m
         return True
 

@@ -15,7 +15,7 @@ MAX_PATH_POINTS = 64
 MAX_ORDERS = 1_000  # in one mission, after which only halts and the fleet's `home` are taken
 MAX_ZONES = 1_000
 MAX_RING_POINTS = 5_000
-NO_RANK = 1e10
+NO_RANK = NEVER_S = 1e10
 
 Real = Annotated[float, Meta(ge=-1e10, le=1e10)]
 Count = Annotated[int, Meta(ge=0, le=2**48)]
@@ -78,6 +78,28 @@ class Holding(Part, frozen=True, kw_only=True):
     home: Spot
     want: Path = ()  # the route that it is waiting to drive
     rank: Real = NO_RANK  # the lower one has the right of way
+    due_s: Real = NEVER_S  # at home
+    speed_m_s: Distance = 0.0  # that it has learnt it can keep up
+    timetable_s: Real = 0.0  # when the one that it holds was made
+    alone: bool = False  # it keeps to its own ground and its turn, and takes no new ones
+
+
+class Turn(Part, frozen=True):
+    """How and when a robot comes home without the radio; see navigation/timetable.py."""
+
+    robot: Name
+    made_s: Real
+    way: Annotated[tuple[Spot, ...], Meta(min_length=1, max_length=MAX_PLAN_WAYPOINTS)]
+    times_s: tuple[Real, ...]  # at which it may first be at each point
+    reach_m: Distance
+    back_s: Real  # by when it waits at the start of its way
+    leave_s: Real  # when it has to leave its work, even with the radio
+    slack_s: Distance  # that it may be behind its times
+    again_s: Real  # from one try at its turn to the next
+
+    def __post_init__(self) -> None:
+        if len(self.way) != len(self.times_s):
+            raise ValueError("a turn needs a time for each point")
 
 
 class Message(Part, frozen=True):
@@ -166,10 +188,11 @@ class MethodNote(Message, frozen=True, tag=9):
 
 
 class Allotment(Message, frozen=True, tag=10):
-    """The spare ground that each robot should ask for."""
+    """The spare ground that each robot should ask for, if that has changed, and the timetable."""
 
     time_s: Real
     grounds: Annotated[dict[Name, bytes], Meta(max_length=MAX_STREAMS)]
+    turns: Annotated[tuple[Turn, ...], Meta(max_length=MAX_STREAMS)] = ()
 
 
 class ZoneList(Message, frozen=True, tag=11):

@@ -1,0 +1,253 @@
+"""Works out the timetable by which robots would come home if the radio failed now.
+
+First the robots are moved home one at a time, and one that stands in another's way steps aside. Then these moves are
+timed: each is as late as its robot's deadline allows, and stays behind the earlier moves wherever it meets them.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from math import dist
+
+import numpy as np
+
+from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import Ground, time_differences
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import bearing, distances, length, split
+from fieldswarm.navigation.vehicle import SLOW, Vehicle
+from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, NEVER_S, Turn
+
+PACE = 0.9  # of its speed, so that a robot which falls behind can catch up
+
+
+@dataclass(frozen=True, eq=False)
+class Applicant:
+    name: str
+    path: Sequence[Point]  # that it holds
+    plan: Sequence[Point]
+    home: Point
+    reach_m: float
+    works: bool
+    due_s: float  # at home
+    speed_m_s: float
+    spare: Ground
+
+
+@dataclass(frozen=True)
+class Absentee:
+    """A robot that cannot be given a new turn."""
+
+    turns: Sequence[Turn]  # that it may hold
+    ground: Ground  # on which it may be, until its turn
+    last_seen: Ground  # where it lies if it is dead
+
+
+@dataclass(eq=False)
+class _Move:
+    robot: Applicant
+    way: list[Point]
+    times_s: list[float]  # from its start
+    due_s: float
+    start_s: float = 0.0
+
+
+class Scheduler:
+    def __init__(
+        self,
+        grid: InflatedGrid,
+        vehicle: Vehicle,
+        current: Point,
+        robots: Sequence[Applicant],
+        absentees: Sequence[Absentee],
+        parked: Ground,
+    ) -> None:
+        self._grid = grid
+        self._vehicle = vehicle
+        self._current = current
+        self._robots = robots
+        self._absentees = absentees
+        self._fixed = [turn for absentee in absentees for turn in absentee.turns]
+        self._closed = Ground.join([parked, *(Ground(turn.way[-1:], turn.reach_m) for turn in self._fixed)])
+        self._doubtful = Ground.join(absentee.ground for absentee in absentees)
+        self._places = {robot: robot.path[-1] for robot in robots}
+        self._slack_s = vehicle.parking_s
+        # Each keeps to a lane that is a little wider than itself, and its fix may be worse by then.
+        self._extra_m = 2 * (grid.slack_m + vehicle.worse_fix_m)
+
+    def make_turns(self, now_s: float, grounds: Mapping[str, Ground]) -> list[Turn]:
+        """`grounds` is the spare ground that the robots are about to ask for."""
+        moves = self._one_at_a_time()
+        meetings = {(a, b): self._meeting(a, b) for a, b in combinations(moves, 2)}
+        lags_s = {(a, b): self._lag_s(a, b, most_s) for (a, b), (_, most_s) in meetings.items()}
+        for index, move in reversed(list(enumerate(moves))):
+            in_time_s = move.due_s - self._slack_s - move.times_s[-1]
+            latest_s = min([in_time_s, *(later.start_s - lags_s[move, later] for later in moves[index + 1 :])])
+            move.start_s = self._before_absentees(move, latest_s, now_s)
+        leaves_s = {move.robot: move.start_s - self._times_s(move.robot, move.robot.path)[-1] for move in moves}
+        for index, move in enumerate(moves):
+            behind_s = (earlier.start_s + lags_s[earlier, move] for earlier in moves[:index])
+            move.start_s = self._after_absentees(move, max(move.start_s, self._earliest_s(move, now_s), *behind_s))
+        queues_s = (b.start_s - a.start_s - least_s for (a, b), (least_s, _) in meetings.items() if a.due_s == b.due_s)
+        again_s = max([0.0, *queues_s]) + 2 * self._slack_s
+        turns = []
+        for robot in self._robots:
+            own = [move for move in moves if move.robot is robot]
+            ground = Ground.join([robot.spare, grounds.get(robot.name, robot.spare)])
+            back_s = min([robot.due_s, *(self._needs_ground_s(move, robot, ground) for move in moves)])
+            way = [point for move in own for point in move.way] or [robot.path[-1]]
+            times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
+            if len(way) <= MAX_PLAN_WAYPOINTS and back_s < NEVER_S:
+                timing = back_s, leaves_s.get(robot, NEVER_S), self._slack_s, again_s
+                turns.append(Turn(robot.name, now_s, tuple(way), tuple(times_s), robot.reach_m, *timing))
+        return turns
+
+    def _one_at_a_time(self) -> list[_Move]:
+        waiting = [robot for robot in self._robots if robot.due_s < NEVER_S]
+        homes = {robot: robot.home for robot in waiting}
+        last_seen = Ground.join(absentee.last_seen for absentee in self._absentees)
+        ways = {robot: self._route(robot, _discs(homes, robot), Ground()) for robot in waiting}
+        waiting.sort(key=lambda robot: (robot.due_s, length(ways[robot])))
+        moves: list[_Move] = []
+        due_s = 0.0
+        for _ in range(3 * len(waiting)):  # robots that shut each other out would take turns for ever
+            if not waiting:
+                break
+            robot = next((one for one in waiting if not _shuts_out(one, waiting, ways)), waiting[0])
+            waiting.remove(robot)
+            due_s = max(due_s, robot.due_s)
+            if dist(self._places[robot], robot.home) <= 2 * self._vehicle.arrival_m:
+                continue
+            standing = _discs(self._places, robot)
+            arrived = _discs({one: place for one, place in self._places.items() if one not in waiting}, robot)
+            everything = Ground.join([standing, _discs(homes, robot)])
+            roomy = everything.widened(self._extra_m - self._grid.slack_m)
+            preferences = [(roomy, self._doubtful), (everything, self._doubtful), (everything, last_seen)]
+            way = self._route(robot, *map(Ground.join, preferences), standing, arrived, Ground())
+            for other in self._standing_on(way, robot):
+                around = Ground.join([self._closed, _discs(self._places, other)])
+                if aside := self._grid.refuge(self._places[other], around, Ground(way, robot.reach_m)):
+                    moves.append(self._move(other, aside, due_s))
+                    waiting += [other] * (other in homes and other not in waiting)
+            if self._standing_on(way, robot) and waiting:
+                waiting.append(robot)
+                continue
+            clear_m = Ground.join([self._closed, _discs(self._places, robot)]).clear_length(way, robot.reach_m)
+            if min(clear_m, length(way)) > self._vehicle.arrival_m:
+                moves.append(self._move(robot, split(way, clear_m)[0], due_s))
+        return moves
+
+    def _route(self, robot: Applicant, *preferences: Ground) -> list[Point]:
+        """Round the first of these grounds that leaves a way home. Failing that, as near as it can get."""
+        start = self._places[robot]
+        wider_m = max(0.0, robot.reach_m - self._grid.clearance_m)
+        for ground in preferences:
+            way = self._grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
+            if way and dist(way[-1], robot.home) <= 2 * self._vehicle.arrival_m:
+                return way
+        return way or self._grid.route(start, robot.home) or [start]
+
+    def _standing_on(self, way: list[Point], robot: Applicant) -> list[Applicant]:
+        """The furthest along it comes first, since it may have to make room for the others."""
+        met_m = {
+            other: Ground([place], other.reach_m).clear_length(way, robot.reach_m)
+            for other, place in self._places.items()
+            if other is not robot
+        }
+        return sorted((other for other in met_m if met_m[other] < math.inf), key=met_m.__getitem__, reverse=True)
+
+    def _move(self, robot: Applicant, way: list[Point], due_s: float) -> _Move:
+        """It is slow from where it first meets an absentee's ground, until it has left the last."""
+        self._places[robot] = way[-1]
+        before, rest = split(way, self._doubtful.clear_length(way, robot.reach_m))
+        after, slow = split(rest[::-1], self._doubtful.clear_length(rest[::-1], robot.reach_m))
+        way = before + slow[::-1][1:] + after[::-1][1:]
+        steps_s = np.diff(self._times_s(robot, way), prepend=0.0)
+        steps_s[len(before) : len(before) + len(slow) - 1] /= SLOW
+        return _Move(robot, way, steps_s.cumsum().tolist(), due_s)
+
+    def _times_s(self, robot: Applicant, way: Sequence[Point]) -> list[float]:
+        slowness = self._vehicle.fleet.speed_m_s / (PACE * robot.speed_m_s)
+        times_s = [0.0]
+        for index, leg in enumerate(pairwise(way)):
+            heading_rad = bearing(*way[max(0, index - 1) :][:2])
+            times_s.append(times_s[-1] + slowness * self._vehicle.driving_s(leg, heading_rad, self._current))
+        return times_s
+
+    def _differences(
+        self, move: _Move, way: Sequence[Point], times_s: Sequence[float], reach_m: float
+    ) -> tuple[float, float]:
+        """The move meets this way unless it starts before the first of these times, or after the second."""
+        least_s, most_s = time_differences(
+            move.way, move.times_s, way, times_s, move.robot.reach_m + reach_m + self._extra_m
+        )
+        return -most_s - self._slack_s, -least_s + self._slack_s
+
+    def _meeting(self, first: _Move, second: _Move) -> tuple[float, float]:
+        return self._differences(second, first.way, first.times_s, first.robot.reach_m)
+
+    def _lag_s(self, first: _Move, second: _Move, behind_s: float) -> float:
+        return first.times_s[-1] + self._slack_s if first.robot is second.robot else behind_s
+
+    def _earliest_s(self, move: _Move, now_s: float) -> float:
+        """Every robot first drives to the end of the path that it holds."""
+        after_s = self._times_s(move.robot, move.robot.path)[-1]
+        for other in self._robots:
+            if other is not move.robot and other.path[1:]:
+                times_s = self._times_s(other, other.path)
+                after_s = max(after_s, self._differences(move, other.path, times_s, other.reach_m)[1])
+        return now_s + after_s
+
+    def _barred_s(self, move: _Move) -> list[tuple[float, float]]:
+        """The times at which it must not start, in order."""
+        spans = []
+        for absentee in self._absentees:
+            for turn in absentee.turns:
+                reached_s = _time_at(move, absentee.ground.clear_length(move.way, move.robot.reach_m))
+                spans.append((-math.inf, turn.back_s + turn.slack_s - reached_s))
+                way = turn.way[0], *turn.way
+                spans.append(self._differences(move, way, (turn.back_s, *turn.times_s), turn.reach_m))
+        return sorted(spans)
+
+    def _before_absentees(self, move: _Move, start_s: float, now_s: float) -> float:
+        for turn in self._fixed:  # it cannot wait on another's way
+            waiting = _Move(move.robot, move.way[:1], [0.0], 0.0)
+            first_s, last_s = self._differences(waiting, turn.way, turn.times_s, turn.reach_m)
+            if now_s < last_s:
+                start_s = min(start_s, first_s)
+        for first_s, last_s in sorted(self._barred_s(move), key=lambda span: -span[1]):
+            if now_s < first_s < start_s < last_s:
+                start_s = first_s
+        return start_s
+
+    def _after_absentees(self, move: _Move, start_s: float) -> float:
+        for first_s, last_s in self._barred_s(move):
+            if first_s < start_s < last_s:
+                start_s = last_s
+        return start_s
+
+    def _needs_ground_s(self, move: _Move, robot: Applicant, ground: Ground) -> float:
+        """When the move needs this robot to be waiting at the start of its way."""
+        if move.robot is robot:
+            return move.start_s
+        lane_m = move.robot.reach_m + self._extra_m
+        met_m = 0.0 if ground.gap(Ground(move.way[:1], lane_m)) < 0 else ground.clear_length(move.way, lane_m)
+        return move.start_s + _time_at(move, met_m)
+
+
+def _time_at(move: _Move, along_m: float) -> float:
+    return float(np.interp(along_m, distances(move.way), move.times_s)) if along_m < math.inf else math.inf
+
+
+def _discs(places: Mapping[Applicant, Point], but: Applicant) -> Ground:
+    return Ground.join(Ground([place], robot.reach_m) for robot, place in places.items() if robot is not but)
+
+
+def _shuts_out(robot: Applicant, waiting: Iterable[Applicant], ways: Mapping[Applicant, list[Point]]) -> bool:
+    """Whether its home lies across the only way of a robot that is due as soon."""
+    home = Ground([robot.home], robot.reach_m)
+    return any(
+        other is not robot and other.due_s <= robot.due_s and home.clear_length(ways[other], other.reach_m) < math.inf
+        for other in waiting
+    )

@@ -1,0 +1,167 @@
+"""The shared way home, which robots without the radio take in turn.
+
+While they have the link, robots agree on a turn for each: a way from where it is to its home, and the time at which it
+may first reach each point of that. A robot that has lost the link goes back to the start of its way before anyone
+needs its ground, and then keeps just behind those times. If it falls too far behind, it waits clear of the others' ways
+and takes the same turn again, after the whole queue. Robots that still have the link give way to it, unseen.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from math import dist
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.paths import distances, project, split
+from fieldswarm.navigation.yielding import Neighbour
+from fieldswarm.swarm.membership import Membership, Peer
+from fieldswarm.swarm.messages import NO_RANK, Turn
+
+TRIES = 3  # that a robot has at its turn
+_FIRST_RANK = -1e9
+_KEPT = 4  # of each robot's turns, since it may have missed the latest
+
+
+class Lane(NamedTuple):
+    """What a robot may use for one move of its turn."""
+
+    way: Sequence[Point]
+    parked: Ground  # of the peers that should be home
+
+
+class Timetable:
+    def __init__(self, membership: Membership) -> None:
+        self._membership = membership
+        self._turns: dict[str, list[Turn]] = {}
+        self.made_s = 0.0
+        self.latest: tuple[Turn, ...] = ()
+
+    def hear(self, made_s: float, turns: tuple[Turn, ...]) -> None:
+        self.made_s = made_s
+        self.latest = turns
+        known = self._turns
+        self._turns = {}
+        for turn in turns:
+            earlier = (old for old in known.get(turn.robot, ()) if old.made_s < turn.made_s)
+            known[turn.robot] = self._turns[turn.robot] = [*earlier, turn][-_KEPT:]
+
+    @property
+    def own(self) -> Turn | None:
+        turns = self._turns.get(self._membership.name)
+        return turns[-1] if turns else None
+
+    def turns_of(self, name: str, peer: Peer) -> list[Turn]:
+        """The one that it last said that it held, and any that it may have heard since."""
+        turns = self._turns.get(name, [])
+        if peer.removed or peer.holding is None:
+            return []
+        confirmed = sum(turn.made_s <= peer.holding.timetable_s for turn in turns)
+        return turns[max(0, confirmed - 1) :]
+
+    def unseen(self) -> Iterator[tuple[str, Peer, list[Turn]]]:
+        """The peers that follow their turns, whatever the others do."""
+        for name, peer, holding in self._membership.placed():
+            if holding.alone or self._membership.silent(peer):
+                yield name, peer, self.turns_of(name, peer)
+
+    def is_in_a_way(self, time_s: float, place: Ground) -> bool:
+        """Whether an unseen peer has yet to pass here."""
+        turns = (turn for _, _, turns in self.unseen() for turn in turns if time_s < turn.times_s[-1] + turn.slack_s)
+        return any(turn.way[1:] and Ground(turn.way, turn.reach_m).gap(place) < 0 for turn in turns)
+
+    def neighbours(self, time_s: float, ahead_s: float) -> Iterator[Neighbour]:
+        """Where the unseen peers should be by their turns. Each has the right of way."""
+        for name, _, turns in self.unseen():
+            for turn in turns:
+                for try_s in _tries_s(turn, time_s, ahead_s):
+                    path = _stretch(turn, try_s - 2 * turn.slack_s, try_s + turn.slack_s / 2)
+                    want = _stretch(turn, try_s - turn.slack_s, try_s + ahead_s)
+                    if want[1:]:
+                        yield Neighbour(_FIRST_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
+                    else:
+                        yield Neighbour(NO_RANK, name, Ground(path, turn.reach_m), turn.reach_m, (), ())
+
+
+def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
+    """The time now, by the clock of each try that the robot may be making."""
+    if time_s + ahead_s >= turn.back_s:
+        yield time_s
+    for missed in range(1, TRIES):
+        try_s = time_s - missed * turn.again_s
+        if turn.times_s[0] < try_s < turn.times_s[-1]:
+            yield try_s
+
+
+def _stretch(turn: Turn, from_s: float, until_s: float) -> list[Point]:
+    first_m, last_m = np.interp([from_s, until_s], turn.times_s, distances(turn.way)).tolist()
+    return split(split(turn.way, last_m)[0], first_m)[1] if first_m < last_m else split(turn.way, first_m)[1][:1]
+
+
+class TurnTaker:
+    """Follows one robot's turn, a move at a time. A way that repeats a point waits there, and begins a new move."""
+
+    def __init__(self, turn: Turn, others: Collection[Turn]) -> None:
+        self.turn = turn
+        self._others = [other for other in others if other.robot != turn.robot]
+        self._shared = Ground.join(Ground(other.way, other.reach_m) for other in self._others if other.way[1:])
+        way = turn.way
+        firsts = [index for index in range(len(way)) if index == 0 or way[index] == way[index - 1]]
+        ends = [*firsts[1:], len(way)]
+        self._moves = [(way[a:b], turn.times_s[a:b]) for a, b in zip(firsts, ends, strict=True) if b > a + 1]
+        self._along_m = 0.0
+        self._tries = 1
+        self._lane: Lane | None = None
+        self.recalled = False  # to the start of its way
+        self.under_way = False
+
+    @property
+    def done(self) -> bool:
+        return not self._moves
+
+    @property
+    def move(self) -> Sequence[Point]:
+        """Empty when it has made them all."""
+        return self._moves[0][0] if self._moves else ()
+
+    @property
+    def ahead(self) -> list[Point]:
+        return split(self.move, self._along_m)[1][1:] or list(self.move[-1:])
+
+    def lane(self, time_s: float) -> Lane:
+        """The same object for as long as nothing changes."""
+        arrived = [other for other in self._others if other.times_s[-1] <= time_s]
+        parked = Ground.join(Ground(other.way[-1:], other.reach_m) for other in arrived)
+        if self._lane is None or self._lane.way != self.move or len(self._lane.parked) != len(parked):
+            self._lane = Lane(self.move, parked)
+        return self._lane
+
+    def may_set_out(self, time_s: float, place: Point, idle: bool) -> bool:
+        near = Ground(self.turn.way, 2 * self.turn.reach_m).gap(Ground([place])) < 0
+        return time_s >= self.turn.times_s[0] and (idle or near)
+
+    def finish_move(self) -> None:
+        del self._moves[:1]
+        self._along_m = 0.0
+
+    def licence_m(self, time_s: float, place: Point) -> float:
+        """How much further it may drive by now."""
+        turn = self.turn
+        way, times_s = self._moves[0]
+        along_m = distances(way)
+        time_s -= (self._tries - 1) * turn.again_s
+        front_m = float(np.interp(time_s, times_s, along_m))
+        rest = split(way, self._along_m)[1]
+        self._along_m += project(rest, place, max(0.0, front_m - self._along_m))
+        late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s
+        nearly_there = along_m[-1] - self._along_m < turn.reach_m
+        if late and not nearly_there and self._tries < TRIES and self._shared.gap(Ground([place], turn.reach_m)) > 0:
+            self._tries += 1
+            return 0.0
+        if time_s >= times_s[-1]:
+            return math.inf
+        # One that is off its way, at the start or round a zone, may come back to it.
+        off_m = dist(place, split(way, self._along_m)[1][0])
+        return front_m - self._along_m + off_m if front_m > self._along_m else 0.0
