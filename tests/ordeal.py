@@ -1,7 +1,9 @@
 """One seed draws a site, a fleet, its faults and its orders. The checks read only the true tracks and the disks."""
 
 import cmath
+import json
 import math
+from bisect import bisect_left
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,16 +11,21 @@ import msgspec
 import numpy as np
 
 from fieldswarm import Area
-from fieldswarm.config.world import WorldTable
+from fieldswarm.area.grid import Grid
+from fieldswarm.config.world import Obstacle, WorldTable
 from fieldswarm.core.method import find_method
+from fieldswarm.core.mission import OVERTIME_S
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.swarm.log import Log
+from hazards import MIN_DEPTH_M
 from missions import place_at, scenario, track_of
 
 DURATION_S = 240
 HEALED_S = 130  # faults that halt a robot end by now
 FOR_GOOD_S = 1e6
-AFTERMATH_S = 60  # that is watched after the end
+AFTERMATH_S = 20  # that is watched after the end, and after the last robot has come to rest
 BOAT = {"drive": "boat", "speed_m_s": 1.5, "radius_m": 0.7, "turn_rate_rad_s": 0.5, "response_s": 1.5, "run_on_s": 5.0}
 
 
@@ -79,7 +86,34 @@ def draw_unkind_scenario(seed):
     world |= {"vehicle": vehicle, "current_m_s": (current.real, current.imag), "gust_m_s": flow_m_s - abs(current)}
     if random.random() < 0.2:
         world["battery_s"] = random.uniform(0.8, 1.5) * DURATION_S
-    return replace(case, world=msgspec.convert(world, WorldTable))
+    case = replace(case, world=msgspec.convert(world, WorldTable))
+    if random.random() < 0.3:
+        case = with_obstacles(case, random) if fleet.drive != "boat" else with_shoals(case, random)
+    return case
+
+
+def offshore_places(case, random):
+    """One to three, clear of the launch."""
+    return case.area.cell_m * random.uniform((2, 10), (30, 22), (random.integers(1, 4), 2))
+
+
+def with_obstacles(case, random):
+    things = [Obstacle(at=tuple(at), radius_m=random.uniform(0.2, 1)) for at in offshore_places(case, random).tolist()]
+    return replace(case, world=msgspec.structs.replace(case.world, obstacles=tuple(things)))
+
+
+def with_shoals(case, random):
+    """Only a map has a bed. No slope exceeds the 1 in 2 that a boat is ready for."""
+    if case.mission.mission.kind != "map":
+        return case
+    x_m, y_m = np.meshgrid(*(np.arange(0.5, side_m) for side_m in case.area.size_m))
+    depths_m = 6 + np.sin(x_m / 17) * np.cos(y_m / 23)
+    for at in offshore_places(case, random):
+        beyond_top_m = np.maximum(np.hypot(x_m - at[0], y_m - at[1]) - random.uniform(2, 8), 0)
+        depths_m = np.minimum(depths_m, 0.1 + random.uniform(0.15, 0.5) * beyond_top_m)
+    mission = case.mission.with_channels(msgspec.structs.replace(case.mission.sensor, name="depth"))
+    mission = msgspec.structs.replace(mission, fleet=msgspec.structs.replace(mission.fleet, min_depth_m=MIN_DEPTH_M))
+    return replace(case, mission=mission, fields=(Grid(depths_m, (0.0, 0.0), 1.0),))
 
 
 def draw_faults(random, robots):
@@ -136,30 +170,57 @@ def draw_commands(random, robots, scale):
 
 
 def endure(case, seed):
-    """The operator resumes the robots that restarted, by name, and stops the fleet a minute after its time."""
+    """The operator gives only the orders that a status asks for, and stops the fleet once it has come to rest."""
     simulator = Simulator(case, seed)
-    restarted = {f.robot for f in case.world.faults if f.kind in ("power-cut", "crash")}
-    names = ", ".join(f'"{simulator.plant.names[number - 1]}"' for number in sorted(restarted))
     simulator.heard_of_zone_s = {}
+    simulator.last_reasons = {}
+    simulator.working_s = dict.fromkeys(simulator.plant.names, 0)
+    simulator.on_a_turn_s = {name: set() for name in simulator.plant.names}
     end_s = case.mission.mission.duration_s + sum(command.seconds or 0 for command in case.world.commands)
-    for time_s in range(1, int(end_s) + AFTERMATH_S + 21):
+    stop_s = end_s + AFTERMATH_S
+    for time_s in range(1, int(end_s + OVERTIME_S) + 21):
         simulator.run_until(time_s)
-        robots = simulator.survivors()
-        for name, robot in robots.items():
-            if robot.mission and any(zone.source == "operator" for zone in robot.mission.zones.all):
-                simulator.heard_of_zone_s.setdefault(name, time_s)
-        # Nobody can clear the way of a robot whose place is unknown, so this operator does not say so.
-        if (
-            names
-            and HEALED_S + 5 <= time_s < HEALED_S + 25
-            and not any(r.membership.overdue() for r in robots.values())
-        ):
-            simulator.command(b'{"action": "resume", "id": "healed", "robots": [%b]}' % names.encode())
-        if time_s >= end_s + AFTERMATH_S:
+        if time_s >= stop_s:
             simulator.command(b'{"action": "stop"}')
+        else:
+            _watch(simulator, time_s)
+            if any(map(_is_coming_home, simulator.survivors().values())):
+                stop_s = min(max(stop_s, time_s + AFTERMATH_S), end_s + OVERTIME_S)
+            if time_s > HEALED_S:
+                _answer(simulator, time_s)
         if time_s > end_s and simulator.settled():
             break
+    simulator.stopped_s = min(stop_s, time_s)
     return simulator, simulator.result()
+
+
+def _watch(simulator, time_s):
+    for name, robot in simulator.survivors().items():
+        if mission := robot.mission:
+            if any(zone.source == "operator" for zone in mission.zones.all):
+                simulator.heard_of_zone_s.setdefault(name, time_s)
+            simulator.last_reasons[name] = f"{mission.standing.state}: {mission.standing.reason}"
+            simulator.working_s[name] += mission.standing.state == "working"
+            if robot.reservation.licence_m is not None or any(peer.lapsed for peer in robot.membership.peers.values()):
+                simulator.on_a_turn_s[name].add(time_s)
+
+
+def _is_coming_home(robot):
+    return bool(robot.mission) and robot.mission.standing.state in ("working", "homing")
+
+
+def _answer(simulator, time_s):
+    """Nobody can clear the way of a living robot whose place is unknown, so only dead ones are removed or excused."""
+    names = simulator.plant.names
+    dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
+    for name in _in_touch(simulator):
+        robot = simulator.survivors()[name]
+        reason = robot.mission.standing.reason if robot.mission else ""
+        if "`resume`" in reason and set(robot.membership.overdue()) <= set(dead):
+            simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
+        for peer in dead:
+            if f"until {peer} is heard or removed" in reason:
+                simulator.command(json.dumps({"action": "remove", "id": peer, "robots": [peer]}).encode())
 
 
 def closest_approach_m(a, b, until_s=math.inf):
@@ -182,21 +243,105 @@ def not_home(run):
     }
 
 
-def unsafe_driving(run, until_s=math.inf, drifting_from_s=None):
-    broken, radius_m = [], run.mission.fleet.radius_m
+def endings(simulator, run):
+    """How each robot ended. Those that begin with "not home" are broken promises."""
+    fleet = run.mission.fleet
+    found = {}
+    for index, name in enumerate(simulator.plant.names):
+        track = track_of(run, name)
+        body = simulator.plant.bodies[index]
+        robot = simulator.computers[index].last_robot
+        executor = robot.mission and robot.mission.executor
+        reason = simulator.last_reasons.get(name, "restarted")
+        radius_m = fleet.home_radius_m + 2 * (
+            executor.navigator.vehicle.told.position_error_m - fleet.position_error_m if executor else 0
+        )
+        in_time, at_last = place_at(
+            track, np.minimum([run.mission.mission.duration_s, simulator.stopped_s], body.lost_at_s)
+        )
+        if body.lost_at_s < math.inf and body.battery_share != 0:
+            found[name] = "dead"
+        elif math.dist(in_time, track[0, 1:]) <= radius_m:
+            found[name] = "home in time"
+        elif math.dist(at_last, track[0, 1:]) <= radius_m:
+            found[name] = "home late"
+        elif executor and math.dist(at_last, executor.homing.home) <= radius_m:
+            found[name] = "at a place beside a crowded launch"
+        elif name not in _in_touch(simulator) and ("restarted" in reason or "paused" in reason):
+            found[name] = "waiting for a `resume` that cannot reach it"
+        elif not _has_a_way_home(simulator, run, tuple(at_last), tuple(track[0, 1:]), robot.reservation.reach_m):
+            found[name] = "shut out by a zone or a dead rover"
+        else:
+            found[name] = f"not home: {name}, {reason}" + " with a flat battery" * (body.battery_share == 0)
+    return found
+
+
+def _has_a_way_home(simulator, run, place, home, reach_m):
+    world = simulator.scenario.world
+    closed = [Ground([zone.at], zone.radius_m) for zone in world.commands if zone.action == "keep-out"]
+    closed += [Ground([thing.at], thing.radius_m) for thing in world.obstacles]
+    if run.mission.fleet.drive != "boat":
+        closed += [Ground([body.pose[1:3]], reach_m) for body in simulator.plant.bodies if body.lost_at_s < math.inf]
+    way = InflatedGrid.of(run.area, reach_m).route(place, home, Ground.join(closed))
+    return bool(way) and math.dist(way[-1], home) <= run.mission.fleet.home_radius_m
+
+
+def contacts(run, until_s=math.inf):
+    """Each pair that touched, with the first whole second by which it had."""
     tracks = {name: (track := track_of(run, name))[track[:, 0] <= until_s] for name in run.robots}
-    # Nobody can answer for where a dead boat drifts, but it must not be hit where it died.
-    for name, lost_at_s in (drifting_from_s or {}).items():
-        track = tracks[name]
-        drifted = np.linalg.norm(track[:, 1:] - place_at(track, lost_at_s), axis=1) > radius_m
-        tracks[name] = track[~np.maximum.accumulate(drifted & (track[:, 0] > lost_at_s))]
+    touching_m = 2 * run.mission.fleet.radius_m
     for (one, a), (other, b) in combinations(tracks.items(), 2):
-        if closest_approach_m(a, b, min(a[-1, 0], b[-1, 0]) if drifting_from_s else math.inf) < 2 * radius_m:
-            broken.append(f"contact: {one} and {other}")
-    rim = 0.99 * radius_m * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4])
-    return broken + [
-        f"outside: {name}" for name, t in tracks.items() if not run.area.contains(t[:, None, 1:] + rim).all()
-    ]
+        if closest_approach_m(a, b) < touching_m:
+            seconds = range(math.ceil(max(a[-1, 0], b[-1, 0])) + 1)
+            yield (
+                one,
+                other,
+                bisect_left(seconds, True, key=lambda s, a=a, b=b: closest_approach_m(a, b, s) < touching_m),
+            )
+
+
+def outside(run, until_s):
+    """`until_s` has a time for each robot."""
+    rim = 0.99 * run.mission.fleet.radius_m * np.array([(np.cos(a), np.sin(a)) for a in np.arange(8) * np.pi / 4])
+    tracks = {name: (track := track_of(run, name))[track[:, 0] <= until_s[name]] for name in run.robots}
+    return [f"outside: {name}" for name, t in tracks.items() if not run.area.contains(t[:, None, 1:] + rim).all()]
+
+
+def unsafe_driving(run):
+    touched = [f"contact: {one} and {other}" for one, other, _ in contacts(run)]
+    return touched + outside(run, dict.fromkeys(run.robots, math.inf))
+
+
+def mishaps(simulator, run):
+    """The broken promises, and the contacts with dead robots that no program could avoid."""
+    fleet = run.mission.fleet
+    died_s = {name: body.lost_at_s for name, body in zip(simulator.plant.names, simulator.plant.bodies, strict=True)}
+    # After the last `stop` a boat drifts, as it was told to.
+    answers_until_s = {name: min(simulator.stopped_s, _drifted_s(run, name, died_s[name])) for name in run.robots}
+    broken = outside(run, answers_until_s)
+    apart = []
+    for one, other, at_s in contacts(run, simulator.stopped_s):
+        lying = [a for a, b in ((one, other), (other, one)) if died_s[a] < at_s and at_s in simulator.on_a_turn_s[b]]
+        if at_s > min(answers_until_s[one], answers_until_s[other]):
+            apart.append("touched a dead boat that had drifted")
+        elif lying:
+            apart.append("touched a dead robot on the shared way home")
+        else:
+            broken.append(f"contact: {one} and {other} at {at_s} s")
+    for name in run.robots if fleet.min_depth_m else ():
+        track = track_of(run, name)
+        depths_m = simulator.scenario.fields[0].at(track[track[:, 0] <= answers_until_s[name], 1:])
+        broken += [f"aground: {name}"] * bool(depths_m.min() < fleet.min_depth_m / 2)
+    return broken, apart
+
+
+def _drifted_s(run, name, died_s):
+    """Nobody can answer for where a dead boat drifts, but it must not be hit where it died."""
+    if run.mission.fleet.drive != "boat" or died_s == math.inf:
+        return math.inf
+    track = track_of(run, name)
+    drifted = np.linalg.norm(track[:, 1:] - place_at(track, died_s), axis=1) > run.mission.fleet.radius_m
+    return track[drifted & (track[:, 0] > died_s), 0].min(initial=math.inf) - 1e-6
 
 
 def broken_by_driving(run):
@@ -211,15 +356,14 @@ def work_done(run):
 
 
 def broken_promises(simulator, run):
-    """All but being home, which a robot that is cut off cannot always be. `not_home` counts that."""
-    world, fleet = simulator.scenario.world, run.mission.fleet
-    # After the last `stop` a boat drifts, as it was told to.
-    bodies = zip(simulator.plant.names, simulator.plant.bodies, strict=True)
-    drifting_from_s = {name: b.lost_at_s for name, b in bodies if fleet.drive == "boat" and b.lost_at_s < math.inf}
-    broken = unsafe_driving(run, run.mission.mission.duration_s + AFTERMATH_S, drifting_from_s) + [
-        f"overlap: {each}" for each in simulator.overlaps
-    ]
+    world = simulator.scenario.world
+    fleet = run.mission.fleet
+    broken = mishaps(simulator, run)[0] + [f"overlap: {each}" for each in simulator.overlaps]
+    broken += [ending for ending in endings(simulator, run).values() if ending.startswith("not home")]
     broken += [f"idle: the fleet drove {work_done(run):.2f} of one robot's distance"] * (work_done(run) < 0.1)
+    for name, working_s in simulator.working_s.items():
+        if run.robots[name]["distance_m"] < 0.25 * fleet.speed_m_s * (working_s - AFTERMATH_S):
+            broken.append(f"idle: {name} read `working` for {working_s} s, and hardly drove")
     for zone in (command for command in world.commands if command.action == "keep-out"):
         for name, heard_s in getattr(simulator, "heard_of_zone_s", {}).items():
             track = track_of(run, name)

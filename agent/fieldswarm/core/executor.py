@@ -314,9 +314,10 @@ class MissionExecutor:
         navigator = self.navigator
         here = pose[1:3]
         taker.recalled = True
+        halted = self._time_s - self._busy_at_s > _RETRY_S
         if not taker.under_way:
             self._head_for(taker.turn.way[0])
-            taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, navigator.idle)
+            taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
         if not taker.under_way or taker.done:
             return
         self._reservation.licence_m = licence_m = taker.licence_m(self._time_s, here)

@@ -5,16 +5,16 @@ timed: each is as late as its robot's deadline allows, and stays behind the earl
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations, filterfalse, pairwise
 from math import dist
 
 import numpy as np
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
-from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import bearing, distances, length, split
 from fieldswarm.navigation.vehicle import SLOW, Vehicle
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, NEVER_S, Turn
@@ -75,6 +75,7 @@ class Scheduler:
         self._slack_s = vehicle.parking_s
         # Each keeps to a lane that is a little wider than itself, and its fix may be worse by then.
         self._extra_m = 2 * (grid.slack_m + vehicle.worse_fix_m)
+        self._room_m = 3 * vehicle.worse_fix_m  # for both, and for the shore that the one who passes keeps off
 
     def make_turns(self, now_s: float, grounds: Mapping[str, Ground]) -> list[Turn]:
         """`grounds` is the spare ground that the robots are about to ask for."""
@@ -106,37 +107,60 @@ class Scheduler:
     def _one_at_a_time(self) -> list[_Move]:
         waiting = [robot for robot in self._robots if robot.due_s < NEVER_S]
         homes = {robot: robot.home for robot in waiting}
-        last_seen = Ground.join(absentee.last_seen for absentee in self._absentees)
-        ways = {robot: self._route(robot, _discs(homes, robot), Ground()) for robot in waiting}
+        ways = {robot: self._route(robot, self._discs(homes, robot, self._room_m), NO_GROUND) for robot in waiting}
+        passed = {robot: self._met(homes, robot, ways[robot], self._room_m) for robot in waiting}
         waiting.sort(key=lambda robot: (robot.due_s, length(ways[robot])))
+
+        def shuts_out(robot: Applicant) -> bool:
+            return any(robot in passed[other] and other.due_s <= robot.due_s for other in waiting)
+
         moves: list[_Move] = []
         due_s = 0.0
         for _ in range(3 * len(waiting)):  # robots that shut each other out would take turns for ever
             if not waiting:
                 break
-            robot = next((one for one in waiting if not _shuts_out(one, waiting, ways)), waiting[0])
+            robot = next(filterfalse(shuts_out, waiting), waiting[0])
             waiting.remove(robot)
             due_s = max(due_s, robot.due_s)
             if dist(self._places[robot], robot.home) <= 2 * self._vehicle.arrival_m:
                 continue
-            standing = _discs(self._places, robot)
-            arrived = _discs({one: place for one, place in self._places.items() if one not in waiting}, robot)
-            everything = Ground.join([standing, _discs(homes, robot)])
-            roomy = everything.widened(self._extra_m - self._grid.slack_m)
-            preferences = [(roomy, self._doubtful), (everything, self._doubtful), (everything, last_seen)]
-            way = self._route(robot, *map(Ground.join, preferences), standing, arrived, Ground())
-            for other in self._standing_on(way, robot):
-                around = Ground.join([self._closed, _discs(self._places, other)])
-                if aside := self._grid.refuge(self._places[other], around, Ground(way, robot.reach_m)):
+            way = self._way_home(robot, homes, waiting)
+            for other in self._met(self._places, robot, way, self._room_m):
+                if aside := self._way_aside(other, robot, way):
                     moves.append(self._move(other, aside, due_s))
                     waiting += [other] * (other in homes and other not in waiting)
-            if self._standing_on(way, robot) and waiting:
+            if self._met(self._places, robot, way, 0.0) and waiting:
                 waiting.append(robot)
                 continue
-            clear_m = Ground.join([self._closed, _discs(self._places, robot)]).clear_length(way, robot.reach_m)
+            others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
+            clear_m = others.clear_length(way, robot.reach_m)
             if min(clear_m, length(way)) > self._vehicle.arrival_m:
                 moves.append(self._move(robot, split(way, clear_m)[0], due_s))
         return moves
+
+    def _way_home(self, robot: Applicant, homes: Mapping[Applicant, Point], waiting: list[Applicant]) -> list[Point]:
+        """It keeps clear of as much as it can: at best of every robot, home and absentee."""
+        standing = self._discs(self._places, robot, self._room_m)
+        everything = Ground.join([standing, self._discs(homes, robot, self._room_m)])
+        last_seen = Ground.join(absentee.last_seen for absentee in self._absentees)
+        arrived = {other: place for other, place in self._places.items() if other not in waiting}
+        return self._route(
+            robot,
+            Ground.join([everything, self._doubtful]),
+            Ground.join([everything, last_seen]),
+            Ground.join([standing, last_seen]),
+            standing,
+            self._discs(arrived, robot, self._room_m),
+            self._discs(arrived, robot, 0.0),
+            NO_GROUND,
+        )
+
+    def _way_aside(self, robot: Applicant, passer: Applicant, way: list[Point]) -> list[Point] | None:
+        others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
+        for room_m in self._room_m, 0.0:
+            if aside := self._grid.refuge(self._places[robot], others, Ground(way, passer.reach_m + room_m)):
+                return aside if length(aside) > self._vehicle.arrival_m / 2 else None
+        return None
 
     def _route(self, robot: Applicant, *preferences: Ground) -> list[Point]:
         """Round the first of these grounds that leaves a way home. Failing that, as near as it can get."""
@@ -148,11 +172,22 @@ class Scheduler:
                 return way
         return way or self._grid.route(start, robot.home) or [start]
 
-    def _standing_on(self, way: list[Point], robot: Applicant) -> list[Applicant]:
-        """The furthest along it comes first, since it may have to make room for the others."""
+    def _disc(self, other: Applicant, place: Point, robot: Applicant, room_m: float) -> Ground:
+        """With room to spare, as far as that leaves the robot's own start and home free."""
+        nearest_m = min(dist(place, robot.home), dist(place, self._places[robot]))
+        free_m = nearest_m - robot.reach_m - other.reach_m - self._grid.slack_m
+        return Ground([place], other.reach_m + max(0.0, min(room_m, free_m)))
+
+    def _discs(self, places: Mapping[Applicant, Point], robot: Applicant, room_m: float) -> Ground:
+        return Ground.join(self._disc(other, at, robot, room_m) for other, at in places.items() if other is not robot)
+
+    def _met(
+        self, places: Mapping[Applicant, Point], robot: Applicant, way: list[Point], room_m: float
+    ) -> list[Applicant]:
+        """Those whose places lie on the way. The furthest comes first, since it may have to make room for the rest."""
         met_m = {
-            other: Ground([place], other.reach_m).clear_length(way, robot.reach_m)
-            for other, place in self._places.items()
+            other: self._disc(other, place, robot, room_m).clear_length(way, robot.reach_m)
+            for other, place in places.items()
             if other is not robot
         }
         return sorted((other for other in met_m if met_m[other] < math.inf), key=met_m.__getitem__, reverse=True)
@@ -238,16 +273,3 @@ class Scheduler:
 
 def _time_at(move: _Move, along_m: float) -> float:
     return float(np.interp(along_m, distances(move.way), move.times_s)) if along_m < math.inf else math.inf
-
-
-def _discs(places: Mapping[Applicant, Point], but: Applicant) -> Ground:
-    return Ground.join(Ground([place], robot.reach_m) for robot, place in places.items() if robot is not but)
-
-
-def _shuts_out(robot: Applicant, waiting: Iterable[Applicant], ways: Mapping[Applicant, list[Point]]) -> bool:
-    """Whether its home lies across the only way of a robot that is due as soon."""
-    home = Ground([robot.home], robot.reach_m)
-    return any(
-        other is not robot and other.due_s <= robot.due_s and home.clear_length(ways[other], other.reach_m) < math.inf
-        for other in waiting
-    )

@@ -138,9 +138,10 @@ class TurnTaker:
             self._lane = Lane(self.move, parked)
         return self._lane
 
-    def may_set_out(self, time_s: float, place: Point, idle: bool) -> bool:
+    def may_set_out(self, time_s: float, place: Point, halted: bool) -> bool:
+        """When its time has come, and it is at its way or can get no nearer on its own ground."""
         near = Ground(self.turn.way, 2 * self.turn.reach_m).gap(Ground([place])) < 0
-        return time_s >= self.turn.times_s[0] and (idle or near)
+        return time_s >= self.turn.times_s[0] and (halted or near)
 
     def finish_move(self) -> None:
         del self._moves[:1]
