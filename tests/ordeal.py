@@ -215,8 +215,8 @@ def _answer(simulator, time_s):
     dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
     for name in _in_touch(simulator):
         robot = simulator.survivors()[name]
-        reason = robot.mission.standing.reason if robot.mission else ""
-        if "`resume`" in reason and set(robot.membership.overdue()) <= set(dead):
+        reason = simulator.last_reasons.get(name, "")
+        if ("`resume`" in reason or reason.startswith("paused")) and set(robot.membership.overdue()) <= set(dead):
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
         for peer in dead:
             if f"until {peer} is heard or removed" in reason:
@@ -259,7 +259,7 @@ def endings(simulator, run):
         in_time, at_last = place_at(
             track, np.minimum([run.mission.mission.duration_s, simulator.stopped_s], body.lost_at_s)
         )
-        if body.lost_at_s < math.inf and body.battery_share != 0:
+        if any(f.kind == "loss" and f.strikes(index, body.lost_at_s) for f in simulator.scenario.world.faults):
             found[name] = "dead"
         elif math.dist(in_time, track[0, 1:]) <= radius_m:
             found[name] = "home in time"
@@ -267,13 +267,19 @@ def endings(simulator, run):
             found[name] = "home late"
         elif executor and math.dist(at_last, executor.homing.home) <= radius_m:
             found[name] = "at a place beside a crowded launch"
-        elif name not in _in_touch(simulator) and ("restarted" in reason or "paused" in reason):
+        elif _waits_for_resume(simulator, name):
             found[name] = "waiting for a `resume` that cannot reach it"
         elif not _has_a_way_home(simulator, run, tuple(at_last), tuple(track[0, 1:]), robot.reservation.reach_m):
             found[name] = "shut out by a zone or a dead rover"
         else:
             found[name] = f"not home: {name}, {reason}" + " with a flat battery" * (body.battery_share == 0)
     return found
+
+
+def _waits_for_resume(simulator, name):
+    """For good, since it has no radio. No peer can tell it from one that has left."""
+    reason = simulator.last_reasons.get(name, "restarted")
+    return name not in _in_touch(simulator) and ("restarted" in reason or reason.startswith("paused"))
 
 
 def _has_a_way_home(simulator, run, place, home, reach_m):
@@ -313,7 +319,7 @@ def unsafe_driving(run):
 
 
 def mishaps(simulator, run):
-    """The broken promises, and the contacts with dead robots that no program could avoid."""
+    """The broken promises, and the contacts that no program could avoid."""
     fleet = run.mission.fleet
     died_s = {name: body.lost_at_s for name, body in zip(simulator.plant.names, simulator.plant.bodies, strict=True)}
     # After the last `stop` a boat drifts, as it was told to.
@@ -321,11 +327,15 @@ def mishaps(simulator, run):
     broken = outside(run, answers_until_s)
     apart = []
     for one, other, at_s in contacts(run, simulator.stopped_s):
-        lying = [a for a, b in ((one, other), (other, one)) if died_s[a] < at_s and at_s in simulator.on_a_turn_s[b]]
+        passed = [a for a, b in ((one, other), (other, one)) if at_s in simulator.on_a_turn_s[b]]
+        lying = any(died_s[name] < at_s for name in passed)
+        waiting = any(_waits_for_resume(simulator, name) for name in passed)
         if at_s > min(answers_until_s[one], answers_until_s[other]):
             apart.append("touched a dead boat that had drifted")
         elif lying:
             apart.append("touched a dead robot on the shared way home")
+        elif waiting:
+            apart.append("touched a robot that waited for `resume` on the shared way home")
         else:
             broken.append(f"contact: {one} and {other} at {at_s} s")
     for name in run.robots if fleet.min_depth_m else ():

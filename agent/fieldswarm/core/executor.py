@@ -164,9 +164,9 @@ class MissionExecutor:
 
     @property
     def may_work_again(self) -> bool:
-        """Whether it came home for a fresh battery, or on an order of its own that `resume` undoes."""
+        """Whether it came home for a fresh battery or a sounder, or on an order of its own that `resume` undoes."""
         called = self._orders.home or self.homeward == _CALLED  # the second outlasts `resume` by a control period
-        return not (self._orders.fleet_home or self._goal_met) and (called or self.needs_battery)
+        return not (self._orders.fleet_home or self._goal_met) and (called or self.needs_battery or self._hazards.blind)
 
     @property
     def shortfall(self) -> str:
@@ -237,7 +237,8 @@ class MissionExecutor:
         called = _CALLED if self._orders.home else ""
         done = "the goal is met" if self._goal_met and self._table.return_home else ""
         turn_due = self._why_due(end_s) if recalled and self._due_s < NEVER_S else ""
-        self.homeward = self.failure or called or self._reserve_low or done or turn_due
+        blind = "its sounder is dead, so it keeps to water that boats have travelled" * self._hazards.blind
+        self.homeward = self.failure or called or self._reserve_low or done or blind or turn_due
         if self.homeward not in ("", _OUT_OF_TIME, turn_due):
             self._due_s = 0.0
         self.working = may_work and not (self.homeward or self._goal_met or self.silence_over)
@@ -260,7 +261,6 @@ class MissionExecutor:
     def move(self, time_s: float, pose: Pose, sensed: Sensed, measuring: bool) -> Velocity:
         navigator = self.navigator
         limit_m_s = self._hazards.watch(time_s, pose, sensed, self.homing.home)
-        navigator.note_limit(limit_m_s)
         velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, 0.0 if measuring else limit_m_s)
         self.allotter.tick(time_s, self.holding, self.working, self._poses.current)
         self._reservation.settle()
@@ -320,7 +320,7 @@ class MissionExecutor:
             taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
         if not taker.under_way or taker.done:
             return
-        self._reservation.licence_m = licence_m = taker.licence_m(self._time_s, here)
+        self._reservation.licence_m = licence_m = taker.licence_m(self._time_s, here, navigator.vehicle.reach_m)
         lane = taker.lane(self._time_s)
         if navigator.lane is None or navigator.lane.way != lane.way:
             self._destination = lane.way[-1]

@@ -1,6 +1,7 @@
 """Finds the ground that the area's file does not warn of: obstacles, and shallow water."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from fieldswarm.navigation.grid import zone_edges
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.vehicle import PoseBuffer, advance
+from fieldswarm.navigation.vehicle import SLOW, PoseBuffer, advance
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
 from fieldswarm.swarm.zones import Zones
@@ -47,6 +48,7 @@ class HazardWatch:
         self._trouble, self._trouble_until_s = "", -math.inf
         self._count, self._mapped_at_s = 0, 0.0
         self._sounder: Sounder | None = None
+        self._searching: Callable[[], bool] = bool
         if context.mission.fleet.min_depth_m:
             from fieldswarm.core import shallows
 
@@ -57,6 +59,11 @@ class HazardWatch:
 
     def trouble(self, time_s: float) -> str:
         return self._trouble if time_s < self._trouble_until_s else ""
+
+    @property
+    def blind(self) -> bool:
+        """Its sounder is dead, so it keeps to water that boats have travelled."""
+        return bool(self._sounder and self._sounder.dead)
 
     def watch(self, time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
         """Close the ground that it finds, and return the speed that is safe here."""
@@ -80,6 +87,9 @@ class HazardWatch:
         depths = (reading for reading in sensed.readings if reading.channel.casefold() in names)
         sounder.vehicle = vehicle
         sounder.update(time_s, here, math.dist(here, moved[1:3]), depths, not navigator.retracing)
+        if sounder.dead:
+            return self._keep_to_travelled_water()
+        navigator.known_water = None
         least_m = vehicle.fleet.min_depth_m or 0.0
         if math.dist(here, home) < 4 * vehicle.reach_m:  # it was launched here, however shallow that is
             least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
@@ -89,17 +99,26 @@ class HazardWatch:
             navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)
         self._map_shallows(time_s, home)
-        speed_m_s = max(sounder.safe_speed_m_s(least_m), vehicle.fleet.speed_m_s / 2 * navigator.retracing)
+        speed_m_s = max(sounder.safe_speed_m_s(least_m), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
         if speed_m_s < vehicle.fleet.speed_m_s / 20:
             self._trouble, self._trouble_until_s = "it waits for a depth that it can trust", time_s + vehicle.delay_s
         return speed_m_s
+
+    def _keep_to_travelled_water(self) -> float:
+        from fieldswarm.core.shallows import travelled_water
+
+        navigator = self._navigator
+        if navigator.known_water is None and not self._searching():
+            work = partial(travelled_water, self._context.log.snapshot(), navigator.site)
+            self._searching = self._outbox.search(work, partial(setattr, navigator, "known_water"))
+        return SLOW * navigator.vehicle.fleet.speed_m_s if navigator.keeps_to_known_water else 0.0
 
     def _map_shallows(self, time_s: float, home: Point, at_once: bool = False) -> None:
         """One robot does it now and then for all that it hears, and any that has just had to turn away."""
         from fieldswarm.core.shallows import shallow_places
 
         def found(places: list[Point]) -> None:
-            self._mapped_at_s, rings = time_s, tuple((place,) for place in places[:MAX_ZONES])
+            rings = tuple((place,) for place in places[:MAX_ZONES])
             known = next((zone.rings for zone in self._zones.all if zone.name == "shallows"), ())
             if len(set(rings) ^ set(known)) > len(known) / 10:
                 self._close(Zone("shallows", time_s, "shallows", rings))
@@ -114,7 +133,7 @@ class HazardWatch:
             or self._reservation.alone
             or all(name > membership.name for name, peer in membership.heard().items() if peer.beat.working)
         ):
-            homes, self._mapped_at_s = [home, *(held.home for _, _, held in membership.placed())], math.inf
+            homes = [home, *(held.home for _, _, held in membership.placed())]
             least_m = self._navigator.vehicle.fleet.min_depth_m or 0.0
             self._outbox.run_job(
                 partial(shallow_places, live_map.snapshot(), self._channel, self._navigator.site, least_m, homes), found

@@ -254,7 +254,7 @@ class Robot:
                 message = messages.decode(payload, MAX_BYTES[channel])
                 if isinstance(message, Beat):
                     self._hear_beat(sender, message)
-                elif sender != self.identity.name:
+                elif sender != self.identity.name or isinstance(message, messages.Allotment):
                     self._hear(sender, message)
         except MalformedError as error:
             self.messages_dropped += 1

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fieldswarm.area.area import Area
-from fieldswarm.arrays import Bools, Floats, Ints, Point
+from fieldswarm.arrays import Point
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
-from fieldswarm.navigation._native import nearest_true
+from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.swarm.log import Log
 from fieldswarm_bridge.protocols import Reading
 
 STEEPEST = 0.5  # the slope of the bed that a boat is ready for
 FLOOR = 0.65  # of the least depth, where it must have stopped
 COMFORT = 1.4  # of the least depth, under which a boat is slow: it backs off to there, and keeps off such a shelf
-SHELF_REACHES = 20  # how far along a shore a sounding speaks
+SPEAKS_FOR = 3  # steps of the lattice, around a shallow sounding
 LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
 _NOISE = 0.15  # of the least depth: what noise may add to the change between readings
 _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
@@ -41,11 +41,18 @@ class Sounder:
         self._slope = 0.0
         self._fine = self._coarse = self._doubted = False
         self._at_s = self._believed_at_s = -math.inf
+        self._doubted_s = 0.0  # of running time
+
+    @property
+    def dead(self) -> bool:
+        """It has given nothing, not even an unlikely depth, that the boat could go on by."""
+        return self._doubted_s > LONGEST_DOUBT_S + 5 * self._period_s
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
         if onward and (not self._track or math.dist(place, self._track[-1][0]) > self.vehicle.reach_m / 2):
             self._track.append((place, self.depth_m))
         self._since_m, self._since_last_m = self._since_m + driven_m, self._since_last_m + driven_m
+        self._doubted_s += self.vehicle.period_s
         for reading in readings:
             if time_s - self._at_s > 0.75 * self._period_s:
                 self._take(reading, time_s)
@@ -84,6 +91,7 @@ class Sounder:
             self.launch_depth_m = self.launch_depth_m or depth_m
             self._since_m = 0.0
             self._believed_at_s = time_s
+            self._doubted_s = 0.0
 
     def safe_speed_m_s(self, least_m: float) -> float:
         """From which it can stop in time. It may always creep on from a depth that it has just read."""
@@ -110,50 +118,33 @@ class Sounder:
 def shallow_places(
     snapshot: MapSnapshot, channel: int, site: InflatedGrid, least_m: float, homes: Sequence[Point]
 ) -> list[Point]:
-    """Where the map expects too little water, on a lattice too fine to pass through. No boat's track is among them."""
-    if (surface := snapshot.surface(channel)) is None:
+    """Where the map expects too little water beside a shallow sounding, on a lattice too fine to pass through."""
+    samples = snapshot.samples(channel)[0]
+    shoal = samples.points[samples.values < COMFORT * least_m]
+    if not len(shoal) or (surface := snapshot.surface(channel)) is None:
         return []
-    area, reach_m = site.area, site.clearance_m
-    pitch_m = max(1.3 * reach_m, math.sqrt(area.free_m2 / 3000))
-    x, y = np.meshgrid(
-        *(origin + np.arange(pitch_m / 2, side, pitch_m) for origin, side in zip(area.origin, area.size_m, strict=True))
-    )
-    points = np.column_stack([x.ravel(), y.ravel()])
+    area = site.area
+    pitch_m = max(1.3 * site.clearance_m, math.sqrt(area.free_m2 / 3000))
+    steps = np.arange(-SPEAKS_FOR, SPEAKS_FOR + 1)
+    around = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    cells = np.unique(np.round(shoal / pitch_m), axis=0)[:, None] + around[np.hypot(*around.T) <= SPEAKS_FOR]
+    points = np.unique(cells.reshape(-1, 2), axis=0) * pitch_m
     points = points[area.contains(points)]
-    mean, deviation = surface.predict(points)
-    samples, slow_m = snapshot.samples(channel)[0], COMFORT * least_m
-    samples = samples.select(slice(None, None, len(samples) // 2000 + 1))
-    # A shelf runs along a shore much further than the map can see, so soundings as far offshore speak for it too.
-    shore = np.stack(np.unravel_index(nearest_true(~np.pad(area.free, 1)), np.add(area.free.shape, 2)), -1)
-    offshore_m, sounded_m = (_offshore_m(area, shore, places) for places in (points, samples.points))
-    passed = np.concatenate([np.reshape(homes, (-1, 2)), samples.points[samples.values > least_m]])
-
-    def alike(places: Ints, soundings: Ints) -> Bools:
-        near = _distances_m(points[places], samples.points[soundings]) < SHELF_REACHES * reach_m
-        return near & (np.abs(sounded_m[soundings] - offshore_m[places, None] - reach_m / 2) < reach_m)
-
-    shallow = mean < least_m
-    doubtful = ~shallow & (mean - 2 * deviation < slow_m) & (deviation > least_m / 5)
-    for block in _in_blocks(doubtful):
-        slow_count = alike(block, np.flatnonzero(samples.values < slow_m)).sum(1)
-        suspects = block[slow_count > 0]
-        count = alike(suspects, np.arange(len(samples))).sum(1)
-        shallow[suspects] = (count > 4) & (2 * slow_count[slow_count > 0] > count)
-    for block in _in_blocks(shallow):
-        shallow[block] = _distances_m(points[block], passed).min(1) > reach_m + 2 * site.slack_m
-    return [(x_m, y_m) for x_m, y_m in points[shallow].tolist()]
+    points = points[surface.predict(points)[0] < least_m]
+    # No boat's track is closed, since that may be its only way back.
+    passed = np.concatenate([np.reshape(homes, (-1, 2)), samples.points[samples.values > least_m]]) @ [1, 1j]
+    free_m = site.clearance_m + 2 * site.slack_m
+    return [(x_m, y_m) for x_m, y_m in points.tolist() if np.abs(passed - complex(x_m, y_m)).min() > free_m]
 
 
-def _in_blocks(chosen: Bools) -> list[Ints]:
-    """Their indices, few enough at a time that a table of distances stays small."""
-    indices = np.flatnonzero(chosen)
-    return np.array_split(indices, len(indices) // 64 + 1)
-
-
-def _distances_m(points: Floats, others: Floats) -> Floats:
-    return np.asarray(np.sqrt((points[:, :1] - others[:, 0]) ** 2 + (points[:, 1:] - others[:, 1]) ** 2))
-
-
-def _offshore_m(area: Area, shore: Ints, points: Floats) -> Floats:
-    cells = np.clip(area.cells(points) + 1, 0, np.array(shore.shape[:2]) - 1)
-    return np.asarray(np.hypot(*(shore[cells[:, 0], cells[:, 1]] - cells).T) * area.cell_m)
+def travelled_water(log: Log, site: InflatedGrid) -> Ground:
+    """Where the fleet's boats have been, and so found water enough."""
+    tracks = log.tracks()
+    lines = []
+    for robot in range(len(tracks.names)):
+        line: list[Point] = []
+        for x_m, y_m in tracks.points[tracks.robots == robot].tolist():
+            if not line or math.dist(line[-1], (x_m, y_m)) > site.slack_m:
+                line.append((x_m, y_m))
+        lines.append(Ground(line, site.clearance_m + 2 * site.slack_m))
+    return Ground.join(lines)

@@ -142,9 +142,8 @@ class Allotter:
     def _allotted(self, time_s: float, result: tuple[dict[str, Ground], list[Turn]]) -> None:
         grounds, turns = result
         packed = {name: bytes(ground) for name, ground in grounds.items()}
-        allotment = Allotment(self._membership.mission, time_s, packed, tuple(turns))
-        self._send(allotment)
-        self.hear(allotment)
+        # It too waits for the broker's copy, or it alone might follow a timetable that it could no longer send.
+        self._send(Allotment(self._membership.mission, time_s, packed, tuple(turns)))
 
 
 def _applicant(name: str, held: Holding, plan: Sequence[Point], works: bool, spare: Ground) -> Applicant:

@@ -70,10 +70,9 @@ class InflatedGrid:
         """How much wider than a robot its ground must be to hold an unbroken line of whole cells."""
         return 1.5 * self.cell_m
 
-    @cached_property
-    def wide(self) -> "InflatedGrid":
-        """Where another robot has room to pass on either side."""
-        return replace(self, cells=self.cells.inset(2 * (self.clearance_m + self.slack_m)))
+    def inset(self, inset_m: float) -> "InflatedGrid":
+        """Routes keep this much further from the walls, except to get from their starts and to their goals."""
+        return replace(self, cells=self.cells.inset(inset_m)) if inset_m else self
 
     def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
         """A robot that finds itself in a zone may cross it to leave, unless it marks something solid."""

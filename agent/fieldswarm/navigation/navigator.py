@@ -51,7 +51,8 @@ class Navigator:
         self.stalled_s = 0.0  # with a path to drive, and no headway along it
         self._headway_m = 0.0  # on the odometer
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
-        self.speed_share = 1.0  # that shallows and the like have lately left it
+        self.speed_share = 1.0  # that has lately been safe
+        self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
         self.lane: Lane | None = None  # while it takes its turn on the way home
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
         self._must_arrive = self._halted = False
@@ -70,7 +71,7 @@ class Navigator:
     def refit(self, vehicle: Vehicle, site: InflatedGrid) -> None:
         self.vehicle, self.site, self.follower = vehicle, site, Follower(vehicle, self._poses)
         self.zoned = self.grid = site  # without zones; and the part of that which it can use now
-        self._closures: object = None  # what `grid` was made for
+        self._closures: tuple[object, ...] = ()  # what `grid` was made for
         self.confined = False  # `grid` is its own ground alone
         self._horizon_m = vehicle.fleet.speed_m_s * HORIZON_S
         self._reservation.resize(vehicle.reach_m)
@@ -78,6 +79,10 @@ class Navigator:
     @property
     def idle(self) -> bool:
         return not self.goals and self._yield_rank is None and length(self._reservation.route) <= self.vehicle.arrival_m
+
+    @property
+    def keeps_to_known_water(self) -> bool:
+        return self.known_water is not None and self._closures[:1] == (self.known_water,) and not self._stale
 
     @property
     def waited_s(self) -> float:
@@ -130,14 +135,12 @@ class Navigator:
             limit_m_s = min(limit_m_s, SLOW * self.vehicle.fleet.speed_m_s)
         if self.vehicle.fleet.run_on_s and path[1:]:
             limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
+        if limit_m_s > 0 and path[1:]:
+            share = SLOW if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
+            self.speed_share += (max(share, SLOW) - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
         self._watch_headway(limit_m_s)
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)
         return self._follow(path, pose, limit_m_s, further_m)
-
-    def note_limit(self, limit_m_s: float) -> None:
-        """The speed that was safe in this control period."""
-        share = 0.0 if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
-        self.speed_share += (max(share, SLOW) - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
 
     def astray(self, pose: Pose) -> str:
         """How it is not where it should be, if so."""
@@ -227,15 +230,22 @@ class Navigator:
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
         reservation.room_m = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2])
         self._others = Ground.join([traffic.paths, taken])
+        if reservation.alone and not self.lane:
+            self._others = Ground.join(peer.claimed(True) for peer in membership.peers.values())
         if self._searching():
             return
-        own = reservation.spare if reservation.alone else None
-        closures = zones, self.lane or own, [(p.holding and p.holding.token, p.removed, bool(p.lapsed)) for p in silent]
+        own = self.lane or reservation.spare if reservation.alone else None
+        closures = (
+            self.known_water,
+            zones,
+            own,
+            [(p.holding and p.holding.token, p.removed, not p.lapsed) for p in silent],
+        )
         if closures != self._closures:
             reservation.release(zone_edges(zones).clear_length(reservation.path, vehicle.reach_m))
             for peer in silent:
                 reservation.make_way_for(peer)
-            work = partial(_usable_ground, self.site, zones, taken, self.lane or own, reservation.path, home)
+            work = partial(_usable_ground, self.site, zones, self.known_water, taken, own, reservation.path, home)
             self._run(work, partial(self._ground_changed, closures, reservation.alone))
         elif not reservation.asking and not self._give_way(traffic):
             self._go_on(pose, traffic, taken)
@@ -256,7 +266,9 @@ class Navigator:
 
         self._searching = self._search(work, partial(done, self._now_s))
 
-    def _ground_changed(self, closures: object, confined: bool, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
+    def _ground_changed(
+        self, closures: tuple[object, ...], confined: bool, grids: tuple[InflatedGrid, InflatedGrid]
+    ) -> None:
         if grids[1].clearance_m == self.site.clearance_m:
             self._closures = closures
             self.confined = confined
@@ -380,6 +392,7 @@ class Navigator:
 def _usable_ground(
     site: InflatedGrid,
     zones: Collection[Zone],
+    known_water: Ground | None,
     silent: Ground,
     own: Ground | Lane | None,
     path: list[Point],
@@ -387,16 +400,17 @@ def _usable_ground(
 ) -> tuple[InflatedGrid, InflatedGrid]:
     """The ground that zones leave open, and the part that this robot can use. If it is alone, that is its own."""
     zoned = site.without_zones(zones)
+    if own is None and site.fits(path[0]) and not zoned.fits(path[0]) and zoned.fits(site.snap(home)):
+        zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
+    usable = zoned if known_water is None else zoned.within(known_water)
     if isinstance(own, Lane):
-        whole = zoned.without(own.parked).reached_from(path[0])
+        whole = usable.without(own.parked).reached_from(path[0])
         lane = whole.within(Ground(own.way, site.clearance_m + site.slack_m)).reached_from(path[0])
         # It leaves its lane only to get round what has closed that.
         end = own.way[-1]
         is_open = lane.admits(path[0]) and dist(lane.snap(end), end) < dist(whole.snap(end), end) + site.clearance_m
         return zoned, lane if is_open else whole
     if own is not None:
-        grid = zoned.within(own)
+        grid = usable.within(own)
         return zoned, grid.reached_from(next((point for point in path if grid.fits(point)), path[0]))
-    if site.fits(path[0]) and not zoned.fits(path[0]) and zoned.fits(site.snap(home)):
-        zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
-    return zoned, zoned.without(silent).reached_from(path[0])
+    return zoned, usable.without(silent).reached_from(path[0])

@@ -83,9 +83,11 @@ class Reservation:
         self.displaced_token = self.token = self.token + 1
 
     def resize(self, reach_m: float) -> None:
-        """A robot that finds itself wider may be on another's ground, as if it had been pushed there."""
-        if self.reach_m:
-            self.set_spare(self.spare.widened(reach_m - self.reach_m))
+        """A robot that finds itself wider keeps its ground. It may then be on another's, as if it had been pushed."""
+        if self.spare:
+            wider_m = reach_m - self.reach_m
+            off_the_shore = Ground(self.route[:1], reach_m + 2 * wider_m) if wider_m > 0 else NO_GROUND
+            self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
         self.reach_m = reach_m
         self.displaced_token = self.token = self.token + 1
 

@@ -7,7 +7,7 @@ timed: each is as late as its robot's deadline allows, and stays behind the earl
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, filterfalse, pairwise
+from itertools import combinations, filterfalse, pairwise, product
 from math import dist
 
 import numpy as np
@@ -63,7 +63,7 @@ class Scheduler:
         absentees: Sequence[Absentee],
         parked: Ground,
     ) -> None:
-        self._grid = grid
+        self._grid = self._offshore = grid
         self._vehicle = vehicle
         self._current = current
         self._robots = robots
@@ -75,10 +75,11 @@ class Scheduler:
         self._slack_s = vehicle.parking_s
         # Each keeps to a lane that is a little wider than itself, and its fix may be worse by then.
         self._extra_m = 2 * (grid.slack_m + vehicle.worse_fix_m)
-        self._room_m = 3 * vehicle.worse_fix_m  # for both, and for the shore that the one who passes keeps off
+        self._room_m = 2 * vehicle.worse_fix_m
 
     def make_turns(self, now_s: float, grounds: Mapping[str, Ground]) -> list[Turn]:
         """`grounds` is the spare ground that the robots are about to ask for."""
+        self._offshore = self._grid.inset(self._vehicle.worse_fix_m)
         moves = self._one_at_a_time()
         meetings = {(a, b): self._meeting(a, b) for a, b in combinations(moves, 2)}
         lags_s = {(a, b): self._lag_s(a, b, most_s) for (a, b), (_, most_s) in meetings.items()}
@@ -157,8 +158,8 @@ class Scheduler:
 
     def _way_aside(self, robot: Applicant, passer: Applicant, way: list[Point]) -> list[Point] | None:
         others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
-        for room_m in self._room_m, 0.0:
-            if aside := self._grid.refuge(self._places[robot], others, Ground(way, passer.reach_m + room_m)):
+        for grid, room_m in (self._offshore, self._room_m), (self._grid, 0.0):
+            if aside := grid.refuge(self._places[robot], others, Ground(way, passer.reach_m + room_m)):
                 return aside if length(aside) > self._vehicle.arrival_m / 2 else None
         return None
 
@@ -166,8 +167,8 @@ class Scheduler:
         """Round the first of these grounds that leaves a way home. Failing that, as near as it can get."""
         start = self._places[robot]
         wider_m = max(0.0, robot.reach_m - self._grid.clearance_m)
-        for ground in preferences:
-            way = self._grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
+        for grid, ground in product(dict.fromkeys([self._offshore, self._grid]), preferences):
+            way = grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
             if way and dist(way[-1], robot.home) <= 2 * self._vehicle.arrival_m:
                 return way
         return way or self._grid.route(start, robot.home) or [start]

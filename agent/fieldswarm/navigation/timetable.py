@@ -29,7 +29,7 @@ class Lane(NamedTuple):
     """What a robot may use for one move of its turn."""
 
     way: Sequence[Point]
-    parked: Ground  # of the peers that should be home
+    parked: Ground  # of the peers that should be home, if it has missed its turn and so comes after them
 
 
 class Timetable:
@@ -132,7 +132,7 @@ class TurnTaker:
 
     def lane(self, time_s: float) -> Lane:
         """The same object for as long as nothing changes."""
-        arrived = [other for other in self._others if other.times_s[-1] <= time_s]
+        arrived = [other for other in self._others if other.times_s[-1] <= time_s and self._tries > 1]
         parked = Ground.join(Ground(other.way[-1:], other.reach_m) for other in arrived)
         if self._lane is None or self._lane.way != self.move or len(self._lane.parked) != len(parked):
             self._lane = Lane(self.move, parked)
@@ -147,7 +147,7 @@ class TurnTaker:
         del self._moves[:1]
         self._along_m = 0.0
 
-    def licence_m(self, time_s: float, place: Point) -> float:
+    def licence_m(self, time_s: float, place: Point, reach_m: float) -> float:
         """How much further it may drive by now."""
         turn = self.turn
         way, times_s = self._moves[0]
@@ -157,8 +157,10 @@ class TurnTaker:
         rest = split(way, self._along_m)[1]
         self._along_m += project(rest, place, max(0.0, front_m - self._along_m))
         late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s
-        nearly_there = along_m[-1] - self._along_m < turn.reach_m
-        if late and not nearly_there and self._tries < TRIES and self._shared.gap(Ground([place], turn.reach_m)) > 0:
+        nearly_there = along_m[-1] - self._along_m < reach_m
+        # If its own fix has got worse, so may the others' have.
+        room = Ground([place], 2 * reach_m - turn.reach_m)
+        if late and not nearly_there and self._tries < TRIES and self._shared.gap(room) > 0:
             self._tries += 1
             return 0.0
         if time_s >= times_s[-1]:
