@@ -14,7 +14,7 @@ from fieldswarm import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.config.world import Obstacle, WorldTable
 from fieldswarm.core.method import find_method
-from fieldswarm.core.mission import OVERTIME_S
+from fieldswarm.core.mission import Permit
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
@@ -26,6 +26,7 @@ DURATION_S = 240
 HEALED_S = 130  # faults that halt a robot end by now
 FOR_GOOD_S = 1e6
 AFTERMATH_S = 20  # that is watched after the end, and after the last robot has come to rest
+LATEST_S = 300  # after the end, by when a robot has to be home
 BOAT = {"drive": "boat", "speed_m_s": 1.5, "radius_m": 0.7, "turn_rate_rad_s": 0.5, "response_s": 1.5, "run_on_s": 5.0}
 
 
@@ -169,54 +170,70 @@ def draw_commands(random, robots, scale):
     return [command for commands in menu if random.random() < 0.3 for command in commands]
 
 
+class WatchedSimulator(Simulator):
+    """Notes each second what the checks need to know of the robots, until the operator's last `stop`."""
+
+    def __init__(self, case, seed=0):
+        super().__init__(case, seed)
+        self.stopped_s = math.inf
+        self.heard_of_zone_s = {}
+        self.last_reasons = {}
+        self.working_s = dict.fromkeys(self.plant.names, 0)
+        self.on_a_turn_s = {name: set() for name in self.plant.names}
+        self._watched_s = 0
+
+    def run_until(self, time_s):
+        while self._watched_s + 1 <= min(time_s, self.stopped_s - 1):
+            self._watched_s += 1
+            super().run_until(self._watched_s)
+            self.watch(self._watched_s)
+        super().run_until(time_s)
+
+    def watch(self, time_s):
+        for name, robot in self.survivors().items():
+            if (mission := robot.mission) is None:
+                continue
+            if any(zone.source == "operator" for zone in mission.zones.all):
+                self.heard_of_zone_s.setdefault(name, time_s)
+            if not mission.orders.stopped:
+                self.last_reasons[name] = f"{mission.standing.state}: {mission.standing.reason}"
+            self.working_s[name] += mission.standing.state == "working"
+            if robot.reservation.licence_m is not None or any(peer.lapsed for peer in robot.membership.peers.values()):
+                self.on_a_turn_s[name].add(time_s)
+
+
 def endure(case, seed):
     """The operator gives only the orders that a status asks for, and stops the fleet once it has come to rest."""
-    simulator = Simulator(case, seed)
-    simulator.heard_of_zone_s = {}
-    simulator.last_reasons = {}
-    simulator.working_s = dict.fromkeys(simulator.plant.names, 0)
-    simulator.on_a_turn_s = {name: set() for name in simulator.plant.names}
+    simulator = WatchedSimulator(case, seed)
     end_s = case.mission.mission.duration_s + sum(command.seconds or 0 for command in case.world.commands)
     stop_s = end_s + AFTERMATH_S
-    for time_s in range(1, int(end_s + OVERTIME_S) + 21):
+    for time_s in range(1, int(end_s + LATEST_S) + 21):
         simulator.run_until(time_s)
         if time_s >= stop_s:
+            simulator.stopped_s = stop_s
             simulator.command(b'{"action": "stop"}')
         else:
-            _watch(simulator, time_s)
             if any(map(_is_coming_home, simulator.survivors().values())):
-                stop_s = min(max(stop_s, time_s + AFTERMATH_S), end_s + OVERTIME_S)
+                stop_s = min(max(stop_s, time_s + AFTERMATH_S), end_s + LATEST_S)
             if time_s > HEALED_S:
                 _answer(simulator, time_s)
         if time_s > end_s and simulator.settled():
             break
-    simulator.stopped_s = min(stop_s, time_s)
     return simulator, simulator.result()
 
 
-def _watch(simulator, time_s):
-    for name, robot in simulator.survivors().items():
-        if mission := robot.mission:
-            if any(zone.source == "operator" for zone in mission.zones.all):
-                simulator.heard_of_zone_s.setdefault(name, time_s)
-            simulator.last_reasons[name] = f"{mission.standing.state}: {mission.standing.reason}"
-            simulator.working_s[name] += mission.standing.state == "working"
-            if robot.reservation.licence_m is not None or any(peer.lapsed for peer in robot.membership.peers.values()):
-                simulator.on_a_turn_s[name].add(time_s)
-
-
 def _is_coming_home(robot):
-    return bool(robot.mission) and robot.mission.standing.state in ("working", "homing")
+    mission = robot.mission
+    return bool(mission) and mission.standing.permit >= Permit.RETURN_ONLY and not mission.executor.resting
 
 
 def _answer(simulator, time_s):
-    """Nobody can clear the way of a living robot whose place is unknown, so only dead ones are removed or excused."""
+    """A peer is removed only if it is dead, which the operator can see."""
     names = simulator.plant.names
     dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
     for name in _in_touch(simulator):
-        robot = simulator.survivors()[name]
         reason = simulator.last_reasons.get(name, "")
-        if ("`resume`" in reason or reason.startswith("paused")) and set(robot.membership.overdue()) <= set(dead):
+        if "`resume`" in reason or reason.startswith("paused"):
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
         for peer in dead:
             if f"until {peer} is heard or removed" in reason:
@@ -375,7 +392,7 @@ def broken_promises(simulator, run):
         if run.robots[name]["distance_m"] < 0.25 * fleet.speed_m_s * (working_s - AFTERMATH_S):
             broken.append(f"idle: {name} read `working` for {working_s} s, and hardly drove")
     for zone in (command for command in world.commands if command.action == "keep-out"):
-        for name, heard_s in getattr(simulator, "heard_of_zone_s", {}).items():
+        for name, heard_s in simulator.heard_of_zone_s.items():
             track = track_of(run, name)
             track = track[(track[:, 0] > heard_s + fleet.run_on_s) & (track[:, 0] < run.mission.mission.duration_s)]
             depth_m = zone.radius_m - np.linalg.norm(track[:, 1:] - zone.at, axis=1)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.swarm.start import start_command
 from missions import place_at, scenario
+from ordeal import WatchedSimulator
 
 
 def fleet(*faults, seed=0, **tables):
-    return Simulator(scenario(faults=faults, **tables), seed)
+    return WatchedSimulator(scenario(faults=faults, **tables), seed)
 
 
 def states(simulator):

@@ -3,7 +3,7 @@
 import pytest
 
 from fieldswarm.core.method import Wandering
-from fieldswarm.navigation import homing
+from fieldswarm.core.returning import Returning
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.replica import CatchUp
@@ -58,7 +58,8 @@ def test_never_filling_gaps_shows_as_lost_samples_and_unequal_maps(monkeypatch):
 
 
 def test_leaving_too_late_shows_as_late(monkeypatch):
-    monkeypatch.setattr(homing, "reserve_s", lambda *_: -30.0)
+    review = Returning.review
+    monkeypatch.setattr(Returning, "review", lambda self, time_s, end_s, *rest: review(self, time_s, end_s + 30, *rest))
     assert "late" in broken()
 
 

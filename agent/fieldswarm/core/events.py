@@ -21,6 +21,7 @@ class Identity(msgspec.Struct, frozen=True):
     control_period_s: float = 0.1
     max_stall_s: float = 5.0  # a longer step of the host's clock is a jump, not time gone by
     methods: tuple[str, ...] = ()  # the modules from which a mission may name a method of the user's own
+    several_brokers: bool = False  # so that peers which it does not hear may still hear each other
     simulated: bool = False  # work may then wait until its result is needed
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Collection
 from functools import cache, partial
 
+import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.area.area import Area
@@ -16,6 +17,7 @@ from fieldswarm.config.mission import FleetTable
 from fieldswarm.navigation import findings
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
+from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import Zone
 from fieldswarm_bridge.protocols import Sensed
 
@@ -122,6 +124,23 @@ def fit_to_site(
     # No margin gets it past the zones, so it only has to fit once they are lifted.
     vehicle = wanted if _joins(grid_for(wanted.reach_m), ends) else as_before
     return vehicle, grid_for(vehicle.reach_m)
+
+
+def lack_of_room(vehicle: Vehicle, area: Area, launch: Point, membership: Membership) -> list[str]:
+    """What a boat's operator should know of its launch. A rover can leave any place where it fits."""
+    if not vehicle.drifts:
+        return []
+    room_m = vehicle.launch_room_m
+    angles_rad = np.linspace(0, math.tau, 32, endpoint=False)
+    radii_m = np.linspace(0, room_m, 32)
+    rings = np.add(launch, radii_m[:, None, None] * np.column_stack([np.cos(angles_rad), np.sin(angles_rad)]))
+    ashore_m = radii_m[~area.contains(rings).all(1)]
+    notices = [f"its launch is {m:.0f} m from the shore, and needs {math.ceil(room_m)} m" for m in ashore_m[:1]]
+    apart_m = 2 * vehicle.reach_m
+    for name, peer, holding in membership.placed():
+        if not membership.silent(peer) and (gap_m := math.dist(launch, holding.path[0])) < apart_m:
+            notices.append(f"its launch is {gap_m:.0f} m from {name}, and needs {math.ceil(apart_m)} m")
+    return notices
 
 
 def _joins(grid: InflatedGrid, ends: list[Point]) -> bool:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fieldswarm.arrays import Point
 from fieldswarm.core.events import Checkpoint, Identity, Outbox
 from fieldswarm.core.executor import MissionExecutor
-from fieldswarm.core.fitting import Fitting, fit_to_site
+from fieldswarm.core.fitting import Fitting, fit_to_site, lack_of_room
 from fieldswarm.core.log_writer import LogWriter
 from fieldswarm.core.method import Context, Method, find_method
 from fieldswarm.core.sampling import Sampler
@@ -99,6 +99,8 @@ class MissionState:
         self.standing = Standing(Permit.HOLD_POSITION, "preparing")
         self._method: type[Method] = Method
         self._sensed = Sensed(None)
+        self._launch_notices: list[str] = []
+        self._let_go = False  # of its place after the mission, since someone has lifted it from the water
         self._preparing = False
         self._refitting: Callable[[], bool] = bool
         self._unsent_zones: list[tuple[Zone, ...]] = []
@@ -272,7 +274,10 @@ class MissionState:
 
     def notices(self, now_s: float) -> list[str]:
         """Where it is not the robot that the mission file describes."""
-        return ([] if self.finished else self._fitting.notices(now_s)) + self._fitting.advice
+        if self.finished:
+            return self._fitting.advice
+        at_launch = self._launch_notices if self.executor and self.executor.at_home else []
+        return at_launch + self._fitting.notices(now_s) + self._fitting.advice
 
     def _gate(self, now_s: float, sensed: Sensed) -> Standing:
         """The table of mission states. The first row that applies decides."""
@@ -283,9 +288,11 @@ class MissionState:
             return _hold("stopped", "the operator removed it from this mission")
         if self.finished:
             shortfall = self.failure or (executor.shortfall if executor else "")
-            return _hold("stopped" if shortfall else "done", shortfall)
+            let_go = "it could not keep its place, as if lifted out, so its motors are off" * self._let_go
+            return _hold("stopped" if shortfall and not let_go else "done", let_go or shortfall)
         if self.awaits_resume:
-            return _hold("held", "it restarted or joined late, and waits for `resume`")
+            unplaced = membership.overdue() and f"; {self._why_alone(now_s)}"
+            return _hold("held", f"it restarted or joined late, and waits for `resume`{unplaced or ''}")
         if not self.sure:
             return _hold("held", "it restarted, and waits for a peer to say that the mission still runs, or `resume`")
         if now_s - membership.rivals.get(self._identity.name, -math.inf) < UNLINKED_S:
@@ -315,7 +322,12 @@ class MissionState:
     def _why_alone(self, now_s: float) -> str:
         if overdue := ", ".join(self._membership.overdue()):
             return f"it does not know where {overdue} is; see to that, or clear the way and `resume`"
-        return "" if self._membership.linked(now_s) else "it cannot hear the broker"
+        if not self._membership.linked(now_s):
+            return "it cannot hear the broker"
+        others = ", ".join(self._membership.outvoted_by())
+        return (
+            others and f"{others} may be at work on another broker; it keeps to its own ground until you `remove` them"
+        )
 
     def _drive(self, now_s: float, sensed: Sensed) -> Velocity:
         executor, pose, permit = self.executor, self.poses.pose, self.standing.permit
@@ -330,9 +342,10 @@ class MissionState:
             return executor.move(self.time_s, pose, sensed, measuring)
         # A boat that has just been switched on, at its launch or after its mission, may be in someone's hands.
         ashore = self.awaits_resume and (executor.at_home or self.finished)
+        self._let_go = self.finished and (self._let_go or bool(pose and executor.navigator.is_handled(pose)))
         steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault)
         velocity = executor.navigator.halt(pose, steers and not (pose and executor.navigator.is_lost(pose)))
-        return OFF if permit == Permit.MOTORS_OFF else velocity
+        return OFF if permit == Permit.MOTORS_OFF or self._let_go else velocity
 
     def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:
         if self._preparing or self._refitting() or (self.context is None and self.error):
@@ -388,6 +401,8 @@ class MissionState:
         kept = self.last_home if self.last_home and context.grid.admits(self.last_home) else None
         self.home = self.home or kept or (pose.x_m, pose.y_m)
         self._reservation.stand_at((pose.x_m, pose.y_m))
+        if not self.distance_m:
+            self._launch_notices = lack_of_room(self.vehicle, context.area, (pose.x_m, pose.y_m), self._membership)
         swarm = self._membership, self._reservation, self.orders, self.zones, self.timetable, self._outbox
         try:
             self.executor = MissionExecutor(self._method, context, self.vehicle, self.poses, self.home, *swarm)

@@ -47,7 +47,7 @@ class Robot:
     def __init__(self, identity: Identity, saved: Saved, host_now_s: float) -> None:
         self.identity = identity
         self.outbox = Outbox()
-        self.membership = Membership(identity.name, identity.boot)
+        self.membership = Membership(identity.name, identity.boot, identity.several_brokers)
         self.reservation = Reservation(self.membership)
         self._missions = MissionManager(identity, saved, host_now_s, self.membership, self.reservation, self.outbox)
         self._commands = CommandHandler(identity, self._missions, saved.checkpoint.obeyed if saved.checkpoint else {})

@@ -163,7 +163,8 @@ class Daemon:
     def _loop(self, store: Store) -> None:
         saved, link, born_s = store.read(), self._link, self._clock()
         boot, max_stall_s = secrets.randbits(40), 5.0 * self._speedup
-        identity = Identity(self._name, boot, self._machine_boot, self._control_period_s, max_stall_s, self._methods)
+        timing = self._control_period_s, max_stall_s
+        identity = Identity(self._name, boot, self._machine_boot, *timing, self._methods, len(link.table.urls) > 1)
         robot, recorder = Robot(identity, saved, born_s), Recorder(self._data / "recordings", identity, saved, born_s)
         del saved
         done: deque[Event] = deque()

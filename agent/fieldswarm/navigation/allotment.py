@@ -17,11 +17,12 @@ from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
 from fieldswarm.navigation.timetable import Timetable
-from fieldswarm.swarm.membership import Membership, parse_ground
+from fieldswarm.swarm.membership import BEAT_PERIOD_S, Membership, parse_ground
 from fieldswarm.swarm.messages import NEVER_S, Allotment, Holding, Message, Turn
 
 SHORTEST_PERIOD_S = 2.5  # of the timetable, once robots are about to leave their work
 LONGEST_PERIOD_S = 10.0
+_ANSWER_S = 1.5 * BEAT_PERIOD_S
 SQUARES = 3000  # that the site is cut into, for shares
 SPINE = 1.0  # the most of a route that is laid out, in widths of the site
 
@@ -82,6 +83,12 @@ class Allotter:
             for name, peer, held in membership.placed()
             if name in heard and peer.beat.movable and not held.alone
         }
+        # One that has restarted, or missed a message, first gets the latest timetable from a peer.
+        editions_s = {name: held.timetable_s for name, (_, held) in peers.items()}
+        if any((made_s, membership.name) > (timetable.made_s, name) for name, made_s in editions_s.items()):
+            return
+        if any(made_s < timetable.made_s for made_s in editions_s.values()) and time_s > timetable.made_s + _ANSWER_S:
+            self._send(Allotment(membership.mission, timetable.made_s, {}, timetable.latest))
         if any(name < membership.name for name in peers):
             return
         applicants = [_applicant(membership.name, holding(), tuple(navigator.goals), works, self._reservation.spare)]
@@ -90,13 +97,13 @@ class Allotter:
             for name, (peer, held) in sorted(peers.items())
         ]
         divide = time_s - self._divided_s >= self._period_s or not all(map(self._is_on_its_ground, applicants))
+        leaves_s = {turn.robot: turn.leave_s for turn in timetable.latest}
+        called = any(robot.due_s < leaves_s.get(robot.name, NEVER_S) for robot in applicants)
         # The time that a robot has to spare can shrink twice as fast as the clock runs.
-        leaves_s = [turn.leave_s for turn in timetable.latest if turn.robot in (membership.name, *peers)]
-        lasts_s = max(SHORTEST_PERIOD_S, (min([NEVER_S, *leaves_s]) - timetable.made_s) / 4)
+        first_s = min(leaves_s.get(robot.name, NEVER_S) for robot in applicants)
+        lasts_s = SHORTEST_PERIOD_S if called else max(SHORTEST_PERIOD_S, (first_s - timetable.made_s) / 4)
         if divide or time_s - timetable.made_s >= lasts_s:
             self._allot(max(time_s, timetable.made_s + 1e-3), applicants, divide, current)
-        elif any(held.timetable_s < timetable.made_s for _, held in peers.values()):
-            self._send(Allotment(membership.mission, timetable.made_s, {}, timetable.latest))
 
     def _allot(self, time_s: float, applicants: list[Applicant], divide: bool, current: Point) -> None:
         navigator = self._navigator

@@ -8,8 +8,9 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.navigator import Navigator, Search
+from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import PACE
-from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 from fieldswarm.swarm.membership import Membership
 from fieldswarm_bridge.protocols import Pose
 
@@ -20,9 +21,19 @@ _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
 class Homing:
-    def __init__(self, navigator: Navigator, membership: Membership, home: Point, search: Search) -> None:
+    def __init__(
+        self,
+        navigator: Navigator,
+        reservation: Reservation,
+        membership: Membership,
+        poses: PoseBuffer,
+        home: Point,
+        search: Search,
+    ) -> None:
         self._navigator = navigator
+        self._reservation = reservation
         self._membership = membership
+        self._poses = poses
         self._search = search
         self.launch = self.home = home
         self.trip_s = 0.0
@@ -32,6 +43,13 @@ class Homing:
         self._first_battery: tuple[float, float] | None = None
         self._battery = 1.0
         self._battery_at_s = 0.0
+
+    @property
+    def at_home(self) -> bool:
+        pose = self._poses.pose
+        fleet = self._navigator.vehicle.told
+        place = pose[1:3] if pose else self._reservation.route[0]
+        return math.dist(place, self.home) <= fleet.home_radius_m - fleet.position_error_m
 
     def launch_from(self, place: Point) -> None:
         if place != self.launch:

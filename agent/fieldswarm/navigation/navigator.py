@@ -48,8 +48,6 @@ class Navigator:
         self.rank = NO_RANK
         self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
         self.retreats = 0
-        self.stalled_s = 0.0  # with a path to drive, and no headway along it
-        self._headway_m = 0.0  # on the odometer
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.speed_share = 1.0  # that has lately been safe
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
@@ -118,7 +116,7 @@ class Navigator:
             self._reservation.release(self.vehicle.fleet.response_s * abs(self._poses.motion.forward_m_s))
         self._halted, self._waiting_since_s, self.rank, self._yield_rank = True, math.inf, NO_RANK, None
         self._stale = True
-        self.follower.intended_m_s = self.stalled_s = 0.0
+        self.follower.intended_m_s = 0.0
         if pose is None:
             return STILL
         self._locate(pose, keeps_station)
@@ -138,7 +136,6 @@ class Navigator:
         if limit_m_s > 0 and path[1:]:
             share = SLOW if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
             self.speed_share += (max(share, SLOW) - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
-        self._watch_headway(limit_m_s)
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)
         return self._follow(path, pose, limit_m_s, further_m)
 
@@ -156,18 +153,17 @@ class Navigator:
         )
         return "it has been carried off its ground" if off_path or (self._pushed and self.retracing) else ""
 
+    def is_handled(self, pose: Pose) -> bool:
+        """Whether a boat that keeps station does not answer its motors, as in someone's hands."""
+        vehicle = self.vehicle
+        if not (vehicle.drifts and self._halted):
+            return False
+        carried_off = length(self._reservation.path) > 2 * vehicle.reach_m or self.is_lost(pose)
+        return carried_off or math.hypot(*self._poses.current) > vehicle.fleet.speed_m_s
+
     def is_lost(self, pose: Pose) -> bool:
         """Whether it is out of the free ground, with no known way back."""
         return self._rejoins_m <= self._reservation.odometer_m and not self.site.admits(pose[1:3])
-
-    def _watch_headway(self, limit_m_s: float) -> None:
-        odometer_m = self._reservation.odometer_m
-        arrival_m = self.vehicle.arrival_m
-        trying = limit_m_s > 0 and self._reservation.held_m > arrival_m
-        self.stalled_s += self.vehicle.period_s
-        if not trying or odometer_m > self._headway_m + arrival_m:
-            self.stalled_s = 0.0
-            self._headway_m = odometer_m
 
     def _follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
         self.follower.grid = self.zoned
@@ -405,7 +401,8 @@ def _usable_ground(
     usable = zoned if known_water is None else zoned.within(known_water)
     if isinstance(own, Lane):
         whole = usable.without(own.parked).reached_from(path[0])
-        lane = whole.within(Ground(own.way, site.clearance_m + site.slack_m)).reached_from(path[0])
+        way = Ground(own.way, site.clearance_m + site.slack_m)
+        lane = whole.within(Ground.join([way, own.turning_room])).reached_from(path[0])
         # It leaves its lane only to get round what has closed that.
         end = own.way[-1]
         is_open = lane.admits(path[0]) and dist(lane.snap(end), end) < dist(whole.snap(end), end) + site.clearance_m

@@ -166,8 +166,10 @@ class Scheduler:
     def _route(self, robot: Applicant, *preferences: Ground) -> list[Point]:
         """Round the first of these grounds that leaves a way home. Failing that, as near as it can get."""
         start = self._places[robot]
+        way: list[Point] | None = None
         wider_m = max(0.0, robot.reach_m - self._grid.clearance_m)
-        for grid, ground in product(dict.fromkeys([self._offshore, self._grid]), preferences):
+        grids: list[InflatedGrid] = list(dict.fromkeys([self._offshore, self._grid]))
+        for grid, ground in product(grids, preferences):
             way = grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
             if way and dist(way[-1], robot.home) <= 2 * self._vehicle.arrival_m:
                 return way

@@ -29,6 +29,7 @@ class Lane(NamedTuple):
     """What a robot may use for one move of its turn."""
 
     way: Sequence[Point]
+    turning_room: Ground  # of its spare ground, that no other way crosses
     parked: Ground  # of the peers that should be home, if it has missed its turn and so comes after them
 
 
@@ -103,10 +104,11 @@ def _stretch(turn: Turn, from_s: float, until_s: float) -> list[Point]:
 class TurnTaker:
     """Follows one robot's turn, a move at a time. A way that repeats a point waits there, and begins a new move."""
 
-    def __init__(self, turn: Turn, others: Collection[Turn]) -> None:
+    def __init__(self, turn: Turn, others: Collection[Turn], spare: Ground) -> None:
         self.turn = turn
         self._others = [other for other in others if other.robot != turn.robot]
         self._shared = Ground.join(Ground(other.way, other.reach_m) for other in self._others if other.way[1:])
+        self._turning_room = spare.without(Ground.join(Ground(other.way, other.reach_m) for other in self._others))
         way = turn.way
         firsts = [index for index in range(len(way)) if index == 0 or way[index] == way[index - 1]]
         ends = [*firsts[1:], len(way)]
@@ -135,7 +137,7 @@ class TurnTaker:
         arrived = [other for other in self._others if other.times_s[-1] <= time_s and self._tries > 1]
         parked = Ground.join(Ground(other.way[-1:], other.reach_m) for other in arrived)
         if self._lane is None or self._lane.way != self.move or len(self._lane.parked) != len(parked):
-            self._lane = Lane(self.move, parked)
+            self._lane = Lane(self.move, self._turning_room, parked)
         return self._lane
 
     def may_set_out(self, time_s: float, place: Point, halted: bool) -> bool:
@@ -156,7 +158,9 @@ class TurnTaker:
         front_m = float(np.interp(time_s, times_s, along_m))
         rest = split(way, self._along_m)[1]
         self._along_m += project(rest, place, max(0.0, front_m - self._along_m))
-        late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s
+        # The peers that have the link allow it twice the slack.
+        queued = self._shared.gap(Ground(rest, reach_m)) < 0
+        late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s * (1 if queued else 2)
         nearly_there = along_m[-1] - self._along_m < reach_m
         # If its own fix has got worse, so may the others' have.
         room = Ground([place], 2 * reach_m - turn.reach_m)

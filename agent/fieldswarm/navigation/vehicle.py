@@ -73,6 +73,15 @@ class Vehicle:
         return self.fleet.radius_m + self.fleet.position_error_m + self.margin_m
 
     @cached_property
+    def launch_room_m(self) -> float:
+        """From the shore. Before it has learnt, its turn may take twice as long, in a current of half its speed."""
+        fleet = self.fleet
+        turning_s = fleet.response_s + math.pi / 2 * max(
+            1 / fleet.turn_rate_rad_s, fleet.turn_radius_m / fleet.speed_m_s
+        )
+        return self.reach_m + fleet.speed_m_s * turning_s * self.drifts
+
+    @cached_property
     def worse_fix_m(self) -> float:
         """What a boat's reach may grow by without the radio, which carries its RTK corrections."""
         return max(0.0, PLAIN_FIX_M - self.fleet.position_error_m) if self.drifts else 0.0

@@ -7,6 +7,9 @@ the next, until it is heard again or the operator removes it.
 
 While a robot was cut off, its peers may have taken more ground. So it awaits news of each peer that it heard
 before the cut, and of all that those await: from the peer itself, or from a robot that awaits nobody.
+
+With several brokers, the silent peers may be another group that hears its own beats too. Only the larger group
+goes on taking ground; of two equal ones, that with the first name.
 """
 
 import math
@@ -78,7 +81,8 @@ class Peer:
 
 
 class Membership:
-    def __init__(self, name: str, boot: int) -> None:
+    def __init__(self, name: str, boot: int, several_brokers: bool = False) -> None:
+        self._several_brokers = several_brokers
         self.name, self.boot, self.mission = name, boot, ""
         self.peers: dict[str, Peer] = {}
         self.link_s = 0.0
@@ -115,7 +119,19 @@ class Membership:
 
     def informed(self, now_s: float) -> bool:
         """Whether it knows what ground every peer holds."""
-        return now_s - self.echo_at_s < UNLINKED_S and not self.awaited and self.link_s >= self._listens_until_s
+        heard_enough = not self.awaited and self.link_s >= self._listens_until_s
+        return self.linked(now_s) and heard_enough and not self.outvoted_by()
+
+    def outvoted_by(self) -> list[str]:
+        """The silent peers, if they may be the larger group."""
+        if not self._several_brokers:
+            return []
+        fleet = {
+            name: peer for name, peer, _ in self.placed() if not peer.removed and peer.beat.mission == self.mission
+        }
+        silent = sorted(name for name, peer in fleet.items() if self.silent(peer))
+        own = sorted({self.name, *fleet} - set(silent))
+        return silent if (-len(silent), silent[:1]) < (-len(own), own[:1]) else []
 
     def silent(self, peer: Peer) -> bool:
         return self.link_s - peer.heard_link_s >= SILENT_S

@@ -105,7 +105,8 @@ class Plant:
             for body in self.bodies:
                 body.roll(due_s)
                 body.mark()
-            if due_s < self._mission.mission.end_s:
+            # A late boat still needs its sounder, but a patrol is scored only until the end.
+            if due_s < self._mission.mission.end_s or self._mission.fleet.min_depth_m:
                 places = {i: body.pose[1:3] for i, body in enumerate(self.bodies) if not self.lost(i, due_s)}
                 for index, readings in self.world.sense(due_s, places).items():
                     heading_rad = self.bodies[index].pose.heading_rad

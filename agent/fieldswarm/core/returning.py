@@ -1,0 +1,169 @@
+"""When a robot has to leave its work, and how it gets back: straight home with the radio, and in turn without it."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from fieldswarm.arrays import Point
+from fieldswarm.config.mission import Mission
+from fieldswarm.navigation.hindrances import peer_in_the_way
+from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
+from fieldswarm.navigation.navigator import Navigator
+from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.timetable import Timetable, TurnTaker
+from fieldswarm.swarm.membership import UNLINKED_S, Membership
+from fieldswarm.swarm.messages import NEVER_S
+from fieldswarm_bridge.protocols import Pose
+
+OUT_OF_TIME = "the time is nearly up"
+LOW_BATTERY = "the battery is low"
+RETRY_S = 2.0
+_SHORTEST_OUTING_S = 60.0
+
+
+class Returning:
+    def __init__(
+        self,
+        mission: Mission,
+        navigator: Navigator,
+        homing: Homing,
+        reservation: Reservation,
+        membership: Membership,
+        timetable: Timetable,
+        drive_to: Callable[[Sequence[Point], bool], None],
+    ) -> None:
+        self._mission = mission
+        self._navigator = navigator
+        self._homing = homing
+        self._reservation = reservation
+        self._membership = membership
+        self._timetable = timetable
+        self._drive_to = drive_to
+        self.due_s = NEVER_S  # at home
+        self.reserve_low = ""  # for lack of time or charge, until the operator gives it more
+        self.destination: Point | None = None  # set while the method is not in charge
+        self._taker: TurnTaker | None = None  # while it is alone
+        self._linked_places = deque([homing.home], maxlen=round(2 * UNLINKED_S / navigator.vehicle.period_s))
+        self._attempt: object = None
+        self._time_s = self._informed_at_s = 0.0
+        self._end_s = mission.mission.end_s
+        self._extended_at_s = self._sent_at_s = -math.inf
+
+    @property
+    def queues(self) -> bool:
+        """Whether it is without the radio, and has its turn on the way home still to take."""
+        return bool(self._taker and not self._taker.done)
+
+    @property
+    def recalled(self) -> bool:
+        """Whether its turn, or another's, has ended its work without the radio."""
+        return bool(self._taker and self._taker.recalled)
+
+    @property
+    def why(self) -> str:
+        """That it has to go home now, if it has."""
+        return self.reserve_low or (self._why_due() if self.recalled and self.due_s < NEVER_S else "")
+
+    @property
+    def silence_over(self) -> bool:
+        too_long = self._time_s - self._informed_at_s + UNLINKED_S > self._mission.max_silence_s
+        return self._reservation.alone and (too_long or self.recalled or not self._reservation.spare)
+
+    def review(
+        self, time_s: float, end_s: float, pose: Pose, current: Point, battery_share: float | None, homeward: bool
+    ) -> tuple[Point, float]:
+        """Notes if time or charge runs out. Returns where its work should end, and the time left for that."""
+        self._time_s = time_s
+        self._note_link()
+        if end_s != self._end_s and self.reserve_low != LOW_BATTERY:
+            self.reserve_low = ""
+            self._extended_at_s = time_s
+        self._end_s = end_s
+        homing = self._homing
+        returns = self._mission.mission.return_home
+        parking_s = self._navigator.vehicle.parking_s
+        flat_s = time_s + homing.endurance_s(time_s, battery_share) - (BATTERY_CAUTION - 1) * homing.trip_s
+        self.due_s = min(max(0.0, flat_s), end_s if returns else math.inf, NEVER_S)
+        if (taker := self._taker) and not taker.under_way:
+            start = taker.turn.way[0]
+            left_s = min(taker.turn.back_s, flat_s) - parking_s - time_s
+            homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
+            taker.recalled |= homing.trip_s >= left_s
+            return start, min(left_s, end_s - time_s)
+        left_s = self.due_s - parking_s - time_s
+        if self.due_s < NEVER_S or homeward:
+            homing.update(time_s, pose, current, homing.home, math.inf if homeward else left_s)
+        spare_s = left_s - homing.trip_s
+        queue_s = 0.0
+        if (turn := self._timetable.own) and turn.made_s > self._extended_at_s and turn.leave_s < NEVER_S:
+            spare_s = min(spare_s, turn.leave_s - time_s)
+            queue_s = max(0.0, end_s - turn.slack_s - turn.times_s[-1]) if self.due_s == end_s else 0.0
+        if not self.reserve_low and spare_s <= 0:
+            self.reserve_low = self._why_due()
+        elif self.reserve_low == OUT_OF_TIME and spare_s > homing.trip_s + _SHORTEST_OUTING_S:
+            self.reserve_low = ""  # what made the way home look long has passed
+        return homing.home, end_s - time_s - (parking_s + queue_s if returns else 0.0)
+
+    def steer(self, pose: Pose, homeward: bool, halted: bool) -> None:
+        """Home; or else, once it has been silent too long, to where it last had the link."""
+        if self._taker and (homeward or self._taker.recalled):
+            self._take_turn(self._taker, pose[1:3], halted)
+        elif homeward:
+            self._cross_lapsed_ground()
+            self._head_for(self._homing.home)
+        else:
+            self._head_for(self._linked_places[0])
+
+    def may_get_nearer(self, place: Point) -> bool:
+        """Once near home, only if it has had to give way, or been given other ground, since its last try."""
+        navigator = self._navigator
+        away = math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
+        return away and ((navigator.grid, navigator.retreats) != self._attempt or not self._homing.at_home)
+
+    def _why_due(self) -> str:
+        return OUT_OF_TIME if self.due_s == self._end_s else LOW_BATTERY
+
+    def _note_link(self) -> None:
+        if not self._reservation.alone:
+            self._taker = self._navigator.lane = None
+            self._informed_at_s = self._time_s
+            self._linked_places.append(self._reservation.route[0])
+        elif self._taker is None and (turn := self._timetable.own):
+            self._taker = TurnTaker(turn, self._timetable.latest, self._reservation.spare)
+
+    def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
+        navigator = self._navigator
+        taker.recalled = True
+        if not taker.under_way:
+            self._head_for(taker.turn.way[0])
+            taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
+        if not taker.under_way or taker.done:
+            return
+        licence_m = taker.licence_m(self._time_s, here, navigator.vehicle.reach_m)
+        self._reservation.licence_m = licence_m
+        lane = taker.lane(self._time_s)
+        if navigator.lane is None or navigator.lane.way != lane.way:
+            self.destination = lane.way[-1]
+            self._drive_to(taker.ahead, True)
+        elif navigator.idle and licence_m == math.inf:
+            taker.finish_move()
+        navigator.lane = lane
+
+    def _cross_lapsed_ground(self) -> None:
+        """A silent peer that bars its way home does so only until that peer should have left."""
+        if self._reservation.alone or not self._homing.barred:
+            return
+        name = peer_in_the_way(self._membership, self._homing.barred, self._reservation.reach_m, silent_only=True)
+        if peer := self._membership.peers.get(name):
+            turns = self._timetable.turns_of(name, peer)
+            if peer.removed or (turns and all(self._time_s > turn.back_s + turn.slack_s for turn in turns)):
+                peer.lapse()
+
+    def _head_for(self, place: Point) -> None:
+        navigator = self._navigator
+        again = navigator.idle and self.may_get_nearer(place) and self._time_s - self._sent_at_s >= RETRY_S
+        if place != self.destination or again:
+            self.destination = place
+            self._sent_at_s = self._time_s
+            self._attempt = navigator.grid, navigator.retreats
+            self._drive_to([place], True)
