@@ -51,7 +51,7 @@ class Headway:
         current_m_s = math.hypot(*self._poses.current)
         current = f" in a current of {current_m_s:.1f} m/s" * (current_m_s > vehicle.fleet.speed_m_s / 2)
         if astray := pose and navigator.astray(pose):
-            return f"{astray}{current}, and is making its way back"
+            return f"{astray}, and is making its way back{current}"
         if blocked := self._hazards.trouble(time_s):
             return blocked
         if self.still_s <= STUCK_S + vehicle.turning_s(math.pi):

@@ -125,7 +125,7 @@ def check_site(mission: Mission, grid: InflatedGrid, starts: Sequence[Point]) ->
             f"no robot fits in the area, since {needs}; check `radius_m` and `position_error_m` in [fleet]"
         )
     warnings, vehicle = [], Vehicle(mission.fleet, 0.1)
-    if table.return_home and table.end_s < 1.5 * vehicle.parking_s:
+    if table.return_home and table.end_s < 2 * vehicle.parking_s:
         raise InputError(
             f"`duration_s` leaves no time to survey, since parking takes {vehicle.parking_s:.0f} s; lengthen it"
         )

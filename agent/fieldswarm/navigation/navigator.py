@@ -343,8 +343,8 @@ class Navigator:
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
-        if reservation.alone and not self.grid.fits(kept[-1]) and self.grid.fits(reservation.path[-1]):
-            kept = reservation.path  # which leads onto its spare ground
+        if reservation.alone and not self.grid.fits(kept[-1]):  # its path may lead onto its spare ground
+            kept = _until_it_fits(self.grid, reservation.path, length(kept)) or kept
         from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))
         # Going back for a waypoint that it has all but passed would cost a robot that steers a whole turn.
@@ -385,6 +385,12 @@ class Navigator:
                 )
 
 
+def _until_it_fits(grid: InflatedGrid, path: list[Point], from_m: float) -> list[Point]:
+    """The path up to the first place beyond this distance where the robot fits; empty if there is none."""
+    heads = (split(path, along_m)[0] for along_m in np.arange(from_m, length(path) + grid.cell_m, grid.cell_m).tolist())
+    return next((head for head in heads if grid.fits(head[-1])), [])
+
+
 def _usable_ground(
     site: InflatedGrid,
     zones: Collection[Zone],
@@ -409,5 +415,5 @@ def _usable_ground(
         return zoned, lane if is_open else whole
     if own is not None:
         grid = usable.within(own)
-        return zoned, grid.reached_from(next((point for point in path if grid.fits(point)), path[0]))
+        return zoned, grid.reached_from((_until_it_fits(grid, path, 0.0) or path[:1])[-1])
     return zoned, usable.without(silent).reached_from(path[0])

@@ -89,6 +89,7 @@ class Reservation:
             off_the_shore = Ground(self.route[:1], reach_m + 2 * wider_m) if wider_m > 0 else NO_GROUND
             self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
         self.reach_m = reach_m
+        self.asked_m = self.held_m  # the peers' answers would be for a narrower robot
         self.displaced_token = self.token = self.token + 1
 
     def lead_back_from(self, place: Point) -> None:
