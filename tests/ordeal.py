@@ -228,12 +228,14 @@ def _is_coming_home(robot):
 
 
 def _answer(simulator, time_s):
-    """A peer is removed only if it is dead, which the operator can see."""
+    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving."""
     names = simulator.plant.names
     dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
+    parked = [name for name, reason in simulator.last_reasons.items() if reason.startswith(("home:", "done:"))]
     for name in _in_touch(simulator):
         reason = simulator.last_reasons.get(name, "")
-        if "`resume`" in reason or reason.startswith("paused"):
+        asks = "`resume`" in reason or reason.startswith("paused")
+        if asks and set(simulator.survivors()[name].membership.overdue()) <= {*dead, *parked}:
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
         for peer in dead:
             if f"until {peer} is heard or removed" in reason:
@@ -394,7 +396,9 @@ def broken_promises(simulator, run):
     for zone in (command for command in world.commands if command.action == "keep-out"):
         for name, heard_s in simulator.heard_of_zone_s.items():
             track = track_of(run, name)
-            track = track[(track[:, 0] > heard_s + fleet.run_on_s) & (track[:, 0] < run.mission.mission.duration_s)]
+            died_s = simulator.plant.bodies[simulator.plant.names.index(name)].lost_at_s
+            until_s = min(run.mission.mission.duration_s, _drifted_s(run, name, died_s))
+            track = track[(track[:, 0] > heard_s + fleet.run_on_s) & (track[:, 0] < until_s)]
             depth_m = zone.radius_m - np.linalg.norm(track[:, 1:] - zone.at, axis=1)
             was_clear = np.maximum.accumulate(depth_m < -fleet.radius_m - 2 * fleet.position_error_m)
             broken += [f"zone: {name} entered it"] * bool((was_clear & (depth_m > 0)).any())

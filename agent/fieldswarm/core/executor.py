@@ -207,7 +207,7 @@ class MissionExecutor:
     def move(self, time_s: float, pose: Pose, sensed: Sensed, measuring: bool) -> Velocity:
         navigator = self.navigator
         limit_m_s = self._hazards.watch(time_s, pose, sensed, self.homing.home)
-        velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, 0.0 if measuring else limit_m_s)
+        velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, limit_m_s, measuring)
         self.allotter.tick(time_s, self.holding, self.working, self._poses.current)
         self._reservation.settle()
         # A patrol may watch from one place, and a robot in the queue waits for its time.

@@ -10,7 +10,7 @@ from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, TurnTaker
+from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
 from fieldswarm.swarm.messages import NEVER_S
 from fieldswarm_bridge.protocols import Pose
@@ -47,7 +47,8 @@ class Returning:
         self._attempt: object = None
         self._time_s = self._informed_at_s = 0.0
         self._end_s = mission.mission.end_s
-        self._extended_at_s = self._sent_at_s = -math.inf
+        self._outdated_s = -math.inf  # a timetable from before then does not say when to leave
+        self._sent_at_s = -math.inf
 
     @property
     def queues(self) -> bool:
@@ -77,7 +78,7 @@ class Returning:
         self._note_link()
         if end_s != self._end_s and self.reserve_low != LOW_BATTERY:
             self.reserve_low = ""
-            self._extended_at_s = time_s
+            self._outdated_s = time_s
         self._end_s = end_s
         homing = self._homing
         returns = self._mission.mission.return_home
@@ -86,7 +87,7 @@ class Returning:
         self.due_s = min(max(0.0, flat_s), end_s if returns else math.inf, NEVER_S)
         if (taker := self._taker) and not taker.under_way:
             start = taker.turn.way[0]
-            left_s = min(taker.turn.back_s, flat_s) - parking_s - time_s
+            left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
             taker.recalled |= homing.trip_s >= left_s
             return start, min(left_s, end_s - time_s)
@@ -95,7 +96,7 @@ class Returning:
             homing.update(time_s, pose, current, homing.home, math.inf if homeward else left_s)
         spare_s = left_s - homing.trip_s
         queue_s = 0.0
-        if (turn := self._timetable.own) and turn.made_s > self._extended_at_s and turn.leave_s < NEVER_S:
+        if (turn := self._timetable.own) and turn.made_s > self._outdated_s and turn.leave_s < NEVER_S:
             spare_s = min(spare_s, turn.leave_s - time_s)
             queue_s = max(0.0, end_s - turn.slack_s - turn.times_s[-1]) if self.due_s == end_s else 0.0
         if not self.reserve_low and spare_s <= 0:
@@ -128,7 +129,10 @@ class Returning:
             self._taker = self._navigator.lane = None
             self._informed_at_s = self._time_s
             self._linked_places.append(self._reservation.route[0])
-        elif self._taker is None and (turn := self._timetable.own):
+            return
+        self._outdated_s = self._time_s
+        if self._taker is None and self._navigator.confined and (turn := self._timetable.own):
+            turn = from_own_ground(turn, self._navigator.grid.fits)
             self._taker = TurnTaker(turn, self._timetable.latest, self._reservation.spare)
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
@@ -155,7 +159,7 @@ class Returning:
             return
         name = peer_in_the_way(self._membership, self._homing.barred, self._reservation.reach_m, silent_only=True)
         if peer := self._membership.peers.get(name):
-            turns = self._timetable.turns_of(name, peer)
+            turns = next(turns for other, _, turns in self._timetable.unseen() if other == name)
             if peer.removed or (turns and all(self._time_s > turn.back_s + turn.slack_s for turn in turns)):
                 peer.lapse()
 

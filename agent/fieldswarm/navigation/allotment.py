@@ -158,10 +158,12 @@ def _applicant(name: str, held: Holding, plan: Sequence[Point], works: bool, spa
 
 
 def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, keep_off: Ground) -> dict[str, Ground]:
-    """In order of importance: the ground that is about to be driven, the later routes, and shares around them."""
+    """In order of importance: the ground that is about to be driven, the ways home, the later routes, the shares."""
     layout = _Layout(grid, applicants, keep_off)
     for robot in applicants:
         layout.extend_route(robot, needs.soon_m)
+    for robot in applicants:
+        layout.lay_way_home(robot)
     # All routes grow together, so that no robot is hemmed in from the start.
     longest_m = min(needs.silent_m, SPINE * math.sqrt(grid.area.free_m2))
     for stage in range(1, 9) if longest_m > 2 * needs.soon_m else [8]:
@@ -174,7 +176,8 @@ def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, kee
     ]
     if any(quotas_m2):
         pitch_m = max(grid.cell_m, math.sqrt(grid.area.free_m2 / SQUARES))
-        shares = grid.grow_shares([*grounds, keep_off], [*quotas_m2, 0.0], pitch_m)
+        homes = [Ground([robot.home], robot.reach_m) for robot in applicants if robot.due_s < NEVER_S]
+        shares = grid.grow_shares([*grounds, Ground.join([keep_off, *homes])], [*quotas_m2, 0.0], pitch_m)
         grounds = [Ground.join(parts) for parts in zip(grounds, shares, strict=False)]
     return {robot.name: ground for robot, ground in zip(applicants, grounds, strict=True)}
 
@@ -184,11 +187,20 @@ class _Layout:
 
     def __init__(self, grid: InflatedGrid, applicants: Sequence[Applicant], keep_off: Ground) -> None:
         self._grid, self._applicants, self._keep_off = grid, applicants, keep_off
+        self._ways: dict[str, list[Point]] = {}
         self.routes = {robot.name: list(robot.path) for robot in applicants}
         self._goals = {robot.name: _beyond_path(robot) for robot in applicants}
 
     def ground(self, robot: Applicant, extra_m: float) -> Ground:
-        return Ground(self.routes[robot.name], robot.reach_m + extra_m)
+        lines = self.routes[robot.name], self._ways.get(robot.name, ())
+        return Ground.join(Ground(line, robot.reach_m + extra_m) for line in lines)
+
+    def lay_way_home(self, robot: Applicant) -> None:
+        """As far as the direct one is free, so that on open water no share lies between another and its home."""
+        if robot.due_s < NEVER_S and (direct := self._grid.route(robot.path[0], robot.home)):
+            homes = (Ground([other.home], other.reach_m) for other in self._applicants if other is not robot)
+            others = Ground.join([self._others(robot), *homes])
+            self._ways[robot.name] = split(direct, others.clear_length(direct, self._grid.clearance_m))[0]
 
     def _others(self, robot: Applicant) -> Ground:
         extra_m = 2.1 * self._grid.slack_m + robot.reach_m - self._grid.clearance_m

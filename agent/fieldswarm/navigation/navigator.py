@@ -122,7 +122,9 @@ class Navigator:
         self._locate(pose, keeps_station)
         return self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
 
-    def move(self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float) -> Velocity:
+    def move(
+        self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float, measuring: bool
+    ) -> Velocity:
         self._now_s, self._halted = now_s, False
         self._locate(pose, True)
         if now_s >= self._review_at_s:
@@ -133,9 +135,12 @@ class Navigator:
             limit_m_s = min(limit_m_s, SLOW * self.vehicle.fleet.speed_m_s)
         if self.vehicle.fleet.run_on_s and path[1:]:
             limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
-        if limit_m_s > 0 and path[1:]:
-            share = SLOW if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
-            self.speed_share += (max(share, SLOW) - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
+        if measuring:
+            limit_m_s = 0.0
+        elif path[1:]:
+            share = 0.0 if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
+            self.speed_share += (share - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
+            self.speed_share = max(self.speed_share, SLOW)
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)
         return self._follow(path, pose, limit_m_s, further_m)
 

@@ -97,10 +97,11 @@ class Scheduler:
         for robot in self._robots:
             own = [move for move in moves if move.robot is robot]
             ground = Ground.join([robot.spare, grounds.get(robot.name, robot.spare)])
-            back_s = min([robot.due_s, *(self._needs_ground_s(move, robot, ground) for move in moves)])
+            crossings_s = (self._enters_s(move, ground) for move in moves if move.robot is not robot)
+            back_s = min([robot.due_s - self._slack_s if robot.due_s < NEVER_S else NEVER_S, *crossings_s])
             way = [point for move in own for point in move.way] or [robot.path[-1]]
             times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
-            if len(way) <= MAX_PLAN_WAYPOINTS and back_s < NEVER_S:
+            if len(way) <= MAX_PLAN_WAYPOINTS and times_s[0] < NEVER_S:
                 timing = back_s, leaves_s.get(robot, NEVER_S), self._slack_s, again_s
                 turns.append(Turn(robot.name, now_s, tuple(way), tuple(times_s), robot.reach_m, *timing))
         return turns
@@ -123,7 +124,7 @@ class Scheduler:
             robot = next(filterfalse(shuts_out, waiting), waiting[0])
             waiting.remove(robot)
             due_s = max(due_s, robot.due_s)
-            if dist(self._places[robot], robot.home) <= 2 * self._vehicle.arrival_m:
+            if self._reaches_home(robot, [self._places[robot]]):
                 continue
             way = self._way_home(robot, homes, waiting)
             for other in self._met(self._places, robot, way, self._room_m):
@@ -145,9 +146,8 @@ class Scheduler:
         everything = Ground.join([standing, self._discs(homes, robot, self._room_m)])
         last_seen = Ground.join(absentee.last_seen for absentee in self._absentees)
         arrived = {other: place for other, place in self._places.items() if other not in waiting}
-        return self._route(
+        way = self._route(
             robot,
-            Ground.join([everything, self._doubtful]),
             Ground.join([everything, last_seen]),
             Ground.join([standing, last_seen]),
             standing,
@@ -155,6 +155,14 @@ class Scheduler:
             self._discs(arrived, robot, 0.0),
             NO_GROUND,
         )
+        if self._doubtful.clear_length(way, robot.reach_m) < math.inf:
+            around = self._route(robot, Ground.join([everything, self._doubtful]))
+            if self._reaches_home(robot, around) and length(around) < length(way) / SLOW:
+                return around
+        return way
+
+    def _reaches_home(self, robot: Applicant, way: list[Point]) -> bool:
+        return dist(way[-1], robot.home) <= 2 * self._vehicle.arrival_m
 
     def _way_aside(self, robot: Applicant, passer: Applicant, way: list[Point]) -> list[Point] | None:
         others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
@@ -171,7 +179,7 @@ class Scheduler:
         grids: list[InflatedGrid] = list(dict.fromkeys([self._offshore, self._grid]))
         for grid, ground in product(grids, preferences):
             way = grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
-            if way and dist(way[-1], robot.home) <= 2 * self._vehicle.arrival_m:
+            if way and self._reaches_home(robot, way):
                 return way
         return way or self._grid.route(start, robot.home) or [start]
 
@@ -265,10 +273,7 @@ class Scheduler:
                 start_s = last_s
         return start_s
 
-    def _needs_ground_s(self, move: _Move, robot: Applicant, ground: Ground) -> float:
-        """When the move needs this robot to be waiting at the start of its way."""
-        if move.robot is robot:
-            return move.start_s
+    def _enters_s(self, move: _Move, ground: Ground) -> float:
         lane_m = move.robot.reach_m + self._extra_m
         met_m = 0.0 if ground.gap(Ground(move.way[:1], lane_m)) < 0 else ground.clear_length(move.way, lane_m)
         return move.start_s + _time_at(move, met_m)

@@ -7,11 +7,14 @@ and takes the same turn again, after the whole queue. Robots that still have the
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from math import dist
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
@@ -22,6 +25,7 @@ from fieldswarm.swarm.messages import NO_RANK, Turn
 
 TRIES = 3  # that a robot has at its turn
 _FIRST_RANK = -1e9
+_PLACES_TRIED = 50
 _KEPT = 4  # of each robot's turns, since it may have missed the latest
 
 
@@ -66,7 +70,8 @@ class Timetable:
         """The peers that follow their turns, whatever the others do."""
         for name, peer, holding in self._membership.placed():
             if holding.alone or self._membership.silent(peer):
-                yield name, peer, self.turns_of(name, peer)
+                holds = partial(_holds, peer.spare, peer.reach_m)
+                yield name, peer, [from_own_ground(turn, holds) for turn in self.turns_of(name, peer)]
 
     def is_in_a_way(self, time_s: float, place: Ground) -> bool:
         """Whether an unseen peer has yet to pass here."""
@@ -86,6 +91,35 @@ class Timetable:
                         yield Neighbour(NO_RANK, name, Ground(path, turn.reach_m), turn.reach_m, (), ())
 
 
+def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
+    """The rest of a turn, from the last place on the robot's own ground that it passes before others need that."""
+    way, times_s = _moves(turn)[0]
+    along_m = distances(way)
+    free_m = float(np.interp(turn.back_s, times_s, along_m))
+    places_m = np.arange(free_m, 0, -max(turn.reach_m, free_m / _PLACES_TRIED)).tolist()
+    start_m = next((place_m for place_m in places_m if holds(split(way, place_m)[1][0])), 0.0)
+    rest = split(way, start_m)[1]
+    start_s = float(np.interp(start_m, along_m, times_s))
+    later = len(way) - len(rest) + 1
+    return replace(
+        turn,
+        way=(rest[0], *turn.way[later:]),
+        times_s=(start_s, *turn.times_s[later:]),
+        back_s=min(turn.back_s, start_s),
+    )
+
+
+def _holds(spare: Ground, reach_m: float, place: Point) -> bool:
+    return spare.gap(Ground([place])) <= -reach_m
+
+
+def _moves(turn: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:
+    """A way that repeats a point waits there, and begins a new move."""
+    way = turn.way
+    firsts = [index for index in range(len(way)) if index == 0 or way[index] == way[index - 1]]
+    return [(way[first:after], turn.times_s[first:after]) for first, after in pairwise([*firsts, len(way)])]
+
+
 def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
     """The time now, by the clock of each try that the robot may be making."""
     if time_s + ahead_s >= turn.back_s:
@@ -102,17 +136,14 @@ def _stretch(turn: Turn, from_s: float, until_s: float) -> list[Point]:
 
 
 class TurnTaker:
-    """Follows one robot's turn, a move at a time. A way that repeats a point waits there, and begins a new move."""
+    """Follows one robot's turn, a move at a time."""
 
     def __init__(self, turn: Turn, others: Collection[Turn], spare: Ground) -> None:
         self.turn = turn
         self._others = [other for other in others if other.robot != turn.robot]
         self._shared = Ground.join(Ground(other.way, other.reach_m) for other in self._others if other.way[1:])
         self._turning_room = spare.without(Ground.join(Ground(other.way, other.reach_m) for other in self._others))
-        way = turn.way
-        firsts = [index for index in range(len(way)) if index == 0 or way[index] == way[index - 1]]
-        ends = [*firsts[1:], len(way)]
-        self._moves = [(way[a:b], turn.times_s[a:b]) for a, b in zip(firsts, ends, strict=True) if b > a + 1]
+        self._moves = [move for move in _moves(turn) if move[0][1:]]
         self._along_m = 0.0
         self._tries = 1
         self._lane: Lane | None = None

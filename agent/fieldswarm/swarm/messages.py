@@ -92,7 +92,7 @@ class Turn(Part, frozen=True):
     way: Annotated[tuple[Spot, ...], Meta(min_length=1, max_length=MAX_PLAN_WAYPOINTS)]
     times_s: tuple[Real, ...]  # at which it may first be at each point
     reach_m: Distance
-    back_s: Real  # by when it waits at the start of its way
+    back_s: Real  # by when it is on its way, or waits at the start, since others then cross its ground
     leave_s: Real  # when it has to leave its work, even with the radio
     slack_s: Distance  # that it may be behind its times
     again_s: Real  # from one try at its turn to the next
