@@ -237,7 +237,7 @@ def _answer(simulator, time_s):
         asks = "`resume`" in reason or reason.startswith("paused")
         if asks and set(simulator.survivors()[name].membership.overdue()) <= {*dead, *parked}:
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
-        for peer in dead:
+        for peer in dead if time_s > DURATION_S else ():
             if f"until {peer} is heard or removed" in reason:
                 simulator.command(json.dumps({"action": "remove", "id": peer, "robots": [peer]}).encode())
 

@@ -1,9 +1,12 @@
 """Hulls that glide and drift, with plain GNSS, and with or without a radio."""
 
+import math
+
 import numpy as np
 import pytest
 
 from fieldswarm import Area
+from fieldswarm_bridge.protocols import Pose
 from missions import place_at
 from ordeal import BOAT, FOR_GOOD_S, broken_by_driving, work_done
 from simulated import driven_m, fleet, states, tamper, track_so_far
@@ -82,3 +85,29 @@ def test_when_its_silence_runs_out_it_heads_back_to_where_it_had_the_link():
     assert states(simulator) == ["held", "working", "working"]
     simulator.run_until(200)
     assert driven_m(simulator, 1, 160, 200) > 35
+
+
+def test_a_launch_that_lacks_room_is_named():
+    simulator = boats(starts=[(30, 6), (60, 20), (66, 20), (100, 20)])
+    simulator.run_until(1)
+    near_shore, crowded, _, roomy = (robot.status().problems for robot in simulator.survivors().values())
+    assert len(near_shore) == 1 and "m from the shore, and needs 12 m" in near_shore[0]
+    assert len(crowded) == 1 and "m from robot-3, and needs 9 m" in crowded[0]
+    assert roomy == ()
+
+
+@pytest.mark.parametrize("carried_m_s", [0.0, 0.7])
+def test_a_finished_boat_that_is_lifted_from_the_water_stops_its_motors(carried_m_s):
+    simulator = boats(duration_s=60, starts=[(50, 30)])
+    simulator.run_until(90)
+    (body,) = simulator.plant.bodies
+    assert states(simulator) == ["done"] and body.off_since_s == math.inf
+    _, x_m, y_m, heading_rad = body.pose
+
+    def in_hands(sensed, time_s):
+        shake = np.random.default_rng(int(4 * time_s)).normal(0, 0.02, 3)
+        return sensed._replace(pose=Pose(time_s, *np.add(shake, (x_m + 2, y_m - carried_m_s * (time_s - 90), heading_rad))))
+
+    tamper(simulator, 1, in_hands)
+    simulator.run_until(120)
+    assert body.off_since_s < 120 and "lifted" in simulator.computers[0].robot.status().reason

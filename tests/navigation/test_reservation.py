@@ -14,9 +14,9 @@ REACH_M = 0.5
 
 
 class Node:
-    def __init__(self, name, place):
+    def __init__(self, name, place, several_brokers):
         self.name, self.beats = name, 0
-        self.membership = Membership(name, boot=1000 * ord(name))
+        self.membership = Membership(name, 1000 * ord(name), several_brokers)
         self.membership.join("m")
         self.ground = Reservation(self.membership)
         self.ground.reach_m = REACH_M
@@ -39,8 +39,9 @@ class Node:
 
 
 class Air:
-    def __init__(self, *places):
-        self.nodes, self.now_s = [Node(name, place) for name, place in zip("abcd", places, strict=False)], 0.0
+    def __init__(self, *places, several_brokers=False):
+        self.nodes = [Node(name, place, several_brokers) for name, place in zip("abcd", places, strict=False)]
+        self.now_s = 0.0
         self.run(3)
 
     def run(self, duration_s, arrives=lambda sender, receiver: True):
@@ -117,3 +118,17 @@ def test_no_ground_is_held_twice_whatever_is_asked_and_lost(seed):
                 node.ground.offer(Ground([node.ground.route[0], anywhere(), anywhere()], 2 * REACH_M))
         air.run(BEAT_PERIOD_S, lambda *ends, cut=cut: cut not in ends and chance.random() > 0.2)
     assert driven_m > 30
+
+
+@pytest.mark.parametrize(("group", "goes_on"), [("abc", "abc"), ("ad", "ad"), ("bc", "ad"), ("a", "bcd")])
+def test_of_two_groups_on_two_brokers_only_one_takes_ground(group, goes_on):
+    air = Air((0, 0), (8, 0), (0, 8), (8, 8), several_brokers=True)
+
+    def same_broker(sender, receiver):
+        return (sender in group) == (receiver in group)
+
+    air.run(2 * SILENT_S, same_broker)
+    for node in air.nodes:
+        node.ask((4, 4))
+        air.run(2, same_broker)
+    assert "".join(node.name for node in air.nodes if node.ground.held_m) == goes_on

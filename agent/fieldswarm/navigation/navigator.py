@@ -26,6 +26,7 @@ HORIZON_S = 10.0  # of driving reserved at a time: enough to outlast a peer's fa
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
 PACE_MEMORY_S = 120.0
+_HOLDING_SHARE = 0.7  # of its speed; more than any current that it is made for
 GIVE_UP_S = 45.0  # before it skips the waypoint
 
 Search = Callable[[Callable[[], Any], Callable[[Any], None]], Callable[[], bool]]  # as `Outbox.search`
@@ -56,6 +57,7 @@ class Navigator:
         self._must_arrive = self._halted = False
         self._searching: Callable[[], bool] = bool
         self._others = NO_GROUND  # that peers nearby hold
+        self._holding_m_s = 0.0  # that it has lately driven at, just to keep its place
         self._lapsed = NO_GROUND  # where silent peers may lie
         self._stale = True  # the route was made for other goals or other ground
         self._yield_rank: float | None = None  # set while the route leads to a refuge
@@ -120,7 +122,9 @@ class Navigator:
         if pose is None:
             return STILL
         self._locate(pose, keeps_station)
-        return self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
+        velocity = self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
+        self._holding_m_s += (velocity.forward_m_s - self._holding_m_s) * self.vehicle.period_s / HORIZON_S
+        return velocity
 
     def move(
         self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float, measuring: bool
@@ -164,7 +168,7 @@ class Navigator:
         if not (vehicle.drifts and self._halted):
             return False
         carried_off = length(self._reservation.path) > 2 * vehicle.reach_m or self.is_lost(pose)
-        return carried_off or math.hypot(*self._poses.current) > vehicle.fleet.speed_m_s
+        return carried_off or self._holding_m_s > _HOLDING_SHARE * vehicle.fleet.speed_m_s
 
     def is_lost(self, pose: Pose) -> bool:
         """Whether it is out of the free ground, with no known way back."""

@@ -1,0 +1,138 @@
+"""Coming home by a shared way, without the radio."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from fieldswarm import Area
+from fieldswarm.area.grid import Grid
+from fieldswarm.config.mission import FleetTable
+from fieldswarm.desktop.runs.result import read_map
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.routing import RouteRequest
+from fieldswarm.navigation.scheduling import Applicant, Scheduler
+from fieldswarm.navigation.vehicle import Vehicle
+from missions import area_of, place_at, scenario
+from ordeal import BOAT, FOR_GOOD_S, WatchedSimulator, broken_by_driving, unsafe_driving
+from simulated import fleet, tamper, track_so_far
+
+# Two rooms, and a passage one robot wide.
+ROOMS = area_of(*["......######......"] * 3, *["." * 18] * 2, *["......######......"] * 3)
+LAUNCH = [(1.5, 1.5), (1.5, 4.0), (1.5, 6.5)]
+NEAR, FAR = 6, 12  # the passage's ends
+
+
+def rooms(*faults, duration_s=100):
+    tables = {"mission": {"duration_s": duration_s, "method": "lawnmower"}, "fleet": {"max_silence_s": duration_s}}
+    return fleet(*faults, area=ROOMS, starts=LAUNCH, **tables)
+
+
+def behind_the_passage(simulator):
+    return [number for number, body in enumerate(simulator.plant.bodies, 1) if body.pose.x_m > FAR]
+
+
+def cut(at_s, **who):
+    return {"kind": "partition", "at_s": at_s, "for_s": FOR_GOOD_S, **who}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_timetable_brings_all_home_in_time_and_keeps_them_apart(seed):
+    random = np.random.default_rng(seed)
+    vehicle = Vehicle(FleetTable(speed_m_s=1.0, radius_m=0.5), 0.25)
+    grid = InflatedGrid.of(ROOMS, vehicle.reach_m)
+    lattice = [
+        (x_m, y_m) for x_m in np.arange(1.0, 17.5, 2).tolist() for y_m in (1.0, 4.0, 7.0) if grid.fits((x_m, y_m))
+    ]
+    places, homes = ([lattice[index] for index in random.permutation(len(lattice))[:4]] for _ in range(2))
+    robots = [
+        Applicant(str(number), [place], (), home, vehicle.reach_m, True, 500.0, 1.0, Ground())
+        for number, (place, home) in enumerate(zip(places, homes, strict=True))
+    ]
+    turns = Scheduler(grid, vehicle, (0.0, 0.0), robots, [], Ground()).make_turns(0.0, {})
+    assert [turn.way[-1] for turn in turns] == homes
+    assert all(300 < turn.times_s[0] <= turn.times_s[-1] <= 500 - turn.slack_s for turn in turns)
+    times_s = np.arange(300, 510, 0.1)
+    for one, other in combinations([np.column_stack([turn.times_s, turn.way]) for turn in turns], 2):
+        for behind_s in -vehicle.parking_s, 0, vehicle.parking_s:
+            apart_m = np.linalg.norm(place_at(one, times_s) - place_at(other, times_s - behind_s), axis=1)
+            assert apart_m.min() > 1.99 * vehicle.reach_m
+
+
+def test_when_the_broker_dies_they_take_the_passage_in_turn():
+    simulator = rooms(cut(45))
+    simulator.run_until(45)
+    assert len(behind_the_passage(simulator)) >= 2
+    assert broken_by_driving(simulator.run()) == []
+
+
+def test_a_robot_that_misses_its_turn_has_a_later_one():
+    rehearsal = rooms(cut(45))
+    rehearsal.run_until(50)
+    turns = {
+        number: rehearsal.computers[number - 1].robot.mission.timetable.own for number in behind_the_passage(rehearsal)
+    }
+    number = max(turns, key=lambda number: turns[number].times_s[-1])
+    turn = turns[number]
+    simulator = rooms(cut(45), {"kind": "crash", "robot": number, "at_s": 50, "for_s": turn.times_s[-1] - 55})
+    simulator.run_until(turn.times_s[-1] + 3 * turn.again_s)
+    run = simulator.result()
+    assert place_at(track_so_far(simulator, number), turn.times_s[-1] - 5)[0] > FAR
+    assert unsafe_driving(run) == [] and all(robot["home"] for robot in run.robots.values())
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_robots_with_the_radio_share_the_way_with_one_that_lacks_it(number):
+    run = rooms(cut(30, robot=number)).run()
+    assert unsafe_driving(run) == [] and all(robot["home"] for robot in run.robots.values())
+
+
+def test_boats_that_lose_rtk_with_the_radio_come_home_along_a_river():
+    river = Area(np.ones((12, 80), bool), (0.0, 0.0), 2.0)
+    tables = {"fleet": BOAT | {"position_error_m": 0.1}, "mission": {"duration_s": 260, "method": "lawnmower"}}
+    starts = [(10, 12), (23, 12), (36, 12)]
+    simulator = fleet(cut(70), {"kind": "rtk-lost", "at_s": 70}, area=river, starts=starts, **tables)
+    simulator.run_until(260)
+    assert unsafe_driving(simulator.result()) == []
+    for number, start in enumerate(starts, 1):
+        track = track_so_far(simulator, number)
+        assert np.linalg.norm(place_at(track, 70) - start) > 20 > 7.8 > np.linalg.norm(track[-1, 1:] - start)
+
+
+def test_a_search_that_fails_once_does_not_keep_it_from_home(monkeypatch):
+    simulator = rooms()
+    simulator.run_until(45)
+    search = RouteRequest.search
+
+    def fail_once(request):
+        monkeypatch.setattr(RouteRequest, "search", search)
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(RouteRequest, "search", fail_once)
+    monkeypatch.setattr(RouteRequest, "needs_search", True)
+    with pytest.raises(ZeroDivisionError):  # a rehearsal shows what a daemon only reports
+        simulator.run_until(100)
+    (failed,) = (robot.mission for robot in simulator.survivors().values() if robot.mission.error)
+    failed.error = None
+    assert broken_by_driving(simulator.run()) == []
+
+
+def test_with_a_dead_sounder_a_boat_comes_home_the_way_that_it_came():
+    x_m, y_m = np.meshgrid(np.arange(100.0), np.arange(100.0))
+    bed = Grid(np.clip(0.3 * (np.hypot(x_m - 50, y_m - 50) - 15), 0.1, 5), (0.0, 0.0), 1.0)
+    tables = {"fleet": BOAT | {"min_depth_m": 1.5}, "sensor": {"name": "depth"}, "mission": {"duration_s": 600}}
+    case = scenario(Area(bed.values > 0, bed.origin, 1.0), starts=[(10, 10)], **tables)
+    simulator = WatchedSimulator(replace(case, fields=(bed,)))
+    simulator.run_until(2)
+    executor = simulator.computers[0].robot.mission.executor
+    executor.method.steer = lambda _: None
+    executor.drive([(90, 10), (90, 90)])
+    tamper(simulator, 1, lambda sensed, time_s: sensed._replace(readings=()) if time_s > 105 else sensed)
+    simulator.run_until(170)
+    assert "sounder is dead" in simulator.computers[0].robot.status().reason
+    simulator.run_until(420)
+    track = track_so_far(simulator, 1)
+    assert place_at(track, 110)[1] > 70 and simulator.computers[0].robot.status().at_home
+    assert read_map(bed, track[:, 1:]).min() > 4
