@@ -84,7 +84,7 @@ class Reservation:
 
     def resize(self, reach_m: float) -> None:
         """A robot that finds itself wider keeps its ground. It may then be on another's, as if it had been pushed."""
-        if self.spare:
+        if self.spare and self.reach_m:  # after a restart it has its ground before its size
             wider_m = reach_m - self.reach_m
             off_the_shore = Ground(self.route[:1], reach_m + 2 * wider_m) if wider_m > 0 else NO_GROUND
             self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
