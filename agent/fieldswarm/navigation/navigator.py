@@ -50,7 +50,7 @@ class Navigator:
         self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
         self.retreats = 0
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
-        self.speed_share = 1.0  # that has lately been safe
+        self.speed_share = 1.0  # that traffic, shallows and the like have lately left it
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
         self.lane: Lane | None = None  # while it takes its turn on the way home
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
@@ -141,8 +141,9 @@ class Navigator:
             limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
         if measuring:
             limit_m_s = 0.0
-        elif path[1:]:
-            share = 0.0 if self.retracing else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
+        elif self.goals and not self.lane:
+            held_up = self.retracing or self._yield_rank is not None or self._waiting_since_s < math.inf
+            share = 0.0 if held_up else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
             self.speed_share += (share - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
             self.speed_share = max(self.speed_share, SLOW)
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)

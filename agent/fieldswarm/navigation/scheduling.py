@@ -175,7 +175,7 @@ class Scheduler:
         """Round the first of these grounds that leaves a way home. Failing that, as near as it can get."""
         start = self._places[robot]
         way: list[Point] | None = None
-        wider_m = max(0.0, robot.reach_m - self._grid.clearance_m)
+        wider_m = robot.reach_m - self._grid.clearance_m
         grids: list[InflatedGrid] = list(dict.fromkeys([self._offshore, self._grid]))
         for grid, ground in product(grids, preferences):
             way = grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
