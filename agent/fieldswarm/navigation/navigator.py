@@ -27,6 +27,7 @@ REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
 PACE_MEMORY_S = 120.0
 _HOLDING_SHARE = 0.7  # of its speed; more than any current that it is made for
+_SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 GIVE_UP_S = 45.0  # before it skips the waypoint
 
 Search = Callable[[Callable[[], Any], Callable[[Any], None]], Callable[[], bool]]  # as `Outbox.search`
@@ -50,7 +51,8 @@ class Navigator:
         self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
         self.retreats = 0
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
-        self.speed_share = 1.0  # that traffic, shallows and the like have lately left it
+        self._best_share = _SOUNDING_SHARE if vehicle.fleet.min_depth_m else 1.0
+        self.speed_share = self._best_share  # that traffic, shallows and the like have lately left it
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
         self.lane: Lane | None = None  # while it takes its turn on the way home
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
@@ -143,7 +145,7 @@ class Navigator:
             limit_m_s = 0.0
         elif self.goals and not self.lane:
             held_up = self.retracing or self._yield_rank is not None or self._waiting_since_s < math.inf
-            share = 0.0 if held_up else min(1.0, limit_m_s / self.vehicle.fleet.speed_m_s)
+            share = 0.0 if held_up else min(self._best_share, limit_m_s / self.vehicle.fleet.speed_m_s)
             self.speed_share += (share - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
             self.speed_share = max(self.speed_share, SLOW)
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)

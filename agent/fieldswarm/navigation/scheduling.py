@@ -109,7 +109,10 @@ class Scheduler:
     def _one_at_a_time(self) -> list[_Move]:
         waiting = [robot for robot in self._robots if robot.due_s < NEVER_S]
         homes = {robot: robot.home for robot in waiting}
-        ways = {robot: self._route(robot, self._discs(homes, robot, self._room_m), NO_GROUND) for robot in waiting}
+        ways = {
+            robot: self._route(robot, self._discs(homes, robot, self._room_m), NO_GROUND) or self._direct(robot)
+            for robot in waiting
+        }
         passed = {robot: self._met(homes, robot, ways[robot], self._room_m) for robot in waiting}
         waiting.sort(key=lambda robot: (robot.due_s, length(ways[robot])))
 
@@ -124,7 +127,7 @@ class Scheduler:
             robot = next(filterfalse(shuts_out, waiting), waiting[0])
             waiting.remove(robot)
             due_s = max(due_s, robot.due_s)
-            if self._reaches_home(robot, [self._places[robot]]):
+            if self._is_home(robot, self._places[robot]):
                 continue
             way = self._way_home(robot, homes, waiting)
             for other in self._met(self._places, robot, way, self._room_m):
@@ -155,14 +158,14 @@ class Scheduler:
             self._discs(arrived, robot, 0.0),
             NO_GROUND,
         )
-        if self._doubtful.clear_length(way, robot.reach_m) < math.inf:
+        if way and self._doubtful.clear_length(way, robot.reach_m) < math.inf:
             around = self._route(robot, Ground.join([everything, self._doubtful]))
-            if self._reaches_home(robot, around) and length(around) < length(way) / SLOW:
+            if around and length(around) < length(way) / SLOW:
                 return around
-        return way
+        return way or self._direct(robot)
 
-    def _reaches_home(self, robot: Applicant, way: list[Point]) -> bool:
-        return dist(way[-1], robot.home) <= 2 * self._vehicle.arrival_m
+    def _is_home(self, robot: Applicant, place: Point) -> bool:
+        return dist(place, robot.home) <= 2 * self._vehicle.arrival_m
 
     def _way_aside(self, robot: Applicant, passer: Applicant, way: list[Point]) -> list[Point] | None:
         others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
@@ -171,17 +174,20 @@ class Scheduler:
                 return aside if length(aside) > self._vehicle.arrival_m / 2 else None
         return None
 
-    def _route(self, robot: Applicant, *preferences: Ground) -> list[Point]:
-        """Round the first of these grounds that leaves a way home. Failing that, as near as it can get."""
-        start = self._places[robot]
-        way: list[Point] | None = None
+    def _route(self, robot: Applicant, *preferences: Ground) -> list[Point] | None:
+        """Home, round the first of these grounds that leaves a way."""
         wider_m = robot.reach_m - self._grid.clearance_m
         grids: list[InflatedGrid] = list(dict.fromkeys([self._offshore, self._grid]))
         for grid, ground in product(grids, preferences):
-            way = grid.route(start, robot.home, Ground.join([self._closed, ground]).widened(wider_m))
-            if way and self._reaches_home(robot, way):
+            way = grid.route(self._places[robot], robot.home, Ground.join([self._closed, ground]).widened(wider_m))
+            if way and self._is_home(robot, way[-1]):
                 return way
-        return way or self._grid.route(start, robot.home) or [start]
+        return None
+
+    def _direct(self, robot: Applicant) -> list[Point]:
+        """Where it is shut out, it gets as near as it can along this."""
+        start = self._places[robot]
+        return self._grid.route(start, robot.home) or [start]
 
     def _disc(self, other: Applicant, place: Point, robot: Applicant, room_m: float) -> Ground:
         """With room to spare, as far as that leaves the robot's own start and home free."""

@@ -101,12 +101,8 @@ def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
     rest = split(way, start_m)[1]
     start_s = float(np.interp(start_m, along_m, times_s))
     later = len(way) - len(rest) + 1
-    return replace(
-        turn,
-        way=(rest[0], *turn.way[later:]),
-        times_s=(start_s, *turn.times_s[later:]),
-        back_s=min(turn.back_s, start_s),
-    )
+    back_s = min(turn.back_s, start_s) if turn.way[later:] else turn.back_s
+    return replace(turn, way=(rest[0], *turn.way[later:]), times_s=(start_s, *turn.times_s[later:]), back_s=back_s)
 
 
 def _holds(spare: Ground, reach_m: float, place: Point) -> bool:
