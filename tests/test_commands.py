@@ -88,8 +88,9 @@ def test_a_paused_or_blind_patrol_robot_is_not_counted_as_watching():
 @pytest.mark.parametrize("method", ["lawnmower", "random"])
 def test_any_method_ends_at_the_target_uncertainty(method):
     small = Area.rectangle(16, 16)  # the goal includes the corners, which a random walk is slow to visit
-    simulator = fleet(area=small, mission={"method": method, "duration_s": 600, "target_uncertainty": 1.0})
+    simulator = fleet(area=small, seed=1, mission={"method": method, "duration_s": 500, "target_uncertainty": 1.0})
     assert broken_by_driving(simulator.run()) == [] and simulator.time_s < 400
+    assert {robot.mission.executor.homeward for robot in simulator.survivors().values()} == {"the goal is met"}
 
 
 def test_a_patrol_refuses_a_target_uncertainty():

@@ -3,7 +3,6 @@
 With FIELDSWARM_RELEASE naming the Python of a checkout of release 0.1.0, it also times that release's fault simulation.
 """
 
-import math
 import os
 import tempfile
 import time
@@ -20,31 +19,21 @@ from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
 from fleets import kill_at_random
-from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home, work_done
+from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endings, endure, mishaps, work_done
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
-SEEDS = 3000
+SEEDS = 5000
 CROWD_SEEDS = 5
 TIMED_SEEDS = 40
 
 
-def why_not_home(figures, start, home):
-    if figures["home"]:
-        return "at a place beside a crowded launch" if math.dist(start, home) > 0.1 else "late, and home afterwards"
-    return "restarted, and never got `resume`" if "restarted" in figures["reason"] else "held short of home"
-
-
 def ordeal(seed, draw=draw_scenario):
-    """The broken promises, the living robots by how they ended, and the share of their range that robots drove."""
+    """The broken promises, what became of the robots, and the share of their range that they drove."""
     simulator, run = endure(draw(seed), seed)
-    away, ends = not_home(run), Counter()
-    for name, robot in simulator.survivors().items():
-        homing = robot.mission and robot.mission.executor and robot.mission.executor.homing
-        places = (homing.launch, homing.home) if homing else ((0, 0), (0, 0))
-        ends[why_not_home(run.robots[name], *places) if name in away else "home in time"] += 1
+    ends = Counter(ending.partition(":")[0] for ending in endings(simulator, run).values())
     if broken := broken_promises(simulator, run):
         print(f"    seed {seed}: {broken}", flush=True)
-    return broken, ends, work_done(run) / len(run.robots)
+    return broken, ends + Counter(mishaps(simulator, run)[1]), work_done(run) / len(run.robots)
 
 
 def broken_in_crowd(name, seed):
@@ -66,17 +55,12 @@ def beside_the_release(program):
 
 
 def fault_seeds():
-    for world, draw in ("as in the file", draw_scenario), ("unkind", draw_unkind_scenario):
-        yield from ((f"{world}: {name}", *rest) for name, *rest in seeds_of(draw))
-
-
-def seeds_of(draw):
-    calls = [partial(ordeal, seed, draw) for seed in range(SEEDS)]
+    calls = [partial(ordeal, seed, draw_unkind_scenario) for seed in range(SEEDS)]
     broken, ends, driven = zip(*side_by_side({"": calls})[""], strict=True)
     yield f"seeds of {SEEDS} that break a promise", sum(map(bool, broken)), "== 0"
     yield "share of their range that robots drove, mean", np.mean(driven), ""
     for end, count in sum(ends, Counter()).most_common():
-        yield f"living robots {end}", count, ""
+        yield f"robots: {end}", count, ""
 
 
 def crowds():

@@ -15,7 +15,7 @@ from ordeal import FOR_GOOD_S, not_home, unsafe_driving
 from surveys import mesh, waves
 
 FINALS = {"radio-dead": "<= 1.05", "radio-range": "<= 1.15", "field-day": "<= 1.3", "coast-lost-boat": "<= 0.72"}
-DEATHS = 12  # of the broker, on each site
+DEATHS = 50  # of the broker, on each site
 
 
 def islands(folder):
@@ -54,7 +54,6 @@ def figures():
         )
     for name, rows in deaths.items():
         robots, away, out, unsaid, unsafe = np.sum(rows, axis=0)
-        target = ">= 0.99" if name in ("coast-home", "boats") else ">= 0.95"
-        yield f"{name}, the broker dies: share of {robots} robots that are home in time", 1 - away / robots, target
+        yield f"{name}, the broker dies: share of {robots} robots that are home in time", 1 - away / robots, ">= 0.99"
         yield f"{name}, the broker dies: share home three minutes later", 1 - out / robots, ""
         yield f"{name}, the broker dies: unsafe events, and robots out that do not say so", unsafe + unsaid, "== 0"

@@ -106,7 +106,9 @@ def test_a_finished_boat_that_is_lifted_from_the_water_stops_its_motors(carried_
 
     def in_hands(sensed, time_s):
         shake = np.random.default_rng(int(4 * time_s)).normal(0, 0.02, 3)
-        return sensed._replace(pose=Pose(time_s, *np.add(shake, (x_m + 2, y_m - carried_m_s * (time_s - 90), heading_rad))))
+        return sensed._replace(
+            pose=Pose(time_s, *np.add(shake, (x_m + 2, y_m - carried_m_s * (time_s - 90), heading_rad)))
+        )
 
     tamper(simulator, 1, in_hands)
     simulator.run_until(120)

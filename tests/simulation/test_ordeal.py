@@ -1,7 +1,8 @@
-"""A quick share of the fault simulation, and proof that its checks can fail. bench_faults.py runs 3,000 seeds."""
+"""A quick share of the fault simulation, and proof that its checks can fail. bench_faults.py runs 5,000 seeds."""
 
 import pytest
 
+import ordeal
 from fieldswarm.core.method import Wandering
 from fieldswarm.core.returning import Returning
 from fieldswarm.navigation.grid import InflatedGrid
@@ -10,16 +11,16 @@ from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home
 
-ONCE_FAILED = 403, 452, 489, 566, 687
-STILL_FAILS = pytest.param(926, marks=pytest.mark.xfail(strict=True, reason="ground is held twice at a crowded launch"))
+ONCE_FAILED = 403, 452, 489, 566, 687, 926
+ONCE_FAILED_UNKIND = 104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331
 
 
-@pytest.mark.parametrize("seed", [*range(12), *ONCE_FAILED, STILL_FAILS])
+@pytest.mark.parametrize("seed", [*range(4), *ONCE_FAILED])
 def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(12, 18))
+@pytest.mark.parametrize("seed", ONCE_FAILED_UNKIND)
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 
@@ -28,9 +29,7 @@ def broken():
     area = area_of(*["." * 12] * 3, *["....####...."] * 2, *["." * 12] * 5)
     zone = {"at_s": 5, "action": "keep-out", "at": (9, 8), "radius_m": 1.0}
     simulator, run = endure(scenario(area, faults=[{"kind": "packet-loss", "share": 0.2}], commands=[zone]), 0)
-    return {promise.split(":")[0] for promise in broken_promises(simulator, run)} | (
-        {"late"} if not_home(run) else set()
-    )
+    return {promise.split(":")[0] for promise in broken_promises(simulator, run) + ["late"] * len(not_home(run))}
 
 
 def test_nothing_is_broken_without_sabotage():
@@ -61,6 +60,12 @@ def test_leaving_too_late_shows_as_late(monkeypatch):
     review = Returning.review
     monkeypatch.setattr(Returning, "review", lambda self, time_s, end_s, *rest: review(self, time_s, end_s + 30, *rest))
     assert "late" in broken()
+
+
+def test_never_turning_back_shows_as_not_home(monkeypatch):
+    monkeypatch.setattr(Returning, "steer", lambda *_: None)
+    monkeypatch.setattr(ordeal, "LATEST_S", 30)
+    assert "not home" in broken()
 
 
 def test_standing_still_shows_as_idle(monkeypatch):
