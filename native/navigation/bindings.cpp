@@ -82,10 +82,11 @@ PYBIND11_MODULE(_native, module) {
         return nearest;
     });
 
-    module.def("time_differences", [](const Pairs& one, const std::vector<double>& one_times, const Pairs& other,
-                                      const std::vector<double>& other_times, double apart_m) {
-        return time_differences(Frame().in(one), one_times, Frame().in(other), other_times, apart_m);
-    });
+    module.def(
+        "time_differences", [](const Pairs& one, const std::vector<double>& one_times, const Pairs& other,
+                               const std::vector<double>& other_times, double apart_m) {
+            return time_differences(Frame().in(one), one_times, Frame().in(other), other_times, apart_m);
+        });
 
     py::class_<Ground>(module, "Ground")
         .def(py::init([](const Pairs& path, double radius_m) { return around(Frame().in(path), radius_m); }),
