@@ -101,12 +101,13 @@ double clear_length(const Path& path, double radius, const Ground& ground) {
     if (path.empty()) return clear;
     for (const Capsule& other : ground) {
         const double apart = radius + other.radius;
-        const double limit = std::min(apart, distance(path[0], other.a, other.b)) - kTolerance * apart;
-        double driven = 0;
-        for (size_t i = 1; i < path.size() && driven < clear && limit > 0; ++i) {
+        double driven = 0, limit = 0;
+        for (size_t i = 1; i < path.size() && driven < clear; ++i) {
             const Point from = path[i - 1], to = path[i];
             const double length = distance(from, to);
-            if (length > 0 && !far_apart(from, to, other, limit)) {
+            if (limit < apart * (1 - 2 * kTolerance))
+                limit = std::min(apart, distance(from, other.a, other.b)) - kTolerance * apart;
+            if (length > 0 && limit > 0 && !far_apart(from, to, other, limit)) {
                 const Span span = crossing(from, direction(from, to), other.a, other.b, limit);
                 if (span.meets(length)) clear = std::min(clear, driven + std::max(span.first, 0.0));
             }

@@ -31,7 +31,7 @@ inline double distance(Point point, Point a, Point b) {
 Ground around(const Path& path, double radius);
 
 // How far a disc can move along `path` before it meets the ground; infinite if it never does. One that
-// begins on the ground, as at a crowded launch, may move for as long as it gets no deeper.
+// begins on the ground, as at a crowded launch, may move for as long as it never turns back towards it.
 double clear_length(const Path& path, double radius, const Ground& ground);
 
 // How far a disc can move from a towards b and stay inside one capsule or another.

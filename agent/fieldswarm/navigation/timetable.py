@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
 from fieldswarm.navigation.yielding import Neighbour
 from fieldswarm.swarm.membership import Membership, Peer
@@ -48,7 +49,8 @@ class Timetable:
         self.made_s = made_s
         self.latest = turns
         known = self._turns
-        self._turns = {}
+        # Its maker may have restarted, and forgotten the turns of those that it cannot hear.
+        self._turns = {name: known[name] for name, _, _ in self.unseen() if name in known}
         for turn in turns:
             earlier = (old for old in known.get(turn.robot, ()) if old.made_s < turn.made_s)
             known[turn.robot] = self._turns[turn.robot] = [*earlier, turn][-_KEPT:]
@@ -142,6 +144,7 @@ class TurnTaker:
         self._moves = [move for move in _moves(turn) if move[0][1:]]
         self._along_m = 0.0
         self._tries = 1
+        self.waiting_place = turn.way[0]
         self._lane: Lane | None = None
         self.recalled = False  # to the start of its way
         self.under_way = False
@@ -158,6 +161,12 @@ class TurnTaker:
     @property
     def ahead(self) -> list[Point]:
         return split(self.move, self._along_m)[1][1:] or list(self.move[-1:])
+
+    def choose_waiting_place(self, grid: InflatedGrid) -> None:
+        """The start of its way; or, if its own ground no longer reaches there, a place that is on no other way."""
+        nearest = grid.snap(self.waiting_place)
+        if dist(nearest, self.waiting_place) > grid.slack_m and not self.done:
+            self.waiting_place = (grid.refuge(nearest, NO_GROUND, self._shared) or [nearest])[-1]
 
     def lane(self, time_s: float) -> Lane:
         """The same object for as long as nothing changes."""
