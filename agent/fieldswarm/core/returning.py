@@ -86,7 +86,7 @@ class Returning:
         flat_s = time_s + homing.endurance_s(time_s, battery_share) - (BATTERY_CAUTION - 1) * homing.trip_s
         self.due_s = min(max(0.0, flat_s), end_s if returns else math.inf, NEVER_S)
         if (taker := self._taker) and not taker.under_way:
-            start = taker.turn.way[0]
+            start = taker.waiting_place
             left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
             taker.recalled |= homing.trip_s >= left_s
@@ -134,12 +134,13 @@ class Returning:
         if self._taker is None and self._navigator.confined and (turn := self._timetable.own):
             turn = from_own_ground(turn, self._navigator.grid.fits)
             self._taker = TurnTaker(turn, self._timetable.latest, self._reservation.spare)
+            self._taker.choose_waiting_place(self._navigator.grid)
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
         navigator = self._navigator
         taker.recalled = True
         if not taker.under_way:
-            self._head_for(taker.turn.way[0])
+            self._head_for(taker.waiting_place)
             taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
         if not taker.under_way or taker.done:
             return
@@ -158,10 +159,11 @@ class Returning:
         if self._reservation.alone or not self._homing.barred:
             return
         name = peer_in_the_way(self._membership, self._homing.barred, self._reservation.reach_m, silent_only=True)
-        if peer := self._membership.peers.get(name):
-            turns = next(turns for other, _, turns in self._timetable.unseen() if other == name)
-            if peer.removed or (turns and all(self._time_s > turn.back_s + turn.slack_s for turn in turns)):
-                peer.lapse()
+        for other, peer, turns in self._timetable.unseen():
+            if other == name and peer.holding:
+                left_s = max((turn.back_s + turn.slack_s for turn in turns), default=peer.holding.due_s)
+                if peer.removed or self._time_s > left_s:
+                    peer.lapse()
 
     def _head_for(self, place: Point) -> None:
         navigator = self._navigator
