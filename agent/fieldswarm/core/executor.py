@@ -252,4 +252,8 @@ class MissionExecutor:
                     self._asked_at_s = time_s
                     self._outbox.send(AskPlan(self.plan.mission, name))
         team.sort(key=lambda mate: mate.name)
-        self.method.steer(Situation(time_s, work_left_s, me, team, navigator.grid, end_s, self._poses.current))
+        current = self._poses.current
+        linked = not navigator.confined
+        self.method.steer(
+            Situation(time_s, work_left_s, me, team, navigator.grid, end_s, current, linked, self._zones.all)
+        )

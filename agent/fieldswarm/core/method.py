@@ -20,6 +20,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.config.settings import suggest
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.messages import Zone
 from fieldswarm.swarm.records import Records, Samples
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class Situation:
     grid: "InflatedGrid"  # where it can go now; a new object when zones, silent peers or a lost link change that
     end_s: float  # of the mission, with its extensions
     current_m_s: Point = (0.0, 0.0)  # as the robot has estimated it
+    linked: bool = True  # if not, `grid` is the robot's own ground
+    zones: Collection[Zone] = ()  # that are closed to every robot
 
 
 class Host(Protocol):
