@@ -6,4 +6,5 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Complexes = NDArray[np.complex128]  # places and directions in the plane, as x + iy
 Point = tuple[float, float]

@@ -202,4 +202,5 @@ PYBIND11_MODULE(_native, module) {
             beside_the_control_loop);
 
     bind_driving(module);
+    bind_sweep(module);
 }

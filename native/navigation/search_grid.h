@@ -67,4 +67,7 @@ struct SearchGrid {
 // Adds the learner and the follower.
 void bind_driving(pybind11::module_& module);
 
+// Adds the sharing of lines and of regions.
+void bind_sweep(pybind11::module_& module);
+
 }  // namespace navigation

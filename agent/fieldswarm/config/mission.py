@@ -29,6 +29,11 @@ class MissionTable(Table, frozen=True, kw_only=True):
     earlier_samples: str | None = None  # a run folder or samples file to start from
     keep_s: Positive | None = None  # how long a patrol's records are kept
     plan_for: tuple[Label, ...] = ()  # the channels that decide where robots go; all if empty
+    line_spacing_m: Positive | None = None  # no reachable ground is further than half of this from a track
+    cross_line_spacing_m: Positive | None = None
+    line_bearing_deg: Annotated[float, Meta(ge=-360, le=360)] | None = None  # clockwise from true north
+    edge_line: bool = False
+    anomaly_over: Positive | None = None  # in the unit of the first planned channel
 
     def __post_init__(self) -> None:
         if self.duration_s is None and (self.kind == "map" or self.keep_s is None):
@@ -37,6 +42,17 @@ class MissionTable(Table, frozen=True, kw_only=True):
             raise ValueError("a map keeps every sample; remove `keep_s`")
         if self.target_uncertainty is not None and self.kind == "patrol":
             raise ValueError("a patrol has no goal to end at; remove `target_uncertainty`")
+        if self.specification and self.kind == "patrol":
+            raise ValueError(f"a patrol drives no survey lines; remove `{next(iter(self.specification))}`")
+        if self.specification and self.target_uncertainty:
+            key = next(iter(self.specification))
+            raise ValueError(f"`target_uncertainty` could end the mission before `{key}` is met; remove one of them")
+
+    @property
+    def specification(self) -> dict[str, float]:
+        """What the client asks of the tracks, by its key."""
+        keys = "line_spacing_m", "cross_line_spacing_m", "line_bearing_deg", "edge_line", "anomaly_over"
+        return {key: value for key in keys if (value := getattr(self, key)) is not None and value is not False}
 
     @property
     def end_s(self) -> float:

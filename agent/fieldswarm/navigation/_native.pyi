@@ -8,6 +8,22 @@ from fieldswarm.arrays import Bools, Ints, Point
 def shortest_path(free: Bools, start: tuple[int, int], goal: tuple[int, int]) -> Ints: ...
 def nearest_true(mask: Bools) -> NDArray[np.int32]: ...
 
+# See native/navigation/sweep_bindings.cpp.
+def share_lines(
+    grid: SearchGrid,
+    ports: Sequence[tuple[float, float, float]],
+    lengths_m: Sequence[float],
+    orders: Sequence[Sequence[int]],
+    returns: bool,
+    radian_m: float,
+    turn_radius_m: float,
+    moves: int,
+    temperature_m: float,
+    seed: int,
+    /,
+) -> list[list[int]]: ...
+def spread_owners(owners: NDArray[np.int32], /) -> NDArray[np.int32]: ...
+
 # See native/navigation/ground.h.
 def time_differences(
     one: Sequence[Point],

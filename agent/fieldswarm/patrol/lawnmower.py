@@ -4,7 +4,6 @@ import math
 import zlib
 from bisect import bisect_left
 from collections import deque
-from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
 
@@ -16,7 +15,7 @@ from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.sweep import Piece, join, lane_pieces
+from fieldswarm.navigation.sweep import Driver, as_line, runs, share_lines
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.patrol.base import PatrolMethod
 from fieldswarm.patrol.cells import Cells
@@ -93,19 +92,22 @@ class Rounds:
         lanes = [pieces for axis in (0, 1) if (pieces := self._lanes(axis))]
         if not lanes:
             return []
-        rest = min((self._mended([join(self._grid, pieces)])[0] for pieces in lanes), key=length)
+        rest = min((self._mended([self._joined(pieces)])[0] for pieces in lanes), key=length)
         share_m, rounds = length(rest) / robots, []
         for _ in range(robots):
             share, rest = split(rest, share_m)
             rounds.append(share + (self._grid.route(share[-1], share[0]) or share[::-1])[1:])
         return [_without_repeats(self._sharpened(path)) for path in self._mended(rounds)]
 
+    def _joined(self, lanes: list[Path]) -> Path:
+        return share_lines(self._grid, self._vehicle, lanes, [Driver(lanes[0][0])])[0]
+
     def _sharpened(self, path: Path) -> Path:
         """A robot rounds its corners, and would miss the cells beyond them, unless a waypoint comes just before."""
         gap_m = self._vehicle.cruising_radius_m / 4
         return path[:1] + [point for a, b in pairwise(path) for point in split([b, a], gap_m)[0][::-1]]
 
-    def _lanes(self, axis: int) -> list[Piece]:
+    def _lanes(self, axis: int) -> list[Path]:
         """Along x (axis 0) or y (axis 1), through the middle of rows or columns of cells."""
         ground, pieces = self._ground, []
         rows, drivable = self._places[self._wanted, axis], np.flatnonzero(ground.free.any(1 - axis))
@@ -116,9 +118,9 @@ class Rounds:
         lanes = rows.min() + (2 * np.arange(count) + 1) * breadth // (2 * count)
         lines = ground.cells(self._cells.area.centres(np.column_stack([lanes, lanes])))[:, axis]
         for line in np.unique(lines.clip(drivable[0], drivable[-1])).tolist():
-            x_m, y_m = np.add(ground.origin, np.roll((0, line * ground.cell_m), axis)).tolist()
-            strip = replace(ground, free=ground.free.take([line], axis), origin=(x_m, y_m))
-            pieces += lane_pieces(strip, 1, axis) if strip.free.any() else []
+            for run in runs(ground.free.take(line, axis)):
+                ends = np.roll([[line, run.start], [line, run.stop - 1]], axis, 1)
+                pieces.append(as_line(ground.centres(ends)))
         return pieces
 
     def _mended(self, paths: list[Path]) -> list[Path]:

@@ -1,101 +1,21 @@
-"""Drives the routes that leave the least variance, and plans them again as the field's roughness is learnt.
+"""Meets the specification, if there is one, and then drives the routes that leave the least variance."""
 
-Robots take turns to plan. The one whose turn it is improves the team's announced routes together, and
-proposes the result. Nobody is needed: if a proposal is overdue the next robot makes it, and a robot that
-hears none keeps to its route, and plans for itself when that runs out.
-"""
-
-import math
-from functools import partial
-
-from fieldswarm.core.method import Context, Host, Situation
-from fieldswarm.survey.base import MappingMethod
-from fieldswarm.survey.planner import LEAST_RENEWAL_S, Planner, Proposal, Request
-
-GATHER_S = 0.5  # after a change in the team, for further changes
-# The share of its ground that must close or open to call for a plan at once. Until the next, it drives round less.
-GROUND_CHANGE = 0.1
+from fieldswarm.core.method import Context, Host
+from fieldswarm.survey.line_planner import LinePlanner
+from fieldswarm.survey.planner import Planner
+from fieldswarm.survey.proposal import Proposal, Request
+from fieldswarm.survey.team import TeamPlanning
 
 
-class Adaptive(MappingMethod):
+class Adaptive(TeamPlanning):
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
+        self._lines = LinePlanner(context) if context.mission.mission.specification else None
         self._planner: Planner | None = None
-        self._planning = False
-        self._team: list[str] = []
-        self._latest = (-math.inf, "")  # the time and author of the newest proposal
-        self._offer: Proposal | None = None
-        self._due_s = self._idle_until_s = math.inf
-        self._changed_s = -math.inf  # when the team last changed
-        self._delay_s = 1.0  # from a situation to the proposal that answers it
-        self._afresh = True
-        self._ground_m2 = math.inf  # that it could use, when that last called for a plan
-        self._left_out = False  # of the last proposal, since its author cannot reach this robot's ground
 
-    def receive(self, time_s: float, sender: str, payload: bytes) -> None:
-        proposal = Proposal.decode(payload)
-        meant = sender in self._team or self.context.name in proposal.routes
-        if meant and proposal.time_s < time_s + self._timeout_s():  # one from the future would outrank all that follow
-            self._consider(sender, proposal)
-
-    def steer(self, situation: Situation) -> None:
-        time_s, team = situation.time_s, [mate.name for mate in situation.team]
-        if team != self._team:
-            self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
-            self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._timeout_s()
-        if not math.isclose(situation.grid.free_m2, self._ground_m2, rel_tol=GROUND_CHANGE):
-            self._ground_m2 = situation.grid.free_m2
-            self._afresh = True
-            self._due_s = min(self._due_s, max(time_s + GATHER_S, self._latest[0] + LEAST_RENEWAL_S))
-        if self._offer is not None:
-            self._take(self._offer, situation)
-        elif self._planning:
-            return
-        elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._timeout_s():
-            self._start_plan(situation, alone=False)
-        elif self._left_out or (not situation.me.plan and time_s >= self._idle_until_s):
-            self._start_plan(situation, alone=True)
-
-    def _timeout_s(self) -> float:
-        return 2 * self._delay_s + 3.0
-
-    def _place_in_queue(self) -> int:
-        return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.context.name)
-
-    def _start_plan(self, situation: Situation, alone: bool) -> None:
-        assert self.context.live_map is not None
-        snapshot = self.context.live_map.snapshot()
-        request = Request(situation, snapshot, alone, self._afresh or alone, 1.25 * self._delay_s + 0.75)
-        self._planning, self._left_out = True, False
-        self.host.run_job(partial(self._plan, request), partial(self._planned, alone))
-
-    def _plan(self, request: Request) -> Proposal:
+    def plan(self, request: Request) -> Proposal:
+        if self._lines and (proposal := self._lines.plan(request, fill_in=False)):
+            return proposal
         if self._planner is None or self._planner.grid is not request.situation.grid:
             self._planner = Planner(self.context, request.situation.me.home, request.situation.grid)
         return self._planner.plan(request)
-
-    def _planned(self, alone: bool, proposal: Proposal) -> None:
-        self._planning = False
-        if not alone:
-            self._consider(self.context.name, proposal)
-            self.host.send(proposal.encode())
-        elif self._offer is None and proposal.time_s > self._latest[0]:
-            self._offer = proposal
-
-    def _consider(self, author: str, proposal: Proposal) -> None:
-        if (proposal.time_s, author) > self._latest:
-            self._latest, self._offer = (proposal.time_s, author), proposal
-            # One that was made for another team does not put off the next.
-            self._afresh = sorted(proposal.routes) != self._team and proposal.time_s < self._changed_s
-            self._due_s = -math.inf if self._afresh else proposal.renew_s
-
-    def _take(self, proposal: Proposal, situation: Situation) -> None:
-        me, age_s = situation.me, max(0.0, situation.time_s - proposal.time_s)
-        self._offer, self._delay_s = None, min(age_s, situation.end_s / 20)
-        self._idle_until_s = situation.time_s + self._timeout_s()
-        self._due_s = max(self._due_s, situation.time_s)
-        self._left_out = bool(proposal.routes) and me.name not in proposal.routes
-        if me.name in proposal.routes:
-            self.host.drive(
-                proposal.waypoints(me.name, me.position, self.context.mission.fleet.speed_m_s * (age_s + 1))
-            )

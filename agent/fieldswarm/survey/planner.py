@@ -1,25 +1,20 @@
 """Sets up the search for the routes that leave the least variance in the map, at the end and on the way there."""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Literal
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
 from fieldswarm.area.scatter import LEAST, scatter, within_reach
 from fieldswarm.arrays import Floats, Point
-from fieldswarm.config.mission import MAX_ROBOTS
 from fieldswarm.core.method import Context, Situation, Teammate
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.surface import UpdatedSurface
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey import quadrature
+from fieldswarm.survey.proposal import LEAST_RENEWAL_S, PLANS, Proposal, Request
 from fieldswarm.survey.revisits import Revisit, wanted_revisits
 from fieldswarm.swarm.records import Samples
 
@@ -29,8 +24,6 @@ FIRST_LOOK_CROSSINGS = 5
 AT_THE_END = 0.4
 # A robot that must return, or is confined to a share, cannot mend later what a quick first look has cost.
 AT_THE_END_IF_COMMITTED = 1.5
-PLANS = 12  # in a mission, if nothing goes wrong
-LEAST_RENEWAL_S = 10.0
 # Routes are measured in spacings, the distance between tracks if they were spread evenly.
 MOST_SPACINGS = 150  # for one robot; a longer mission is planned a part at a time
 MOST_TEAM_SPACINGS = 800
@@ -47,43 +40,6 @@ HEDGE = 0.4
 CROSSING_COST = 1.0
 TURN_COST = 0.5  # of the arc at cruising speed, since most corners are cut
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
-
-Finite = Annotated[float, Meta(ge=-1e12, le=1e12)]
-Route = Annotated[list[tuple[Finite, Finite]], Meta(min_length=1, max_length=2000)]
-
-
-class Proposal(msgspec.Struct, frozen=True, array_like=True):
-    """What a robot that has planned for the team tells its peers."""
-
-    version: Literal[2]
-    time_s: Finite  # of the situation that it answers
-    renew_s: Finite  # when the next one is due
-    routes: Annotated[dict[str, Route], Meta(max_length=MAX_ROBOTS)]  # each from where its robot was
-
-    def encode(self) -> bytes:
-        return msgspec.msgpack.encode(self)
-
-    @classmethod
-    def decode(cls, payload: bytes) -> "Proposal":
-        try:
-            return msgspec.msgpack.decode(payload, type=cls)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise ValueError(f"not a proposal: {error}") from error
-
-    def waypoints(self, name: str, position: Point, most_driven_m: float) -> list[Point]:
-        """A robot's route without the part that it has driven while the proposal was made."""
-        route = self.routes[name]
-        marks_m = np.linspace(0, min(most_driven_m, length(route)), 32).tolist()
-        return min((split(route, mark_m)[1] for mark_m in marks_m), key=lambda rest: math.dist(rest[0], position))[1:]
-
-
-@dataclass(frozen=True)
-class Request:
-    situation: Situation
-    snapshot: MapSnapshot
-    alone: bool  # only this robot's route may change
-    afresh: bool  # the routes need more than touching up
-    lead_s: float  # they stay as they are for this long, while the search runs and its result travels
 
 
 class Planner:
@@ -118,11 +74,7 @@ class Planner:
         horizon_m = self._horizon_m(driven_m, left_m, len(situation.team))
 
         paths = {mate.name: [mate.position, *mate.plan] for mate in situation.team}
-        movers = [
-            mate
-            for mate in situation.team
-            if mate.name == situation.me.name or (not request.alone and self._shares_ground(mate))
-        ]
+        movers = request.movers
         route_requests = []
         for mate in movers:
             paths[mate.name], rest = split(paths[mate.name], lead_m)
@@ -258,9 +210,6 @@ class Planner:
         # Once tracks lie nearly as close as the samples along them, little depends on where exactly they run.
         sparseness = np.clip(self._ground_m2 / (track_m + 1e-9) / (3 * self._stride_m), 0.3, 1)
         return min(MOST_MOVES, int(MOVES[afresh] * spacings * sparseness**2))
-
-    def _shares_ground(self, mate: Teammate) -> bool:
-        return math.dist(mate.position, self.grid.snap(mate.position)) <= 2 * (self.grid.clearance_m + self._cell_m)
 
     def _route_request(
         self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool

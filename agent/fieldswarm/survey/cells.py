@@ -1,0 +1,97 @@
+"""Distances and outlines on the cells of an area."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import free_centres
+from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.navigation._native import SearchGrid, nearest_true
+
+
+def covering(area: Area, cell_m: float) -> Area:
+    """Free cells of this size over the area's whole rectangle."""
+    shape = [math.ceil(side_m / cell_m - 1e-9) for side_m in area.size_m[::-1]]
+    return replace(area, free=np.ones(shape, bool), cell_m=cell_m)
+
+
+def resampled(area: Area, cells: Area) -> Bools:
+    """Which of these cells have their centre in the area."""
+    indices = []
+    for axis in (1, 0):
+        centres = cells.origin[axis] + (np.arange(cells.free.shape[1 - axis]) + 0.5) * cells.cell_m
+        padded = (centres - area.origin[axis]) // area.cell_m + 1
+        indices.append(np.clip(padded, 0, area.free.shape[1 - axis] + 1).astype(int))
+    return np.asarray(np.pad(area.free, 1)[np.ix_(*indices)])
+
+
+def cell_of(cells: Area, points: Floats) -> tuple[Ints, Ints]:
+    """An index for the cell under each point, or the nearest if it is outside."""
+    rows, columns = np.clip(cells.cells(points), 0, np.array(cells.free.shape) - 1).T
+    return rows, columns
+
+
+def nearest_point(cells: Area, points: Floats, places: Floats) -> tuple[Ints, Floats]:
+    """For each place, the nearest of the points and its distance, to within a small part of a cell."""
+    if not len(points):
+        return np.zeros(len(places), np.int64), np.full(len(places), np.inf)
+    which = np.full(cells.free.shape, -1)
+    which[cell_of(cells, points)] = np.arange(len(points))
+    nearest = which.ravel()[nearest_true(which >= 0)[cell_of(cells, places)]]
+    return nearest, np.hypot(*(places - points[nearest]).T)
+
+
+def depth_inside(cells: Area) -> Floats:
+    """Of each cell's centre from the edge of the free cells; 0 for those that are not free."""
+    free = np.pad(cells.free, 1)
+    rows, columns = np.divmod(nearest_true(~free), free.shape[1])
+    steps = np.hypot(rows - np.arange(free.shape[0])[:, None], columns - np.arange(free.shape[1]))
+    return np.asarray(np.maximum(steps[1:-1, 1:-1] - 0.5, 0) * cells.cell_m)
+
+
+def patches(cells: Area, seeds: Floats | None = None) -> list[Area]:
+    """The groups of free cells that touch along a side: all, or those that hold a seed."""
+    grid = SearchGrid(cells.free, cells.origin, cells.cell_m, 0.0)
+    left = free_centres(cells) if seeds is None else seeds[cells.contains(seeds)]
+    found = []
+    while len(left):
+        found.append(replace(cells, free=grid.reached_from((left[0, 0], left[0, 1])).mask()))
+        left = left[~found[-1].contains(left)]
+    return found
+
+
+def outlines(cells: Area) -> list[Floats]:
+    """Closed rings round the free cells, which lie on their left. They are smoothed over about two cells."""
+    free = np.pad(cells.free, 1)
+    following: dict[complex, list[complex]] = {}  # from each corner of a cell
+    for way, start in ((1, 0), (1j, 1), (-1, 1 + 1j), (-1j, 1j)):
+        rows, columns = np.nonzero(free & ~np.roll(free, (round(way.real), -round(way.imag)), (0, 1)))
+        for corner in (columns + 1j * rows + start).tolist():
+            following.setdefault(corner, []).append(corner + way)
+    rings = []
+    while following:
+        corners = [next(iter(following))]
+        while len(corners) == 1 or corners[-1] != corners[0]:
+            choices = following.pop(corners[-1])
+            if len(corners) > 1:  # where two cells touch at a corner, it keeps to the same cell
+                choices.sort(key=lambda after: ((after - corners[-1]) / (corners[-1] - corners[-2])).imag)
+            if choices[:-1]:
+                following[corners[-1]] = choices[:-1]
+            corners.append(choices[-1])
+        ring = np.array(corners[:-1])
+        ring = sum(math.comb(3, shift) * np.roll(ring, shift) for shift in range(4)) / 8
+        ring = (np.append(ring, ring[0]) - 1 - 1j) * cells.cell_m
+        rings.append(np.column_stack([ring.real, ring.imag]) + cells.origin)
+    return rings
+
+
+def enclosed(cells: Area, ring: Floats) -> Bools:
+    """The cells whose centres lie inside a closed ring."""
+    x, y = ((ring - cells.origin) / cells.cell_m - 0.5).T
+    rows, sides = np.nonzero(np.diff(y > np.arange(len(cells.free))[:, None]))
+    crossings = x[sides] + (rows - y[sides]) * np.diff(x)[sides] / np.diff(y)[sides]
+    changes = np.zeros(np.add(cells.free.shape, (0, 1)), bool)
+    np.logical_xor.at(changes, (rows, np.clip(np.ceil(crossings), 0, cells.free.shape[1]).astype(int)), True)
+    return np.asarray(np.logical_xor.accumulate(changes, 1)[:, :-1])

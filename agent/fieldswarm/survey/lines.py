@@ -1,0 +1,165 @@
+"""The lines that a specification still needs: round the edge, along the lanes, and across them.
+
+They follow from the tracks so far and nothing else. So a lost robot, a lifted zone, a detour and an earlier day
+all leave the same thing, which is a gap.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import free_centres
+from fieldswarm.arrays import Bools, Complexes, Floats
+from fieldswarm.config.mission import Mission
+from fieldswarm.navigation.sweep import Line, as_line, runs, simplified
+from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey.cells import cell_of, nearest_point, outlines, resampled
+from fieldswarm.survey.coverage import CELLS_A_SPACING, Site, Workable
+from fieldswarm.survey.lanes import Lanes
+from fieldswarm.swarm.records import Samples
+
+EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in which a boat need not be slow
+EDGE_PIECE = 8  # spacings, after which a route may leave the edge line
+ALONG_RAD = 0.5  # a track at more than this to a line crosses it
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the lines are still needed for."""
+
+    workable: Workable
+    usable: Area  # where these robots can drive just now
+    track: Floats  # dots, in the order in which they were driven
+
+
+def direction_of(bearing_deg: float, area: Area) -> complex:
+    frame = area.frame
+    heading_rad = frame.project(*frame.centre_deg, bearing_deg)[2] if frame else math.radians(90 - bearing_deg)
+    return complex(np.exp(1j * heading_rad))
+
+
+def courses(track: Floats) -> Complexes:
+    """Of each dot, over a few steps, as complex numbers of any length."""
+    places = track @ (1, 1j)
+    return np.asarray(np.roll(places, -2) - np.roll(places, 2))
+
+
+class Survey:
+    """The lines of one mission at one spacing. Every robot lays out the same."""
+
+    def __init__(self, mission: Mission, area: Area, reachable: Area, earlier: Samples, spacing_m: float) -> None:
+        self.site = site = Site(area, mission.fleet, spacing_m)
+        self._table = table = mission.mission
+        vehicle = Vehicle(mission.fleet, 0.1)
+        self._border_m = 2 * vehicle.reach_m + site.cell_m
+        # Neighbouring lanes may each be steered a little wide.
+        self._pitch_m = spacing_m - min(vehicle.margin_m, spacing_m / 20)
+        self._direction = None if table.line_bearing_deg is None else direction_of(table.line_bearing_deg, area)
+        self._lanes = self._first_day_lanes = self._lay_out(site.workable(reachable, Samples()), np.empty((0, 2)))
+        if len(earlier):
+            workable = site.workable(reachable, earlier.of_channel(mission.depth_channel))
+            track = site.track(earlier.of_channel(mission.planned_channels[0]))
+            self._lanes = self._lay_out(workable, track)
+
+    def _lay_out(self, workable: Workable, track: Floats) -> Lanes:
+        """For what is left when the edge line runs as far out as it may."""
+        wanted = self._gaps(workable, track) if len(track) else workable.cells.free.copy()
+        if self._table.edge_line:
+            wanted &= workable.inside_m > (self.site.spacing_m + self.site.cell_m) / 2
+        return Lanes.over(self.site.where(wanted), self._pitch_m, self._direction)
+
+    def left(self, progress: Progress) -> list[Line]:
+        site = self.site
+        edges = self._edges(progress) if self._table.edge_line else []
+        wanted = site.where(self._gaps(progress.workable, progress.track))
+        if edges:
+            wanted.free[wanted.free] = (
+                site.distances_m(np.concatenate(edges), free_centres(wanted)) > site.spacing_m / 2
+            )
+        lines = self._lane_lines(wanted, progress)
+        for edge in edges:
+            pieces = len(edge) * site.cell_m // (EDGE_PIECE * site.spacing_m) + 1
+            cuts = np.linspace(0, len(edge) - 1, int(pieces) + 1).astype(int)
+            lines += [simplified(edge[cuts[i] : cuts[i + 1] + 1], 0.8 * site.cell_m) for i in range(len(cuts) - 1)]
+        if spacing_m := self._table.cross_line_spacing_m:
+            lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
+        return lines
+
+    def between(self, progress: Progress) -> list[Line]:
+        """Lanes between the lanes, for the time that is left."""
+        for shares in (1 / 2,), (1 / 4, 3 / 4):
+            if lines := [line for share in shares for line in self._undriven(self._lanes.shifted(share), progress)]:
+                return lines
+        return []
+
+    def _gaps(self, workable: Workable, track: Floats) -> Bools:
+        """It is stricter than the report, so that the report finds none."""
+        return self.site.beyond_reach_m(workable, track) > 0.7 * self.site.tolerance_m
+
+    def _lane_lines(self, wanted: Area, progress: Progress) -> list[Line]:
+        """A lane bends where it would leave the ground, and where it has been driven and has still left a gap."""
+        site = self.site
+        laid = self._lanes.lay(wanted)
+        workable = progress.workable.cells
+        on_lane = progress.usable.contains(laid.feet) & workable.contains(laid.feet)
+        driven = site.distances_m(progress.track, laid.feet) < site.spacing_m / 5
+        groups = np.cumsum((np.diff(laid.lanes, prepend=-1) != 0) | (np.diff(laid.steps, prepend=0) > 1))
+        on_lane &= np.bincount(groups, ~driven)[groups] > 0
+        stretches = laid.stretches(on_lane, progress.usable, CELLS_A_SPACING, 2 * site.corner_m + site.cell_m)
+        beside_m = site.distances_m(np.concatenate([np.empty((0, 2)), *stretches]), laid.centres)
+        missed = ~on_lane & (beside_m > (site.spacing_m + site.tolerance_m) / 2)
+        # Ground just beyond these robots' own may be out of its neighbour's reach too.
+        own = free_centres(site.where(resampled(progress.usable, site.cells) & workable.free))
+        nearest, away_m = nearest_point(site.cells, own, laid.centres)
+        missed &= away_m < min(self._border_m, site.spacing_m / 2)
+        bends = replace(laid, centres=own[nearest]).bends(missed, site.spacing_m / 5) if missed.any() else []
+        return [as_line(stretch[[0, -1]]) for stretch in stretches] + bends
+
+    def _edges(self, progress: Progress) -> list[Floats]:
+        site, workable = self.site, progress.workable
+        deep = workable.depths_m >= EDGE_DEPTH * (site.fleet.min_depth_m or 0.0)
+        within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m))
+        if not (rings := outlines(site.where(within))):
+            return []
+        passed = site.distances_m(progress.track, workable.rim) <= site.edge_within_m
+        driven = passed[nearest_point(site.cells, workable.rim, np.concatenate(rings))[0]]
+        firsts = np.cumsum([len(ring) for ring in rings])
+        return [
+            stretch
+            for ring, done in zip(rings, np.split(driven, firsts[:-1]), strict=True)
+            for stretch in self._open_stretches(ring, done, progress.usable, 2 * site.edge_within_m)
+        ]
+
+    def _undriven(self, lanes: Lanes, progress: Progress) -> list[Line]:
+        """Of lines that are wanted for their own sake, however near other tracks may pass."""
+        site, workable = self.site, progress.workable
+        ground = site.where(workable.inside_m > site.edge_band_m)
+        laid = lanes.lay(ground)
+        stretches = laid.stretches(np.abs(laid.offsets_m) < site.cell_m, ground)
+        if not stretches:
+            return []
+        turned = courses(progress.track) / lanes.directions[lanes.parts[cell_of(site.cells, progress.track)]]
+        along = progress.track[np.abs(turned.imag) < math.tan(ALONG_RAD) * np.abs(turned.real)]
+        near_m = site.spacing_m / 8 + min(site.tolerance_m, site.spacing_m / 10)
+        driven = site.distances_m(along, np.concatenate(stretches)) < near_m
+        firsts = np.cumsum([len(stretch) for stretch in stretches])
+        return [
+            as_line(piece[[0, -1]])
+            for stretch, done in zip(stretches, np.split(driven, firsts[:-1]), strict=True)
+            for piece in self._open_stretches(stretch, done, progress.usable, site.spacing_m)
+        ]
+
+    def _open_stretches(self, line: Floats, done: Bools, usable: Area, least_m: float) -> list[Floats]:
+        """A short piece is neither left out of a line, nor worth a visit of its own."""
+        least = least_m / self.site.cell_m
+        wanted = ~done
+        for run in runs(done):
+            wanted[run] = run.stop - run.start < least and run.start > 0 and run.stop < len(line)
+        worthwhile = min(least, len(line) - 1)
+        # A line is drawn on coarser cells than it is driven on, so a dot here and there is off the ground.
+        fits = usable.contains(line)
+        for run in runs(~fits):
+            wanted[run] &= run.stop - run.start < 3
+        return [line[run] for run in runs(wanted) if run.stop - run.start > worthwhile and fits[run].any()]

@@ -1,0 +1,139 @@
+"""Routes that keep to a region each, for robots that have no radio or may lose it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldswarm.area.grid import free_centres
+from fieldswarm.arrays import Bools, Floats
+from fieldswarm.navigation._native import SearchGrid, spread_owners
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import length
+from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified
+from fieldswarm.survey.basins import Flow
+from fieldswarm.survey.cells import cell_of
+from fieldswarm.survey.coverage import Site
+from fieldswarm.survey.routes import routes_over, with_way_home
+
+SQUARES = 4000  # that the ground is cut into
+IDLE_WORK = 0.02  # of the mean, in a square without lines, so that it too belongs to somebody
+EVEN = 1.04  # the longest route over the mean, at which the shares are left as they are
+
+Owners = NDArray[np.int32]  # of the grid's cells: a robot's number, -1 for nobody, or -2 if closed
+
+
+@dataclass(frozen=True)
+class Share:
+    grid: InflatedGrid  # the robot's region
+    lines: list[Line]
+    route: Line  # without the way home
+    length_m: float  # with it
+
+
+def share_apart(
+    site: Site, lines: Sequence[Line], grid: InflatedGrid, drivers: Sequence[Driver], apart_m: float, rounds: int
+) -> list[Share]:
+    """The most even of several rounds, each of which gives less ground to those whose routes were longer.
+
+    The regions lie `apart_m` from each other. Where the ground is too narrow for that, one robot gets it all.
+    """
+    dotted = [dots(line, site.cell_m) for line in lines]
+    starts = np.array([grid.snap(driver.start) for driver in drivers])
+    regions = _Regions(grid, starts, apart_m)
+    work = regions.count(np.concatenate(dotted))
+    quotas_m = np.full(len(drivers), sum(map(length, lines)) / len(drivers))
+    tries = []
+    for _ in range(rounds):
+        shares = []
+        for own, driver in zip(regions.grids(work, quotas_m), drivers, strict=True):
+            ground = own.passable
+            pieces = [simplified(line[run], site.cell_m / 4) for line in dotted for run in runs(ground.contains(line))]
+            route = routes_over(pieces, site, own, [driver], effort=0.5)[0]
+            shares.append(Share(own, pieces, route, length(with_way_home(grid, route, driver.home))))
+        tries.append(shares)
+        lengths_m = np.array([share.length_m for share in shares])
+        if lengths_m.max() <= EVEN * lengths_m.mean():
+            break
+        quotas_m = np.maximum(quotas_m + 0.7 * (lengths_m.mean() - lengths_m), quotas_m / 3)
+    return min(tries, key=lambda shares: max(share.length_m for share in shares) + lost_m(lines, shares))
+
+
+def lost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
+    """Of the lines, what lies between the regions."""
+    return sum(map(length, lines)) - sum(length(line) for share in shares for line in share.lines)
+
+
+class _Regions:
+    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float) -> None:
+        self._grid = grid
+        self._passable = passable = grid.passable
+        self._starts = starts
+        self._apart_m = apart_m
+        # A square is free if any part of it is, so that no narrow way is lost.
+        merge = max(1, round(math.sqrt(grid.free_m2 / SQUARES) / grid.cell_m))
+        free = np.pad(passable.free, [(0, -side % merge) for side in passable.free.shape])
+        free = np.asarray(free.reshape(len(free) // merge, merge, -1, merge).any(axis=(1, 3)))
+        self._squares = replace(passable, free=free, cell_m=merge * grid.cell_m)
+        self._centres = centres = free_centres(self._squares)
+        springs: list[int] = []
+        for start in starts:
+            away_m = np.hypot(*(centres - start).T)
+            away_m[springs] = np.inf
+            springs.append(int(away_m.argmin()))
+        self._flow = Flow(free, np.argwhere(free)[springs])
+
+    def count(self, points: Floats) -> Floats:
+        counts = np.zeros(self._squares.free.shape)
+        np.add.at(counts, cell_of(self._squares, points), 1)
+        return np.asarray(counts[self._squares.free] + IDLE_WORK * len(points) / len(self._centres))
+
+    def grids(self, work: Floats, quotas: Floats) -> list[InflatedGrid]:
+        """What a robot cannot reach within its basin goes to a neighbour that can."""
+        passable = self._passable
+        nobody = np.where(passable.free, -1, -2).astype(np.int32)
+        robots = self._flow.basins(work, quotas)
+        # Squares are too coarse to part robots that stand close together, so there the nearest robot decides.
+        away_m = np.linalg.norm(self._centres[:, None] - self._starts, axis=2)
+        seeded = passable.contains(self._centres) & (away_m.min(1) > self._squares.cell_m)
+        owners = nobody.copy()
+        owners[cell_of(passable, self._centres[seeded])] = robots[seeded]
+        reached_m2 = 0.0
+        while True:
+            owners[cell_of(passable, self._starts)] = np.arange(len(self._starts))
+            owners = spread_owners(np.pad(owners, 1, constant_values=-2))[1:-1, 1:-1]
+            grids = [self._region(owners, robot) for robot in range(len(self._starts))]
+            before_m2, reached_m2 = reached_m2, sum(grid.free_m2 for grid in grids)
+            if reached_m2 <= 1.01 * before_m2 or reached_m2 > 0.99 * self._grid.free_m2:
+                return grids
+            owners = nobody.copy()
+            for robot, grid in enumerate(grids):
+                owners[grid.cells.mask()] = robot
+
+    def _region(self, owners: Owners, robot: int) -> InflatedGrid:
+        """Near its start it may come closer to the others, if it could not get out otherwise."""
+        grid, start = self._grid, self._starts[robot]
+        fan_m = len(self._starts) * (self._apart_m + self._squares.cell_m)
+        (south, north), (west, east) = cell_of(self._passable, np.array([start - fan_m, start + fan_m]))
+        near = np.s_[south : north + 1, west : east + 1]
+        free = self._clear_of_others(owners, robot, self._apart_m / 2)
+        options = []
+        for inset_m in np.unique(np.linspace(0, self._apart_m / 2, 4))[::-1].tolist():
+            free[near] = self._clear_of_others(owners[near], robot, inset_m)
+            own = replace(grid, cells=SearchGrid(free, grid.area.origin, grid.cell_m, 0.0))
+            options.append(own.reached_from((start[0], start[1])))
+            beyond = options[-1].cells.mask()
+            beyond[near] = False
+            if beyond.any() or options[-1].free_m2 > 0.8 * np.count_nonzero(owners == robot) * grid.cell_m**2:
+                return options[-1]
+        return options[0]
+
+    def _clear_of_others(self, owners: Owners, robot: int, inset_m: float) -> Bools:
+        if not inset_m:
+            return np.asarray(owners == robot)
+        margin = math.ceil(inset_m / self._grid.cell_m)  # so that the grid's own edge is no border
+        not_foreign = np.pad((owners == robot) | (owners < 0), margin, constant_values=True)
+        clear = SearchGrid(not_foreign, (0, 0), self._grid.cell_m, inset_m).mask()
+        return np.asarray(clear[margin:-margin, margin:-margin] & (owners == robot))

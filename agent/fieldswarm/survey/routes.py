@@ -1,0 +1,92 @@
+"""Turns a survey's lines into a route for each robot, and finds the spacing that fits a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Point
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import bearing, length, split
+from fieldswarm.navigation.sweep import MOST_LINES, Driver, Line, dots, share_lines, through
+from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey.cells import nearest_point
+from fieldswarm.survey.coverage import Site, finest_spacing_m
+
+PIECES_A_ROBOT = 8  # at least, so that the shares can be made even
+SPACINGS_TRIED = 6
+MOST_LANES = 200  # across the area, if the spacing is left to the planner
+
+
+def routes_over(
+    lines: Sequence[Line],
+    site: Site,
+    grid: InflatedGrid,
+    drivers: Sequence[Driver],
+    so_far: Sequence[Line] = (),
+    effort: float = 1.0,
+) -> list[Line]:
+    """The search sets out from the routes so far, so that robots keep to them unless there is a better way."""
+    longest_m = max(sum(map(length, lines)) / (PIECES_A_ROBOT * len(drivers)), 2 * site.spacing_m)
+    pieces = [piece for line in lines for piece in _cut(line, longest_m)]
+    pieces.sort(key=lambda piece: min(math.dist(piece[0], driver.start) for driver in drivers))
+    del pieces[MOST_LINES:]
+    if pieces and so_far:
+        planned = [dots(route, site.cell_m) for route in so_far]
+        owners = np.repeat(np.arange(len(planned)), [len(own) for own in planned])
+        middles = np.array([split(piece, length(piece) / 2)[1][0] for piece in pieces])
+        nearest, away_m = nearest_point(site.cells, np.concatenate(planned), middles)
+        known = [index for index in np.argsort(nearest).tolist() if away_m[index] < site.spacing_m]
+        drivers = [
+            replace(driver, lines=[index for index in known if owners[nearest[index]] == number])
+            for number, driver in enumerate(drivers)
+        ]
+    return share_lines(grid, Vehicle(site.fleet, 0.1), pieces, drivers, effort)
+
+
+def _cut(line: Line, longest_m: float) -> list[Line]:
+    count = int(length(line) // longest_m) + 1
+    piece_m = length(line) / count
+    pieces = []
+    for _ in range(count - 1):
+        piece, line = split(line, piece_m)
+        pieces.append(piece)
+    return [*pieces, line]
+
+
+def with_way_home(grid: InflatedGrid, route: Line, home: Point | None) -> Line:
+    return route if home is None else route[:-1] + through(grid, [route[-1], home])
+
+
+def driving_s(vehicle: Vehicle, route: Line, current: Point) -> float:
+    """Corners are rounded, so they cost about half of what a turn on the spot would."""
+    legs = [(a, b) for a, b in pairwise(route) if a != b]
+    straight_s = sum(vehicle.driving_s(leg, bearing(*leg), current) for leg in legs)
+    return (straight_s + vehicle.driving_s(route, 0.0, current)) / 2
+
+
+def finest_that_fits(load: Callable[[float], float], area: Area, swath_m: float) -> float:
+    """The spacing whose `load`, the time needed over the time that there is, comes nearest to 1 from below.
+
+    `swath_m` is the ground over the distance that can be driven.
+    """
+    least_m = max(finest_spacing_m(area), math.sqrt(area.free_m2) / MOST_LANES)
+    most_m = math.hypot(*area.size_m)
+    too_fine_m, enough_m = 0.0, math.inf
+    spacing_m = 1.25 * swath_m
+    for _ in range(SPACINGS_TRIED):
+        spacing_m = min(max(spacing_m, least_m), most_m)
+        found = load(spacing_m)
+        if found <= 1:
+            enough_m = spacing_m
+        else:
+            too_fine_m = spacing_m
+        if 0.96 < found <= 1 or enough_m == least_m or too_fine_m == most_m:
+            break
+        spacing_m *= max(found, 0.25) * 1.02
+        if not too_fine_m < spacing_m < enough_m:
+            spacing_m = math.sqrt(too_fine_m * enough_m)
+    return enough_m if enough_m < math.inf else min(spacing_m, most_m)
