@@ -41,10 +41,12 @@ class Flow:
         drops = np.arange(len(work))
         y, x = self._cells.T + 0.5
         at = drops
+        stays = np.zeros(len(work), int)
         for _ in range(int(4 * sum(self._numbers.shape) / STEP)):
-            owners[drops] = robots[at]
-            going = robots[at] < 0
-            drops, at, x, y = drops[going], at[going], x[going], y[going]
+            stays = (stays + 1) * (robots[at] >= 0)  # another's water may flow through a spring's cell
+            going = stays * STEP < 2
+            owners[drops[~going]] = robots[at[~going]]
+            drops, at, x, y, stays = (column[going] for column in (drops, at, x, y, stays))
             if not len(drops):
                 break
             row, column = self._cells[at].T
