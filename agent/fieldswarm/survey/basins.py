@@ -8,7 +8,8 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 
-TOLERANCE = 1e-4  # of the potential's residual
+TOLERANCE = 3e-4  # of the potential's residual
+ALL_BUT_SHUT = 0.02
 STEP = 0.6  # cells
 _SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))  # east, west, north and south, in rows and columns
 
@@ -22,6 +23,7 @@ class Flow:
         self._numbers[1:-1, 1:-1][free] = own
         beside = np.array([self._number(self._cells + side) for side in _SIDES])
         self._beside = np.where(beside < 0, own, beside)  # nothing flows through a wall
+        self._openness = np.ones(beside.shape)
         self._springs = self._number(springs)
         self._potential = np.zeros(len(own))
 
@@ -30,10 +32,17 @@ class Flow:
 
     def basins(self, work: Floats, quotas: Floats) -> Ints:
         """The robot for each free cell, in the order of the rows; -1 where the water stands still."""
+        self._openness[:] = 1
         supply = -work / work.sum()
         supply[self._springs] += quotas / quotas.sum()
         self._solve(supply)
-        east, west, north, south = self._potential[self._beside] - self._potential
+        # Water that ran through another's spring would be taken for that robot's, so it is led round.
+        for _ in range(2):
+            sides, springs = np.nonzero(self._inflows(self._potential)[:, self._springs] > 0)
+            cells = self._springs[springs]
+            self._openness[sides, cells] = self._openness[sides ^ 1, self._beside[sides, cells]] = ALL_BUT_SHUT
+            self._solve(supply)
+        east, west, north, south = self._inflows(self._potential)
         robots = np.full(len(work), -1)
         robots[self._springs] = np.arange(len(quotas))
         owners = robots.copy()
@@ -41,12 +50,9 @@ class Flow:
         drops = np.arange(len(work))
         y, x = self._cells.T + 0.5
         at = drops
-        stays = np.zeros(len(work), int)
         for _ in range(int(4 * sum(self._numbers.shape) / STEP)):
-            stays = (stays + 1) * (robots[at] >= 0)  # another's water may flow through a spring's cell
-            going = stays * STEP < 2
-            owners[drops[~going]] = robots[at[~going]]
-            drops, at, x, y, stays = (column[going] for column in (drops, at, x, y, stays))
+            owners[drops] = robots[at]
+            drops, at, x, y = (column[robots[at] < 0] for column in (drops, at, x, y))
             if not len(drops):
                 break
             row, column = self._cells[at].T
@@ -60,18 +66,17 @@ class Flow:
             at = np.where(entered < 0, at, entered)
         return owners
 
+    def _inflows(self, potential: Floats) -> Floats:
+        return np.asarray(self._openness * (potential[self._beside] - potential))
+
     def _solve(self, supply: Floats) -> None:
         """By conjugate gradients, from the last potential."""
-
-        def outflow(potential: Floats) -> Floats:
-            return np.asarray(4 * potential - potential[self._beside].sum(0))
-
-        residual = supply - outflow(self._potential)
+        residual = supply + self._inflows(self._potential).sum(0)
         direction = residual
         for _ in supply:
             if (size := residual @ residual) <= TOLERANCE**2 * (supply @ supply):
                 return
-            change = outflow(direction)
+            change = -self._inflows(direction).sum(0)
             step = size / (direction @ change)
             self._potential += step * direction
             residual = residual - step * change
