@@ -13,6 +13,7 @@ from fieldswarm.errors import InputError, InputWarning
 COMMANDS = {
     "emulate": "rehearse a mission with real daemons, a real broker and simulated hardware",
     "simulate": "rehearse a mission in one process, on a virtual clock",
+    "plan": "lay out a survey's routes and hours, and write them for QGroundControl and Mission Planner",
     "agent": "run the daemon on a robot",
     "mission": "command a fleet: start, pause, resume, home, stop, keep-out, extend, remove, status, export",
     "view": "show the live page, or play a finished run",

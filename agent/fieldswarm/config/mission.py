@@ -217,4 +217,7 @@ class Mission(Table, frozen=True, kw_only=True):
 
     def for_channel(self, index: int) -> Self:
         """The mission as if it had only this channel."""
-        return replace(self, mission=replace(self.mission, plan_for=()), sensor_tables=self.channels[index])
+        over = self.mission.anomaly_over if index == self.planned_channels[0] else None
+        return replace(
+            self, mission=replace(self.mission, plan_for=(), anomaly_over=over), sensor_tables=self.channels[index]
+        )

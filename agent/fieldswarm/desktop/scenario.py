@@ -20,6 +20,7 @@ from fieldswarm.desktop.formats.areas import read_area, read_field
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey.coverage import check_spacing
 from fieldswarm.swarm.records import Samples
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -70,6 +71,8 @@ def load_scenario(source: str | Path, *, rehearsal: bool = True) -> Scenario:
         if not rehearsal:  # which may choose another
             load_method(mission, path.parent).check(mission)
         area = _read_area(file, path.parent)
+        if spacing_m := mission.mission.line_spacing_m:
+            check_spacing(area, spacing_m)
         names = by_channel(file.world.field or "", mission, "") if rehearsal else []
         truth = tuple(
             read_field(path.parent / name, area.frame, sensor) if name else None

@@ -15,9 +15,10 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, through
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey.anomalies import find_anomalies
 from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.proposal import LEAST_RENEWAL_S, PLANS, Proposal, Request
-from fieldswarm.survey.regions import lost_m, share_apart
+from fieldswarm.survey.regions import team_routes
 from fieldswarm.survey.routes import driving_s, finest_that_fits, routes_over, with_way_home
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS
 from fieldswarm.swarm.records import Kind, Samples
@@ -27,7 +28,7 @@ LINES_SHARE = 0.75  # of the time, for lanes whose spacing is not given, if the 
 SETTLING_S = 30.0  # after a change in the team, by when the logs have been exchanged
 WAYPOINT_SPACINGS = 2.0  # between waypoints, so that a robot is soon back on its line after a detour
 LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
-APART_WORTH = 1.3  # how much longer the routes may be, if they keep to a region each
+FAINT = 3.0  # times `anomaly_over`, under which an anomaly's place rests on few readings
 SECOND_PASS_S = 60.0
 
 
@@ -35,7 +36,6 @@ class LinePlanner:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._mission = context.mission
-        self._vehicle = Vehicle(context.mission.fleet, 0.1)
         self._survey: Survey | None = None
         self._grid: InflatedGrid | None = None
         self._site = self._open = self._usable = context.area
@@ -54,6 +54,7 @@ class LinePlanner:
         survey = self._survey_at(self._spacing_m(request, job, fill_in))
         progress = job.progress(survey)
         lines = survey.left(progress)
+        lines += job.crossings(survey, progress, lines)
         if not lines and time_s - self._reported_s > situation.work_left_s / 3:
             # Only the link can tell whether the rest has been done, and give this robot the ground if not.
             way = through(situation.grid, [me.position, me.home])
@@ -108,13 +109,7 @@ class LinePlanner:
 
     def _load(self, job: "_Job", time_s: float, spacing_m: float) -> float:
         survey = self._survey_at(spacing_m)
-        routes = job.routes(survey, survey.left(job.progress(survey)), effort=0.3)
-        situation = job.request.situation
-        whole = [
-            with_way_home(situation.grid, route, driver.home)
-            for route, driver in zip(routes.values(), job.drivers, strict=True)
-        ]
-        return max(driving_s(self._vehicle, route, situation.current_m_s) for route in whole) / time_s
+        return job.needed_s(survey, survey.left(job.progress(survey))) / time_s
 
 
 class _Job:
@@ -147,18 +142,35 @@ class _Job:
         track = np.concatenate([site.track(samples, stride_m), *promised])
         return Progress(site.workable(self._open, self._soundings), self._usable, track)
 
-    def routes(self, survey: Survey, lines: list[Line], effort: float = 1.0) -> dict[str, Line]:
-        so_far = list(self._so_far.values())
-        grid = self.request.situation.grid
-        found = routes_over(lines, survey.site, grid, self.drivers, so_far, effort)
-        if lines and self.drivers[1:] and effort == 1 and self._context.mission.silence_s == math.inf:
-            # A silent robot keeps to the ground around its route, so routes should not mingle.
-            shares = share_apart(survey.site, lines, grid, self.drivers, 0.0, rounds=2)
-            homes = [driver.home for driver in self.drivers]
-            longest_m = max(length(with_way_home(grid, *pair)) for pair in zip(found, homes, strict=True))
-            if max(share.length_m for share in shares) + lost_m(lines, shares) < APART_WORTH * longest_m:
-                found = [share.route for share in shares]
+    def routes(self, survey: Survey, lines: list[Line], roughly: bool = False) -> dict[str, Line]:
+        grid, so_far = self.request.situation.grid, list(self._so_far.values())
+        if roughly:
+            found = routes_over(lines, survey.site, grid, self.drivers, so_far, effort=0.3)
+        else:
+            found = team_routes(
+                lines, survey.site, grid, self.drivers, self._context.mission.silence_s == math.inf, so_far
+            )
         return dict(zip(self._so_far, found, strict=True))
+
+    def needed_s(self, survey: Survey, lines: list[Line]) -> float:
+        situation, vehicle = self.request.situation, Vehicle(self._context.mission.fleet, 0.1)
+        routes = zip(self.routes(survey, lines, roughly=True).values(), self.drivers, strict=True)
+        whole = [with_way_home(situation.grid, route, driver.home) for route, driver in routes]
+        return max(driving_s(vehicle, route, situation.current_m_s) for route in whole)
+
+    def crossings(self, survey: Survey, progress: Progress, lines: list[Line]) -> list[Line]:
+        """Lanes come first. If there is no time for all anomalies, the faint ones need it most."""
+        mission = self._context.mission
+        if not (over := mission.mission.anomaly_over):
+            return []
+        samples = self._samples.of_channel(channel := mission.planned_channels[0])
+        samples = samples.select(samples.values > 0) if mission.channels[channel].is_depth else samples
+        anomalies = find_anomalies(samples, over, survey.site.spacing_m, faint=True)
+        for largest in math.inf, FAINT * over:
+            chosen = survey.crossings([own for own in anomalies if abs(own.size) < largest], progress)
+            if chosen and self.needed_s(survey, lines + chosen) < self.request.situation.work_left_s:
+                return chosen
+        return [] if lines else chosen or survey.crossings(anomalies, progress)
 
 
 def _believed(samples: Samples, snapshot: MapSnapshot, channel: int, side_m: float) -> Samples:

@@ -13,8 +13,9 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Complexes, Floats
 from fieldswarm.config.mission import Mission
-from fieldswarm.navigation.sweep import Line, as_line, runs, simplified
+from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey.anomalies import Anomaly
 from fieldswarm.survey.cells import cell_of, nearest_point, outlines, resampled
 from fieldswarm.survey.coverage import CELLS_A_SPACING, Site, Workable
 from fieldswarm.survey.lanes import Lanes
@@ -22,6 +23,7 @@ from fieldswarm.swarm.records import Samples
 
 EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in which a boat need not be slow
 EDGE_PIECE = 8  # spacings, after which a route may leave the edge line
+CROSSING_REACH = 0.7  # spacings
 ALONG_RAD = 0.5  # a track at more than this to a line crosses it
 
 
@@ -44,6 +46,11 @@ def courses(track: Floats) -> Complexes:
     """Of each dot, over a few steps, as complex numbers of any length."""
     places = track @ (1, 1j)
     return np.asarray(np.roll(places, -2) - np.roll(places, 2))
+
+
+def _runs_along(lanes: Lanes, site: Site, points: Floats, ways: Complexes) -> Bools:
+    turned = ways / lanes.directions[lanes.parts[cell_of(site.cells, points)]]
+    return np.asarray(np.abs(turned.imag) < math.tan(ALONG_RAD) * np.abs(turned.real))
 
 
 class Survey:
@@ -86,6 +93,31 @@ class Survey:
         if spacing_m := self._table.cross_line_spacing_m:
             lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
         return lines
+
+    def closing(self, progress: Progress) -> list[Line]:
+        """Only those that close gaps."""
+        return self._lane_lines(self.site.where(self._gaps(progress.workable, progress.track)), progress)
+
+    def crossings(self, anomalies: list[Anomaly], progress: Progress) -> list[Line]:
+        """Across the lane on which each showed most, and over half way to the lanes on either side."""
+        site, lines = self.site, []
+        for anomaly in anomalies:
+            points = np.column_stack([anomaly.points.real, anomaly.points.imag])
+            if (on_lanes := _runs_along(self._lanes, site, points, anomaly.courses)).any():
+                middle = points[on_lanes][:1]
+                way = 1j * self._lanes.directions[self._lanes.parts[cell_of(site.cells, middle)]][0]
+                reach_m = CROSSING_REACH * site.spacing_m
+                line = dots(middle + np.outer((-reach_m, reach_m), (way.real, way.imag)), site.cell_m)
+                lines.append((line[progress.usable.contains(line)], anomaly.width_m))
+        along = _runs_along(self._lanes, site, progress.track, courses(progress.track))
+        across = progress.track[~along]
+        away_m = site.distances_m(across, np.concatenate([np.empty((0, 2)), *(line for line, _ in lines)]))
+        wanted = []
+        for line, width_m in lines:
+            own_m, away_m = np.split(away_m, [len(line)])
+            if len(line) and np.mean(own_m < max(width_m / 2, site.tolerance_m, site.spacing_m / 4)) < 0.8:
+                wanted.append(as_line(line[[0, -1]]))
+        return wanted
 
     def between(self, progress: Progress) -> list[Line]:
         """Lanes between the lanes, for the time that is left."""
@@ -140,8 +172,7 @@ class Survey:
         stretches = laid.stretches(np.abs(laid.offsets_m) < site.cell_m, ground)
         if not stretches:
             return []
-        turned = courses(progress.track) / lanes.directions[lanes.parts[cell_of(site.cells, progress.track)]]
-        along = progress.track[np.abs(turned.imag) < math.tan(ALONG_RAD) * np.abs(turned.real)]
+        along = progress.track[_runs_along(lanes, site, progress.track, courses(progress.track))]
         near_m = site.spacing_m / 8 + min(site.tolerance_m, site.spacing_m / 10)
         driven = site.distances_m(along, np.concatenate(stretches)) < near_m
         firsts = np.cumsum([len(stretch) for stretch in stretches])

@@ -20,6 +20,7 @@ from fieldswarm.survey.routes import routes_over, with_way_home
 
 SQUARES = 4000  # that the ground is cut into
 IDLE_WORK = 0.02  # of the mean, in a square without lines, so that it too belongs to somebody
+APART_WORTH = 1.3  # how much longer a fleet's routes may be, if they keep to a region each
 EVEN = 1.04  # the longest route over the mean, at which the shares are left as they are
 
 Owners = NDArray[np.int32]  # of the grid's cells: a robot's number, -1 for nobody, or -2 if closed
@@ -31,6 +32,25 @@ class Share:
     lines: list[Line]
     route: Line  # without the way home
     length_m: float  # with it
+
+
+def team_routes(
+    lines: Sequence[Line],
+    site: Site,
+    grid: InflatedGrid,
+    drivers: Sequence[Driver],
+    apart: bool,
+    so_far: Sequence[Line] = (),
+) -> list[Line]:
+    """With `apart`, routes mingle only if that saves much, since a silent robot keeps to the ground around its own."""
+    mingled = routes_over(lines, site, grid, drivers, so_far)
+    if not (apart and lines and drivers[1:]):
+        return mingled
+    longest_m = max(
+        length(with_way_home(grid, route, driver.home)) for route, driver in zip(mingled, drivers, strict=True)
+    )
+    shares = share_apart(site, lines, grid, drivers, 0.0, rounds=2)
+    return [share.route for share in shares] if _cost_m(lines, shares) < APART_WORTH * longest_m else mingled
 
 
 def share_apart(
@@ -58,12 +78,13 @@ def share_apart(
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
         quotas_m = np.maximum(quotas_m + 0.7 * (lengths_m.mean() - lengths_m), quotas_m / 3)
-    return min(tries, key=lambda shares: max(share.length_m for share in shares) + lost_m(lines, shares))
+    return min(tries, key=lambda shares: _cost_m(lines, shares))
 
 
-def lost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
-    """Of the lines, what lies between the regions."""
-    return sum(map(length, lines)) - sum(length(line) for share in shares for line in share.lines)
+def _cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
+    """The longest route, if the lines that lie between the regions were shared out too."""
+    lost_m = sum(map(length, lines)) - sum(length(line) for share in shares for line in share.lines)
+    return max(share.length_m for share in shares) + 2 * lost_m / len(shares)
 
 
 class _Regions:

@@ -16,7 +16,7 @@ from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.cells import nearest_point
 from fieldswarm.survey.coverage import Site, finest_spacing_m
 
-PIECES_A_ROBOT = 8  # at least, so that the shares can be made even
+PIECES_A_ROBOT = 4  # at least, so that the shares can be made even
 SPACINGS_TRIED = 6
 MOST_LANES = 200  # across the area, if the spacing is left to the planner
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from fieldswarm.config.mission import FleetTable, Mission, MissionTable, Quantity
 from fieldswarm.config.settings import suggest
+from fieldswarm.desktop.commands.terminal import say_if_met
 from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.formats.columns import ROLES, Columns
 from fieldswarm.desktop.formats.levels import Level
@@ -28,9 +29,17 @@ from fieldswarm.desktop.runs.summary import Summary
 from fieldswarm.desktop.runs.wording import volume, when, where
 from fieldswarm.errors import InputError, InputWarning
 from fieldswarm.mapping.model import Known
+from fieldswarm.survey.coverage import check_spacing
 from fieldswarm.swarm.commands import Status
 
 _CORRECTIONS = ("screening", "lag", "tide", "offset", "heading")
+_ASKED = {
+    "line_spacing_m": "line_spacing",
+    "cross_line_spacing_m": "cross_line_spacing",
+    "line_bearing_deg": "line_bearing",
+    "edge_line": "edge_line",
+    "anomaly_over": "anomaly_over",
+}
 _LEVEL_NOTE = "Depths are given from level"
 _LINES_SHOWN = 6
 _MAX_NAME = 100
@@ -66,6 +75,11 @@ def configure(parser: ArgumentParser) -> None:
     )
     add = parser.add_argument_group("what the client wants").add_argument
     add("--name", default="", help="of the site or the job")
+    add("--line-spacing", type=float, metavar="M", help="check that no ground is over half of this from a track")
+    add("--cross-line-spacing", type=float, metavar="M", help="check that tracks cross this often")
+    add("--line-bearing", type=float, metavar="DEG", help="check that the lines run this way, from true north")
+    add("--edge-line", action="store_true", default=None, help="check that a track runs round the edge")
+    add("--anomaly-over", type=float, metavar="N", help="list what departs from its surroundings by this much")
     add("--interval", type=float, metavar="N", help="between contours")
     add("--threshold", type=float, action="append", default=[], metavar="N", help="also give the area above this")
 
@@ -94,6 +108,7 @@ def run(arguments: Namespace) -> None:
     print(f"Where: {width_m:,.0f} x {height_m:,.0f} m {where(logged.area.frame)}\nWhen: {when(summary)}")
     if "volume_m3" in summary:
         print(volume(summary))
+    say_if_met(summary)
     if wishes.interval and summary.get("contour_interval") != wishes.interval:
         print(f"Warning: --interval gives over {MOST_CONTOURS} contours, so a wider one was used.")
     for warning in summary["warnings"]:
@@ -123,8 +138,11 @@ def _check(arguments: Namespace) -> None:
         new_run_folder(arguments.out, "map")
     if not np.isfinite([arguments.datum, *arguments.threshold]).all():
         raise InputError("--datum and --threshold take finite numbers")
-    if arguments.interval is not None and not 0 < arguments.interval < np.inf:
-        raise InputError(f"--interval is {arguments.interval:g}; give a number above 0")
+    for option in "interval", "line_spacing", "cross_line_spacing", "anomaly_over":
+        if (number := getattr(arguments, option)) is not None and not 0 < number <= 1e9:
+            raise InputError(f"--{option.replace('_', '-')} is {number:g}; give a number above 0")
+    if not abs(arguments.line_bearing or 0) <= 360:
+        raise InputError(f"--line-bearing is {arguments.line_bearing:g}; give degrees from 0 to 360")
     if len(arguments.name) > _MAX_NAME:
         raise InputError(f"--name has {len(arguments.name)} characters; give at most {_MAX_NAME}")
     if both := set(arguments.forced) & set(arguments.without):
@@ -169,9 +187,15 @@ def _as_run(logged: LoggedSamples, arguments: Namespace, doubts: tuple[str, ...]
     earlier = list(filter(None, map(summary_in, arguments.samples)))
     redrawn = earlier[0] if len(arguments.samples) == len(earlier) == 1 else None
     site = arguments.name or (redrawn.mission.mission.name if redrawn else "")
+    asked: dict[str, Any] = redrawn.mission.mission.specification if redrawn else {}
+    asked |= {key: value for key, option in _ASKED.items() if (value := getattr(arguments, option)) is not None}
+    if "line_spacing_m" in asked:
+        check_spacing(logged.area, asked["line_spacing_m"])
+    duration_s = float(np.clip(samples.times_s.max(), 1, 1e9))
+    unknown_fleet = FleetTable(speed_m_s=1.0, radius_m=logged.area.cell_m)  # a log does not say
     mission = Mission(
-        mission=MissionTable(name=site, duration_s=float(np.clip(samples.times_s.max(), 1, 1e9)), return_home=False),
-        fleet=FleetTable(speed_m_s=1.0, radius_m=logged.area.cell_m),  # a log does not say, and a map does not ask
+        mission=MissionTable(name=site, duration_s=duration_s, return_home=False, **asked),
+        fleet=earlier[0].mission.fleet if earlier and asked else unknown_fleet,
         sensor_tables=tuple(logged.channels) if len(names) > 1 else logged.channels[0],
     )
     tracks = samples.of_channel(0)

@@ -143,6 +143,7 @@ def _keep_out(arguments: argparse.Namespace) -> int:
 
 
 def _start(arguments: argparse.Namespace) -> int:
+    from fieldswarm.desktop.planning.forecast import too_short
     from fieldswarm.desktop.scenario import check_site, load_scenario
     from fieldswarm.navigation.grid import InflatedGrid
     from fieldswarm.navigation.vehicle import Vehicle
@@ -180,6 +181,10 @@ def _start(arguments: argparse.Namespace) -> int:
             time.sleep(0.05)
         print(f"mission {mission_id}")
         _say_what_stays({name: commander.statuses[name] for name in replies}, 2 * grid.clearance_m)
+        places = [(commander.statuses[name].x_m, commander.statuses[name].y_m) for name in replies]
+        starts = [(x_m, y_m) for x_m, y_m in places if x_m is not None and y_m is not None]
+        for warning in too_short(scenario.mission, scenario.area, scenario.earlier, starts):
+            print(f"Warning: {warning} `extend` adds time.")
         return _report(commander, replies) or any(commander.statuses[name].reason for name in replies)
 
 

@@ -74,10 +74,19 @@ def announce(summary: dict[str, Any], folder: Path, mishaps: Collection[str] = (
     error = f", error {summary['error']:.3f} of the field's spread" if "error" in summary else ""
     score = f", patrol score {summary['score']:.3g} ({summary['score_is']})" if "score" in summary else ""
     print(f"{summary['samples']} samples from {len(summary['robots'])} robots{score or error}")
+    say_if_met(summary)
     for warning in summary["warnings"]:
         if warning not in mishaps:
             print(f"Warning: {warning}")
     print(f"Report: {folder / 'report.html'}")
+
+
+def say_if_met(summary: dict[str, Any]) -> None:
+    if outcomes := summary.get("specification"):
+        print(
+            "Specification: "
+            + ", ".join(f"{key} {'PASS' if own['passed'] else 'FAIL'}" for key, own in outcomes.items())
+        )
 
 
 def warn(warnings: Iterable[str]) -> None:

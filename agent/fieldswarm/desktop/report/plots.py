@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import cycle
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
+from fieldswarm.area.area import Area
 from fieldswarm.area.frame import Frame
 from fieldswarm.area.grid import Grid, cropped
 from fieldswarm.arrays import Floats, Point
@@ -29,6 +31,7 @@ from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
 
 _INK, _FAINT, _OUTSIDE = "#1c2430", "#5d6878", "#ecedef"
+_GAP, _RIM = "#c5221f", "#e8590c"
 _STYLE: Any = {
     "svg.fonttype": "none", "svg.hashsalt": "fieldswarm", "font.size": 9, "text.color": _INK, "text.parse_math": False,
     "axes.edgecolor": _FAINT, "axes.linewidth": 0.6, "axes.labelcolor": _FAINT, "axes.titley": 1.0,
@@ -144,6 +147,43 @@ def track_map(caption: str, grid: Grid, tracks: Samples) -> str:
         line = np.insert(points, jumps + 1, np.nan, axis=0)
         axes.plot(*line.T, "o-", color=colour, lw=0.7, markevery=[0] if len(line) else None, ms=4)
     return _html(figure, caption, [("━", colour, name) for name, colour in colours.items()])
+
+
+@rc_context(_STYLE)
+def gap_map(caption: str, area: Area, samples: Samples, gaps: Area, missed_rim: Floats) -> str:
+    figure, axes = _site_with_gaps(area, samples.points, gaps)
+    axes.plot(*missed_rim[:: len(missed_rim) // 2000 + 1].T, "o", color=_RIM, ms=1.5, mew=0)
+    keys = [("·", _FAINT, "samples"), ("■", _GAP, "too far from a track"), ("·", _RIM, "rim without an edge line")]
+    return _html(figure, caption, keys[: 2 + bool(len(missed_rim))], "chart")
+
+
+@rc_context(_STYLE)
+def save_route_picture(
+    path: Path, title: str, area: Area, routes: Mapping[str, Floats], gaps: Area, earlier: Floats
+) -> None:
+    figure, axes = _site_with_gaps(area, earlier, gaps)
+    for (name, route), colour in zip(routes.items(), cycle(LINES)):
+        axes.plot(*route.T, "o-", color=colour, lw=0.8, markevery=[0], ms=5, label=name)
+    if gaps.free.any():
+        axes.plot([], [], "s", color=_GAP, label="gap")
+    figure.suptitle(title, y=1.03)
+    figure.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
+    figure.savefig(path, dpi=150, bbox_inches="tight")
+
+
+def _site_with_gaps(area: Area, points: Floats, gaps: Area) -> tuple[Figure, Axes]:
+    """A gap has a thick outline, so that a small one shows."""
+    site = Grid(np.where(area.free, 1.0, np.nan), area.origin, area.cell_m)
+    figure, axes = _map(site, None, None, 9.0, (0.5, 0.9, 0.5, 0.45), 6.8)
+    _edge_ticks(axes, area.frame)
+    axes.plot(*points[:: len(points) // 100_000 + 1].T, "o", color=_FAINT, ms=0.8, mew=0, rasterized=True)
+    if gaps.free.any():
+        y, x = ((np.arange(side + 2) - 0.5) * gaps.cell_m for side in gaps.free.shape)
+        axes.contourf(x + gaps.origin[0], y + gaps.origin[1], np.pad(gaps.free, 1), [0.5, 2], colors=_GAP).set(
+            edgecolor=_GAP, lw=2, zorder=3
+        )
+    _scale_and_north(figure, axes, area.frame)
+    return figure, axes
 
 
 @rc_context(_STYLE)

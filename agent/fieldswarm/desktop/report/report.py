@@ -1,6 +1,7 @@
 """report.html: the answer first, then what went wrong, then the engineering, on one page that opens offline."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from fieldswarm.area.grid import fill, free_centres
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table, tiles, warning_list
-from fieldswarm.desktop.report.plots import Mark, chart, line_plot, small_map, track_map
+from fieldswarm.desktop.report.plots import Mark, chart, gap_map, line_plot, small_map, track_map
 from fieldswarm.desktop.runs.result import Result, progress, read_map
 from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.specification import Check
 from fieldswarm.desktop.runs.wording import (
     amount,
     bounded,
@@ -19,12 +21,14 @@ from fieldswarm.desktop.runs.wording import (
     page_title,
     patrol_caption,
     place,
+    requirement,
     volume,
     when,
     where,
 )
 
 _RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
+_MOST_ANOMALIES = 200
 _MOST_ROWS = 30  # of a table of places
 # By summary.json's key: the name, the unit (None for the sensor's) and the meaning.
 _CHECKS = {
@@ -49,6 +53,7 @@ class Channel(NamedTuple):
     run: Run  # with this channel alone
     result: Result | None
     summary: dict[str, Any]
+    check: Check | None = None
 
 
 def render_report(run: Run, channels: Sequence[Channel]) -> str:
@@ -66,6 +71,8 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
     )
     site = f", {where(frame)}" if frame else ""
     parts = [paragraph(f"{date}{site}. {counted(len(run.samples), 'sample')} from {team}{time}.", "answer")]
+    for channel in channels:
+        parts += _specification(channel, len(channels) > 1)
     lost = [name for name, robot in summary["robots"].items() if robot.get("lost")]
     if count := len(summary["warnings"]):
         gist = f"{', '.join(lost)} {'was' if len(lost) == 1 else 'were'} lost. " * bool(lost)
@@ -78,6 +85,7 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
     for channel in channels:
         if "peaks" in channel.summary:
             parts += [heading(f"Tables of {channel.run.mission.sensor.name}")] * (len(channels) > 1)
+            parts.append(_anomalies(channel))
             parts.append(gallery(_tables(channel.run, channel.summary)))
     parts.append(heading("What went wrong"))
     parts.append(warning_list(summary["warnings"]) if count else paragraph("No fault was found."))
@@ -98,8 +106,37 @@ def coordinates_note(run: Run) -> str:
     return f"Coordinates are metres in {system}, and degrees in WGS 84."
 
 
+def _specification(channel: Channel, named: bool) -> Iterator[str]:
+    run, _, _, check = channel
+    if check is None:
+        return
+    sensor = run.mission.sensor
+    rows = [
+        ["PASS" if outcome["passed"] else "FAIL", *requirement(key, outcome, sensor.unit)]
+        for key, outcome in check.requirements.items()
+    ]
+    met = all(outcome["passed"] for outcome in check.requirements.values())
+    title = f"The specification is {'met' if met else 'NOT met'}" + f" for {sensor.name}" * named
+    yield table(title, "", ["Result", "Requirement", "Asked", "Reached"], rows, prose=True)
+    if check.gaps.any() or not check.requirements.get("edge_line", {"passed": True})["passed"]:
+        gaps = replace(check.ground, free=check.gaps)
+        yield gap_map("What is still to be surveyed", run.area, run.samples.after(run.earlier), gaps, check.missed_rim)
+
+
+def _anomalies(channel: Channel) -> str:
+    unit, frame = channel.run.mission.sensor.unit, channel.run.area.frame
+    anomalies = channel.check.anomalies if channel.check else []
+    rows = [
+        [str(number), amount(own.size, unit), place({"x_m": own.place.real, "y_m": own.place.imag}, frame),
+         f"± {amount(2 * own.deviation_m, 'm', own.deviation_m * 10)}", str(own.passes)]
+        for number, own in enumerate(anomalies[:_MOST_ANOMALIES], 1)
+    ]  # fmt: skip
+    note = f"The largest departure that was read, and the place at 95 %. anomalies.csv lists all {len(anomalies):,}."
+    return table("Anomalies", note, ["", "Size", "Place", "Within", "Passes"], rows)
+
+
 def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
-    run, result, summary = channel
+    run, result, summary, check = channel
     assert result is not None
     sensor, frame = run.mission.sensor, run.area.frame
     unit, in_unit = sensor.unit, f" ({sensor.unit})" * bool(sensor.unit)
@@ -150,6 +187,10 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
     marks.append(Mark("possible hazard", "✕", _ORANGE, [(spot["x_m"], spot["y_m"]) for spot in hazards]))
     unconfirmed = [(spot["x_m"], spot["y_m"]) for spot in summary.get("unconfirmed", [])]
     marks.append(Mark("seen by one pass only", "◆", _ORANGE, unconfirmed))
+    places = [(own.place.real, own.place.imag) for own in (check.anomalies[:_MOST_ANOMALIES] if check else [])]
+    marks.append(
+        Mark("anomaly", "·", _RED, places, [str(number + 1) for number in range(min(len(places), _MOST_ROWS))])
+    )
     interval = summary["contour_interval"]
     near = f" (no reading within {amount(within_m, 'm')})" if (within_m := summary.get("surveyed_within_m")) else ""
     unsurveyed = fill(result.cells, np.where(result.surveyed, 0.0, 1.0))
@@ -252,7 +293,7 @@ def _robots(run: Run, summary: dict[str, Any]) -> str:
 
 
 def _appendix(channel: Channel, named: bool, first: bool) -> Iterator[str]:
-    run, result, summary = channel
+    run, result, summary, _ = channel
     assert result is not None
     sensor, patrol = run.mission.sensor, run.mission.mission.kind == "patrol"
     rows = [
@@ -278,7 +319,7 @@ def _appendix(channel: Channel, named: bool, first: bool) -> Iterator[str]:
 
 
 def _figures(channel: Channel, first: bool) -> Iterator[str]:
-    run, result, summary = channel
+    run, result, summary, _ = channel
     assert result is not None
     cells, mean, unit = (
         result.cells,

@@ -19,14 +19,15 @@ from fieldswarm.desktop.runs import gis
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.result import Result, result_on
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.sheets import read_sheet, write_samples, write_tracks
+from fieldswarm.desktop.runs.sheets import read_sheet, write_anomalies, write_samples, write_tracks
+from fieldswarm.desktop.runs.specification import Check, check_specification, failures
 from fieldswarm.desktop.runs.summary import fleet_warnings, read_summary, summarise, write_summary
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
 _RUN_FILES = (
     "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
-    "contours.geojson", "tracks.geojson", "channels", "map.xyz", "stage_storage.csv",
+    "contours.geojson", "tracks.geojson", "channels", "map.xyz", "stage_storage.csv", "anomalies.csv",
     *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
 )  # fmt: skip
 
@@ -69,11 +70,11 @@ def write_run(
     mapped = [_map(channel, place, wishes or Wishes(), tell) for channel, place in zip(channels, places, strict=True)]
     whole = mapped[0][1]
     shared, own = fleet_warnings(run, whole["robots"]), []
-    for channel, (_, summary) in zip(channels, mapped, strict=True):
+    for channel, (_, summary, _) in zip(channels, mapped, strict=True):
         own += [f"{channel.mission.sensor.name}: " * (len(channels) > 1) + line for line in summary["warnings"]]
         summary["warnings"][:0] = shared
     whole |= {"warnings": shared + own, "mission": msgspec.to_builtins(run.mission)}
-    for (_, summary), place in zip(mapped, places, strict=True):
+    for (_, summary, _), place in zip(mapped, places, strict=True):
         write_summary(summary, place / "summary.json")
     if report:
         tell("Drawing the report")
@@ -132,7 +133,9 @@ def _check_unused(folder: Path) -> None:
             )
 
 
-def _map(run: Run, folder: Path, wishes: Wishes, tell: Callable[[str], None]) -> tuple[Result | None, dict[str, Any]]:
+def _map(
+    run: Run, folder: Path, wishes: Wishes, tell: Callable[[str], None]
+) -> tuple[Result | None, dict[str, Any], Check | None]:
     """Fit, write and summarise one channel's map."""
     sensor, frame, result = run.mission.sensor, run.area.frame, None
     if run.mission.mission.kind == "patrol" or np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
@@ -141,6 +144,13 @@ def _map(run: Run, folder: Path, wishes: Wishes, tell: Callable[[str], None]) ->
     if run.from_logs or (result and result.estimate.rejected is not None):
         write_samples(folder / "samples.csv", run.samples, frame, result.estimate.rejected if result else None)
     summary = summarise(run, result, wishes)
+    check = None
+    if run.mission.mission.specification:
+        check = check_specification(run, result.estimate.rejected if result else None)
+        summary["specification"] = check.requirements
+        summary["warnings"][:0] = failures(run, check)
+        if run.mission.mission.anomaly_over:
+            write_anomalies(folder / "anomalies.csv", check.anomalies, frame)
     if result:
         gis.write_grids({"map": result.mean, "uncertainty": result.deviation}, folder, frame, sensor, wishes.crs)
     if result and frame:
@@ -150,4 +160,4 @@ def _map(run: Run, folder: Path, wishes: Wishes, tell: Callable[[str], None]) ->
     if rows := summary.get("stage_storage"):
         lines = [",".join(rows[0]), *(",".join(f"{value:.8g}" for value in row.values()) for row in rows)]
         (folder / "stage_storage.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return result, summary
+    return result, summary, check

@@ -88,15 +88,15 @@ def _write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable, cr
 def write_contours(grid: Grid, interval: float, path: Path, frame: Frame, sensor: SensorTable) -> None:
     labels = {"name": sensor.name, "unit": sensor.unit}
     traced = contours(grid, interval).items()
-    _write_lines(path, frame, [(line, {"value": level} | labels) for level, lines in traced for line in lines])
+    write_lines(path, frame, [(line, {"value": level} | labels) for level, lines in traced for line in lines])
 
 
 def write_tracks(tracks: Samples, path: Path, frame: Frame) -> None:
     lines = [(tracks.points[tracks.robots == at], {"robot": name}) for at, name in enumerate(tracks.names)]
-    _write_lines(path, frame, lines)
+    write_lines(path, frame, lines)
 
 
-def _write_lines(path: Path, frame: Frame, lines: list[tuple[Floats, dict[str, Any]]]) -> None:
+def write_lines(path: Path, frame: Frame, lines: list[tuple[Floats, dict[str, Any]]]) -> None:
     features = [
         {
             "type": "Feature",

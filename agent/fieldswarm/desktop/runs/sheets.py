@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fieldswarm.area.frame import Frame
 from fieldswarm.desktop.formats.columns import LEVELS, USE
 from fieldswarm.errors import InputError
+from fieldswarm.survey.anomalies import Anomaly
 from fieldswarm.swarm.records import Samples
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -46,6 +47,18 @@ def write_samples(path: Path, samples: Samples, frame: Frame | None, rejected: N
 
 def write_tracks(path: Path, tracks: Samples, frame: Frame | None) -> None:
     write_sheet(path, tracks, {"heading_rad": tracks.values.round(4)} | _degrees(tracks, frame))
+
+
+def write_anomalies(path: Path, anomalies: list[Anomaly], frame: Frame | None) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        sheet = csv.writer(file)
+        sheet.writerow(["x_m", "y_m", "size", "deviation_m", "passes", *(["latitude", "longitude"] if frame else [])])
+        for anomaly in anomalies:
+            place = np.array([anomaly.place.real, anomaly.place.imag])
+            degrees = frame.degrees(place).round(8)[::-1] if frame else []
+            sheet.writerow(
+                [*place.round(3), f"{anomaly.size:.5g}", f"{anomaly.deviation_m:.3g}", anomaly.passes, *degrees]
+            )
 
 
 def _degrees(rows: Samples, frame: Frame | None) -> dict[str, NDArray[Any]]:

@@ -45,6 +45,29 @@ def volume(summary: dict[str, Any]) -> str:
     )
 
 
+def requirement(key: str, outcome: dict[str, Any], unit: str) -> tuple[str, str, str]:
+    """Its name, what was asked, and what was reached."""
+    asked, reached = outcome["asked"], outcome["reached"]
+    if key == "line_spacing_m":
+        gaps = f", with gaps of {amount(outcome['gap_m2'], 'm²')} ({outcome['gap_share']:.2%})" * (
+            not outcome["passed"]
+        )
+        allowed = f"{asked:g} m, or {amount(outcome['allowed'], 'm')} with the tracks' own error"
+        return "Line spacing", allowed, f"{amount(reached, 'm')} at the widest{gaps}"
+    if key == "cross_line_spacing_m":
+        return (
+            "Cross lines",
+            f"{asked:g} m apart",
+            f"{amount(reached, 'm')} between crossings" if math.isfinite(reached) else "no crossing",
+        )
+    if key == "line_bearing_deg":
+        return "Bearing of the lines", f"{asked:g}°", f"{reached:.0f}°"
+    if key == "edge_line":
+        return "Edge line", f"a track within {amount(outcome['within_m'], 'm')} of the rim", f"{reached:.0%} of the rim"
+    once = f", {outcome['seen_once']:,} of them seen by one pass only" * bool(outcome["seen_once"])
+    return "Anomalies", f"all over {asked:g} {unit}".strip() + ", each passed twice", f"{reached:,} listed{once}"
+
+
 def page_title(subject: str, mission: Mission) -> str:
     return f"{mission.mission.name}: {subject}" if mission.mission.name else subject[0].upper() + subject[1:]
 

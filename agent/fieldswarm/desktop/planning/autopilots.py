@@ -1,0 +1,58 @@
+"""A route as the mission files of QGroundControl and Mission Planner."""
+
+import math
+from pathlib import Path
+
+import msgspec
+
+from fieldswarm.arrays import Floats
+
+MOST_ITEMS = 650  # that most of ArduPilot's boards hold
+_WAYPOINT, _CHANGE_SPEED = 16, 178  # MAV_CMD
+_ABOVE_SEA, _NO_PLACE, _ABOVE_HOME = 0, 2, 3  # MAV_FRAME
+_GROUND_SPEED, _SAME_THROTTLE = 1, -1
+_ARDUPILOT, _ROVER, _BOAT = 3, 10, 11  # MAV_AUTOPILOT and MAV_TYPE
+
+
+def write_missions(degrees: Floats, speed_m_s: float, boat: bool, stem: Path) -> None:
+    """The way home is part of the route, since a return to launch would run straight across the land."""
+    places = degrees[:, ::-1].round(8).tolist()
+    items = [(_NO_PLACE, _CHANGE_SPEED, [_GROUND_SPEED, speed_m_s, _SAME_THROTTLE, 0, 0, 0, 0])]
+    items += [(_ABOVE_HOME, _WAYPOINT, [0, 0, 0, 0, *place, 0]) for place in places]
+
+    home = _ABOVE_SEA, _WAYPOINT, [0, 0, 0, 0, *places[0], 0]
+    lines = ["QGC WPL 110"]
+    for number, (frame, command, values) in enumerate([home, *items]):
+        cells = [number, int(not number), frame, command, *(f"{value:.8f}" for value in values), 1]
+        lines.append("\t".join(map(str, cells)))
+    stem.with_suffix(".waypoints").write_text("\n".join(lines) + "\n", encoding="ascii")
+
+    mission = {
+        "version": 2,
+        "firmwareType": _ARDUPILOT,
+        "vehicleType": _BOAT if boat else _ROVER,
+        # Mission Planner reads these two as whole numbers. The first item sets the speed that is driven.
+        "cruiseSpeed": math.ceil(speed_m_s),
+        "hoverSpeed": math.ceil(speed_m_s),
+        "plannedHomePosition": [*places[0], 0],
+        "items": [
+            {
+                "type": "SimpleItem",
+                "doJumpId": number,
+                "frame": frame,
+                "command": command,
+                "params": values,
+                "autoContinue": True,
+            }
+            for number, (frame, command, values) in enumerate(items, 1)
+        ],
+    }
+    plan = {
+        "fileType": "Plan",
+        "version": 1,
+        "groundStation": "fieldswarm",
+        "mission": mission,
+        "geoFence": {"version": 2, "circles": [], "polygons": []},
+        "rallyPoints": {"version": 2, "points": []},
+    }
+    stem.with_suffix(".plan").write_bytes(msgspec.json.format(msgspec.json.encode(plan)) + b"\n")
