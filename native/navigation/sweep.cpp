@@ -47,7 +47,8 @@ class Links {
     }
 
     static double turn(double from, double to) {
-        return std::isnan(from + to) ? 0 : std::abs(std::remainder(to - from, 2 * M_PI));
+        const double angle = std::isnan(from + to) ? 0 : std::abs(std::remainder(to - from, 2 * M_PI));
+        return angle + 2 * std::max(0.0, angle - M_PI / 2);  // a sharper corner cannot be cut
     }
 
     float along(const Path& way, int a, int b) const {
@@ -63,7 +64,8 @@ class Links {
         }
         turning += turn(heading, problem_.ports[b].heading + M_PI);
         // A robot that cannot pivot has to swing out where there is too little room for the turn.
-        const double cramped = std::max(0.0, 2 * problem_.turn_radius * turning / M_PI - length);
+        const double cramped =
+            std::max(0.0, 2 * problem_.turn_radius * std::min(turning / M_PI, 1.0) - length);
         return length + problem_.per_radian * turning + M_PI * cramped;
     }
 

@@ -10,6 +10,8 @@ from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.navigation._native import SearchGrid, nearest_true
 
+_NEIGHBOURS = np.array([(1, 1), (0, 1), (2, 1), (1, 0), (1, 2)])  # a cell and those beside it, in a padded grid
+
 
 def covering(area: Area, cell_m: float) -> Area:
     """Free cells of this size over the area's whole rectangle."""
@@ -39,8 +41,13 @@ def nearest_point(cells: Area, points: Floats, places: Floats) -> tuple[Ints, Fl
         return np.zeros(len(places), np.int64), np.full(len(places), np.inf)
     which = np.full(cells.free.shape, -1)
     which[cell_of(cells, points)] = np.arange(len(points))
-    nearest = which.ravel()[nearest_true(which >= 0)[cell_of(cells, places)]]
-    return nearest, np.hypot(*(places - points[nearest]).T)
+    which = np.pad(which.ravel()[nearest_true(which >= 0)], 1, "edge")
+    rows, columns = cell_of(cells, places)
+    # Of two cells that are as near, one may hold the nearer point, so the neighbours are asked too.
+    options = which.ravel()[rows * which.shape[1] + columns + (_NEIGHBOURS @ (which.shape[1], 1))[:, None]]
+    away_m = np.abs(places @ (1, 1j) - (points @ (1, 1j))[options])
+    best = away_m.argmin(0), np.arange(len(places))
+    return options[best], away_m[best]
 
 
 def depth_inside(cells: Area) -> Floats:

@@ -28,6 +28,7 @@ LINES_SHARE = 0.75  # of the time, for lanes whose spacing is not given, if the 
 SETTLING_S = 30.0  # after a change in the team, by when the logs have been exchanged
 WAYPOINT_SPACINGS = 2.0  # between waypoints, so that a robot is soon back on its line after a detour
 LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
+CAUTION = 1.2  # on the time that the lanes need, before any of the rest is given to anomalies
 FAINT = 3.0  # times `anomaly_over`, under which an anomaly's place rests on few readings
 SECOND_PASS_S = 60.0
 
@@ -168,7 +169,7 @@ class _Job:
         anomalies = find_anomalies(samples, over, survey.site.spacing_m, faint=True)
         for largest in math.inf, FAINT * over:
             chosen = survey.crossings([own for own in anomalies if abs(own.size) < largest], progress)
-            if chosen and self.needed_s(survey, lines + chosen) < self.request.situation.work_left_s:
+            if chosen and self.needed_s(survey, lines + chosen) * CAUTION < self.request.situation.work_left_s:
                 return chosen
         return [] if lines else chosen or survey.crossings(anomalies, progress)
 

@@ -101,9 +101,13 @@ class Survey:
     def crossings(self, anomalies: list[Anomaly], progress: Progress) -> list[Line]:
         """Across the lane on which each showed most, and over half way to the lanes on either side."""
         site, lines = self.site, []
+        gaps = free_centres(site.where(self._gaps(progress.workable, progress.track))) @ (1, 1j) if anomalies else []
         for anomaly in anomalies:
             points = np.column_stack([anomaly.points.real, anomaly.points.imag])
-            if (on_lanes := _runs_along(self._lanes, site, points, anomaly.courses)).any():
+            on_lanes = _runs_along(self._lanes, site, points, anomaly.courses)
+            # Until the lanes beside it have been driven, what was seen may be only its fringe.
+            unseen_m2 = np.count_nonzero(np.abs(gaps - anomaly.points[0]) < site.spacing_m) * site.cell_m**2
+            if on_lanes.any() and unseen_m2 < site.spacing_m**2 / 8:
                 middle = points[on_lanes][:1]
                 way = 1j * self._lanes.directions[self._lanes.parts[cell_of(site.cells, middle)]][0]
                 reach_m = CROSSING_REACH * site.spacing_m
