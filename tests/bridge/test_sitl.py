@@ -9,11 +9,13 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 import shapely
+import tomli_w
 
 from brokers import wait_for
 from emulated.autopilot import GEOD, drive_lanes
 from emulated.fleet import Fleet
 from emulated.sitl import SimulatedBoat
+from fieldswarm import Area
 from fieldswarm.cli import main
 from fieldswarm.daemon.robot_file import robot_starter, starter
 from fieldswarm_bridge.protocols import OFF, Velocity
@@ -151,3 +153,40 @@ def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, t
     assert all(status.state == "done" and status.at_home and status.time_s < duration_s + 10 for status in ended)
     assert drift_m < 5 and min(shore_m, gap_m / 2) > 0.7 and max(away_m) < 4 * 0.7 + 2.5
     assert min(driven_m) > 0.6 * (duration_s - 45) and summary["samples"] > 0.6 * duration_s * len(hulls)
+
+
+def test_an_exported_plan_runs_in_auto_and_its_log_gives_the_map(tmp_path):
+    def depth_m(longitude, latitude):
+        return 3 + 1000 * (longitude - 12) + 2000 * (latitude - 60)
+
+    lake = shapely.Polygon(
+        [(12, 60), (12.0022, 60), (12.0022, 60.0004), (12.0012, 60.0005), (12.001, 60.0009), (12, 60.0009)]
+    )
+    (tmp_path / "lake.geojson").write_text(shapely.to_geojson(lake))
+    mission = tomllib.loads(starter("mission.toml", boat=True)) | {"area": {"boundary": "lake.geojson"}}
+    mission["mission"] |= {"line_spacing_m": 15, "edge_line": True}
+    (tmp_path / "mission.toml").write_text(tomli_w.dumps(mission))
+    assert main(["plan", str(tmp_path / "mission.toml"), "--launch", "60.0001", "12.0002", "--out", str(tmp_path)]) == 0
+
+    with SimulatedBoat(tmp_path, 0, (12.0002, 60.0001), speedup=20, SIM_TIDE_SPEED=0.2) as boat:
+        boat.hand_over()
+        boat.run_mission(tmp_path / "robot-1.waypoints")
+        began_ms = boat.heard["SYSTEM_TIME"].time_boot_ms
+
+        def finished():
+            boat.set("SIM_SONAR_POS_Z", -depth_m(*boat.wake[-1]))
+            return "Mission Complete" in boat.texts
+
+        wait_for(finished, 280)
+        taken_s = (boat.heard["SYSTEM_TIME"].time_boot_ms - began_ms) / 1000
+    assert shapely.contains_xy(lake, boat.wake).all() and GEOD.inv(*boat.wake[0], *boat.wake[-1])[2] < 5
+    planned_s = json.loads((tmp_path / "plan.json").read_text())["robots"]["robot-1"]["time_s"]
+
+    (log,) = tmp_path.glob("autopilot-0/logs/*.BIN")
+    options = ["--area", str(tmp_path / "lake.geojson"), "--line-spacing", "15", "--out", str(tmp_path / "run")]
+    assert main(["map", str(log), *options]) == 0
+    frame, (*points, depths_m) = Area.load(tmp_path / "lake.geojson").frame, np.loadtxt(tmp_path / "run/map.xyz").T
+    error_m = np.sqrt(np.mean((depths_m - depth_m(*frame.degrees(np.column_stack(points)).T)) ** 2))
+    spacing = json.loads((tmp_path / "run/summary.json").read_text())["specification"]["line_spacing_m"]
+    print(f"{taken_s:.0f} s, for {planned_s:.0f} planned; error {error_m:.3f} m; gaps {spacing['gap_share']:.4f}")
+    assert error_m < 0.15 and spacing["gap_share"] < 0.002 and taken_s == pytest.approx(planned_s, rel=0.1)

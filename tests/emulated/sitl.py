@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from pymavlink import mavutil
+from pymavlink import mavutil, mavwp
 
 from brokers import wait_for
 from emulated.autopilot import GUIDED
@@ -65,6 +65,16 @@ class SimulatedBoat(ExitStack):
 
         wait_for(ready, 120)
 
+    def run_mission(self, path):
+        """Upload a file of waypoints as a ground station does, and switch to AUTO."""
+        (loader := mavwp.MAVWPLoader(1, 1)).load(str(path))
+        self._items = loader.wpoints
+        self.link.mav.mission_count_send(1, 1, len(self._items))
+        assert wait_for(lambda: self.heard.get("MISSION_ACK"), 60).type == mavutil.mavlink.MAV_MISSION_ACCEPTED
+        self.link.mav.request_data_stream_send(1, 1, mavutil.mavlink.MAV_DATA_STREAM_EXTRA3, 1, 1)
+        self.link.set_mode("AUTO")
+        wait_for(lambda: "SYSTEM_TIME" in self.heard and self.link.flightmode == "AUTO")
+
     def set(self, name, value):
         self.link.param_set_send(name, value)
 
@@ -76,5 +86,7 @@ class SimulatedBoat(ExitStack):
                     self.wake.append((message.lng / 1e7, message.lat / 1e7))
                     if self.throttle_us:
                         self.link.mav.rc_channels_override_send(1, 1, 0, 0, self.throttle_us, *[0] * 5)
+                elif message.get_type() == "MISSION_REQUEST":
+                    self.link.mav.send(self._items[message.seq])
                 elif message.get_type() == "STATUSTEXT":
                     self.texts.append(message.text)

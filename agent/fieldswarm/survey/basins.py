@@ -25,7 +25,7 @@ class Flow:
         self._beside = np.where(beside < 0, own, beside)  # nothing flows through a wall
         self._openness = np.ones(beside.shape)
         self._springs = self._number(springs)
-        self._potential = np.zeros(len(own))
+        self.potential = np.zeros(len(own))  # it falls downstream
 
     def _number(self, cells: Ints) -> Ints:
         return np.asarray(self._numbers[cells[:, 0] + 1, cells[:, 1] + 1])
@@ -38,11 +38,11 @@ class Flow:
         self._solve(supply)
         # Water that ran through another's spring would be taken for that robot's, so it is led round.
         for _ in range(2):
-            sides, springs = np.nonzero(self._inflows(self._potential)[:, self._springs] > 0)
+            sides, springs = np.nonzero(self._inflows(self.potential)[:, self._springs] > 0)
             cells = self._springs[springs]
             self._openness[sides, cells] = self._openness[sides ^ 1, self._beside[sides, cells]] = ALL_BUT_SHUT
             self._solve(supply)
-        east, west, north, south = self._inflows(self._potential)
+        east, west, north, south = self._inflows(self.potential)
         robots = np.full(len(work), -1)
         robots[self._springs] = np.arange(len(quotas))
         owners = robots.copy()
@@ -71,13 +71,13 @@ class Flow:
 
     def _solve(self, supply: Floats) -> None:
         """By conjugate gradients, from the last potential."""
-        residual = supply + self._inflows(self._potential).sum(0)
+        residual = supply + self._inflows(self.potential).sum(0)
         direction = residual
         for _ in supply:
             if (size := residual @ residual) <= TOLERANCE**2 * (supply @ supply):
                 return
             change = -self._inflows(direction).sum(0)
             step = size / (direction @ change)
-            self._potential += step * direction
+            self.potential += step * direction
             residual = residual - step * change
             direction = residual + (residual @ residual) / size * direction

@@ -60,7 +60,7 @@ class Survey:
         self.site = site = Site(area, mission.fleet, spacing_m)
         self._table = table = mission.mission
         vehicle = Vehicle(mission.fleet, 0.1)
-        self._border_m = 2 * vehicle.reach_m + site.cell_m
+        self._border_m = 3 * vehicle.reach_m + site.cell_m  # the strip between two robots' grounds
         # Neighbouring lanes may each be steered a little wide.
         self._pitch_m = spacing_m - min(vehicle.margin_m, spacing_m / 20)
         self._direction = None if table.line_bearing_deg is None else direction_of(table.line_bearing_deg, area)
@@ -149,7 +149,9 @@ class Survey:
         # Ground just beyond these robots' own may be out of its neighbour's reach too.
         own = free_centres(site.where(resampled(progress.usable, site.cells) & workable.free))
         nearest, away_m = nearest_point(site.cells, own, laid.centres)
-        missed &= away_m < min(self._border_m, site.spacing_m / 2)
+        missed &= away_m < min(self._border_m / 2, site.spacing_m / 2)
+        # A lane that is well within a neighbour's ground is left to that neighbour.
+        missed &= ~workable.contains(laid.feet) | (site.distances_m(own, laid.feet) < self._border_m)
         bends = replace(laid, centres=own[nearest]).bends(missed, site.spacing_m / 5) if missed.any() else []
         return [as_line(stretch[[0, -1]]) for stretch in stretches] + bends
 

@@ -8,19 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldswarm.area.grid import free_centres
-from fieldswarm.arrays import Bools, Floats
+from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.navigation._native import SearchGrid, spread_owners
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified
 from fieldswarm.survey.basins import Flow
-from fieldswarm.survey.cells import cell_of
+from fieldswarm.survey.cells import cell_of, nearest_point
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.routes import routes_over, with_way_home
 
 SQUARES = 4000  # that the ground is cut into
 IDLE_WORK = 0.02  # of the mean, in a square without lines, so that it too belongs to somebody
 APART_WORTH = 1.3  # how much longer a fleet's routes may be, if they keep to a region each
+TAIL = 1.5  # spacings: the least room that a region needs beside its neighbours
 EVEN = 1.04  # the longest route over the mean, at which the shares are left as they are
 
 Owners = NDArray[np.int32]  # of the grid's cells: a robot's number, -1 for nobody, or -2 if closed
@@ -49,7 +50,7 @@ def team_routes(
     longest_m = max(
         length(with_way_home(grid, route, driver.home)) for route, driver in zip(mingled, drivers, strict=True)
     )
-    shares = share_apart(site, lines, grid, drivers, 0.0, rounds=2)
+    shares = share_apart(site, lines, grid, drivers, 0.0, rounds=4)
     return [share.route for share in shares] if _cost_m(lines, shares) < APART_WORTH * longest_m else mingled
 
 
@@ -62,7 +63,7 @@ def share_apart(
     """
     dotted = [dots(line, site.cell_m) for line in lines]
     starts = np.array([grid.snap(driver.start) for driver in drivers])
-    regions = _Regions(grid, starts, apart_m)
+    regions = _Regions(grid, starts, apart_m, TAIL * site.spacing_m)
     work = regions.count(np.concatenate(dotted))
     quotas_m = np.full(len(drivers), sum(map(length, lines)) / len(drivers))
     tries = []
@@ -77,7 +78,7 @@ def share_apart(
         lengths_m = np.array([share.length_m for share in shares])
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
-        quotas_m = np.maximum(quotas_m + 0.7 * (lengths_m.mean() - lengths_m), quotas_m / 3)
+        quotas_m = np.maximum(quotas_m + 0.9 * (lengths_m.mean() - lengths_m), quotas_m / 3)
     return min(tries, key=lambda shares: _cost_m(lines, shares))
 
 
@@ -88,7 +89,8 @@ def _cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
 
 
 class _Regions:
-    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float) -> None:
+    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, tail_m: float) -> None:
+        self._tail_m = tail_m
         self._grid = grid
         self._passable = passable = grid.passable
         self._starts = starts
@@ -115,7 +117,7 @@ class _Regions:
         """What a robot cannot reach within its basin goes to a neighbour that can."""
         passable = self._passable
         nobody = np.where(passable.free, -1, -2).astype(np.int32)
-        robots = self._flow.basins(work, quotas)
+        robots = self._without_tails(self._flow.basins(work, quotas))
         # Squares are too coarse to part robots that stand close together, so there the nearest robot decides.
         away_m = np.linalg.norm(self._centres[:, None] - self._starts, axis=2)
         seeded = passable.contains(self._centres) & (away_m.min(1) > self._squares.cell_m)
@@ -132,6 +134,19 @@ class _Regions:
             owners = nobody.copy()
             for robot, grid in enumerate(grids):
                 owners[grid.cells.mask()] = robot
+
+    def _without_tails(self, robots: Ints) -> Ints:
+        """A basin thins out downstream, where it would be all border. Upstream its thin part is the way in."""
+        for robot in range(len(self._starts)):
+            own = robots == robot
+            foreign = ~own & (robots >= 0)
+            room_m = nearest_point(self._squares, self._centres[foreign], self._centres)[1]
+            core = np.flatnonzero(own & (room_m > self._tail_m))
+            nearest, away_m = nearest_point(self._squares, self._centres[core], self._centres)
+            if len(core):
+                downstream = self._flow.potential < self._flow.potential[core[nearest]]
+                robots = np.where(own & downstream & (away_m > self._tail_m + self._squares.cell_m), -1, robots)
+        return robots
 
     def _region(self, owners: Owners, robot: int) -> InflatedGrid:
         """Near its start it may come closer to the others, if it could not get out otherwise."""

@@ -1,0 +1,95 @@
+"""The planned lines and routes, without driving them."""
+
+from dataclasses import replace
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+import shapely
+from scipy.spatial import KDTree
+
+from fieldswarm import Area
+from fieldswarm.area.grid import free_centres
+from fieldswarm.desktop.planning.forecast import Forecast
+from fieldswarm.navigation.paths import length
+from fieldswarm.navigation.sweep import dots
+from fieldswarm.survey.coverage import Site
+from fieldswarm.swarm.records import Samples
+from missions import area_of, scenario
+
+ELL = area_of(*["..########"] * 8, *[".........."] * 2, cell_m=20.0)
+
+
+def pond(seed):
+    """A ragged outline, with an island."""
+    random = np.random.default_rng(seed)
+    places = (np.mgrid[-1:1:100j, -1:1:100j].T @ (1, 1j)).T
+    radius = 0.7 + sum(0.1 * np.cos(k * np.angle(places) + random.uniform(0, 7)) for k in (2, 3, 5))
+    return Area((np.abs(places) < radius) & (np.abs(places - 0.15) > 0.1), (0.0, 0.0), 2.0)
+
+
+def forecast(area, starts, earlier=None, **keys):
+    mission = scenario(area, mission={"duration_s": 3600, "line_spacing_m": 10, **keys}).mission
+    return Forecast(mission, area, earlier or Samples(), starts)
+
+
+def as_samples(points, values=1.0):
+    count = len(points)
+    return Samples(np.arange(count, dtype=float), np.zeros(count, int), points, np.full(count, values), ("old",))
+
+
+def away_m(routes, points):
+    return KDTree(np.concatenate([dots(route, 0.2) for route in routes])).query(points)[0]
+
+
+@pytest.mark.parametrize(("seed", "edge_line"), [(0, False), (1, True), (2, False), (3, True)])
+def test_no_ground_is_further_than_half_a_spacing_from_a_route(seed, edge_line):
+    plan = forecast(pond(seed), [(70, 90), (70, 96)], edge_line=edge_line)
+    ground = free_centres(plan.grid.passable)[::7]
+    assert np.percentile(away_m(plan.fleet_routes, ground), 99.8) < 5.5
+    lengths_m = list(map(length, plan.fleet_routes))
+    assert max(lengths_m) < 1.15 * min(lengths_m)
+    assert sum(lengths_m) < 1.6 * plan.grid.free_m2 / 10
+
+
+def test_lanes_run_along_each_arm():
+    lines = forecast(ELL, [(5, 5)]).lines
+    assert len(lines) == 8
+    assert min(map(length, lines)) > 140
+
+
+def test_lanes_keep_to_a_bearing_and_cross_lines_cross_them():
+    plan = forecast(Area.rectangle(200, 100), [(5, 5)], line_bearing_deg=30, cross_line_spacing_m=60)
+    runs = np.array([np.subtract(line[-1], line[0]) for line in plan.lines if length(line) > 30])
+    bearings = np.degrees(np.arctan2(*runs.T)).round() % 180
+    assert set(bearings) == {30, 120}
+    assert np.count_nonzero(bearings == 120) in (3, 4)
+
+
+def test_a_second_day_drives_only_what_the_first_left():
+    first = forecast(Area.rectangle(200, 100), [(5, 5)])
+    track = dots(first.fleet_routes[0], 1.0)
+    second = forecast(first.grid.area, [(5, 5)], as_samples(track[track[:, 1] < 50]))
+    assert 0.45 < sum(map(length, second.lines)) / sum(map(length, first.lines)) < 0.55
+    assert not forecast(first.grid.area, [(5, 5)], as_samples(track)).lines
+
+
+def test_separate_routes_never_meet_and_leave_next_to_no_gap():
+    starts = [(55, 90), (55, 96), (55, 102)]
+    plan = forecast(pond(4), starts, edge_line=True)
+    routes = plan.separate_routes()
+    assert [(route[0], route[-1]) for route in routes] == [(start, start) for start in starts]
+    assert min(shapely.LineString(a).distance(shapely.LineString(b)) for a, b in combinations(routes, 2)) > 1.0
+    assert all(plan.grid.area.contains(dots(leg, 0.5)).all() for route in routes for leg in pairwise(route))
+    assert np.mean(away_m(routes, free_centres(plan.grid.passable)[::7]) > 5.5) < 0.003
+
+
+def test_water_is_shallow_only_beside_a_shallow_sounding():
+    area = Area.rectangle(200, 100)
+    fleet = scenario(fleet={"drive": "boat", "min_depth_m": 0.6}, sensor={"name": "depth"}).mission.fleet
+    site = Site(area, fleet, 10)
+    soundings = as_samples(dots([(50, 50), (50, 10)], 1.0), 3.0)
+    assert site.workable(area, soundings).cells.free.all()
+    shoaling = replace(soundings, values=soundings.points[:, 1] / 20)
+    workable = site.workable(area, shoaling).cells
+    assert workable.contains(np.array([(50, 8), (50, 30), (150, 8)])).tolist() == [False, True, True]
