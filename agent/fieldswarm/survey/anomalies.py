@@ -78,7 +78,7 @@ class _Readings:
 
     def __init__(self, samples: Samples, spacing_m: float) -> None:
         self._spacing_m = spacing_m
-        self.places = places = samples.points @ (1, 1j)
+        self.places = places = np.asarray(samples.points @ (1, 1j), np.complex128)
         self.courses = np.roll(places, -2) - np.roll(places, 2)
         steps_m = np.abs(np.diff(places, prepend=places[0]))
         self._stride_m = max(float(np.percentile(steps_m, 75)), spacing_m / 1000)

@@ -41,10 +41,10 @@ def nearest_point(cells: Area, points: Floats, places: Floats) -> tuple[Ints, Fl
         return np.zeros(len(places), np.int64), np.full(len(places), np.inf)
     which = np.full(cells.free.shape, -1)
     which[cell_of(cells, points)] = np.arange(len(points))
-    which = np.pad(which.ravel()[nearest_true(which >= 0)], 1, "edge")
+    nearest = np.pad(which.ravel()[nearest_true(which >= 0)], 1, "edge")
     rows, columns = cell_of(cells, places)
     # Of two cells that are as near, one may hold the nearer point, so the neighbours are asked too.
-    options = which.ravel()[rows * which.shape[1] + columns + (_NEIGHBOURS @ (which.shape[1], 1))[:, None]]
+    options = nearest[rows + _NEIGHBOURS[:, :1], columns + _NEIGHBOURS[:, 1:]]
     away_m = np.abs(places @ (1, 1j) - (points @ (1, 1j))[options])
     best = away_m.argmin(0), np.arange(len(places))
     return options[best], away_m[best]
@@ -88,7 +88,7 @@ def outlines(cells: Area) -> list[Floats]:
                 following[corners[-1]] = choices[:-1]
             corners.append(choices[-1])
         ring = np.array(corners[:-1])
-        ring = sum(math.comb(3, shift) * np.roll(ring, shift) for shift in range(4)) / 8
+        ring = np.average([np.roll(ring, shift) for shift in range(4)], 0, (1, 3, 3, 1))
         ring = (np.append(ring, ring[0]) - 1 - 1j) * cells.cell_m
         rings.append(np.column_stack([ring.real, ring.imag]) + cells.origin)
     return rings

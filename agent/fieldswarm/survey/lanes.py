@@ -74,7 +74,9 @@ class Lanes:
         steps = places.real // (1.5 * wanted.cell_m)  # so long that none falls between the cells' centres
         order = np.lexsort((np.abs(offsets_m), steps, lanes, parts))
         feet = ((places - 1j * offsets_m) * self.directions[parts])[order]
-        numbers = np.cumsum(np.diff(np.column_stack([parts, lanes])[order], axis=0, prepend=np.nan).any(1))
+        numbers = np.cumsum(
+            np.diff(np.column_stack([parts, lanes])[order], axis=0, prepend=np.nan).any(1), dtype=np.int64
+        )
         points = np.column_stack([feet.real, feet.imag]) + wanted.origin
         return Laid(
             numbers,

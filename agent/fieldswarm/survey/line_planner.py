@@ -180,8 +180,9 @@ def _believed(samples: Samples, snapshot: MapSnapshot, channel: int, side_m: flo
     def squares(points: Floats) -> Floats:
         return np.asarray((points // side_m) @ (1, 1j))
 
-    surface = snapshot.fit.surface(channel)
-    spoilt = np.flatnonzero(np.isin(squares(samples.points), squares(surface.model.left_out_points))) if surface else []
+    if (surface := snapshot.fit.surface(channel)) is None:
+        return samples
+    spoilt = np.flatnonzero(np.isin(squares(samples.points), squares(surface.model.left_out_points)))
     if not len(spoilt):
         return samples
     _, firsts, groups = np.unique(squares(samples.points[spoilt]), return_index=True, return_inverse=True)

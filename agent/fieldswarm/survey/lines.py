@@ -100,8 +100,9 @@ class Survey:
 
     def crossings(self, anomalies: list[Anomaly], progress: Progress) -> list[Line]:
         """Across the lane on which each showed most, and over half way to the lanes on either side."""
-        site, lines = self.site, []
-        gaps = free_centres(site.where(self._gaps(progress.workable, progress.track))) @ (1, 1j) if anomalies else []
+        site = self.site
+        lines = []
+        gaps = free_centres(site.where(self._gaps(progress.workable, progress.track))) @ (1, 1j)
         for anomaly in anomalies:
             points = np.column_stack([anomaly.points.real, anomaly.points.imag])
             on_lanes = _runs_along(self._lanes, site, points, anomaly.courses)

@@ -89,4 +89,4 @@ def finest_that_fits(load: Callable[[float], float], area: Area, swath_m: float)
         spacing_m *= max(found, 0.25) * 1.02
         if not too_fine_m < spacing_m < enough_m:
             spacing_m = math.sqrt(too_fine_m * enough_m)
-    return enough_m if enough_m < math.inf else min(spacing_m, most_m)
+    return float(enough_m if enough_m < math.inf else min(spacing_m, most_m))

@@ -55,7 +55,7 @@ def write_anomalies(path: Path, anomalies: list[Anomaly], frame: Frame | None) -
         sheet.writerow(["x_m", "y_m", "size", "deviation_m", "passes", *(["latitude", "longitude"] if frame else [])])
         for anomaly in anomalies:
             place = np.array([anomaly.place.real, anomaly.place.imag])
-            degrees = frame.degrees(place).round(8)[::-1] if frame else []
+            degrees = frame.degrees(place).round(8).tolist()[::-1] if frame else []
             sheet.writerow(
                 [*place.round(3), f"{anomaly.size:.5g}", f"{anomaly.deviation_m:.3g}", anomaly.passes, *degrees]
             )
