@@ -105,7 +105,7 @@ def test_a_margin_that_it_has_learnt_does_not_bar_the_gap_between_zones(monkeypa
     if not widens_first:
         order(simulator, 1, action="keep-out", zone="nets", rings=nets)
     run_east_of(simulator, 65)
-    monkeypatch.setattr(Water, "flow", lambda *_: 0.75 + 0j)
+    monkeypatch.setattr(Water, "flow", lambda *_: 0.8 + 0j)
     simulator.run_until(simulator.time_s + 150)
     run_east_of(simulator, 65)
     if widens_first:

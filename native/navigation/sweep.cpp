@@ -122,9 +122,10 @@ class Search {
         double sum = 0;
         for (int robot = 0; robot < int(tours_.size()); ++robot) {
             const double cost = robot == one ? one_cost : robot == other ? other_cost : tours_[robot].cost;
-            sum += cost * cost * cost * cost;
+            const double fourth = cost * cost * cost * cost;
+            sum += fourth * fourth;
         }
-        return tours_.size() * std::sqrt(std::sqrt(sum / tours_.size()));
+        return tours_.size() * std::sqrt(std::sqrt(std::sqrt(sum / tours_.size())));
     }
 
     // The costs on leaving `line`, which is entered from one of two ports that were reached at these costs.

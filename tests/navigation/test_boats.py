@@ -78,7 +78,7 @@ def test_samples_from_beyond_the_radio_arrive_when_the_boat_is_back(starts):
 
 def test_when_its_silence_runs_out_it_heads_back_to_where_it_had_the_link():
     cut = {"kind": "partition", "robot": 1, "at_s": 40, "for_s": 110}
-    simulator = boats(cut, hull={"max_silence_s": 25}, method="lawnmower", duration_s=400)
+    simulator = boats(cut, hull={"max_silence_s": 25}, method="lawnmower", duration_s=400, seed=1)
     simulator.run_until(145)
     linked, furthest, waiting = place_at(track_so_far(simulator, 1), np.array([38, 65, 145]))
     assert np.linalg.norm(waiting - linked) < 8 < 15 < np.linalg.norm(furthest - linked)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fieldswarm.arrays import Bools, Complexes, Floats, Ints
 from fieldswarm.swarm.records import Samples
 
-SURROUNDINGS = 8  # spacings of track, whose median is the background
+SURROUNDINGS = 8  # spacings of track, or twice as many widths of an anomaly, whose median is the background
 SIGNIFICANT = 4.0  # deviations of the noise
 FAINTEST = 1 / 8  # of the size that is asked for: what the fringe of such a thing may show on the nearest lane
 MISFIT = 0.35  # the share of a fitted field by which the real one may differ
@@ -38,7 +38,17 @@ def find_anomalies(samples: Samples, least: float, spacing_m: float, faint: bool
     if len(samples) < 10:
         return []
     readings = _Readings(samples.select(np.argsort(samples.robots, kind="stable")), spacing_m)
-    # What is left of the evidence, once the anomalies so far are allowed for.
+    found, explained = _pursue(readings, least, faint=False)
+    if found:  # they have pulled the background
+        width_m = float(np.median([anomaly.width_m for anomaly in found]))
+        readings.take_off_background(explained, SURROUNDINGS * max(spacing_m, 2 * width_m))
+    return _pursue(readings, least, faint)[0]
+
+
+def _pursue(readings: "_Readings", least: float, faint: bool) -> tuple[list[Anomaly], Floats]:
+    """The anomalies, and the sum of their fields at each reading."""
+    spacing_m = readings.spacing_m
+    explained = np.zeros(len(readings.places))
     if faint:
         evidence = readings.smooth
         least = min(least, max(FAINTEST * least, SIGNIFICANT * _spread(evidence)))
@@ -56,12 +66,15 @@ def find_anomalies(samples: Samples, least: float, spacing_m: float, faint: bool
             unexplained[near[readings.same_pass(peak, near) & (away_m < 2 * width_m)]] = 0
             continue
         fitted = near[away_m < max(2 * width_m, 1.2 * spacing_m)]
-        source, deviation_m, amounts = readings.fit(peak, fitted, width_m)
+        source, deviation_m, amounts = readings.fit(peak, fitted, width_m, explained)
         field = _fields(readings.places[near], source[None])[0] @ amounts
+        explained[near] += field
         place = complex(source[0], source[1])
         bound = abs(evidence[peak]) * (1 + (away_m / width_m) ** 2) ** -1.5
-        left = np.minimum(np.abs(evidence[near]), np.abs(evidence[near] - field)) - MISFIT * (np.abs(field) + bound)
-        own = (away_m < 1.5 * width_m) | (np.abs(readings.places[near] - place) < 1.5 * source[2])
+        left = np.minimum(np.abs(evidence[near]), np.abs(evidence[near] - explained[near])) - MISFIT * (
+            np.abs(field) + bound
+        )
+        own = (away_m < 1.5 * width_m) | (np.abs(readings.places[near] - place) < 2 * source[2])
         showing = near[own & (np.abs(evidence[near]) >= least / 2)]
         showing = showing[np.argsort(-np.abs(evidence[showing]), kind="stable")]
         unexplained[near] = np.where(own, 0, np.minimum(unexplained[near], left))
@@ -70,40 +83,47 @@ def find_anomalies(samples: Samples, least: float, spacing_m: float, faint: bool
         found.append(
             Anomaly(place, deviation_m, size, width_m, int(passes), readings.places[showing], readings.courses[showing])
         )
-    return found
+    return found, explained
 
 
 class _Readings:
     """One robot's after another's, each in the order in which they were taken."""
 
     def __init__(self, samples: Samples, spacing_m: float) -> None:
-        self._spacing_m = spacing_m
+        self.spacing_m = spacing_m
         self.places = places = np.asarray(samples.points @ (1, 1j), np.complex128)
         self.courses = np.roll(places, -2) - np.roll(places, 2)
         steps_m = np.abs(np.diff(places, prepend=places[0]))
         self._stride_m = max(float(np.percentile(steps_m, 75)), spacing_m / 1000)
         begins = np.diff(samples.robots, prepend=-1) != 0
         self.along_m = np.cumsum(np.where(begins, SURROUNDINGS * spacing_m, np.minimum(steps_m, 2 * spacing_m)))
-        level = samples.values - _trend(places, samples.values)
-        tracks = np.split(np.arange(len(places)), np.flatnonzero(begins)[1:])
-        departures = level - np.concatenate([self._background(self.along_m[own], level[own]) for own in tracks])
+        self._level = samples.values - _trend(places, samples.values)
+        self._tracks = np.split(np.arange(len(places)), np.flatnonzero(begins)[1:])
+        self._by_x = np.argsort(places.real)
+        self._sorted_x = places.real[self._by_x]
+        self.take_off_background(np.zeros(len(places)), SURROUNDINGS * spacing_m)
+
+    def take_off_background(self, explained: Floats, window_m: float) -> None:
+        spacing_m = self.spacing_m
+        rest = self._level - explained
+        departures = self._level - np.concatenate(
+            [self._background(self.along_m[own], rest[own], window_m) for own in self._tracks]
+        )
         if self._stride_m < spacing_m / 4:  # then nothing that such lanes could find is one reading wide
             usual = np.median(sliding_window_view(np.pad(departures, 1, "reflect"), 3), axis=1)
             lone = (np.abs(usual) < 0.3 * np.abs(departures)) & (np.abs(departures) > SIGNIFICANT * _spread(departures))
             departures = np.where(lone, usual, departures)
         self.departures = departures
-        count = min(1 + 2 * int(spacing_m / 6 / self._stride_m), len(places))
+        count = min(1 + 2 * int(spacing_m / 6 / self._stride_m), len(rest))
         self.smooth = np.convolve(departures, np.ones(count) / count, "same")
         self._noise = _spread(departures)
-        self._by_x = np.argsort(places.real)
-        self._sorted_x = places.real[self._by_x]
 
-    def _background(self, along_m: Floats, values: Floats) -> Floats:
+    def _background(self, along_m: Floats, values: Floats, window_m: float) -> Floats:
         """Along a robot's own track, so that its offset, its drift and an error by heading cancel."""
-        step_m = max(self._spacing_m / 4, self._stride_m)
+        step_m = max(self.spacing_m / 4, self._stride_m)
         groups = np.unique(along_m // step_m, return_inverse=True)[1]
         means = np.bincount(groups, values) / np.bincount(groups)
-        reach = max(4, round(SURROUNDINGS * self._spacing_m / step_m / 2))
+        reach = max(4, round(window_m / step_m / 2))
         medians = np.median(sliding_window_view(np.pad(means, reach, "reflect"), 2 * reach + 1), axis=1)
         return np.asarray(medians[groups])
 
@@ -118,29 +138,35 @@ class _Readings:
 
     def width_m(self, peak: int) -> float:
         """At half its height, along the track. For a buried source that is about its distance from the sensor."""
-        first, after = np.searchsorted(self.along_m, self.along_m[peak] + np.array([-2, 2]) * self._spacing_m)
+        first, after = np.searchsorted(self.along_m, self.along_m[peak] + np.array([-2, 2]) * self.spacing_m)
         low = first + np.flatnonzero(
             self.smooth[first:after] * np.sign(self.departures[peak]) < abs(self.smooth[peak]) / 2
         )
         ends = self.along_m[[low[low < peak].max(initial=first), low[low > peak].min(initial=after - 1)]]
-        return max(float(np.ptp(ends)) - self._stride_m, 2 * self._stride_m, self._spacing_m / 4)
+        return max(float(np.ptp(ends)) - self._stride_m, 2 * self._stride_m, self.spacing_m / 4)
 
     def is_contradicted(self, peak: int, near: Ints) -> bool:
         """Whether another pass went right over it, and no other saw anything of it."""
         others = near[~self.same_pass(peak, near)]
-        over = np.abs(self.places[others] - self.places[peak]) < max(self._stride_m, self._spacing_m / 8)
+        over = np.abs(self.places[others] - self.places[peak]) < max(self._stride_m, self.spacing_m / 5)
         return bool(over.any() and np.abs(self.departures[others]).max() < abs(self.departures[peak]) / 5)
 
-    def fit(self, peak: int, rows: Ints, width_m: float) -> tuple[Floats, float, Floats]:
+    def fit(self, peak: int, rows: Ints, width_m: float, explained: Floats) -> tuple[Floats, float, Floats]:
         """The source's x, y and depth, the deviation of its place, and the amounts of its fields."""
         rows = rows[:: len(rows) // MOST_FITTED + 1]
-        places, values = self.places[rows], self.departures[rows]
+        places, values = self.places[rows], self.departures[rows] - explained[rows]
         best = np.array([self.places[peak].real, self.places[peak].imag, 0.9 * width_m])
         reach = np.array([width_m, width_m, 0.5 * width_m])
+        # The nearest readings count most, and a level takes up what the neighbours and the background leave.
+        weights = 1 / (1 + (np.abs(places - self.places[peak]) / max(width_m, self.spacing_m)) ** 2)
+        shares = weights**2 / (weights @ weights)
+        values = weights * (values - shares @ values)
+        low, high = best - 1.2 * reach, best + 1.2 * reach
         tried = []
-        for _ in range(3):
-            sources = best + _SEARCH * reach
+        for _ in range(4):
+            sources = np.clip(best + _SEARCH * reach, low, high)
             fields = _fields(places, sources)
+            fields = weights[:, None] * (fields - (shares @ fields)[:, None])
             # A source that is far stronger than anything read is unlikely.
             noise = np.hypot(self._noise, 0.02 * self.departures[peak])
             ridge = (noise / (3 * self.departures[peak])) ** 2 * np.eye(fields.shape[2])
@@ -148,7 +174,7 @@ class _Readings:
             amounts = np.linalg.solve(fields.swapaxes(1, 2) @ fields + ridge, pulls[..., None])[..., 0]
             misfits = values @ values - (amounts * pulls).sum(1)
             best = sources[misfits.argmin()]
-            reach = reach / 3
+            reach = reach / 2.2
             tried.append((sources, misfits))
         sources, all_misfits = (np.concatenate(column) for column in zip(*tried, strict=True))
         # Errors go together along a track, so the readings count as few.

@@ -24,6 +24,7 @@ from fieldswarm.swarm.records import Samples
 EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in which a boat need not be slow
 EDGE_PIECE = 8  # spacings, after which a route may leave the edge line
 CROSSING_REACH = 0.7  # spacings
+WHOLE_SITE = 0.9  # robots that can use this share of it have no neighbour to rely on
 ALONG_RAD = 0.5  # a track at more than this to a line crosses it
 
 
@@ -147,12 +148,14 @@ class Survey:
         stretches = laid.stretches(on_lane, progress.usable, CELLS_A_SPACING, 2 * site.corner_m + site.cell_m)
         beside_m = site.distances_m(np.concatenate([np.empty((0, 2)), *stretches]), laid.centres)
         missed = ~on_lane & (beside_m > (site.spacing_m + site.tolerance_m) / 2)
-        # Ground just beyond these robots' own may be out of its neighbour's reach too.
+        # Ground that these robots may not enter is covered from beside it.
         own = free_centres(site.where(resampled(progress.usable, site.cells) & workable.free))
         nearest, away_m = nearest_point(site.cells, own, laid.centres)
-        missed &= away_m < min(self._border_m / 2, site.spacing_m / 2)
-        # A lane that is well within a neighbour's ground is left to that neighbour.
-        missed &= ~workable.contains(laid.feet) | (site.distances_m(own, laid.feet) < self._border_m)
+        missed &= away_m < site.spacing_m / 2
+        if len(own) < WHOLE_SITE * np.count_nonzero(workable.free):
+            # A neighbour sees to its half of the strip between them, and to the lanes well within its ground.
+            missed &= away_m < self._border_m / 2
+            missed &= ~workable.contains(laid.feet) | (site.distances_m(own, laid.feet) < self._border_m)
         bends = replace(laid, centres=own[nearest]).bends(missed, site.spacing_m / 5) if missed.any() else []
         return [as_line(stretch[[0, -1]]) for stretch in stretches] + bends
 

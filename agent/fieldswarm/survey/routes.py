@@ -16,7 +16,7 @@ from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.cells import nearest_point
 from fieldswarm.survey.coverage import Site, finest_spacing_m
 
-PIECES_A_ROBOT = 4  # at least, so that the shares can be made even
+PIECES_A_ROBOT = 6  # at least, so that the shares can be made even
 SPACINGS_TRIED = 6
 MOST_LANES = 200  # across the area, if the spacing is left to the planner
 
@@ -78,7 +78,7 @@ def finest_that_fits(load: Callable[[float], float], area: Area, swath_m: float)
     too_fine_m, enough_m = 0.0, math.inf
     spacing_m = 1.25 * swath_m
     for _ in range(SPACINGS_TRIED):
-        spacing_m = min(max(spacing_m, least_m), most_m)
+        spacing_m = float(min(max(spacing_m, least_m), most_m))
         found = load(spacing_m)
         if found <= 1:
             enough_m = spacing_m
