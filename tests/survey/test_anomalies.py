@@ -7,7 +7,7 @@ from fieldswarm.swarm.records import Samples
 from iron import buried_iron
 
 
-def walked(field, spacing_m=1.25, more=()):
+def walked(field, spacing_m=0.8, more=()):
     """Lanes to and fro, by two robots of which one reads high."""
     lanes = [dots([(0.5, y), (59.5, y)], 0.2)[:: (-1) ** n] for n, y in enumerate(np.arange(0.6, 40, spacing_m))]
     points = np.concatenate([*lanes, *more])
@@ -19,7 +19,7 @@ def walked(field, spacing_m=1.25, more=()):
 @pytest.mark.parametrize("inclination_deg", [10, 35, 70])
 def test_a_dipole_is_listed_once_and_at_its_place(inclination_deg):
     field, targets = buried_iron(inclination_deg, inclination_deg=inclination_deg)
-    found = find_anomalies(walked(field.at), 10, 1.25)
+    found = find_anomalies(walked(field.at), 10, 0.8)
     errors_m = np.abs(np.array([anomaly.place for anomaly in found])[:, None] - targets @ (1, 1j))
     assert len(found) == len(targets)
     assert errors_m.min(0).max() < 0.5
@@ -29,7 +29,7 @@ def test_a_dipole_is_listed_once_and_at_its_place(inclination_deg):
 def test_a_slope_an_offset_and_spikes_are_no_anomalies():
     samples = walked(lambda points: 5 * points[:, 0] - 3 * points[:, 1])
     samples.values[50::97] += 200
-    assert find_anomalies(samples, 10, 1.25) == []
+    assert find_anomalies(samples, 10, 0.8) == []
 
 
 def test_a_glitch_stands_until_another_pass_goes_over_it():

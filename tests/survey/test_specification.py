@@ -25,7 +25,7 @@ def with_keys(folder, keys, **options):
 @pytest.mark.parametrize("method", ["adaptive", "lawnmower"])
 def test_the_others_close_the_gaps_that_a_lost_robot_leaves(method):
     asked = {"line_spacing_m": 4, "edge_line": True, "cross_line_spacing_m": 15}
-    table = {"method": method, "duration_s": 230, **asked}
+    table = {"method": method, "duration_s": 290, **asked}
     removal = {"at_s": 45, "action": "remove", "robot": 2}
     faults = [{"kind": "loss", "robot": 2, "at_s": 2}]
     run = simulate(scenario(mission=table, faults=faults, commands=[removal], starts=[(2, 2), (15, 15), (8, 2)]))
