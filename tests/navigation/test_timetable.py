@@ -93,12 +93,12 @@ def test_boats_that_lose_rtk_with_the_radio_come_home_along_a_river():
     river = Area(np.ones((12, 80), bool), (0.0, 0.0), 2.0)
     tables = {"fleet": BOAT | {"position_error_m": 0.1}, "mission": {"duration_s": 260, "method": "lawnmower"}}
     starts = [(10, 12), (23, 12), (36, 12)]
-    simulator = fleet(cut(70), {"kind": "rtk-lost", "at_s": 70}, area=river, starts=starts, **tables)
+    simulator = fleet(cut(100), {"kind": "rtk-lost", "at_s": 100}, area=river, starts=starts, **tables)
     simulator.run_until(260)
     assert unsafe_driving(simulator.result()) == []
     for number, start in enumerate(starts, 1):
         track = track_so_far(simulator, number)
-        assert np.linalg.norm(place_at(track, 70) - start) > 20 > 7.8 > np.linalg.norm(track[-1, 1:] - start)
+        assert np.linalg.norm(place_at(track, 100) - start) > 20 > 7.8 > np.linalg.norm(track[-1, 1:] - start)
 
 
 def test_a_search_that_fails_once_does_not_keep_it_from_home(monkeypatch):

@@ -99,7 +99,12 @@ class LinePlanner:
         situation = request.situation
         if asked_m := self._mission.mission.line_spacing_m:
             return asked_m
-        time_s = max(situation.work_left_s, 1.0) * (1.0 if fill_in else LINES_SHARE)
+        share = 1.0 if fill_in else LINES_SHARE
+        if self._mission.mission.target_uncertainty:  # the end may come at any time, so it works from coarse to fine
+            if request.spacing_m:
+                return request.spacing_m
+            share = 1 / 4
+        time_s = max(situation.work_left_s, 1.0) * share
         load = partial(self._load, job, time_s)
         if request.spacing_m:
             settled = request.alone or not request.afresh or situation.work_left_s < situation.end_s / 4

@@ -65,7 +65,7 @@ def share_apart(
     starts = np.array([grid.snap(driver.start) for driver in drivers])
     regions = _Regions(grid, starts, apart_m, TAIL * site.spacing_m)
     work = regions.count(np.concatenate(dotted))
-    quotas_m = np.full(len(drivers), sum(map(length, lines)) / len(drivers))
+    quotas_m = np.full(len(drivers), sum(map(len, dotted)) * site.cell_m / len(drivers))
     tries = []
     for _ in range(rounds):
         shares = []

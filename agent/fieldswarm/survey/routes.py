@@ -18,6 +18,7 @@ from fieldswarm.survey.coverage import Site, finest_spacing_m
 
 PIECES_A_ROBOT = 6  # at least, so that the shares can be made even
 SPACINGS_TRIED = 6
+WIDEST = 2.5  # times the spacing that robots could reach if they lost no time between lanes
 MOST_LANES = 200  # across the area, if the spacing is left to the planner
 
 
@@ -74,7 +75,8 @@ def finest_that_fits(load: Callable[[float], float], area: Area, swath_m: float)
     `swath_m` is the ground over the distance that can be driven.
     """
     least_m = max(finest_spacing_m(area), math.sqrt(area.free_m2) / MOST_LANES)
-    most_m = math.hypot(*area.size_m)
+    # If the far ground is out of reach in the time, no spacing fits, and the near ground should still get lanes.
+    most_m = max(least_m, min(math.hypot(*area.size_m), WIDEST * swath_m))
     too_fine_m, enough_m = 0.0, math.inf
     spacing_m = 1.25 * swath_m
     for _ in range(SPACINGS_TRIED):
