@@ -174,7 +174,7 @@ def test_an_exported_plan_runs_in_auto_and_its_log_gives_the_map(tmp_path):
         began_ms = boat.heard["SYSTEM_TIME"].time_boot_ms
 
         def finished():
-            boat.set("SIM_SONAR_POS_Z", -depth_m(*boat.wake[-1]))
+            boat.set("SIM_SONAR_POS_Z", 1 - depth_m(*boat.wake[-1]))  # at 0, its sounder reads 1 m
             return "Mission Complete" in boat.texts
 
         wait_for(finished, 280)

@@ -100,7 +100,7 @@ def test_both_files_for_autopilots_hold_the_route_in_degrees(tmp_path):
     assert route[[0, -1]] == pytest.approx(np.array([[50.0001, 10.0001]] * 2), abs=1e-7)
     assert 700 < feature["properties"]["time_s"] <= 900
     (loader := MAVWPLoader()).load(str(tmp_path / "plan/robot-1.waypoints"))
-    assert [item.command for item in loader.wpoints] == [16, 178] + [16] * len(route)
-    assert [[item.x, item.y] for item in loader.wpoints[2:]] == route.tolist()
+    assert [item.command for item in loader.wpoints] == [16, 16, 178] + [16] * (len(route) - 1)
+    assert [[item.x, item.y] for item in loader.wpoints[1:] if item.command == 16] == route.tolist()
     items = json.loads((tmp_path / "plan/robot-1.plan").read_text())["mission"]["items"]
-    assert [item["params"][4:6] for item in items[1:]] == route.tolist()
+    assert [item["params"][4:6] for item in items if item["command"] == 16] == route.tolist()

@@ -47,8 +47,10 @@ class LinePlanner:
         situation = request.situation
         time_s, me = situation.time_s, situation.me
         self._look_at_ground(situation)
-        if situation.linked or math.dist(me.position, me.home) < 2 * self._mission.fleet.home_radius_m:
-            self._reported_s = time_s
+        self._reported_s = max(self._reported_s, time_s - request.silent_s)
+        # At the edge of the radio's range, two plans that lead opposite ways would keep it there.
+        if me.plan and not situation.linked and request.silent_s < (keeps_s := situation.end_s / PLANS / 3):
+            return Proposal(2, time_s, time_s + max(keeps_s - request.silent_s, LEAST_RENEWAL_S), {})
         if me.plan and self._usable.free_m2 < LEAST_SHARE * self._site.free_m2:
             return Proposal(2, time_s, time_s + LEAST_RENEWAL_S, {})
         job = _Job(self._context, request, self._open, self._usable)
@@ -59,7 +61,10 @@ class LinePlanner:
         if not lines and time_s - self._reported_s > situation.work_left_s / 3:
             # Only the link can tell whether the rest has been done, and give this robot the ground if not.
             way = through(situation.grid, [me.position, me.home])
-            if survey.left(replace(progress, usable=self._open)) and length(way) > 2 * situation.grid.clearance_m:
+            if (
+                survey.left(replace(progress, usable=self._open))
+                and length(way) > 2 * self._mission.fleet.home_radius_m
+            ):
                 return Proposal(2, time_s, time_s + situation.end_s / PLANS, {me.name: way})
             self._reported_s = time_s
         if fill_in and not lines:

@@ -56,6 +56,7 @@ class Request:
     afresh: bool  # the routes need more than touching up
     lead_s: float  # they stay as they are for this long, while the search runs and its result travels
     spacing_m: float = 0.0  # of the last proposal
+    silent_s: float = 0.0  # since it last had the link
 
     @property
     def movers(self) -> list[Teammate]:

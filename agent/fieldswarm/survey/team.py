@@ -36,6 +36,7 @@ class TeamPlanning(MappingMethod):
         self._left_out = False  # of the last proposal, since its author cannot reach this robot's ground
         self._spacing_m = 0.0
         self._linked = True
+        self._linked_s = 0.0
         self._zones: Collection[Zone] = ()  # as they were for its route
         self._taken_s = 0.0
 
@@ -51,6 +52,8 @@ class TeamPlanning(MappingMethod):
 
     def steer(self, situation: Situation) -> None:
         time_s, team = situation.time_s, [mate.name for mate in situation.team]
+        if situation.linked:
+            self._linked_s = time_s
         if team != self._team or situation.linked != self._linked:
             self._linked = situation.linked
             self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
@@ -85,9 +88,9 @@ class TeamPlanning(MappingMethod):
     def _start_plan(self, situation: Situation, alone: bool) -> None:
         assert self.context.live_map is not None
         snapshot = self.context.live_map.snapshot()
-        request = Request(
-            situation, snapshot, alone, self._afresh or alone, 1.25 * self._delay_s + 0.75, self._spacing_m
-        )
+        lead_s = 1.25 * self._delay_s + 0.75
+        silent_s = situation.time_s - self._linked_s
+        request = Request(situation, snapshot, alone, self._afresh or alone, lead_s, self._spacing_m, silent_s)
         self._planning, self._left_out = True, False
         self.host.run_job(partial(self.plan, request), partial(self._planned, alone))
 

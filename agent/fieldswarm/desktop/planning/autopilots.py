@@ -17,8 +17,9 @@ _ARDUPILOT, _ROVER, _BOAT = 3, 10, 11  # MAV_AUTOPILOT and MAV_TYPE
 def write_missions(degrees: Floats, speed_m_s: float, boat: bool, stem: Path) -> None:
     """The way home is part of the route, since a return to launch would run straight across the land."""
     places = degrees[:, ::-1].round(8).tolist()
-    items = [(_NO_PLACE, _CHANGE_SPEED, [_GROUND_SPEED, speed_m_s, _SAME_THROTTLE, 0, 0, 0, 0])]
-    items += [(_ABOVE_HOME, _WAYPOINT, [0, 0, 0, 0, *place, 0]) for place in places]
+    items = [(_ABOVE_HOME, _WAYPOINT, [0, 0, 0, 0, *place, 0]) for place in places]
+    # ArduPilot Rover ignores a change of speed that comes before its first waypoint.
+    items.insert(1, (_NO_PLACE, _CHANGE_SPEED, [_GROUND_SPEED, speed_m_s, _SAME_THROTTLE, 0, 0, 0, 0]))
 
     home = _ABOVE_SEA, _WAYPOINT, [0, 0, 0, 0, *places[0], 0]
     lines = ["QGC WPL 110"]
@@ -31,7 +32,7 @@ def write_missions(degrees: Floats, speed_m_s: float, boat: bool, stem: Path) ->
         "version": 2,
         "firmwareType": _ARDUPILOT,
         "vehicleType": _BOAT if boat else _ROVER,
-        # Mission Planner reads these two as whole numbers. The first item sets the speed that is driven.
+        # Mission Planner reads these two as whole numbers. An item sets the speed that is driven.
         "cruiseSpeed": math.ceil(speed_m_s),
         "hoverSpeed": math.ceil(speed_m_s),
         "plannedHomePosition": [*places[0], 0],
