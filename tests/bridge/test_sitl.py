@@ -168,9 +168,10 @@ def test_an_exported_plan_runs_in_auto_and_its_log_gives_the_map(tmp_path):
     (tmp_path / "mission.toml").write_text(tomli_w.dumps(mission))
     assert main(["plan", str(tmp_path / "mission.toml"), "--launch", "60.0001", "12.0002", "--out", str(tmp_path)]) == 0
 
-    with SimulatedBoat(tmp_path, 0, (12.0002, 60.0001), speedup=20, SIM_TIDE_SPEED=0.2) as boat:
+    with SimulatedBoat(tmp_path, 0, (12.0002, 60.0001), speedup=20) as boat:
         boat.hand_over()
         boat.run_mission(tmp_path / "robot-1.waypoints")
+        boat.set("SIM_TIDE_SPEED", 0.2)  # only now, or it would drift ashore while it is being armed
         began_ms = boat.heard["SYSTEM_TIME"].time_boot_ms
 
         def finished():

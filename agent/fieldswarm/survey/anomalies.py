@@ -80,6 +80,9 @@ def _pursue(readings: "_Readings", least: float, faint: bool) -> tuple[list[Anom
         unexplained[near] = np.where(own, 0, np.minimum(unexplained[near], left))
         passes = 1 + np.count_nonzero(np.diff(np.sort(readings.along_m[showing])) > 2 * width_m)
         size = float(readings.departures[peak])
+        # Passes that all run one way say less of the place across them than the fit believes.
+        one_way = abs(np.exp(2j * np.angle(readings.courses[showing])).mean())
+        deviation_m = float(np.hypot(deviation_m, one_way * width_m / 4))
         found.append(
             Anomaly(place, deviation_m, size, width_m, int(passes), readings.places[showing], readings.courses[showing])
         )

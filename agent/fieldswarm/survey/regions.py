@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ from fieldswarm.survey.routes import routes_over, with_way_home
 
 SQUARES = 4000  # that the ground is cut into
 IDLE_WORK = 0.02  # of the mean, in a square without lines, so that it too belongs to somebody
-APART_WORTH = 1.3  # how much longer a fleet's routes may be, if they keep to a region each
+APART_WORTH = 1.7  # how much longer a fleet's routes may be, if they keep to a region each
 TAIL = 1.5  # spacings: the least room that a region needs beside its neighbours
 EVEN = 1.04  # the longest route over the mean, at which the shares are left as they are
 
@@ -63,7 +64,7 @@ def share_apart(
     """
     dotted = [dots(line, site.cell_m) for line in lines]
     starts = np.array([grid.snap(driver.start) for driver in drivers])
-    regions = _Regions(grid, starts, apart_m, TAIL * site.spacing_m)
+    regions = _Regions(grid, starts, apart_m, site)
     work = regions.count(np.concatenate(dotted))
     quotas_m = np.full(len(drivers), sum(map(len, dotted)) * site.cell_m / len(drivers))
     tries = []
@@ -89,8 +90,11 @@ def _cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
 
 
 class _Regions:
-    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, tail_m: float) -> None:
-        self._tail_m = tail_m
+    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, site: Site) -> None:
+        self._tail_m = TAIL * site.spacing_m
+        # Hulls never touch, unless the starts themselves are that close.
+        room_m = min((math.dist(a, b) for a, b in combinations(starts, 2)), default=math.inf) / 3 - grid.cell_m
+        self._least_inset_m = max(0.0, min(site.fleet.radius_m + site.fleet.position_error_m / 2, apart_m / 2, room_m))
         self._grid = grid
         self._passable = passable = grid.passable
         self._starts = starts
@@ -156,9 +160,10 @@ class _Regions:
         near = np.s_[south : north + 1, west : east + 1]
         free = self._clear_of_others(owners, robot, self._apart_m / 2)
         options = []
-        for inset_m in np.unique(np.linspace(0, self._apart_m / 2, 4))[::-1].tolist():
+        for inset_m in np.unique(np.linspace(self._least_inset_m, self._apart_m / 2, 4))[::-1].tolist():
             free[near] = self._clear_of_others(owners[near], robot, inset_m)
-            own = replace(grid, cells=SearchGrid(free, grid.area.origin, grid.cell_m, 0.0))
+            fits = free[cell_of(self._passable, start[None])].item()  # or it would cross another's to get there
+            own = replace(grid, cells=SearchGrid(free & fits, grid.area.origin, grid.cell_m, 0.0))
             options.append(own.reached_from((start[0], start[1])))
             beyond = options[-1].cells.mask()
             beyond[near] = False

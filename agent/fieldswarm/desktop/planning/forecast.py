@@ -61,9 +61,8 @@ class Forecast:
     def _drivers(self, starts: Sequence[Point]) -> list[Driver]:
         return [Driver(start, start if self.mission.mission.return_home else None) for start in starts]
 
-    def _fleet_routes(self, starts: Sequence[Point]) -> list[Line]:
+    def _fleet_routes(self, starts: Sequence[Point], apart: bool = False) -> list[Line]:
         drivers = self._drivers(starts)
-        apart = self.mission.silence_s == math.inf and len(set(starts)) == len(starts)
         routes = team_routes(self.lines, self.survey.site, self.grid, drivers, apart)
         return [with_way_home(self.grid, route, driver.home) for route, driver in zip(routes, drivers, strict=True)]
 
@@ -78,7 +77,8 @@ class Forecast:
     @cached_property
     def fleet_routes(self) -> list[Line]:
         """As robots with fieldswarm on board would set out to drive them."""
-        return self._fleet_routes(self.starts)
+        apart = self.mission.silence_s == math.inf and self.mission.mission.line_spacing_m is not None
+        return self._fleet_routes(self.starts, apart)
 
     @cached_property
     def needed_s(self) -> float:
@@ -88,12 +88,13 @@ class Forecast:
     def robots_needed(self) -> int | None:
         """From the same launch. None if no fleet is large enough."""
         end_s = self.mission.mission.end_s
+        slower = self.needed_s / (self._longest_s(self._fleet_routes(self.starts)) or math.inf)  # in regions
         count = math.ceil(sum(map(length, self.lines)) / self.mission.fleet.speed_m_s / end_s) or 1
         count = max(count, len(self.starts) + 1) if self.needed_s > end_s else count
         while count <= MAX_ROBOTS:
             if (
                 count == len(self.starts)
-                or self._longest_s(self._fleet_routes(list(islice(cycle(self.starts), count)))) <= end_s
+                or self._longest_s(self._fleet_routes(list(islice(cycle(self.starts), count)))) * slower <= end_s
             ):
                 return count
             count += 1 + count // 12

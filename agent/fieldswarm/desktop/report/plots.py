@@ -166,9 +166,9 @@ def save_route_picture(
         axes.plot(*route.T, "o-", color=colour, lw=0.8, markevery=[0], ms=5, label=name)
     if gaps.free.any():
         axes.plot([], [], "s", color=_GAP, label="gap")
-    figure.suptitle(title, y=1.03)
-    figure.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
-    figure.savefig(path, dpi=150, bbox_inches="tight")
+    figure.suptitle(title, y=0.995, size=10)
+    figure.legend(loc="lower right", ncols=2, frameon=False, fontsize=7 if len(routes) < 10 else 3)
+    figure.savefig(path, dpi=150)
 
 
 def _site_with_gaps(area: Area, points: Floats, gaps: Area) -> tuple[Figure, Axes]:

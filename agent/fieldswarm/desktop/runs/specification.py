@@ -64,7 +64,7 @@ def check_specification(run: Run, rejected: Bools | None) -> Check:
         sounded = everything.select(everything.values > 0) if mission.sensor.is_depth else everything
         anomalies = find_anomalies(sounded, table.anomaly_over, site.spacing_m)
         once = sum(anomaly.passes < 2 for anomaly in anomalies)
-        passed = bool(len(sounded)) and not once and len(anomalies) < MOST_ANOMALIES
+        passed = bool(len(sounded)) and not (once or gaps.any()) and len(anomalies) < MOST_ANOMALIES
         found["anomaly_over"] = {"reached": len(anomalies), "passed": passed, "seen_once": once}
     requirements = {key: {"asked": table.specification[key]} | outcome for key, outcome in found.items()}
     return Check(requirements, workable.cells, gaps, missed_rim, anomalies)

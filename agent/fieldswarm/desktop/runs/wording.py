@@ -65,7 +65,11 @@ def requirement(key: str, outcome: dict[str, Any], unit: str) -> tuple[str, str,
     if key == "edge_line":
         return "Edge line", f"a track within {amount(outcome['within_m'], 'm')} of the rim", f"{reached:.0%} of the rim"
     once = f", {outcome['seen_once']:,} of them seen by one pass only" * bool(outcome["seen_once"])
-    return "Anomalies", f"all over {asked:g} {unit}".strip() + ", each passed twice", f"{reached:,} listed{once}"
+    return (
+        "Anomalies",
+        f"all over {asked:g} {unit}".strip() + ", each passed twice, and no gap",
+        f"{reached:,} listed{once}",
+    )
 
 
 def page_title(subject: str, mission: Mission) -> str:
