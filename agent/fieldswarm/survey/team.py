@@ -73,11 +73,9 @@ class TeamPlanning(MappingMethod):
         elif self._spacing_m and situation.zones is not self._zones and time_s >= self._taken_s + ZONE_REVIEW_S:
             new = [zone for zone in situation.zones if zone not in self._zones]
             self._zones = situation.zones
-            if (
-                zone_edges(new).clear_length([situation.me.position, *situation.me.plan], situation.grid.clearance_m)
-                < math.inf
-            ):
-                self._start_plan(situation, alone=True)
+            route = [situation.me.position, *situation.me.plan]
+            if zone_edges(new).clear_length(route, situation.grid.clearance_m) < math.inf:
+                self._start_plan(situation, alone=False)  # a route made alone would cut through the others' regions
 
     def _timeout_s(self) -> float:
         return 2 * self._delay_s + 3.0
