@@ -30,6 +30,7 @@ WAYPOINT_SPACINGS = 2.0  # between waypoints, so that a robot is soon back on it
 LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
 CAUTION = 1.2  # on the time that the lanes need, before any of the rest is given to anomalies
 FAINT = 3.0  # times `anomaly_over`, under which an anomaly's place rests on few readings
+UNEVEN = 1.25  # the longest route over the shortest
 SECOND_PASS_S = 60.0
 
 
@@ -79,6 +80,10 @@ class LinePlanner:
         wait_s = min(situation.end_s / PLANS, min(map(length, routes.values())) / self._mission.fleet.speed_m_s)
         if request.afresh and situation.linked and not request.alone and time_s > SETTLING_S:
             wait_s = min(wait_s, SETTLING_S)
+        # Regions are hard to make even while the robots crowd the launch, and must be before the link is lost.
+        lengths_m = [length(routes.get(mate.name, [])) for mate in request.movers]
+        if self._mission.silence_s == math.inf and max(lengths_m) > UNEVEN * min(lengths_m):
+            wait_s = min(wait_s, max(SETTLING_S, time_s / 2))
         return Proposal(2, time_s, time_s + max(wait_s, LEAST_RENEWAL_S), routes, survey.site.spacing_m)
 
     def _look_at_ground(self, situation: Situation) -> None:
