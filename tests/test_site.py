@@ -80,6 +80,18 @@ def test_a_robot_that_was_off_for_two_missions_does_not_lift_a_zone_that_was_clo
     assert zones(simulator) == [("net",)] * 2
 
 
+@pytest.mark.parametrize("faults", [[], [{"kind": "partition", "robot": 2, "at_s": 9, "for_s": 2}]])
+def test_a_lifting_that_was_held_up_does_not_undo_a_later_closing(faults):
+    simulator = fleet(*faults, starts=[(2, 2), (28, 2)])
+    order(simulator, 5, action="keep-out", zone="net", rings=SQUARE)
+    simulator.run_until(8)
+    tickets = {name: robot.status().ticket for name, robot in simulator.survivors().items()}
+    order(simulator, 10, action="keep-out", zone="net", rings=SQUARE)
+    order(simulator, 11, action="keep-out", zone="net", tickets=tickets)
+    simulator.run_until(20)
+    assert zones(simulator) == [("net",)] * 2
+
+
 def test_old_liftings_never_crowd_out_new_zones():
     old = [Zone(f"operator/{number}", 1.0, "operator", (), carried=True) for number in range(MAX_ZONES - 2)]
     closed = Zone("operator/net", 1.0, "operator", (((9.0, 9.0),),), carried=True)

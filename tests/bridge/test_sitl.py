@@ -5,6 +5,7 @@ import json
 import time
 import tomllib
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
@@ -29,20 +30,22 @@ def furthest_m(wake):
     return max(GEOD.inv(*wake[0], *place)[2] for place in wake)
 
 
+def drive_for(boat, rig, velocity, duration_s, until=lambda sensed: False):
+    end_s = time.monotonic() * SPEEDUP + duration_s
+    del boat.wake[:-1]
+    while (now_s := time.monotonic() * SPEEDUP) < end_s and not until(sensed := rig.sense(now_s)):
+        rig.command(now_s, velocity)
+        time.sleep(0.1 / SPEEDUP)
+    return sensed
+
+
 @pytest.mark.parametrize("skid", [False, True], ids=["rudder", "skid"])
 def test_what_the_driver_makes_of_the_autopilot(rig_of, tmp_path, skid):
-    def drive(velocity, duration_s, until=lambda sensed: False):
-        end_s = time.monotonic() * SPEEDUP + duration_s
-        del boat.wake[:-1]
-        while (now_s := time.monotonic() * SPEEDUP) < end_s and not until(sensed := rig.sense(now_s)):
-            rig.command(now_s, velocity)
-            time.sleep(0.1 / SPEEDUP)
-        return sensed
-
     with SimulatedBoat(tmp_path, 0, HOME, skid, SPEEDUP, SIM_TIDE_SPEED=0.3, SIM_TIDE_DIR=90) as boat:
         table = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
         rig = rig_of(table, table, table | {"driver": "ardupilot"})
         rig.set_frame(lambda *_: (0.0, 0.0, 0.0))
+        drive = partial(drive_for, boat, rig)
         boat.hand_over()
         sensed = drive(Velocity(1.0), 15)
         assert (sensed.top_speed_m_s, sensed.loiter_radius_m) == (3 if skid else 5, 3.5) and furthest_m(boat.wake) > 10
@@ -75,6 +78,20 @@ def test_what_the_driver_makes_of_the_autopilot(rig_of, tmp_path, skid):
         boat.throttle_us = None
         boat.set("SIM_RC_FAIL", 1)
         assert "HOLD by itself (Radio Failsafe)" in drive(STAY, 15).drive_fault
+
+
+def test_a_gamepad_s_throttle_halts_a_boat_that_has_no_receiver(rig_of, tmp_path):
+    with SimulatedBoat(tmp_path, 0, HOME, False, SPEEDUP, SIM_RC_FAIL=1, FS_THR_ENABLE=0) as boat:
+        table = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
+        rig = rig_of(table, table, table | {"driver": "ardupilot"})
+        rig.set_frame(lambda *_: (0.0, 0.0, 0.0))
+        boat.throttle_us = 1500
+        boat.hand_over()
+        assert not drive_for(boat, rig, Velocity(1.0), 10).drive_fault and furthest_m(boat.wake) > 5
+        boat.throttle_us = 1900
+        assert "stick" in drive_for(boat, rig, Velocity(1.0), 30).drive_fault
+        print(f"with the gamepad pushed under way, it went {furthest_m(boat.wake):.1f} m at most")
+        assert boat.heard["RC_CHANNELS"].chancount == 0 and furthest_m(boat.wake) < 10
 
 
 @pytest.mark.parametrize("from_deg", [24, 90, 207])

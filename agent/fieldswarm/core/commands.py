@@ -51,6 +51,14 @@ def parse_command(payload: bytes) -> Command:
         return Command(action="stop" if (halt[1] or halt[2]).lower() == b"stop" else "pause", id=halt_id)
 
 
+class Known(NamedTuple):
+    """How many of each."""
+
+    missions: int
+    orders: int
+    closings: int
+
+
 class CommandHandler:
     def __init__(self, identity: Identity, missions: MissionManager, obeyed: Mapping[str, tuple[int, ...]]) -> None:
         self._identity = identity
@@ -63,8 +71,9 @@ class CommandHandler:
         """Robots share no clock with the operator, so a command to move quotes this to show what it comes after."""
         mission = self._missions.current
         arrived = mission.orders.arrived if mission else 0
+        closings = mission.zones.closings if mission else 0
         age = now_s // TICKET_LIFE_S
-        return f"{self._identity.boot:x}-{self._halts}-{age:.0f}.{len(self._missions.ever_joined)}.{arrived}"
+        return f"{self._identity.boot:x}-{self._halts}-{age:.0f}.{len(self._missions.ever_joined)}.{arrived}.{closings}"
 
     def obey(self, now_s: float, command: Command, payload: bytes) -> Answer | None:
         """Returns None if no reply is due."""
@@ -79,13 +88,13 @@ class CommandHandler:
             return None if refusal_or_none is None else Answer(refusal_or_none, changed=not refusal_or_none)
         if self._has_obeyed(command):
             return self._answers.get(_number(command), _NOTHING_TO_DO)
-        arrived = self._orders_before(now_s, command)
-        if arrived is None:
+        quoted = self._quoted(now_s, command)
+        if quoted is None or quoted.missions != len(self._missions.ever_joined):
             return _stale(command)
         mission = self._missions.current
         if refusal := _check(command, mission):
             return Answer(refusal)
-        answer = self._order(command, mission, arrived)
+        answer = self._order(command, mission, quoted)
         if command.id and answer != _stale(command):
             self._remember(command, answer)
         return answer
@@ -158,28 +167,25 @@ class CommandHandler:
             mission.take_orders([mission.orders.make(action, robot, command.id if once else "")])
         return answer
 
-    def _quoted(self, now_s: float, command: Command) -> tuple[int, int] | None:
-        """How many missions and orders it knew when it gave the command's ticket; None if that has lapsed."""
+    def _quoted(self, now_s: float, command: Command) -> Known | None:
+        """What it knew when it gave the command's ticket; None if that has lapsed."""
         ticket = self.ticket(now_s) if command.tickets is None else command.tickets.get(self._identity.name, "")
-        found = re.fullmatch(rf"{self._identity.boot:x}-{self._halts}-(\d{{1,12}})\.(\d{{1,12}})\.(\d{{1,12}})", ticket)
+        counts = r"\.".join([r"(\d{1,12})"] * 4)
+        found = re.fullmatch(f"{self._identity.boot:x}-{self._halts}-{counts}", ticket)
         if found is None or now_s // TICKET_LIFE_S - int(found[1]) not in (0, 1):
             return None
-        return int(found[2]), int(found[3])
+        return Known(*map(int, found.groups()[1:]))
 
-    def _orders_before(self, now_s: float, command: Command) -> int | None:
-        """None for a command that is stale, or was meant for an earlier mission."""
-        quoted = self._quoted(now_s, command)
-        return quoted[1] if quoted and quoted[0] == len(self._missions.ever_joined) else None
-
-    def _order(self, command: Command, mission: MissionState | None, arrived: int) -> Answer:
+    def _order(self, command: Command, mission: MissionState | None, quoted: Known) -> Answer:
         if mission is None:
             return Answer("no mission is running") if self._is_meant(command) else _NOTHING_TO_DO
         if command.action == "keep-out":
-            return _keep_out(command, mission)
+            overtaken = not command.rings and mission.zones.closings > quoted.closings
+            return _stale(command) if overtaken else _keep_out(command, mission)
         if self._is_meant(command) and (refusal := self._why_not(command, mission)):
             return Answer(refusal)
         orders = _orders_of(command, mission)
-        if any(mission.orders.undoes_news(order, arrived) for order in orders):
+        if any(mission.orders.undoes_news(order, quoted.orders) for order in orders):
             return _stale(command)
         moves = command.action in ("resume", "home") and self._is_meant(command)
         changed = command.action == "extend" or (moves and mission.needs_order(command.action == "home"))

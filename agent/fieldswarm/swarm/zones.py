@@ -15,6 +15,7 @@ class Zones:
     def __init__(self) -> None:
         self.all: tuple[Zone, ...] = ()
         self.checksum = 0
+        self.closings = 0  # of the operator's, that it has learnt of
         self._next_lapse_s = math.inf
 
     def merge(self, zones: Iterable[Zone], time_s: float) -> None:
@@ -23,6 +24,10 @@ class Zones:
         if len(latest) > MAX_ZONES:
             raise MalformedError(f"more than {MAX_ZONES} keep-out zones")
         if (merged := tuple(latest[name] for name in sorted(latest))) != self.all:
+            # Robots stamp one closing at slightly different times, so only its shape tells a new one.
+            known = {zone.name: zone.rings for zone in self.all}
+            closed = (zone for zone in merged if zone.source == "operator" and zone.rings)
+            self.closings += sum(zone.rings != known.get(zone.name) for zone in closed)
             self.all = merged
             versions = [(zone.name, zone.at_s, zone.carried) for zone in merged]
             self.checksum = zlib.crc32(msgspec.msgpack.encode(versions)) if merged else 0
@@ -33,9 +38,10 @@ class Zones:
         return {zone.name.removeprefix(_OPERATOR): zone for zone in self.all if zone.source == "operator"}
 
     def order(self, name: str, rings: Rings, radius_m: float, time_s: float) -> None:
-        """The operator closes a zone, or with no rings lifts it."""
+        """The operator closes a zone, or with no rings lifts it. A lifting outranks only the closing that it knows."""
         before = self.by_operator().get(name)
-        at_s = max(time_s, before.at_s + 1e-3) if before else time_s
+        self.closings += bool(rings)
+        at_s = max(time_s if rings else 0.0, before.at_s + 1e-3) if before else time_s
         self.merge([Zone(_OPERATOR + name, at_s, "operator", rings, radius_m)], time_s)
 
     def in_batches(self, most_bytes: int) -> list[tuple[Zone, ...]]:
