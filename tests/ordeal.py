@@ -180,6 +180,7 @@ class WatchedSimulator(Simulator):
         self.last_reasons = {}
         self.working_s = dict.fromkeys(self.plant.names, 0)
         self.on_a_turn_s = {name: set() for name in self.plant.names}
+        self.stranded_s = {name: set() for name in self.plant.names}  # restarted, with no link for a `resume`
         self._watched_s = 0
 
     def run_until(self, time_s):
@@ -198,8 +199,14 @@ class WatchedSimulator(Simulator):
             if not mission.orders.stopped:
                 self.last_reasons[name] = f"{mission.standing.state}: {mission.standing.reason}"
             self.working_s[name] += mission.standing.state == "working"
-            if robot.reservation.licence_m is not None or any(peer.lapsed for peer in robot.membership.peers.values()):
+            lapsed = Ground.join(peer.lapsed for peer in robot.membership.peers.values())
+            if (
+                robot.reservation.licence_m is not None
+                or lapsed.gap(Ground(robot.reservation.route[:1], robot.reservation.reach_m)) < 0
+            ):
                 self.on_a_turn_s[name].add(time_s)
+            if "restarted" in mission.standing.reason and not robot.membership.linked(robot._now_s):
+                self.stranded_s[name].add(time_s)
 
 
 def endure(case, seed):
@@ -284,19 +291,28 @@ def endings(simulator, run):
             found[name] = "home in time"
         elif math.dist(at_last, track[0, 1:]) <= radius_m:
             found[name] = "home late"
-        elif executor and math.dist(at_last, executor.homing.home) <= radius_m:
+        elif executor and _is_crowded(simulator, index) and math.dist(at_last, executor.homing.home) <= radius_m:
             found[name] = "at a place beside a crowded launch"
         elif _waits_for_resume(simulator, name):
             found[name] = "waiting for a `resume` that cannot reach it"
-        elif not _has_a_way_home(simulator, run, tuple(at_last), tuple(track[0, 1:]), robot.reservation.reach_m):
+        elif body.battery_share != 0 and not _has_a_way_home(
+            simulator, run, tuple(at_last), tuple(track[0, 1:]), robot.reservation.reach_m
+        ):
             found[name] = "shut out by a zone or a dead rover"
         else:
             found[name] = f"not home: {name}, {reason}" + " with a flat battery" * (body.battery_share == 0)
     return found
 
 
+def _is_crowded(simulator, index):
+    """Whether some peer started too near for both to park there, with room for one that has had to move."""
+    starts = simulator.scenario.world.starts
+    widest_m = max(computer.last_robot.reservation.reach_m for computer in simulator.computers if computer.last_robot)
+    return any(0 < math.dist(starts[index], start) < 4 * widest_m for start in starts)
+
+
 def _waits_for_resume(simulator, name):
-    """For good, since it has no radio. No peer can tell it from one that has left."""
+    """For good, since it has no radio."""
     reason = simulator.last_reasons.get(name, "restarted")
     return name not in _in_touch(simulator) and ("restarted" in reason or reason.startswith("paused"))
 
@@ -306,7 +322,8 @@ def _has_a_way_home(simulator, run, place, home, reach_m):
     closed = [Ground([zone.at], zone.radius_m) for zone in world.commands if zone.action == "keep-out"]
     closed += [Ground([thing.at], thing.radius_m) for thing in world.obstacles]
     if run.mission.fleet.drive != "boat":
-        closed += [Ground([body.pose[1:3]], reach_m) for body in simulator.plant.bodies if body.lost_at_s < math.inf]
+        dead = (simulator.plant.bodies[fault.robot - 1] for fault in world.faults if fault.kind == "loss")
+        closed += [Ground([body.pose[1:3]], reach_m) for body in dead]
     way = InflatedGrid.of(run.area, reach_m).route(place, home, Ground.join(closed))
     return bool(way) and math.dist(way[-1], home) <= run.mission.fleet.home_radius_m
 
@@ -348,13 +365,13 @@ def mishaps(simulator, run):
     for one, other, at_s in contacts(run, simulator.stopped_s):
         passed = [a for a, b in ((one, other), (other, one)) if at_s in simulator.on_a_turn_s[b]]
         lying = any(died_s[name] < at_s for name in passed)
-        waiting = any(_waits_for_resume(simulator, name) for name in passed)
+        waiting = any(at_s in simulator.stranded_s[name] for name in passed)
         if at_s > min(answers_until_s[one], answers_until_s[other]):
             apart.append("touched a dead boat that had drifted")
         elif lying:
             apart.append("touched a dead robot on the shared way home")
         elif waiting:
-            apart.append("touched a robot that waited for `resume` on the shared way home")
+            apart.append("touched a restarted robot with no radio on the shared way home")
         else:
             broken.append(f"contact: {one} and {other} at {at_s} s")
     for name in run.robots if fleet.min_depth_m else ():

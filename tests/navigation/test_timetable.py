@@ -15,9 +15,10 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.routing import RouteRequest
 from fieldswarm.navigation.scheduling import Applicant, Scheduler
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.swarm.messages import Zone
 from missions import area_of, place_at, scenario
 from ordeal import BOAT, FOR_GOOD_S, WatchedSimulator, broken_by_driving, unsafe_driving
-from simulated import fleet, tamper, track_so_far
+from simulated import fleet, start_again, tamper, track_so_far
 
 # Two rooms, and a passage one robot wide.
 ROOMS = area_of(*["......######......"] * 3, *["." * 18] * 2, *["......######......"] * 3)
@@ -25,9 +26,9 @@ LAUNCH = [(1.5, 1.5), (1.5, 4.0), (1.5, 6.5)]
 NEAR, FAR = 6, 12  # the passage's ends
 
 
-def rooms(*faults, duration_s=100):
+def rooms(*faults, duration_s=100, **world):
     tables = {"mission": {"duration_s": duration_s, "method": "lawnmower"}, "fleet": {"max_silence_s": duration_s}}
-    return fleet(*faults, area=ROOMS, starts=LAUNCH, **tables)
+    return fleet(*faults, area=ROOMS, starts=LAUNCH, **tables, **world)
 
 
 def behind_the_passage(simulator):
@@ -72,7 +73,8 @@ def test_a_robot_that_misses_its_turn_has_a_later_one():
     rehearsal = rooms(cut(45))
     rehearsal.run_until(50)
     turns = {
-        number: rehearsal.computers[number - 1].robot.mission.timetable.own for number in behind_the_passage(rehearsal)
+        number: rehearsal.computers[number - 1].robot.mission.executor._returning._taker.turn
+        for number in behind_the_passage(rehearsal)
     }
     number = max(turns, key=lambda number: turns[number].times_s[-1])
     turn = turns[number]
@@ -87,6 +89,62 @@ def test_a_robot_that_misses_its_turn_has_a_later_one():
 def test_robots_with_the_radio_share_the_way_with_one_that_lacks_it(number):
     run = rooms(cut(30, robot=number)).run()
     assert unsafe_driving(run) == [] and all(robot["home"] for robot in run.robots.values())
+
+
+def all_home_and_safe(run):
+    return unsafe_driving(run) == [] and all(robot["home"] for robot in run.robots.values())
+
+
+@pytest.mark.parametrize("first_s", [60, 63, 66])
+def test_robots_that_lose_the_radio_one_after_another_follow_the_same_timetable(first_s):
+    assert all_home_and_safe(rooms(cut(first_s, robot=2), cut(first_s + 5)).run())
+
+
+def test_while_a_zone_closes_the_way_they_wait_apart_and_then_queue_again():
+    simulator = rooms(cut(45))
+    simulator.run_until(46)
+    for robot in simulator.survivors().values():
+        robot.mission.zones.merge([Zone("pallet", 46, "obstacle", (((9, 4),),), 1.0, 130)], 46)
+    assert all_home_and_safe(simulator.run())
+
+
+def test_nobody_drives_through_a_robot_that_was_paused_before_it_fell_silent():
+    simulator = rooms(cut(31, robot=3), commands=[{"at_s": 28, "action": "pause", "robot": 3}])
+    simulator.run_until(160)
+    assert NEAR < simulator.plant.bodies[2].pose.x_m < FAR
+    assert unsafe_driving(simulator.result()) == []
+
+
+def test_a_paused_robot_says_that_it_is_in_a_silent_one_s_way():
+    simulator = rooms(cut(30, robot=2), commands=[{"at_s": 43, "action": "pause"}])
+    simulator.run_until(45)
+    assert any("in the way of robot-2" in problem for problem in simulator.computers[0].robot.status().problems)
+
+
+def test_a_silent_robot_s_turn_outlasts_a_new_mission_and_a_crash():
+    simulator = rooms(cut(30, robot=2), {"kind": "crash", "robot": 1, "at_s": 50, "for_s": 1})
+    simulator.run_until(40)
+    simulator.command(b"stop")
+    simulator.run_until(42)
+    simulator.command(start_again(simulator, "next", without="robot-2"))
+    simulator.run_until(55)
+    theirs, ours = (simulator.computers[index].robot.mission.timetable for index in (1, 0))
+    due_s = theirs.own(theirs.agreed).times_s[-1] - 42
+    assert any(turn.times_s[-1] == pytest.approx(due_s, abs=0.5) for turn in ours.of_the_silent())
+
+
+def test_calling_one_robot_home_sends_no_other_home():
+    orders = [{"at_s": 20, "action": "home", "robot": 2}, {"at_s": 26, "action": "resume", "robot": 2}]
+    simulator = fleet(area=ROOMS, starts=LAUNCH, commands=orders, mission={"method": "lawnmower", "return_home": False})
+    simulator.run_until(60)
+    assert [robot.mission.executor.homeward for robot in simulator.survivors().values()] == [""] * 3
+
+
+def test_a_turn_that_is_agreed_in_the_first_minute_allows_for_the_battery():
+    tables = {"mission": {"duration_s": 400}, "fleet": {"max_silence_s": 400}, "starts": [(2, 2), (5, 2)]}
+    simulator = fleet(cut(22), battery_s=150, **tables)
+    simulator.run_until(150)
+    assert all_home_and_safe(simulator.result()) and len(simulator.survivors()) == 2
 
 
 def test_boats_that_lose_rtk_with_the_radio_come_home_along_a_river():

@@ -41,7 +41,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     spare: bytes = b""  # its spare ground; stored only without the radio, when it no longer changes
     obeyed: dict[str, tuple[int, ...]] = {}  # the ids of the latest commands, in any mission
     last_home: Spot | None = None  # from an earlier mission, until it has set out on this one
-    turns: tuple[Turn, ...] = ()  # the timetable, stored with the spare ground
+    turns: tuple[Turn, ...] = ()  # the silent peers'; or while it is alone, the whole timetable
 
 
 class Saved(msgspec.Struct, frozen=True):

@@ -138,7 +138,16 @@ class MissionExecutor:
             return False
         if any(peer.beat.movable and not peer.beat.resting for peer in self._membership.heard().values()):
             return True
-        return self._timetable.is_in_a_way(self._time_s, Ground(self._reservation.route[:1], self._reservation.reach_m))
+        return bool(self.peers_due_here())
+
+    def peers_due_here(self) -> list[str]:
+        """A warning of each silent peer whose way home leads through this place."""
+        place = Ground(self._reservation.route[:1], self._reservation.reach_m)
+        starts_s = {turn.robot: turn.times_s[0] for turn in self._timetable.due_through(self._time_s, place)}
+        return [
+            f"it is in the way of {name}, which is silent and sets out at {start_s:.0f} s; resume it, or move it"
+            for name, start_s in starts_s.items()
+        ]
 
     def holding(self, linked: bool = True) -> Holding:
         navigator = self.navigator
@@ -149,9 +158,10 @@ class MissionExecutor:
             home=self.homing.home,
             want=tuple(want),
             rank=rank,
-            due_s=0.0 if self._wants_home() else self._returning.due_s,
+            due_s=0.0 if self._wants_home() else self._returning.planned_s,
             speed_m_s=navigator.vehicle.fleet.speed_m_s * navigator.speed_share,
             timetable_s=self._timetable.made_s,
+            agreed_s=self._timetable.agreed_s,
         )
 
     @property
@@ -166,13 +176,16 @@ class MissionExecutor:
             return ""
         return f"it is not home, but {math.dist(self._reservation.route[0], self.homing.home):.0f} m from it"
 
-    def describe_return(self) -> tuple[State, str]:
+    def describe_return(self, why_alone: str) -> tuple[State, str]:
         if self.resting:
             return "home", self.homeward
         if trouble := self.trouble():
             return "held", f"{self.shortfall or 'it is nearly home'}; {trouble}"
         if self._returning.queues:
-            return "homing", f"{self.homeward}; without the radio, it takes its turn on the way home"
+            return (
+                "homing",
+                f"{self.homeward}; it takes its turn on the way home, since {why_alone or 'it is out of touch'}",
+            )
         return "homing", self.homeward
 
     def trouble(self) -> str:

@@ -74,9 +74,11 @@ class MissionManager:
         outbox.bytes_sent = 0
         stored = saved.chunks if saved else None
         last = self.current
+        turns = last.timetable.of_the_silent(last.time_s) if last else ()
         self.current = MissionState(self._identity, self._log_id, mission_id, start, payload, *self._swarm, stored)
         if last is not None:
             self._carry_over(last, self.current)
+            self.current.timetable.restore(turns)  # a robot that missed the end still comes home by them
         elif saved and saved.last_chunks:
             own = self._identity.name, self._log_id
             self.current.writer.last_replica = Replica(

@@ -144,9 +144,12 @@ class MissionState:
         self._membership.remove(self.orders.removed)
         self.zones.merge(checkpoint.zones, self.time_s)
         self._reservation.set_spare(parse_ground(checkpoint.spare))
-        self.timetable.hear(max((turn.made_s for turn in checkpoint.turns), default=0.0), checkpoint.turns)
+        self.timetable.restore(checkpoint.turns)
         # A robot that was working alone could not have heard a `stop` anyway.
-        self.sure = checkpoint.finished or (crashed_only and bool(checkpoint.spare or checkpoint.turns))
+        self.sure = checkpoint.finished or (crashed_only and self._was_alone(checkpoint))
+
+    def _was_alone(self, checkpoint: Checkpoint) -> bool:
+        return bool(checkpoint.spare or self.timetable.own(checkpoint.turns))
 
     def checkpoint(self, host_now_s: float, now_s: float) -> Checkpoint:
         membership = self._membership
@@ -166,7 +169,7 @@ class MissionState:
             self.zones.all,
             bytes(self._reservation.spare) if alone else b"",
             last_home=self.last_home,
-            turns=self.timetable.latest if alone else (),
+            turns=self.timetable.agreed if alone else self.timetable.of_the_silent(),
         )
 
     def take_orders(self, orders: Iterable[Order]) -> None:
@@ -259,9 +262,7 @@ class MissionState:
             self._recover_home(self.executor)
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
-        self._reservation.set_alone(
-            not self._membership.informed(now_s) or bool(stored and (stored.spare or stored.turns))
-        )
+        self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and self._was_alone(stored)))
         self._check_end()
         self.standing = self._gate(now_s, sensed)
         self._log(now_s, sensed)
@@ -277,7 +278,10 @@ class MissionState:
         if self.finished:
             return self._fitting.advice
         at_launch = self._launch_notices if self.executor and self.executor.at_home else []
-        return at_launch + self._fitting.notices(now_s) + self._fitting.advice
+        in_the_way = (
+            self.executor.peers_due_here() if self.executor and self.standing.permit < Permit.RETURN_ONLY else []
+        )
+        return at_launch + in_the_way + self._fitting.notices(now_s) + self._fitting.advice
 
     def _gate(self, now_s: float, sensed: Sensed) -> Standing:
         """The table of mission states. The first row that applies decides."""
@@ -309,10 +313,12 @@ class MissionState:
         disk_fault = self.writer.fault(now_s)
         if executor is None or not self.writer.has_mission:
             return _hold("held" if disk_fault else "preparing", disk_fault)
-        if self._reservation.alone and not (self._reservation.spare or self._reservation.held_m or self.timetable.own):
+        if self._reservation.alone and not (
+            self._reservation.spare or self._reservation.held_m or self.timetable.agreed
+        ):
             return _hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
         if executor.homeward:
-            return _return_only(*executor.describe_return())
+            return _return_only(*executor.describe_return(self._why_alone(now_s)))
         if executor.silence_over:
             return _return_only("held", self._why_alone(now_s) or "it has been out of touch for too long")
         if fault := disk_fault or (sensed.sensor_fault and f"the sensor failed: {sensed.sensor_fault}"):

@@ -10,7 +10,7 @@ from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground
+from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground, without_moves_made
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
 from fieldswarm.swarm.messages import NEVER_S
 from fieldswarm_bridge.protocols import Pose
@@ -40,6 +40,7 @@ class Returning:
         self._timetable = timetable
         self._drive_to = drive_to
         self.due_s = NEVER_S  # at home
+        self.planned_s = NEVER_S  # the same for its turn, which cannot be brought forward once the radio fails
         self.reserve_low = ""  # for lack of time or charge, until the operator gives it more
         self.destination: Point | None = None  # set while the method is not in charge
         self._taker: TurnTaker | None = None  # while it is alone
@@ -47,7 +48,7 @@ class Returning:
         self._attempt: object = None
         self._time_s = self._informed_at_s = 0.0
         self._end_s = mission.mission.end_s
-        self._outdated_s = -math.inf  # a timetable from before then does not say when to leave
+        self._alone_at_s = -math.inf
         self._sent_at_s = -math.inf
 
     @property
@@ -78,13 +79,16 @@ class Returning:
         self._note_link()
         if end_s != self._end_s and self.reserve_low != LOW_BATTERY:
             self.reserve_low = ""
-            self._outdated_s = time_s
         self._end_s = end_s
         homing = self._homing
         returns = self._mission.mission.return_home
         parking_s = self._navigator.vehicle.parking_s
-        flat_s = time_s + homing.endurance_s(time_s, battery_share) - (BATTERY_CAUTION - 1) * homing.trip_s
-        self.due_s = min(max(0.0, flat_s), end_s if returns else math.inf, NEVER_S)
+        margin_s = (BATTERY_CAUTION - 1) * homing.trip_s
+        soonest_s, flat_s = (
+            max(0.0, time_s + left_s - margin_s) for left_s in homing.endurance_s(time_s, battery_share)
+        )
+        self.due_s = min(flat_s, end_s if returns else NEVER_S)
+        self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
             start = taker.waiting_place
             left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
@@ -96,7 +100,8 @@ class Returning:
             homing.update(time_s, pose, current, homing.home, math.inf if homeward else left_s)
         spare_s = left_s - homing.trip_s
         queue_s = 0.0
-        if (turn := self._timetable.own) and turn.made_s > self._outdated_s and turn.leave_s < NEVER_S:
+        turn = self._timetable.own(self._timetable.latest)
+        if turn and turn.made_s > self._alone_at_s and turn.due_s > self.due_s - parking_s and turn.leave_s < NEVER_S:
             spare_s = min(spare_s, turn.leave_s - time_s)
             queue_s = max(0.0, end_s - turn.slack_s - turn.times_s[-1]) if self.due_s == end_s else 0.0
         if not self.reserve_low and spare_s <= 0:
@@ -130,10 +135,12 @@ class Returning:
             self._informed_at_s = self._time_s
             self._linked_places.append(self._reservation.route[0])
             return
-        self._outdated_s = self._time_s
-        if self._taker is None and self._navigator.confined and (turn := self._timetable.own):
+        self._alone_at_s = self._time_s
+        timetable = self._timetable
+        if self._taker is None and self._navigator.confined and (turn := timetable.own(timetable.agreed)):
+            turn = without_moves_made(turn, self._time_s, self._reservation.route[0])
             turn = from_own_ground(turn, self._navigator.grid.fits)
-            self._taker = TurnTaker(turn, self._timetable.latest, self._reservation.spare)
+            self._taker = TurnTaker(turn, timetable.agreed, self._reservation.spare)
             self._taker.choose_waiting_place(self._navigator.grid)
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
@@ -144,15 +151,26 @@ class Returning:
             taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
         if not taker.under_way or taker.done:
             return
-        licence_m = taker.licence_m(self._time_s, here, navigator.vehicle.reach_m)
-        self._reservation.licence_m = licence_m
         lane = taker.lane(self._time_s)
+        end = lane.way[-1]
+        reach_m = navigator.vehicle.reach_m
+        self._reservation.licence_m = taker.licence_m(self._time_s, here, reach_m)
         if navigator.lane is None or navigator.lane.way != lane.way:
-            self.destination = lane.way[-1]
-            self._drive_to(taker.ahead, True)
-        elif navigator.idle and licence_m == math.inf:
-            taker.finish_move()
+            self.destination = None
         navigator.lane = lane
+        if not navigator.has_ground:
+            return
+        if math.dist(navigator.grid.snap(end), end) > 2 * reach_m:
+            # Its way is closed, and those behind it will not see it stop.
+            self._reservation.licence_m = math.inf
+            if self.destination in (None, end):
+                self.destination = taker.place_aside(navigator.grid, here)
+                self._drive_to([self.destination], True)
+        elif self.destination != end:
+            self.destination = end
+            self._drive_to(taker.ahead, True)
+        elif navigator.idle and self._reservation.licence_m == math.inf:
+            taker.finish_move()
 
     def _cross_lapsed_ground(self) -> None:
         """A silent peer that bars its way home does so only until that peer should have left."""

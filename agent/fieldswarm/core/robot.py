@@ -320,7 +320,10 @@ class Robot:
             if message.helper == self.identity.name:
                 mission.executor.repeat_plan(now_s)
         elif isinstance(message, messages.Allotment):
+            made_s = mission.timetable.made_s
             mission.executor.allotter.hear(message)
+            if mission.timetable.made_s > made_s:
+                self._beat_at_s = -math.inf  # so that all agree on it at nearly the same moment
         elif isinstance(message, messages.MethodNote) and not (mission.finished or mission.failure):
             try:
                 mission.executor.method.receive(mission.time_s, sender, message.payload)

@@ -57,6 +57,7 @@ class Allotter:
         self._search = search
         self._send = send
         self._searching: Callable[[], bool] = bool
+        self._names: list[str] = []  # of the last applicants
         self._grounds: dict[str, Ground] = {}
         self._divided_s = self._check_at_s = -math.inf
         self._period_s = min(LONGEST_PERIOD_S, mission.silence_s / 4)
@@ -71,7 +72,10 @@ class Allotter:
             self._reservation.offer(self._grounds.get(self._membership.name, NO_GROUND))
 
     def tick(self, time_s: float, holding: Callable[[], Holding], works: bool, current: Point) -> None:
-        if time_s < self._check_at_s or self._reservation.alone or self._searching():
+        if self._reservation.alone:
+            return
+        self._timetable.settle()
+        if time_s < self._check_at_s or self._searching():
             return
         membership = self._membership
         navigator = self._navigator
@@ -81,7 +85,7 @@ class Allotter:
         peers = {
             name: (peer, held)
             for name, peer, held in membership.placed()
-            if name in heard and peer.beat.movable and not held.alone
+            if name in heard and peer.beat.movable and held.speed_m_s and not held.alone
         }
         # One that has restarted, or missed a message, first gets the latest timetable from a peer.
         editions_s = {name: held.timetable_s for name, (_, held) in peers.items()}
@@ -102,7 +106,9 @@ class Allotter:
         # The time that a robot has to spare can shrink twice as fast as the clock runs.
         first_s = min(leaves_s.get(robot.name, NEVER_S) for robot in applicants)
         lasts_s = SHORTEST_PERIOD_S if called else max(SHORTEST_PERIOD_S, (first_s - timetable.made_s) / 4)
-        if divide or time_s - timetable.made_s >= lasts_s:
+        names = [robot.name for robot in applicants]
+        if divide or time_s - timetable.made_s >= lasts_s or names != self._names:
+            self._names = names
             self._allot(max(time_s, timetable.made_s + 1e-3), applicants, divide, current)
 
     def _allot(self, time_s: float, applicants: list[Applicant], divide: bool, current: Point) -> None:
@@ -115,7 +121,7 @@ class Allotter:
             Absentee(turns, Ground.join([absent[name].claimed(True), absent[name].lapsed]), absent[name].last_seen)
             for name, turns in unseen.items()
         ]
-        parked = Ground.join(peer.claimed(False) for name, peer in absent.items() if name not in unseen)
+        parked = Ground.join(peer.claimed(False) for name, peer in absent.items() if name not in unseen or peer.halted)
         silent = Ground.join(absent[name].claimed(True) for name in unseen)
         keep_off = Ground.join(peer.claimed(False) for peer in absent.values())
         grid = navigator.zoned

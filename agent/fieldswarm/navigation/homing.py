@@ -17,6 +17,7 @@ from fieldswarm_bridge.protocols import Pose
 BATTERY_RESERVE = 0.15
 BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
+_SAG_S = 60.0  # in which a fall says too little to turn back for
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -85,10 +86,10 @@ class Homing:
         driving_s, self.barred = found
         self.trip_s = driving_s / (PACE * self._navigator.speed_share)
 
-    def endurance_s(self, time_s: float, battery_share: float | None) -> float:
-        """Until the battery is down to its reserve, at the drain seen so far."""
+    def endurance_s(self, time_s: float, battery_share: float | None) -> tuple[float, float]:
+        """Until the battery is down to its reserve, at the drain seen so far; and the same, if that is only a sag."""
         if battery_share is None:
-            return math.inf
+            return math.inf, math.inf
         if self._first_battery is None or battery_share > self._battery + 0.3:  # or a fresh one was fitted
             self._first_battery = time_s, battery_share
             self._battery = battery_share
@@ -98,9 +99,10 @@ class Homing:
         since_s, first = self._first_battery
         spare = self._battery - BATTERY_RESERVE
         used = first - self._battery
-        if spare <= 0:
-            return 0.0
-        return spare * max(time_s - since_s, 60.0) / used if used > 0 else math.inf
+        if spare <= 0 or used <= 0:
+            return (0.0, 0.0) if spare <= 0 else (math.inf, math.inf)
+        drained_s = max(time_s - since_s - _BATTERY_SMOOTHING_S, _BATTERY_SMOOTHING_S)
+        return spare * drained_s / used, spare * max(drained_s, _SAG_S) / used
 
 
 def _trip(

@@ -83,8 +83,13 @@ class Navigator:
         return not self.goals and self._yield_rank is None and length(self._reservation.route) <= self.vehicle.arrival_m
 
     @property
+    def has_ground(self) -> bool:
+        """Whether `grid` is the one for its present lane and known water."""
+        return self._closures[:2] == (self.known_water, self.lane)
+
+    @property
     def keeps_to_known_water(self) -> bool:
-        return self.known_water is not None and self._closures[:1] == (self.known_water,) and not self._stale
+        return self.known_water is not None and self.has_ground and not self._stale
 
     @property
     def waited_s(self) -> float:
@@ -243,12 +248,8 @@ class Navigator:
         if self._searching():
             return
         own = self.lane or reservation.spare if reservation.alone else None
-        closures = (
-            self.known_water,
-            zones,
-            own,
-            [(p.holding and p.holding.token, p.removed, not p.lapsed) for p in silent],
-        )
+        of_peers = [(peer.holding and peer.holding.token, peer.removed, not peer.lapsed) for peer in silent]
+        closures = self.known_water, self.lane, zones, own, of_peers
         if closures != self._closures:
             reservation.release(zone_edges(zones).clear_length(reservation.path, vehicle.reach_m))
             for peer in silent:
@@ -373,7 +374,7 @@ class Navigator:
             kept[-1],
             heading_rad,
             goals,
-            Ground.join([traffic.parked, *(peer.last_seen for peer in self._membership.peers.values() if peer.lapsed)]),
+            Ground.join([traffic.parked, *(peer.last_seen for peer in self._membership.peers.values() if peer.gone)]),
             self.berths,
             in_the_way,
             detour_m,

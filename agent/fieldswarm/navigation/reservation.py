@@ -83,11 +83,13 @@ class Reservation:
         self.displaced_token = self.token = self.token + 1
 
     def resize(self, reach_m: float) -> None:
-        """A robot that finds itself wider keeps its ground. It may then be on another's, as if it had been pushed."""
+        """One that finds itself wider keeps what spare ground it can. Its path may be on another's, as if pushed."""
         if self.spare and self.reach_m:  # after a restart it has its ground before its size
             wider_m = reach_m - self.reach_m
             off_the_shore = Ground(self.route[:1], reach_m + 2 * wider_m) if wider_m > 0 else NO_GROUND
-            self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
+            others = Ground.join(peer.claimed(True) for peer in self._membership.peers.values()).widened(wider_m)
+            kept = self.spare.widened(wider_m).without(others if wider_m > 0 else NO_GROUND)
+            self.set_spare(Ground.join([kept, off_the_shore]))
         self.reach_m = reach_m
         self.asked_m = self.held_m  # the peers' answers would be for a narrower robot
         self.displaced_token = self.token = self.token + 1
@@ -202,7 +204,7 @@ class Reservation:
 def _most_held(peer: Peer, silent: bool, first: bool, own: Ground) -> Ground:
     """What a peer may have been granted by now. Its requests can run across our own ground, but its grants cannot."""
     grounds = [peer.path, peer.spare]
-    if peer.holding and (silent or first) and not peer.lapsed:
+    if peer.holding and (silent or first) and not peer.gone:
         asked = peer.holding.path[-1:] + peer.holding.asked
         grounds.append(Ground(split(asked, own.clear_length(asked, peer.reach_m))[0], peer.reach_m))
     return Ground.join([*grounds, peer.claimed(True), peer.asked_spare.without(own)] if silent else grounds)

@@ -88,6 +88,7 @@ class Scheduler:
             latest_s = min([in_time_s, *(later.start_s - lags_s[move, later] for later in moves[index + 1 :])])
             move.start_s = self._before_absentees(move, latest_s, now_s)
         leaves_s = {move.robot: move.start_s - self._times_s(move.robot, move.robot.path)[-1] for move in moves}
+        leaves_s = {robot: leave_s for robot, leave_s in leaves_s.items() if robot.due_s < NEVER_S}
         for index, move in enumerate(moves):
             behind_s = (earlier.start_s + lags_s[earlier, move] for earlier in moves[:index])
             move.start_s = self._after_absentees(move, max(move.start_s, self._earliest_s(move, now_s), *behind_s))
@@ -97,12 +98,21 @@ class Scheduler:
         for robot in self._robots:
             own = [move for move in moves if move.robot is robot]
             ground = Ground.join([robot.spare, grounds.get(robot.name, robot.spare)])
-            crossings_s = (self._enters_s(move, ground) for move in moves if move.robot is not robot)
+            crossings_s = [
+                move.start_s + self._enters_s(move.way, move.times_s, move.robot.reach_m, ground)
+                for move in moves
+                if move.robot is not robot
+            ]
+            crossings_s += [
+                self._enters_s(turn.way, turn.times_s, turn.reach_m, ground)
+                for turn in self._fixed
+                if now_s < turn.times_s[-1] + turn.slack_s
+            ]
             back_s = min([robot.due_s - self._slack_s if robot.due_s < NEVER_S else NEVER_S, *crossings_s])
             way = [point for move in own for point in move.way] or [robot.path[-1]]
             times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
             if len(way) <= MAX_PLAN_WAYPOINTS and times_s[0] < NEVER_S:
-                timing = back_s, leaves_s.get(robot, NEVER_S), self._slack_s, again_s
+                timing = robot.due_s, back_s, leaves_s.get(robot, NEVER_S), self._slack_s, again_s
                 turns.append(Turn(robot.name, now_s, tuple(way), tuple(times_s), robot.reach_m, *timing))
         return turns
 
@@ -256,7 +266,7 @@ class Scheduler:
         spans = []
         for absentee in self._absentees:
             for turn in absentee.turns:
-                reached_s = _time_at(move, absentee.ground.clear_length(move.way, move.robot.reach_m))
+                reached_s = self._enters_s(move.way, move.times_s, move.robot.reach_m, absentee.ground)
                 spans.append((-math.inf, turn.back_s + turn.slack_s - reached_s))
                 way = turn.way[0], *turn.way
                 spans.append(self._differences(move, way, (turn.back_s, *turn.times_s), turn.reach_m))
@@ -279,11 +289,8 @@ class Scheduler:
                 start_s = last_s
         return start_s
 
-    def _enters_s(self, move: _Move, ground: Ground) -> float:
-        lane_m = move.robot.reach_m + self._extra_m
-        met_m = 0.0 if ground.gap(Ground(move.way[:1], lane_m)) < 0 else ground.clear_length(move.way, lane_m)
-        return move.start_s + _time_at(move, met_m)
-
-
-def _time_at(move: _Move, along_m: float) -> float:
-    return float(np.interp(along_m, distances(move.way), move.times_s)) if along_m < math.inf else math.inf
+    def _enters_s(self, way: Sequence[Point], times_s: Sequence[float], reach_m: float, ground: Ground) -> float:
+        """When a robot on this way first meets the ground; infinite if it never does."""
+        lane_m = reach_m + self._extra_m
+        met_m = 0.0 if ground.gap(Ground(way[:1], lane_m)) < 0 else ground.clear_length(way, lane_m)
+        return float(np.interp(met_m, distances(way), times_s)) if met_m < math.inf else math.inf

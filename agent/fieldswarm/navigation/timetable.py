@@ -24,10 +24,10 @@ from fieldswarm.navigation.yielding import Neighbour
 from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import NO_RANK, Turn
 
-TRIES = 3  # that a robot has at its turn
+TRIES = 3  # at its turn, that the peers with the link allow for
 _FIRST_RANK = -1e9
 _PLACES_TRIED = 50
-_KEPT = 4  # of each robot's turns, since it may have missed the latest
+_KEPT = 6  # of each robot's turns, since it may have missed the latest
 
 
 class Lane(NamedTuple):
@@ -39,11 +39,14 @@ class Lane(NamedTuple):
 
 
 class Timetable:
+    """A robot follows a new one only once every robot in it has said that it heard it."""
+
     def __init__(self, membership: Membership) -> None:
         self._membership = membership
         self._turns: dict[str, list[Turn]] = {}
-        self.made_s = 0.0
+        self.made_s = self.agreed_s = 0.0
         self.latest: tuple[Turn, ...] = ()
+        self.agreed: tuple[Turn, ...] = ()
 
     def hear(self, made_s: float, turns: tuple[Turn, ...]) -> None:
         self.made_s = made_s
@@ -55,18 +58,46 @@ class Timetable:
             earlier = (old for old in known.get(turn.robot, ()) if old.made_s < turn.made_s)
             known[turn.robot] = self._turns[turn.robot] = [*earlier, turn][-_KEPT:]
 
-    @property
-    def own(self) -> Turn | None:
-        turns = self._turns.get(self._membership.name)
-        return turns[-1] if turns else None
+    def settle(self) -> None:
+        if self.agreed_s < self.made_s:
+            heard_s = {name: holding.timetable_s for name, _, holding in self._membership.placed()}
+            asked = (turn.robot for turn in self.latest if turn.made_s == self.made_s)
+            if all(heard_s.get(name, math.inf) >= self.made_s for name in asked):
+                self.agreed_s = self.made_s
+                self.agreed = self.latest
+
+    def restore(self, turns: tuple[Turn, ...]) -> None:
+        """From the disk, or from the mission before."""
+        self.hear(max([0.0, *(turn.made_s for turn in turns if turn.robot == self._membership.name)]), turns)
+        self.agreed_s = self.made_s
+        self.agreed = turns
+
+    def own(self, turns: Sequence[Turn]) -> Turn | None:
+        return next((turn for turn in reversed(turns) if turn.robot == self._membership.name), None)
 
     def turns_of(self, name: str, peer: Peer) -> list[Turn]:
-        """The one that it last said that it held, and any that it may have heard since."""
+        """The one that it last said that it would follow, and any that it may have taken since."""
         turns = self._turns.get(name, [])
         if peer.removed or peer.holding is None:
             return []
-        confirmed = sum(turn.made_s <= peer.holding.timetable_s for turn in turns)
-        return turns[max(0, confirmed - 1) :]
+        agreed = sum(turn.made_s <= peer.holding.agreed_s for turn in turns)
+        return turns[max(0, agreed - 1) :]
+
+    def of_the_silent(self, earlier_s: float = 0.0) -> tuple[Turn, ...]:
+        """Their turns, on a clock that began this much later."""
+        silent = (
+            self.turns_of(name, peer) for name, peer, _ in self._membership.placed() if self._membership.silent(peer)
+        )
+        return tuple(
+            replace(
+                turn,
+                made_s=turn.made_s - earlier_s,
+                times_s=tuple(time_s - earlier_s for time_s in turn.times_s),
+                back_s=turn.back_s - earlier_s,
+            )
+            for turns in silent
+            for turn in turns
+        )
 
     def unseen(self) -> Iterator[tuple[str, Peer, list[Turn]]]:
         """The peers that follow their turns, whatever the others do."""
@@ -75,10 +106,10 @@ class Timetable:
                 holds = partial(_holds, peer.spare, peer.reach_m)
                 yield name, peer, [from_own_ground(turn, holds) for turn in self.turns_of(name, peer)]
 
-    def is_in_a_way(self, time_s: float, place: Ground) -> bool:
-        """Whether an unseen peer has yet to pass here."""
+    def due_through(self, time_s: float, place: Ground) -> list[Turn]:
+        """The turns of unseen peers that have yet to pass here."""
         turns = (turn for _, _, turns in self.unseen() for turn in turns if time_s < turn.times_s[-1] + turn.slack_s)
-        return any(turn.way[1:] and Ground(turn.way, turn.reach_m).gap(place) < 0 for turn in turns)
+        return [turn for turn in turns if turn.way[1:] and Ground(turn.way, turn.reach_m).gap(place) < 0]
 
     def neighbours(self, time_s: float, ahead_s: float) -> Iterator[Neighbour]:
         """Where the unseen peers should be by their turns. Each has the right of way."""
@@ -91,6 +122,16 @@ class Timetable:
                         yield Neighbour(_FIRST_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
                     else:
                         yield Neighbour(NO_RANK, name, Ground(path, turn.reach_m), turn.reach_m, (), ())
+
+
+def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:
+    """For a robot that has restarted, or had the link again, in the middle of its turn."""
+    first = point = 0
+    for way, times_s in _moves(turn):
+        if times_s[0] <= time_s and Ground(way, turn.reach_m).gap(Ground([place])) < 0:
+            first = point
+        point += len(way)
+    return replace(turn, way=turn.way[first:], times_s=turn.times_s[first:])
 
 
 def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
@@ -164,9 +205,16 @@ class TurnTaker:
 
     def choose_waiting_place(self, grid: InflatedGrid) -> None:
         """The start of its way; or, if its own ground no longer reaches there, a place that is on no other way."""
-        nearest = grid.snap(self.waiting_place)
-        if dist(nearest, self.waiting_place) > grid.slack_m and not self.done:
-            self.waiting_place = (grid.refuge(nearest, NO_GROUND, self._shared) or [nearest])[-1]
+        start = self.waiting_place
+        nearest = grid.snap(start)
+        if dist(nearest, start) > grid.slack_m or not grid.fits(nearest):
+            self.waiting_place = self.place_aside(grid, nearest)
+            if self.done:
+                self._moves = [((start, start), (self.turn.times_s[0],) * 2)]
+                self._tries = TRIES  # its way has no times, so it comes after all the others
+
+    def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
+        return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
 
     def lane(self, time_s: float) -> Lane:
         """The same object for as long as nothing changes."""
@@ -200,7 +248,7 @@ class TurnTaker:
         nearly_there = along_m[-1] - self._along_m < reach_m
         # If its own fix has got worse, so may the others' have.
         room = Ground([place], 2 * reach_m - turn.reach_m)
-        if late and not nearly_there and self._tries < TRIES and self._shared.gap(room) > 0:
+        if late and not nearly_there and (queued or self._tries < TRIES) and self._shared.gap(room) > 0:
             self._tries += 1
             return 0.0
         if time_s >= times_s[-1]:

@@ -48,8 +48,17 @@ class Peer:
     lapsed: Ground = field(default_factory=Ground)  # that it held before its turn, and where it may yet lie
 
     @property
+    def halted(self) -> bool:
+        """When it was last heard it was not free to move, so it is where it was."""
+        return not (self.beat.movable or self.removed)
+
+    @property
+    def gone(self) -> bool:
+        return bool(self.lapsed) and not self.halted
+
+    @property
     def path(self) -> Ground:
-        return Ground(self.holding.path if self.holding and not self.lapsed else (), self.reach_m)
+        return Ground() if self.gone else self.last_seen
 
     @property
     def last_seen(self) -> Ground:
@@ -57,7 +66,7 @@ class Peer:
         return Ground(self.holding.path if self.holding else (), self.reach_m)
 
     def lapse(self) -> None:
-        """It should have left by now, and it bars the way home. It has no ground until it is heard again."""
+        """It should have left by now, and it bars the way home. Unless halted, it has no ground until it is heard."""
         self.lapsed = Ground.join([self.lapsed, self.claimed(True)])
         self.spare_id = 0
         self.spare = self.asked_spare = Ground()
@@ -69,7 +78,7 @@ class Peer:
     def claimed(self, silent: bool) -> Ground:
         """The ground that it will not give up. A silent robot may have been granted all that it asked for."""
         holding = self.holding
-        if holding is None or self.lapsed:
+        if holding is None or self.gone:
             return Ground()
         path = Ground(holding.path + holding.asked, self.reach_m + (holding.room_m if silent else 0.0))
         return Ground.join([path, self.spare, self.asked_spare]) if silent else path

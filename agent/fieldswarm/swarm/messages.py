@@ -80,7 +80,8 @@ class Holding(Part, frozen=True, kw_only=True):
     rank: Real = NO_RANK  # the lower one has the right of way
     due_s: Real = NEVER_S  # at home
     speed_m_s: Distance = 0.0  # that it has learnt it can keep up
-    timetable_s: Real = 0.0  # when the one that it holds was made
+    timetable_s: Real = 0.0  # when the latest that it has heard was made
+    agreed_s: Real = 0.0  # and the one that it would follow
     alone: bool = False  # it keeps to its own ground and its turn, and takes no new ones
 
 
@@ -92,6 +93,7 @@ class Turn(Part, frozen=True):
     way: Annotated[tuple[Spot, ...], Meta(min_length=1, max_length=MAX_PLAN_WAYPOINTS)]
     times_s: tuple[Real, ...]  # at which it may first be at each point
     reach_m: Distance
+    due_s: Real  # that it was made for
     back_s: Real  # by when it is on its way, or waits at the start, since others then cross its ground
     leave_s: Real  # when it has to leave its work, even with the radio
     slack_s: Distance  # that it may be behind its times

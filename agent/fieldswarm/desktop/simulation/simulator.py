@@ -257,7 +257,7 @@ class Simulator:
             if other is None or peer is None or peer.removed or not other.reservation.route:
                 continue
             theirs = other.reservation
-            if own.licence_m is not None or theirs.licence_m is not None or peer.lapsed:
+            if own.licence_m is not None or theirs.licence_m is not None or peer.gone:
                 continue  # the way home is held in turn, which only the true tracks can check
             if (gap_m := own.newly_taken.gap(theirs.held)) < -0.02 * own.reach_m:
                 cramped_m = Ground(own.newly_taken_from, own.reach_m).gap(theirs.held)
