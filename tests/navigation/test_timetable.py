@@ -27,7 +27,7 @@ NEAR, FAR = 6, 12  # the passage's ends
 
 
 def rooms(*faults, duration_s=100, **world):
-    tables = {"mission": {"duration_s": duration_s, "method": "lawnmower"}, "fleet": {"max_silence_s": duration_s}}
+    tables = {"mission": {"duration_s": duration_s, "method": "errands:Rooms"}, "fleet": {"max_silence_s": duration_s}}
     return fleet(*faults, area=ROOMS, starts=LAUNCH, **tables, **world)
 
 
@@ -52,7 +52,7 @@ def test_a_timetable_brings_all_home_in_time_and_keeps_them_apart(seed):
         Applicant(str(number), [place], (), home, vehicle.reach_m, True, 500.0, 1.0, Ground())
         for number, (place, home) in enumerate(zip(places, homes, strict=True))
     ]
-    turns = Scheduler(grid, vehicle, (0.0, 0.0), robots, [], Ground()).make_turns(0.0, {})
+    turns = Scheduler(grid, vehicle, (0.0, 0.0), robots, [], Ground(), 0.0).make_turns({})
     assert [turn.way[-1] for turn in turns] == homes
     assert all(300 < turn.times_s[0] <= turn.times_s[-1] <= 500 - turn.slack_s for turn in turns)
     times_s = np.arange(300, 510, 0.1)
@@ -109,7 +109,7 @@ def test_while_a_zone_closes_the_way_they_wait_apart_and_then_queue_again():
 
 
 def test_nobody_drives_through_a_robot_that_was_paused_before_it_fell_silent():
-    simulator = rooms(cut(31, robot=3), commands=[{"at_s": 28, "action": "pause", "robot": 3}])
+    simulator = rooms(cut(13, robot=3), commands=[{"at_s": 11, "action": "pause", "robot": 3}])
     simulator.run_until(160)
     assert NEAR < simulator.plant.bodies[2].pose.x_m < FAR
     assert unsafe_driving(simulator.result()) == []
@@ -135,7 +135,9 @@ def test_a_silent_robot_s_turn_outlasts_a_new_mission_and_a_crash():
 
 def test_calling_one_robot_home_sends_no_other_home():
     orders = [{"at_s": 20, "action": "home", "robot": 2}, {"at_s": 26, "action": "resume", "robot": 2}]
-    simulator = fleet(area=ROOMS, starts=LAUNCH, commands=orders, mission={"method": "lawnmower", "return_home": False})
+    simulator = fleet(
+        area=ROOMS, starts=LAUNCH, commands=orders, mission={"method": "errands:Rooms", "return_home": False}
+    )
     simulator.run_until(60)
     assert [robot.mission.executor.homeward for robot in simulator.survivors().values()] == [""] * 3
 
@@ -149,7 +151,7 @@ def test_a_turn_that_is_agreed_in_the_first_minute_allows_for_the_battery():
 
 def test_boats_that_lose_rtk_with_the_radio_come_home_along_a_river():
     river = Area(np.ones((12, 80), bool), (0.0, 0.0), 2.0)
-    tables = {"fleet": BOAT | {"position_error_m": 0.1}, "mission": {"duration_s": 260, "method": "lawnmower"}}
+    tables = {"fleet": BOAT | {"position_error_m": 0.1}, "mission": {"duration_s": 260, "method": "errands:River"}}
     starts = [(10, 12), (23, 12), (36, 12)]
     simulator = fleet(cut(100), {"kind": "rtk-lost", "at_s": 100}, area=river, starts=starts, **tables)
     simulator.run_until(260)

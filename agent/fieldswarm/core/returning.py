@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
+from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
 from fieldswarm.navigation.navigator import Navigator
+from fieldswarm.navigation.paths import length, project, split
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground, without_moves_made
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
-from fieldswarm.swarm.messages import NEVER_S
+from fieldswarm.swarm.messages import NEVER_S, Turn
 from fieldswarm_bridge.protocols import Pose
 
 OUT_OF_TIME = "the time is nearly up"
@@ -136,12 +138,40 @@ class Returning:
             self._linked_places.append(self._reservation.route[0])
             return
         self._alone_at_s = self._time_s
-        timetable = self._timetable
-        if self._taker is None and self._navigator.confined and (turn := timetable.own(timetable.agreed)):
-            turn = without_moves_made(turn, self._time_s, self._reservation.route[0])
-            turn = from_own_ground(turn, self._navigator.grid.fits)
-            self._taker = TurnTaker(turn, timetable.agreed, self._reservation.spare)
-            self._taker.choose_waiting_place(self._navigator.grid)
+        if self._taker is None and self._navigator.confined and (turn := self._timetable.own(self._timetable.agreed)):
+            self._taker = self._prepare(turn)
+
+    def _prepare(self, turn: Turn) -> TurnTaker:
+        """Peers may have taken some of its spare ground since the turn was made."""
+        navigator = self._navigator
+        grid = navigator.grid
+        path = self._reservation.path
+        turn = from_own_ground(without_moves_made(turn, self._time_s, path[0]), grid.fits)
+        taker = TurnTaker(turn, self._timetable.agreed, self._reservation.spare)
+        start = taker.waiting_place
+        nearest = grid.snap(start)
+        reachable = grid.fits(nearest) and math.dist(nearest, start) <= max(grid.slack_m, navigator.vehicle.arrival_m)
+        if not (reachable or self._reservation.widened_m > 0 or self._return_by_path(taker)):
+            taker.wait_aside(grid, nearest if grid.fits(nearest) else path[0])
+        return taker
+
+    def _return_by_path(self, taker: TurnTaker) -> bool:
+        """The path that it last announced is still its own, and may pass the start of its way."""
+        reservation = self._reservation
+        driven = list(self._linked_places)[len(self._linked_places) // 2 :]
+        trail = driven + reservation.path
+        along_m = project(trail, taker.waiting_place, math.inf)
+        place = split(trail, along_m)[1][0]
+        if math.dist(place, taker.waiting_place) > 2 * reservation.reach_m:
+            return False
+        taker.waiting_place = place
+        taker.recalled = True
+        if along_m >= length(driven):
+            self._navigator.keep_path(along_m - length(driven))
+        else:
+            reservation.set_spare(Ground.join([reservation.spare, Ground(trail, 1.01 * reservation.reach_m)]))
+            self._navigator.retrace(split(driven, along_m)[1][::-1])
+        return True
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
         navigator = self._navigator

@@ -107,7 +107,7 @@ class Allotter:
         first_s = min(leaves_s.get(robot.name, NEVER_S) for robot in applicants)
         lasts_s = SHORTEST_PERIOD_S if called else max(SHORTEST_PERIOD_S, (first_s - timetable.made_s) / 4)
         names = [robot.name for robot in applicants]
-        if divide or time_s - timetable.made_s >= lasts_s or names != self._names:
+        if divide or time_s - timetable.made_s >= lasts_s or names != self._names or self._has_left_a_start(applicants):
             self._names = names
             self._allot(max(time_s, timetable.made_s + 1e-3), applicants, divide, current)
 
@@ -125,7 +125,7 @@ class Allotter:
         silent = Ground.join(absent[name].claimed(True) for name in unseen)
         keep_off = Ground.join(peer.claimed(False) for peer in absent.values())
         grid = navigator.zoned
-        scheduler = Scheduler(grid, navigator.vehicle, current, applicants, absentees, parked)
+        scheduler = partial(Scheduler, grid, navigator.vehicle, current, applicants, absentees, parked, time_s)
         needs = self._needs(applicants)
         known = self._grounds
         # A robot that has the whole site to itself needs no turn.
@@ -133,9 +133,18 @@ class Allotter:
 
         def work() -> tuple[dict[str, Ground], list[Turn]]:
             grounds = allot(grid.without(silent), applicants, needs, keep_off) if divide else {}
-            return grounds, kept + (scheduler.make_turns(time_s, grounds or known) if queues else [])
+            return grounds, kept + (scheduler().make_turns(grounds or known) if queues else [])
 
         self._searching = self._search(work, partial(self._allotted, time_s))
+
+    def _has_left_a_start(self, applicants: Sequence[Applicant]) -> bool:
+        """Whether some robot could no longer get back to the start of its way on ground that it holds."""
+        starts = {turn.robot: Ground(turn.way[:1]) for turn in self._timetable.latest}
+        return any(
+            Ground.join([robot.spare, Ground(robot.path, robot.reach_m)]).gap(starts[robot.name]) > -robot.reach_m / 2
+            for robot in applicants
+            if robot.name in starts
+        )
 
     def _is_on_its_ground(self, robot: Applicant) -> bool:
         return self._grounds.get(robot.name, NO_GROUND).gap(Ground(robot.path[-1:], 0.0)) < -robot.reach_m

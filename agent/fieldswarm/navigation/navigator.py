@@ -114,6 +114,11 @@ class Navigator:
         self._rejoins_m, self._yield_rank = reservation.odometer_m + length(reservation.route), None
         self.drive(self.goals, self._must_arrive)
 
+    def keep_path(self, along_m: float) -> None:
+        """Drive this much of its held path before anything else."""
+        self._rejoins_m = self._reservation.odometer_m + along_m
+        self._pushed = False
+
     @property
     def retracing(self) -> bool:
         return self._rejoins_m > self._reservation.odometer_m + self.vehicle.arrival_m
@@ -247,7 +252,8 @@ class Navigator:
             self._others = Ground.join(peer.claimed(True) for peer in membership.peers.values())
         if self._searching():
             return
-        own = self.lane or reservation.spare if reservation.alone else None
+        spare = reservation.spare if self._must_arrive else reservation.working_ground
+        own = self.lane or spare if reservation.alone else None
         of_peers = [(peer.holding and peer.holding.token, peer.removed, not peer.lapsed) for peer in silent]
         closures = self.known_water, self.lane, zones, own, of_peers
         if closures != self._closures:
@@ -428,5 +434,9 @@ def _usable_ground(
         return zoned, lane if is_open else whole
     if own is not None:
         grid = usable.within(own)
-        return zoned, grid.reached_from((_until_it_fits(grid, path, 0.0) or path[:1])[-1])
+        start = (_until_it_fits(grid, path, 0.0) or path[:1])[-1]
+        nearest = site.within(own).snap(start)
+        if own.inside_length(start, nearest, site.clearance_m) < 0.999 * dist(start, nearest):
+            return zoned, grid.within(NO_GROUND)  # it may not cross the gap to its ground
+        return zoned, grid.reached_from(start)
     return zoned, usable.without(silent).reached_from(path[0])

@@ -44,6 +44,7 @@ class Reservation:
         self.odometer_m = 0.0
         self.held_m = self.asked_m = 0.0  # of the route; the second includes the first
         self.reach_m = self.room_m = 0.0
+        self.widened_m = 0.0  # since it took its spare ground
         self.licence_m: float | None = None  # of the route that its turn allows it, while it takes that
         self._offered = NO_GROUND
         self.set_spare(NO_GROUND)
@@ -83,13 +84,12 @@ class Reservation:
         self.displaced_token = self.token = self.token + 1
 
     def resize(self, reach_m: float) -> None:
-        """One that finds itself wider keeps what spare ground it can. Its path may be on another's, as if pushed."""
+        """One that finds itself wider keeps its ground. It may then be on another's, as if it had been pushed."""
         if self.spare and self.reach_m:  # after a restart it has its ground before its size
             wider_m = reach_m - self.reach_m
             off_the_shore = Ground(self.route[:1], reach_m + 2 * wider_m) if wider_m > 0 else NO_GROUND
-            others = Ground.join(peer.claimed(True) for peer in self._membership.peers.values()).widened(wider_m)
-            kept = self.spare.widened(wider_m).without(others if wider_m > 0 else NO_GROUND)
-            self.set_spare(Ground.join([kept, off_the_shore]))
+            self.widened_m += wider_m
+            self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
         self.reach_m = reach_m
         self.asked_m = self.held_m  # the peers' answers would be for a narrower robot
         self.displaced_token = self.token = self.token + 1
@@ -154,6 +154,10 @@ class Reservation:
 
     def set_spare(self, spare: Ground, asked: Ground = NO_GROUND) -> None:
         self.spare, self._asked_spare, self._spare_bytes = spare, asked, (bytes(spare), bytes(asked))
+        self.working_ground = spare
+        if self.widened_m > 0:  # the peers may have grown as much
+            others = Ground.join(peer.claimed(True) for peer in self._membership.peers.values())
+            self.working_ground = spare.without(others.widened(self.widened_m))
         self._spare_id = zlib.crc32(b" ".join(self._spare_bytes)) if spare or asked else 0
         self._spare_token = self.token = self.token + 1
 
@@ -197,6 +201,7 @@ class Reservation:
             for peer, silent, first in peers
             for ground in (peer.claimed(silent), peer.spare, peer.asked_spare if first else NO_GROUND)
         )
+        self.widened_m = 0.0
         self.set_spare(self._asked_spare.without(taken))
         self.grants, self.newly_taken, self.newly_taken_from = self.grants + 1, self.spare, []
 

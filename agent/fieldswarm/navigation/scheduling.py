@@ -62,14 +62,19 @@ class Scheduler:
         robots: Sequence[Applicant],
         absentees: Sequence[Absentee],
         parked: Ground,
+        now_s: float,
     ) -> None:
-        self._grid = self._offshore = grid
+        self._grid = grid
+        self._offshore = grid.inset(vehicle.worse_fix_m)
         self._vehicle = vehicle
         self._current = current
         self._robots = robots
         self._absentees = absentees
-        self._fixed = [turn for absentee in absentees for turn in absentee.turns]
-        self._closed = Ground.join([parked, *(Ground(turn.way[-1:], turn.reach_m) for turn in self._fixed)])
+        self._now_s = now_s
+        turns = [turn for absentee in absentees for turn in absentee.turns]
+        self._fixed = [turn for turn in turns if now_s < turn.times_s[-1] + turn.slack_s]
+        self._awaited = Ground.join(Ground(turn.way, turn.reach_m) for turn in self._fixed)
+        self._closed = Ground.join([parked, *(Ground(turn.way[-1:], turn.reach_m) for turn in turns)])
         self._doubtful = Ground.join(absentee.ground for absentee in absentees)
         self._places = {robot: robot.path[-1] for robot in robots}
         self._slack_s = vehicle.parking_s
@@ -77,21 +82,20 @@ class Scheduler:
         self._extra_m = 2 * (grid.slack_m + vehicle.worse_fix_m)
         self._room_m = 2 * vehicle.worse_fix_m
 
-    def make_turns(self, now_s: float, grounds: Mapping[str, Ground]) -> list[Turn]:
+    def make_turns(self, grounds: Mapping[str, Ground]) -> list[Turn]:
         """`grounds` is the spare ground that the robots are about to ask for."""
-        self._offshore = self._grid.inset(self._vehicle.worse_fix_m)
         moves = self._one_at_a_time()
         meetings = {(a, b): self._meeting(a, b) for a, b in combinations(moves, 2)}
         lags_s = {(a, b): self._lag_s(a, b, most_s) for (a, b), (_, most_s) in meetings.items()}
         for index, move in reversed(list(enumerate(moves))):
             in_time_s = move.due_s - self._slack_s - move.times_s[-1]
             latest_s = min([in_time_s, *(later.start_s - lags_s[move, later] for later in moves[index + 1 :])])
-            move.start_s = self._before_absentees(move, latest_s, now_s)
+            move.start_s = self._before_absentees(move, latest_s)
         leaves_s = {move.robot: move.start_s - self._times_s(move.robot, move.robot.path)[-1] for move in moves}
         leaves_s = {robot: leave_s for robot, leave_s in leaves_s.items() if robot.due_s < NEVER_S}
         for index, move in enumerate(moves):
             behind_s = (earlier.start_s + lags_s[earlier, move] for earlier in moves[:index])
-            move.start_s = self._after_absentees(move, max(move.start_s, self._earliest_s(move, now_s), *behind_s))
+            move.start_s = self._after_absentees(move, max(move.start_s, self._earliest_s(move), *behind_s))
         queues_s = (b.start_s - a.start_s - least_s for (a, b), (least_s, _) in meetings.items() if a.due_s == b.due_s)
         again_s = max([0.0, *queues_s]) + 2 * self._slack_s
         turns = []
@@ -103,17 +107,13 @@ class Scheduler:
                 for move in moves
                 if move.robot is not robot
             ]
-            crossings_s += [
-                self._enters_s(turn.way, turn.times_s, turn.reach_m, ground)
-                for turn in self._fixed
-                if now_s < turn.times_s[-1] + turn.slack_s
-            ]
+            crossings_s += [self._enters_s(turn.way, turn.times_s, turn.reach_m, ground) for turn in self._fixed]
             back_s = min([robot.due_s - self._slack_s if robot.due_s < NEVER_S else NEVER_S, *crossings_s])
             way = [point for move in own for point in move.way] or [robot.path[-1]]
             times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
             if len(way) <= MAX_PLAN_WAYPOINTS and times_s[0] < NEVER_S:
                 timing = robot.due_s, back_s, leaves_s.get(robot, NEVER_S), self._slack_s, again_s
-                turns.append(Turn(robot.name, now_s, tuple(way), tuple(times_s), robot.reach_m, *timing))
+                turns.append(Turn(robot.name, self._now_s, tuple(way), tuple(times_s), robot.reach_m, *timing))
         return turns
 
     def _one_at_a_time(self) -> list[_Move]:
@@ -140,8 +140,13 @@ class Scheduler:
             if self._is_home(robot, self._places[robot]):
                 continue
             way = self._way_home(robot, homes, waiting)
+            if self._doubtful.clear_length(way, robot.reach_m) < math.inf and (
+                aside := self._way_aside(robot, self._awaited)
+            ):
+                moves.append(self._move(robot, aside, due_s))  # it has to let the absentees go first
+                way = self._way_home(robot, homes, waiting)
             for other in self._met(self._places, robot, way, self._room_m):
-                if aside := self._way_aside(other, robot, way):
+                if aside := self._way_aside(other, Ground(way, robot.reach_m)):
                     moves.append(self._move(other, aside, due_s))
                     waiting += [other] * (other in homes and other not in waiting)
             if self._met(self._places, robot, way, 0.0) and waiting:
@@ -177,10 +182,10 @@ class Scheduler:
     def _is_home(self, robot: Applicant, place: Point) -> bool:
         return dist(place, robot.home) <= 2 * self._vehicle.arrival_m
 
-    def _way_aside(self, robot: Applicant, passer: Applicant, way: list[Point]) -> list[Point] | None:
+    def _way_aside(self, robot: Applicant, wanted: Ground) -> list[Point] | None:
         others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
         for grid, room_m in (self._offshore, self._room_m), (self._grid, 0.0):
-            if aside := grid.refuge(self._places[robot], others, Ground(way, passer.reach_m + room_m)):
+            if aside := grid.refuge(self._places[robot], others, wanted.widened(room_m)):
                 return aside if length(aside) > self._vehicle.arrival_m / 2 else None
         return None
 
@@ -252,45 +257,53 @@ class Scheduler:
     def _lag_s(self, first: _Move, second: _Move, behind_s: float) -> float:
         return first.times_s[-1] + self._slack_s if first.robot is second.robot else behind_s
 
-    def _earliest_s(self, move: _Move, now_s: float) -> float:
+    def _earliest_s(self, move: _Move) -> float:
         """Every robot first drives to the end of the path that it holds."""
         after_s = self._times_s(move.robot, move.robot.path)[-1]
         for other in self._robots:
             if other is not move.robot and other.path[1:]:
                 times_s = self._times_s(other, other.path)
                 after_s = max(after_s, self._differences(move, other.path, times_s, other.reach_m)[1])
-        return now_s + after_s
+        return self._now_s + after_s
 
     def _barred_s(self, move: _Move) -> list[tuple[float, float]]:
         """The times at which it must not start, in order."""
         spans = []
         for absentee in self._absentees:
             for turn in absentee.turns:
-                reached_s = self._enters_s(move.way, move.times_s, move.robot.reach_m, absentee.ground)
+                met_m = absentee.ground.clear_length(move.way, move.robot.reach_m)
+                reached_s = _time_at(move.way, move.times_s, met_m)
                 spans.append((-math.inf, turn.back_s + turn.slack_s - reached_s))
                 way = turn.way[0], *turn.way
                 spans.append(self._differences(move, way, (turn.back_s, *turn.times_s), turn.reach_m))
         return sorted(spans)
 
-    def _before_absentees(self, move: _Move, start_s: float, now_s: float) -> float:
-        for turn in self._fixed:  # it cannot wait on another's way
-            waiting = _Move(move.robot, move.way[:1], [0.0], 0.0)
-            first_s, last_s = self._differences(waiting, turn.way, turn.times_s, turn.reach_m)
-            if now_s < last_s:
-                start_s = min(start_s, first_s)
+    def _leave_by_s(self, move: _Move) -> float:
+        """It cannot wait on an absentee's way."""
+        waiting = _Move(move.robot, move.way[:1], [0.0], 0.0)
+        spans_s = (self._differences(waiting, turn.way, turn.times_s, turn.reach_m) for turn in self._fixed)
+        return min((first_s for first_s, last_s in spans_s if self._now_s < last_s), default=math.inf)
+
+    def _before_absentees(self, move: _Move, start_s: float) -> float:
+        start_s = min(start_s, self._leave_by_s(move))
         for first_s, last_s in sorted(self._barred_s(move), key=lambda span: -span[1]):
-            if now_s < first_s < start_s < last_s:
+            if self._now_s < first_s < start_s < last_s:
                 start_s = first_s
         return start_s
 
     def _after_absentees(self, move: _Move, start_s: float) -> float:
+        later_s = start_s
         for first_s, last_s in self._barred_s(move):
-            if first_s < start_s < last_s:
-                start_s = last_s
-        return start_s
+            if first_s < later_s < last_s:
+                later_s = last_s
+        return later_s if later_s <= self._leave_by_s(move) else start_s
 
     def _enters_s(self, way: Sequence[Point], times_s: Sequence[float], reach_m: float, ground: Ground) -> float:
         """When a robot on this way first meets the ground; infinite if it never does."""
         lane_m = reach_m + self._extra_m
         met_m = 0.0 if ground.gap(Ground(way[:1], lane_m)) < 0 else ground.clear_length(way, lane_m)
-        return float(np.interp(met_m, distances(way), times_s)) if met_m < math.inf else math.inf
+        return _time_at(way, times_s, met_m)
+
+
+def _time_at(way: Sequence[Point], times_s: Sequence[float], along_m: float) -> float:
+    return float(np.interp(along_m, distances(way), times_s)) if along_m < math.inf else math.inf

@@ -203,15 +203,13 @@ class TurnTaker:
     def ahead(self) -> list[Point]:
         return split(self.move, self._along_m)[1][1:] or list(self.move[-1:])
 
-    def choose_waiting_place(self, grid: InflatedGrid) -> None:
-        """The start of its way; or, if its own ground no longer reaches there, a place that is on no other way."""
+    def wait_aside(self, grid: InflatedGrid, place: Point) -> None:
+        """It cannot get to the start of its way, so it waits off the others' ways, and comes after them all."""
         start = self.waiting_place
-        nearest = grid.snap(start)
-        if dist(nearest, start) > grid.slack_m or not grid.fits(nearest):
-            self.waiting_place = self.place_aside(grid, nearest)
-            if self.done:
-                self._moves = [((start, start), (self.turn.times_s[0],) * 2)]
-                self._tries = TRIES  # its way has no times, so it comes after all the others
+        self.waiting_place = self.place_aside(grid, place)
+        self._moves = self._moves or [((start, start), (self.turn.times_s[0],) * 2)]
+        if self._shared.gap(Ground([self.waiting_place], self.turn.reach_m)) > 0:
+            self._tries = 2
 
     def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
         return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]

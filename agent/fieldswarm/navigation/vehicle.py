@@ -14,7 +14,7 @@ from fieldswarm.navigation.paths import bearing, between, wrap
 from fieldswarm_bridge.protocols import PLAIN_FIX_M, Pose, Velocity
 
 STILL = Velocity()
-_REACTION_S = 1.5  # to find a route and to reserve it
+_REACTION_S = 3.0  # to find its ground and a route, and to reserve that
 STALE_POSE_S = 1.5  # allows a receiver that gives one fix a second
 SLOW = 0.5  # of its speed, where a silent peer may lie
 USUAL_FLOW = 0.2  # of its speed: the current that a boat allows for until it finds a stronger one

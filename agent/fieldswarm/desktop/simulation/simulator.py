@@ -257,6 +257,8 @@ class Simulator:
             if other is None or peer is None or peer.removed or not other.reservation.route:
                 continue
             theirs = other.reservation
+            if own.alone and own.widened_m > 0:
+                continue  # a worse fix has made it wider than the ground that it was given
             if own.licence_m is not None or theirs.licence_m is not None or peer.gone:
                 continue  # the way home is held in turn, which only the true tracks can check
             if (gap_m := own.newly_taken.gap(theirs.held)) < -0.02 * own.reach_m:
