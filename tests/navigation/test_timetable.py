@@ -109,7 +109,11 @@ def test_while_a_zone_closes_the_way_they_wait_apart_and_then_queue_again():
 
 
 def test_nobody_drives_through_a_robot_that_was_paused_before_it_fell_silent():
-    simulator = rooms(cut(13, robot=3), commands=[{"at_s": 11, "action": "pause", "robot": 3}])
+    rehearsal = rooms()
+    while rehearsal.plant.bodies[2].pose.x_m < NEAR + 2:
+        rehearsal.run_until(rehearsal.time_s + 1)
+    pause = {"at_s": rehearsal.time_s, "action": "pause", "robot": 3}
+    simulator = rooms(cut(rehearsal.time_s + 3, robot=3), commands=[pause])
     simulator.run_until(160)
     assert NEAR < simulator.plant.bodies[2].pose.x_m < FAR
     assert unsafe_driving(simulator.result()) == []

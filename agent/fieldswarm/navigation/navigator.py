@@ -331,7 +331,7 @@ class Navigator:
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
         if not yielding and (self._stale or runs_short):
             self._route(pose, traffic)
-            if self._searching() or self._stale:
+            if self._searching() or (self._stale and not self.retracing):
                 return
         ahead = split(reservation.route, reservation.held_m)[1]
         allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
@@ -362,7 +362,7 @@ class Navigator:
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
-        if reservation.alone and not self.grid.fits(kept[-1]):  # its path may lead onto its spare ground
+        if reservation.alone and not (self.retracing or self.grid.fits(kept[-1])):  # its path may lead onto its ground
             kept = _until_it_fits(self.grid, reservation.path, length(kept)) or kept
         from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))

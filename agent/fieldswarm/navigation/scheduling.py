@@ -96,7 +96,8 @@ class Scheduler:
         for index, move in enumerate(moves):
             behind_s = (earlier.start_s + lags_s[earlier, move] for earlier in moves[:index])
             move.start_s = self._after_absentees(move, max(move.start_s, self._earliest_s(move), *behind_s))
-        queues_s = (b.start_s - a.start_s - least_s for (a, b), (least_s, _) in meetings.items() if a.due_s == b.due_s)
+        queues_s = [b.start_s - a.start_s - least_s for (a, b), (least_s, _) in meetings.items() if a.due_s == b.due_s]
+        queues_s += [last_s - move.start_s for move in moves if move.due_s for _, last_s in self._barred_s(move)]
         again_s = max([0.0, *queues_s]) + 2 * self._slack_s
         turns = []
         for robot in self._robots:
@@ -141,7 +142,7 @@ class Scheduler:
                 continue
             way = self._way_home(robot, homes, waiting)
             if self._doubtful.clear_length(way, robot.reach_m) < math.inf and (
-                aside := self._way_aside(robot, self._awaited)
+                aside := self._way_aside(robot, self._awaited.widened(self._extra_m))
             ):
                 moves.append(self._move(robot, aside, due_s))  # it has to let the absentees go first
                 way = self._way_home(robot, homes, waiting)
