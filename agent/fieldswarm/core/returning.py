@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
 from fieldswarm.navigation.navigator import Navigator
-from fieldswarm.navigation.paths import length, project, split
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground, without_moves_made
+from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_outside, from_own_ground, without_moves_made
+from fieldswarm.navigation.vehicle import SLOW
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
 from fieldswarm.swarm.messages import NEVER_S, Turn
 from fieldswarm_bridge.protocols import Pose
@@ -92,7 +91,7 @@ class Returning:
         self.due_s = min(flat_s, end_s if returns else NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
-            start = taker.waiting_place
+            start = taker.turn.way[0]
             left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
             taker.recalled |= homing.trip_s >= left_s
@@ -142,42 +141,22 @@ class Returning:
             self._taker = self._prepare(turn)
 
     def _prepare(self, turn: Turn) -> TurnTaker:
-        """Peers may have taken some of its spare ground since the turn was made."""
-        navigator = self._navigator
-        grid = navigator.grid
-        path = self._reservation.path
-        turn = from_own_ground(without_moves_made(turn, self._time_s, path[0]), grid.fits)
-        taker = TurnTaker(turn, self._timetable.agreed, self._reservation.spare)
-        start = taker.waiting_place
-        nearest = grid.snap(start)
-        reachable = grid.fits(nearest) and math.dist(nearest, start) <= max(grid.slack_m, navigator.vehicle.arrival_m)
-        if not (reachable or self._reservation.widened_m > 0 or self._return_by_path(taker)):
-            taker.wait_aside(grid, nearest if grid.fits(nearest) else path[0])
-        return taker
-
-    def _return_by_path(self, taker: TurnTaker) -> bool:
-        """The path that it last announced is still its own, and may pass the start of its way."""
-        reservation = self._reservation
-        driven = list(self._linked_places)[len(self._linked_places) // 2 :]
-        trail = driven + reservation.path
-        along_m = project(trail, taker.waiting_place, math.inf)
-        place = split(trail, along_m)[1][0]
-        if math.dist(place, taker.waiting_place) > 2 * reservation.reach_m:
-            return False
-        taker.waiting_place = place
-        taker.recalled = True
-        if along_m >= length(driven):
-            self._navigator.keep_path(along_m - length(driven))
-        else:
-            reservation.set_spare(Ground.join([reservation.spare, Ground(trail, 1.01 * reservation.reach_m)]))
-            self._navigator.retrace(split(driven, along_m)[1][::-1])
-        return True
+        grid = self._navigator.grid
+        vehicle = self._navigator.vehicle
+        here = self._reservation.route[0]
+        turn = from_own_ground(without_moves_made(turn, self._time_s, here), grid.fits)
+        # Peers may have taken some of its spare ground since the turn was made.
+        nearest = grid.snap(turn.way[0])
+        nearest = nearest if grid.fits(nearest) else here
+        if math.dist(nearest, turn.way[0]) > max(grid.slack_m, vehicle.arrival_m):
+            turn = from_outside(turn, nearest, SLOW * vehicle.fleet.speed_m_s)
+        return TurnTaker(turn, self._timetable.agreed, self._reservation.spare)
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
         navigator = self._navigator
         taker.recalled = True
         if not taker.under_way:
-            self._head_for(taker.waiting_place)
+            self._head_for(taker.turn.way[0])
             taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
         if not taker.under_way or taker.done:
             return

@@ -114,11 +114,6 @@ class Navigator:
         self._rejoins_m, self._yield_rank = reservation.odometer_m + length(reservation.route), None
         self.drive(self.goals, self._must_arrive)
 
-    def keep_path(self, along_m: float) -> None:
-        """Drive this much of its held path before anything else."""
-        self._rejoins_m = self._reservation.odometer_m + along_m
-        self._pushed = False
-
     @property
     def retracing(self) -> bool:
         return self._rejoins_m > self._reservation.odometer_m + self.vehicle.arrival_m
@@ -331,7 +326,7 @@ class Navigator:
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
         if not yielding and (self._stale or runs_short):
             self._route(pose, traffic)
-            if self._searching() or (self._stale and not self.retracing):
+            if self._searching() or self._stale:
                 return
         ahead = split(reservation.route, reservation.held_m)[1]
         allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
@@ -362,7 +357,7 @@ class Navigator:
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
-        if reservation.alone and not (self.retracing or self.grid.fits(kept[-1])):  # its path may lead onto its ground
+        if reservation.alone and not self.grid.fits(kept[-1]):  # its path may lead onto its ground
             kept = _until_it_fits(self.grid, reservation.path, length(kept)) or kept
         from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))

@@ -148,6 +148,13 @@ def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
     return replace(turn, way=(rest[0], *turn.way[later:]), times_s=(start_s, *turn.times_s[later:]), back_s=back_s)
 
 
+def from_outside(turn: Turn, place: Point, speed_m_s: float) -> Turn:
+    """With a first move from this place, which gets it to the start of its way in time."""
+    start = turn.way[0]
+    times_s = turn.back_s - dist(place, start) / speed_m_s, turn.back_s
+    return replace(turn, way=(place, start, *turn.way), times_s=(*times_s, *turn.times_s), back_s=times_s[0])
+
+
 def _holds(spare: Ground, reach_m: float, place: Point) -> bool:
     return spare.gap(Ground([place])) <= -reach_m
 
@@ -185,7 +192,6 @@ class TurnTaker:
         self._moves = [move for move in _moves(turn) if move[0][1:]]
         self._along_m = 0.0
         self._tries = 1
-        self.waiting_place = turn.way[0]
         self._lane: Lane | None = None
         self.recalled = False  # to the start of its way
         self.under_way = False
@@ -202,14 +208,6 @@ class TurnTaker:
     @property
     def ahead(self) -> list[Point]:
         return split(self.move, self._along_m)[1][1:] or list(self.move[-1:])
-
-    def wait_aside(self, grid: InflatedGrid, place: Point) -> None:
-        """It cannot get to the start of its way, so it waits off the others' ways, and comes after them all."""
-        start = self.waiting_place
-        self.waiting_place = self.place_aside(grid, place)
-        self._moves = self._moves or [((start, start), (self.turn.times_s[0],) * 2)]
-        if self._shared.gap(Ground([self.waiting_place], self.turn.reach_m)) > 0:
-            self._tries = 2
 
     def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
         return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
