@@ -206,7 +206,7 @@ class MissionExecutor:
         self.working = may_work and not (self.homeward or self._goal_met or self.silence_over)
         if self.homeward or self.silence_over:
             halted = self._headway.still_s > RETRY_S and not self.navigator.follower.intended_m_s
-            returning.steer(pose, bool(self.homeward), halted or self.navigator.idle)
+            returning.steer(pose, bool(self.homeward), halted)
             return
         if returning.destination is not None or (self.navigator.goals and not self.working):
             returning.destination = None

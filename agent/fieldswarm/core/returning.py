@@ -8,12 +8,12 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
-from fieldswarm.navigation.navigator import Navigator
+from fieldswarm.navigation.navigator import HORIZON_S, Navigator
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_outside, from_own_ground, without_moves_made
+from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground, without_moves_made
 from fieldswarm.navigation.vehicle import SLOW
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
-from fieldswarm.swarm.messages import NEVER_S, Turn
+from fieldswarm.swarm.messages import NEVER_S
 from fieldswarm_bridge.protocols import Pose
 
 OUT_OF_TIME = "the time is nearly up"
@@ -138,26 +138,30 @@ class Returning:
             return
         self._alone_at_s = self._time_s
         if self._taker is None and self._navigator.confined and (turn := self._timetable.own(self._timetable.agreed)):
-            self._taker = self._prepare(turn)
+            turn = without_moves_made(turn, self._time_s, self._reservation.route[0])
+            turn = from_own_ground(turn, self._navigator.grid.fits)
+            self._taker = TurnTaker(turn, self._timetable.agreed, self._reservation.spare)
 
-    def _prepare(self, turn: Turn) -> TurnTaker:
-        grid = self._navigator.grid
-        vehicle = self._navigator.vehicle
-        here = self._reservation.route[0]
-        turn = from_own_ground(without_moves_made(turn, self._time_s, here), grid.fits)
-        # Peers may have taken some of its spare ground since the turn was made.
-        nearest = grid.snap(turn.way[0])
-        nearest = nearest if grid.fits(nearest) else here
-        if math.dist(nearest, turn.way[0]) > max(grid.slack_m, vehicle.arrival_m):
-            turn = from_outside(turn, nearest, SLOW * vehicle.fleet.speed_m_s)
-        return TurnTaker(turn, self._timetable.agreed, self._reservation.spare)
+    def _go_to_the_start(self, taker: TurnTaker, here: Point, halted: bool) -> None:
+        navigator = self._navigator
+        start = taker.turn.way[0]
+        place = self._reservation.route[0]
+        speed_m_s = navigator.vehicle.fleet.speed_m_s
+        gap_m = math.dist(place, start)
+        stands = (halted or navigator.idle) and self._time_s > self._sent_at_s + RETRY_S
+        may_cross = gap_m < speed_m_s * HORIZON_S or self._time_s > taker.turn.times_s[0]
+        if self.destination != start:
+            self._head_for(start)
+        elif stands and may_cross and gap_m > navigator.site.slack_m + navigator.vehicle.arrival_m:
+            # Peers have taken some of its spare ground since the turn was made.
+            taker.approach_from(place, SLOW * speed_m_s)
+        taker.under_way = not taker.done and taker.may_set_out(self._time_s, here)
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
         navigator = self._navigator
         taker.recalled = True
         if not taker.under_way:
-            self._head_for(taker.turn.way[0])
-            taker.under_way = not taker.done and taker.may_set_out(self._time_s, here, halted)
+            self._go_to_the_start(taker, here, halted)
         if not taker.under_way or taker.done:
             return
         lane = taker.lane(self._time_s)

@@ -429,9 +429,5 @@ def _usable_ground(
         return zoned, lane if is_open else whole
     if own is not None:
         grid = usable.within(own)
-        start = (_until_it_fits(grid, path, 0.0) or path[:1])[-1]
-        nearest = site.within(own).snap(start)
-        if own.inside_length(start, nearest, site.clearance_m) < 0.999 * dist(start, nearest):
-            return zoned, grid.within(NO_GROUND)  # it may not cross the gap to its ground
-        return zoned, grid.reached_from(start)
+        return zoned, grid.reached_from((_until_it_fits(grid, path, 0.0) or path[:1])[-1])
     return zoned, usable.without(silent).reached_from(path[0])

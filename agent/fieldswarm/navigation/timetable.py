@@ -148,13 +148,6 @@ def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
     return replace(turn, way=(rest[0], *turn.way[later:]), times_s=(start_s, *turn.times_s[later:]), back_s=back_s)
 
 
-def from_outside(turn: Turn, place: Point, speed_m_s: float) -> Turn:
-    """With a first move from this place, which gets it to the start of its way in time."""
-    start = turn.way[0]
-    times_s = turn.back_s - dist(place, start) / speed_m_s, turn.back_s
-    return replace(turn, way=(place, start, *turn.way), times_s=(*times_s, *turn.times_s), back_s=times_s[0])
-
-
 def _holds(spare: Ground, reach_m: float, place: Point) -> bool:
     return spare.gap(Ground([place])) <= -reach_m
 
@@ -209,6 +202,14 @@ class TurnTaker:
     def ahead(self) -> list[Point]:
         return split(self.move, self._along_m)[1][1:] or list(self.move[-1:])
 
+    def approach_from(self, place: Point, speed_m_s: float) -> None:
+        """Add a first move from here, off its own ground, that gets it to the start of its way in time."""
+        turn = self.turn
+        way = place, turn.way[0]
+        times_s = turn.back_s - dist(*way) / speed_m_s, turn.back_s
+        self.turn = replace(turn, way=way + turn.way, times_s=times_s + turn.times_s)
+        self._moves.insert(0, (way, times_s))
+
     def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
         return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
 
@@ -220,10 +221,9 @@ class TurnTaker:
             self._lane = Lane(self.move, self._turning_room, parked)
         return self._lane
 
-    def may_set_out(self, time_s: float, place: Point, halted: bool) -> bool:
-        """When its time has come, and it is at its way or can get no nearer on its own ground."""
+    def may_set_out(self, time_s: float, place: Point) -> bool:
         near = Ground(self.turn.way, 2 * self.turn.reach_m).gap(Ground([place])) < 0
-        return time_s >= self.turn.times_s[0] and (halted or near)
+        return near and time_s >= self.turn.times_s[0]
 
     def finish_move(self) -> None:
         del self._moves[:1]
