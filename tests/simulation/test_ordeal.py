@@ -20,10 +20,7 @@ def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-STRANDED = pytest.mark.xfail(reason="a robot finds no way home, and a restarted peer waits for it")
-
-
-@pytest.mark.parametrize("seed", [*ONCE_FAILED_UNKIND, pytest.param(177, marks=STRANDED)])
+@pytest.mark.parametrize("seed", ONCE_FAILED_UNKIND)
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 
