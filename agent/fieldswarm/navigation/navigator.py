@@ -265,7 +265,7 @@ class Navigator:
         if self._reservation.alone:
             return Traffic(self._membership.name, [], self.lane.parked if self.lane else NO_GROUND, reach_m)
         range_m = 3 * self._horizon_m + 8 * reach_m
-        unseen = self._timetable.neighbours(self._now_s, 2 * HORIZON_S)
+        unseen = list(self._timetable.neighbours(self._now_s, 2 * HORIZON_S))
         return Traffic.around(self._membership, self._reservation.route[0], range_m, reach_m, unseen)
 
     def _run(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:

@@ -17,12 +17,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
-from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
 from fieldswarm.navigation.yielding import Neighbour
 from fieldswarm.swarm.membership import Membership, Peer
-from fieldswarm.swarm.messages import NO_RANK, Turn
+from fieldswarm.swarm.messages import Turn
 
 TRIES = 3  # at its turn, that the peers with the link allow for
 _FIRST_RANK = -1e9
@@ -118,10 +118,7 @@ class Timetable:
                 for try_s in _tries_s(turn, time_s, ahead_s):
                     path = _stretch(turn, try_s - 2 * turn.slack_s, try_s + turn.slack_s / 2)
                     want = _stretch(turn, try_s - turn.slack_s, try_s + ahead_s)
-                    if want[1:]:
-                        yield Neighbour(_FIRST_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
-                    else:
-                        yield Neighbour(NO_RANK, name, Ground(path, turn.reach_m), turn.reach_m, (), ())
+                    yield Neighbour(_FIRST_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
 
 
 def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:
@@ -146,6 +143,12 @@ def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
     later = len(way) - len(rest) + 1
     back_s = min(turn.back_s, start_s) if turn.way[later:] else turn.back_s
     return replace(turn, way=(rest[0], *turn.way[later:]), times_s=(start_s, *turn.times_s[later:]), back_s=back_s)
+
+
+def _follows(other: Turn, turn: Turn) -> bool:
+    """Whether the other robot comes to some part of this way after this one."""
+    apart_m = 2 * (other.reach_m + turn.reach_m)
+    return time_differences(other.way, other.times_s, turn.way, turn.times_s, apart_m)[1] > 0
 
 
 def _holds(spare: Ground, reach_m: float, place: Point) -> bool:
@@ -181,6 +184,8 @@ class TurnTaker:
         self.turn = turn
         self._others = [other for other in others if other.robot != turn.robot]
         self._shared = Ground.join(Ground(other.way, other.reach_m) for other in self._others if other.way[1:])
+        later = (other for other in self._others if other.way[1:] and _follows(other, turn))
+        self._following = Ground.join(Ground(other.way, other.reach_m) for other in later)
         self._turning_room = spare.without(Ground.join(Ground(other.way, other.reach_m) for other in self._others))
         self._moves = [move for move in _moves(turn) if move[0][1:]]
         self._along_m = 0.0
@@ -239,7 +244,7 @@ class TurnTaker:
         rest = split(way, self._along_m)[1]
         self._along_m += project(rest, place, max(0.0, front_m - self._along_m))
         # The peers that have the link allow it twice the slack.
-        queued = self._shared.gap(Ground(rest, reach_m)) < 0
+        queued = self._following.gap(Ground(rest, reach_m)) < 0
         late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s * (1 if queued else 2)
         nearly_there = along_m[-1] - self._along_m < reach_m
         # If its own fix has got worse, so may the others' have.

@@ -6,7 +6,7 @@ that cannot leave takes precedence, until it is out.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fieldswarm.arrays import Point
@@ -38,10 +38,10 @@ class Traffic:
 
     @classmethod
     def around(
-        cls, membership: Membership, place: Point, range_m: float, reach_m: float, unseen: Iterable[Neighbour]
+        cls, membership: Membership, place: Point, range_m: float, reach_m: float, unseen: Sequence[Neighbour]
     ) -> "Traffic":
-        neighbours = [other for other in unseen if other.want or other.path.gap(Ground([place])) < range_m]
-        parked = []
+        neighbours = [other for other in unseen if other.want[1:]]
+        parked = [other.path for other in unseen if not other.want[1:]]
         for name, peer, holding in membership.placed():
             if membership.silent(peer) or math.dist(place, holding.path[0]) > range_m:
                 continue
