@@ -139,6 +139,7 @@ class Reservation:
         if self.licence_m is not None:
             self._take_path(max(0.0, self.licence_m - self.held_m))
         elif self.alone:
+            self._bridge_to_spare()
             inside_m = 0.0
             for a, b in pairwise(split(self.route, self.held_m)[1]):
                 inside_m += (piece_m := self.spare.inside_length(a, b, self.reach_m))
@@ -147,6 +148,20 @@ class Reservation:
             self._take_path(inside_m)
         elif self.asking:
             self._asked_token = self.token = self.token + 1
+
+    def _bridge_to_spare(self) -> None:
+        """Its path may have ended just off its spare ground. It takes the step between, if no peer has that."""
+        step = split(self.route, self.held_m)[1][:2]
+        if not (step[1:] and 0 < dist(*step) < 2 * self.reach_m) or self.spare.inside_length(
+            step[0], step[1], self.reach_m
+        ):
+            return
+        others = Ground.join(peer.claimed(True) for peer in self._membership.peers.values())
+        if (
+            self.spare.inside_length(step[1], step[0], self.reach_m)
+            and others.clear_length(step, self.reach_m) == math.inf
+        ):
+            self.set_spare(Ground.join([self.spare, Ground(step, 1.001 * self.reach_m)]))
 
     def offer(self, spare: Ground) -> None:
         """Ask for this in place of the present spare ground, once no other request is open."""

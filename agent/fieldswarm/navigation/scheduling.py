@@ -78,9 +78,7 @@ class Scheduler:
         self._doubtful = Ground.join(absentee.ground for absentee in absentees)
         self._places = {robot: robot.path[-1] for robot in robots}
         self._slack_s = vehicle.parking_s
-        # Each keeps to a lane that is a little wider than itself, and its fix may be worse by then.
-        self._extra_m = 2 * (grid.slack_m + vehicle.worse_fix_m)
-        self._room_m = 2 * vehicle.worse_fix_m
+        self._room_m = 2 * vehicle.worse_fix_m  # between two robots, since both fixes may be worse by then
 
     def make_turns(self, grounds: Mapping[str, Ground]) -> list[Turn]:
         """`grounds` is the spare ground that the robots are about to ask for."""
@@ -142,7 +140,7 @@ class Scheduler:
                 continue
             way = self._way_home(robot, homes, waiting)
             if self._doubtful.clear_length(way, robot.reach_m) < math.inf and (
-                aside := self._way_aside(robot, self._awaited.widened(self._extra_m))
+                aside := self._way_aside(robot, self._awaited)
             ):
                 moves.append(self._move(robot, aside, due_s))  # it has to let the absentees go first
                 way = self._way_home(robot, homes, waiting)
@@ -247,9 +245,8 @@ class Scheduler:
         self, move: _Move, way: Sequence[Point], times_s: Sequence[float], reach_m: float
     ) -> tuple[float, float]:
         """The move meets this way unless it starts before the first of these times, or after the second."""
-        least_s, most_s = time_differences(
-            move.way, move.times_s, way, times_s, move.robot.reach_m + reach_m + self._extra_m
-        )
+        apart_m = move.robot.reach_m + reach_m + self._room_m + self._grid.cell_m / 2
+        least_s, most_s = time_differences(move.way, move.times_s, way, times_s, apart_m)
         return -most_s - self._slack_s, -least_s + self._slack_s
 
     def _meeting(self, first: _Move, second: _Move) -> tuple[float, float]:
@@ -301,7 +298,7 @@ class Scheduler:
 
     def _enters_s(self, way: Sequence[Point], times_s: Sequence[float], reach_m: float, ground: Ground) -> float:
         """When a robot on this way first meets the ground; infinite if it never does."""
-        lane_m = reach_m + self._extra_m
+        lane_m = reach_m + self._room_m
         met_m = 0.0 if ground.gap(Ground(way[:1], lane_m)) < 0 else ground.clear_length(way, lane_m)
         return _time_at(way, times_s, met_m)
 
