@@ -33,7 +33,7 @@ class Needs:
 
     soon_m: float  # of its route, which it will have driven or reserved before the next allotment
     silent_m: float  # of its route, to work on in silence
-    share_m2: float  # to adapt in, where its route does not last that long
+    share_m2: float  # to adapt in, where its route does not last that long; infinite for all around its whole route
 
 
 class Allotter:
@@ -159,6 +159,8 @@ class Allotter:
             # For a short silence a patrol gets only what its peers could watch from outside, should it be dead.
             beyond_m = speed_m_s * max(0.0, mission.silence_s - USUAL_SILENCE_S)
             share_m2 = max(share_m2, 2 * sight_m * (sight_m + beyond_m))
+        if mission.silence_s == math.inf and mission.mission.specification:
+            share_m2 = math.inf  # the planner has shared the site by time, and equal areas would undo that
         return Needs(soon_m, silent_m, share_m2)
 
     def _allotted(self, time_s: float, result: tuple[dict[str, Ground], list[Turn]]) -> None:
@@ -180,13 +182,18 @@ def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, kee
     for robot in applicants:
         layout.lay_way_home(robot)
     # All routes grow together, so that no robot is hemmed in from the start.
-    longest_m = min(needs.silent_m, SPINE * math.sqrt(grid.area.free_m2))
+    spine_m = SPINE * math.sqrt(grid.area.free_m2)
+    if needs.share_m2 == math.inf:
+        spine_m = max(length(robot.plan) for robot in applicants) + needs.soon_m
+    longest_m = min(needs.silent_m, spine_m)
     for stage in range(1, 9) if longest_m > 2 * needs.soon_m else [8]:
         for robot in filter(lambda robot: robot.works, applicants):
             layout.extend_route(robot, longest_m * stage / 8)
     grounds = [layout.ground(robot, grid.slack_m) for robot in applicants]
     quotas_m2 = [
-        needs.share_m2 if robot.works and length(layout.routes[robot.name]) < 0.9 * needs.silent_m else 0.0
+        needs.share_m2
+        if robot.works and (needs.share_m2 == math.inf or length(layout.routes[robot.name]) < 0.9 * needs.silent_m)
+        else 0.0
         for robot in applicants
     ]
     if any(quotas_m2):
