@@ -200,3 +200,12 @@ def test_with_a_dead_sounder_a_boat_comes_home_the_way_that_it_came():
     track = track_so_far(simulator, 1)
     assert place_at(track, 110)[1] > 70 and simulator.computers[0].robot.status().at_home
     assert read_map(bed, track[:, 1:]).min() > 4
+
+
+def test_a_patrol_without_an_end_needs_no_turns():
+    mission = {"kind": "patrol", "duration_s": None, "keep_s": 60}
+    simulator = fleet(mission=mission, sensor={"footprint_m": 2.0}, kind="intruders")
+    simulator.run_until(15)
+    for robot in simulator.survivors().values():
+        assert robot.status().state == "working" and robot.messages_dropped == 0
+        assert robot.mission.timetable.made_s > 0 and robot.mission.timetable.latest == ()

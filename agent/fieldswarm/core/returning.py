@@ -88,7 +88,7 @@ class Returning:
         soonest_s, flat_s = (
             max(0.0, time_s + left_s - margin_s) for left_s in homing.endurance_s(time_s, battery_share)
         )
-        self.due_s = min(flat_s, end_s if returns else NEVER_S)
+        self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
             start = taker.turn.way[0]

@@ -83,6 +83,12 @@ class Scheduler:
     def make_turns(self, grounds: Mapping[str, Ground]) -> list[Turn]:
         """`grounds` is the spare ground that the robots are about to ask for."""
         moves = self._one_at_a_time()
+        leaves_s, again_s = self._set_times(moves)
+        turns = (self._turn(robot, moves, grounds, leaves_s.get(robot, NEVER_S), again_s) for robot in self._robots)
+        return [turn for turn in turns if len(turn.way) <= MAX_PLAN_WAYPOINTS and turn.times_s[0] < NEVER_S]
+
+    def _set_times(self, moves: list[_Move]) -> tuple[dict[Applicant, float], float]:
+        """Returns when each robot has to leave its work, and the time from one try at a turn to the next."""
         meetings = {(a, b): self._meeting(a, b) for a, b in combinations(moves, 2)}
         lags_s = {(a, b): self._lag_s(a, b, most_s) for (a, b), (_, most_s) in meetings.items()}
         for index, move in reversed(list(enumerate(moves))):
@@ -96,24 +102,24 @@ class Scheduler:
             move.start_s = self._after_absentees(move, max(move.start_s, self._earliest_s(move), *behind_s))
         queues_s = [b.start_s - a.start_s - least_s for (a, b), (least_s, _) in meetings.items() if a.due_s == b.due_s]
         queues_s += [last_s - move.start_s for move in moves if move.due_s for _, last_s in self._barred_s(move)]
-        again_s = max([0.0, *queues_s]) + 2 * self._slack_s
-        turns = []
-        for robot in self._robots:
-            own = [move for move in moves if move.robot is robot]
-            ground = Ground.join([robot.spare, grounds.get(robot.name, robot.spare)])
-            crossings_s = [
-                move.start_s + self._enters_s(move.way, move.times_s, move.robot.reach_m, ground)
-                for move in moves
-                if move.robot is not robot
-            ]
-            crossings_s += [self._enters_s(turn.way, turn.times_s, turn.reach_m, ground) for turn in self._fixed]
-            back_s = min([robot.due_s - self._slack_s if robot.due_s < NEVER_S else NEVER_S, *crossings_s])
-            way = [point for move in own for point in move.way] or [robot.path[-1]]
-            times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
-            if len(way) <= MAX_PLAN_WAYPOINTS and times_s[0] < NEVER_S:
-                timing = robot.due_s, back_s, leaves_s.get(robot, NEVER_S), self._slack_s, again_s
-                turns.append(Turn(robot.name, self._now_s, tuple(way), tuple(times_s), robot.reach_m, *timing))
-        return turns
+        return leaves_s, max([0.0, *queues_s]) + 2 * self._slack_s
+
+    def _turn(
+        self, robot: Applicant, moves: list[_Move], grounds: Mapping[str, Ground], leave_s: float, again_s: float
+    ) -> Turn:
+        own = [move for move in moves if move.robot is robot]
+        ground = Ground.join([robot.spare, grounds.get(robot.name, robot.spare)])
+        crossings_s = [
+            move.start_s + self._enters_s(move.way, move.times_s, move.robot.reach_m, ground)
+            for move in moves
+            if move.robot is not robot
+        ]
+        crossings_s += [self._enters_s(turn.way, turn.times_s, turn.reach_m, ground) for turn in self._fixed]
+        back_s = min([robot.due_s - self._slack_s if robot.due_s < NEVER_S else NEVER_S, *crossings_s])
+        way = [point for move in own for point in move.way] or [robot.path[-1]]
+        times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
+        timing = robot.due_s, back_s, leave_s, self._slack_s, again_s
+        return Turn(robot.name, self._now_s, tuple(way), tuple(times_s), robot.reach_m, *timing)
 
     def _one_at_a_time(self) -> list[_Move]:
         waiting = [robot for robot in self._robots if robot.due_s < NEVER_S]
@@ -139,9 +145,8 @@ class Scheduler:
             if self._is_home(robot, self._places[robot]):
                 continue
             way = self._way_home(robot, homes, waiting)
-            if self._doubtful.clear_length(way, robot.reach_m) < math.inf and (
-                aside := self._way_aside(robot, self._awaited)
-            ):
+            follows = self._doubtful.clear_length(way, robot.reach_m) < math.inf
+            if follows and (aside := self._way_aside(robot, self._awaited)):
                 moves.append(self._move(robot, aside, due_s))  # it has to let the absentees go first
                 way = self._way_home(robot, homes, waiting)
             for other in self._met(self._places, robot, way, self._room_m):
