@@ -57,7 +57,7 @@ def test_a_timetable_brings_all_home_in_time_and_keeps_them_apart(seed):
     assert all(300 < turn.times_s[0] <= turn.times_s[-1] <= 500 - turn.slack_s for turn in turns)
     times_s = np.arange(300, 510, 0.1)
     for one, other in combinations([np.column_stack([turn.times_s, turn.way]) for turn in turns], 2):
-        for behind_s in -vehicle.parking_s, 0, vehicle.parking_s:
+        for behind_s in -turns[0].slack_s, 0, turns[0].slack_s:
             apart_m = np.linalg.norm(place_at(one, times_s) - place_at(other, times_s - behind_s), axis=1)
             assert apart_m.min() > 1.99 * vehicle.reach_m
 

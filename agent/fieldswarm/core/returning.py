@@ -100,16 +100,16 @@ class Returning:
         if self.due_s < NEVER_S or homeward:
             homing.update(time_s, pose, current, homing.home, math.inf if homeward else left_s)
         spare_s = left_s - homing.trip_s
-        queue_s = 0.0
+        reserve_s = parking_s
         turn = self._timetable.own(self._timetable.latest)
         if turn and turn.made_s > self._alone_at_s and turn.due_s > self.due_s - parking_s and turn.leave_s < NEVER_S:
             spare_s = min(spare_s, turn.leave_s - time_s)
-            queue_s = max(0.0, end_s - turn.slack_s - turn.times_s[-1]) if self.due_s == end_s else 0.0
+            reserve_s = max(turn.slack_s, end_s - turn.times_s[-1] if self.due_s == end_s else 0.0)
         if not self.reserve_low and spare_s <= 0:
             self.reserve_low = self._why_due()
         elif self.reserve_low == OUT_OF_TIME and spare_s > homing.trip_s + _SHORTEST_OUTING_S:
             self.reserve_low = ""  # what made the way home look long has passed
-        return homing.home, end_s - time_s - (parking_s + queue_s if returns else 0.0)
+        return homing.home, end_s - time_s - (reserve_s if returns else 0.0)
 
     def steer(self, pose: Pose, homeward: bool, halted: bool) -> None:
         """Home; or else, once it has been silent too long, to where it last had the link."""

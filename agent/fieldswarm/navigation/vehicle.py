@@ -88,8 +88,8 @@ class Vehicle:
 
     @cached_property
     def parking_s(self) -> float:
-        """To turn round and to come to rest, which is also how far it may be behind its timetable."""
-        return self.turning_s(math.pi) + 2 * self.delay_s + _REACTION_S
+        """What a trip takes beyond its driving, to set out and to come to rest."""
+        return 2 * self.delay_s + _REACTION_S
 
     @cached_property
     def arrival_m(self) -> float:
