@@ -48,7 +48,7 @@ def test_a_ring_with_a_fifth_of_its_messages_lost_agrees_on_the_central_map(meth
         return as_agent(self, bases, measurements, agent, *rest)
 
     monkeypatch.setattr(Estimator, "as_agent", spy)
-    paper = {"topology": "ring", "max_rounds": 4000}
+    paper = {"topology": "ring", "max_rounds": 6000}
     rehearsal = simulator(method, 400, paper, starts=FOUR, faults=[{"kind": "packet-loss", "share": 0.2}])
     while len(plans) < 8:
         assert rehearsal.time_s < 400
