@@ -163,7 +163,8 @@ class HazardWatch:
         self._from, self._trouble_until_s = None, time_s + 5 * PUSH_S
         self._trouble = "something blocks it at ({:.1f}, {:.1f}); it is trying another way".format(*centre)
         if not vehicle.drifts:  # any way but back may meet the same thing again
-            self._navigator.retrace([towards(pose[1:3], bearing(expected, start), fleet.radius_m)])
+            behind = towards(pose[1:3], bearing(expected, start), fleet.radius_m)
+            self._navigator.retrace([self._navigator.site.snap(behind)])
         return [(centre, radius_m)]
 
     def _seen(self, sensed: Sensed) -> list[tuple[Point, float]]:
