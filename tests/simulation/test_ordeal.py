@@ -12,7 +12,7 @@ from missions import area_of, scenario
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home
 
 ONCE_FAILED = 403, 452, 489, 566, 687, 926
-ONCE_FAILED_UNKIND = 104, 117, 162, 177, 180, 226, 229, 278, 290, 331, 444, 452, 500, 530
+ONCE_FAILED_UNKIND = 104, 117, 162, 177, 180, 226, 229, 278, 290, 331, 444, 452, 500, 530, 1042
 
 
 @pytest.mark.parametrize("seed", ONCE_FAILED)
