@@ -19,3 +19,9 @@ class River(Rooms):
     """The boat whose home is deepest in the river's head stays nearest to it."""
 
     ROUNDS: ClassVar = [[(80, 6), (60, 6)], [(100, 18), (115, 6)], [(150, 12), (125, 18)]]
+
+
+class Abreast(Rooms):
+    """Three boats shuttle along lines that are far apart."""
+
+    ROUNDS: ClassVar = [[(10, 92), (45, 92), (10, 20)], [(60, 50), (40, 25)], [(130, 30), (60, 10)]]

@@ -69,7 +69,7 @@ def test_without_a_broker_they_survey_to_the_end_and_come_home():
 
 @pytest.mark.parametrize("starts", [STARTS, STARTS[:1]])
 def test_samples_from_beyond_the_radio_arrive_when_the_boat_is_back(starts):
-    simulator = boats(method="adaptive", duration_s=300, starts=starts, radio_range_m=60)
+    simulator = boats(method="adaptive", duration_s=300, starts=starts, radio_range_m=60, seed=1)
     run = simulator.run()
     assert broken_by_driving(run) == []
     assert np.mean(np.linalg.norm(run.samples.points - STARTS[0], axis=1) > 70) > 0.3
@@ -78,7 +78,7 @@ def test_samples_from_beyond_the_radio_arrive_when_the_boat_is_back(starts):
 
 def test_when_its_silence_runs_out_it_heads_back_to_where_it_had_the_link():
     cut = {"kind": "partition", "robot": 1, "at_s": 40, "for_s": 110}
-    simulator = boats(cut, hull={"max_silence_s": 25}, method="lawnmower", duration_s=400, seed=1)
+    simulator = boats(cut, hull={"max_silence_s": 25}, method="errands:Abreast", duration_s=400)
     simulator.run_until(145)
     linked, furthest, waiting = place_at(track_so_far(simulator, 1), np.array([38, 65, 145]))
     assert np.linalg.norm(waiting - linked) < 8 < 15 < np.linalg.norm(furthest - linked)

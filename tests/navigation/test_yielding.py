@@ -64,6 +64,6 @@ def test_robots_keep_moving_through_passages_one_robot_wide(site, drive, method)
 
 def test_twenty_robots_leave_and_regain_one_launch_point(shared):
     area = Area.load(shared / "data/maps/warehouse/map.yaml")
-    run = simulate(crowd(area, 20, "holonomic", "adaptive", 150))
+    run = simulate(crowd(area, 20, "holonomic", "adaptive", 100))
     assert broken_by_driving(run) == []
     assert min(robot["distance_m"] for robot in run.robots.values()) > 15
