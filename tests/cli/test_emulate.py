@@ -9,6 +9,8 @@ import pytest
 
 from brokers import wait_for
 from fieldswarm.cli import main
+from fieldswarm.desktop.runs.events import latest
+from fieldswarm.desktop.runs.folder import read_run
 from manual import blocks
 from missions import mission_file
 
@@ -34,6 +36,8 @@ def test_every_robot_ends_with_every_sample_and_the_same_map(embedded, request, 
     assert process.returncode == 0 and summary["samples"] > 50 and summary["error"] < 1
     for robot in summary["robots"].values():
         assert robot["samples_held"] == summary["samples"] and robot["map_difference"] < 1e-6
+    ends = latest(read_run(tmp_path / "run").events)
+    assert {name: end.event for name, end in ends.items()} == dict.fromkeys(summary["robots"], "done")
 
 
 CHANNELS = """

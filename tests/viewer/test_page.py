@@ -25,6 +25,7 @@ from fieldswarm.cli import main
 from fieldswarm.daemon.broker_table import BrokerTable
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.report.colours import robot_colours
+from fieldswarm.desktop.runs.events import endings
 from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.viewer.live import MAX_ORDER_AGE_S, Live
 from fieldswarm.desktop.viewer.playback import Playback
@@ -178,8 +179,9 @@ def reading(page, across=0.5, down=0.5):
     """The numbers under the pointer."""
     box = page.locator(".leaflet-field-pane img").bounding_box()
     page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
-    expect(page.locator("#readout")).to_contain_text("±")
-    return [float(number) for number in re.findall(r"-?\d+\.?\d*", page.locator("#readout").inner_text())]
+    expect(page.locator("#readout")).to_contain_text(re.compile(r"±.*\(95 %\)"))
+    text = page.locator("#readout").inner_text()
+    return [float(number) for number in re.findall(r"-?\d+\.?\d*", text.replace("(95 %)", ""))]
 
 
 def test_the_map_has_names_homes_routes_channels_and_zoom_and_fits_a_phone(page, carts):
@@ -357,6 +359,22 @@ def test_home_asks_first_and_the_end_can_be_saved_with_the_robots_off(page, cart
     run = read_run(max(tmp_path.glob("runs/*")))
     assert len(run.samples) > len(read_run(early).samples) > 12
     assert [(robot["lost"], robot["home"]) for robot in run.robots.values()] == [(False, True)] * 2
+    assert [event.event for event in run.events if event.kind == "order"][-2:] == ["stop", "home"]
+
+
+def test_a_robot_that_finished_and_was_switched_off_is_not_lost_to_a_later_viewer(page, carts, tmp_path):
+    assert carts.order("stop") == 0
+    with Console(BrokerTable(urls=(carts.url,))) as console:
+        wait_for(lambda: len(endings(console.fleet.log)) == 2)
+    carts.processes["cart-2"].kill()
+    wait_for(lambda: carts.status("cart-2").state == "offline")
+    with carts.viewer() as url:
+        page.goto(url)
+        expect(card(page, "cart-2")).to_contain_text(re.compile("Stopped.*No longer heard", re.S))
+        expect(notices(page)).to_contain_text("The mission has ended.")
+    assert carts.order("export", "--out", str(tmp_path / "run")) == 0
+    assert not any(robot["lost"] for robot in read_run(tmp_path / "run").robots.values())
+    carts.add("cart-2", STARTS["cart-2"])
 
 
 def test_a_lost_robot_is_at_the_top_in_a_later_viewer_and_no_ghost_in_the_next_mission(page, idle_carts):

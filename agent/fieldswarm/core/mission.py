@@ -133,7 +133,7 @@ class MissionState:
         tracks = self._own_tracks()
         self.distance_m = float(np.hypot(np.diff(tracks["x_m"]), np.diff(tracks["y_m"])).sum())
         running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
-        self.time_s = max(self._last_logged_s(), running_s)
+        self.time_s = max(self.last_logged_s(), running_s)
         self.finished_at_s = self.time_s if checkpoint.finished else None
         self._membership.call_roll((*self.start.robots, *checkpoint.heard_peers), ABSENT_S, SILENT_S)
         for relayed in checkpoint.silent_peers:
@@ -226,7 +226,7 @@ class MissionState:
         if beat.time_s is None or beat.all_orders not in (self.orders.checksum, checksum_of(beat.orders)):
             return
         if not self.sure:
-            self.sure, self.time_s = True, max(beat.time_s, self._last_logged_s())
+            self.sure, self.time_s = True, max(beat.time_s, self.last_logged_s())
         elif beat.time_s > self.time_s + CLOCK_TOLERANCE_S:
             self.time_s = beat.time_s
 
@@ -472,6 +472,6 @@ class MissionState:
         records = np.concatenate([np.empty(0, RECORD), *parts])
         return np.sort(records[records["kind"] == Kind.TRACK], order="time_s")
 
-    def _last_logged_s(self) -> float:
+    def last_logged_s(self) -> float:
         lasts = [stream.between(stream.end - 1, stream.end)["time_s"] for stream in self._own_streams()]
         return float(np.concatenate([[0.0], *lasts]).max())

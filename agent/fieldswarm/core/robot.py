@@ -23,6 +23,7 @@ from fieldswarm.core.events import (
     shifted,
 )
 from fieldswarm.core.joining import MissionManager
+from fieldswarm.core.journal import Journal
 from fieldswarm.core.mission import MissionState, Permit
 from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.reservation import Reservation
@@ -60,6 +61,10 @@ class Robot:
         self._beats = self._beat_token = 0
         self._described: tuple[object, ...] = ()
         self._writing: MissionState | None = None  # whose batch the host holds
+        self._journal: Journal | None = None
+        if self.mission and saved.checkpoint:
+            rebooted = saved.checkpoint.machine_boot != identity.machine_boot
+            self._journal = Journal(self.mission, f"its {'computer' if rebooted else 'daemon'} restarted")
 
     @property
     def mission(self) -> MissionState | None:
@@ -177,6 +182,9 @@ class Robot:
             self._idle_poses.update(now_s, sensed.pose)
         else:
             outputs.velocity = mission.tick(now_s, sensed)
+            if self._journal is None or self._journal.mission is not mission:
+                self._journal = Journal(mission)
+            self._journal.update(now_s, self.membership.linked(now_s))
             mission.replica.tick(now_s)
             if last_replica := mission.writer.last_replica:
                 last_replica.tick(now_s, LAST_DIGEST_PERIOD_S)

@@ -2,11 +2,13 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,12 +24,38 @@ RECORD_LAYOUT = struct.Struct("<4de2B")
 Records = NDArray[Any]
 MAX_VALUE = 1e30
 BLIND = 1  # as a track's channel: the robot was there, but was not reading its sensor
+AT_HOME = "it is at home"  # ends the reason of a robot that finished there
+_TEXT_LAYOUT = struct.Struct("<d24s3xB")  # a record with text in place of x, y and the value
+_TEXT_BYTES = 24
 
 
 class Kind(IntEnum):
     SAMPLE = 0  # a reading or an event at this place
     TRACK = 1  # the robot was here, and the value is its heading; a patrol logs one each sensor period
     CLOCK = 2  # the value is the UTC at this mission time, from the robot's GNSS
+    EVENT = 3  # a piece of a `LoggedEvent`, which is a line of JSON
+
+
+class LoggedEvent(NamedTuple):
+    """A row of events.csv."""
+
+    time_s: float
+    robot: str  # of an order, whom it is for: nobody, if the whole fleet. A robot's own log leaves out its name
+    kind: Literal["state", "order", "link"]
+    event: str
+    reason: str = ""
+
+    def as_records(self) -> list[bytes]:
+        line = msgspec.json.encode(self._replace(time_s=round(self.time_s, 2))) + b"\n"
+        pieces = (line[at : at + _TEXT_BYTES].ljust(_TEXT_BYTES) for at in range(0, len(line), _TEXT_BYTES))
+        return [_TEXT_LAYOUT.pack(self.time_s, piece, Kind.EVENT) for piece in pieces]
+
+
+def events_in(records: Records) -> Iterator[LoggedEvent]:
+    raw = records[records["kind"] == Kind.EVENT].tobytes()
+    for line in b"".join(piece for _, piece, _ in _TEXT_LAYOUT.iter_unpack(raw)).splitlines():
+        with suppress(ValueError):  # a patrol may have forgotten the line's beginning
+            yield msgspec.json.decode(line, type=LoggedEvent)
 
 
 def last_time_s(raw: bytes) -> float:
@@ -38,7 +66,8 @@ def parse_records(raw: bytes) -> Records:
     if len(raw) % RECORD.itemsize:
         raise MalformedError("records are cut short")
     for time_s, x_m, y_m, value, _, _, kind in RECORD_LAYOUT.iter_unpack(raw):
-        if not (abs(time_s) + abs(x_m) + abs(y_m) < 1e12 and abs(value) <= MAX_VALUE and kind <= Kind.CLOCK):
+        in_range = abs(x_m) + abs(y_m) < 1e12 and abs(value) <= MAX_VALUE and kind <= Kind.CLOCK
+        if not (abs(time_s) < 1e12 and (in_range or kind == Kind.EVENT)):
             raise MalformedError("a record is out of range")
     return np.frombuffer(raw, RECORD)
 
@@ -95,7 +124,9 @@ class Samples:
 
     def as_records(self, kind: Kind) -> Records:
         records = np.empty(len(self), RECORD)
-        records["time_s"], records["value"], records["kind"] = self.times_s, self.values, kind
+        records["time_s"] = self.times_s
+        records["value"] = self.values
+        records["kind"] = kind
         records["x_m"], records["y_m"] = self.points.T
         records["confidence"], records["channel"] = self.confidence, self.channels
         return records

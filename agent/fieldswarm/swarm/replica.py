@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from fieldswarm.swarm.log import CHUNK_RECORDS, MAX_RECORDS, Log, StreamKey
 from fieldswarm.swarm.messages import AskRecords, Chunk, Digest, Message
-from fieldswarm.swarm.records import RECORD, RECORD_LAYOUT, Kind
+from fieldswarm.swarm.records import RECORD, RECORD_LAYOUT, Kind, LoggedEvent
 from fieldswarm.swarm.topics import TokenBucket
 
 DIGEST_PERIOD_S = 2.0
@@ -77,6 +77,10 @@ class Replica:
     def caught_up(self) -> bool:
         return not (self._fresh or self._unstored or self._catch_up.behind)
 
+    @property
+    def has_fresh(self) -> bool:
+        return bool(self._fresh)
+
     def record(
         self,
         kind: Kind,
@@ -87,8 +91,14 @@ class Replica:
         confidence: float = math.nan,
         channel: int = 0,
     ) -> None:
+        self._append([RECORD_LAYOUT.pack(time_s, x_m, y_m, value, confidence, channel, kind)])
+
+    def record_event(self, event: LoggedEvent) -> None:
+        self._append(event.as_records())
+
+    def _append(self, records: list[bytes]) -> None:
         if len(self._fresh) < MAX_UNSTORED_RECORDS and not self.full:
-            self._fresh.append(RECORD_LAYOUT.pack(time_s, x_m, y_m, value, confidence, channel, kind))
+            self._fresh += records
 
     def take_unstored(self) -> list[Chunk]:
         """Chunks for the disk; pass them to `stored` once they are safe."""

@@ -15,9 +15,9 @@ from fieldswarm.config.mission import MAX_ROBOTS, PaperTable
 from fieldswarm.config.world import WorldTable
 from fieldswarm.core.method import BUILT_IN
 from fieldswarm.desktop.formats.areas import read_field
+from fieldswarm.desktop.formats.summaries import read_summary
 from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Plan, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
-from fieldswarm.desktop.runs.summary import read_summary
 from fieldswarm.desktop.scenario import EXAMPLES, Scenario, load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
 from fieldswarm.desktop.simulation.simulator import simulate

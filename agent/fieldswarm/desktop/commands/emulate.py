@@ -69,9 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
         rehearsal = emulator.result(alive)
         announce(write_run(rehearsal, folder), folder, rehearsal.mishaps)
         live.conclude(folder)
-        if "scene" in served and not interrupted:
-            if not arguments.no_browser:
-                browse(f"{url}report")
+        watched = "scene" in served
+        if not (arguments.no_browser or interrupted):
+            browse(f"{url}report" if watched else (folder / "report.html").absolute().as_uri()).join(_LAST_LOOK_S)
+        if watched and not interrupted:
             _await_reader(served)
     return 130 if interrupted else 0
 

@@ -1,6 +1,5 @@
 """`fieldswarm map`: a map from samples that anything logged."""
 
-import csv
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -18,14 +17,14 @@ from fieldswarm.desktop.commands.terminal import say_if_met
 from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.formats.columns import ROLES, Columns
 from fieldswarm.desktop.formats.levels import Level
-from fieldswarm.desktop.formats.logs import LoggedSamples, read_logs, summary_in
+from fieldswarm.desktop.formats.logs import LoggedSamples, read_logs
 from fieldswarm.desktop.formats.rasters import crs_name, warn_of_datum
+from fieldswarm.desktop.formats.summaries import Summary, summary_in
 from fieldswarm.desktop.formats.tables import METRES_PER, LeftOut
-from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+from fieldswarm.desktop.runs.folder import new_run_folder, with_history, write_run
 from fieldswarm.desktop.runs.gis import MOST_CONTOURS, Wishes
 from fieldswarm.desktop.runs.run import Run, robot_figures
-from fieldswarm.desktop.runs.sheets import as_text
-from fieldswarm.desktop.runs.summary import Summary
+from fieldswarm.desktop.runs.sheets import read_rows, write_rows
 from fieldswarm.desktop.runs.wording import volume, when, where
 from fieldswarm.errors import InputError, InputWarning
 from fieldswarm.mapping.model import Known
@@ -92,7 +91,11 @@ def run(arguments: Namespace) -> None:
         warnings.simplefilter("always", InputWarning)
         logged = _read(arguments, crs)
     doubts = dict.fromkeys(str(each.message) for each in caught if each.category is InputWarning)
-    survey = _as_run(logged, arguments, (*doubts, *_describe(logged.left_out)))
+    left_out = logged.left_out
+    for folder in arguments.samples:
+        rows = read_rows(folder / "left_out.csv", tuple[str, int, str])
+        left_out += [LeftOut(Path(path), line, reason) for path, line, reason in rows]
+    survey = with_history(_as_run(logged, arguments, (*doubts, *_describe(left_out))), arguments.samples)
     print(f"Found {len(logged.samples):,} samples of {', '.join(sensor.name for sensor in logged.channels)}")
     for sensor in logged.channels:
         if not (sensor.is_depth or sensor.quantity) and (sensor.unit or "m") in METRES_PER:
@@ -100,10 +103,8 @@ def run(arguments: Namespace) -> None:
     folder = new_run_folder(arguments.out, "map")
     wishes = Wishes(crs, arguments.interval, tuple(arguments.threshold))
     summary = write_run(survey, folder, wishes=wishes, tell=partial(print, flush=True))
-    if logged.left_out:
-        with (folder / "left_out.csv").open("w", newline="", encoding="utf-8") as file:
-            rows = ((as_text(str(path)), line, reason) for path, line, reason in logged.left_out)
-            csv.writer(file).writerows([("file", "line", "reason"), *rows])
+    if left_out:
+        write_rows(folder / "left_out.csv", ("file", "line", "reason"), ((str(row[0]), *row[1:]) for row in left_out))
     width_m, height_m = logged.area.size_m
     print(f"Where: {width_m:,.0f} x {height_m:,.0f} m {where(logged.area.frame)}\nWhen: {when(summary)}")
     if "volume_m3" in summary:

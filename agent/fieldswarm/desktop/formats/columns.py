@@ -72,6 +72,7 @@ class Log:
     left_out: list[LeftOut]
     timed: bool  # if not, the times only number the rows
     origin: Path  # the same for the channels of one run
+    first_s: float | None = None  # in a run folder, the mission's time at the first row
 
     @property
     def dated(self) -> bool:

@@ -21,6 +21,7 @@ from fieldswarm.desktop.formats.columns import USUAL, Columns, Log, read_columns
 from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.formats.extent import area_around
 from fieldswarm.desktop.formats.levels import Level
+from fieldswarm.desktop.formats.summaries import summary_in
 from fieldswarm.desktop.formats.tables import (
     Heading,
     LeftOut,
@@ -32,7 +33,6 @@ from fieldswarm.desktop.formats.tables import (
     usual_unit,
 )
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, check_size, read_text
-from fieldswarm.desktop.runs.summary import Summary, read_summary
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
@@ -175,12 +175,6 @@ def _logs_by_channel(
     return [sorted(logs, key=lambda log: log.path.name == "earlier.csv") for logs in found.values()]
 
 
-def summary_in(folder: Path) -> Summary | None:
-    with suppress(InputError):
-        return read_summary(folder / "summary.json")
-    return None
-
-
 def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[tuple[str | None, Log]]:
     """A run's tables call their column `value`, and its summary, unless that is lost, says of what."""
     summary = summary_in(folder)
@@ -194,7 +188,11 @@ def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[
     for place, sensor in (list(channels.items())[at] for at in wanted):
         for path in (place / "samples.csv", *place.glob("earlier.csv")):
             with suppress(NoRowsError):
-                log = read_log(path, "value", prefer_metres=prefer_metres)
+                table = _text_table(path, "value", USUAL)
+                log = read_columns(table, "value", USUAL, prefer_metres, False)
+                for column in matches(table.headings, "time_s") if len(log.lines) else ():
+                    (first_s,) = np.nan_to_num(table.numbers(column)[table.lines == log.lines[0]])
+                    log = replace(log, first_s=first_s)
                 log = replace(log, sensor=sensor, timed=timed, origin=folder / path.name)
                 yield value or (None if place == folder else sensor.name), log
 
@@ -239,7 +237,10 @@ def _source_names(logs: list[Log]) -> Iterator[tuple[str, ...]]:
 
 
 def _common_times_s(logs: list[Log]) -> Iterator[Floats]:
-    """Dated logs share a clock, which starts with the first. The others follow one another."""
+    """Dated logs share a clock, which starts with the first. The others follow one another.
+
+    A single run keeps its own times, so that they match its events.
+    """
     clocks = [None if log.dated else log.origin for log in logs]
     shifts_s = {}
     end_s = 0.0
@@ -247,7 +248,11 @@ def _common_times_s(logs: list[Log]) -> Iterator[Floats]:
         times_s = np.concatenate([log.samples.times_s for log, own in zip(logs, clocks, strict=True) if own == clock])
         shifts_s[clock] = end_s - times_s.min()
         end_s += np.ptp(times_s)
-    return (log.samples.times_s + shifts_s[clock] for clock, log in zip(clocks, logs, strict=True))
+    first = logs[0]
+    late_s = 0.0
+    if first.first_s is not None and len({log.origin.parent for log in logs}) == 1:
+        late_s = first.first_s - first.samples.times_s[0] - shifts_s[clocks[0]]
+    return (log.samples.times_s + (shifts_s[clock] + late_s) for clock, log in zip(clocks, logs, strict=True))
 
 
 def _in_degrees(log: Log, crs: str | None) -> Log:

@@ -117,14 +117,6 @@ class FleetView:
         return commands
 
 
-def _if_home(status: Status) -> dict[str, float | bool]:
-    """A robot that is switched off on arriving may not have sent the end of its track."""
-    if not status.at_home or status.x_m is None or status.y_m is None:
-        return {}
-    away_m = math.hypot(status.x_m - (status.home_x_m or 0.0), status.y_m - (status.home_y_m or 0.0))
-    return {"home": True, "x_m": round(status.x_m, 2), "y_m": round(status.y_m, 2), "from_home_m": round(away_m, 1)}
-
-
 class Console(Commander):
     """A commander that keeps such a view."""
 
@@ -144,10 +136,7 @@ class Console(Commander):
             finished = {name: status for name, status in self.last_words.items() if status.state not in ACTIVE}
             statuses = self.statuses | finished
             crew = {name: status for name, status in statuses.items() if status.mission == fleet.mission_id}
-            run = run_from_log(fleet.start, fleet.area, fleet.log, crew, fleet.orders.extension_s)
-            for name in crew.keys() & finished.keys():
-                run.robots[name] |= _if_home(crew[name])
-            return run
+            return run_from_log(fleet.start, fleet.area, fleet.log, crew, fleet.orders.extension_s)
 
     def hear(self, now_s: float, delivery: Delivery) -> None:
         if delivery.channel in ("swarm", "brief"):

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from fieldswarm.desktop.runs.events import endings
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.summary import fleet_warnings
 from fieldswarm.swarm.log import Log, track_period_s
 from fieldswarm.swarm.start import Start
 
@@ -21,7 +21,7 @@ def with_gaps(run: Run, start: Start, log: Log, whole: Collection[str]) -> Run:
     slack_s = _SLACK_S + track_period_s(run.mission)
     cure = "only in its own data folder. Export again once it has been in reach"
     gaps = []
-    for name in sorted({*start.robots, *ends_s} - set(whole)):
+    for name in sorted({*start.robots, *ends_s} - {*whole, *endings(log)}):
         if name not in ends_s:
             gaps.append(f"This export lacks all the records of {name}. Whatever it measured is {cure}.")
         elif ends_s[name] < end_s - slack_s:
@@ -29,5 +29,4 @@ def with_gaps(run: Run, start: Start, log: Log, whole: Collection[str]) -> Run:
                 f"after {ends_s[name]:.0f} s of {end_s:.0f} s, which is {1 - ends_s[name] / end_s:.0%} of its time"
             )
             gaps.append(f"This export lacks the records of {name} {lacking}. Whatever it measured then is {cure}.")
-    # A warning that names a robot would otherwise stand in for the one that says where it lies.
-    return replace(run, warnings=(*fleet_warnings(run, run.robots), *gaps)) if gaps else run
+    return replace(run, warnings=(*run.warnings, *gaps))

@@ -13,14 +13,14 @@ LINES = (
     "#e03131", "#da77f2", "#5c7a00", "#0b2a6b", "#ffa07a", "#087f5b", "#9aa3ad", "#7a0c2e",
     "#c9b037", "#4dabf7", "#d6249f", "#69db7c", "#b08968", "#3b1f8f", "#99e9f2", "#111111",
 )  # fmt: skip
-# Evenly spaced stops. Viridis and magma are Smith and van der Walt's, and in the public domain.
+# Evenly spaced stops. The first two are Smith and van der Walt's viridis and magma, in the public domain.
 _STOPS = {
-    "viridis": "440154 482374 404387 345e8d 29788e 20908c 22a784 44be70 79d151 bdde26 fde724",
-    "magma": "000003 140d35 3b0f6f 63197f 8c2980 b63679 dd4968 f6705b fd9f6c fdcf92 fbfcbf",
-    "blue to red": "0a3470 2f74b8 9cc6e2 ffffff f4ad8c c8433a 6b0a1e",
+    "field": "440154 482374 404387 345e8d 29788e 20908c 22a784 44be70 79d151 bdde26 fde724",
+    "safety": "000003 140d35 3b0f6f 63197f 8c2980 b63679 dd4968 f6705b fd9f6c fdcf92 fbfcbf",
     "water": "f0fae6 b5e3d0 62bcd3 2f7fbd 1b4489",
-    "pale": "a4a8ae fcfcfd",
 }
+_STOPS["need"] = " ".join(_STOPS["safety"].split()[::-1])
+PATROL_SCHEMES = {"waits": "safety", "backlog": "need", "field": "field"}  # by what the readings are
 
 
 def robot_colours(names: Iterable[str]) -> dict[str, str]:

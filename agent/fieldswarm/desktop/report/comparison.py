@@ -1,8 +1,8 @@
 """Methods, fleet sizes and durations side by side."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from fieldswarm.arrays import Floats
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table
 from fieldswarm.desktop.runs.result import end_s, estimate_at, evenly, known_truth, read_map, rms
 from fieldswarm.desktop.runs.run import Run, Score
-from fieldswarm.desktop.runs.sheets import as_text
+from fieldswarm.desktop.runs.sheets import write_rows
 from fieldswarm.desktop.runs.wording import amount, counted, duration
 from fieldswarm.papers.exploration.bases import Bases
 
@@ -150,13 +150,13 @@ class Comparison:
         folder.mkdir(parents=True, exist_ok=True)
         page_path, sheet_path = (folder / name for name in FILES)
         example = self._histories[self._ranked[0]]
-        with sheet_path.open("w", newline="", encoding="utf-8") as file:
-            sheet = csv.writer(file)
-            sheet.writerow(["method", "seed", *example[0], "robots", "duration_s"])
-            for plan, runs in self._histories.items():
-                for seed, run in enumerate(runs):
-                    rows = np.transpose(list(run.values())).tolist()
-                    sheet.writerows([as_text(plan.method), seed, *row, *plan[1:]] for row in rows)
+        checkpoints = (
+            [plan.method, seed, *row, *plan[1:]]
+            for plan, runs in self._histories.items()
+            for seed, run in enumerate(runs)
+            for row in np.transpose(list(run.values())).tolist()
+        )
+        write_rows(sheet_path, ["method", "seed", *example[0], "robots", "duration_s"], checkpoints)
         header, *rows = self.rows()
         note = f"Means of {counted(len(example), 'run')} of each. {self._score.meaning} "
         note += _PAPERS_EXPLAINED * (_PAPERS_ERROR in header)
@@ -166,22 +166,25 @@ class Comparison:
         return page_path
 
     def _plots(self) -> Iterator[str]:
-        from fieldswarm.desktop.report.plots import line_plot
+        from fieldswarm.desktop.report import plots
 
         unit = f" ({self._score.unit})" * bool(self._score.unit)
         better = self._score.better.capitalize()
+        by_duration = len({plan.duration_s for plan in self._ranked}) > 1
+        labels = {plan: plan.method + f", {counted(plan.robots, 'robot')}" * by_duration for plan in self._histories}
+        line_plot = partial(plots.line_plot, names=list(dict.fromkeys(labels.values())))
         if self._several_efforts:
-            by_duration, lines = len({plan.duration_s for plan in self._ranked}) > 1, defaultdict(list)
+            lines = defaultdict(list)
             for plan in sorted(self._ranked):
-                label = plan.method + f", {counted(plan.robots, 'robot')}" * by_duration
-                lines[label].append((plan.duration_s / 60 if by_duration else plan.robots, self._scores[plan].mean()))
+                x = plan.duration_s / 60 if by_duration else plan.robots
+                lines[labels[plan]].append((x, self._scores[plan].mean()))
             curves = {label: tuple(np.transpose(points)) for label, points in lines.items()}
             yield line_plot(
                 f"{self._score.name}{unit}. {better}", curves, "the mission's minutes" if by_duration else "robots"
             )
         effort = self._ranked[0].effort
-        means = {plan.method: self._means(plan) for plan in self._histories if plan.effort == effort}
-        columns = list(means[self._ranked[0].method])
+        means = {labels[plan]: self._means(plan) for plan in self._histories if plan.effort == effort}
+        columns = list(means[labels[self._ranked[0]]])
         names = {"score": self._score.name + unit} if "error" in columns else {columns[-1]: columns[-1].capitalize()}
         names |= {_PAPERS_ERROR: "The paper's error (58)"} if self._papers and "error" in columns else {}
         for key, name in names.items():

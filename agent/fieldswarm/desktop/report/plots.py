@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import LinearSegmentedColormap
@@ -38,11 +38,11 @@ _STYLE: Any = {
     "xtick.color": _FAINT, "ytick.color": _FAINT, "hatch.color": "#8a93a0", "hatch.linewidth": 0.5,
     "path.simplify_threshold": 0.3, "image.composite_image": False,
 }  # fmt: skip
-_COLOURS = {
-    "water": LinearSegmentedColormap.from_list("water", palette("water") / 255),
-    "field": colormaps["viridis"], "uncertainty": colormaps["magma_r"], "change": colormaps["RdBu_r"],
+_WATER = LinearSegmentedColormap.from_list("water", palette("water") / 255)
+_COLOURS: Any = {
+    "water": _WATER, "water upside down": _WATER.reversed(), "field": "viridis", "safety": "magma", "need": "magma_r",
+    "uncertainty": "magma_r", "change": "RdBu_r",
 }  # fmt: skip
-_COLOURS["water upside down"] = _COLOURS["water"].reversed()
 _MARKERS = {"▼": ("v", 8), "▲": ("^", 8), "✕": ("X", 8), "●": ("o", 8), "◆": ("D", 6), "·": ("o", 2)}  # and sizes
 _PIXELS_AN_INCH = 75  # at most, of a map
 _MOST_LINE_POINTS = 20_000
@@ -188,13 +188,22 @@ def _site_with_gaps(area: Area, points: Floats, gaps: Area) -> tuple[Figure, Axe
 
 @rc_context(_STYLE)
 def line_plot(
-    caption: str, lines: Mapping[str, tuple[ArrayLike, ArrayLike]], x_label: str, *, log_x: bool = False
+    caption: str,
+    lines: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    x_label: str,
+    *,
+    log_x: bool = False,
+    names: Sequence[str] = (),
 ) -> str:
-    """`lines` gives the x and y values of each line, by its name. The caption says what y is."""
+    """`lines` gives the x and y values of each line, by its name. The caption says what y is.
+
+    Plots that are given the same `names` give each the same colour.
+    """
+    colours = dict(zip(names or lines, cycle(LINES)))
     figure = Figure((4.3, 2.6))
     axes = figure.add_axes((0.14, 0.18, 0.82, 0.78), xlabel=x_label, xscale="log" if log_x else "linear")
-    for (x, y), colour in zip(lines.values(), cycle(LINES)):
-        axes.plot(x, y, "o-" if np.size(x) < 15 else "-", color=colour, lw=1.3, ms=3)
+    for name, (x, y) in lines.items():
+        axes.plot(x, y, "o-" if np.size(x) < 15 else "-", color=colours[name], lw=1.3, ms=3)
     axes.set_ylim(min(0, axes.dataLim.y0), None)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
     axes.yaxis.set_major_formatter("{x:,.6g}")
@@ -203,7 +212,7 @@ def line_plot(
     axes.xaxis.set_major_locator(LogLocator(numticks=5) if log_x else MaxNLocator(5, steps=[1, 2, 5]))
     axes.grid(axis="y", color="#e4e7ec", lw=0.6)
     axes.spines[["top", "right"]].set_visible(False)
-    return _html(figure, caption, [("━", colour, name) for name, colour in zip(lines, cycle(LINES))] * (len(lines) > 1))
+    return _html(figure, caption, [("━", colours[name], name) for name in lines] * (len(lines) > 1))
 
 
 def _map(

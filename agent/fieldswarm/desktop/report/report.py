@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldswarm.area.grid import fill, free_centres
+from fieldswarm.desktop.report.colours import PATROL_SCHEMES
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table, tiles, warning_list
 from fieldswarm.desktop.report.plots import Mark, chart, gap_map, line_plot, small_map, track_map
 from fieldswarm.desktop.runs.result import Result, progress, read_map
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.specification import Check
 from fieldswarm.desktop.runs.wording import (
+    STATES,
     amount,
     bounded,
+    clock,
     counted,
     duration,
     page_title,
@@ -29,6 +32,8 @@ from fieldswarm.desktop.runs.wording import (
 
 _RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
 _MOST_ANOMALIES = 200
+_MOST_EVENTS = 60
+_ROUTINE = ("start", "preparing", "working", "paused", "homing", "home", "done")
 _MOST_ROWS = 30  # of a table of places
 # By summary.json's key: the name, the unit (None for the sensor's) and the meaning.
 _CHECKS = {
@@ -59,7 +64,7 @@ class Channel(NamedTuple):
 def render_report(run: Run, channels: Sequence[Channel]) -> str:
     """The first channel's summary is the whole run's."""
     summary, frame, patrol = channels[0].summary, run.area.frame, run.mission.mission.kind == "patrol"
-    team = counted(len(run.robots), "source" if run.from_logs else "robot")
+    team = counted(len(run.robots), "robot" if run.by_fleet else "source")
     time = f" in {duration(summary['duration_s'])}" if summary["duration_s"] else ""
     today = f"{(now := datetime.now(UTC)).day} {now:%B %Y}"
     date = (
@@ -88,7 +93,11 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
             parts.append(_anomalies(channel))
             parts.append(gallery(_tables(channel.run, channel.summary)))
     parts.append(heading("What went wrong"))
-    parts.append(warning_list(summary["warnings"]) if count else paragraph("No fault was found."))
+    if count:
+        parts.append(warning_list(summary["warnings"]))
+    elif not any(event.event == "held" for event in run.events):
+        parts.append(paragraph("No fault was found" + " in the readings" * (run.by_fleet and not run.events) + "."))
+    parts.append(_events(run))
     parts += [_corrections(channel, len(channels) > 1) for channel in channels]
     parts += [heading("Appendix"), _robots(run, summary)]
     for channel in channels:
@@ -104,6 +113,22 @@ def coordinates_note(run: Run) -> str:
         return "Coordinates are metres in the area's own frame, which has no place on the Earth."
     system = frame.crs if frame.crs.startswith("EPSG") else "the area's own projection"
     return f"Coordinates are metres in {system}, and degrees in WGS 84."
+
+
+def _events(run: Run) -> str:
+    """Orders and troubles, and how each trouble ended."""
+    rows = []
+    troubled: set[str] = set()
+    for time_s, robot, kind, event, reason in run.events:
+        if event not in _ROUTINE or (kind == "order" and event != "start") or (kind == "state" and robot in troubled):
+            words = f"Order: {event}" if kind == "order" else STATES.get(event, event)
+            rows.append([clock(time_s), robot or "all", words + f" ({reason})" * bool(reason)])
+        if kind == "state":
+            troubled = troubled - {robot} if event in _ROUTINE else troubled | {robot}
+    note = "In minutes and seconds from the start. events.csv has every event."
+    if len(rows) > _MOST_EVENTS:
+        note += f" These are the first {_MOST_EVENTS} of {len(rows):,}."
+    return table("Orders and incidents", note, ["Time", "Robot", "Event"], rows[:_MOST_EVENTS], prose=True)
 
 
 def _specification(channel: Channel, named: bool) -> Iterator[str]:
@@ -153,7 +178,8 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
             )
             yield paragraph(score.meaning)
         caption = patrol_caption(run.mission)
-        yield chart(caption, result.mean, "field", frame, marks=marks, stamp=stamp)
+        scheme = PATROL_SCHEMES[run.mission.patrol.readings or "waits"]
+        yield chart(caption, result.mean, scheme, frame, marks=marks, stamp=stamp)
         yield paragraph(coordinates_note(run), "note")
         return
 
@@ -273,7 +299,7 @@ def _robots(run: Run, summary: dict[str, Any]) -> str:
     rows = []
     for name, robot in summary["robots"].items():
         rows.append([name, f"{taken.get(name, 0):,}", amount(robot.get("distance_m", np.nan), "m")])
-        if not run.from_logs:
+        if run.by_fleet:
             end = (
                 "lost"
                 if robot.get("lost")
@@ -284,11 +310,10 @@ def _robots(run: Run, summary: dict[str, Any]) -> str:
                 else "stayed, as planned"
             )
             rows[-1] += [amount(robot.get("bytes_sent", 0) / 1000, "kB"), end]
-    if run.from_logs:
+    if not run.by_fleet:
         return table("Sources", "", ["Source", "Samples", "Track"], rows[:40])
-    note = (
-        f"Method: {run.mission.mission.method}. A lost robot's samples are kept, as far as they reached another robot."
-    )
+    note = f"Method: {run.mission.mission.method}. " * (not run.from_logs)
+    note += "A lost robot's samples are kept, as far as they reached another robot."
     return table("Robots", note, ["Robot", "Samples", "Driven", "Sent by radio", "At the end"], rows)
 
 
@@ -321,16 +346,17 @@ def _appendix(channel: Channel, named: bool, first: bool) -> Iterator[str]:
 def _figures(channel: Channel, first: bool) -> Iterator[str]:
     run, result, summary, _ = channel
     assert result is not None
-    cells, mean, unit = (
-        result.cells,
-        result.estimate.mean,
-        f" ({run.mission.sensor.unit})" * bool(run.mission.sensor.unit),
-    )
+    cells = result.cells
+    mean = result.estimate.mean
+    unit = f" ({run.mission.sensor.unit})" * bool(run.mission.sensor.unit)
+    patrol = run.mission.mission.kind == "patrol"
     yield small_map(f"Uncertainty: one standard deviation{unit}", result.deviation, "uncertainty")
     if first and len(run.tracks):
         yield track_map("Tracks, each from its dot", result.mean, run.tracks)
     if run.review.truth and np.isfinite(truth := read_map(run.review.truth, free_centres(cells))).any():
         colours = "water" if "volume_m3" in summary else "field"
+        if patrol:
+            colours = PATROL_SCHEMES[run.mission.patrol.readings or "waits"]
         yield small_map(
             f"The simulated truth{unit}, on the chart's scale", fill(cells, truth), colours, (mean.min(), mean.max())
         )
@@ -339,7 +365,7 @@ def _figures(channel: Channel, first: bool) -> Iterator[str]:
     layers = {title: fill(cells, values) for title, values in result.estimate.layers.items()} | run.review.layers
     for title, grid in layers.items():
         if np.nanmax(grid.values) > np.nanmin(grid.values):
-            yield small_map(title, grid, "field")
+            yield small_map(title, grid, "safety" if patrol and title in result.estimate.layers else "field")
     if result.estimate.hindsight and not run.from_logs:
         times_s, deviations, errors = progress(run, result).T
         deviations[deviations > max(2 * mean.std(), 2 * deviations[-1])] = np.nan  # while it knows nothing

@@ -10,24 +10,33 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace as with_keys
 
 from fieldswarm.area.grid import fill, map_cells
 from fieldswarm.config.mission import Mission
 from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.formats.depths import positive_down
+from fieldswarm.desktop.formats.summaries import Summary, read_summary, summary_in
 from fieldswarm.desktop.runs import gis
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.result import Result, result_on
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.sheets import read_sheet, write_anomalies, write_samples, write_tracks
+from fieldswarm.desktop.runs.sheets import (
+    read_rows,
+    read_sheet,
+    write_anomalies,
+    write_rows,
+    write_samples,
+    write_tracks,
+)
 from fieldswarm.desktop.runs.specification import Check, check_specification, failures
-from fieldswarm.desktop.runs.summary import fleet_warnings, read_summary, summarise, write_summary
+from fieldswarm.desktop.runs.summary import fleet_warnings, summarise, write_summary
 from fieldswarm.errors import InputError
-from fieldswarm.swarm.records import Samples
+from fieldswarm.swarm.records import LoggedEvent, Samples
 
 _RUN_FILES = (
     "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
-    "contours.geojson", "tracks.geojson", "channels", "map.xyz", "stage_storage.csv", "anomalies.csv",
+    "contours.geojson", "tracks.geojson", "channels", "map.xyz", "stage_storage.csv", "anomalies.csv", "events.csv",
     *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
 )  # fmt: skip
 
@@ -64,6 +73,9 @@ def write_run(
         if not run.from_logs:  # whose samples are safe in the logs until the fit has marked them
             write_samples(place / "samples.csv", channel.samples, frame)
         write_tracks(place / "tracks.csv", run.tracks, frame)
+        if run.events:
+            rows = (event._replace(time_s=round(event.time_s, 2)) for event in run.events)
+            write_rows(place / "events.csv", LoggedEvent._fields, rows)
         if len(channel.earlier):
             write_samples(place / "earlier.csv", channel.earlier, frame)
 
@@ -107,12 +119,45 @@ def read_run(folder: Path) -> Run:
             folder,
         ),
         from_logs=summary.from_logs,
+        redrawn=summary.redrawn,
         outline_given=summary.outline_given,
         timed=summary.duration_s is not None,
         rehearsal=summary.rehearsal,
-        warnings=summary.warnings,
+        warnings=summary.run_warnings,
+        events=read_rows(folder / "events.csv", LoggedEvent),
         notes=summary.notes,
         known=summary.known,
+    )
+
+
+def with_history(run: Run, sources: list[Path]) -> Run:
+    """A new map keeps what went wrong in the runs among its sources, and a single run's robots and events."""
+    warnings: list[str] = []
+    for folder in sources:
+        if (old := summary_in(folder)) is None:
+            continue
+        if len(sources) > 1:
+            lost = [f"{name} was lost." for name, robot in old.robots.items() if robot.get("lost")]
+            warnings += [f"{folder.name}: {warning}" for warning in (*old.run_warnings, *lost)]
+            continue
+        warnings += old.run_warnings
+        if old.redrawn or not old.from_logs:
+            run = _with_fleet(run, old, folder)
+    return replace(run, warnings=tuple(dict.fromkeys([*warnings, *run.warnings])))
+
+
+def _with_fleet(run: Run, old: Summary, folder: Path) -> Run:
+    """In another frame than the old one, the samples stand in for the tracks."""
+    same_frame = old.crs == (run.area.frame and run.area.frame.crs)
+    table = with_keys(run.mission.mission, return_home=old.mission.mission.return_home)
+    stale = () if same_frame else ("x_m", "y_m")
+    return replace(
+        run,
+        mission=with_keys(run.mission, mission=table),
+        tracks=read_sheet(folder / "tracks.csv") if same_frame and (folder / "tracks.csv").exists() else run.tracks,
+        robots={name: {key: own[key] for key in own if key not in stale} for name, own in old.robots.items()},
+        events=read_rows(folder / "events.csv", LoggedEvent),
+        redrawn=True,
     )
 
 

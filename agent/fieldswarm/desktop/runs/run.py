@@ -1,6 +1,6 @@
 """A finished mission, whoever ran it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +11,11 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import FleetTable, Mission
+from fieldswarm.desktop.runs.events import ENDS, endings, fleet_events
 from fieldswarm.mapping.model import Known
 from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.records import Kind, Records, Samples
+from fieldswarm.swarm.records import AT_HOME, Kind, LoggedEvent, Records, Samples
 from fieldswarm.swarm.start import Start
 
 
@@ -64,7 +65,8 @@ class Run:
     review: Review = field(default_factory=Review)
     earlier: Samples = field(default_factory=Samples)  # they count in the map, and are not in samples.csv
     traffic: Curve | None = None  # bytes sent so far, a line for each robot
-    from_logs: bool = False  # no fleet of ours took the samples
+    from_logs: bool = False  # `map` made it
+    redrawn: bool = False  # from the run of a fleet of ours
     outline_given: bool = True  # if not, the area was drawn around the samples
     timed: bool = True  # if not, the times only number the samples
     rehearsal: bool = False  # the world was simulated
@@ -72,6 +74,11 @@ class Run:
     mishaps: tuple[str, ...] = ()  # plain sentences, on what touched, grounded or left the area in a rehearsal
     notes: tuple[str, ...] = ()  # plain sentences, on how the map was made
     known: Known | None = None  # for logs: what the surveyor knows
+    events: Sequence[LoggedEvent] = ()  # none for logs, or for a run of release 0.2.0 or before
+
+    @property
+    def by_fleet(self) -> bool:
+        return self.redrawn or not self.from_logs
 
     def for_channel(self, index: int) -> "Run":
         """The run as if it had only this channel."""
@@ -116,10 +123,28 @@ def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Stat
         {name: _track(rows, mission.sensor.period_s) for name, rows in by_robot.items()}, Kind.TRACK
     )
     robots = {}
+    ended = endings(log)
     for name in sorted({*by_robot, *statuses}):
         status = statuses.get(name, Status(state="offline", samples_held=0 if statuses else log.samples_held))
+        if status.state == "offline" and name in ended:
+            status = with_keys(final_status(ended[name], log.mission), samples_held=status.samples_held)
         robots[name] = robot_figures(tracks, name, status, bool(statuses) and status.state == "offline", mission.fleet)
-    return Run(mission, area, log.samples(start.utc_s), tracks, robots, earlier=start.earlier_samples())
+        if (
+            status.at_home and status.state in ENDS
+        ):  # it may have been switched off before it had sent the end of its track
+            robots[name]["home"] = True
+    events = fleet_events(log, [name for name, robot in robots.items() if robot["lost"]])
+    return Run(mission, area, log.samples(start.utc_s), tracks, robots, earlier=start.earlier_samples(), events=events)
+
+
+def final_status(ending: LoggedEvent, mission_id: str) -> Status:
+    return Status(
+        state="done" if ending.event == "done" else "stopped",
+        reason=ending.reason,
+        mission=mission_id,
+        time_s=ending.time_s,
+        at_home=ending.reason.endswith(AT_HOME),
+    )
 
 
 def _track(records: Records, period_s: float) -> Records:

@@ -1,11 +1,12 @@
-"""The run folder's tables of samples and tracks."""
+"""The run folder's tables of samples, tracks and events."""
 
 import csv
 import io
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from fieldswarm.errors import InputError
 from fieldswarm.survey.anomalies import Anomaly
 from fieldswarm.swarm.records import Samples
 
+Row = TypeVar("Row")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _ROWS_AT_ONCE = 500
 # Rows are encoded as JSON, which is several times as fast as `csv`, and its punctuation and `null` are then taken out.
@@ -49,16 +51,33 @@ def write_tracks(path: Path, tracks: Samples, frame: Frame | None) -> None:
     write_sheet(path, tracks, {"heading_rad": tracks.values.round(4)} | _degrees(tracks, frame))
 
 
-def write_anomalies(path: Path, anomalies: list[Anomaly], frame: Frame | None) -> None:
+def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        sheet = csv.writer(file)
-        sheet.writerow(["x_m", "y_m", "size", "deviation_m", "passes", *(["latitude", "longitude"] if frame else [])])
-        for anomaly in anomalies:
-            place = np.array([anomaly.place.real, anomaly.place.imag])
-            degrees = frame.degrees(place).round(8).tolist()[::-1] if frame else []
-            sheet.writerow(
-                [*place.round(3), f"{anomaly.size:.5g}", f"{anomaly.deviation_m:.3g}", anomaly.passes, *degrees]
-            )
+        sheet = csv.writer(file, lineterminator="\n")
+        sheet.writerow(header)
+        sheet.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def read_rows(path: Path, kind: type[Row]) -> list[Row]:
+    """What `write_rows` wrote; nothing if there is no such file."""
+    if not path.exists():
+        return []
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            rows = [[cell.removeprefix("'") for cell in row] for row in csv.reader(file) if any(row)]
+        return [msgspec.convert(row, kind, strict=False) for row in rows[1:]]
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}: edited or damaged ({error}); restore it, or move it aside") from error
+
+
+def write_anomalies(path: Path, anomalies: list[Anomaly], frame: Frame | None) -> None:
+    rows = []
+    for anomaly in anomalies:
+        place = np.array([anomaly.place.real, anomaly.place.imag])
+        degrees = frame.degrees(place).round(8).tolist()[::-1] if frame else []
+        sizes = float(f"{anomaly.size:.5g}"), float(f"{anomaly.deviation_m:.3g}")
+        rows.append([*place.round(3), *sizes, anomaly.passes, *degrees])
+    write_rows(path, ["x_m", "y_m", "size", "deviation_m", "passes", *["latitude", "longitude"] * bool(frame)], rows)
 
 
 def _degrees(rows: Samples, frame: Frame | None) -> dict[str, NDArray[Any]]:

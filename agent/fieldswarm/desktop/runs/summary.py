@@ -1,45 +1,28 @@
 """summary.json."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from fieldswarm.config.mission import Mission
-from fieldswarm.desktop.formats.text import read_text
+from fieldswarm.arrays import Bools, Floats
+from fieldswarm.desktop.formats.summaries import FORMAT as FORMAT
+from fieldswarm.desktop.runs.events import latest
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.quantities import measure_map
 from fieldswarm.desktop.runs.result import Result, end_s, known_truth, read_map, rms
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.wording import amount, place
-from fieldswarm.errors import InputError
-from fieldswarm.mapping.model import Known
+from fieldswarm.desktop.runs.wording import amount, clock, place
 
-FORMAT = 1  # keys and columns may be added; the number changes only if a meaning does
 _BREAK_S = 3 * 3600
 _MOST_SOUNDINGS = 100_000  # at which the extremes are looked for
-_MAX_BYTES = 20_000_000
-
-
-class _Format(msgspec.Struct):
-    format: int
-
-
-class Summary(_Format):
-    """The part that is read back. The first release wrote only the keys without a default."""
-
-    mission: Mission
-    robots: dict[str, dict[str, object]]
-    duration_s: float | None
-    warnings: tuple[str, ...] = ()
-    rehearsal: bool = False
-    notes: tuple[str, ...] = ()
-    from_logs: bool = False
-    outline_given: bool = True
-    known: Known | None = None
-    sensor_noise: float = 0.0
+_MOST_NAMED = 8  # in one warning
+_TROUBLES = {
+    "offline": "A daemon went down, and was restarted",
+    "unlinked": "The broker could not be heard",
+    "stop": "The operator halted the mission",
+}
 
 
 def summarise(run: Run, result: Result | None, wishes: Wishes) -> dict[str, Any]:
@@ -54,14 +37,18 @@ def summarise(run: Run, result: Result | None, wishes: Wishes) -> dict[str, Any]
         "longitude": frame and frame.centre_deg[0],
         "rehearsal": run.rehearsal,
         "from_logs": run.from_logs,
+        "redrawn": run.redrawn,
         "outline_given": run.outline_given,
         "warnings": list(result.estimate.warnings if result else ["No sample was taken, so there is no map."]),
+        "run_warnings": [*run.mishaps, *run.warnings],
         "notes": run.notes,
     }
     if result:
         summary["mean_uncertainty"] = float(np.mean(result.estimate.deviation))
         if result.estimate.rejected is not None:
             summary["rejected"] = int(result.estimate.rejected.sum())
+            causes = sum("left out of the map" in warning for warning in summary["warnings"])  # which come first
+            summary["warnings"][causes:causes] = _whose_readings(run, result.estimate.rejected)
         if known := known_truth(run):
             points, truth = known
             summary["rms_error"] = rms(read_map(result.mean, points) - truth)
@@ -88,18 +75,36 @@ def dates(run: Run) -> dict[str, str | None]:
     return {key: f"{np.datetime64(int(end(utc_s)), 's')}Z" if len(utc_s) else None for key, end in ends.items()}
 
 
-def _duration_s(run: Run) -> float | None:
-    """Of logs, without the breaks between outings."""
-    if not (run.timed and run.from_logs):
-        return end_s(run) if run.timed else None
+def _whose_readings(run: Run, rejected: Bools) -> list[str]:
+    """Those that were left out of the map, if several robots or logs could be meant."""
+    samples = run.samples.select(rejected)
+    parts = []
+    for index in np.argsort(-np.bincount(samples.robots))[: len(set(samples.robots))]:
+        times_s = samples.times_s[samples.robots == index]
+        span = f", from {clock(times_s.min())} to {clock(times_s.max())}" * run.by_fleet
+        parts.append(f"{len(times_s):,} of {samples.names[index]}{span}")
+    return [f"The readings that were left out: {_some(parts)}."] if parts and len(samples.names) > 1 else []
+
+
+def _some(parts: list[str]) -> str:
+    return "; ".join(parts[:_MOST_NAMED]) + f"; and {len(parts) - _MOST_NAMED:,} more" * (len(parts) > _MOST_NAMED)
+
+
+def breaks(run: Run) -> tuple[Floats, Floats]:
+    """When each break between the outings of a run's logs begins, and how long it lasts."""
     steps_s = np.diff(run.samples.times_s)
     usual_s = np.median(steps_s[steps_s > 0]) if steps_s.any() else 0
-    return float(steps_s[steps_s <= max(_BREAK_S, 10 * usual_s)].sum())
+    long = np.flatnonzero((steps_s > max(_BREAK_S, 10 * usual_s)) & run.from_logs)
+    return run.samples.times_s[long], steps_s[long]
+
+
+def _duration_s(run: Run) -> float | None:
+    return end_s(run) - float(breaks(run)[1].sum()) if run.timed else None
 
 
 def _last_place(run: Run, name: str) -> dict[str, Any]:
     """From the robot's track, for a run that does not say."""
-    if run.from_logs or name not in run.tracks.names:
+    if not run.by_fleet or name not in run.tracks.names:
         return {"home": None}
     track, fleet = run.tracks.points[run.tracks.robots == run.tracks.names.index(name)], run.mission.fleet
     if not len(track):
@@ -110,19 +115,22 @@ def _last_place(run: Run, name: str) -> dict[str, Any]:
 
 
 def fleet_warnings(run: Run, robots: dict[str, dict[str, Any]]) -> list[str]:
-    """The run's own, and one for each robot that is lost or stranded and that they do not name."""
+    """The run's own, one for each robot that is lost or stranded, and one for each kind of trouble in its events."""
     warnings = [*run.mishaps, *run.warnings]
+    ends = latest(run.events)
     for name, robot in robots.items():
-        if any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", warning) for warning in run.warnings):
-            continue
         last = place(robot, run.area.frame) if robot.get("x_m") is not None else "an unknown place"
         away = f", {amount(robot['from_home_m'], 'm')} from its start" if "from_home_m" in robot else ""
         if robot.get("lost"):
+            time = f" at {clock(ends[name].time_s)}" if name in ends else ""
             warnings.append(
-                f"{name} was lost. It was last at {last}{away}. The map has the samples that it had shared."
+                f"{name} was lost{time}. It was last at {last}{away}. The map has the samples that it had shared."
             )
         elif robot["home"] is False and run.mission.mission.return_home:
             warnings.append(f"{name} did not come home. It lies at {last}{away}.")
+    for word, trouble in _TROUBLES.items():
+        if times := [f"{own.robot or word} at {clock(own.time_s)}" for own in run.events if own.event == word]:
+            warnings.append(f"{trouble}: {_some(times)}.")
     return warnings
 
 
@@ -133,13 +141,3 @@ def _plain(number: Any) -> Any:
 def write_summary(summary: dict[str, Any], path: Path) -> None:
     encoded = msgspec.json.encode(summary, enc_hook=_plain)
     path.write_bytes(msgspec.json.format(encoded) + b"\n")
-
-
-def read_summary(path: Path) -> Summary:
-    text = read_text(path, _MAX_BYTES)
-    try:
-        if (found := msgspec.json.decode(text, type=_Format).format) != FORMAT:
-            raise InputError(f"{path}: format {found}, and this release reads {FORMAT}; use the release that wrote it")
-        return msgspec.json.decode(text, type=Summary)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path}: damaged ({error}); `fieldswarm map {path.parent}` makes a new run of it") from error

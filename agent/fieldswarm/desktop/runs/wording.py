@@ -9,6 +9,21 @@ import numpy as np
 from fieldswarm.area.frame import Frame
 from fieldswarm.config.mission import Mission
 
+STATES = {
+    "idle": "Waiting for a mission",
+    "preparing": "Getting ready",
+    "working": "At work",
+    "paused": "Paused",
+    "held": "Standing still",
+    "homing": "Driving home",
+    "home": "At home",
+    "done": "Finished",
+    "stopped": "Stopped",
+    "offline": "Down",
+    "lost": "Lost",
+    "unlinked": "Cannot hear the broker",
+    "linked": "Hears the broker again",
+}
 # By what a patrol's readings are: the estimate's name, and which way is better.
 _PATROL_MAPS = {
     "waits": "How long an intruder waits before trying each place (sensor periods). Higher is safer",
@@ -80,6 +95,10 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     parts = [(minutes // 60, "h"), (minutes % 60, "min"), (rest * (minutes < 60), "s")]
     return " ".join(f"{count:,} {unit}" for count, unit in parts if count) or "0 s"
+
+
+def clock(time_s: float) -> str:
+    return f"{time_s // 60:.0f}:{time_s % 60 // 1:02.0f}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from fieldswarm.core.events import Batch, Checkpoint, Event, Identity, Received, Saved, Stored, shifted
 from fieldswarm.core.mission import OVERTIME_S
 from fieldswarm.core.robot import Robot
+from fieldswarm.desktop.runs.events import fleet_events
 from fieldswarm.desktop.runs.run import Curve, Run, robot_figures
 from fieldswarm.desktop.scenario import Scenario, load_scenario
 from fieldswarm.desktop.simulation.plant import Plant
@@ -325,6 +326,7 @@ def outcome(
         rehearsal=True,
         warnings=warnings,
         mishaps=plant.mishaps(until_s, review),
+        events=fleet_events(merged, [name for name, robot in robots.items() if robot["lost"]]),
     )
 
 

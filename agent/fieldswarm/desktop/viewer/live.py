@@ -11,9 +11,12 @@ import numpy as np
 from fieldswarm.arrays import Point
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.report.colours import robot_colours
+from fieldswarm.desktop.runs.events import ENDS, endings
 from fieldswarm.desktop.runs.result import estimate_at
+from fieldswarm.desktop.runs.run import final_status
+from fieldswarm.desktop.runs.wording import STATES, clock
 from fieldswarm.desktop.viewer.order_book import OrderBook, Sent
-from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene, clock
+from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene
 from fieldswarm.desktop.viewer.server import Order
 from fieldswarm.swarm.commands import ACTIVE, Command, Status
 from fieldswarm.swarm.orders import HALTS
@@ -25,17 +28,6 @@ _MAX_TRACK_RECORDS = 10_000  # the newest are shown
 _REST_RATIO = 4  # after making a map, wait this many times as long: the robots may share this computer
 _LOW_BATTERY = 0.2
 _SAVING = Notice("Saving the result…")
-_STATES = {
-    "idle": "Waiting for a mission",
-    "preparing": "Getting ready",
-    "working": "At work",
-    "paused": "Paused",
-    "held": "Standing still",
-    "homing": "Driving home",
-    "home": "At home",
-    "done": "Finished",
-    "stopped": "Stopped",
-}
 
 
 class Live:
@@ -196,9 +188,16 @@ class Live:
         """The last word of the mission's robots, and of any other that is on. The broker also remembers older ones."""
         console = self._console
         switched_on = {name for name, status in console.statuses.items() if status.state != "offline"}
-        return {
+        words = {
             name: console.last_words.get(name, Status(state="offline")) for name in sorted(self._crew() | switched_on)
         }
+        # Peers may hold the end of a robot that this page has not heard finish.
+        now_s = time.monotonic()
+        if unheard := [name for name in words if not (self._hears(name, now_s) or self._finished(words[name]))]:
+            for name, ending in endings(console.fleet.log).items():
+                if name in unheard and (words[name].mission != self._mission or ending.time_s >= words[name].time_s):
+                    words[name] = final_status(ending, self._mission)
+        return words
 
     def _removed(self, name: str) -> bool:
         """One that was taken away before this mission may have come back."""
@@ -213,7 +212,7 @@ class Live:
         )
 
     def _finished(self, status: Status) -> bool:
-        return status.mission == self._mission and status.state in ("done", "stopped")
+        return status.mission == self._mission and status.state in ENDS
 
     def _add_progress(self, scene: Scene, words: dict[str, Status], now_s: float) -> None:
         """The clock and the end come from each robot's last word, so switching a robot off changes neither."""
@@ -261,7 +260,7 @@ class Live:
         return notices
 
     def _robot(self, name: str, colour: str, status: Status, records: Records | None, now_s: float) -> RobotView:
-        robot, view = RobotView(name=name, colour=colour, state=_STATES.get(status.state, "")), self.view
+        robot, view = RobotView(name=name, colour=colour, state=STATES.get(status.state, "")), self.view
         robot.lost = not self._hears(name, now_s)
         robot.details = [status.reason[0].upper() + status.reason[1:]] if status.reason else []
         seen = []  # mission time, x, y: by its own word, and by the log, which peers pass on

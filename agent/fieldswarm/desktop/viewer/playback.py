@@ -1,4 +1,4 @@
-"""A run folder, played back."""
+"""A run folder, played back. The slider's time leaves out the breaks between outings."""
 
 import functools
 import math
@@ -7,46 +7,66 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldswarm.arrays import Floats, Point
+from fieldswarm.arrays import Point
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.report.colours import robot_colours
+from fieldswarm.desktop.runs.events import ENDS, latest
 from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.runs.result import end_s, estimate_at, read_map
-from fieldswarm.desktop.viewer.scene import Limits, MapView, Notice, Picture, RobotView, Scene, clock
+from fieldswarm.desktop.runs.summary import breaks
+from fieldswarm.desktop.runs.wording import STATES, clock
+from fieldswarm.desktop.viewer.scene import Limits, MapView, Notice, Picture, RobotView, Scene
+from fieldswarm.swarm.log import track_period_s
+from fieldswarm.swarm.records import LoggedEvent
 
+_SILENT_S = 10.0
 _MAPS = 60  # over the whole run
 _SCALE_STEP = 15  # the map whose uncertainty sets the scale; on the last one's, most of the run would be black
-_RECENT_S = 5.0
 
 
 class Playback:
     def __init__(self, folder: Path, background: Path | None = None) -> None:
-        self.folder, self._run = folder, read_run(folder)
-        self.view = MapView(self._run.mission, self._run.area, background)
-        self._end_s, tracks = end_s(self._run), self._run.tracks
-        self._tracks = {name: tracks.select(tracks.robots == index) for index, name in enumerate(tracks.names)}
-        self._colours = robot_colours(sorted(tracks.names))
-        self._estimate, self._limits = functools.cache(self._estimate_at), functools.cache(self._limits_of)
+        self.folder = folder
+        self._run = run = read_run(folder)
+        self.view = MapView(run.mission, run.area, background)
+        starts_s, self._breaks_s = breaks(run)
+        self._breaks_at_s = starts_s - np.cumsum(self._breaks_s) + self._breaks_s  # on the slider
+        self._end_s = end_s(run) - float(self._breaks_s.sum())
+        names = run.tracks.names
+        self._tracks = {name: run.tracks.select(run.tracks.robots == index) for index, name in enumerate(names)}
+        self._colours = robot_colours(sorted(names))
+        self._estimate = functools.cache(self._estimate_at)
+        self._limits = functools.cache(self._limits_of)
+
+    def _run_time_s(self, time_s: float) -> float:
+        return math.inf if time_s >= self._end_s else time_s + float(self._breaks_s[self._breaks_at_s < time_s].sum())
 
     def scene(self, time_s: float) -> Scene:
-        time_s, run = min(time_s, self._end_s), self._run
+        run = self._run
+        until_s = self._run_time_s(time_s)
+        past = [event for event in run.events if event.time_s <= until_s]
+        notices = [Notice("A rehearsal: the robots and the field are simulated.")] * run.rehearsal
+        for order in [event for event in past if event.kind == "order"][-1:]:
+            words = f"{order.event} {order.robot}".strip() + f", {order.reason}" * bool(order.reason)
+            notices.append(Notice(f"The last order, at {clock(order.time_s)}: {words}."))
         return Scene(
             title=self.view.title,
-            note=f"{np.sum(run.samples.times_s <= time_s):,} samples",
+            note=f"{np.sum(run.samples.times_s <= until_s):,} samples",
             live=False,
             mission="run",
             channels=self.view.channels,
-            time_s=time_s,
+            time_s=min(time_s, self._end_s),
             duration_s=self._end_s,
-            robots=[self._robot(name, time_s) for name in sorted(self._tracks)],
-            notices=[Notice("A rehearsal: the robots and the field are simulated.")] * run.rehearsal,
+            robots=[self._robot(name, until_s, past) for name in sorted(self._tracks)],
+            notices=notices,
             report=(self.folder / "report.html").exists(),
         )
 
     def tracks(self, time_s: float) -> dict[str, list[Point]]:
-        driven = {name: track.select(track.times_s <= time_s) for name, track in self._tracks.items()}
+        until_s = self._run_time_s(time_s)
+        driven = {name: track.select(track.times_s <= until_s) for name, track in self._tracks.items()}
         return {name: self.view.track(track.times_s, track.points) for name, track in driven.items()}
 
     def picture(self, time_s: float, channel: int) -> Picture:
@@ -55,7 +75,8 @@ class Playback:
         return self.view.picture(step, channel, self._estimate(step, channel), self._limits(channel))
 
     def _estimate_at(self, step: int, channel: int) -> MapEstimate | None:
-        run, time_s = self._run.for_channel(channel), step / _MAPS * self._end_s
+        run = self._run.for_channel(channel)
+        time_s = self._run_time_s(step / _MAPS * self._end_s)
         if not (len(run.earlier) or (run.samples.times_s <= time_s).any()):
             return None
         estimate = estimate_at(run, self.view.points, time_s)
@@ -73,33 +94,30 @@ class Playback:
         early, last = (self.view.picture(0, channel, self._estimate(s, channel), {}) for s in (_SCALE_STEP, _MAPS))
         return {layer.title: layer.limits for layer in (*last.layers, *early.layers[1:2])}
 
-    def _robot(self, name: str, time_s: float) -> RobotView:
-        run, whole, facts = self._run, self._tracks[name], self._run.robots.get(name, {})
-        robot = RobotView(name=name, colour=self._colours[name], state="Not yet started")
-        if not len(track := whole.select(whole.times_s <= time_s)):
+    def _robot(self, name: str, until_s: float, past: list[LoggedEvent]) -> RobotView:
+        """A run without events tells no state, and says only at its end who was lost or stranded."""
+        run = self._run
+        robot = RobotView(name=name, colour=self._colours[name], state="")
+        if not len(track := self._tracks[name].select(self._tracks[name].times_s <= until_s)):
             return robot
-        robot.place, robot.heading_rad = self.view.place(track.points[-1]), float(track.values[-1])
-        robot.home = None if run.from_logs else self.view.place(track.points[0])
-        robot.details = [f"Driven {_length_m(track.points):,.0f} m"]
-        own = run.samples.robots == (run.samples.names.index(name) if name in run.samples.names else -1)
-        sampled_s, where = run.samples.times_s[own], self.view.coordinates(track.points[-1])
-        recent_s = max(_RECENT_S, 3 * run.mission.sensor.period_s)
-        finished = time_s >= min(whole.times_s[-1], sampled_s.max(initial=0) + recent_s)
-        recent = track.points[track.times_s >= track.times_s[-1] - recent_s]
-        moving = _length_m(recent[[0, -1]]) > 0.1 * run.mission.fleet.speed_m_s * recent_s and len(track) < len(whole)
-        if facts.get("lost") and finished:
-            robot.state, robot.lost = "Lost", True
-            robot.trouble = f"{name} was lost at {clock(sampled_s.max(initial=0))}, and lies at {where}."
-        elif finished and facts.get("home") is False and run.mission.mission.return_home:
-            robot.state, robot.trouble = "Not home", f"{name} ended its work away from home, and is at {where}."
-        elif finished and not moving:
-            robot.state = "At home" if facts.get("home") else "Finished"
-        elif (abs(time_s - sampled_s) <= recent_s).any():
-            robot.state = "At work" if moving else "Standing still"
-        else:
-            robot.state = "Driving, no samples" if moving else "Standing still, no samples"
+        robot.place = self.view.place(track.points[-1])
+        robot.heading_rad = float(track.values[-1])
+        robot.home = self.view.place(track.points[0]) if run.by_fleet else None
+        robot.details = [f"Driven {np.hypot(*np.diff(track.points, axis=0).T).sum():,.0f} m"]
+        where = self.view.coordinates(track.points[-1])
+        facts = run.robots.get(name, {}) if until_s == math.inf else {}
+        if state := latest(past).get(name):
+            robot.state = STATES.get(state.event, state.event)
+            robot.details[:0] = [state.reason[:1].upper() + state.reason[1:]] * bool(state.reason)
+            unknown_s = min(until_s, self._end_s) - track.times_s[-1]
+            if state.event not in (*ENDS, "offline") and unknown_s > _SILENT_S + track_period_s(run.mission):
+                robot.state = "No record"
+        if (link := latest(past, "link").get(name)) and link.event == "unlinked":
+            robot.details.append(STATES[link.event])
+        if facts.get("lost") or (state and state.event == "lost"):
+            robot.state = STATES["lost"]
+            robot.lost = True
+            robot.trouble = f"{name} was lost{f' at {clock(state.time_s)}' if state else ''}, and lies at {where}."
+        elif facts.get("home") is False and run.mission.mission.return_home:
+            robot.trouble = f"{name} ended its work away from home, and is at {where}."
         return robot
-
-
-def _length_m(points: Floats) -> float:
-    return float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())

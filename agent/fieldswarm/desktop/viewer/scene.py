@@ -15,7 +15,8 @@ from fieldswarm.area.grid import cropped, fill, free_centres, map_cells
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.core.method import MapEstimate
-from fieldswarm.desktop.report.colours import palette
+from fieldswarm.desktop.report.colours import PATROL_SCHEMES, palette
+from fieldswarm.desktop.runs.wording import page_title
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.messages import Zone
 
@@ -101,7 +102,7 @@ class MapView:
         self.mission, self._frame, self._background = mission, area.frame, background
         self.patrol = mission.mission.kind == "patrol"
         self.channels = [channel.name for channel in mission.channels]
-        self.title = f"{'Patrol' if self.patrol else 'Map'} of {', '.join(self.channels)}"
+        self.title = page_title(f"{'patrol' if self.patrol else 'map'} of {', '.join(self.channels)}", mission)
         cells = map_cells(area, max_free_cells=_MAX_CELLS_SHOWN)
         extent = cropped(fill(cells, np.zeros(np.count_nonzero(cells.free))))
         self.cells = Area(np.isfinite(extent.values), extent.origin, extent.cell_m)
@@ -182,30 +183,36 @@ class MapView:
 
     def _layers(self, channel: int, estimate: MapEstimate, fixed: Mapping[str, Limits]) -> list[Layer]:
         """Wherever a map shows a need, darker is needier."""
-        sensor, dark = self.mission.channels[channel], palette("magma", 64)[::-1]
-        title, unit, colours = sensor.name, sensor.unit, palette("water" if sensor.is_depth else "viridis", 64)
-        match self.patrol and (self.mission.patrol.readings or "waits"):
-            case "waits":
-                title, unit, colours = "How long an intruder waits; darker needs a visit", "periods", dark[::-1]
-            case "backlog":
-                title, colours = "What has piled up; darker needs a visit", dark
+        sensor = self.mission.channels[channel]
+        title = sensor.name
+        unit = sensor.unit
+        scheme = "water" if sensor.is_depth else "field"
+        readings = self.mission.patrol.readings or "waits"
+        if self.patrol:
+            scheme = PATROL_SCHEMES[readings]
+        if self.patrol and readings == "waits":
+            title = "How long an intruder waits; darker needs a visit"
+            unit = "periods"
+        elif self.patrol and readings == "backlog":
+            title = "What has piled up; darker needs a visit"
         layers = [
-            (sensor.name, title, unit, colours, estimate.mean),
-            ("uncertainty", "Uncertainty, one deviation; darker is less sure", unit, dark, estimate.deviation),
+            (sensor.name, title, unit, scheme, estimate.mean),
+            ("uncertainty", "Uncertainty, one deviation; darker is less sure", unit, "need", estimate.deviation),
             *(
-                ("watched", "Share of the time watched; darker is watched less", "%", dark[::-1], 100 * shares)
+                ("watched", "Share of the time watched; darker is watched less", "%", "safety", 100 * shares)
                 for shares in estimate.layers.values()
                 if self.patrol
             ),
         ]
         made = []
-        for index, (name, title, unit, colours, values) in enumerate(layers):
+        for index, (name, title, unit, scheme, values) in enumerate(layers):
             known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
             low, high = float(known.min()), float(known.max())
             limits = fixed.get(title) or ((0.0, float(np.percentile(known, 99.5))) if index else (low, high))
             step = (high - low) / (_NO_VALUE - 1) or 1.0
             counts = np.nan_to_num(fill(self.cells, (values - low) / step).values, nan=_NO_VALUE, posinf=_NO_VALUE)
-            made.append(Layer(name, title, unit, colours.tolist(), limits, low, step, counts.astype("<u2").tobytes()))
+            colours = palette(scheme, 64).tolist()
+            made.append(Layer(name, title, unit, colours, limits, low, step, counts.astype("<u2").tobytes()))
         return made
 
 
@@ -220,7 +227,3 @@ def check_background(path: Path) -> Path:
     if not placed:
         raise InputError(f"{path}: nothing says where this image lies; export it as a GeoTIFF with coordinates")
     return path.absolute()
-
-
-def clock(time_s: float) -> str:
-    return f"{time_s // 60:.0f}:{time_s % 60 // 1:02.0f}"

@@ -86,8 +86,10 @@ def serve(
             server.shutdown()
 
 
-def browse(url: str) -> None:
-    threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # a text-mode browser would not return
+def browse(url: str) -> threading.Thread:
+    thread = threading.Thread(target=webbrowser.open, args=(url,), daemon=True)  # a text-mode browser would not return
+    thread.start()
+    return thread
 
 
 class _Handler(BaseHTTPRequestHandler):

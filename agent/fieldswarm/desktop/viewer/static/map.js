@@ -117,7 +117,7 @@ export class FleetMap {
     return layer && layer.counts[cell] !== NO_VALUE ? layer.low + layer.step * layer.counts[cell] : null;
   }
 
-  // Value, uncertainty and coordinates at a place.
+  // Value, 95 % bounds as in the report, and coordinates at a place.
   describe({ lng: x, lat: y }) {
     const { origin, cell_m, rows, columns, cells, corners_deg, layers } = this.picture;
     const [across, up] = [x / (columns * cell_m), y / (rows * cell_m)];
@@ -128,10 +128,10 @@ export class FleetMap {
     const cell = across >= 0 && across < 1 && up >= 0 ? Math.floor(up * rows) * columns + Math.floor(across * columns) : -1;
     if (!cells[cell] || this.valueAt(layers[0], cell) === null) return place;
     const [value, deviation, watched] = layers.map((layer, index) => {
-      return spell(this.valueAt(layer, cell) ?? NaN, index === 1 ? layers[0] : layer);
+      return spell((this.valueAt(layer, cell) ?? NaN) * (index === 1 ? 1.96 : 1), index === 1 ? layers[0] : layer);
     });
     const remark = watched ? `, watched ${watched} %` : cells[cell] === UNSURVEYED ? ", not surveyed" : "";
-    return `${value} ± ${deviation} ${layers[0].unit}`.trim() + `${remark} at ${place}`;
+    return `${value} ± ${deviation} ${layers[0].unit}`.trim() + ` (95 %)${remark} at ${place}`;
   }
 
   setZones(zones) {
