@@ -3,12 +3,19 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "agent/fieldswarm"
 ROBOT = ("core", "swarm", "navigation", "area", "config", "mapping", "survey", "patrol", "papers")
+KNOWN_CIRCLES = {  # the imports that still close one: the module, and the folder above it
+    ("swarm/membership", "navigation"),
+    ("mapping/estimate", "core"),
+    ("mapping/paper", "papers"),
+    ("desktop/planning/forecast", "desktop/runs"),
+}
 
 
 def imports_of(path, nodes=ast.walk):
@@ -35,10 +42,25 @@ def test_no_imports_form_a_cycle():
     assert len(list(TopologicalSorter(graph).static_order())) > len(graph)
 
 
+def folder_of(parts):
+    """A module that lies beside folders, such as `desktop/scenario.py`, counts as one."""
+    return "/".join(parts[: 2 if parts[0] == "desktop" else 1])
+
+
+def test_no_folders_form_a_circle_even_inside_functions():
+    graph = defaultdict(set)
+    for path in sources(""):
+        parts = path.relative_to(PACKAGE).with_suffix("").parts
+        for package, *name in imports_of(path):
+            if package == "fieldswarm" and name and ("/".join(parts), folder_of(name)) not in KNOWN_CIRCLES:
+                graph[folder_of(parts)] |= {folder_of(name)} - {folder_of(parts)}
+    assert "desktop/report" in TopologicalSorter(graph).static_order()
+
+
 def test_the_robot_imports_neither_its_hosts_nor_the_desktop():
     for folders, barred in ((ROBOT, ("daemon", "desktop")), (("daemon",), ("desktop",))):
         paths = sources(*folders)
-        assert not [(path.name, name) for path in paths for name in at_load_time(path) if set(name[1:2]) & set(barred)]
+        assert not [(path.name, name) for path in paths for name in imports_of(path) if set(name[1:2]) & set(barred)]
 
 
 def test_a_mapping_daemon_loads_no_desktop_code_and_neither_paper():

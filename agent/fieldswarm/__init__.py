@@ -1,6 +1,7 @@
 """A small robot swarm maps or patrols a field over MQTT, with no base station."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fieldswarm.errors import InputError
@@ -29,4 +30,14 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `mission stop` does not wait for NumPy."""
     if name not in _HOMES:
         raise AttributeError(f"module 'fieldswarm' has no attribute {name!r}")
-    return getattr(import_module(f"fieldswarm.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"fieldswarm.{_HOMES[name]}"), name)
+    if name == "Area":
+        found.load = staticmethod(_load_area)
+    return found
+
+
+def _load_area(path: str | Path) -> "Area":
+    """Read a raster, a ROS occupancy map or a boundary."""
+    from fieldswarm.desktop.formats.areas import read_area
+
+    return read_area(Path(path))

@@ -15,7 +15,7 @@ from every_core import side_by_side
 
 from fieldswarm import Area, simulate
 from fieldswarm.config.world import WorldTable
-from fieldswarm.desktop.runs.folder import write_run
+from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.result import estimate_at, known_truth
 from fieldswarm.desktop.scenario import load_scenario
 from ordeal import broken_by_driving

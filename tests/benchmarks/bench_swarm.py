@@ -21,7 +21,7 @@ from fieldswarm.core.events import Identity, Received
 from fieldswarm.daemon.loop import CONTROL_PERIOD_S
 from fieldswarm.desktop.commands.replay import inputs
 from fieldswarm.desktop.emulation.daemons import Daemons
-from fieldswarm.desktop.runs.folder import write_run
+from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation import simulator as simulation
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator

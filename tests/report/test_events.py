@@ -11,8 +11,9 @@ import pytest
 from fieldswarm.cli import main
 from fieldswarm.core.events import Batch
 from fieldswarm.daemon.store import Store
+from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.events import fleet_events
-from fieldswarm.desktop.runs.folder import read_run, write_run
+from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.desktop.viewer.playback import Playback
 from fieldswarm.swarm.log import Log

@@ -13,8 +13,9 @@ from fieldswarm.area.grid import Grid, free_centres, write_asc
 from fieldswarm.config.mission import FleetTable, Mission, MissionTable, SensorTable
 from fieldswarm.desktop.formats.areas import read_area, read_grid
 from fieldswarm.desktop.formats.logs import read_earlier
-from fieldswarm.desktop.runs import folder as run_folder
-from fieldswarm.desktop.runs.folder import new_run_folder, read_run, write_run
+from fieldswarm.desktop.report import writing
+from fieldswarm.desktop.report.writing import write_run
+from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.runs.run import Review, Run
 from fieldswarm.desktop.runs.sheets import read_sheet, write_samples
 from fieldswarm.desktop.viewer.playback import Playback
@@ -150,7 +151,7 @@ def test_a_run_is_never_overwritten(run, folder, tmp_path, monkeypatch):
 
 
 def test_the_records_survive_a_failure_to_map(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "result_on", lambda *_: 1 / 0)
+    monkeypatch.setattr(writing, "result_on", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         write_run(run, tmp_path)
     assert len(rows(tmp_path / "samples.csv")) == len(rows(tmp_path / "tracks.csv")) == len(run.samples)

@@ -21,7 +21,7 @@ from fieldswarm.cli import main
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
-from fieldswarm.desktop.runs.folder import write_run
+from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.quantities import measure_map
 from fieldswarm.desktop.runs.result import Result
 from fleets import running

@@ -1,8 +1,10 @@
 """Where robots may drive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,19 +24,13 @@ class Area:
     origin: Point  # the south-west corner
     cell_m: float
     frame: Frame | None = None  # None where the area has no place on the Earth
+    load: ClassVar[Callable[[str | Path], "Area"]]  # the package supplies it, since the readers are the desktop's
 
     def __post_init__(self) -> None:
         if self.free.ndim != 2 or not 0 < self.cell_m < np.inf:
             raise InputError("an area needs a two-dimensional grid, and cells of a size above 0")
         if self.free.size > MAX_CELLS:
             raise InputError(f"an area of {self.free.size:,} cells, where {MAX_CELLS:,} fit; crop or coarsen it")
-
-    @classmethod
-    def load(cls, path: str | Path) -> "Area":
-        """Read a raster, a ROS occupancy map or a boundary."""
-        from fieldswarm.desktop.formats.areas import read_area
-
-        return read_area(Path(path))
 
     @classmethod
     def rectangle(cls, width_m: float, height_m: float) -> "Area":

@@ -18,7 +18,8 @@ def scatter(area: Area, pitch_m: float, random: np.random.Generator) -> Floats:
         x = columns + (_GOLDEN * rows[:, None] + east) % 1
         y = rows[:, None] + (_GOLDEN * columns + phase) % 1 / 2 + north
         points = np.column_stack([x.ravel(), y.ravel()]) * pitch_m + area.origin
-        points, pitch_m = points[area.contains(points)], pitch_m / 2
+        points = points[area.contains(points)]
+        pitch_m /= 2
         if len(points) >= LEAST:
             return np.asarray(points)
 

@@ -16,7 +16,9 @@ _FORGET_PERIOD_S = 30.0
 class LogWriter:
     def __init__(self, replica: Replica, start: bytes | None, keep_s: float | None) -> None:
         """`start` is None if the disk already has it."""
-        self._replica, self._start, self._keep_s = replica, start, keep_s
+        self._replica = replica
+        self._start = start
+        self._keep_s = keep_s
         self.has_mission = start is None
         self.last_replica: Replica | None = None  # of the mission before, which goes on filling
         self._left_over: list[Chunk] = []
@@ -60,7 +62,8 @@ class LogWriter:
                 return None
             self._batch = Batch(checkpoint, self._start, chunks, self._forget(now_s, time_s))
             self._checkpoint = checkpoint
-        self._writing, self._sent_at_s = True, now_s
+        self._writing = True
+        self._sent_at_s = now_s
         return self._batch
 
     def last_batch(self, checkpoint: Checkpoint) -> Batch:
@@ -68,12 +71,15 @@ class LogWriter:
         return Batch(checkpoint, self._start, self._unsafe(), None)
 
     def stored(self, error: str) -> None:
-        self._writing, self._error = False, error
+        self._writing = False
+        self._error = error
         if self._batch is not None and not error:
             for replica in self._replicas():
                 replica.stored(self._batch.chunks)
             self.safe_checkpoint = self._batch.checkpoint
-            self._batch, self._start, self.has_mission = None, None, True
+            self._batch = None
+            self._start = None
+            self.has_mission = True
 
     def _replicas(self) -> list[Replica]:
         return [self._replica] if self.last_replica is None else [self.last_replica, self._replica]

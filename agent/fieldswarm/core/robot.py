@@ -53,7 +53,8 @@ class Robot:
         self._missions = MissionManager(identity, saved, host_now_s, self.membership, self.reservation, self.outbox)
         self._commands = CommandHandler(identity, self._missions, saved.checkpoint.obeyed if saved.checkpoint else {})
         self.messages_dropped = 0
-        self._now_s, self._host_now_s = 0.0, host_now_s
+        self._now_s = 0.0
+        self._host_now_s = host_now_s
         self._problems: dict[str, float] = {}
         self._sensed = Sensed(None)
         self._idle_poses = PoseBuffer()
@@ -89,7 +90,8 @@ class Robot:
         elif self._writing is not None:
             self._writing.writer.stored(event.error)
             self._writing = None
-        since_s, reservation = self._now_s - self._beat_at_s, self.reservation
+        since_s = self._now_s - self._beat_at_s
+        reservation = self.reservation
         urgent = self.membership.owes_acknowledgement or (reservation.token != self._beat_token and reservation.asking)
         if since_s >= (_SPACING_PER_PEER_S * (len(self.membership.peers) - 3) if urgent else BEAT_PERIOD_S - 1e-6):
             self._beat()
@@ -101,7 +103,9 @@ class Robot:
         return mission.writer.last_batch(self._checkpoint(mission)) if mission else None
 
     def status(self) -> Status:
-        now_s, mission, membership = self._now_s, self.mission, self.membership
+        now_s = self._now_s
+        mission = self.mission
+        membership = self.membership
         common = Status(
             state="idle",
             problems=tuple(self.problems()[:8]),
@@ -114,7 +118,9 @@ class Robot:
         )
         if mission is None:
             return common
-        pose, executor, live_map = mission.poses.pose, mission.executor, mission.context and mission.context.live_map
+        pose = mission.poses.pose
+        executor = mission.executor
+        live_map = mission.context and mission.context.live_map
         x_m, y_m, heading_rad = (round(value, 3) for value in pose[1:]) if pose else (None, None, None)
         home_x_m, home_y_m = (round(value, 3) for value in executor.homing.home) if executor else (None, None)
         return msgspec.structs.replace(
@@ -138,7 +144,9 @@ class Robot:
         )
 
     def problems(self) -> list[str]:
-        now_s, mission, membership = self._now_s, self.mission, self.membership
+        now_s = self._now_s
+        mission = self.mission
+        membership = self.membership
         problems = [text for text, at_s in self._problems.items() if now_s - at_s < PROBLEM_LIFE_S]
         problems += self._sensed.warnings
         problems += [self._missions.refusal] * bool(self._missions.refusal)
@@ -165,7 +173,8 @@ class Robot:
         return msgspec.structs.replace(mission.checkpoint(self._host_now_s, self._now_s), obeyed=self._commands.obeyed)
 
     def _advance_clock(self, host_now_s: float) -> None:
-        step_s, self._host_now_s = host_now_s - self._host_now_s, host_now_s
+        step_s = host_now_s - self._host_now_s
+        self._host_now_s = host_now_s
         if not 0 <= step_s <= self.identity.max_stall_s:
             # If the time really passed, peers' beats mend the mission's clock.
             step_s = self.identity.control_period_s
@@ -174,8 +183,11 @@ class Robot:
             mission.time_s += step_s
 
     def _tick(self, sensed: Sensed) -> None:
-        now_s, mission, outputs = self._now_s, self.mission, self.outbox.outputs
-        self._sensed, placed = sensed, bool(self.reservation.route)
+        now_s = self._now_s
+        mission = self.mission
+        outputs = self.outbox.outputs
+        self._sensed = sensed
+        placed = bool(self.reservation.route)
         sensed = shifted(sensed, now_s - self._host_now_s)
         if mission is None:
             outputs.velocity = STILL
@@ -202,7 +214,8 @@ class Robot:
             self.reservation.route = [(pose.x_m, pose.y_m)]
         described = mission.standing[1:] if mission else ()
         if described != self._described or now_s - self._status_at_s >= STATUS_PERIOD_S:
-            self._described, self._status_at_s = described, now_s
+            self._described = described
+            self._status_at_s = now_s
             self.outbox.publish("status", msgspec.json.encode(self.status()))
 
     def _holding(self, linked: bool) -> Holding | None:
@@ -215,14 +228,20 @@ class Robot:
         return self.reservation.announce(linked, pose.heading_rad if pose else 0.0)
 
     def _beat(self) -> None:
-        membership, mission, linked = self.membership, self.mission, self.membership.linked(self._now_s)
-        self._beats, self._beat_token, self._beat_at_s = self._beats + 1, self.reservation.token, self._now_s
+        membership = self.membership
+        mission = self.mission
+        linked = self.membership.linked(self._now_s)
+        self._beats += 1
+        self._beat_token = self.reservation.token
+        self._beat_at_s = self._now_s
         head = membership.mission, membership.boot, self._beats, linked, self._holding(linked)
         news = *membership.acknowledge(), tuple(sorted(membership.awaited))
         if mission is None:
             self.outbox.send(Beat(*head, *news))
             return
-        time_s, executor, permit = mission.time_s if mission.sure else None, mission.executor, mission.standing.permit
+        time_s = mission.time_s if mission.sure else None
+        executor = mission.executor
+        permit = mission.standing.permit
         # A pause changes nobody's share of the work, unless it is for this robot alone.
         pausing = mission.standing.state == "paused" and mission.orders.fleet_paused
         self.outbox.send(
@@ -270,7 +289,8 @@ class Robot:
                 self._problems[f"{sender} {error}"] = self._now_s
 
     def _hear_beat(self, sender: str, beat: Beat) -> None:
-        membership, mission = self.membership, self.mission
+        membership = self.membership
+        mission = self.mission
         known = membership.peers.get(sender)
         token = known.holding.token if known and known.holding else None
         if peer := membership.hear(self._now_s, sender, beat):
@@ -299,7 +319,8 @@ class Robot:
                     self.outbox.send(relayed)
 
     def _hear(self, sender: str, message: messages.AnyMessage) -> None:
-        mission, now_s = self.mission, self._now_s
+        mission = self.mission
+        now_s = self._now_s
         if isinstance(message, messages.Brief):
             self._missions.hear_brief(now_s, sender, message)
         elif mission is None:

@@ -26,7 +26,8 @@ class Sample(NamedTuple):
 
 class Sampler:
     def __init__(self, mission: Mission, poses: PoseBuffer) -> None:
-        self._channels, self._poses = mission.channels, poses
+        self._channels = mission.channels
+        self._poses = poses
         self._keeps_all = mission.mission.kind == "patrol"  # its readings are events at many places
         self._unplaced: deque[Reading] = deque(maxlen=MAX_WAITING_READINGS)
         self._windows = [deque[Sample](maxlen=MAX_WAITING_READINGS) for _ in self._channels]
@@ -50,9 +51,11 @@ class Sampler:
         settle_s = max(table.settle_s or 0.0 for table in self._settling.values())
         patience_s = 0.0 if self._keeps_all else max(LEAST_PATIENCE_S, 3 * period_s)  # a patrol may see nothing
         if self._stop_at_s is None:
-            self._stop_at_s, self._unread = now_s, set(self._settling)
+            self._stop_at_s = now_s
+            self._unread = set(self._settling)
         elif not self._unread or now_s > self._stop_at_s + settle_s + patience_s:
-            self._stop_at_s, self._unread = now_s + period_s, set(self._settling)
+            self._stop_at_s = now_s + period_s
+            self._unread = set(self._settling)
         return now_s >= self._stop_at_s
 
     def silent_channels(self, now_s: float) -> list[str]:
@@ -67,7 +70,8 @@ class Sampler:
         self._unplaced.clear()
         for window in self._windows:
             window.clear()
-        self._stop_at_s, self._read_at_s = None, {}
+        self._stop_at_s = None
+        self._read_at_s = {}
 
     def take(self, now_s: float, readings: Iterable[Reading]) -> list[Sample]:
         self._read_at_s = self._read_at_s or dict.fromkeys(range(len(self._channels)), now_s)
@@ -83,7 +87,8 @@ class Sampler:
             x_m, y_m = place[0] + reading.offset_m[0], place[1] + reading.offset_m[1]
             confidence = reading.confidence if 0 <= reading.confidence <= 1 else math.nan
             for index in self._fed_by(reading.channel):
-                direction, value = self._channels[index].direction, reading.value
+                direction = self._channels[index].direction
+                value = reading.value
                 if direction is not None:
                     value = reading.vector[_AXES.index(direction)] if reading.vector else math.nan
                 if abs(value) <= MAX_VALUE:
@@ -104,7 +109,9 @@ class Sampler:
         return self._feeds.get(name, [])
 
     def _choose(self, sample: Sample) -> list[Sample]:
-        index, table, window = sample.channel, self._channels[sample.channel], self._windows[sample.channel]
+        index = sample.channel
+        table = self._channels[sample.channel]
+        window = self._windows[sample.channel]
         if self._keeps_all:
             return [sample]
         if table.settle_s is not None:

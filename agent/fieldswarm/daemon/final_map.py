@@ -21,7 +21,8 @@ def map_paths(data: Path, mission_id: str, mission: Mission) -> list[Path]:
 
 class FinalMap:
     def __init__(self, data: Path, submit: Callable[[Callable[[], None]], None]) -> None:
-        self._data, self._submit = data, submit
+        self._data = data
+        self._submit = submit
         self._content: tuple[str, int] | None = None  # the mission, and how many records it has
         self._changed_at_s = 0.0
         self._asked = False
@@ -37,7 +38,8 @@ class FinalMap:
             elif self._asked:
                 self._asked = False
                 self._submit(partial(_erase, paths))
-            self._content, self._changed_at_s = content, now_s
+            self._content = content
+            self._changed_at_s = now_s
         elif not self._asked and state.replica.caught_up and now_s - self._changed_at_s > 2 * DIGEST_PERIOD_S:
             self._asked = True
             self._submit(partial(_draw, state.context, state.replica.log.snapshot(), paths))
@@ -51,9 +53,11 @@ def _erase(paths: list[Path]) -> None:
 
 def _draw(context: Context, log: Log, paths: list[Path]) -> None:
     try:
-        table, cells = context.mission.mission, map_cells(context.area)
+        table = context.mission.mission
+        cells = map_cells(context.area)
         method = find_method(table.kind, table.method)
-        samples, tracks = log.samples().after(context.earlier), log.tracks()
+        samples = log.samples().after(context.earlier)
+        tracks = log.tracks()
         for channel, path in reversed(list(enumerate(paths))):  # so that once the first is there, all are
             if len(own := samples.of_channel(channel)):
                 mission = context.mission.for_channel(channel)

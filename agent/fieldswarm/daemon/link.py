@@ -48,7 +48,9 @@ class Link:
     """A robot's link, or with no name the operator's. Use it as a context manager."""
 
     def __init__(self, table: BrokerTable, name: str, channels: Sequence[Channel]) -> None:
-        self.table, self._name, self._channels = table, name, channels
+        self.table = table
+        self._name = name
+        self._channels = channels
         self.arrived = threading.Event()
         self.dropped = 0
         self.troubles = dict.fromkeys(table.urls, "no answer")  # for each broker that is not connected, why
@@ -117,8 +119,11 @@ class Link:
         client.reconnect_delay_set(RECONNECT_S, RECONNECT_S)  # type: ignore[arg-type]
         if self._name:
             client.will_set(topic_of(table.root, self._name, "status"), _OFFLINE, retain=True)
-        client.on_connect, client.on_subscribe, client.on_message = self._joined, self._subscribed, self._received
-        client.on_connect_fail, client.on_disconnect = self._failed, self._left
+        client.on_connect = self._joined
+        client.on_subscribe = self._subscribed
+        client.on_message = self._received
+        client.on_connect_fail = self._failed
+        client.on_disconnect = self._left
         return client
 
     def _joined(self, client: Client, url: str, _flags: Any, reason: Any, _properties: Any) -> None:

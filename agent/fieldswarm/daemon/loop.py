@@ -35,7 +35,8 @@ from fieldswarm_bridge.rig import Project
 ROBOT_CHANNELS: tuple[Channel, ...] = ("halt", "command", "swarm", "brief")
 CONTROL_PERIOD_S = 0.1
 _HOUSEKEEPING_S = 0.5
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # malloc.h
+_M_MMAP_THRESHOLD = -3  # malloc.h
+_M_ARENA_MAX = -8
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 log = logging.getLogger("fieldswarm")
 
@@ -79,7 +80,7 @@ def notify(message: str) -> None:
             link.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
-class Journal:
+class SystemLog:
     """Tells the system's log, and systemd, of each change once."""
 
     def __init__(self) -> None:
@@ -129,8 +130,12 @@ class Daemon:
     ) -> None:
         """`methods` are the user's modules that a mission may name."""
         self._methods = tuple(methods)
-        self._name, self._data, self._link, self._devices = name, data, link, devices
-        self._speedup, self._control_period_s = speedup, control_period_s
+        self._name = name
+        self._data = data
+        self._link = link
+        self._devices = devices
+        self._speedup = speedup
+        self._control_period_s = control_period_s
         # Where the system cannot tell a crash from a power cycle, the robot assumes the latter, and waits.
         self._machine_boot = machine_boot or (_BOOT_ID.read_text() if _BOOT_ID.exists() else secrets.token_hex())
         self.stopping = threading.Event()
@@ -161,11 +166,15 @@ class Daemon:
         return time.monotonic() * self._speedup
 
     def _loop(self, store: Store) -> None:
-        saved, link, born_s = store.read(), self._link, self._clock()
-        boot, max_stall_s = secrets.randbits(40), 5.0 * self._speedup
+        saved = store.read()
+        link = self._link
+        born_s = self._clock()
+        boot = secrets.randbits(40)
+        max_stall_s = 5.0 * self._speedup
         timing = self._control_period_s, max_stall_s
         identity = Identity(self._name, boot, self._machine_boot, *timing, self._methods, len(link.table.urls) > 1)
-        robot, recorder = Robot(identity, saved, born_s), Recorder(self._data / "recordings", identity, saved, born_s)
+        robot = Robot(identity, saved, born_s)
+        recorder = Recorder(self._data / "recordings", identity, saved, born_s)
         del saved
         done: deque[Event] = deque()
 
@@ -173,7 +182,9 @@ class Daemon:
             done.append(event)
             link.arrived.set()
 
-        planner, searcher, writer = _Worker(post), _Worker(post), _Worker(post)
+        planner = _Worker(post)
+        searcher = _Worker(post)
+        writer = _Worker(post)
         final_map = FinalMap(self._data, planner.submit)
         mission = None
 
@@ -191,13 +202,15 @@ class Daemon:
             recorder.note(now_s, event, outputs)
             if robot.mission is not mission and robot.mission is not None:
                 mission = robot.mission
-                frame, channels = mission.start.area.frame, mission.start.mission.channels
+                frame = mission.start.area.frame
+                channels = mission.start.mission.channels
                 self._devices.set_channels([table.source or table.name for table in channels if not table.direction])
                 self._devices.set_frame(frame.project if frame else None)
 
         notify("READY=1")
         tick_s = tidy_s = self._clock()
-        journal, dropped = Journal(), link.dropped
+        system_log = SystemLog()
+        dropped = link.dropped
         was_deaf = False
         try:
             while not self.stopping.is_set():
@@ -223,7 +236,7 @@ class Daemon:
                     if was_deaf and not deaf:
                         link.fetch_halts()
                     was_deaf = deaf
-                    journal.update(robot, link.troubles)
+                    system_log.update(robot, link.troubles)
                     writer.submit(partial(recorder.write, recorder.take()))
         finally:
             self._devices.command(self._clock(), OFF)

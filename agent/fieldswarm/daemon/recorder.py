@@ -47,7 +47,8 @@ class Recorder:
             self._add((now_s, KINDS.index(type(event)), content, checksum_of(outputs)))
 
     def take(self) -> bytes:
-        pending, self._pending = bytes(self._pending), bytearray()
+        pending = bytes(self._pending)
+        self._pending = bytearray()
         return pending
 
     def write(self, pending: bytes) -> None:

@@ -80,7 +80,8 @@ def starter(name: str, boat: bool = False) -> str:
 
 def robot_starter(name: str, broker: dict[str, Any], boat: bool = False) -> str:
     """The starter robot.toml, with this name and [broker] table."""
-    text, quoted = starter("robot.toml", boat), msgspec.json.encode(name).decode()
+    text = starter("robot.toml", boat)
+    quoted = msgspec.json.encode(name).decode()
     table = "".join(f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in broker.items() if value)
     before, _, rest = text.partition("[broker]")
     parts = before, rest.partition("\n\n")[2]

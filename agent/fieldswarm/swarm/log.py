@@ -27,7 +27,8 @@ def track_period_s(mission: Mission) -> float:
 def check_log_size(mission: Mission, robots: int, extension_s: float = 0.0) -> None:
     if robots > MAX_ROBOTS:
         raise InputError(f"{robots} robots are more than the {MAX_ROBOTS} that a mission holds; switch some off")
-    table, per_s = mission.mission, sum(1 / channel.period_s for channel in mission.channels)
+    table = mission.mission
+    per_s = sum(1 / channel.period_s for channel in mission.channels)
     if table.kind == "patrol" and mission.patrol.readings in ("backlog", "field"):  # one for each cell in sight
         cell_m = mission.patrol.cell_m or mission.fleet.speed_m_s * mission.sensor.period_s
         reach = round((mission.sensor.footprint_m or 0) / cell_m)
@@ -57,7 +58,8 @@ class Stream:
     def append(self, records: Records) -> None:
         if self.end + len(records) - self._base > len(self._buffer):
             kept = self.between(self.first, self.end)
-            self._buffer, self._base = np.empty((len(kept) + len(records)) * 3 // 2, RECORD), self.first
+            self._buffer = np.empty((len(kept) + len(records)) * 3 // 2, RECORD)
+            self._base = self.first
             self._buffer[: len(kept)] = kept
         self._buffer[self.end - self._base : self.end - self._base + len(records)] = records
         self.end += len(records)

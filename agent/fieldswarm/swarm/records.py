@@ -114,7 +114,8 @@ class Samples:
     def by_time(self) -> "Samples":
         """In order of time, with the robots that have rows in order of name, each name once."""
         used = np.flatnonzero(np.bincount(self.robots, minlength=len(self.names)))
-        names, robots = sorted({self.names[robot] for robot in used}), np.zeros(len(self.names), np.int64)
+        names = sorted({self.names[robot] for robot in used})
+        robots = np.zeros(len(self.names), np.int64)
         robots[used] = [names.index(self.names[robot]) for robot in used]
         named = replace(self, names=tuple(names), robots=robots[self.robots])
         return named if (np.diff(self.times_s) >= 0).all() else named.select(np.argsort(self.times_s, kind="stable"))
@@ -122,13 +123,17 @@ class Samples:
     def of_channel(self, channel: int) -> "Samples":
         return self.select(self.channels == channel)
 
+    def of_robot(self, name: str) -> "Samples":
+        return self.select(self.robots == (self.names.index(name) if name in self.names else -1))
+
     def as_records(self, kind: Kind) -> Records:
         records = np.empty(len(self), RECORD)
         records["time_s"] = self.times_s
         records["value"] = self.values
         records["kind"] = kind
         records["x_m"], records["y_m"] = self.points.T
-        records["confidence"], records["channel"] = self.confidence, self.channels
+        records["confidence"] = self.confidence
+        records["channel"] = self.channels
         return records
 
     @classmethod
@@ -155,14 +160,19 @@ class Samples:
         fleet_clock = np.sort(np.concatenate([np.empty(0, RECORD), *clocks.values()]), order="time_s")
         parts = [cls()]
         for name in sorted(by_robot):
-            rows, clock = by_robot[name][by_robot[name]["kind"] == kind], clocks[name]
-            times_s, clock = rows["time_s"], clock if len(clock) else fleet_clock
+            rows = by_robot[name][by_robot[name]["kind"] == kind]
+            clock = clocks[name]
+            times_s = rows["time_s"]
+            clock = clock if len(clock) else fleet_clock
             utc_s = times_s + (math.nan if start_utc_s is None else start_utc_s)
             if len(clock):
                 latest = np.maximum(np.searchsorted(clock["time_s"], times_s, "right") - 1, 0)
                 utc_s = times_s + (clock["value"] - clock["time_s"])[latest]
-            points, robots = np.column_stack([rows["x_m"], rows["y_m"]]), np.zeros(len(rows), np.int64)
-            values, channels, confidence = rows["value"], rows["channel"], rows["confidence"]
+            points = np.column_stack([rows["x_m"], rows["y_m"]])
+            robots = np.zeros(len(rows), np.int64)
+            values = rows["value"]
+            channels = rows["channel"]
+            confidence = rows["confidence"]
             parts.append(cls(times_s, robots, points, values, (name,), channels, utc_s, confidence))
         unsorted = cls.join(parts)
         return unsorted.select(np.argsort(unsorted.times_s, kind="stable"))

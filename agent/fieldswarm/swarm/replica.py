@@ -47,7 +47,8 @@ class CatchUp:
             if not gaps:
                 del self._offers[helper]
         self._turn += 1  # spreads the load, and moves on from a helper that has gone
-        self._asked, self._asked_at_s = asks[self._turn % len(asks)] if asks else None, now_s
+        self._asked = asks[self._turn % len(asks)] if asks else None
+        self._asked_at_s = now_s
         return self._asked
 
     def _answered(self) -> bool:
@@ -60,7 +61,8 @@ class CatchUp:
 class Replica:
     def __init__(self, mission: str, own: StreamKey, send: Callable[[Message], None], stored: Iterable[Chunk]) -> None:
         self.log = Log.restore(mission, stored)
-        self._own, self._send = own, send
+        self._own = own
+        self._send = send
         self._next_number = self.log.streams[own].end if own in self.log.streams else 0
         self._fresh: list[bytes] = []
         self._unstored: list[Chunk] = []
@@ -102,7 +104,8 @@ class Replica:
 
     def take_unstored(self) -> list[Chunk]:
         """Chunks for the disk; pass them to `stored` once they are safe."""
-        chunks, self._unstored = self._unstored, []
+        chunks = self._unstored
+        self._unstored = []
         for index in range(0, len(self._fresh), CHUNK_RECORDS):
             raw = b"".join(self._fresh[index : index + CHUNK_RECORDS])
             chunks.append(Chunk(self.log.mission, *self._own, self._next_number + index, 0, raw))

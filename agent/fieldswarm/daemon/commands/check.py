@@ -34,7 +34,7 @@ _REACH_S = 7.0  # a ROS base announces itself every 3 s
 _STOPS = 10  # the first few may be lost
 
 
-class Finding(NamedTuple):
+class Checked(NamedTuple):
     subject: str
     ok: bool | None  # None for advice
     text: str
@@ -57,18 +57,18 @@ def run(arguments: Namespace) -> int:
     with closing(open_rig(robot)) as rig:
         if arguments.stop_motors:
             reached = stop_motors(rig)
-            return not _tell([Finding("drive", reached, "told to stop" if reached else rig.drive.fault)])
+            return not _tell([Checked("drive", reached, "told to stop" if reached else rig.drive.fault)])
         passed = _tell([check_disk(robot)])
         passed &= _tell(check_broker(robot, url) for url in robot.broker.urls)
         *sensors, pose, drive = check_devices(rig, arguments.wait)
         passed &= _tell([*sensors, pose, drive])
-        _tell(Finding(device.label, None, text) for device in rig.devices for text in device.state.advice)
+        _tell(Checked(device.label, None, text) for device in rig.devices for text in device.state.advice)
         if arguments.move and pose.ok and drive.ok:
             passed &= _tell(check_motion(rig))
     return not passed
 
 
-def _tell(findings: Iterable[Finding]) -> bool:
+def _tell(findings: Iterable[Checked]) -> bool:
     passed = True
     for subject, ok, text in findings:
         verdict = {True: "ok", False: "FAIL", None: "note"}[ok]
@@ -89,20 +89,20 @@ def refuse_if_running(robot: RobotFile) -> None:
                 ) from error
 
 
-def check_disk(robot: RobotFile) -> Finding:
+def check_disk(robot: RobotFile) -> Checked:
     try:
         robot.folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=robot.folder, buffering=0) as file:
             file.write(bytes(4096))
             os.fsync(file.fileno())
     except OSError as error:
-        return Finding("disk", False, f"{robot.folder}: {error.strerror}; set `data` to a folder that you can write in")
+        return Checked("disk", False, f"{robot.folder}: {error.strerror}; set `data` to a folder that you can write in")
     free = shutil.disk_usage(robot.folder).free
     cure = "" if free >= MIN_FREE_BYTES else f"; make room for {MIN_FREE_BYTES / 1e9:g} GB"
-    return Finding("disk", not cure, f"{free / 1e9:.1f} GB free in {robot.folder}{cure}")
+    return Checked("disk", not cure, f"{free / 1e9:.1f} GB free in {robot.folder}{cure}")
 
 
-def check_broker(robot: RobotFile, url: str) -> Finding:
+def check_broker(robot: RobotFile, url: str) -> Checked:
     """A broker acknowledges a message that it forbids, so only an echo proves the way."""
     probe = msgspec.json.encode(Status(state="offline", ticket=secrets.token_hex(8)))
     try:
@@ -114,15 +114,15 @@ def check_broker(robot: RobotFile, url: str) -> Finding:
                 if (delivery := link.take()) is None:
                     time.sleep(0.001)
                 elif delivery.payload == probe:
-                    return Finding("broker", True, f"{url} echoes in {waited_s * 1000:.0f} ms")
+                    return Checked("broker", True, f"{url} echoes in {waited_s * 1000:.0f} ms")
     except InputError as error:
-        return Finding("broker", False, str(error))
+        return Checked("broker", False, str(error))
     except OSError as error:
-        return Finding("broker", False, f"{error.filename}: {error.strerror}; check `password_file`")
-    return Finding("broker", False, f"{url} drops this robot's messages; check `name`, `username`, `root` and its ACL")
+        return Checked("broker", False, f"{error.filename}: {error.strerror}; check `password_file`")
+    return Checked("broker", False, f"{url} drops this robot's messages; check `name`, `username`, `root` and its ACL")
 
 
-def check_devices(rig: Rig, wait_s: float) -> list[Finding]:
+def check_devices(rig: Rig, wait_s: float) -> list[Checked]:
     """Waits until all work, or the time is up. It commands nothing."""
     values: dict[str, list[float]] = {}
     rig.set_channels(["", ""])  # so that readings keep their names
@@ -134,22 +134,22 @@ def check_devices(rig: Rig, wait_s: float) -> list[Finding]:
         failures = [f"{sensor.name}: {fault}" for sensor, fault in faults if fault]
         if not (failures or _pose_fault(rig) or sensed.drive_fault) and step * CONTROL_PERIOD_S >= _LISTEN_S:
             break
-    findings = [Finding("sensor", False, text) for text in failures]
+    findings = [Checked("sensor", False, text) for text in failures]
     for channel, seen in values.items():
         text = f"{len(seen)} readings{channel and f' of `{channel}`'}, from {min(seen):.6g} to {max(seen):.6g}"
-        findings.append(Finding("sensor", True, text))
+        findings.append(Checked("sensor", True, text))
     place = f"{_describe(rig.located)}, within {sensed.pose_error_m:g} m"
     facts = [f"ready, stops within {rig.run_on_s:g} s of losing its host"]
     facts += [f"at most {sensed.top_speed_m_s:g} m/s"] if sensed.top_speed_m_s else []
     facts += [] if sensed.battery_share is None else [f"battery {sensed.battery_share:.0%}"]
     return [
         *findings,
-        Finding("pose", not _pose_fault(rig), _pose_fault(rig) or place),
-        Finding("drive", not sensed.drive_fault, sensed.drive_fault or ", ".join(facts)),
+        Checked("pose", not _pose_fault(rig), _pose_fault(rig) or place),
+        Checked("drive", not sensed.drive_fault, sensed.drive_fault or ", ".join(facts)),
     ]
 
 
-def check_motion(rig: Rig) -> Iterator[Finding]:
+def check_motion(rig: Rig) -> Iterator[Checked]:
     """Turn left, drive ahead, and see that the pose agrees: this finds swapped wires and mirrored axes."""
     if isinstance(fix := rig.located, Fix):
         east_m = METRES_PER_DEGREE * math.cos(math.radians(fix.latitude_deg))
@@ -166,13 +166,13 @@ def check_motion(rig: Rig) -> Iterator[Finding]:
     _, _, turned_rad = _move(rig, Velocity(speed_m_s * afloat, 0.0, _TURN_RAD / move_s), move_s)
     text = f"told to turn {math.degrees(_TURN_RAD):.0f}° left, it turned {math.degrees(turned_rad):.0f}°"
     if not 0.5 < turned_rad / _TURN_RAD < 1.5:
-        yield Finding("turning", False, f"{text}; check the wheels' order and signs, `track_m`, and the pose's axes")
+        yield Checked("turning", False, f"{text}; check the wheels' order and signs, `track_m`, and the pose's axes")
         return
-    yield Finding("turning", True, text)
+    yield Checked("turning", True, text)
     ahead_m, left_m, _ = _move(rig, Velocity(speed_m_s), move_s)
     text = f"told to go {speed_m_s * move_s:g} m ahead, it went {ahead_m:.2f} m ahead and {left_m:.2f} m left"
     ok = math.hypot(ahead_m - speed_m_s * move_s, left_m) < 0.5 * speed_m_s * move_s
-    yield Finding("driving", ok, text if ok else f"{text}; check `wheel_radius_m`, and that heading 0 points along x")
+    yield Checked("driving", ok, text if ok else f"{text}; check `wheel_radius_m`, and that heading 0 points along x")
 
 
 def stop_motors(rig: Rig) -> bool:
@@ -216,6 +216,7 @@ def _move(rig: Rig, velocity: Velocity, move_s: float) -> tuple[float, float, fl
                 raise InputError(f"the test drive was broken off: {_pose_fault(rig) or sensed.drive_fault}")
             poses.append(sensed.pose)
             rig.command(time.monotonic(), wanted)
-    (_, x_m, y_m, heading_rad), last = poses[0], poses[-1]
+    _, x_m, y_m, heading_rad = poses[0]
+    last = poses[-1]
     shift = complex(last.x_m - x_m, last.y_m - y_m) * complex(math.cos(heading_rad), -math.sin(heading_rad))
     return shift.real, shift.imag, math.remainder(last.heading_rad - heading_rad, math.tau)

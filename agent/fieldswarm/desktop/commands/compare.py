@@ -16,7 +16,7 @@ from fieldswarm.config.world import WorldTable
 from fieldswarm.core.method import BUILT_IN
 from fieldswarm.desktop.formats.areas import read_field
 from fieldswarm.desktop.formats.summaries import read_summary
-from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Plan, measure, score_of
+from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Trial, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.scenario import EXAMPLES, Scenario, load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
@@ -47,23 +47,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    scenario, stem = _scenario(arguments.mission, arguments.field), Path(arguments.mission).stem
-    plans = _plans(scenario, arguments)
-    if not 1 <= arguments.seeds <= MAX_RUNS // len(plans):
-        raise InputError(f"--seeds is {arguments.seeds}; give a number from 1 to {MAX_RUNS // len(plans)}")
-    cases = {plan: _resized(scenario, plan) for plan in plans}
-    for plan, case in cases.items():
-        prepare(case, 0, plan.method)  # so that a mistake in the last does not waste the others
+    scenario = _scenario(arguments.mission, arguments.field)
+    stem = Path(arguments.mission).stem
+    trials = _trials(scenario, arguments)
+    if not 1 <= arguments.seeds <= MAX_RUNS // len(trials):
+        raise InputError(f"--seeds is {arguments.seeds}; give a number from 1 to {MAX_RUNS // len(trials)}")
+    cases = {trial: _resized(scenario, trial) for trial in trials}
+    for trial, case in cases.items():
+        prepare(case, 0, trial.method)  # so that a mistake in the last does not waste the others
     if arguments.out and any((arguments.out / name).exists() for name in FILES):
         raise InputError(f"{arguments.out}: it holds a comparison, which is never overwritten; choose another --out")
     folder = new_run_folder(arguments.out, f"compare-{stem}")
 
-    histories: dict[Plan, list[History]] = {plan: [] for plan in plans}
-    for plan, case in cases.items():
-        print(f"Running {plan.method}, {plan.effort}", file=sys.stderr)
+    histories: dict[Trial, list[History]] = {trial: [] for trial in trials}
+    for trial, case in cases.items():
+        print(f"Running {trial.method}, {trial.effort}", file=sys.stderr)
         for seed in range(arguments.seeds):
-            histories[plan].append(measure(last := simulate(case, seed=seed, method=plan.method)))
-    papers = any(_is_papers(scenario, plan.method) for plan in plans)
+            histories[trial].append(measure(last := simulate(case, seed=seed, method=trial.method)))
+    papers = any(_is_papers(scenario, trial.method) for trial in trials)
     comparison = Comparison(histories, score_of(last), arguments.target, papers)
     rows = list(comparison.rows())
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -77,10 +78,8 @@ def _scenario(source: str, field: Path | None) -> Scenario:
         if old.from_logs:
             raise InputError(f"{folder}: logs do not describe a fleet; give a mission file, and --field {folder}")
         world = WorldTable(robots=len(old.robots))
-        scenario, field = (
-            Scenario(folder, old.mission, old.area, world, (None,) * len(old.mission.channels), Samples()),
-            field or folder,
-        )
+        scenario = Scenario(folder, old.mission, old.area, world, (None,) * len(old.mission.channels), Samples())
+        field = field or folder
     else:
         scenario = load_scenario(source)
     if field is None:
@@ -100,7 +99,7 @@ def _is_papers(scenario: Scenario, method: str) -> bool:
     return BUILT_IN[scenario.mission.mission.kind].get(method.lower(), "").startswith("papers.")
 
 
-def _plans(scenario: Scenario, arguments: argparse.Namespace) -> list[Plan]:
+def _trials(scenario: Scenario, arguments: argparse.Namespace) -> list[Trial]:
     mission = scenario.mission
     methods = [*_USUAL_METHODS, mission.mission.method]
     if _is_papers(scenario, mission.mission.method) or mission.paper != PaperTable():
@@ -113,20 +112,21 @@ def _plans(scenario: Scenario, arguments: argparse.Namespace) -> list[Plan]:
     if not all(0 < duration_s < math.inf for duration_s in durations_s) or not math.isfinite(arguments.target or 0):
         raise InputError("a comparison has to end; give --durations above 0, and a finite --target")
     names = [name if ":" in name else name.lower() for name in methods]
-    return list(dict.fromkeys(itertools.starmap(Plan, itertools.product(names, sizes, durations_s))))
+    return list(dict.fromkeys(itertools.starmap(Trial, itertools.product(names, sizes, durations_s))))
 
 
-def _resized(scenario: Scenario, plan: Plan) -> Scenario:
+def _resized(scenario: Scenario, trial: Trial) -> Scenario:
     world = scenario.world
-    faults = tuple(fault for fault in world.faults if (fault.robot or 0) <= plan.robots)
-    world = replace(world, robots=plan.robots, starts=world.starts and _starts(scenario, plan.robots), faults=faults)
-    mission = replace(scenario.mission, mission=replace(scenario.mission.mission, duration_s=plan.duration_s))
+    faults = tuple(fault for fault in world.faults if (fault.robot or 0) <= trial.robots)
+    world = replace(world, robots=trial.robots, starts=world.starts and _starts(scenario, trial.robots), faults=faults)
+    mission = replace(scenario.mission, mission=replace(scenario.mission.mission, duration_s=trial.duration_s))
     return dataclasses.replace(scenario, mission=mission, world=world)
 
 
 def _starts(scenario: Scenario, count: int) -> tuple[Point, ...]:
     """The mission's own, and further ones in open ground beside the first."""
-    fleet, starts = scenario.mission.fleet, list(scenario.world.starts[:count])
+    fleet = scenario.mission.fleet
+    starts = list(scenario.world.starts[:count])
     gap_m = 8 * fleet.radius_m + 4 * fleet.position_error_m
     steps = np.mgrid[-12:13, -12:13].reshape(2, -1).T
     room = np.mgrid[-0.5:0.5:9j, -0.5:0.5:9j].reshape(2, -1).T * gap_m

@@ -18,7 +18,8 @@ from fieldswarm.desktop.emulation.broker import embedded_broker
 from fieldswarm.desktop.emulation.daemons import Daemons
 from fieldswarm.desktop.emulation.emulator import Emulator, check_faults, default_speedup
 from fieldswarm.desktop.operator.console import Console
-from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+from fieldswarm.desktop.report.writing import write_run
+from fieldswarm.desktop.runs.folder import new_run_folder
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
 from fieldswarm.desktop.viewer.live import Live

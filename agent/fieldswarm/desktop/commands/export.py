@@ -11,7 +11,8 @@ from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.commands.terminal import announce, broker_table
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.operator.gaps import with_gaps
-from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+from fieldswarm.desktop.report.writing import write_run
+from fieldswarm.desktop.runs.folder import new_run_folder
 from fieldswarm.desktop.runs.run import Run, run_from_log
 from fieldswarm.desktop.scenario import load_method
 from fieldswarm.errors import InputError
@@ -47,7 +48,8 @@ def _from_disk(data: Path, mission: str | None) -> Run:
     if saved.checkpoint is None:
         raise InputError(f"{data}: this robot has run no mission; try another robot's folder")
     try:
-        start, log = parse_json(saved.start, Start), Log.restore(saved.checkpoint.mission, saved.chunks)
+        start = parse_json(saved.start, Start)
+        log = Log.restore(saved.checkpoint.mission, saved.chunks)
         run = run_from_log(start, start.area.unpack(), log, {}, extension_s(saved.checkpoint.orders))
     except MalformedError as error:
         raise InputError(
@@ -64,7 +66,8 @@ def _from_fleet(table: BrokerTable) -> Run:
         replies = console.command("status")
         if not any(reply.status.mission for reply in replies.values()):
             raise InputError("no robot with a mission answered; check --broker, or copy a data folder and use --data")
-        progress, progress_at_s = -1, time.monotonic()
+        progress = -1
+        progress_at_s = time.monotonic()
         with console.lock:
             while True:
                 fleet = console.fleet
@@ -75,7 +78,8 @@ def _from_fleet(table: BrokerTable) -> Run:
                 if stalled:
                     raise InputError("the robots stopped sending before the survey was whole; run the export again")
                 if fleet.log.records_held > progress and not fleet.complete:
-                    progress, progress_at_s = fleet.log.records_held, time.monotonic()
+                    progress = fleet.log.records_held
+                    progress_at_s = time.monotonic()
                 console.lock.wait(0.2)
         run = console.run_so_far()
     assert run is not None and fleet.start is not None

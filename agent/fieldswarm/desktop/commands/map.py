@@ -21,7 +21,8 @@ from fieldswarm.desktop.formats.logs import LoggedSamples, read_logs
 from fieldswarm.desktop.formats.rasters import crs_name, warn_of_datum
 from fieldswarm.desktop.formats.summaries import Summary, summary_in
 from fieldswarm.desktop.formats.tables import METRES_PER, LeftOut
-from fieldswarm.desktop.runs.folder import new_run_folder, with_history, write_run
+from fieldswarm.desktop.report.writing import write_run
+from fieldswarm.desktop.runs.folder import new_run_folder, with_history
 from fieldswarm.desktop.runs.gis import MOST_CONTOURS, Wishes
 from fieldswarm.desktop.runs.run import Run, robot_figures
 from fieldswarm.desktop.runs.sheets import read_rows, write_rows

@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     if number != FORMAT:
         return _list_inputs(path, release, arguments.verbose)
     import_from(Path())
-    events, said = 0, None
+    events = 0
+    said = None
     for _, robot, outputs, same in replay(path, arguments.method):
         events += 1
         if outputs.velocity is not None or not same:
@@ -56,7 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _list_inputs(path: Path, release: str, verbose: bool) -> int:
     """Another release decides differently, so only what the robot was told can be shown."""
-    counts, first_s, last_s = Counter[str](), None, 0.0
+    counts = Counter[str]()
+    first_s = None
+    last_s = 0.0
     for last_s, kind, content in inputs(path):
         first_s = last_s if first_s is None else first_s
         counts[kind.lower()] += 1
@@ -92,7 +95,8 @@ def _damaged(path: Path, error: Exception) -> InputError:
 
 def replay(path: Path, methods: Sequence[str] = ()) -> Iterator[tuple[float, Robot, Outputs, bool]]:
     """For each event: the host's time, the robot, what it does, and whether that is what it did before."""
-    entries, jobs = _entries(path), dict[int, Job]()
+    entries = _entries(path)
+    jobs = dict[int, Job]()
     try:
         identity, saved, born_s = msgspec.msgpack.decode(next(entries, b""), type=tuple[Identity, Saved, float])
         # A file must not choose what code runs.
@@ -115,7 +119,8 @@ def _entries(path: Path) -> Iterator[bytes]:
     """A power cut may have torn the last one, which is left out."""
     with path.open("rb") as file:
         file.readline(64)
-        unpacker, buffer = zlib.decompressobj(), bytearray()
+        unpacker = zlib.decompressobj()
+        buffer = bytearray()
         while block := file.read(16_384):
             buffer += unpacker.decompress(block)
             while len(buffer) >= LENGTH.size and len(buffer) >= (end := LENGTH.size + LENGTH.unpack_from(buffer)[0]):

@@ -27,8 +27,11 @@ class Daemons:
     """A context manager: leaving it ends every process."""
 
     def __init__(self, scenario: Scenario, seed: int, broker: BrokerTable, speedup: float, folder: Path) -> None:
-        self._broker, self._speedup, self._folder = broker, speedup, folder
-        self._period_s, self._faults = control_period_s(scenario), list(scenario.world.faults)
+        self._broker = broker
+        self._speedup = speedup
+        self._folder = folder
+        self._period_s = control_period_s(scenario)
+        self._faults = list(scenario.world.faults)
         self._method = scenario.mission.mission.method
         self.plant = Plant(scenario, seed, _DRIVE_TIMEOUT_PERIODS * self._period_s)
         self.lock = threading.Lock()  # guards the plant
@@ -52,7 +55,8 @@ class Daemons:
         return max(-1.0, (time.monotonic() - self._began_s) * self._speedup)
 
     def begin(self) -> None:
-        self._began_s, self.began_utc_s = time.monotonic(), time.time()
+        self._began_s = time.monotonic()
+        self.began_utc_s = time.time()
 
     def data(self, index: int) -> Path:
         return self._folder / self.plant.names[index]

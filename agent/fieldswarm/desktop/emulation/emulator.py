@@ -49,19 +49,25 @@ def check_faults(scenario: Scenario) -> None:
 
 class Emulator:
     def __init__(self, scenario: Scenario, seed: int, daemons: Daemons, console: Console) -> None:
-        self._scenario, self._seed, self._daemons, self._console = scenario, seed, daemons, console
-        self._names, self._id = daemons.plant.names, secrets.token_hex(6)
+        self._scenario = scenario
+        self._seed = seed
+        self._daemons = daemons
+        self._console = console
+        self._names = daemons.plant.names
+        self._id = secrets.token_hex(6)
         self._ended_at_s: float | None = None
 
     def start(self) -> None:
-        console, scenario = self._console, self._scenario
+        console = self._console
+        scenario = self._scenario
         time.sleep(0.2)  # for the broker to tell of robots that are there already
         with console.lock:
             strangers = [name for name, status in console.statuses.items() if status.state != "offline"]
         if strangers:
             raise InputError(f"{', '.join(strangers)}: already on this broker; emulate under another --root")
         self._apply_faults()
-        names, deadline_s = [self._names[index] for index in self._daemons.processes], time.monotonic() + _BOOT_S
+        names = [self._names[index] for index in self._daemons.processes]
+        deadline_s = time.monotonic() + _BOOT_S
         while not all(name in console.heard_at_s and console.statuses[name].ticket for name in names):
             self._check_processes()
             if time.monotonic() > deadline_s:
@@ -69,7 +75,8 @@ class Emulator:
             time.sleep(0.02)
         tickets = {name: console.statuses[name].ticket for name in names}
         # A real robot that is switched on later, on the same broker, must not take the rehearsal for a mission.
-        site, members = (scenario.mission, scenario.area, scenario.earlier), tuple(self._names)
+        site = (scenario.mission, scenario.area, scenario.earlier)
+        members = tuple(self._names)
         payload = start_command(*site, self._id, tickets, self._seed, members=members, utc_s=time.time())
         console.start(self._id, payload, names, lambda share: self._daemons.begin() if share == 1 else None)
         with console.lock:
@@ -77,8 +84,10 @@ class Emulator:
 
     def watch(self, progress: Callable[[float, str], None]) -> None:
         """Until the mission is over, and every robot has drawn its map from the same samples."""
-        daemons, end_s = self._daemons, rehearsed_mission(self._scenario).mission.end_s
-        settle_by_s, unsent = None, script(self._scenario)
+        daemons = self._daemons
+        end_s = rehearsed_mission(self._scenario).mission.end_s
+        settle_by_s = None
+        unsent = script(self._scenario)
         while settle_by_s is None or time.monotonic() < settle_by_s:
             self._apply_faults()
             self._check_processes()
@@ -97,7 +106,8 @@ class Emulator:
             at_rest = daemons.time_s > max(end_s, daemons.plant.moving_until_s + 10 * _STALE_S) and not all(fresh)
             over = bool(crew) and not unsent and (at_rest or not any(status.state in ACTIVE for status in crew))
             if settle_by_s is None and (over or daemons.time_s > end_s + (OVERTIME_S if crew else 0)):
-                settle_by_s, self._ended_at_s = time.monotonic() + _SETTLE_S, daemons.time_s
+                settle_by_s = time.monotonic() + _SETTLE_S
+                self._ended_at_s = daemons.time_s
             drawn = all(self._maps_of(index)[0].exists() for index in daemons.processes)
             if settle_by_s is not None and (not all(fresh) or (len(held) <= 1 and (drawn or held <= {0}))):
                 return
@@ -105,14 +115,16 @@ class Emulator:
 
     def result(self, alive: set[int]) -> Run:
         """From the robots' own disks, once their daemons have ended."""
-        daemons, statuses = self._daemons, self._console.statuses
+        daemons = self._daemons
+        statuses = self._console.statuses
         with daemons.lock:
             ended_s = self._ended_at_s or daemons.time_s
             run = outcome(self._scenario, daemons.plant, ended_s, alive, self._log_of, statuses, daemons.began_utc_s)
         for paths in zip(*map(self._maps_of, range(len(self._names))), strict=True):  # of one channel
             maps = {path.parent.name: read_grid(path).values for path in paths if path.exists()}
             for name, values in maps.items():
-                first, figures = next(iter(maps.values())), run.robots[name]
+                first = next(iter(maps.values()))
+                figures = run.robots[name]
                 difference = float(np.nanmax(np.abs(values - first)) / (np.nanstd(first) or 1.0))
                 figures["map_difference"] = max(difference, figures.get("map_difference", 0.0))
         return run
@@ -125,7 +137,8 @@ class Emulator:
             return Log.restore(self._id, store.read().chunks)
 
     def _apply_faults(self) -> None:
-        daemons, time_s = self._daemons, self._daemons.time_s
+        daemons = self._daemons
+        time_s = self._daemons.time_s
         for index in range(len(self._names)):
             down, power_cuts = daemons.plant.outage(index, time_s)
             if down and index in daemons.processes:

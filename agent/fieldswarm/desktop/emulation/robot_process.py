@@ -68,7 +68,9 @@ class FaultyLink(Link):
         super().__init__(setup.broker, setup.names[setup.index], ROBOT_CHANNELS)
         # A message crosses two links, which together lose the stated share.
         faults = [replace(fault, share=1 - (1 - (fault.share or 0.0)) ** 0.5) for fault in setup.radio_faults]
-        self._setup, self._body, self._radio = setup, body, Radio(faults, setup.index)
+        self._setup = setup
+        self._body = body
+        self._radio = Radio(faults, setup.index)
 
     def publish(self, channel: Channel, payload: bytes) -> None:
         if self._gets_through():
@@ -88,7 +90,8 @@ def main() -> None:
     logging.basicConfig(level=logging.ERROR, format="%(message)s")
     connection = Connection(int(sys.argv[1]))
     with suppress(EOFError, ConnectionError):
-        setup, body = msgspec.msgpack.decode(connection.recv_bytes(), type=Setup), RemoteBody(connection)
+        setup = msgspec.msgpack.decode(connection.recv_bytes(), type=Setup)
+        body = RemoteBody(connection)
         import_from(*map(Path, setup.import_path))
         Daemon(
             setup.names[setup.index],

@@ -17,7 +17,7 @@ from fieldswarm.area.frame import Frame, utm_crs
 from fieldswarm.arrays import Point
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats.occupancy import read_occupancy
-from fieldswarm.desktop.formats.zones import Zone, read_zones
+from fieldswarm.desktop.formats.zones import DrawnShape, read_zones
 from fieldswarm.errors import InputError, InputWarning
 
 _MIN_CELLS = 250  # along the longer side
@@ -105,11 +105,11 @@ def _placing(area: Area) -> Any:
     return Affine(area.cell_m, 0, area.origin[0], 0, area.cell_m, area.origin[1])
 
 
-def _in_degrees(zones: list[Zone]) -> bool:
+def _in_degrees(zones: list[DrawnShape]) -> bool:
     return bool((np.abs(shapely.get_coordinates([zone.shape for zone in zones])) <= (360, 85)).all())
 
 
-def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
+def _chosen(path: Path, zones: list[DrawnShape], choice: str | None) -> list[DrawnShape]:
     zones = [zone._replace(name=zone.name or str(number)) for number, zone in enumerate(zones, 1)]
     if all(zone.role == "exclusion" for zone in zones):
         raise InputError(f"{path}: it holds no polygon to survey; draw the site as a polygon, or as a line that closes")
@@ -123,7 +123,7 @@ def _chosen(path: Path, zones: list[Zone], choice: str | None) -> list[Zone]:
     return chosen + [zone for zone in zones if zone.role != "survey"]
 
 
-def _check_one_site(path: Path, zones: list[Zone]) -> None:
+def _check_one_site(path: Path, zones: list[DrawnShape]) -> None:
     sites = [zone for zone in zones if zone.role == "survey"] or [zone for zone in zones if zone.role == "fence"]
     west, south, east, north = shapely.total_bounds([zone.shape for zone in sites])
     too_wide = not max(east - west, north - south) <= MAX_SIDE_M
@@ -138,7 +138,7 @@ def _check_one_site(path: Path, zones: list[Zone]) -> None:
         raise InputError(f"{path}: the site is over {MAX_SIDE_M // 1000} km wide; look for a stray vertex")
 
 
-def _free_shape(path: Path, zones: list[Zone]) -> Any:
+def _free_shape(path: Path, zones: list[DrawnShape]) -> Any:
     zones = [zone._replace(shape=_valid(path, zone)) for zone in zones if math.isfinite(zone.shape.length)]
     zones.sort(key=lambda zone: -zone.shape.area)  # so that of nested contours the outermost is advised
     named = [zone for zone in zones if zone.role == "survey"]
@@ -161,7 +161,7 @@ def _free_shape(path: Path, zones: list[Zone]) -> Any:
     return free
 
 
-def _valid(path: Path, zone: Zone) -> Any:
+def _valid(path: Path, zone: DrawnShape) -> Any:
     """A slip of the mouse is mended. An outline that really crosses itself has no clear inside."""
     outline = shapely.make_valid(shapely.Polygon(zone.shape.exterior))
     loops = sorted(part.area for piece in shapely.get_parts(outline) for part in shapely.get_parts(piece))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.desktop.formats.cells import Cells, numbers
-from fieldswarm.desktop.formats.tables import SECONDS_PER, Table, with_role
+from fieldswarm.desktop.formats.tables import SECONDS_PER, InputTable, with_role
 from fieldswarm.errors import InputError
 
 DAY_S = 86_400
@@ -19,7 +19,7 @@ _EITHER_ORDER = re.compile(r"\b(\d\d?)[-/](\d\d?)[-/]\d+")
 
 
 def times_s(
-    table: Table, name: str | None, taken: list[int], unit: str | None, order: str | None, is_gauge: bool = False
+    table: InputTable, name: str | None, taken: list[int], unit: str | None, order: str | None, is_gauge: bool = False
 ) -> Floats | None:
     """Seconds since 1970 from any column that has dates, or else the first clock's own. Gaps are interpolated."""
     headings = table.headings
@@ -58,7 +58,9 @@ def _filled(times: Floats) -> Floats:
     return np.interp(np.arange(len(times)), np.flatnonzero(known), times[known])
 
 
-def _count_s(table: Table, column: int, days: Cells | None, unit: str | None, is_gauge: bool, is_sure: bool) -> Floats:
+def _count_s(
+    table: InputTable, column: int, days: Cells | None, unit: str | None, is_gauge: bool, is_sure: bool
+) -> Floats:
     heading = table.headings[column]
     scale = SECONDS_PER[unit] if unit else heading.scale(SECONDS_PER)
     times = numbers(table.columns[column], table.mark, heading.unit) * (scale or 1)

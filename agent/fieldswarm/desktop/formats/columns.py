@@ -10,7 +10,15 @@ from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.formats.cells import angles, numbers
 from fieldswarm.desktop.formats.clocks import DATED_S, times_s
-from fieldswarm.desktop.formats.tables import METRES_PER, Heading, LeftOut, Table, matches, usual_unit, with_role
+from fieldswarm.desktop.formats.tables import (
+    METRES_PER,
+    ColumnName,
+    InputTable,
+    LeftOut,
+    matches,
+    usual_unit,
+    with_role,
+)
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples
 
@@ -35,11 +43,11 @@ class Columns(NamedTuple):
     time_unit: str | None = None  # a key of SECONDS_PER
     date_order: str | None = None  # `dmy` or `mdy`
 
-    def find(self, headings: list[Heading], role: str) -> list[int]:
+    def find(self, headings: list[ColumnName], role: str) -> list[int]:
         name = getattr(self, role)
         return matches(headings, name) if name else with_role(headings, role)
 
-    def position(self, headings: list[Heading], prefer_metres: bool = False) -> tuple[str, str] | None:
+    def position(self, headings: list[ColumnName], prefer_metres: bool = False) -> tuple[str, str] | None:
         """The roles of the two columns that give the place: the user's, or else a pair that is plainly named."""
 
         def clarity(pair: tuple[str, str]) -> tuple[bool, bool]:
@@ -49,7 +57,7 @@ class Columns(NamedTuple):
         found = [(x, y) for x, y in pairs if [] != self.find(headings, x) != self.find(headings, y) != []]
         return max(found, key=clarity, default=None)
 
-    def are_named_in(self, value: str | None, headings: list[Heading]) -> bool:
+    def are_named_in(self, value: str | None, headings: list[ColumnName]) -> bool:
         """Whether a line is the header. A column's number would fit any line, so only names count."""
         by_name = Columns(*(None if name and name.isdigit() else name for name in self))
         value_named = value and not value.isdigit() and by_name != self and matches(headings, value)
@@ -61,7 +69,7 @@ ROLES = Columns._fields[:-2]
 
 
 @dataclass(frozen=True)
-class Log:
+class FileLog:
     """One quantity from one file."""
 
     path: Path
@@ -78,11 +86,11 @@ class Log:
     def dated(self) -> bool:
         return bool(self.samples.times_s[0] > DATED_S)
 
-    def with_samples(self, **columns: Any) -> "Log":
+    def with_samples(self, **columns: Any) -> "FileLog":
         return replace(self, samples=replace(self.samples, **columns))
 
 
-def read_columns(table: Table, value: str | None, columns: Columns, prefer_metres: bool, has_crs: bool) -> Log:
+def read_columns(table: InputTable, value: str | None, columns: Columns, prefer_metres: bool, has_crs: bool) -> FileLog:
     chosen = [table.named(name) for name in columns[: len(ROLES)] if name]
     stated = has_crs or bool(columns.x or columns.y)
     if not table.has_header and len(table.columns) == 3 and not chosen:
@@ -122,14 +130,16 @@ def read_columns(table: Table, value: str | None, columns: Columns, prefer_metre
         levels=np.nan_to_num(table.numbers(levels[0])) if levels else np.empty(0),
     ).select(kept)  # fmt: skip
     sensor = SensorTable(name=name, unit=usual_unit(table.unit(column)), period_s=1.0)
-    return Log(table.path, samples, table.lines[kept], geographic, sensor, left_out, clock_s is not None, table.path)
+    return FileLog(
+        table.path, samples, table.lines[kept], geographic, sensor, left_out, clock_s is not None, table.path
+    )
 
 
 def is_value(values: Floats) -> Bools:
     return (np.abs(values) < _MAX_MAGNITUDE) & ~np.isin(values, _NO_DATA)
 
 
-def _only(table: Table, candidates: list[int], option: str) -> int:
+def _only(table: InputTable, candidates: list[int], option: str) -> int:
     if len(candidates) > 1:
         names = [table.headings[at].text for at in candidates]
         raise InputError(
@@ -138,7 +148,7 @@ def _only(table: Table, candidates: list[int], option: str) -> int:
     return candidates[0]
 
 
-def _axis(table: Table, columns: Columns, role: str) -> int:
+def _axis(table: InputTable, columns: Columns, role: str) -> int:
     """A towed sensor's position is as likely to be meant as the boat's. Its values tell it from `wind_lat`."""
     found = columns.find(table.headings, role)
     if role in ("longitude", "latitude") and not getattr(columns, role):
@@ -149,7 +159,7 @@ def _axis(table: Table, columns: Columns, role: str) -> int:
     return _only(table, found, role)
 
 
-def value_column(table: Table, taken: list[int]) -> int:
+def value_column(table: InputTable, taken: list[int]) -> int:
     headings = table.headings
     free = [at for at, heading in enumerate(headings) if at not in taken and not heading.has_role]
     numeric = [at for at in free if np.isfinite(numbers(table.sample(at), table.mark, table.unit(at))).any()]
@@ -169,7 +179,7 @@ def _some(places: Floats) -> Floats:
     return np.asarray(places[np.isfinite(places).all(1) & places.any(1)])
 
 
-def _degrees(table: Table, axes: list[int]) -> Floats:
+def _degrees(table: InputTable, axes: list[int]) -> Floats:
     places = np.column_stack([table.checked(axis, angles(table.columns[axis])) for axis in axes])
     sizes = np.abs(_some(places))
     if 2 * np.sum(sizes > 1e5) > sizes.size and not (sizes % 1).any():  # MAVLink's whole 1e-7 degrees
@@ -185,7 +195,7 @@ def _degrees(table: Table, axes: list[int]) -> Floats:
     return places
 
 
-def _metres(table: Table, axes: list[int], stated: bool, has_crs: bool) -> Floats:
+def _metres(table: InputTable, axes: list[int], stated: bool, has_crs: bool) -> Floats:
     """A coordinate system has its own unit."""
     x, y = (table.headings[axis] for axis in axes)
     places = np.column_stack([table.numbers(axis) for axis in axes])
@@ -200,14 +210,14 @@ def _metres(table: Table, axes: list[int], stated: bool, has_crs: bool) -> Float
     return places if has_crs else places * (x.scale(METRES_PER) or 1, y.scale(METRES_PER) or 1)
 
 
-def _invalid(table: Table, name: str) -> Bools:
+def _invalid(table: InputTable, name: str) -> Bools:
     """By a flag such as `DepthValid`."""
     for column in matches(table.headings, f"{name} valid"):
         return np.array([str(cell).strip().upper() in ("F", "FALSE", "0", "0.0") for cell in table.columns[column]])
     return np.zeros(len(table.lines), bool)
 
 
-def _use(table: Table, column: int, kept: Bools) -> Floats:
+def _use(table: InputTable, column: int, kept: Bools) -> Floats:
     cells = table.columns[column]
     use = numbers(cells, table.mark)
     for row in np.flatnonzero(kept & (use != 0) & (use != 1)).tolist():
@@ -216,7 +226,7 @@ def _use(table: Table, column: int, kept: Bools) -> Floats:
     return use
 
 
-def _sources(table: Table) -> tuple[tuple[str, ...], Ints]:
+def _sources(table: InputTable) -> tuple[tuple[str, ...], Ints]:
     for column in with_role(table.headings, "source"):
         cells = table.columns[column].tolist()
         if len(distinct := set(cells)) <= _MAX_SOURCES:
@@ -228,7 +238,7 @@ def _sources(table: Table) -> tuple[tuple[str, ...], Ints]:
     return (table.path.stem,), np.zeros(len(table.lines), np.int64)
 
 
-def _confidence(table: Table, columns: Columns, value: int) -> Floats:
+def _confidence(table: InputTable, columns: Columns, value: int) -> Floats:
     """From 0 to 1. Beside a depth and other quantities, it is the depth's."""
     depths = [at for at, heading in enumerate(table.headings) if SensorTable(name=heading.name, period_s=1).is_depth]
     for column in columns.find(table.headings, "confidence"):

@@ -8,7 +8,7 @@ import shapely
 from fieldswarm.area.area import MAX_SIDE_M, Area
 from fieldswarm.area.frame import Frame
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.desktop.formats.columns import Log
+from fieldswarm.desktop.formats.columns import FileLog
 from fieldswarm.desktop.formats.rasters import metric_crs
 from fieldswarm.errors import InputError
 
@@ -21,13 +21,14 @@ _MIN_GNSS_REACH_M = 50.0
 _MAX_REACHES = 40  # groups farther apart than this are separate sites
 
 
-def area_around(logs: list[Log], wanted_crs: str | None) -> Area:
+def area_around(logs: list[FileLog], wanted_crs: str | None) -> Area:
     """The convex hull of the samples, and a margin."""
     first = logs[0]
     for log in logs:
         if log.geographic != first.geographic:
             raise InputError(f"{first.path} and {log.path}: one is in degrees, and one in metres; give an --area")
-    points, crs = np.concatenate([log.samples.points for log in logs]), None
+    points = np.concatenate([log.samples.points for log in logs])
+    crs = None
     points = points[:: len(points) // _MOST_POINTS or 1]  # neighbours in a long log are far closer than the margin
     points = points[np.isfinite(points).all(1)]
     if first.geographic:
@@ -83,7 +84,8 @@ def _groups(points: Floats, reach_m: float) -> list[Floats]:
     group_of = np.empty(len(squares), np.int64)
     while unseen:
         square, group = unseen.popitem()
-        group_of[group], frontier = group, [square]
+        group_of[group] = group
+        frontier = [square]
         for x, y in frontier:
             for neighbour in [(x + east, y + north) for east in (-1, 0, 1) for north in (-1, 0, 1)]:
                 if neighbour in unseen:

@@ -22,7 +22,7 @@ import pyproj
 import shapely
 
 from fieldswarm.desktop.formats.rasters import warn_of_datum
-from fieldswarm.desktop.formats.tables import Heading, Table
+from fieldswarm.desktop.formats.tables import ColumnName, InputTable
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, read_text
 from fieldswarm.errors import InputError
 
@@ -38,7 +38,7 @@ _JSON = (".geojson", ".json")
 _KML = (".kml", ".kmz")
 
 
-class Layer(NamedTuple):
+class GisLayer(NamedTuple):
     name: str
     shapes: Any  # an array of shapely's, in longitude and latitude if the file says where they lie
     is_placed: bool
@@ -62,7 +62,7 @@ def explained(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path}: cannot be read as {kind} ({cause}); export the file again") from error
 
 
-def read_layers(path: Path, max_bytes: int) -> list[Layer]:
+def read_layers(path: Path, max_bytes: int) -> list[GisLayer]:
     suffix = path.suffix.lower()
     if suffix in _JSON:
         return _layers(path, json.dumps(json.loads(read_text(path, max_bytes), object_hook=_checked)).encode())
@@ -82,7 +82,7 @@ def read_layers(path: Path, max_bytes: int) -> list[Layer]:
     return layers if len(layers) > 1 else [layer._replace(name=path.stem) for layer in layers]
 
 
-def read_points(path: Path) -> Table:
+def read_points(path: Path) -> InputTable:
     """A file's one layer of points, as a table whose lines count them."""
     with explained(path, "a layer of points"):
         layers = [
@@ -95,7 +95,7 @@ def read_points(path: Path) -> Table:
     points = np.where(shapely.get_num_coordinates(shapes) == 1, shapely.get_geometry(shapes, 0), None)
     axes = ("longitude", "latitude") if is_placed else ("x", "y")
     # An attribute that repeats the place may be of another system, or from before an edit.
-    columns = {name: cells for name, cells in fields.items() if not any(map(Heading.of(name).mentions, axes))}
+    columns = {name: cells for name, cells in fields.items() if not any(map(ColumnName.of(name).mentions, axes))}
     columns = {
         name: np.array(["" if cell is None or cell != cell else str(cell) for cell in cells], object)
         for name, cells in columns.items()
@@ -103,7 +103,7 @@ def read_points(path: Path) -> Table:
     columns |= {axes[0]: shapely.get_x(points), axes[1]: shapely.get_y(points)}
     if np.nan_to_num(heights := shapely.get_z(points)).any():
         columns["z"] = heights
-    return Table(path, list(map(Heading.of, columns)), list(columns.values()), np.arange(len(shapes)) + 1)
+    return InputTable(path, list(map(ColumnName.of, columns)), list(columns.values()), np.arange(len(shapes)) + 1)
 
 
 def _unpacked(path: Path, folder: Path, max_bytes: int) -> list[Path]:
@@ -118,7 +118,7 @@ def _unpacked(path: Path, folder: Path, max_bytes: int) -> list[Path]:
     return files
 
 
-def _layers(path: Path, source: Path | bytes) -> list[Layer]:
+def _layers(path: Path, source: Path | bytes) -> list[GisLayer]:
     import pyogrio.raw
 
     pyogrio.set_gdal_config_options({"GML_DOWNLOAD_SCHEMA": False, "GML_DOWNLOAD_WFS_SCHEMA": False})
@@ -134,7 +134,7 @@ def _layers(path: Path, source: Path | bytes) -> list[Layer]:
             places[:, :2] = np.column_stack(unproject(*places.T[:2]))
             shapes = shapely.set_coordinates(shapes, places)
             warn_of_datum(path.name, meta["crs"], *places[0, :2])
-        layers.append(Layer(name, shapes, is_placed, dict(zip(meta["fields"], fields, strict=True))))
+        layers.append(GisLayer(name, shapes, is_placed, dict(zip(meta["fields"], fields, strict=True))))
     return layers
 
 

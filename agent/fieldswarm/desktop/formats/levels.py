@@ -6,7 +6,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.desktop.formats.clocks import DATED_S, DAY_S, times_s
-from fieldswarm.desktop.formats.columns import Log, is_value, value_column
+from fieldswarm.desktop.formats.columns import FileLog, is_value, value_column
 from fieldswarm.desktop.formats.tables import METRES_PER, read_table, usual_unit, with_role
 from fieldswarm.desktop.formats.text import MAX_LOG_BYTES, read_text
 from fieldswarm.errors import InputError
@@ -27,7 +27,7 @@ class Level:
         if not np.isfinite(self._levels).all():
             raise InputError(f"--level {given}: give a number, or a gauge's record")
 
-    def subtracted(self, log: Log, unit: str) -> Log:
+    def subtracted(self, log: FileLog, unit: str) -> FileLog:
         """The log, less the level at each of its samples."""
         levels = self._levels
         times = log.samples.times_s

@@ -17,16 +17,16 @@ from fieldswarm.arrays import Bools, Floats
 from fieldswarm.config.mission import MAX_CHANNELS, Quantity, SensorTable
 from fieldswarm.config.settings import suggest
 from fieldswarm.desktop.formats import streams
-from fieldswarm.desktop.formats.columns import USUAL, Columns, Log, read_columns
+from fieldswarm.desktop.formats.columns import USUAL, Columns, FileLog, read_columns
 from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.formats.extent import area_around
 from fieldswarm.desktop.formats.levels import Level
 from fieldswarm.desktop.formats.summaries import summary_in
 from fieldswarm.desktop.formats.tables import (
-    Heading,
+    ColumnName,
+    InputTable,
     LeftOut,
     NoRowsError,
-    Table,
     first_cause,
     matches,
     read_table,
@@ -53,7 +53,7 @@ class LoggedSamples:
 
 def read_log(
     path: Path, value: str | None = None, columns: Columns = USUAL, prefer_metres: bool = False, has_crs: bool = False
-) -> Log:
+) -> FileLog:
     suffix = path.suffix.lower()
     check_size(path, MAX_LOG_BYTES * (10 if suffix in (".tlog", ".bin") else 1))
     if suffix in (".xlsx", ".xls", ".ods"):
@@ -72,7 +72,7 @@ def read_log(
     return read_columns(table, value, columns, prefer_metres, has_crs)
 
 
-def _text_table(path: Path, value: str | None, columns: Columns) -> Table:
+def _text_table(path: Path, value: str | None, columns: Columns) -> InputTable:
     text = read_text(path, MAX_LOG_BYTES)
     is_header = partial(columns.are_named_in, value)
     if not _NMEA.search(text, 0, 100_000):
@@ -152,9 +152,9 @@ def read_earlier(path: Path, area: Area, channels: Sequence[SensorTable]) -> Sam
 
 def _logs_by_channel(
     paths: Sequence[Path], values: Sequence[str], columns: Columns, prefer_metres: bool, has_crs: bool
-) -> list[list[Log]]:
+) -> list[list[FileLog]]:
     """Among several values, a file need not have them all. Without values, a run gives all its channels."""
-    found: dict[str | None, list[Log]] = {value: [] for value in values} or {None: []}
+    found: dict[str | None, list[FileLog]] = {value: [] for value in values} or {None: []}
     if len(found) > MAX_CHANNELS:
         raise InputError(f"{len(found)} values, where a run holds {MAX_CHANNELS}; map them in parts")
     asked = list(found)
@@ -175,13 +175,13 @@ def _logs_by_channel(
     return [sorted(logs, key=lambda log: log.path.name == "earlier.csv") for logs in found.values()]
 
 
-def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[tuple[str | None, Log]]:
+def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[tuple[str | None, FileLog]]:
     """A run's tables call their column `value`, and its summary, unless that is lost, says of what."""
     summary = summary_in(folder)
     channels = {folder: SensorTable(period_s=1)}
     if summary:
         channels = dict(zip(summary.mission.folders(folder), summary.mission.channels, strict=True))
-    headings = [Heading.of(f"{sensor.name} ({sensor.unit})") for sensor in channels.values()]
+    headings = [ColumnName.of(f"{sensor.name} ({sensor.unit})") for sensor in channels.values()]
     if not (wanted := (matches(headings, value) or [0] * (value == "value")) if value else range(len(channels))):
         raise InputError(f"{folder}: no channel `{value}`; {suggest(value or '', (c.name for c in channels.values()))}")
     timed = summary is None or summary.duration_s is not None
@@ -197,7 +197,7 @@ def _run_logs(folder: Path, value: str | None, prefer_metres: bool) -> Iterator[
                 yield value or (None if place == folder else sensor.name), log
 
 
-def _sensor(logs: list[Log], quantity: Quantity | None) -> SensorTable:
+def _sensor(logs: list[FileLog], quantity: Quantity | None) -> SensorTable:
     """What stands for all the logs of a channel."""
     labelled = next((log for log in logs if log.sensor.unit), logs[0])
     unit = labelled.sensor.unit
@@ -209,7 +209,7 @@ def _sensor(logs: list[Log], quantity: Quantity | None) -> SensorTable:
                 "convert one, or map them apart"
             )
     named = list(
-        {Heading.of(log.sensor.name).words: log for log in logs if log.sensor.name.lower() != "value"}.values()
+        {ColumnName.of(log.sensor.name).words: log for log in logs if log.sensor.name.lower() != "value"}.values()
     )
     if len(named) > 1 and not all(log.sensor.unit for log in named):
         raise InputError(
@@ -219,7 +219,7 @@ def _sensor(logs: list[Log], quantity: Quantity | None) -> SensorTable:
     return SensorTable(name=labelled.sensor.name, unit=unit, period_s=1.0, quantity=quantity)
 
 
-def _positive_down(log: Log, sensor: SensorTable) -> Log:
+def _positive_down(log: FileLog, sensor: SensorTable) -> FileLog:
     return log.with_samples(values=positive_down(log.samples.values, sensor, log.path, log.samples.levels))
 
 
@@ -227,7 +227,7 @@ def _units_differ(one: str, other: str) -> bool:
     return bool(one and other) and usual_unit(one).casefold() != usual_unit(other).casefold()
 
 
-def _source_names(logs: list[Log]) -> Iterator[tuple[str, ...]]:
+def _source_names(logs: list[FileLog]) -> Iterator[tuple[str, ...]]:
     """A name that several logs use is a source for each, since their clocks and water levels may differ."""
     uses = Counter(name for name, _ in {(name, log.origin) for log in logs for name in log.samples.names})
     root = os.path.commonpath([log.origin.absolute() for log in logs])
@@ -236,7 +236,7 @@ def _source_names(logs: list[Log]) -> Iterator[tuple[str, ...]]:
         yield tuple(f"{name} ({where})" if uses[name] > 1 else name for name in log.samples.names)
 
 
-def _common_times_s(logs: list[Log]) -> Iterator[Floats]:
+def _common_times_s(logs: list[FileLog]) -> Iterator[Floats]:
     """Dated logs share a clock, which starts with the first. The others follow one another.
 
     A single run keeps its own times, so that they match its events.
@@ -255,7 +255,7 @@ def _common_times_s(logs: list[Log]) -> Iterator[Floats]:
     return (log.samples.times_s + (shifts_s[clock] + late_s) for clock, log in zip(clocks, logs, strict=True))
 
 
-def _in_degrees(log: Log, crs: str | None) -> Log:
+def _in_degrees(log: FileLog, crs: str | None) -> FileLog:
     if log.geographic or not crs:
         return log
     from pyproj import Transformer
@@ -267,7 +267,7 @@ def _in_degrees(log: Log, crs: str | None) -> Log:
     return replace(log.with_samples(points=points), geographic=True)
 
 
-def _points(log: Log, area: Area) -> Floats:
+def _points(log: FileLog, area: Area) -> Floats:
     if not log.geographic:
         return log.samples.points
     if area.frame is None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.desktop.formats.clocks import DAY_S
-from fieldswarm.desktop.formats.tables import Heading, LeftOut, Table, matches
+from fieldswarm.desktop.formats.tables import ColumnName, InputTable, LeftOut, matches
 from fieldswarm.errors import InputError
 from fieldswarm_bridge.sentences import Clock, Depth, Position, Temperature, parse
 
@@ -42,12 +42,12 @@ def _between_fixes(order: Floats, fixes: Floats) -> Floats:
     return rows
 
 
-def _table(path: Path, lines: Floats | Ints, rows: Floats, names: list[str], left_out: list[LeftOut]) -> Table:
-    headings = [Heading.of(name) for name in ("time", "longitude", "latitude", *names)]
-    return Table(path, headings, list(rows.T), lines.astype(np.int64), left_out)
+def _table(path: Path, lines: Floats | Ints, rows: Floats, names: list[str], left_out: list[LeftOut]) -> InputTable:
+    headings = [ColumnName.of(name) for name in ("time", "longitude", "latitude", *names)]
+    return InputTable(path, headings, list(rows.T), lines.astype(np.int64), left_out)
 
 
-def read_nmea(path: Path, text: str, value: str | None) -> Table:
+def read_nmea(path: Path, text: str, value: str | None) -> InputTable:
     """A reading carries no time, so it is placed between the fixes around it, by its place in the stream."""
     fixes: list[tuple[float, ...]] = []  # line, clock, longitude, latitude
     readings: dict[str, list[tuple[int, float | None]]] = {"DPT": [], "DBT": [], "MTW": []}
@@ -87,7 +87,7 @@ def read_nmea(path: Path, text: str, value: str | None) -> Table:
     return _table(path, lines, np.column_stack([_between_fixes(lines, track), values]), [_HEADINGS[quantity]], left_out)
 
 
-def read_gpx(path: Path) -> Table:
+def read_gpx(path: Path) -> InputTable:
     """Each innermost element of a point is a column. GDAL would leave out the extensions that hold the depth."""
     try:
         root = ElementTree.fromstring(path.read_bytes().lstrip())
@@ -99,22 +99,24 @@ def read_gpx(path: Path) -> Table:
     ]
     names = list(dict.fromkeys(["lat", "lon", *(name for row in rows for name in row)]))
     columns = [np.array([row.get(name, "").strip() for row in rows], object) for name in names]
-    return Table(path, [Heading.of(_HEADINGS.get(name, name)) for name in names], columns, np.arange(len(rows)) + 1)
+    return InputTable(
+        path, [ColumnName.of(_HEADINGS.get(name, name)) for name in names], columns, np.arange(len(rows)) + 1
+    )
 
 
-def from_lowrance(table: Table) -> Table:
+def from_lowrance(table: InputTable) -> InputTable:
     """The table, in degrees if it is a Lowrance sounder's, whose metres are not true ones."""
     x, y, *signs = (matches(table.headings, name) for name in ("PositionX", "PositionY", "PositionValid", "Depth[ft]"))
     if not (x and y and any(signs)):
         return table
     east, north = (table.numbers(axis[0]) / _LOWRANCE_RADIUS_M for axis in (x, y))
-    headings = [*table.headings, Heading.of("longitude"), Heading.of("latitude")]
+    headings = [*table.headings, ColumnName.of("longitude"), ColumnName.of("latitude")]
     for column in matches(headings, "TimeOffset"):
-        headings[column] = Heading.of("time (ms)")
+        headings[column] = ColumnName.of("time (ms)")
     return replace(table, headings=headings, columns=[*table.columns, *np.degrees([east, np.arctan(np.sinh(north))])])
 
 
-def read_ardupilot(path: Path, value: str | None) -> Table:
+def read_ardupilot(path: Path, value: str | None) -> InputTable:
     """The depth, the water's `temperature`, a named value or any `MESSAGE.field`. Lines count the readings."""
     quantity = (value or "depth").lower()
     kind, _, field = (value or "").partition(".")

@@ -22,7 +22,7 @@ _FULL_WIDTH = {"\uff08": "(", "\uff09": ")", "\uff0d": "-", "\uff0e": "."}  # as
 _MAX_TITLE_LINES = 200
 _SAMPLED_ROWS = 200  # enough to tell how a table is spelt
 _DELIMITERS = "\t;|, "
-_REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+$)|```")  # but not a spreadsheet's #VALUE!
+_REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+$)")  # but not a spreadsheet's #VALUE!
 _UNITS_ROW = re.compile(r"(?!n/?a|nan|null|none)[(\[]?([^\W\d][\w/ :.]{0,14}|[°%\ufffd].{0,5}|-?)[)\]]?", re.I)
 METRES_PER = {"m": 1.0, "mm": 0.001, "cm": 0.01, "dm": 0.1, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
 SECONDS_PER = {
@@ -74,14 +74,14 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-class Heading(NamedTuple):
+class ColumnName(NamedTuple):
     text: str
     words: frozenset[str]
     name: str
     unit: str
 
     @classmethod
-    def of(cls, cell: str) -> "Heading":
+    def of(cls, cell: str) -> "ColumnName":
         text = cell.strip().lstrip("#%").strip()[:100]
         text = re.sub(r"\ufffd(?=[STg]\b)", "µ", re.sub(r"\ufffd(?=[CF]\b)", "°", text))  # lost from Latin-1
         words = frozenset(re.findall(r"[^\W_]+", _CAMEL_CASE.sub(" ", text).casefold()))
@@ -108,7 +108,7 @@ class Heading(NamedTuple):
         return next((units[word] for word in sorted(self.words) if word in units), None)
 
 
-def matches(headings: list[Heading], name: str) -> list[int]:
+def matches(headings: list[ColumnName], name: str) -> list[int]:
     """The columns that a user means: by heading, by heading without its spelling or unit, or by number."""
 
     def plain(text: str) -> str:  # a file in another encoding has lost its other letters
@@ -122,7 +122,7 @@ def matches(headings: list[Heading], name: str) -> list[int]:
     )
 
 
-def with_role(headings: list[Heading], role: str) -> list[int]:
+def with_role(headings: list[ColumnName], role: str) -> list[int]:
     """The columns that name a role, or else mention it. That is too little for words as common as `x` and `run`."""
     named = [at for at, heading in enumerate(headings) if heading.names(role)]
     if named or role in ("x", "y", "source"):
@@ -131,9 +131,9 @@ def with_role(headings: list[Heading], role: str) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     path: Path
-    headings: list[Heading]
+    headings: list[ColumnName]
     columns: list[Cells]
     lines: Ints  # of each row, counted from 1
     left_out: list[LeftOut] = field(default_factory=list)
@@ -175,7 +175,7 @@ class Table:
         return InputError(f"{self.path}: line {self.lines[row]}: `{cell}` in `{self.headings[column].text}` {why}")
 
 
-def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]) -> Table:
+def read_table(path: Path, text: str, is_header: Callable[[list[ColumnName]], bool]) -> InputTable:
     """Lines above the header are a title. Without a header the columns are known by their numbers."""
     for wide, plain in _FULL_WIDTH.items():
         text = text.replace(wide, plain)
@@ -185,12 +185,12 @@ def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]
         columns, numbered, overlong = _split(lines[first:], delimiter, len(names))
     except csv.Error as error:
         raise InputError(f"{path}: not a table ({error}); look for a quote that is never closed") from error
-    headings = list(map(Heading.of, names))
+    headings = list(map(ColumnName.of, names))
     if first and len(numbered) and all(_UNITS_ROW.fullmatch(str(cells[0]).strip()) for cells in columns):
         for at, heading in enumerate(headings):
             if (unit := columns[at][0].strip("()[] -")) and not heading.unit:
                 words = heading.words | {unit.lower()} & _FILLERS
-                headings[at] = Heading.of(f"{heading.text} ({unit})")._replace(words=words)
+                headings[at] = ColumnName.of(f"{heading.text} ({unit})")._replace(words=words)
         columns = [cells[1:] for cells in columns]
         numbered = numbered[1:]
     left_out = [LeftOut(path, first + line, "more cells than the header") for line in overlong]
@@ -198,7 +198,7 @@ def read_table(path: Path, text: str, is_header: Callable[[list[Heading]], bool]
         raise NoRowsError(f"{path}: no rows under the header{first_cause(left_out)}; check the file")
     mark = decimal_mark(cell for cells in columns for cell in cells[:: len(cells) // _SAMPLED_ROWS + 1])
     mark = mark or ("," if delimiter == ";" else None)
-    return Table(path, headings, columns, numbered + first, left_out, mark, first > 0)
+    return InputTable(path, headings, columns, numbered + first, left_out, mark, first > 0)
 
 
 def first_cause(left_out: list[LeftOut]) -> str:
@@ -215,7 +215,7 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, tuple[str, ..
             yield reader.line_num, tuple(row)  # which the garbage collector soon stops visiting
 
 
-def _find_header(lines: list[str], is_header: Callable[[list[Heading]], bool]) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], is_header: Callable[[list[ColumnName]], bool]) -> tuple[int, str, list[str]]:
     """The header's line, the delimiter and the names. A header as wide as the rows comes before any other."""
     body = lines[len(lines) // 2 :: len(lines) // 40 + 1]
     widths = {mark: sorted(len(row) for line in body for _, row in _rows([line], mark)) or [0] for mark in _DELIMITERS}
@@ -227,7 +227,7 @@ def _find_header(lines: list[str], is_header: Callable[[list[Heading]], bool]) -
             names = next(csv.reader([text.lstrip("#/ ").rstrip(" ")], delimiter=delimiter, skipinitialspace=True))
             width = len([name for name in names if name.strip()])
             in_words = 2 * sum(bool(NUMBER.fullmatch(name)) for name in names) < width
-            if in_words and width > 1 and is_header(list(map(Heading.of, names))):
+            if in_words and width > 1 and is_header(list(map(ColumnName.of, names))):
                 misfit = not 1 < usual[delimiter] <= width, delimiter == " " and usual[" "] != width
                 found.append((misfit, number, delimiter, names))
     if found:

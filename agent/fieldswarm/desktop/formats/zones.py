@@ -28,22 +28,22 @@ _MAX_GAP = 0.05  # of its length: a line whose ends are this near is an outline
 _FENCE_ROLES = {5001: "fence", 5002: "exclusion", 5003: "fence", 5004: "exclusion"}  # MAV_CMD_NAV_FENCE_...
 
 
-class Zone(NamedTuple):
+class DrawnShape(NamedTuple):
     name: str
     shape: Any  # a shapely polygon, or a point or line that `reach_m` widens
     role: str  # "survey": map it; "fence": stay inside it; "exclusion": stay out of it
     reach_m: float = 0.0
     attributes: tuple[str, ...] = ()  # any of them picks it, as its name does
 
-    def in_metres(self, project: Callable[[Floats], Floats]) -> "Zone":
+    def in_metres(self, project: Callable[[Floats], Floats]) -> "DrawnShape":
         shape = shapely.transform(self.shape, project)
         if self.reach_m:  # a circle's polygon errs on the safe side, whatever the projection's scale
             reach_m = self.reach_m * (1.002 if self.role == "exclusion" else 0.999)
             shape = shape.buffer(reach_m, quad_segs=45, cap_style="flat" if shape.length else "round")
-        return Zone(self.name, shape, self.role)
+        return DrawnShape(self.name, shape, self.role)
 
 
-def read_zones(path: Path) -> list[Zone]:
+def read_zones(path: Path) -> list[DrawnShape]:
     check_size(path, MAX_BOUNDARY_BYTES)
     suffix = path.suffix.lower()
     with explained(path, "a boundary"):
@@ -59,10 +59,10 @@ def read_zones(path: Path) -> list[Zone]:
     return zones
 
 
-def _gis_zones(path: Path) -> list[Zone]:
+def _gis_zones(path: Path) -> list[DrawnShape]:
     """A layer's name labels its features, unless it is the only layer and so just the file's title."""
-    zones: list[Zone] = []
-    open_lines: list[Zone] = []
+    zones: list[DrawnShape] = []
+    open_lines: list[DrawnShape] = []
     layers = read_layers(path, MAX_BOUNDARY_BYTES)
     for layer in layers:
         for row, geometry in enumerate(shapely.force_2d(layer.shapes)):
@@ -82,7 +82,7 @@ def _gis_zones(path: Path) -> list[Zone]:
                 raise ValueError(f"the exclusion zone `{name or layer.name}` must be a polygon, or a line that closes")
             for part in outlines:
                 shape = part if part.geom_type == "Polygon" else shapely.Polygon(part)
-                zone = Zone(name, shape, role, attributes=tuple(said.values()))
+                zone = DrawnShape(name, shape, role, attributes=tuple(said.values()))
                 (open_lines if role == "survey" and _gap(part) else zones).append(zone)
     return zones if any(zone.role == "survey" for zone in zones) else zones + open_lines
 
@@ -108,37 +108,37 @@ def _outline(vertices: Any) -> Any:
     return shapely.Polygon(np.array(vertices, float)[:, 1::-1])
 
 
-def _plan_zones(plan: dict[str, Any]) -> Iterator[Zone]:
+def _plan_zones(plan: dict[str, Any]) -> Iterator[DrawnShape]:
     for item in plan.get("mission", {}).get("items", []):
         match item.get("complexItemType"):
             case "survey":
-                yield Zone("survey", _outline(item["polygon"]), "survey")
+                yield DrawnShape("survey", _outline(item["polygon"]), "survey")
             case "StructureScan":
-                yield Zone("structure", _outline(item["polygon"]), "exclusion")
+                yield DrawnShape("structure", _outline(item["polygon"]), "exclusion")
             case "CorridorScan":
                 line = shapely.LineString(np.array(item["polyline"], float)[:, 1::-1])
-                yield Zone("corridor", line, "survey", item["CorridorWidth"] / 2 or -1)
+                yield DrawnShape("corridor", line, "survey", item["CorridorWidth"] / 2 or -1)
     fence = plan.get("geoFence", {})
     for part in [*fence.get("polygons", []), *fence.get("circles", []), *([fence] if fence.get("polygon") else [])]:
         role = "fence" if part.get("inclusion", True) else "exclusion"
         if "circle" in part:
             yield _circle(role, part["circle"]["center"], part["circle"]["radius"])
         else:
-            yield Zone(role, _outline(part["polygon"]), role)
+            yield DrawnShape(role, _outline(part["polygon"]), role)
 
 
-def _circle(role: str, centre: Any, radius_m: float) -> Zone:
+def _circle(role: str, centre: Any, radius_m: float) -> DrawnShape:
     if not 0 < radius_m < np.inf:
         raise ValueError(f"a circle has the radius {radius_m}")
-    return Zone(role, shapely.Point(centre[1::-1]), role, radius_m)
+    return DrawnShape(role, shapely.Point(centre[1::-1]), role, radius_m)
 
 
-def _fence_zones(text: str, suffix: str) -> Iterator[Zone]:
+def _fence_zones(text: str, suffix: str) -> Iterator[DrawnShape]:
     """A list of MAVLink items, or of vertices. A .fen file's first line is the point to return to."""
     lines = [line.replace(",", "." if "." not in line else " ").split() for line in text.splitlines()]
     rows = [[float(word) for word in words] for words in lines if words and not words[0].startswith(("#", "QGC"))]
     if not text.lstrip().startswith("QGC WPL"):
-        yield Zone("", _outline(rows[suffix == ".fen" :]), "survey")
+        yield DrawnShape("", _outline(rows[suffix == ".fen" :]), "survey")
         return
     items = [(int(row[3]), row[4], row[8:10]) for row in rows if row[3] in _FENCE_ROLES]
     while items:
@@ -150,6 +150,6 @@ def _fence_zones(text: str, suffix: str) -> Iterator[Zone]:
         yield (
             _circle(role, centre, size)
             if command > 5002
-            else Zone(role, _outline([item[2] for item in items[:count]]), role)
+            else DrawnShape(role, _outline([item[2] for item in items[:count]]), role)
         )
         items = items[count:]

@@ -114,7 +114,8 @@ class Commander:
             replies = self.send(piece.id, msgspec.json.encode(piece), robots, PIECE_ANSWER_S)
             if missing := ", ".join(name for name in robots if name not in replies or not replies[name].ok):
                 raise InputError(f"{missing}: the mission did not get through, and none has started; check the link")
-            before, tickets = tickets, {name: reply.status.ticket for name, reply in replies.items()}
+            before = tickets
+            tickets = {name: reply.status.ticket for name, reply in replies.items()}
             # A ticket's last part is its age. The rest changes at a halt.
             if any(ticket.rpartition("-")[0] != tickets[name].rpartition("-")[0] for name, ticket in before.items()):
                 raise InputError("a `stop` or `pause` came while the mission was being sent, so none has started")

@@ -36,13 +36,15 @@ class FleetView:
         self.area: Area | None = None
         self.log = Log(mission_id)
         self.beats: dict[str, Beat] = {}  # each robot's latest; `holding` has its place and its home
-        self.orders, self.zones = Orders(""), Zones()
+        self.orders = Orders("")
+        self.zones = Zones()
         self._has_orders = False
         self._plans: dict[str, Plan] = {}
         self._assembly = Assembly()
         self.first_digests: dict[str, Digest] = {}
         self._catch_up = CatchUp(self.log)
-        self._brief_asked_at_s, self._turn = -math.inf, 0
+        self._brief_asked_at_s = -math.inf
+        self._turn = 0
 
     @property
     def complete(self) -> bool:
@@ -53,7 +55,8 @@ class FleetView:
 
     def route(self, name: str) -> Sequence[Point]:
         """The waypoints that a robot has yet to reach."""
-        beat, plan = self.beats.get(name), self._plans.get(name)
+        beat = self.beats.get(name)
+        plan = self._plans.get(name)
         return plan.waypoints[-beat.plan_left :] if beat and plan and beat.plan_left else ()
 
     def learn(self, mission_id: str, payload: bytes) -> None:
@@ -62,7 +65,8 @@ class FleetView:
             self._follow(mission_id)
         if self.start is None:
             start = parse_json(payload, Start)
-            self.start, self.area = start, start.area.unpack()
+            self.start = start
+            self.area = start.area.unpack()
 
     def hear(self, now_s: float, sender: str, message: AnyMessage) -> None:
         if message.mission != self.mission_id or not self.mission_id:
@@ -82,7 +86,8 @@ class FleetView:
             self.first_digests.setdefault(sender, message)
             self._catch_up.offer(now_s, sender, message)
         elif isinstance(message, Brief) and self.start is None and self._assembly.add(message.mission, message.piece):
-            self._brief_asked_at_s, self._turn = -math.inf, self._turn - 1  # ask the same robot for more
+            self._brief_asked_at_s = -math.inf
+            self._turn -= 1  # ask the same robot for more
             if payload := self._assembly.whole(message.mission):
                 self.learn(message.mission, payload)
 
@@ -98,8 +103,10 @@ class FleetView:
         crew = [name for name in sorted(statuses) if statuses[name] in known]
         crew = [name for name in crew if statuses[name].mission == self.mission_id]
         if crew and now_s - self._brief_asked_at_s >= _BRIEF_RETRY_S:
-            self._brief_asked_at_s, self._turn = now_s, self._turn + 1
-            helper, versions = crew[self._turn % len(crew)], {name: plan.version for name, plan in self._plans.items()}
+            self._brief_asked_at_s = now_s
+            self._turn += 1
+            helper = crew[self._turn % len(crew)]
+            versions = {name: plan.version for name, plan in self._plans.items()}
             unplanned = tuple(
                 name for name, beat in self.beats.items() if beat.plan_left and beat.plan_version != versions.get(name)
             )

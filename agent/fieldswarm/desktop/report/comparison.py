@@ -34,7 +34,7 @@ _PAPERS_EXPLAINED = (
 )
 
 
-class Plan(NamedTuple):
+class Trial(NamedTuple):
     method: str
     robots: int
     duration_s: float
@@ -69,7 +69,8 @@ def _map_errors(run: Run, times_s: Floats) -> History:
     known = known_truth(run)
     assert known is not None and run.review.truth is not None
     chosen = evenly(len(known[1]), _MAX_PROBES)
-    points, truth = known[0][chosen], known[1][chosen]
+    points = known[0][chosen]
+    truth = known[1][chosen]
     centres = Bases.over_area(run.area, run.mission.paper.bases).centres
     centres = centres[run.area.contains(centres)]
     at_centres = read_map(run.review.truth, centres)
@@ -86,25 +87,29 @@ class Comparison:
     """`histories` has one for each seed. `target` is the score that the user needs."""
 
     def __init__(
-        self, histories: Mapping[Plan, Sequence[History]], score: Score, target: float | None, papers: bool
+        self, histories: Mapping[Trial, Sequence[History]], score: Score, target: float | None, papers: bool
     ) -> None:
-        self._histories, self._score, self._target, self._papers = histories, score, target, papers
+        self._histories = histories
+        self._score = score
+        self._target = target
+        self._papers = papers
         self._sign = -1 if score.higher_is_better else 1
-        self._scores = {plan: np.array([run["score"][-1] for run in runs]) for plan, runs in histories.items()}
+        self._scores = {trial: np.array([run["score"][-1] for run in runs]) for trial, runs in histories.items()}
         self._ranked = sorted(histories, key=self._cost)
-        self._several_efforts = len({plan.effort for plan in histories}) > 1
+        self._several_efforts = len({trial.effort for trial in histories}) > 1
 
-    def _cost(self, plan: Plan) -> float:
-        return float(np.nan_to_num(self._sign * self._scores[plan].mean(), nan=np.inf))
+    def _cost(self, trial: Trial) -> float:
+        return float(np.nan_to_num(self._sign * self._scores[trial].mean(), nan=np.inf))
 
-    def _spelt(self, plan: Plan) -> str:
-        return amount(self._scores[plan].mean(), self._score.unit)
+    def _spelt(self, trial: Trial) -> str:
+        return amount(self._scores[trial].mean(), self._score.unit)
 
     def answer(self) -> list[str]:
-        best, name = self._ranked[0], self._score.name.lower()
+        best = self._ranked[0]
+        name = self._score.name.lower()
         fleet = f", with {best.effort}" * self._several_efforts
         sentences = [f"The winner is {best.method}{fleet}: its {name} is {self._spelt(best)} ({self._score.better})"]
-        if rival := next((plan for plan in self._ranked[1:] if plan.effort == best.effort), None):
+        if rival := next((trial for trial in self._ranked[1:] if trial.effort == best.effort), None):
             gaps = self._scores[best] - self._scores[rival]
             close = len(gaps) > 1 and bool(abs(gaps.mean()) < 2 * gaps.std(ddof=1) / len(gaps) ** 0.5)
             sentences[0] += (
@@ -119,31 +124,32 @@ class Comparison:
                 if self._target is None
                 else f"reach {amount(self._target, self._score.unit)}"
             )
-            if enough := [plan for plan in self._ranked if self._cost(plan) <= limit]:
-                plan = min(enough, key=lambda plan: plan.robots * plan.duration_s)
+            if enough := [trial for trial in self._ranked if self._cost(trial) <= limit]:
+                trial = min(enough, key=lambda trial: trial.robots * trial.duration_s)
                 sentences.append(
-                    f"To {goal} with the least robot time, use {plan.effort} with {plan.method}, "
-                    f"which gives {self._spelt(plan)}."
+                    f"To {goal} with the least robot time, use {trial.effort} with {trial.method}, "
+                    f"which gives {self._spelt(trial)}."
                 )
             else:
                 sentences.append(f"None of these can {goal}; try more --robots or longer --durations.")
         return sentences
 
     def rows(self) -> Iterator[list[str]]:
-        """A header, then each plan's final figures as means over its seeds, the best first."""
+        """A header, then each trial's final figures as means over its seeds, the best first."""
         is_map = "error" in self._histories[self._ranked[0]][0]
         extra = {"error": "relative error"} if is_map else {}
         extra |= {_PAPERS_ERROR: _PAPERS_ERROR} if is_map and self._papers else {}
         score = self._score.name.lower() + f" ({self._score.unit})" * bool(self._score.unit)
         yield ["method", "robots", "duration", score, "sd over seeds", *extra.values(), "samples", "kB sent"]
-        for plan in self._ranked:
-            scores, final = self._scores[plan], {key: line[-1] for key, line in self._means(plan).items()}
+        for trial in self._ranked:
+            scores = self._scores[trial]
+            final = {key: line[-1] for key, line in self._means(trial).items()}
             figures = scores.mean(), scores.std(ddof=1) if len(scores) > 1 else np.nan, *(final[key] for key in extra)
             costs = f"{final['samples']:,.0f}", amount(final["bytes sent"] / 1000)
-            yield [plan.method, str(plan.robots), duration(plan.duration_s), *map(amount, figures), *costs]
+            yield [trial.method, str(trial.robots), duration(trial.duration_s), *map(amount, figures), *costs]
 
-    def _means(self, plan: Plan) -> History:
-        return {key: np.mean([run[key] for run in self._histories[plan]], 0) for key in self._histories[plan][0]}
+    def _means(self, trial: Trial) -> History:
+        return {key: np.mean([run[key] for run in self._histories[trial]], 0) for key in self._histories[trial][0]}
 
     def write(self, title: str, folder: Path) -> Path:
         """Write every checkpoint to a sheet, and the page; return the page's path."""
@@ -151,8 +157,8 @@ class Comparison:
         page_path, sheet_path = (folder / name for name in FILES)
         example = self._histories[self._ranked[0]]
         checkpoints = (
-            [plan.method, seed, *row, *plan[1:]]
-            for plan, runs in self._histories.items()
+            [trial.method, seed, *row, *trial[1:]]
+            for trial, runs in self._histories.items()
             for seed, run in enumerate(runs)
             for row in np.transpose(list(run.values())).tolist()
         )
@@ -170,20 +176,22 @@ class Comparison:
 
         unit = f" ({self._score.unit})" * bool(self._score.unit)
         better = self._score.better.capitalize()
-        by_duration = len({plan.duration_s for plan in self._ranked}) > 1
-        labels = {plan: plan.method + f", {counted(plan.robots, 'robot')}" * by_duration for plan in self._histories}
+        by_duration = len({trial.duration_s for trial in self._ranked}) > 1
+        labels = {
+            trial: trial.method + f", {counted(trial.robots, 'robot')}" * by_duration for trial in self._histories
+        }
         line_plot = partial(plots.line_plot, names=list(dict.fromkeys(labels.values())))
         if self._several_efforts:
             lines = defaultdict(list)
-            for plan in sorted(self._ranked):
-                x = plan.duration_s / 60 if by_duration else plan.robots
-                lines[labels[plan]].append((x, self._scores[plan].mean()))
+            for trial in sorted(self._ranked):
+                x = trial.duration_s / 60 if by_duration else trial.robots
+                lines[labels[trial]].append((x, self._scores[trial].mean()))
             curves = {label: tuple(np.transpose(points)) for label, points in lines.items()}
             yield line_plot(
                 f"{self._score.name}{unit}. {better}", curves, "the mission's minutes" if by_duration else "robots"
             )
         effort = self._ranked[0].effort
-        means = {labels[plan]: self._means(plan) for plan in self._histories if plan.effort == effort}
+        means = {labels[trial]: self._means(trial) for trial in self._histories if trial.effort == effort}
         columns = list(means[labels[self._ranked[0]]])
         names = {"score": self._score.name + unit} if "error" in columns else {columns[-1]: columns[-1].capitalize()}
         names |= {_PAPERS_ERROR: "The paper's error (58)"} if self._papers and "error" in columns else {}

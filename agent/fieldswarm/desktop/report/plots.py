@@ -30,8 +30,11 @@ from fieldswarm.desktop.runs.gis import contours
 from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
 
-_INK, _FAINT, _OUTSIDE = "#1c2430", "#5d6878", "#ecedef"
-_GAP, _RIM = "#c5221f", "#e8590c"
+_INK = "#1c2430"
+_FAINT = "#5d6878"
+_OUTSIDE = "#ecedef"
+_GAP = "#c5221f"
+_RIM = "#e8590c"
 _STYLE: Any = {
     "svg.fonttype": "none", "svg.hashsalt": "fieldswarm", "font.size": 9, "text.color": _INK, "text.parse_math": False,
     "axes.edgecolor": _FAINT, "axes.linewidth": 0.6, "axes.labelcolor": _FAINT, "axes.titley": 1.0,
@@ -136,7 +139,8 @@ def small_map(caption: str, grid: Grid, colours: str, limits: tuple[float, float
 def track_map(caption: str, grid: Grid, tracks: Samples) -> str:
     """Each robot's track from a dot."""
     figure, axes = _map(grid, None, None, 4.3, (0.05, 0.05, 0.05, 0.05), 3.2)
-    step, colours = len(tracks) // _MOST_LINE_POINTS + 1, robot_colours(tracks.names)
+    step = len(tracks) // _MOST_LINE_POINTS + 1
+    colours = robot_colours(tracks.names)
     for index, colour in enumerate(colours.values()):
         points = tracks.points[tracks.robots == index][::step]
         strides = np.hypot(*np.diff(points, axis=0).T)
@@ -224,8 +228,10 @@ def _map(
     most_height: float,
 ) -> tuple[Figure, Axes]:
     """Sizes are inches, and the margins are left, bottom, right and top. The map fills the width, true to scale."""
-    grid, (left, bottom, right, top) = cropped(grid), margins
-    low, size = np.array(grid.origin), np.array(grid.values.shape[::-1]) * grid.cell_m
+    grid = cropped(grid)
+    left, bottom, right, top = margins
+    low = np.array(grid.origin)
+    size = np.array(grid.values.shape[::-1]) * grid.cell_m
     room = width - left - right
     inches_a_metre = min(room / size[0], most_height / size[1]) / 1.06
     height = float(np.clip(size[1] * inches_a_metre * 1.06, room / 4, most_height))
@@ -234,7 +240,8 @@ def _map(
         (left / width, bottom / total, room / width, height / total), facecolor=_OUTSIDE, xticks=[], yticks=[]
     )
     step = max(grid.values.shape) // int(width * _PIXELS_AN_INCH) + 1
-    values, extent = grid.values[::step, ::step], (low[0], low[0] + size[0], low[1], low[1] + size[1])
+    values = grid.values[::step, ::step]
+    extent = (low[0], low[0] + size[0], low[1], low[1] + size[1])
     known = values[np.isfinite(values)]
     least, most = limits or ((known.min(), known.max()) if len(known) else (0, 1))
     pad = 0 if most - least > 1e-12 * abs(most) else abs(most) / 100 or 1
@@ -285,7 +292,8 @@ def _edge_ticks(axes: Axes, frame: Frame | None) -> None:
         step = round_step(np.ptp(degrees) * span / abs(edge[-1, at] - edge[0, at]), 5)
         for tick in multiples(degrees.min(), degrees.max(), step):
             text = f"{abs(tick):.{max(0, -math.floor(math.log10(step)))}f}° {('EW', 'NS')[at][tick < 0]}"
-            place, offset = edge[np.abs(degrees - tick).argmin()], (7, 0) if at else (0, 7)
+            place = edge[np.abs(degrees - tick).argmin()]
+            offset = (7, 0) if at else (0, 7)
             axes.plot(*place, marker=(2, 1)[at], color=_FAINT, mew=0.8, ms=4, clip_on=False)
             axes.annotate(
                 text,
@@ -313,7 +321,8 @@ def _contours(axes: Axes, traced: dict[float, list[Floats]], taken: list[Point],
         room_m = np.linalg.norm(line[2:-2, None] - np.array(taken or [line[0]]), axis=2).min(1)
         central = np.abs(np.linspace(-1, 1, len(room_m))) * span_m / 50
         if room_m[best := int((np.minimum(room_m, span_m / 8) - central).argmax())] > span_m / 18:
-            (east, north), (x, y) = line[best + 4] - line[best], line[best + 2]
+            east, north = line[best + 4] - line[best]
+            x, y = line[best + 2]
             angle = (math.degrees(math.atan2(north, east)) + 90) % 180 - 90
             angle *= len(f"{level:g}") > 1  # a turned 6 is a 9
             axes.text(
@@ -336,13 +345,18 @@ def _joined(lines: list[Floats]) -> Floats:
 
 
 def _scale_and_north(figure: Figure, axes: Axes, frame: Frame | None) -> None:
-    box, span_m, (width, height) = axes.get_position(), np.ptp(axes.get_xlim()), figure.get_size_inches()
+    box = axes.get_position()
+    span_m = np.ptp(axes.get_xlim())
+    width, height = figure.get_size_inches()
     length_m = round_step(span_m, 10)
-    left, right, level = box.x0 + 0.09, box.x0 + 0.09 + box.width * length_m / span_m, 0.5 / height
+    left = box.x0 + 0.09
+    right = box.x0 + 0.09 + box.width * length_m / span_m
+    level = 0.5 / height
     axes.plot([left, right], [level] * 2, "|-", color=_INK, lw=1.5, transform=figure.transFigure, clip_on=False)
     figure.text((left + right) / 2, 0.2 / height, f"{length_m:,.10g} m", ha="center")
     bearing = frame.project(*frame.centre_deg, 0)[2] if frame else math.pi / 2
-    foot, way = np.array([(box.x0 + 0.02) * width, 0.42]), 0.22 * np.array([math.cos(bearing), math.sin(bearing)])
+    foot = np.array([(box.x0 + 0.02) * width, 0.42])
+    way = 0.22 * np.array([math.cos(bearing), math.sin(bearing)])
     arrow = {"arrowstyle": "-|>", "color": _INK, "lw": 1.2, "shrinkA": 0, "shrinkB": 0}
     axes.annotate("", foot + way, foot - way, figure.dpi_scale_trans, arrowprops=arrow, annotation_clip=False)
     figure.text(box.x0 + 0.032, 0.2 / height, "N" if frame else "y", weight="bold")

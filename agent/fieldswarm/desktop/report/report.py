@@ -30,7 +30,9 @@ from fieldswarm.desktop.runs.wording import (
     where,
 )
 
-_RED, _ORANGE, _BLACK = "#c5221f", "#e8590c", "#1c2430"
+_RED = "#c5221f"
+_ORANGE = "#e8590c"
+_BLACK = "#1c2430"
 _MOST_ANOMALIES = 200
 _MOST_EVENTS = 60
 _ROUTINE = ("start", "preparing", "working", "paused", "homing", "home", "done")
@@ -63,7 +65,9 @@ class Channel(NamedTuple):
 
 def render_report(run: Run, channels: Sequence[Channel]) -> str:
     """The first channel's summary is the whole run's."""
-    summary, frame, patrol = channels[0].summary, run.area.frame, run.mission.mission.kind == "patrol"
+    summary = channels[0].summary
+    frame = run.area.frame
+    patrol = run.mission.mission.kind == "patrol"
     team = counted(len(run.robots), "robot" if run.by_fleet else "source")
     time = f" in {duration(summary['duration_s'])}" if summary["duration_s"] else ""
     today = f"{(now := datetime.now(UTC)).day} {now:%B %Y}"
@@ -149,7 +153,8 @@ def _specification(channel: Channel, named: bool) -> Iterator[str]:
 
 
 def _anomalies(channel: Channel) -> str:
-    unit, frame = channel.run.mission.sensor.unit, channel.run.area.frame
+    unit = channel.run.mission.sensor.unit
+    frame = channel.run.area.frame
     anomalies = channel.check.anomalies if channel.check else []
     rows = [
         [str(number), amount(own.size, unit), place({"x_m": own.place.real, "y_m": own.place.imag}, frame),
@@ -163,8 +168,10 @@ def _anomalies(channel: Channel) -> str:
 def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
     run, result, summary, check = channel
     assert result is not None
-    sensor, frame = run.mission.sensor, run.area.frame
-    unit, in_unit = sensor.unit, f" ({sensor.unit})" * bool(sensor.unit)
+    sensor = run.mission.sensor
+    frame = run.area.frame
+    unit = sensor.unit
+    in_unit = f" ({sensor.unit})" * bool(sensor.unit)
     lost = [robot for robot in whole["robots"].values() if robot.get("lost") and robot.get("x_m") is not None]
     marks = [Mark("last place of a lost robot", "●", _RED, [(robot["x_m"], robot["y_m"]) for robot in lost])]
     stamp = "REHEARSAL" * run.rehearsal
@@ -183,7 +190,8 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
         yield paragraph(coordinates_note(run), "note")
         return
 
-    depth, accuracy = "volume_m3" in summary, summary["accuracy_95"]
+    depth = "volume_m3" in summary
+    accuracy = summary["accuracy_95"]
     upside_down = depth and summary["peaks"][0]["value"] < 0
     top, bottom = (summary[key] for key in ("highest", "lowest")[:: -1 if upside_down else 1])
     extremes = {"Deepest" if depth else "Highest": top, "Shallowest" if depth else "Lowest": bottom}
@@ -245,7 +253,9 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
 
 
 def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
-    unit, frame, depth = run.mission.sensor.unit, run.area.frame, "volume_m3" in summary
+    unit = run.mission.sensor.unit
+    frame = run.area.frame
+    depth = "volume_m3" in summary
     rows = [
         [f"{row['level']:.12g} {unit}", bounded(row["area_m2"], row["area_deviation_m2"])]
         + ([bounded(row["volume_m3"], row["volume_deviation_m3"])] if depth else [])
@@ -320,7 +330,8 @@ def _robots(run: Run, summary: dict[str, Any]) -> str:
 def _appendix(channel: Channel, named: bool, first: bool) -> Iterator[str]:
     run, result, summary, _ = channel
     assert result is not None
-    sensor, patrol = run.mission.sensor, run.mission.mission.kind == "patrol"
+    sensor = run.mission.sensor
+    patrol = run.mission.mission.kind == "patrol"
     rows = [
         [
             name,

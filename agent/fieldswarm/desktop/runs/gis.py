@@ -15,7 +15,8 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.records import Samples
 
-_USUAL_CONTOURS, MOST_CONTOURS = 12, 500
+_USUAL_CONTOURS = 12
+MOST_CONTOURS = 500
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,14 @@ def write_grids(
             _write_geotiff(grid, folder / f"{name}.tif", frame, sensor, crs)
     name, grid = next(iter(grids.items()))
     rows, columns = np.nonzero(np.isfinite(grid.values))
-    x, y, digits = grid.origin[0] + (columns + 0.5) * grid.cell_m, grid.origin[1] + (rows + 0.5) * grid.cell_m, 4
+    x = grid.origin[0] + (columns + 0.5) * grid.cell_m
+    y = grid.origin[1] + (rows + 0.5) * grid.cell_m
+    digits = 4
     if frame and crs and crs != frame.crs:
         from pyproj import Transformer
 
-        (x, y), digits = Transformer.from_crs(frame.crs, crs, always_xy=True).transform(x, y), 8
+        x, y = Transformer.from_crs(frame.crs, crs, always_xy=True).transform(x, y)
+        digits = 8
     table = x.round(digits), y.round(digits), rounded(grid.values[rows, columns])
     encoded = msgspec.json.Encoder().encode_lines(zip(*(column.tolist() for column in table), strict=True))
     (folder / f"{name}.xyz").write_bytes(encoded.translate(bytes.maketrans(b",", b" "), b"[]"))
@@ -67,7 +71,9 @@ def _write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable, cr
     """Also writes the .prj file that places the ASCII grid of the same name."""
     import rasterio.warp
 
-    values, (west, south), own = grid.values[::-1], grid.origin, rasterio.CRS.from_user_input(frame.crs)
+    values = grid.values[::-1]
+    west, south = grid.origin
+    own = rasterio.CRS.from_user_input(frame.crs)
     placing = rasterio.Affine(grid.cell_m, 0, west, 0, -grid.cell_m, south + len(values) * grid.cell_m)
     if crs and crs != frame.crs:
         values, placing = rasterio.warp.reproject(
@@ -81,7 +87,8 @@ def _write_geotiff(grid: Grid, path: Path, frame: Frame, sensor: SensorTable, cr
         path, "w", "GTiff", *values.shape[::-1], 1, crs or own, placing, kind, np.nan, compress="deflate", zlevel=1
     ) as file:
         file.write(values.astype(kind), 1)
-        file.descriptions, file.units = [sensor.name], [sensor.unit]
+        file.descriptions = [sensor.name]
+        file.units = [sensor.unit]
     path.with_suffix(".prj").write_text(own.to_wkt(version="WKT1_ESRI"), encoding="utf-8")
 
 
@@ -92,8 +99,7 @@ def write_contours(grid: Grid, interval: float, path: Path, frame: Frame, sensor
 
 
 def write_tracks(tracks: Samples, path: Path, frame: Frame) -> None:
-    lines = [(tracks.points[tracks.robots == at], {"robot": name}) for at, name in enumerate(tracks.names)]
-    write_lines(path, frame, lines)
+    write_lines(path, frame, [(tracks.of_robot(name).points, {"robot": name}) for name in tracks.names])
 
 
 def write_lines(path: Path, frame: Frame, lines: list[tuple[Floats, dict[str, Any]]]) -> None:

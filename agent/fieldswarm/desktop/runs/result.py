@@ -103,7 +103,8 @@ def progress(run: Run, result: Result) -> Floats:
     """Rows of (time, mean deviation, rms error or NaN), for an estimate that has hindsight."""
     assert result.estimate.hindsight
     points, truth = known_truth(run) or (free_centres(result.cells), np.full(len(result.estimate.mean), np.nan))
-    chosen, rows = evenly(len(points), _PROGRESS_POINTS), []
+    chosen = evenly(len(points), _PROGRESS_POINTS)
+    rows = []
     for time_s in end_s(run) * np.array(_PROGRESS_SHARES):
         mean, deviation = result.estimate.hindsight(time_s, points[chosen])
         rows.append((time_s, deviation.mean(), np.sqrt(np.mean((mean - truth[chosen]) ** 2))))

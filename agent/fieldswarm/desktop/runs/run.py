@@ -95,22 +95,31 @@ class Run:
 
 
 def robot_figures(tracks: Samples, name: str, status: Status, lost: bool, fleet: FleetTable | None) -> dict[str, Any]:
-    own = tracks.points[tracks.robots == tracks.names.index(name)] if name in tracks.names else np.empty((0, 2))
     figures = {
         "samples_held": status.samples_held,
-        "distance_m": round(float(np.linalg.norm(np.diff(own, axis=0), axis=1).sum()), 2),
+        "distance_m": round(length_m(tracks.of_robot(name).points), 2),
         "bytes_sent": status.bytes_sent,
         "lost": lost,
         "state": "offline" if lost else status.state,
         "reason": "" if lost else status.reason,
     }
-    if len(own) and fleet:
-        # A robot from a crowded launch has a home beside it. What it believes of that is as wrong as its position.
-        homes = [own[0]] + [[status.home_x_m, status.home_y_m]] * (status.home_x_m is not None)
-        away_m = float(np.linalg.norm(np.array(homes) - own[-1], axis=1).min())
-        figures |= {"x_m": round(float(own[-1, 0]), 2), "y_m": round(float(own[-1, 1]), 2)}
-        figures |= {"home": away_m <= fleet.home_radius_m, "from_home_m": round(away_m, 1)}
-    return figures
+    return figures | (last_place(tracks, name, fleet, status) if fleet else {})
+
+
+def length_m(points: Floats) -> float:
+    return float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
+
+
+def last_place(tracks: Samples, name: str, fleet: FleetTable, status: Status | None = None) -> dict[str, Any]:
+    if not len(own := tracks.of_robot(name).points):
+        return {"home": None}
+    homes = [own[0]]
+    # A robot from a crowded launch has a home beside it. What it believes of that is as wrong as its position.
+    if status and status.home_x_m is not None:
+        homes.append([status.home_x_m, status.home_y_m])
+    away_m = float(np.linalg.norm(np.array(homes) - own[-1], axis=1).min())
+    x_m, y_m = own[-1].round(2).tolist()
+    return {"x_m": x_m, "y_m": y_m, "home": away_m <= fleet.home_radius_m, "from_home_m": round(away_m, 1)}
 
 
 def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Status], extension_s: float = 0.0) -> Run:

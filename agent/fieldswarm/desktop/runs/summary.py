@@ -12,7 +12,7 @@ from fieldswarm.desktop.runs.events import latest
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.quantities import measure_map
 from fieldswarm.desktop.runs.result import Result, end_s, known_truth, read_map, rms
-from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.run import Run, last_place
 from fieldswarm.desktop.runs.wording import amount, clock, place
 
 _BREAK_S = 3 * 3600
@@ -64,7 +64,10 @@ def summarise(run: Run, result: Result | None, wishes: Wishes) -> dict[str, Any]
         summary |= result.estimate.figures | {"contour_interval": wishes.contour_interval(seen.min(), seen.max())}
     if score := run.review.score:
         summary["score_is"] = f"{score.name.lower()}; {score.better}"
-    robots = {name: _last_place(run, name) | robot for name, robot in run.robots.items()}
+    robots = {
+        name: (last_place(run.tracks, name, run.mission.fleet) if run.by_fleet else {"home": None}) | robot
+        for name, robot in run.robots.items()
+    }
     rest = {"robots": robots, "crs": frame and frame.crs, "known": run.known, "mission": run.mission}
     return summary | run.review.figures | dict(msgspec.to_builtins(rest, enc_hook=_plain))
 
@@ -100,18 +103,6 @@ def breaks(run: Run) -> tuple[Floats, Floats]:
 
 def _duration_s(run: Run) -> float | None:
     return end_s(run) - float(breaks(run)[1].sum()) if run.timed else None
-
-
-def _last_place(run: Run, name: str) -> dict[str, Any]:
-    """From the robot's track, for a run that does not say."""
-    if not run.by_fleet or name not in run.tracks.names:
-        return {"home": None}
-    track, fleet = run.tracks.points[run.tracks.robots == run.tracks.names.index(name)], run.mission.fleet
-    if not len(track):
-        return {"home": None}
-    away_m = float(np.hypot(*(track[-1] - track[0])))
-    home = away_m <= fleet.home_radius_m
-    return {"home": home, "from_home_m": round(away_m, 2), "x_m": float(track[-1, 0]), "y_m": float(track[-1, 1])}
 
 
 def fleet_warnings(run: Run, robots: dict[str, dict[str, Any]]) -> list[str]:

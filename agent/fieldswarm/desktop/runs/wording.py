@@ -62,7 +62,8 @@ def volume(summary: dict[str, Any]) -> str:
 
 def requirement(key: str, outcome: dict[str, Any], unit: str) -> tuple[str, str, str]:
     """Its name, what was asked, and what was reached."""
-    asked, reached = outcome["asked"], outcome["reached"]
+    asked = outcome["asked"]
+    reached = outcome["reached"]
     if key == "line_spacing_m":
         gaps = f", with gaps of {amount(outcome['gap_m2'], 'm²')} ({outcome['gap_share']:.2%})" * (
             not outcome["passed"]

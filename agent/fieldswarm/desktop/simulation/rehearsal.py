@@ -22,7 +22,8 @@ from fieldswarm.swarm.orders import HALTS
 
 DEFAULT_ROBOTS = 2
 _REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)
-_SHORTEST_CONTROL_PERIOD_S, _LONGEST_CONTROL_PERIOD_S = 0.05, 0.25
+_SHORTEST_CONTROL_PERIOD_S = 0.05
+_LONGEST_CONTROL_PERIOD_S = 0.25
 
 
 def robot_names(count: int) -> list[str]:
@@ -31,7 +32,8 @@ def robot_names(count: int) -> list[str]:
 
 def control_period_s(scenario: Scenario) -> float:
     """As long as it can be without widening the robots' margins, and a whole share of the sensor's period."""
-    fleet, period_s = scenario.mission.fleet, min(channel.period_s for channel in scenario.mission.channels)
+    fleet = scenario.mission.fleet
+    period_s = min(channel.period_s for channel in scenario.mission.channels)
     longest_s = min(_LONGEST_CONTROL_PERIOD_S, max(_SHORTEST_CONTROL_PERIOD_S, fleet.radius_m / fleet.speed_m_s / 2))
     return float(period_s / np.ceil(period_s / longest_s - 1e-9))
 
@@ -47,7 +49,8 @@ def prepare(scenario: Scenario, seed: int, method: str | None = None) -> Scenari
 
 
 def _prepare(scenario: Scenario, seed: int, method: str | None) -> Scenario:
-    mission, world = scenario.mission, scenario.world
+    mission = scenario.mission
+    world = scenario.world
     table = replace(mission.mission, method=method or mission.mission.method)
     mission = replace(mission, mission=table)
     mission = load_method(mission, scenario.folder).rehearse(mission, world)
@@ -74,10 +77,8 @@ def _prepare(scenario: Scenario, seed: int, method: str | None) -> Scenario:
 
 def rehearsed_mission(scenario: Scenario) -> Mission:
     """With the operator's extensions."""
-    table, extensions_s = (
-        scenario.mission.mission,
-        [c.seconds or 0 for c in scenario.world.commands if c.action == "extend"],
-    )
+    table = scenario.mission.mission
+    extensions_s = [c.seconds or 0 for c in scenario.world.commands if c.action == "extend"]
     duration_s = table.duration_s and table.duration_s + sum(extensions_s)
     return replace(scenario.mission, mission=replace(table, duration_s=duration_s))
 
@@ -94,7 +95,8 @@ def script(scenario: Scenario) -> list[tuple[float, bytes]]:
 
 
 def _scripted_commands(scenario: Scenario) -> list[tuple[float, Command]]:
-    names, commands = robot_names(len(scenario.world.starts)), []
+    names = robot_names(len(scenario.world.starts))
+    commands = []
     for number, entry in enumerate(sorted(scenario.world.commands, key=lambda entry: entry.at_s), 1):
         robot = dict(enumerate(names, 1)).get(entry.robot) if isinstance(entry.robot, int) else entry.robot
         if entry.robot is not None and robot not in names:

@@ -334,7 +334,8 @@ def simulate(
     mission: str | Path | Scenario = "lab", *, seed: int = 0, method: str | None = None, out: str | Path | None = None
 ) -> Run:
     """Rehearse a mission file or a built-in example, and write a run folder if `out` is given."""
-    from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+    from fieldswarm.desktop.report.writing import write_run
+    from fieldswarm.desktop.runs.folder import new_run_folder
 
     simulator = Simulator(mission if isinstance(mission, Scenario) else load_scenario(mission), seed, method)
     folder = None if out is None else new_run_folder(Path(out), "")

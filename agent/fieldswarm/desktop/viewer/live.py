@@ -17,7 +17,7 @@ from fieldswarm.desktop.runs.run import final_status
 from fieldswarm.desktop.runs.wording import STATES, clock
 from fieldswarm.desktop.viewer.order_book import OrderBook, Sent
 from fieldswarm.desktop.viewer.scene import MapView, Notice, Picture, RobotView, Scene
-from fieldswarm.desktop.viewer.server import Order
+from fieldswarm.desktop.viewer.server import PageOrder
 from fieldswarm.swarm.commands import ACTIVE, Command, Status
 from fieldswarm.swarm.orders import HALTS
 from fieldswarm.swarm.records import Kind, Records
@@ -62,9 +62,12 @@ class Live:
             self._concluded = str(folder.absolute() / "report.html")
 
     def scene(self, time_s: float) -> Scene:
-        console, now_s = self._console, time.monotonic()
+        console = self._console
+        now_s = time.monotonic()
         with console.lock:
-            view, fleet, records = self._follow(), console.fleet, console.fleet.log.by_robot()
+            view = self._follow()
+            fleet = console.fleet
+            records = console.fleet.log.by_robot()
             words = self._fleet()
             self._names |= dict.fromkeys(words)
             colours = robot_colours(self._names)
@@ -84,7 +87,8 @@ class Live:
 
     def tracks(self, time_s: float) -> dict[str, list[Point]]:
         with self._console.lock:
-            view, records = self._follow(), self._console.fleet.log.by_robot()
+            view = self._follow()
+            records = self._console.fleet.log.by_robot()
         tracks = {name: own[own["kind"] == Kind.TRACK][-_MAX_TRACK_RECORDS:] for name, own in records.items()}
         return {n: view.track(t["time_s"], np.c_[t["x_m"], t["y_m"]]) for n, t in tracks.items()} if view else {}
 
@@ -92,7 +96,9 @@ class Live:
         with self._drawing:
             began_s = time.monotonic()
             with self._console.lock:
-                view, records, pictures = self._follow(), self._console.fleet.log.records_held, self._pictures
+                view = self._follow()
+                records = self._console.fleet.log.records_held
+                pictures = self._pictures
                 if view is None or channel >= len(view.channels):
                     return None
                 if (last := pictures.get(channel)) and (last.version == records or began_s < self._rest_until_s):
@@ -104,7 +110,7 @@ class Live:
             self._rest_until_s = time.monotonic() + _REST_RATIO * (time.monotonic() - began_s)
             return pictures[channel]
 
-    def order(self, order: Order) -> str:
+    def order(self, order: PageOrder) -> str:
         """Sends it in the background, or says why not. A halt is never too old, unless it was for another mission."""
         now_s = time.monotonic()
         with self._console.lock:
@@ -152,10 +158,13 @@ class Live:
 
     def _save(self) -> None:
         from fieldswarm.desktop.operator.gaps import with_gaps
-        from fieldswarm.desktop.runs.folder import new_run_folder, write_run
+        from fieldswarm.desktop.report.writing import write_run
+        from fieldswarm.desktop.runs.folder import new_run_folder
 
         with self._console.lock:
-            fleet, mission, run = self._console.fleet, self._mission, self._console.run_so_far()
+            fleet = self._console.fleet
+            mission = self._mission
+            run = self._console.run_so_far()
             if run is None or fleet.start is None:
                 return
             records = fleet.log.records_held
@@ -180,7 +189,8 @@ class Live:
         return self.view
 
     def _crew(self) -> set[str]:
-        fleet, words = self._console.fleet, self._console.last_words
+        fleet = self._console.fleet
+        words = self._console.last_words
         joined = {name for name, status in words.items() if status.mission and status.mission == self._mission}
         return {*joined, *fleet.log.by_robot(), *(fleet.start.robots if fleet.start else ())}
 
@@ -201,7 +211,8 @@ class Live:
 
     def _removed(self, name: str) -> bool:
         """One that was taken away before this mission may have come back."""
-        fleet, statuses = self._console.fleet, self._console.statuses.values()
+        fleet = self._console.fleet
+        statuses = self._console.statuses.values()
         told = any(status.mission == self._mission and name in status.removed for status in statuses)
         return name in fleet.orders.removed or (told and not (fleet.start and name in fleet.start.removed))
 
@@ -216,7 +227,8 @@ class Live:
 
     def _add_progress(self, scene: Scene, words: dict[str, Status], now_s: float) -> None:
         """The clock and the end come from each robot's last word, so switching a robot off changes neither."""
-        crew, heard_at_s = sorted(self._crew()), self._console.heard_at_s
+        crew = sorted(self._crew())
+        heard_at_s = self._console.heard_at_s
         joined = {name: words[name] for name in crew if words[name].mission == self._mission}
         unfinished = [name for name in crew if not self._finished(words[name]) and not self._removed(name)]
         active = [name for name, status in joined.items() if status.state in ACTIVE and name in heard_at_s]
@@ -260,7 +272,8 @@ class Live:
         return notices
 
     def _robot(self, name: str, colour: str, status: Status, records: Records | None, now_s: float) -> RobotView:
-        robot, view = RobotView(name=name, colour=colour, state=STATES.get(status.state, "")), self.view
+        robot = RobotView(name=name, colour=colour, state=STATES.get(status.state, ""))
+        view = self.view
         robot.lost = not self._hears(name, now_s)
         robot.details = [status.reason[0].upper() + status.reason[1:]] if status.reason else []
         seen = []  # mission time, x, y: by its own word, and by the log, which peers pass on
@@ -273,21 +286,27 @@ class Live:
         where = ""
         if view and seen:
             time_s, *place = max(seen)
-            robot.place, robot.heading_rad, where = view.place(place), status.heading_rad, view.coordinates(place)
+            robot.place = view.place(place)
+            robot.heading_rad = status.heading_rad
+            where = view.coordinates(place)
             if status.state in ACTIVE and not robot.lost:
                 robot.route = view.line([place, *self._console.fleet.route(name)])
             if status.home_x_m is not None and status.mission == self._mission:
                 robot.home = view.place((status.home_x_m, status.home_y_m))
         awaited = self._console.statuses.get(name, status).state != "offline" and now_s - self._opened_s < _SILENT_S
         if self._removed(name):
-            robot.state, robot.details = "Removed", [where]
+            robot.state = "Removed"
+            robot.details = [where]
         elif robot.lost and awaited:
-            robot.state, robot.lost = "Not heard yet", False
+            robot.state = "Not heard yet"
+            robot.lost = False
         elif robot.lost and self._finished(status):
             robot.details += [f"No longer heard. It was {'at home' if status.at_home else 'not home'}", where]
         elif robot.lost:
             last = f"Last heard at {clock(time_s)} of the mission, at {where}" if where else "Its place is unknown"
-            robot.state, robot.details, robot.trouble = "Out of touch", [last], f"{name} is out of touch. {last}."
+            robot.state = "Out of touch"
+            robot.details = [last]
+            robot.trouble = f"{name} is out of touch. {last}."
         else:
             low = status.battery_share is not None and status.battery_share < _LOW_BATTERY
             battery = [] if status.battery_share is None else [f"Battery {status.battery_share:.0%}"]

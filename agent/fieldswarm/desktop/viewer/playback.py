@@ -15,6 +15,7 @@ from fieldswarm.desktop.report.colours import robot_colours
 from fieldswarm.desktop.runs.events import ENDS, latest
 from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.runs.result import end_s, estimate_at, read_map
+from fieldswarm.desktop.runs.run import length_m
 from fieldswarm.desktop.runs.summary import breaks
 from fieldswarm.desktop.runs.wording import STATES, clock
 from fieldswarm.desktop.viewer.scene import Limits, MapView, Notice, Picture, RobotView, Scene
@@ -34,9 +35,8 @@ class Playback:
         starts_s, self._breaks_s = breaks(run)
         self._breaks_at_s = starts_s - np.cumsum(self._breaks_s) + self._breaks_s  # on the slider
         self._end_s = end_s(run) - float(self._breaks_s.sum())
-        names = run.tracks.names
-        self._tracks = {name: run.tracks.select(run.tracks.robots == index) for index, name in enumerate(names)}
-        self._colours = robot_colours(sorted(names))
+        self._tracks = {name: run.tracks.of_robot(name) for name in sorted(run.tracks.names)}
+        self._colours = robot_colours(self._tracks)
         self._estimate = functools.cache(self._estimate_at)
         self._limits = functools.cache(self._limits_of)
 
@@ -59,7 +59,7 @@ class Playback:
             channels=self.view.channels,
             time_s=min(time_s, self._end_s),
             duration_s=self._end_s,
-            robots=[self._robot(name, until_s, past) for name in sorted(self._tracks)],
+            robots=[self._robot(name, until_s, past) for name in self._tracks],
             notices=notices,
             report=(self.folder / "report.html").exists(),
         )
@@ -103,7 +103,7 @@ class Playback:
         robot.place = self.view.place(track.points[-1])
         robot.heading_rad = float(track.values[-1])
         robot.home = self.view.place(track.points[0]) if run.by_fleet else None
-        robot.details = [f"Driven {np.hypot(*np.diff(track.points, axis=0).T).sum():,.0f} m"]
+        robot.details = [f"Driven {length_m(track.points):,.0f} m"]
         where = self.view.coordinates(track.points[-1])
         facts = run.robots.get(name, {}) if until_s == math.inf else {}
         if state := latest(past).get(name):

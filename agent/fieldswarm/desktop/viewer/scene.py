@@ -72,7 +72,7 @@ class Scene(msgspec.Struct, kw_only=True):
     tickets: dict[str, str] = {}
 
 
-class Layer(msgspec.Struct):
+class PictureLayer(msgspec.Struct):
     name: str
     title: str
     unit: str
@@ -92,14 +92,16 @@ class Picture(msgspec.Struct):
     corners_deg: list[Point] | None  # longitude and latitude: south-west, south-east, north-west, north-east
     background: list[Point] | None  # the south-west and north-east corners of the user's image
     cells: bytes  # 0 outside the area, 1 not surveyed, 2 surveyed
-    layers: list[Layer]
+    layers: list[PictureLayer]
 
 
 class MapView:
     """The cells that the page draws a mission's area on."""
 
     def __init__(self, mission: Mission, area: Area, background: Path | None) -> None:
-        self.mission, self._frame, self._background = mission, area.frame, background
+        self.mission = mission
+        self._frame = area.frame
+        self._background = background
         self.patrol = mission.mission.kind == "patrol"
         self.channels = [channel.name for channel in mission.channels]
         self.title = page_title(f"{'patrol' if self.patrol else 'map'} of {', '.join(self.channels)}", mission)
@@ -173,7 +175,8 @@ class MapView:
             has_alpha = rasterio.enums.ColorInterp.alpha in image.colorinterp
             grid = {"crs": crs, "transform": placing, "width": width, "height": height}
             with WarpedVRT(image, src_crs=image.crs or crs, add_alpha=not has_alpha, **grid) as warped:
-                bands, mask = warped.read([1, 2, 3] if image.count >= 3 else [1, 1, 1]), warped.read(warped.count) > 0
+                bands = warped.read([1, 2, 3] if image.count >= 3 else [1, 1, 1])
+                mask = warped.read(warped.count) > 0
             if image.colorinterp[0] == rasterio.enums.ColorInterp.palette:
                 bands = np.array([colour[:3] for colour in image.colormap(1).values()], np.uint8).T[:, bands[0]]
         if bands.dtype != np.uint8 and mask.any():
@@ -181,7 +184,7 @@ class MapView:
         Image.fromarray(np.dstack([*bands, 255 * mask]).astype(np.uint8)).save(file := io.BytesIO(), "WEBP", method=0)
         return file.getvalue()
 
-    def _layers(self, channel: int, estimate: MapEstimate, fixed: Mapping[str, Limits]) -> list[Layer]:
+    def _layers(self, channel: int, estimate: MapEstimate, fixed: Mapping[str, Limits]) -> list[PictureLayer]:
         """Wherever a map shows a need, darker is needier."""
         sensor = self.mission.channels[channel]
         title = sensor.name
@@ -212,7 +215,7 @@ class MapView:
             step = (high - low) / (_NO_VALUE - 1) or 1.0
             counts = np.nan_to_num(fill(self.cells, (values - low) / step).values, nan=_NO_VALUE, posinf=_NO_VALUE)
             colours = palette(scheme, 64).tolist()
-            made.append(Layer(name, title, unit, colours, limits, low, step, counts.astype("<u2").tobytes()))
+            made.append(PictureLayer(name, title, unit, colours, limits, low, step, counts.astype("<u2").tobytes()))
         return made
 
 

@@ -24,7 +24,8 @@ from fieldswarm.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 _MAX_ORDER_BYTES = 65_536
-_OWN, _LEAFLET = files("fieldswarm.desktop.viewer") / "static", files("xstatic.pkg.leaflet") / "data"
+_OWN = files("fieldswarm.desktop.viewer") / "static"
+_LEAFLET = files("xstatic.pkg.leaflet") / "data"
 _FILES = {name: _OWN / name for name in ("view.css", "view.js", "map.js")} | {"": _OWN / "view.html"}
 _FILES |= {name: _LEAFLET / name for name in ("leaflet.js", "leaflet.css")}
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
@@ -32,7 +33,7 @@ _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
-class Order(msgspec.Struct, frozen=True, kw_only=True):
+class PageOrder(msgspec.Struct, frozen=True, kw_only=True):
     action: Literal["pause", "resume", "home", "stop", "keep-out", "extend", "remove", "save"]
     mission: str
     stamp_s: float  # of the scene that the operator was looking at
@@ -50,7 +51,7 @@ class _Query(msgspec.Struct):
 
 
 class Source(Protocol):
-    """A fleet at work, or a finished run, which alone heeds `time_s`. A fleet also has `order(Order)`."""
+    """A fleet at work, or a finished run, which alone heeds `time_s`. A fleet also has `order(PageOrder)`."""
 
     @property
     def view(self) -> MapView | None: ...
@@ -103,7 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
             super().__init__(*arguments)
 
     def do_GET(self) -> None:
-        name, source = self._resource(), self._source
+        name = self._resource()
+        source = self._source
         try:
             query = msgspec.convert(dict(parse_qsl(urlsplit(self.path).query)), _Query, strict=False)
         except msgspec.ValidationError:
@@ -123,12 +125,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.NOT_FOUND, "Open the whole address that fieldswarm printed")
 
     def do_POST(self) -> None:
-        own_origin, obey = f"http://{self.headers['Host']}", getattr(self._source, "order", None)
+        own_origin = f"http://{self.headers['Host']}"
+        obey = getattr(self._source, "order", None)
         if not (obey and self._resource() == "order" and self.headers.get("Origin", own_origin) == own_origin):
             return self.send_error(HTTPStatus.FORBIDDEN)
         try:
             size = min(max(0, int(self.headers.get("Content-Length", 0))), _MAX_ORDER_BYTES)
-            order = msgspec.json.decode(self.rfile.read(size), type=Order)
+            order = msgspec.json.decode(self.rfile.read(size), type=PageOrder)
         except ValueError:
             return self.send_error(HTTPStatus.BAD_REQUEST)
         self._send(msgspec.json.encode({"refusal": obey(order)}))
@@ -150,7 +153,8 @@ class _Handler(BaseHTTPRequestHandler):
             "Cache-Control": "no-store",
         }
         if "gzip" in self.headers.get("Accept-Encoding", ""):  # a phone shares the robots' radio
-            body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
+            body = gzip.compress(body, 1)
+            headers["Content-Encoding"] = "gzip"
         self.send_response(HTTPStatus.OK)
         for name, value in (headers | {"Content-Length": str(len(body))}).items():
             self.send_header(name, value)
