@@ -40,3 +40,10 @@ def test_flat_empty_and_thin_data_are_drawn(value, shape):
     line = line_plot("", {"a": (np.zeros(shape[0]), np.full(shape[0], value))}, "x")
     for figure in (chart("", grid, "water", None, interval=1.0), small_map("", grid, "field"), line):
         assert labels(figure) and not re.search(r'[ "(>]-?(nan|inf)', figure)
+
+
+def test_a_line_keeps_its_colour_whichever_others_are_drawn():
+    line = [0, 1], [1, 2]
+    plots = (line_plot("", dict.fromkeys(drawn, line), "x", names=["a", "b", "c"]) for drawn in ("abc", "cb"))
+    every, some = ({name: colour for colour, name in re.findall(r'color:(#\w+)">━</b> (\w)', html)} for html in plots)
+    assert len(set(every.values())) == 3 and len(some) == 2 and some.items() <= every.items()

@@ -116,7 +116,7 @@ class Emulator:
     def result(self, alive: set[int]) -> Run:
         """From the robots' own disks, once their daemons have ended."""
         daemons = self._daemons
-        statuses = self._console.statuses
+        statuses = self._console.last_words
         with daemons.lock:
             ended_s = self._ended_at_s or daemons.time_s
             run = outcome(self._scenario, daemons.plant, ended_s, alive, self._log_of, statuses, daemons.began_utc_s)
