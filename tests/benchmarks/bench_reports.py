@@ -109,6 +109,7 @@ def unchanged(folder=SURVEYS):
 def planted(count=30, seed=1):
     """Half a metre of silt in March's soundings, on a hectare that is round, square, or four times as long as wide."""
     whole, january, march = caputh()
+    unchanged = find_change(january, march)
     random = np.random.default_rng(seed)
     rows = []
     for case in range(count):
@@ -127,10 +128,11 @@ def planted(count=30, seed=1):
         silt_m3 = 0.5 * change.site.cell_m**2 * on_silt(free_centres(change.site)).sum()
         volume_m3 = change.figures["volume_lost_m3"]
         within = abs(volume_m3 - silt_m3) <= 1.96 * change.figures["volume_lost_deviation_m3"]
-        rows.append([found, on_silt(change.places).sum() >= 10, volume_m3 / silt_m3, within])
-    found, met, volumes, within = np.transpose(rows)
+        promised = np.median(unchanged.detectable.at(march.samples.points[silted])) <= 0.5
+        rows.append([found, promised, volume_m3 / silt_m3, within])
+    found, promised, volumes, within = np.transpose(rows)
     yield f"diff of Caputh with silt on a hectare: found, of {count}", found.sum(), ""
-    yield f"  of the {met.sum():.0f} on which readings are compared at 10 places or more", found[met > 0].sum(), ""
+    yield f"  of the {promised.sum():.0f} where diff says that 0.5 m would show", found[promised > 0].sum(), ""
     yield "  volumes within their bounds", within[found > 0].sum(), ""
     for share in (0.1, 0.5, 0.9):
         yield f"  volume found over that planted: quantile {share}", np.quantile(volumes[found > 0], share), ""

@@ -130,7 +130,7 @@ def test_a_map_that_contradicts_its_readings_is_not_handed_over(monkeypatch):
     fit = estimate.fit
     monkeypatch.setattr(estimate, "fit", broken_fit)
     assert rms(mapped(BED).mean - BED) < 0.05  # the plain interpolations take over
-    monkeypatch.setattr(Blend, "_choose", lambda _: np.zeros(2))
+    monkeypatch.setattr(Blend, "_choose", lambda _: np.zeros(4))
     result = mapped(BED)
     assert rms(result.mean - BED) < 0.05
     assert "contradicted its own readings" in result.warnings[0]

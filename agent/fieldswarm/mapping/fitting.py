@@ -201,5 +201,5 @@ class _Fitting:
             * (1 + (self.tracks.pass_m / self.tracks.length_m) ** 0.5),  # few passes prove little
             held_out_error=float(np.sqrt(np.mean(errors**2))),
             plain_error=float(np.mean(np.abs(held.differences(self._with_trend())))),
-            radius_m=max(2 * first.step_m, 2 * self.tracks.stride_m, self.area.cell_m),
+            step_m=max(first.step_m, self.tracks.stride_m, self.area.cell_m),
         )

@@ -70,7 +70,12 @@ class Model:
     scale: float  # of the kernel's deviations, so that they cover held-out passes
     held_out_error: float  # root-mean-square
     plain_error: float  # the mean difference from the nearest reading of another pass
-    radius_m: float  # of the ground that one basis speaks for
+    step_m: float  # between bases, and at least a cell
+
+    @property
+    def radius_m(self) -> float:
+        """Of the ground that one basis speaks for."""
+        return 2 * self.step_m
 
     def trend_at(self, places: Floats) -> Floats:
         return self.trend.at(places) if self.trend else np.zeros(len(places))

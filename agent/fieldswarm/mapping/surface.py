@@ -80,7 +80,7 @@ class Surface:
         others = model.tree.nearest_apart(rows, model.tracks.own_pass(len(bases)), np.inf, 1)[:, 0]
         drawn[rows] = (others < 0) | (lengths(bases.points[others] - bases.points[rows]) > model.radius_m)
         return (
-            Spots(bases.points[drawn], self.misses[drawn], model.radius_m),
+            Spots(bases.points[drawn], self.misses[drawn], model.step_m),
             Spots(bases.points[missed], self.misses[missed], model.radius_m),
             Spots(doubts.points, doubts.errors, model.radius_m),
         )

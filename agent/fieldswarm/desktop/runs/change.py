@@ -22,6 +22,7 @@ from fieldswarm.swarm.records import Samples
 _MOST_CELLS = 40_000
 _LEANING = 1.5  # deviations; ground that leans so far the same way belongs to the change beside it
 _CLEAR = 3.0  # deviations, for what is tested only once
+_POWER = 1.64  # deviations beyond the threshold, from which a change is found 19 times in 20
 _EDGE = 3.0  # spacings; a volume includes so wide an edge, where a change is too thin to be outlined
 # No crossing shows what all the soundings of a survey share: the error of a gauge or a draught, and of sound's speed.
 _LEVEL_ERROR_M = 0.02
@@ -75,11 +76,12 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
         if down:
             change["volume_m3"], change["volume_deviation_m3"] = volume(edged)
         changes.append(change)
-    detectable = evidence.detectable(kriged.covariance)[nearest]
-    least = float(np.median(detectable))
-    detectable[np.isinf(detectable)] = np.nan
+    unseen = evidence.deviations_of_discs(kriged.covariance)[nearest]
+    least = (evidence.threshold + _POWER) * float(np.median(unseen))
+    unseen[np.isinf(unseen)] = np.nan
+    detectable = (evidence.threshold + _POWER) * unseen
     # Kriging takes the change to be small where none was found, but one too small to be found may lie there.
-    deviation = np.fmax(deviation, detectable / evidence.threshold)
+    deviation = np.fmax(deviation, unseen)
     figures: dict[str, Any] = {
         "significant": bool(changes),
         "changes": sorted(changes, key=lambda change: -abs(change["mean_change"]) * change["area_m2"]),

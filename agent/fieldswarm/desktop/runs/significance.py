@@ -157,8 +157,8 @@ class Evidence:
         usual = float(np.sqrt(np.quantile(np.diag(self.covariance), 0.25))) / 2
         return Kriged(self.found, values, covariance, self.search(values, covariance), usual)
 
-    def detectable(self, covariance: Floats) -> Floats:
-        """For each place, the least height of a disc of the usual radius around it that would be significant."""
+    def deviations_of_discs(self, covariance: Floats) -> Floats:
+        """For each place, that of the height of a disc of the usual radius around it, without its best meeting."""
         count = len(self.places)
         precision = np.linalg.inv(covariance)[:count, :count]
         shapes = _discs(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
@@ -167,7 +167,7 @@ class Evidence:
         lost = (overlaps**2 / ((self._meetings @ precision) * self._meetings).sum(1)).max(1)
         rest = weights - lost
         met_once = rest < weights / _FREE
-        return np.where(met_once, np.inf, self.threshold / np.sqrt(np.abs(rest) + 1e-300))
+        return np.where(met_once, np.inf, 1 / np.sqrt(np.abs(rest) + 1e-300))
 
 
 class Kriged:
