@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.mapping import _native
-from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, Hyper, around
+from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, Hyper, Row, around
 from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.readings import MOST_PASSES
 
@@ -20,6 +20,7 @@ PLAIN = {Hyper.SLOPE: 0.9, Hyper.LENGTH: 2, Hyper.TREND: 3, Hyper.DRIFT: -np.inf
 NOISES = 0.007, 2  # under close and wide weights: variances, over that of the change in a reference length
 MOST_TESTS = 1000
 LEAST_GAIN = 0.01  # of the error, that a whole share must remove
+LEAST_SHARE = 0.1  # that is worth working out
 STRETCHES = 40  # of track; the tests on one err alike
 DRAWS = 200
 MEMBERS = 5  # the process, and the interpolations of `_estimates`
@@ -59,7 +60,7 @@ class Blend:
         """From the process's `mean`. The tests say nothing of ground that is over a spacing from any reading."""
         model = self._model
         tested = np.minimum(2 - distances_m / model.tracks.spacing_m, 1)
-        rows = np.flatnonzero((tested > 0) & (self.shares.sum() > LEAST_GAIN))
+        rows = np.flatnonzero((tested > 0) & (self.shares.sum() > LEAST_SHARE))
         departures = np.zeros(len(places))
         if len(rows):
             plain = self._estimates(places[rows], around(model.kernel, model.tree, places[rows]))[1:]
@@ -69,15 +70,17 @@ class Blend:
     def _estimates(self, places: Floats, near: Ints) -> Floats:
         """The process; the mean under close weights; and the middle half under the process's, close and wide ones."""
         bases = self._model.bases
+        near = np.take_along_axis(near, bases.values[near].argsort(1), 1)
         weights = [_weights(self._learnt_sites, self._model.kernel.field_sites(places), near)]
         targets = self._kernel.field_sites(places, np.zeros((len(self._kernel.local), len(places))))
         sites = self._plain_sites.copy()
         for noise in NOISES:
-            sites[-1] = noise * bases.counts.mean() / bases.counts
+            sites[Row.NOISE] = noise * bases.counts.mean() / bases.counts
             weights.append(_weights(sites, targets, near))
         values = bases.values[near]
-        process = (weights[0] * values).sum(1)
-        return np.vstack([process, _mean(values, weights[1]), _mean_of_middle_half(values, np.array(weights))])
+        process, close = (np.einsum("ij,ij->i", own, values) for own in weights[:2])
+        close /= weights[1].sum(1) + 1e-300
+        return np.array([process, close, *(_mean_of_middle_half(values, own) for own in weights)])
 
 
 def _weights(readings: Floats, targets: Floats, near: Ints) -> Floats:
@@ -85,14 +88,7 @@ def _weights(readings: Floats, targets: Floats, near: Ints) -> Floats:
     return _native.regress(np.hstack([readings, targets]), groups)[0]
 
 
-def _mean(values: Floats, weights: Floats) -> Floats:
-    return np.asarray((weights * values).sum(-1) / (weights.sum(-1) + 1e-300))
-
-
-def _mean_of_middle_half(values: Floats, weights: Floats) -> Floats:
-    """A row for each set of weights."""
-    order = values.argsort(1)
-    sums = np.maximum(np.take_along_axis(weights, order[None], -1), 0).cumsum(-1)
-    quarter = sums[..., -1:] / 4
-    middle = np.diff(np.clip(sums, quarter, 3 * quarter), prepend=quarter)
-    return _mean(np.take_along_axis(values, order, 1), middle)
+def _mean_of_middle_half(ascending: Floats, weights: Floats) -> Floats:
+    sums = np.maximum(weights, 0).cumsum(1)
+    beyond = np.clip(1.5 - 2 * sums[:, :-1] / (sums[:, -1:] + 1e-300), 0, 1)  # the share of it above each step
+    return np.asarray(ascending[:, 0] + np.einsum("ij,ij->i", beyond, np.diff(ascending)))

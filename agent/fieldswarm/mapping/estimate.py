@@ -12,7 +12,7 @@ from fieldswarm.config.mission import SensorTable
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.mapping import _native, findings
 from fieldswarm.mapping.fitting import fit
-from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, LEAST_NOISE_VARIANCE, around, predict_last
+from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, LEAST_NOISE_VARIANCE, Row, around, predict_last
 from fieldswarm.mapping.model import Known, Model, nearest
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.swarm.records import Samples
@@ -81,13 +81,16 @@ def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights:
     Some of the points stand for those around them. Each of these is conditioned on the nearest bases and on
     the coarser ones among them, which gives a sparse factor of the errors' covariance.
     """
-    weights, kernel, bases = np.atleast_2d(weights), model.kernel, model.bases
+    weights = np.atleast_2d(weights)
+    kernel = model.kernel
+    bases = model.bases
     places = points[np.random.default_rng(0).choice(len(points), min(len(points), SUM_POINTS), False)] - model.corner
-    tree, count = _native.PointTree(places), len(places)
+    tree = _native.PointTree(places)
+    count = len(places)
     coarser = tree.nearest_coarser(FIT_NEIGHBOURS // 2)
     near = around(kernel, model.tree, places)
     sites = np.hstack([kernel.field_sites(places), kernel.reading_sites(bases)])
-    sites[-1, :count] = LEAST_NOISE_VARIANCE
+    sites[Row.NOISE, :count] = LEAST_NOISE_VARIANCE
     groups = np.column_stack([np.where(near < 0, -1, near + count), np.arange(count)])
     factors, innovations = _native.regress(sites, np.column_stack([coarser, groups]))
 

@@ -6,7 +6,7 @@ each however many there are. Every term belongs to a place, so the terms near a 
 """
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import IntEnum, auto
 from functools import lru_cache
 
 import numpy as np
@@ -21,15 +21,28 @@ class Hyper(IntEnum):
     """The kernel's hyperparameters. All but the slope are logarithms, and values are in units of their spread."""
 
     ROUGHNESS = 0  # how much the detail changes over the reference length
-    STRETCH_X = 1  # features are longer along x than along y
-    STRETCH_DIAGONAL = 2  # or along the rising diagonal than across it
-    SLOPE = 3  # how fast amplitude falls with scale: 0.5 is a Brownian surface, and above 2 is smooth
-    LENGTH = 4  # of the coarsest detail, in reference lengths
-    TREND = 5
-    NOISE = 6
-    DRIFT = 7  # error that neighbouring readings of one track share
-    DRIFT_LENGTH = 8
-    POSITION = 9  # the error of a position along one axis, in reference lengths; it wanders as the drift does
+    STRETCH_X = auto()  # features are longer along x than along y
+    STRETCH_DIAGONAL = auto()  # or along the rising diagonal than across it
+    SLOPE = auto()  # how fast amplitude falls with scale: 0.5 is a Brownian surface, and above 2 is smooth
+    LENGTH = auto()  # of the coarsest detail, in reference lengths
+    TREND = auto()
+    NOISE = auto()
+    DRIFT = auto()  # error that neighbouring readings of one track share
+    DRIFT_LENGTH = auto()
+    POSITION = auto()  # the error of a position along one axis, in reference lengths; it wanders as the drift does
+
+
+class Row:
+    """The features of a site, as native/mapping/kriging.h lists them."""
+
+    PLACE = slice(0, 2)
+    SHAPE = slice(2, 5)
+    TREND = SHAPE.stop  # its amplitude, and then those of the detail
+    DETAIL = slice(TREND + 1, TREND + SCALES)
+    DRIFT = DETAIL.stop
+    SLOPE = slice(DRIFT + 1, DRIFT + 3)
+    ODOMETER = SLOPE.stop
+    NOISE = ODOMETER + 1
 
 
 LEAST_NOISE_VARIANCE = 1e-7
@@ -51,6 +64,7 @@ PRIORS = {  # mean and deviation
 }
 # For each hyperparameter that varies: its prior deviation, and the width in pitches over which evidence is pooled.
 LOCAL = [(0.7, 1.5), (0.5, 2.5), (0.5, 2.5)]
+LOCAL_STEP = 0.7  # the most by which one round changes them
 WIDE_SHARE = 0.1  # of evidence from three times as far, which speaks for ground between tracks
 _SHRINKS = 3.0 ** np.arange(SCALES - 1)[:, None]
 # Rough ground has shorter features and stronger fine detail. Scaling the coarse detail too would print the
@@ -112,30 +126,32 @@ class Kernel:
         return np.asarray(np.einsum("tij,ij->tj", self.local.take(nodes, axis=1), weights))
 
     def field_sites(self, points: Floats, departures: Floats | None = None) -> Floats:
-        """The features that native/mapping/kriging.h lists, for the field itself."""
+        """A column of features for the field itself at each point."""
         rougher, along_x, diagonal = self.departures(points) if departures is None else departures
         overall = self.overall
-        sites = np.zeros((10 + SCALES, len(points)))
-        sites[:2] = points.T / self.reference_m
+        sites = np.zeros((Row.NOISE + 1, len(points)))
+        sites[Row.PLACE] = points.T / self.reference_m
         trend_length = 3 * np.exp(overall[Hyper.LENGTH] - _SHORTENING * rougher)
-        along_x, diagonal = along_x + overall[Hyper.STRETCH_X], diagonal + overall[Hyper.STRETCH_DIAGONAL]
+        along_x = along_x + overall[Hyper.STRETCH_X]
+        diagonal = diagonal + overall[Hyper.STRETCH_DIAGONAL]
         stretch = np.sqrt(along_x**2 + diagonal**2 + 1e-18)
-        even, odd = np.cosh(stretch), np.sinh(stretch) / stretch
-        sites[2:5] = even + odd * along_x, odd * diagonal, even - odd * along_x
-        sites[2:5] *= trend_length**2 / 2
-        sites[5] = np.exp(overall[Hyper.TREND])
-        sites[6 : 5 + SCALES] = np.sqrt(self._powers()[0]) * np.exp(overall[Hyper.ROUGHNESS] + _ROUGHENING * rougher)
-        sites[5 : 5 + SCALES] *= trend_length
+        even = np.cosh(stretch)
+        odd = np.sinh(stretch) / stretch
+        sites[Row.SHAPE] = even + odd * along_x, odd * diagonal, even - odd * along_x
+        sites[Row.SHAPE] *= trend_length**2 / 2
+        sites[Row.TREND] = np.exp(overall[Hyper.TREND])
+        sites[Row.DETAIL] = np.sqrt(self._powers()[0]) * np.exp(overall[Hyper.ROUGHNESS] + _ROUGHENING * rougher)
+        sites[Row.TREND : Row.DRIFT] *= trend_length
         return sites
 
     def reading_sites(self, bases: Bases, departures: Floats | None = None) -> Floats:
         """The same for readings, which also have errors."""
         sites = self.field_sites(bases.points, departures)
         fading_m = self.reference_m * np.exp(self.overall[Hyper.DRIFT_LENGTH])
-        sites[-5] = np.exp(self.overall[Hyper.DRIFT])
-        sites[-4:-2] = np.exp(self.overall[Hyper.POSITION]) * self.reference_m * bases.slopes.T
-        sites[-2] = bases.odometer_m / fading_m + bases.robots  # no two robots share a drift
-        sites[-1] = (self.variance_of(Hyper.NOISE) + bases.scatter) / bases.counts + LEAST_NOISE_VARIANCE
+        sites[Row.DRIFT] = np.exp(self.overall[Hyper.DRIFT])
+        sites[Row.SLOPE] = np.exp(self.overall[Hyper.POSITION]) * self.reference_m * bases.slopes.T
+        sites[Row.ODOMETER] = bases.odometer_m / fading_m + bases.robots  # no two robots share a drift
+        sites[Row.NOISE] = (self.variance_of(Hyper.NOISE) + bases.scatter) / bases.counts + LEAST_NOISE_VARIANCE
         return sites
 
     def chain_rule(self) -> tuple[Floats, Floats]:
@@ -144,18 +160,20 @@ class Kernel:
         Those for stretch are exact only where features are round.
         """
         length, stretch_x, stretch_diagonal, drift, position, drift_length, noise = range(SCALES, SCALES + 7)
-        rates, detail = np.zeros((len(Hyper), noise + 1)), slice(1, SCALES)
+        rates = np.zeros((len(Hyper), noise + 1))
+        detail = slice(1, SCALES)
         rates[Hyper.TREND, 0] = rates[Hyper.ROUGHNESS, detail] = rates[Hyper.DRIFT, drift] = 2
         rates[Hyper.POSITION, position] = 2
         rates[Hyper.STRETCH_X, stretch_x] = rates[Hyper.STRETCH_DIAGONAL, stretch_diagonal] = 1
         rates[Hyper.LENGTH, length] = rates[Hyper.DRIFT_LENGTH, drift_length] = 1
-        rates[Hyper.NOISE, noise] = 2 - 4 / (2 + np.exp(2 * self.overall[Hyper.NOISE]) / LEAST_NOISE_VARIANCE)
+        rates[Hyper.NOISE, noise] = 2 - 4 / (1 + self.variance_of(Hyper.NOISE) / LEAST_NOISE_VARIANCE)
         powers, changes = (column.ravel() for column in self._powers())
         log_shrinks = np.log(_SHRINKS.ravel())
         rates[Hyper.SLOPE, detail] = 2 * ((powers * changes) @ log_shrinks - log_shrinks)
         rates[Hyper.LENGTH, detail] = 2 * (powers * changes) @ (1 - changes)
         local = rates[: len(self.local)].copy()
-        local[Hyper.ROUGHNESS, detail], local[Hyper.ROUGHNESS, length] = 2 * _ROUGHENING.ravel(), -_SHORTENING
+        local[Hyper.ROUGHNESS, detail] = 2 * _ROUGHENING.ravel()
+        local[Hyper.ROUGHNESS, length] = -_SHORTENING
         return rates, local
 
     def _powers(self) -> tuple[Floats, Floats]:
@@ -181,7 +199,7 @@ def slopes(kernel: Kernel, bases: Bases, values: Floats, near: Ints) -> Floats:
     """The gradient of the values at each basis, from those near it."""
     sites = kernel.reading_sites(bases)
     field = sites.copy()
-    field[5 + SCALES :] = 0
+    field[Row.DRIFT :] = 0
     groups = np.column_stack([near, len(bases) + np.arange(len(bases))])
     rises = _native.rises(np.hstack([sites, field]), np.tile(values, 2), groups, SLOPE_STEP)
     return rises / (2 * SLOPE_STEP * kernel.reference_m)
@@ -221,7 +239,7 @@ def improve_local(kernel: Kernel, bases: Bases, groups: Ints) -> Kernel:
         information = (jacobian[which] ** 2).sum(0)
         pull = (jacobian[which] * residuals).sum(0) + information * departures[which]
         wanted[which] = pooled(pull, width) / (pooled(information, width) + deviation**-2)
-    return replace(kernel, local=kernel.local + np.clip(wanted - kernel.local, -0.7, 0.7))
+    return replace(kernel, local=kernel.local + np.clip(wanted - kernel.local, -LOCAL_STEP, LOCAL_STEP))
 
 
 def _linearise(sites: Floats, values: Floats, groups: Ints, rates: Floats) -> tuple[Floats, Floats]:

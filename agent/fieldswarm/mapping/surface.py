@@ -18,6 +18,8 @@ from fieldswarm.mapping.readings import lengths
 WILD = 5.0  # deviations
 BASES_IN_TILE = 40
 BASES_PER_SOLVE = 96
+TILES_AT_ONCE = 32
+SAMPLES_AT_ONCE = 1024
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
 _UNIT_NODES = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
 
@@ -27,7 +29,8 @@ class Surface:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        bases, size_m = model.bases, model.size_m
+        bases = model.bases
+        size_m = model.size_m
         # Empty ground is tiled too, finely enough to take the samples that may come before the next fit.
         largest_side_m = max(size_m.max() / 64, 10 * np.sqrt(size_m.prod() / len(bases)))
         self.tree = _native.TileTree((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
@@ -39,8 +42,8 @@ class Surface:
     def lattices(self) -> Floats:
         """The means and the variances at each tile's nodes."""
         lattices = np.empty((2, len(self.tiles), len(_UNIT_NODES)))
-        for first in range(0, len(self.tiles), 32):
-            for tile, nodes in enumerate(self._node_sites(self.tiles[first : first + 32]), first):
+        for first in range(0, len(self.tiles), TILES_AT_ONCE):
+            for tile, nodes in enumerate(self._node_sites(self.tiles[first : first + TILES_AT_ONCE]), first):
                 lattices[:, tile] = self._solve(tile, nodes, joint=False)
         return lattices
 
@@ -130,7 +133,9 @@ class UpdatedSurface:
 
     def __init__(self, surface: Surface, most_posteriors: int) -> None:
         """The covariance is kept for this many tiles, at 0.55 MB each."""
-        self.surface, self.model, self.lattices = surface, surface.model, surface.lattices.copy()
+        self.surface = surface
+        self.model = surface.model
+        self.lattices = surface.lattices.copy()
         self.behind: dict[int, int] = {}  # tiles with waiting samples, oldest first, and how many each has taken
         self._most_posteriors = most_posteriors
         self._posteriors: dict[int, _native.Posterior] = {}
@@ -157,13 +162,15 @@ class UpdatedSurface:
 
     def catch_up(self, tiles: Iterable[int]) -> None:
         for tile in tiles:
-            taken, posterior = self.behind.pop(tile), self._posteriors.pop(tile, None)
+            taken = self.behind.pop(tile)
+            posterior = self._posteriors.pop(tile, None)
             if posterior is None:
                 if len(self._posteriors) == self._most_posteriors:
                     del self._posteriors[next(iter(self._posteriors))]  # the least recently used
-                taken, posterior = 0, self.surface.joint_posterior(tile)
-            for first in range(3 * taken, len(self._rows[tile]), 3 * 1024):
-                rows = np.reshape(self._rows[tile][first : first + 3 * 1024], (-1, 3))
+                taken = 0
+                posterior = self.surface.joint_posterior(tile)
+            for first in range(3 * taken, len(self._rows[tile]), 3 * SAMPLES_AT_ONCE):
+                rows = np.reshape(self._rows[tile][first : first + 3 * SAMPLES_AT_ONCE], (-1, 3))
                 weights = self.surface.tree.lattice_rows(tile, rows[:, :2])
                 posterior.update(weights, rows[:, 2], self.model.error_variance)
             self._posteriors[tile] = posterior
