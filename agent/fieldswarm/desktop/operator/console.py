@@ -94,8 +94,13 @@ class FleetView:
     def requests(self, now_s: float, statuses: Mapping[str, Status]) -> list[Command]:
         """What to ask the robots for. It follows the mission that is running, or else the one that most last ran."""
         known = [status for status in statuses.values() if status.mission and status.state != "offline"]
-        missions = [status.mission for status in known if status.state in ACTIVE] or [s.mission for s in known]
-        if missions and self.mission_id not in missions:
+        running = [status.mission for status in known if status.state in ACTIVE]
+        missions = running or [status.mission for status in known]
+        # When the crew is switched off, a spare robot's older mission must not replace theirs, which may be unsaved.
+        stays = self.beats and all(
+            statuses[name].mission in ("", self.mission_id) for name in statuses.keys() & self.beats
+        )
+        if missions and self.mission_id not in missions and (running or not stays):
             self._follow(max(sorted(missions), key=missions.count))
         commands = []
         if self.start is not None and (keep_s := self.start.mission.mission.keep_s) is not None:
