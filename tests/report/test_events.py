@@ -11,13 +11,15 @@ import pytest
 from fieldswarm.cli import main
 from fieldswarm.core.events import Batch
 from fieldswarm.daemon.store import Store
+from fieldswarm.desktop.operator.console import FleetView
 from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.events import fleet_events
 from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.desktop.viewer.playback import Playback
+from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.messages import Chunk
+from fieldswarm.swarm.messages import Beat, Chunk
 from fieldswarm.swarm.records import LoggedEvent
 from missions import scenario
 
@@ -116,6 +118,18 @@ def test_logs_a_week_apart_play_without_the_week_and_keep_their_left_out_rows(tm
     assert (tmp_path / "again/left_out.csv").read_text() == (tmp_path / "run/left_out.csv").read_text()
     scene = Playback(tmp_path / "again").scene(148.5)
     assert (scene.duration_s, scene.note) == (198, "150 samples")
+
+
+def test_an_ended_mission_stays_in_view_when_only_a_spare_robot_is_left_on():
+    fleet = FleetView()
+    statuses = {"boat": Status(state="done", mission="today")}
+    fleet.requests(0, statuses)
+    fleet.hear(0, "boat", Beat("today", 1, 1, True))
+    statuses = {"boat": Status(state="offline", mission="today"), "spare": Status(state="done", mission="old")}
+    fleet.requests(1, statuses)
+    assert fleet.mission_id == "today"
+    fleet.requests(2, statuses | {"spare": Status(state="working", mission="next")})
+    assert fleet.mission_id == "next"
 
 
 def test_view_says_that_a_diff_is_no_run(tmp_path, capsys):

@@ -97,9 +97,8 @@ class FleetView:
         running = [status.mission for status in known if status.state in ACTIVE]
         missions = running or [status.mission for status in known]
         # When the crew is switched off, a spare robot's older mission must not replace theirs, which may be unsaved.
-        stays = self.beats and all(
-            statuses[name].mission in ("", self.mission_id) for name in statuses.keys() & self.beats
-        )
+        theirs = {statuses[name].mission for name in statuses.keys() & self.beats}
+        stays = theirs - {""} == {self.mission_id}
         if missions and self.mission_id not in missions and (running or not stays):
             self._follow(max(sorted(missions), key=missions.count))
         commands = []

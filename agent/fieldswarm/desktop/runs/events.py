@@ -10,9 +10,9 @@ ENDS = ("done", "stopped")
 _ECHO_S = 1.0  # each robot passes on its own copy of an order that has no id
 
 
-def fleet_events(log: Log, lost: Collection[str] = ()) -> list[LoggedEvent]:
+def fleet_events(log: Log, lost: Collection[str] = (), more: Iterable[LoggedEvent] = ()) -> list[LoggedEvent]:
     """In order of time. Every robot logs every order, which is given once, at the time that the first had it."""
-    events = []
+    events = list(more)
     orders: dict[tuple[LoggedEvent, int], float] = {}  # by the order, and how often it had been given
     last_s = dict.fromkeys(lost, 0.0)
     for (name, _), stream in sorted(log.streams.items()):

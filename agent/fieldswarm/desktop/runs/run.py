@@ -133,16 +133,17 @@ def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Stat
     )
     robots = {}
     ended = endings(log)
+    unsent = []  # by a robot that was switched off as soon as it had finished
     for name in sorted({*by_robot, *statuses}):
         status = statuses.get(name, Status(state="offline", samples_held=0 if statuses else log.samples_held))
         if status.state == "offline" and name in ended:
             status = with_keys(final_status(ended[name], log.mission), samples_held=status.samples_held)
         robots[name] = robot_figures(tracks, name, status, bool(statuses) and status.state == "offline", mission.fleet)
-        if (
-            status.at_home and status.state in ENDS
-        ):  # it may have been switched off before it had sent the end of its track
+        if status.state in ENDS and name not in ended:
+            unsent.append(LoggedEvent(status.time_s, name, "state", status.state, status.reason))
+        if status.state in ENDS and status.at_home:  # though the end of its track may be missing
             robots[name]["home"] = True
-    events = fleet_events(log, [name for name, robot in robots.items() if robot["lost"]])
+    events = fleet_events(log, [name for name, robot in robots.items() if robot["lost"]], unsent)
     return Run(mission, area, log.samples(start.utc_s), tracks, robots, earlier=start.earlier_samples(), events=events)
 
 
