@@ -16,7 +16,7 @@ from fieldswarm.config.world import WorldTable
 from fieldswarm.core.method import BUILT_IN
 from fieldswarm.desktop.formats.areas import read_field
 from fieldswarm.desktop.formats.summaries import read_summary
-from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Trial, measure, score_of
+from fieldswarm.desktop.report.comparison import FILES, Comparison, History, Setting, measure, score_of
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.scenario import EXAMPLES, Scenario, load_scenario
 from fieldswarm.desktop.simulation.rehearsal import prepare
@@ -49,22 +49,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     scenario = _scenario(arguments.mission, arguments.field)
     stem = Path(arguments.mission).stem
-    trials = _trials(scenario, arguments)
-    if not 1 <= arguments.seeds <= MAX_RUNS // len(trials):
-        raise InputError(f"--seeds is {arguments.seeds}; give a number from 1 to {MAX_RUNS // len(trials)}")
-    cases = {trial: _resized(scenario, trial) for trial in trials}
-    for trial, case in cases.items():
-        prepare(case, 0, trial.method)  # so that a mistake in the last does not waste the others
+    settings = _settings(scenario, arguments)
+    if not 1 <= arguments.seeds <= MAX_RUNS // len(settings):
+        raise InputError(f"--seeds is {arguments.seeds}; give a number from 1 to {MAX_RUNS // len(settings)}")
+    cases = {setting: _resized(scenario, setting) for setting in settings}
+    for setting, case in cases.items():
+        prepare(case, 0, setting.method)  # so that a mistake in the last does not waste the others
     if arguments.out and any((arguments.out / name).exists() for name in FILES):
         raise InputError(f"{arguments.out}: it holds a comparison, which is never overwritten; choose another --out")
     folder = new_run_folder(arguments.out, f"compare-{stem}")
 
-    histories: dict[Trial, list[History]] = {trial: [] for trial in trials}
-    for trial, case in cases.items():
-        print(f"Running {trial.method}, {trial.effort}", file=sys.stderr)
+    histories: dict[Setting, list[History]] = {setting: [] for setting in settings}
+    for setting, case in cases.items():
+        print(f"Running {setting.method}, {setting.effort}", file=sys.stderr)
         for seed in range(arguments.seeds):
-            histories[trial].append(measure(last := simulate(case, seed=seed, method=trial.method)))
-    papers = any(_is_papers(scenario, trial.method) for trial in trials)
+            histories[setting].append(measure(last := simulate(case, seed=seed, method=setting.method)))
+    papers = any(_is_papers(scenario, setting.method) for setting in settings)
     comparison = Comparison(histories, score_of(last), arguments.target, papers)
     rows = list(comparison.rows())
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -99,7 +99,7 @@ def _is_papers(scenario: Scenario, method: str) -> bool:
     return BUILT_IN[scenario.mission.mission.kind].get(method.lower(), "").startswith("papers.")
 
 
-def _trials(scenario: Scenario, arguments: argparse.Namespace) -> list[Trial]:
+def _settings(scenario: Scenario, arguments: argparse.Namespace) -> list[Setting]:
     mission = scenario.mission
     methods = [*_USUAL_METHODS, mission.mission.method]
     if _is_papers(scenario, mission.mission.method) or mission.paper != PaperTable():
@@ -112,14 +112,15 @@ def _trials(scenario: Scenario, arguments: argparse.Namespace) -> list[Trial]:
     if not all(0 < duration_s < math.inf for duration_s in durations_s) or not math.isfinite(arguments.target or 0):
         raise InputError("a comparison has to end; give --durations above 0, and a finite --target")
     names = [name if ":" in name else name.lower() for name in methods]
-    return list(dict.fromkeys(itertools.starmap(Trial, itertools.product(names, sizes, durations_s))))
+    return list(dict.fromkeys(itertools.starmap(Setting, itertools.product(names, sizes, durations_s))))
 
 
-def _resized(scenario: Scenario, trial: Trial) -> Scenario:
+def _resized(scenario: Scenario, setting: Setting) -> Scenario:
     world = scenario.world
-    faults = tuple(fault for fault in world.faults if (fault.robot or 0) <= trial.robots)
-    world = replace(world, robots=trial.robots, starts=world.starts and _starts(scenario, trial.robots), faults=faults)
-    mission = replace(scenario.mission, mission=replace(scenario.mission.mission, duration_s=trial.duration_s))
+    faults = tuple(fault for fault in world.faults if (fault.robot or 0) <= setting.robots)
+    starts = world.starts and _starts(scenario, setting.robots)
+    world = replace(world, robots=setting.robots, starts=starts, faults=faults)
+    mission = replace(scenario.mission, mission=replace(scenario.mission.mission, duration_s=setting.duration_s))
     return dataclasses.replace(scenario, mission=mission, world=world)
 
 

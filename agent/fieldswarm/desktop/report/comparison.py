@@ -34,7 +34,7 @@ _PAPERS_EXPLAINED = (
 )
 
 
-class Trial(NamedTuple):
+class Setting(NamedTuple):
     method: str
     robots: int
     duration_s: float
@@ -87,29 +87,29 @@ class Comparison:
     """`histories` has one for each seed. `target` is the score that the user needs."""
 
     def __init__(
-        self, histories: Mapping[Trial, Sequence[History]], score: Score, target: float | None, papers: bool
+        self, histories: Mapping[Setting, Sequence[History]], score: Score, target: float | None, papers: bool
     ) -> None:
         self._histories = histories
         self._score = score
         self._target = target
         self._papers = papers
         self._sign = -1 if score.higher_is_better else 1
-        self._scores = {trial: np.array([run["score"][-1] for run in runs]) for trial, runs in histories.items()}
+        self._scores = {setting: np.array([run["score"][-1] for run in runs]) for setting, runs in histories.items()}
         self._ranked = sorted(histories, key=self._cost)
-        self._several_efforts = len({trial.effort for trial in histories}) > 1
+        self._several_efforts = len({setting.effort for setting in histories}) > 1
 
-    def _cost(self, trial: Trial) -> float:
-        return float(np.nan_to_num(self._sign * self._scores[trial].mean(), nan=np.inf))
+    def _cost(self, setting: Setting) -> float:
+        return float(np.nan_to_num(self._sign * self._scores[setting].mean(), nan=np.inf))
 
-    def _spelt(self, trial: Trial) -> str:
-        return amount(self._scores[trial].mean(), self._score.unit)
+    def _spelt(self, setting: Setting) -> str:
+        return amount(self._scores[setting].mean(), self._score.unit)
 
     def answer(self) -> list[str]:
         best = self._ranked[0]
         name = self._score.name.lower()
         fleet = f", with {best.effort}" * self._several_efforts
         sentences = [f"The winner is {best.method}{fleet}: its {name} is {self._spelt(best)} ({self._score.better})"]
-        if rival := next((trial for trial in self._ranked[1:] if trial.effort == best.effort), None):
+        if rival := next((setting for setting in self._ranked[1:] if setting.effort == best.effort), None):
             gaps = self._scores[best] - self._scores[rival]
             close = len(gaps) > 1 and bool(abs(gaps.mean()) < 2 * gaps.std(ddof=1) / len(gaps) ** 0.5)
             sentences[0] += (
@@ -124,32 +124,32 @@ class Comparison:
                 if self._target is None
                 else f"reach {amount(self._target, self._score.unit)}"
             )
-            if enough := [trial for trial in self._ranked if self._cost(trial) <= limit]:
-                trial = min(enough, key=lambda trial: trial.robots * trial.duration_s)
+            if enough := [setting for setting in self._ranked if self._cost(setting) <= limit]:
+                setting = min(enough, key=lambda setting: setting.robots * setting.duration_s)
                 sentences.append(
-                    f"To {goal} with the least robot time, use {trial.effort} with {trial.method}, "
-                    f"which gives {self._spelt(trial)}."
+                    f"To {goal} with the least robot time, use {setting.effort} with {setting.method}, "
+                    f"which gives {self._spelt(setting)}."
                 )
             else:
                 sentences.append(f"None of these can {goal}; try more --robots or longer --durations.")
         return sentences
 
     def rows(self) -> Iterator[list[str]]:
-        """A header, then each trial's final figures as means over its seeds, the best first."""
+        """A header, then each setting's final figures as means over its seeds, the best first."""
         is_map = "error" in self._histories[self._ranked[0]][0]
         extra = {"error": "relative error"} if is_map else {}
         extra |= {_PAPERS_ERROR: _PAPERS_ERROR} if is_map and self._papers else {}
         score = self._score.name.lower() + f" ({self._score.unit})" * bool(self._score.unit)
         yield ["method", "robots", "duration", score, "sd over seeds", *extra.values(), "samples", "kB sent"]
-        for trial in self._ranked:
-            scores = self._scores[trial]
-            final = {key: line[-1] for key, line in self._means(trial).items()}
+        for setting in self._ranked:
+            scores = self._scores[setting]
+            final = {key: line[-1] for key, line in self._means(setting).items()}
             figures = scores.mean(), scores.std(ddof=1) if len(scores) > 1 else np.nan, *(final[key] for key in extra)
             costs = f"{final['samples']:,.0f}", amount(final["bytes sent"] / 1000)
-            yield [trial.method, str(trial.robots), duration(trial.duration_s), *map(amount, figures), *costs]
+            yield [setting.method, str(setting.robots), duration(setting.duration_s), *map(amount, figures), *costs]
 
-    def _means(self, trial: Trial) -> History:
-        return {key: np.mean([run[key] for run in self._histories[trial]], 0) for key in self._histories[trial][0]}
+    def _means(self, setting: Setting) -> History:
+        return {key: np.mean([run[key] for run in self._histories[setting]], 0) for key in self._histories[setting][0]}
 
     def write(self, title: str, folder: Path) -> Path:
         """Write every checkpoint to a sheet, and the page; return the page's path."""
@@ -157,8 +157,8 @@ class Comparison:
         page_path, sheet_path = (folder / name for name in FILES)
         example = self._histories[self._ranked[0]]
         checkpoints = (
-            [trial.method, seed, *row, *trial[1:]]
-            for trial, runs in self._histories.items()
+            [setting.method, seed, *row, *setting[1:]]
+            for setting, runs in self._histories.items()
             for seed, run in enumerate(runs)
             for row in np.transpose(list(run.values())).tolist()
         )
@@ -176,22 +176,23 @@ class Comparison:
 
         unit = f" ({self._score.unit})" * bool(self._score.unit)
         better = self._score.better.capitalize()
-        by_duration = len({trial.duration_s for trial in self._ranked}) > 1
+        by_duration = len({setting.duration_s for setting in self._ranked}) > 1
         labels = {
-            trial: trial.method + f", {counted(trial.robots, 'robot')}" * by_duration for trial in self._histories
+            setting: setting.method + f", {counted(setting.robots, 'robot')}" * by_duration
+            for setting in self._histories
         }
         line_plot = partial(plots.line_plot, names=list(dict.fromkeys(labels.values())))
         if self._several_efforts:
             lines = defaultdict(list)
-            for trial in sorted(self._ranked):
-                x = trial.duration_s / 60 if by_duration else trial.robots
-                lines[labels[trial]].append((x, self._scores[trial].mean()))
+            for setting in sorted(self._ranked):
+                x = setting.duration_s / 60 if by_duration else setting.robots
+                lines[labels[setting]].append((x, self._scores[setting].mean()))
             curves = {label: tuple(np.transpose(points)) for label, points in lines.items()}
             yield line_plot(
                 f"{self._score.name}{unit}. {better}", curves, "the mission's minutes" if by_duration else "robots"
             )
         effort = self._ranked[0].effort
-        means = {labels[trial]: self._means(trial) for trial in self._histories if trial.effort == effort}
+        means = {labels[setting]: self._means(setting) for setting in self._histories if setting.effort == effort}
         columns = list(means[labels[self._ranked[0]]])
         names = {"score": self._score.name + unit} if "error" in columns else {columns[-1]: columns[-1].capitalize()}
         names |= {_PAPERS_ERROR: "The paper's error (58)"} if self._papers and "error" in columns else {}
