@@ -180,7 +180,8 @@ def _middles(values: Floats, starts: Ints) -> Floats:
     middles = means(values, starts)
     counts = np.diff(starts, append=len(values))
     for basis in np.flatnonzero(counts > 3 * np.median(counts)).tolist():
-        middles[basis] = np.median(values[starts[basis] : starts[basis] + counts[basis]])
+        ordered = np.sort(values[starts[basis] : starts[basis] + counts[basis]])
+        middles[basis] = ordered[len(ordered) // 2]
     return middles
 
 
