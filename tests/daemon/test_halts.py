@@ -1,6 +1,7 @@
 """A halt that nobody heard, and the mission after it, on real daemons and real brokers."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -81,6 +82,23 @@ def test_a_pause_reaches_a_robot_that_lost_messages_and_kept_its_connection(brok
         await_all(console, "paused")
         assert console.command("resume")["robot-1"].changed
         await_all(console, "working")
+
+
+def test_a_removal_waits_for_a_robot_in_range(mosquitto, tmp_path, capsys):
+    mission = partial(run_mission_command, mosquitto, capsys)
+    with (
+        behind_a_relay(mosquitto, tmp_path, [(2, 2), (25, 25)], 3) as (relay, _, console),
+        ThreadPoolExecutor() as pool,
+    ):
+        await_all(console, "working")
+        relay.cut()
+        await_all(console, "offline")
+        waiting = pool.submit(main, ["mission", "remove", "robot-2", "--wait", "--broker", mosquitto])
+        code, said = mission("remove", "robot-2")
+        gave_up = waiting.done()
+        relay.mend()
+        assert code == 1 and "--wait" in said and not gave_up
+        wait_for(lambda: console.statuses["robot-1"].removed == ("robot-2",))
 
 
 def test_the_next_start_names_the_zones_and_the_launch_that_stay(mosquitto, tmp_path, capsys):

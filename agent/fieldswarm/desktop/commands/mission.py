@@ -61,6 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument("--robot", action="append", dest="robots", metavar="NAME", help="only this robot")
         if name == "remove":
             action.add_argument("robots", nargs=1, metavar="ROBOT")
+            action.add_argument("--wait", action="store_true", default=False, help="until a robot is in range")
         if name == "extend":
             action.add_argument("seconds", type=float, metavar="SECONDS")
         if name == "keep-out":
@@ -90,6 +91,9 @@ def run(arguments: argparse.Namespace) -> int:
         if robots and arguments.action != "pause":  # a halt is sent first, and the name checked after
             commander.command("status")
             _check_names(commander, robots)
+        # No order that moves a robot may wait, since it would undo a halt that was given meanwhile.
+        while arguments.action == "remove" and arguments.wait and not commander.command("status"):
+            pass
         failed = _order(commander, commander.compose(arguments.action, robots, **keys))
         _check_names(commander, robots)
         return failed
@@ -103,6 +107,8 @@ def _order(commander: Commander, command: Command) -> int:
         print(f"The broker did not keep this {command.action} for robots that are out of reach; check its access rules")
     elif command.action in HALTS and failed:
         print(f"The broker keeps this {command.action}. A robot that did not answer works on until it next connects")
+    elif command.action == "remove" and not replies:
+        print("No robot heard it. With `--wait`, it is sent as soon as one is in range")
     elif failed and replies and any(name not in replies for name in list(commander.statuses)):
         print("A robot that is cut off works on, on its own ground, and learns of this only when it is heard again")
     if replies and all(reply.ok and not reply.changed for reply in replies.values()):

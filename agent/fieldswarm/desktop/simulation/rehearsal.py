@@ -21,6 +21,8 @@ from fieldswarm.swarm.log import check_log_size
 from fieldswarm.swarm.orders import HALTS
 
 DEFAULT_ROBOTS = 2
+_WAIT_PERIOD_S = 20
+_LONGEST_WAIT_S = 86_400
 _REPEATS_S = (0.0, 0.5, 1.0, 2.0, 3.0)
 _SHORTEST_CONTROL_PERIOD_S = 0.05
 _LONGEST_CONTROL_PERIOD_S = 0.25
@@ -86,12 +88,19 @@ def rehearsed_mission(scenario: Scenario) -> Mission:
 def script(scenario: Scenario) -> list[tuple[float, bytes]]:
     """What the operator sends, and when. It repeats a command until the next is due."""
     commands = _scripted_commands(scenario)
+    end_s = min(scenario.mission.mission.end_s, _LONGEST_WAIT_S)
     return [
         (at_s + delay_s, msgspec.json.encode(command))
         for (at_s, command), (next_s, _) in pairwise([*commands, (inf, None)])
-        for delay_s in _REPEATS_S
+        for delay_s in _delays_s(command, end_s - at_s)
         if at_s + delay_s < next_s or not delay_s
     ]
+
+
+def _delays_s(command: Command, left_s: float) -> tuple[float, ...]:
+    """A removal is given as with `--wait`, so it reaches a robot that comes into range later."""
+    later_s = range(_WAIT_PERIOD_S, int(left_s), _WAIT_PERIOD_S) if command.action == "remove" else ()
+    return *_REPEATS_S, *later_s
 
 
 def _scripted_commands(scenario: Scenario) -> list[tuple[float, Command]]:
