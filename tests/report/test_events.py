@@ -10,6 +10,7 @@ import pytest
 
 from fieldswarm.cli import main
 from fieldswarm.core.events import Batch
+from fieldswarm.core.method import Method
 from fieldswarm.daemon.store import Store
 from fieldswarm.desktop.operator.console import FleetView
 from fieldswarm.desktop.report.writing import write_run
@@ -20,7 +21,7 @@ from fieldswarm.desktop.viewer.playback import Playback
 from fieldswarm.swarm.commands import Status
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Beat, Chunk
-from fieldswarm.swarm.records import LoggedEvent
+from fieldswarm.swarm.records import Kind, LoggedEvent
 from missions import scenario
 
 FAULTS = [
@@ -96,6 +97,21 @@ def test_a_robots_disk_has_the_events_of_its_peers(rehearsal, tmp_path):
 def test_a_run_without_events_shows_no_state_and_its_loss_only_at_the_end(rehearsal, tmp_path):
     folder = shutil.copytree(rehearsal[1], tmp_path / "run", ignore=shutil.ignore_patterns("events.csv"))
     assert states(folder, 50) == ["", "", ""] and states(folder, math.inf) == ["", "Lost", ""]
+
+
+def test_a_method_observes_no_events(monkeypatch):
+    kinds = set()
+
+    class Watcher(Method):
+        def steer(self, situation):
+            pass
+
+        def observe(self, robot, records):
+            kinds.update(records["kind"].tolist())
+
+    monkeypatch.setitem(globals(), "Watcher", Watcher)
+    run = Simulator(scenario(mission={"duration_s": 20, "method": f"{__name__}:Watcher"})).run()
+    assert run.events and kinds == {Kind.SAMPLE, Kind.TRACK}
 
 
 def test_copies_of_an_order_are_one_and_a_forgotten_beginning_spoils_no_other_event():

@@ -24,6 +24,7 @@ from fieldswarm.swarm.log import StreamKey
 from fieldswarm.swarm.membership import ABSENT_S, Membership
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, Holding, MethodNote, Plan
 from fieldswarm.swarm.orders import Orders
+from fieldswarm.swarm.records import Kind
 from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Pose, Sensed, Velocity
 
@@ -249,8 +250,10 @@ class MissionExecutor:
                 start = max(self._shown.get(key, 0), stream.first)
                 if start < stream.end and budget > 0:
                     records = stream.between(start, start + budget)
-                    self._shown[key], budget = start + len(records), budget - len(records)
-                    self.method.observe(key[0], records)
+                    self._shown[key] = start + len(records)
+                    budget -= len(records)
+                    if len(placed := records[records["kind"] != Kind.EVENT]):
+                        self.method.observe(key[0], placed)
         return budget > 0
 
     def _steer(self, pose: Pose, goal: Point, work_left_s: float, end_s: float) -> None:
