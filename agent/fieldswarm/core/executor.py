@@ -1,7 +1,7 @@
 """Carries a mission out, once the robot knows where it is: runs the method until it is time to return, and drives."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -92,6 +92,9 @@ class MissionExecutor:
     def drive(self, waypoints: Sequence[Point]) -> None:
         if self._returning.destination is None:
             self.drive_to(waypoints)
+
+    def share_ground(self, regions: Mapping[str, Ground]) -> None:
+        self.allotter.regions = regions
 
     def run_job(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         self._outbox.run_job(work, then)

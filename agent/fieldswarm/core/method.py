@@ -7,7 +7,7 @@ crash a new method object is shown the whole log again.
 
 import pkgutil
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -26,6 +26,7 @@ from fieldswarm.swarm.records import Records, Samples
 if TYPE_CHECKING:
     from fieldswarm.config.world import WorldTable
     from fieldswarm.mapping.live_map import LiveMap
+    from fieldswarm.navigation._native import Ground
     from fieldswarm.navigation.grid import InflatedGrid
 
 T = TypeVar("T")
@@ -88,6 +89,12 @@ class Host(Protocol):
 
     def drive(self, waypoints: Sequence[Point]) -> None:
         """Replace the plan, which peers then see. Waypoints that cannot be reached are skipped."""
+
+    def share_ground(self, regions: Mapping[str, "Ground"]) -> None:
+        """The ground on which these robots should work if the radio fails. Any other gets a share round its route.
+
+        It counts while this robot divides the ground for the team, so every robot's method should say the same.
+        """
 
     def run_job(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         """Run `work` beside the control loop, and later pass its result to `then`.

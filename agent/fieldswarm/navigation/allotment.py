@@ -4,7 +4,7 @@ Any one robot works this out for all that it hears. The ground is only advice: e
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -57,6 +57,7 @@ class Allotter:
         self._search = search
         self._send = send
         self._searching: Callable[[], bool] = bool
+        self.regions: Mapping[str, Ground] = {}  # that the method has chosen
         self._names: list[str] = []  # of the last applicants
         self._grounds: dict[str, Ground] = {}
         self._divided_s = self._check_at_s = -math.inf
@@ -127,12 +128,13 @@ class Allotter:
         grid = navigator.zoned
         scheduler = partial(Scheduler, grid, navigator.vehicle, current, applicants, absentees, parked, time_s)
         needs = self._needs(applicants)
+        regions = self.regions
         known = self._grounds
         # A robot that has the whole site to itself needs no turn.
         queues = bool(absent or applicants[1:]) or self._mission.silence_s < math.inf
 
         def work() -> tuple[dict[str, Ground], list[Turn]]:
-            grounds = allot(grid.without(silent), applicants, needs, keep_off) if divide else {}
+            grounds = allot(grid.without(silent), applicants, needs, keep_off, regions) if divide else {}
             return grounds, kept + (scheduler().make_turns(grounds or known) if queues else [])
 
         self._searching = self._search(work, partial(self._allotted, time_s))
@@ -159,8 +161,6 @@ class Allotter:
             # For a short silence a patrol gets only what its peers could watch from outside, should it be dead.
             beyond_m = speed_m_s * max(0.0, mission.silence_s - USUAL_SILENCE_S)
             share_m2 = max(share_m2, 2 * sight_m * (sight_m + beyond_m))
-        if mission.silence_s == math.inf and mission.mission.specification:
-            share_m2 = math.inf  # the planner has shared the site by time, and equal areas would undo that
         return Needs(soon_m, silent_m, share_m2)
 
     def _allotted(self, time_s: float, result: tuple[dict[str, Ground], list[Turn]]) -> None:
@@ -174,11 +174,20 @@ def _applicant(name: str, held: Holding, plan: Sequence[Point], works: bool, spa
     return Applicant(name, held.path, plan, held.home, held.reach_m, works, held.due_s, held.speed_m_s, spare)
 
 
-def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, keep_off: Ground) -> dict[str, Ground]:
-    """In order of importance: the ground that is about to be driven, the ways home, the later routes, the shares."""
+def allot(
+    grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, keep_off: Ground, regions: Mapping[str, Ground]
+) -> dict[str, Ground]:
+    """In order of importance: what is about to be driven, the method's regions, ways home, later routes, shares."""
     layout = _Layout(grid, applicants, keep_off)
     for robot in applicants:
         layout.extend_route(robot, needs.soon_m)
+    chosen = {
+        own.name: layout.take(own, regions[own.name]) for own in applicants if own.works and regions.get(own.name)
+    }
+    applicants = [robot for robot in applicants if robot.name not in chosen]
+    if not applicants:
+        return chosen
+    keep_off = Ground.join([keep_off, *chosen.values()])
     for robot in applicants:
         layout.lay_way_home(robot)
     # All routes grow together, so that no robot is hemmed in from the start.
@@ -201,7 +210,7 @@ def allot(grid: InflatedGrid, applicants: Sequence[Applicant], needs: Needs, kee
         homes = [Ground([robot.home], robot.reach_m) for robot in applicants if robot.due_s < NEVER_S]
         shares = grid.grow_shares([*grounds, Ground.join([keep_off, *homes])], [*quotas_m2, 0.0], pitch_m)
         grounds = [Ground.join(parts) for parts in zip(grounds, shares, strict=False)]
-    return {robot.name: ground for robot, ground in zip(applicants, grounds, strict=True)}
+    return chosen | {robot.name: ground for robot, ground in zip(applicants, grounds, strict=True)}
 
 
 class _Layout:
@@ -216,6 +225,13 @@ class _Layout:
     def ground(self, robot: Applicant, extra_m: float) -> Ground:
         lines = self.routes[robot.name], self._ways.get(robot.name, ())
         return Ground.join(Ground(line, robot.reach_m + extra_m) for line in lines)
+
+    def take(self, robot: Applicant, region: Ground) -> Ground:
+        """Its lines so far, and as much of the region as the others leave."""
+        others = (self.ground(other, 0.0) for other in self._applicants if other is not robot)
+        region = region.without(Ground.join([self._keep_off, *others]))
+        self._keep_off = Ground.join([self._keep_off, region])
+        return Ground.join([self.ground(robot, self._grid.slack_m), region])
 
     def lay_way_home(self, robot: Applicant) -> None:
         """As far as the direct one is free, so that on open water no share lies between another and its home."""

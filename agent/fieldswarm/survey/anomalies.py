@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldswarm.arrays import Bools, Complexes, Floats, Ints
+from fieldswarm.survey.cells import courses
 from fieldswarm.swarm.records import Samples
 
 SURROUNDINGS = 8  # spacings of track, or twice as many widths of an anomaly, whose median is the background
@@ -95,7 +96,7 @@ class _Readings:
     def __init__(self, samples: Samples, spacing_m: float) -> None:
         self.spacing_m = spacing_m
         self.places = places = np.asarray(samples.points @ (1, 1j), np.complex128)
-        self.courses = np.roll(places, -2) - np.roll(places, 2)
+        self.courses = courses(samples.points)
         steps_m = np.abs(np.diff(places, prepend=places[0]))
         self._stride_m = max(float(np.percentile(steps_m, 75)), spacing_m / 1000)
         begins = np.diff(samples.robots, prepend=-1) != 0

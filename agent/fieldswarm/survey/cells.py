@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
-from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.arrays import Bools, Complexes, Floats, Ints
 from fieldswarm.navigation._native import SearchGrid, nearest_true
 
 _NEIGHBOURS = np.array([(1, 1), (0, 1), (2, 1), (1, 0), (1, 2)])  # a cell and those beside it, in a padded grid
@@ -33,6 +33,12 @@ def cell_of(cells: Area, points: Floats) -> tuple[Ints, Ints]:
     """An index for the cell under each point, or the nearest if it is outside."""
     rows, columns = np.clip(cells.cells(points), 0, np.array(cells.free.shape) - 1).T
     return rows, columns
+
+
+def courses(track: Floats) -> Complexes:
+    """Of each dot, over a few steps, as complex numbers of any length."""
+    places = track @ (1, 1j)
+    return np.asarray(np.roll(places, -2) - np.roll(places, 2))
 
 
 def nearest_point(cells: Area, points: Floats, places: Floats) -> tuple[Ints, Floats]:

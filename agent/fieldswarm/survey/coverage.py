@@ -69,7 +69,7 @@ class Site:
 
     def beyond_reach_m(self, workable: "Workable", track: Floats) -> Floats:
         """By how much each cell is further than half a spacing from the track; 0 on ground that does not count."""
-        counted = self.where(workable.cells.free & (depth_inside(workable.cells) > self.corner_m))
+        counted = self.where(workable.cells.free & (workable.offshore_m > self.corner_m))
         beyond_m = np.zeros(counted.free.shape)
         beyond_m[counted.free] = self.distances_m(track, free_centres(counted)) - self.spacing_m / 2
         return beyond_m
@@ -107,6 +107,10 @@ class Workable:
         self.cells = cells
         self.depths_m = depths_m  # if the bed falls evenly from the shore to the nearest sounding; else 0
         self.suspect = suspect  # likely to be shallow, however far the nearest sounding is
+
+    @cached_property
+    def offshore_m(self) -> Floats:
+        return depth_inside(self.cells)
 
     @cached_property
     def inside_m(self) -> Floats:

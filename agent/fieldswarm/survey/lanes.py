@@ -65,14 +65,16 @@ class Lanes:
         firsts_m = self.spans_m.mean(1) - (counts - 1) * pitches_m / 2
         return replace(self, directions=self.directions * -1j, firsts_m=firsts_m, pitches_m=pitches_m)
 
-    def lay(self, wanted: Area) -> "Laid":
-        """The lanes beside these cells."""
+    def lay(self, wanted: Area, within_m: float = math.inf) -> "Laid":
+        """The lanes beside those of these cells that are so near to one."""
         parts = self.parts[wanted.free]
-        places = (free_centres(wanted) - wanted.origin) @ (1, 1j) / self.directions[parts]
+        centres = free_centres(wanted)
+        places = (centres - wanted.origin) @ (1, 1j) / self.directions[parts]
         lanes = np.rint((places.imag - self.firsts_m[parts]) / self.pitches_m[parts])
         offsets_m = places.imag - self.firsts_m[parts] - lanes * self.pitches_m[parts]
         steps = places.real // (1.5 * wanted.cell_m)  # so long that none falls between the cells' centres
-        order = np.lexsort((np.abs(offsets_m), steps, lanes, parts))
+        near = np.flatnonzero(np.abs(offsets_m) < within_m)
+        order = near[np.lexsort((np.abs(offsets_m[near]), steps[near], lanes[near], parts[near]))]
         feet = ((places - 1j * offsets_m) * self.directions[parts])[order]
         numbers = np.cumsum(
             np.diff(np.column_stack([parts, lanes])[order], axis=0, prepend=np.nan).any(1), dtype=np.int64
@@ -83,7 +85,7 @@ class Lanes:
             steps[order].astype(np.int64),
             points,
             self.directions[parts[order]],
-            free_centres(wanted)[order],
+            centres[order],
             offsets_m[order],
         )
 

@@ -9,8 +9,8 @@ from fieldswarm.survey.team import TeamPlanning
 class Lawnmower(TeamPlanning):
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
-        self._lines = LinePlanner(context)
+        self._lines = LinePlanner(context, uses_map=False)
 
     def plan(self, request: Request) -> Proposal:
         time_s = request.situation.time_s
-        return self._lines.plan(request, fill_in=True) or Proposal(2, time_s, time_s + LEAST_RENEWAL_S, {})
+        return self._lines.plan(request) or Proposal(2, time_s, time_s + LEAST_RENEWAL_S, {})

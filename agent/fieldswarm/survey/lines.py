@@ -16,7 +16,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
-from fieldswarm.survey.cells import cell_of, nearest_point, outlines, resampled
+from fieldswarm.survey.cells import cell_of, courses, nearest_point, outlines, resampled
 from fieldswarm.survey.coverage import CELLS_A_SPACING, Site, Workable
 from fieldswarm.survey.lanes import Lanes
 from fieldswarm.swarm.records import Samples
@@ -43,12 +43,6 @@ def direction_of(bearing_deg: float, area: Area) -> complex:
     return complex(np.exp(1j * heading_rad))
 
 
-def courses(track: Floats) -> Complexes:
-    """Of each dot, over a few steps, as complex numbers of any length."""
-    places = track @ (1, 1j)
-    return np.asarray(np.roll(places, -2) - np.roll(places, 2))
-
-
 def _runs_along(lanes: Lanes, site: Site, points: Floats, ways: Complexes) -> Bools:
     turned = ways / lanes.directions[lanes.parts[cell_of(site.cells, points)]]
     return np.asarray(np.abs(turned.imag) < math.tan(ALONG_RAD) * np.abs(turned.real))
@@ -59,29 +53,29 @@ class Survey:
 
     def __init__(self, mission: Mission, area: Area, reachable: Area, earlier: Samples, spacing_m: float) -> None:
         self.site = site = Site(area, mission.fleet, spacing_m)
-        self._table = table = mission.mission
+        self.table = table = mission.mission
         vehicle = Vehicle(mission.fleet, 0.1)
         self._border_m = 3 * vehicle.reach_m + site.cell_m  # the strip between two robots' grounds
         # Neighbouring lanes may each be steered a little wide.
         self._pitch_m = spacing_m - min(vehicle.margin_m, spacing_m / 20)
         self._direction = None if table.line_bearing_deg is None else direction_of(table.line_bearing_deg, area)
-        self._lanes = self._first_day_lanes = self._lay_out(site.workable(reachable, Samples()), np.empty((0, 2)))
+        self.lanes = self._first_day_lanes = self._lay_out(site.workable(reachable, Samples()), np.empty((0, 2)))
         if len(earlier):
             workable = site.workable(reachable, earlier.of_channel(mission.depth_channel))
             track = site.track(earlier.of_channel(mission.planned_channels[0]))
-            self._lanes = self._lay_out(workable, track)
+            self.lanes = self._lay_out(workable, track)
 
     def _lay_out(self, workable: Workable, track: Floats) -> Lanes:
         """For what is left when the edge line runs as far out as it may."""
         wanted = self._gaps(workable, track) if len(track) else workable.cells.free.copy()
-        if self._table.edge_line:
+        if self.table.edge_line:
             wanted &= workable.inside_m > (self.site.spacing_m + self.site.cell_m) / 2
         return Lanes.over(self.site.where(wanted), self._pitch_m, self._direction)
 
     def left(self, progress: Progress) -> list[Line]:
         site = self.site
-        edges = self._edges(progress) if self._table.edge_line else []
-        wanted = site.where(self._gaps(progress.workable, progress.track))
+        edges = self._edges(progress) if self.table.edge_line else []
+        wanted = self.gaps(progress)
         if edges:
             wanted.free[wanted.free] = (
                 site.distances_m(np.concatenate(edges), free_centres(wanted)) > site.spacing_m / 2
@@ -91,31 +85,43 @@ class Survey:
             pieces = len(edge) * site.cell_m // (EDGE_PIECE * site.spacing_m) + 1
             cuts = np.linspace(0, len(edge) - 1, int(pieces) + 1).astype(int)
             lines += [simplified(edge[cuts[i] : cuts[i + 1] + 1], 0.8 * site.cell_m) for i in range(len(cuts) - 1)]
-        if spacing_m := self._table.cross_line_spacing_m:
+        if spacing_m := self.table.cross_line_spacing_m:
             lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
-        return lines
+        return self._untried(lines, progress.track)
+
+    def _untried(self, lines: list[Line], track: Floats) -> list[Line]:
+        """A line that has been driven as well as a robot can, and is still wanted, is given up."""
+        site = self.site
+        dotted = [dots(line, site.cell_m) for line in lines]
+        away_m = site.distances_m(track, np.concatenate([np.empty((0, 2)), *dotted]))
+        parts = np.split(away_m, np.cumsum([len(own) for own in dotted], dtype=int))
+        return [
+            line
+            for line, own_m in zip(lines, parts, strict=False)
+            if own_m.max() > site.corner_m + site.tolerance_m / 2
+        ]
 
     def closing(self, progress: Progress) -> list[Line]:
         """Only those that close gaps."""
-        return self._lane_lines(self.site.where(self._gaps(progress.workable, progress.track)), progress)
+        return self._lane_lines(self.gaps(progress), progress)
 
     def crossings(self, anomalies: list[Anomaly], progress: Progress) -> list[Line]:
         """Across the lane on which each showed most, and over half way to the lanes on either side."""
         site = self.site
         lines = []
-        gaps = free_centres(site.where(self._gaps(progress.workable, progress.track))) @ (1, 1j)
+        gaps = free_centres(self.gaps(progress)) @ (1, 1j)
         for anomaly in anomalies:
             points = np.column_stack([anomaly.points.real, anomaly.points.imag])
-            on_lanes = _runs_along(self._lanes, site, points, anomaly.courses)
+            on_lanes = _runs_along(self.lanes, site, points, anomaly.courses)
             # Until the lanes beside it have been driven, what was seen may be only its fringe.
             unseen_m2 = np.count_nonzero(np.abs(gaps - anomaly.points[0]) < site.spacing_m) * site.cell_m**2
             if on_lanes.any() and unseen_m2 < site.spacing_m**2 / 8:
                 middle = points[on_lanes][:1]
-                way = 1j * self._lanes.directions[self._lanes.parts[cell_of(site.cells, middle)]][0]
+                way = 1j * self.lanes.directions[self.lanes.parts[cell_of(site.cells, middle)]][0]
                 reach_m = CROSSING_REACH * site.spacing_m
                 line = dots(middle + np.outer((-reach_m, reach_m), (way.real, way.imag)), site.cell_m)
                 lines.append((line[progress.usable.contains(line)], anomaly.width_m))
-        along = _runs_along(self._lanes, site, progress.track, courses(progress.track))
+        along = _runs_along(self.lanes, site, progress.track, courses(progress.track))
         across = progress.track[~along]
         away_m = site.distances_m(across, np.concatenate([np.empty((0, 2)), *(line for line, _ in lines)]))
         wanted = []
@@ -128,9 +134,12 @@ class Survey:
     def between(self, progress: Progress) -> list[Line]:
         """Lanes between the lanes, for the time that is left."""
         for shares in (1 / 2,), (1 / 4, 3 / 4):
-            if lines := [line for share in shares for line in self._undriven(self._lanes.shifted(share), progress)]:
+            if lines := [line for share in shares for line in self._undriven(self.lanes.shifted(share), progress)]:
                 return lines
         return []
+
+    def gaps(self, progress: Progress) -> Area:
+        return self.site.where(self._gaps(progress.workable, progress.track))
 
     def _gaps(self, workable: Workable, track: Floats) -> Bools:
         """It is stricter than the report, so that the report finds none."""
@@ -139,7 +148,7 @@ class Survey:
     def _lane_lines(self, wanted: Area, progress: Progress) -> list[Line]:
         """A lane bends where it would leave the ground, and where it has been driven and has still left a gap."""
         site = self.site
-        laid = self._lanes.lay(wanted)
+        laid = self.lanes.lay(wanted)
         workable = progress.workable.cells
         on_lane = progress.usable.contains(laid.feet) & workable.contains(laid.feet)
         driven = site.distances_m(progress.track, laid.feet) < site.spacing_m / 5
@@ -178,8 +187,8 @@ class Survey:
         """Of lines that are wanted for their own sake, however near other tracks may pass."""
         site, workable = self.site, progress.workable
         ground = site.where(workable.inside_m > site.edge_band_m)
-        laid = lanes.lay(ground)
-        stretches = laid.stretches(np.abs(laid.offsets_m) < site.cell_m, ground)
+        laid = lanes.lay(ground, site.cell_m)
+        stretches = laid.stretches(np.ones(len(laid.feet), bool), ground)
         if not stretches:
             return []
         along = progress.track[_runs_along(lanes, site, progress.track, courses(progress.track))]

@@ -3,25 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.navigation._native import SearchGrid, spread_owners
+from fieldswarm.navigation._native import Ground, SearchGrid, nearest_true, spread_owners
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
-from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified
+from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, runs, simplified
 from fieldswarm.survey.basins import Flow
-from fieldswarm.survey.cells import cell_of, nearest_point
+from fieldswarm.survey.cells import cell_of, depth_inside, nearest_point, outlines, resampled
 from fieldswarm.survey.coverage import Site
+from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.routes import routes_over, with_way_home
 
 SQUARES = 4000  # that the ground is cut into
 IDLE_WORK = 0.02  # of the mean, in a square without lines, so that it too belongs to somebody
-APART_WORTH = 1.7  # how much longer a fleet's routes may be, if they keep to a region each
+ROUNDS = 5
 TAIL = 1.5  # spacings: the least room that a region needs beside its neighbours
 EVEN = 1.04  # the longest route over the mean, at which the shares are left as they are
 
@@ -35,62 +36,82 @@ class Share:
     route: Line  # without the way home
     length_m: float  # with it
 
-
-def team_routes(
-    lines: Sequence[Line],
-    site: Site,
-    grid: InflatedGrid,
-    drivers: Sequence[Driver],
-    apart: bool,
-    so_far: Sequence[Line] = (),
-) -> list[Line]:
-    """With `apart`, routes mingle only if that saves much, since a silent robot keeps to the ground around its own."""
-    mingled = routes_over(lines, site, grid, drivers, so_far)
-    if not (apart and lines and drivers[1:]):
-        return mingled
-    longest_m = max(
-        length(with_way_home(grid, route, driver.home)) for route, driver in zip(mingled, drivers, strict=True)
-    )
-    shares = share_apart(site, lines, grid, drivers, 0.0, rounds=4)
-    return [share.route for share in shares] if _cost_m(lines, shares) < APART_WORTH * longest_m else mingled
+    @classmethod
+    def within(
+        cls, grid: InflatedGrid, lines: Sequence[Line], site: Site, driver: Driver, so_far: Sequence[Line] = ()
+    ) -> "Share":
+        """The parts of the lines that lie on this grid, and a route over them."""
+        ground = grid.passable
+        dotted = [dots(line, site.cell_m) for line in lines]
+        pieces = [simplified(line[run], site.cell_m / 4) for line in dotted for run in runs(ground.contains(line))]
+        route = routes_over(pieces, site, grid, [driver], so_far, effort=1.0 if so_far else 0.5)[0]
+        return cls(grid, pieces, route, length(with_way_home(grid, route, driver.home)))
 
 
 def share_apart(
-    site: Site, lines: Sequence[Line], grid: InflatedGrid, drivers: Sequence[Driver], apart_m: float, rounds: int
+    survey: Survey, lines: Sequence[Line], grid: InflatedGrid, drivers: Sequence[Driver], apart_m: float
 ) -> list[Share]:
     """The most even of several rounds, each of which gives less ground to those whose routes were longer.
 
     The regions lie `apart_m` from each other. Where the ground is too narrow for that, one robot gets it all.
     """
-    dotted = [dots(line, site.cell_m) for line in lines]
-    starts = np.array([grid.snap(driver.start) for driver in drivers])
-    regions = _Regions(grid, starts, apart_m, site)
-    work = regions.count(np.concatenate(dotted))
-    quotas_m = np.full(len(drivers), sum(map(len, dotted)) * site.cell_m / len(drivers))
+    site = survey.site
+    regions = _Regions(grid, np.array([grid.snap(driver.start) for driver in drivers]), apart_m, survey)
+    work = regions.count(np.concatenate([dots(line, site.cell_m) for line in lines]))
+    quotas_m = np.full(len(drivers), sum(map(length, lines)) / len(drivers) + site.cell_m)
     tries = []
-    for _ in range(rounds):
-        shares = []
-        for own, driver in zip(regions.grids(work, quotas_m), drivers, strict=True):
-            ground = own.passable
-            pieces = [simplified(line[run], site.cell_m / 4) for line in dotted for run in runs(ground.contains(line))]
-            route = routes_over(pieces, site, own, [driver], effort=0.5)[0]
-            shares.append(Share(own, pieces, route, length(with_way_home(grid, route, driver.home))))
-        tries.append(shares)
-        lengths_m = np.array([share.length_m for share in shares])
+    for _ in range(ROUNDS):
+        grids = regions.grids(work, quotas_m)
+        tries.append([Share.within(own, lines, site, driver) for own, driver in zip(grids, drivers, strict=True)])
+        lengths_m = np.array([share.length_m for share in tries[-1]])
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
         quotas_m = np.maximum(quotas_m + 0.9 * (lengths_m.mean() - lengths_m), quotas_m / 3)
-    return min(tries, key=lambda shares: _cost_m(lines, shares))
+    return min(tries, key=lambda shares: cost_m(lines, shares))
 
 
-def _cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
+def cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
     """The longest route, if the lines that lie between the regions were shared out too."""
     lost_m = sum(map(length, lines)) - sum(length(line) for share in shares for line in share.lines)
     return max(share.length_m for share in shares) + 2 * lost_m / len(shares)
 
 
+def strip_m(grid: InflatedGrid) -> float:
+    """Between two regions whose robots each hold all of their own."""
+    return 2 * (grid.clearance_m + grid.slack_m) + grid.cell_m
+
+
+def grounds_of(shares: Sequence[Share], grid: InflatedGrid, taken: Bools) -> list[Ground]:
+    """What each robot has to hold to use its region: all that is nearer to it than to another, less `taken` cells."""
+    fine = grid.passable
+    pitch_m = max(math.sqrt(grid.free_m2 / SQUARES), 2 * grid.cell_m)
+    depth_m = strip_m(grid) / 2 + pitch_m / 2
+    owners = np.full(fine.free.shape, -1)
+    for robot, share in enumerate(shares):
+        owners[share.grid.cells.mask()] = robot
+    margin = math.ceil(2 * depth_m / grid.cell_m)  # so that the grid's own edge is no border
+    owners = np.pad(owners, margin, constant_values=-1)
+    owners = owners.ravel()[nearest_true(owners >= 0)]
+    x_m, y_m = np.subtract(fine.origin, margin * grid.cell_m).tolist()
+    clear = depth_inside(replace(fine, free=~np.pad(taken, margin))) > pitch_m / 2 + 2 * grid.cell_m
+    grounds = []
+    for robot, share in enumerate(shares):
+        own = replace(fine, free=owners == robot, origin=(x_m, y_m))
+        core = replace(own, free=clear & (depth_inside(own) > depth_m))
+        lines = [simplified(ring, 0.8 * grid.cell_m) for ring in outlines(core)]
+        for row in range(0, len(core.free), int(pitch_m / grid.cell_m)):
+            ends = (np.array([(row, run.start), (row, run.stop - 1)]) for run in runs(core.free[row]))
+            lines += [as_line(core.centres(pair)) for pair in ends]
+        wide = Ground.join(Ground(line, depth_m - grid.cell_m) for line in lines)
+        narrows = [leg for leg in pairwise(share.route) if wide.inside_length(*leg, grid.clearance_m) < math.dist(*leg)]
+        grounds.append(Ground.join([wide, *(Ground(leg, grid.clearance_m + grid.slack_m) for leg in narrows)]))
+    return grounds
+
+
 class _Regions:
-    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, site: Site) -> None:
+    def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, survey: Survey) -> None:
+        site = survey.site
+        self._spacing_m = site.spacing_m
         self._tail_m = TAIL * site.spacing_m
         # Hulls never touch, unless the starts themselves are that close.
         room_m = min((math.dist(a, b) for a, b in combinations(starts, 2)), default=math.inf) / 3 - grid.cell_m
@@ -111,6 +132,7 @@ class _Regions:
             away_m[springs] = np.inf
             springs.append(int(away_m.argmin()))
         self._flow = Flow(free, np.argwhere(free)[springs])
+        self._laid = survey.lanes.lay(site.where(resampled(passable, site.cells)))
 
     def count(self, points: Floats) -> Floats:
         counts = np.zeros(self._squares.free.shape)
@@ -122,11 +144,12 @@ class _Regions:
         passable = self._passable
         nobody = np.where(passable.free, -1, -2).astype(np.int32)
         robots = self._without_tails(self._flow.basins(work, quotas))
+        centres = self._laid.centres
         # Squares are too coarse to part robots that stand close together, so there the nearest robot decides.
-        away_m = np.linalg.norm(self._centres[:, None] - self._starts, axis=2)
-        seeded = passable.contains(self._centres) & (away_m.min(1) > self._squares.cell_m)
+        away_m = np.abs((centres @ (1, 1j))[:, None] - self._starts @ (1, 1j)).min(1)
+        seeded = away_m > self._squares.cell_m
         owners = nobody.copy()
-        owners[cell_of(passable, self._centres[seeded])] = robots[seeded]
+        owners[cell_of(passable, centres[seeded])] = self._by_lanes(robots, away_m > self._spacing_m)[seeded]
         reached_m2 = 0.0
         while True:
             owners[cell_of(passable, self._starts)] = np.arange(len(self._starts))
@@ -138,6 +161,22 @@ class _Regions:
             owners = nobody.copy()
             for robot, grid in enumerate(grids):
                 owners[grid.cells.mask()] = robot
+
+    def _by_lanes(self, robots: Ints, may_change: Bools) -> Ints:
+        """Each cell goes with its stretch of lane, so that borders run between lanes. Narrow ways stay as they are."""
+        squares, laid = self._squares, self._laid
+        owners = np.full(squares.free.shape, -1)
+        owners[squares.free] = robots
+        wide = np.zeros_like(squares.free)
+        for robot in range(len(self._starts)):
+            core = depth_inside(replace(squares, free=(owners == robot) | (owners < 0))) > self._spacing_m
+            core &= owners == robot
+            wide |= (owners == robot) & (depth_inside(replace(squares, free=~core)) < TAIL * self._spacing_m)
+        way = np.column_stack([laid.directions.real, laid.directions.imag]) * self._spacing_m
+        along = np.array([owners[cell_of(squares, laid.feet + step * way)] for step in np.linspace(-1.5, 1.5, 7)])
+        votes = np.array([np.count_nonzero(along == robot, 0) for robot in range(len(self._starts))])
+        own = cell_of(squares, laid.centres)
+        return np.where(may_change & wide[own] & votes.any(0), votes.argmax(0), owners[own])
 
     def _without_tails(self, robots: Ints) -> Ints:
         """A basin thins out downstream, where it would be all border. Upstream its thin part is the way in."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping.live_map import LEAST_SAMPLES, MapSnapshot
-from fieldswarm.mapping.model import Model
 from fieldswarm.mapping.readings import lengths
 from fieldswarm.survey.quadrature import lane_variances
 from fieldswarm.swarm.records import Samples
@@ -39,7 +38,7 @@ def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, strid
     model = surface.model
     raw = model.raw
     worth_m = MOST_DETOUR * spacing_m
-    wanted = [Revisit(None, line[None], worth_m) for line in _doubted_lines(snapshot, channel, model)]
+    wanted = [Revisit(None, line[None], worth_m) for line in doubted_lines(snapshot, channel)]
 
     sound = np.cumsum(~(raw.joined & model.used))
     firsts = np.flatnonzero((sound[STRIDES:] == sound[:-STRIDES]) & model.used[:-STRIDES])
@@ -57,8 +56,11 @@ def wanted_revisits(snapshot: MapSnapshot, channel: int, spacing_m: float, strid
     return [revisit for revisit in wanted if len(revisit.lines)]
 
 
-def _doubted_lines(snapshot: MapSnapshot, channel: int, model: Model) -> list[Floats]:
+def doubted_lines(snapshot: MapSnapshot, channel: int) -> list[Floats]:
     """Over the top of each patch that has had no second pass, the largest first."""
+    if (surface := snapshot.fit.surface(channel)) is None:
+        return []
+    model = surface.model
     doubts = model.doubts
     stride_m = model.tracks.stride_m
     patches = sorted(doubts.patches(), key=lambda patch: -abs(doubts.errors[patch[0]]))[:MOST_DOUBTS]

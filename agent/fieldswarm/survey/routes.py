@@ -32,7 +32,7 @@ def routes_over(
 ) -> list[Line]:
     """The search sets out from the routes so far, so that robots keep to them unless there is a better way."""
     longest_m = max(sum(map(length, lines)) / (PIECES_A_ROBOT * len(drivers)), 2 * site.spacing_m)
-    pieces = [piece for line in lines for piece in _cut(line, longest_m)]
+    pieces = [piece for line in lines for piece in cut(line, longest_m)]
     pieces.sort(key=lambda piece: min(math.dist(piece[0], driver.start) for driver in drivers))
     del pieces[MOST_LINES:]
     if pieces and so_far:
@@ -48,7 +48,7 @@ def routes_over(
     return share_lines(grid, Vehicle(site.fleet, 0.1), pieces, drivers, effort)
 
 
-def _cut(line: Line, longest_m: float) -> list[Line]:
+def cut(line: Line, longest_m: float) -> list[Line]:
     count = int(length(line) // longest_m) + 1
     piece_m = length(line) / count
     pieces = []

@@ -9,10 +9,13 @@ import math
 from collections.abc import Collection
 from functools import partial
 
+from msgspec.structs import replace
+
 from fieldswarm.core.method import Context, Host, Situation
+from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import zone_edges
 from fieldswarm.survey.base import MappingMethod
-from fieldswarm.survey.proposal import LEAST_RENEWAL_S, Proposal, Request
+from fieldswarm.survey.proposal import LEAST_RENEWAL_S, Link, Proposal, Request
 from fieldswarm.swarm.messages import Zone
 
 GATHER_S = 0.5  # after a change in the team, for further changes
@@ -36,7 +39,9 @@ class TeamPlanning(MappingMethod):
         self._left_out = False  # of the last proposal, since its author cannot reach this robot's ground
         self._spacing_m = 0.0
         self._linked = True
-        self._linked_s = 0.0
+        self._link: Link | None = None
+        self._regions: dict[str, Ground] = {}
+        self._regions_s = -math.inf  # the time of the proposal that last gave any
         self._zones: Collection[Zone] = ()  # as they were for its route
         self._taken_s = 0.0
 
@@ -46,14 +51,17 @@ class TeamPlanning(MappingMethod):
 
     def receive(self, time_s: float, sender: str, payload: bytes) -> None:
         proposal = Proposal.decode(payload)
-        meant = sender in self._team or self.context.name in proposal.routes
+        meant = sender in self._team or self.context.name in (*proposal.routes, *proposal.regions)
         if meant and proposal.time_s < time_s + self._timeout_s():  # one from the future would outrank all that follow
-            self._consider(sender, proposal)
+            self._note_regions(proposal)
+            if proposal.renew_s > proposal.time_s:
+                self._consider(sender, proposal)
 
     def steer(self, situation: Situation) -> None:
         time_s, team = situation.time_s, [mate.name for mate in situation.team]
-        if situation.linked:
-            self._linked_s = time_s
+        self._link = (self._link or Link(situation.me.home)).after(situation, self._linked)
+        if self._regions and self._team[:1] == [self.context.name] and set(team) - set(self._team):
+            self._repeat_regions()
         if team != self._team or situation.linked != self._linked:
             self._linked = situation.linked
             self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
@@ -77,6 +85,17 @@ class TeamPlanning(MappingMethod):
             if zone_edges(new).clear_length(route, situation.grid.clearance_m) < math.inf:
                 self._start_plan(situation, alone=False)  # a route made alone would cut through the others' regions
 
+    def _repeat_regions(self) -> None:
+        """For a robot that has been away. A proposal that is due again at once brings nothing else."""
+        packed = {name: bytes(region) for name, region in self._regions.items()}
+        self.host.send(Proposal(2, self._regions_s, self._regions_s, {}, 0.0, packed).encode())
+
+    def _note_regions(self, proposal: Proposal) -> None:
+        if (grounds := proposal.grounds) and proposal.time_s >= self._regions_s:
+            self._regions = self._regions | grounds
+            self._regions_s = proposal.time_s
+            self.host.share_ground(self._regions)
+
     def _timeout_s(self) -> float:
         return 2 * self._delay_s + 3.0
 
@@ -84,17 +103,22 @@ class TeamPlanning(MappingMethod):
         return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.context.name)
 
     def _start_plan(self, situation: Situation, alone: bool) -> None:
-        assert self.context.live_map is not None
+        assert self.context.live_map is not None and self._link is not None
         snapshot = self.context.live_map.snapshot()
         lead_s = 1.25 * self._delay_s + 0.75
-        silent_s = situation.time_s - self._linked_s
-        request = Request(situation, snapshot, alone, self._afresh or alone, lead_s, self._spacing_m, silent_s)
+        request = Request(
+            situation, snapshot, alone, self._afresh or alone, lead_s, self._spacing_m, self._regions, self._link
+        )
         self._planning, self._left_out = True, False
-        self.host.run_job(partial(self.plan, request), partial(self._planned, alone))
+        self.host.run_job(partial(self.plan, request), partial(self._planned, request))
 
-    def _planned(self, alone: bool, proposal: Proposal) -> None:
+    def _planned(self, request: Request, proposal: Proposal) -> None:
         self._planning = False
-        if not alone:
+        if not request.alone:
+            if request.situation.linked and proposal.routes:
+                given_up = dict.fromkeys(request.regions_of(request.movers), b"")
+                proposal = replace(proposal, regions=given_up | proposal.regions)
+                self._note_regions(proposal)
             self._consider(self.context.name, proposal)
             self.host.send(proposal.encode())
         elif self._offer is None and proposal.time_s > self._latest[0]:

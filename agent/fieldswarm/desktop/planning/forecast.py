@@ -13,12 +13,13 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import MAX_ROBOTS, Mission
 from fieldswarm.desktop.runs.wording import counted, duration
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.navigation.paths import length
+from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified, through
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.lines import Progress, Survey
-from fieldswarm.survey.regions import share_apart, team_routes
+from fieldswarm.survey.regions import share_apart, strip_m
 from fieldswarm.survey.routes import driving_s, finest_that_fits, routes_over, with_way_home
+from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 
 MENDING_ROUNDS = 2
@@ -61,9 +62,9 @@ class Forecast:
     def _drivers(self, starts: Sequence[Point]) -> list[Driver]:
         return [Driver(start, start if self.mission.mission.return_home else None) for start in starts]
 
-    def _fleet_routes(self, starts: Sequence[Point], apart: bool = False) -> list[Line]:
+    def _fleet_routes(self, starts: Sequence[Point]) -> list[Line]:
         drivers = self._drivers(starts)
-        routes = team_routes(self.lines, self.survey.site, self.grid, drivers, apart)
+        routes = routes_over(self.lines, self.survey.site, self.grid, drivers)
         return [with_way_home(self.grid, route, driver.home) for route, driver in zip(routes, drivers, strict=True)]
 
     def _longest_s(self, routes: Sequence[Line]) -> float:
@@ -77,8 +78,23 @@ class Forecast:
     @cached_property
     def fleet_routes(self) -> list[Line]:
         """As robots with fieldswarm on board would set out to drive them."""
-        apart = self.mission.silence_s == math.inf and self.mission.mission.line_spacing_m is not None
-        return self._fleet_routes(self.starts, apart)
+        mingled = self._fleet_routes(self.starts)
+        table = self.mission.mission
+        if not (self.mission.silence_s == math.inf and table.line_spacing_m and self.starts[1:] and self.lines):
+            return mingled
+        # They settle on their regions once they have room.
+        ways = {str(robot): split(route, len(mingled) * strip_m(self.grid))[0] for robot, route in enumerate(mingled)}
+        drivers = [Driver(way[-1], way[0] if table.return_home else None) for way in ways.values()]
+        sharing = Sharing(self.survey, self.grid, drivers, {name: way[-1:] for name, way in ways.items()})
+        nothing = np.zeros_like(self._reachable.free)
+        routes = sharing.afresh(self.lines, self._lines_on, nothing).routes
+        return [
+            with_way_home(self.grid, way + routes.get(name, [])[1:], driver.home)
+            for (name, way), driver in zip(ways.items(), drivers, strict=True)
+        ]
+
+    def _lines_on(self, usable: Area, drivers: Sequence[Driver]) -> list[Line]:
+        return self.survey.left(replace(self.progress, usable=usable))
 
     @cached_property
     def needed_s(self) -> float:
@@ -127,7 +143,7 @@ class Forecast:
         site, drivers = self.survey.site, self._drivers(self.starts)
         if not self.lines:
             return [[start] for start in self.starts]
-        shares = share_apart(site, self.lines, self.grid, drivers, 2 * self.grid.clearance_m, rounds=5)
+        shares = share_apart(self.survey, self.lines, self.grid, drivers, 2 * self.grid.clearance_m)
         routes = [share.route for share in shares]
         lines = [list(share.lines) for share in shares]
         # Lines that fell between two regions leave gaps, which are closed from either side.

@@ -1,0 +1,125 @@
+"""Shares the lines between robots that may have to work in silence, and so keep to a region each."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import free_centres
+from fieldswarm.arrays import Bools
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import length
+from fieldswarm.navigation.sweep import Driver, Line, dots
+from fieldswarm.survey.cells import resampled
+from fieldswarm.survey.lines import Survey
+from fieldswarm.survey.regions import Share, grounds_of, share_apart, strip_m
+from fieldswarm.survey.routes import routes_over, with_way_home
+
+CAUTION = 1.2  # on the time that routes need, before they are counted on
+UNEVEN = 0.06  # of the distance that a robot can yet drive: by how much a route may be longer than the mean
+SHORTEST_GAIN = 8  # spacings, that new regions must be able to save
+FEW = 0.1  # of a whole survey's lanes, which one robot drives if it has the time
+APART_WORTH = 1.7  # how much longer a fleet's routes may be, if they keep to a region each
+
+
+LinesOn = Callable[[Area, Sequence[Driver]], list[Line]]
+
+
+class Division(NamedTuple):
+    regions: dict[str, Ground]
+    routes: dict[str, Line]  # of the robots that have work, without the way home
+    lengths_m: list[float]  # of every robot's, with it; and last, the longest if what no region holds is shared too
+
+
+@dataclass
+class Sharing:
+    survey: Survey
+    grid: InflatedGrid
+    drivers: Sequence[Driver]
+    so_far: Mapping[str, Line]  # each driver's route, by its name
+    divided: bool = False  # whether the regions were found wanting
+
+    def best(
+        self,
+        regions: dict[str, Ground],
+        lines: list[Line],
+        lines_on: LinesOn,
+        range_m: float,
+        awaits: bool,
+        taken: Bools,
+    ) -> Division:
+        """Regions change only for a clear gain. With `awaits`, the robots on the `taken` cells may yet come to help."""
+        site = self.survey.site
+        kept = self.within(regions, lines, lines_on)
+        busy = bool(kept.routes)
+        if awaits and not busy:
+            return kept
+        few = sum(map(length, lines)) < FEW * site.area.free_m2 / site.spacing_m
+        if few and not busy:
+            kept = self.within(self._for_one(lines, taken), lines, lines_on)
+        *lengths_m, kept_m = kept.lengths_m
+        uneven_m = max(UNEVEN * range_m, SHORTEST_GAIN * site.spacing_m)
+        if kept.routes and (kept_m - np.mean(lengths_m) < uneven_m or (few and kept_m * CAUTION < range_m)):
+            return kept
+        self.divided = True
+        fresh = self.afresh(lines, lines_on, taken)
+        fresh_m = fresh.lengths_m[-1]
+        if busy and (fresh_m > (1 - UNEVEN) * kept_m or (awaits and fresh_m * CAUTION > range_m)):
+            return kept
+        return fresh
+
+    def afresh(self, lines: list[Line], lines_on: LinesOn, taken: Bools) -> Division:
+        """Where there is too little room for regions, the routes mingle."""
+        apart_m = strip_m(self.grid) - 2 * self._overlap_m
+        shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
+        apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
+        mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
+        return apart if apart.lengths_m[-1] < APART_WORTH * mingled.lengths_m[-1] else mingled
+
+    def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
+        site = self.survey.site
+        routes = {}
+        lengths_m = []
+        held = np.zeros_like(site.cells.free)
+        for (name, so_far), driver in zip(self.so_far.items(), self.drivers, strict=True):
+            lengths_m.append(0.0)
+            if regions.get(name):
+                grid = self.grid.within(regions[name].widened(self._overlap_m))
+                grid = grid.reached_from(grid.snap(driver.start))
+                share = Share.within(grid, lines_on(grid.passable, [driver]), site, driver, [so_far])
+                held |= resampled(grid.passable, site.cells)
+                if share.route[1:]:
+                    routes[name] = share.route
+                    lengths_m[-1] = share.length_m
+        places = np.concatenate([dots(line, site.cell_m) for line in lines])
+        outside = site.distances_m(free_centres(site.where(held)), places) > strip_m(self.grid)
+        outside_m = 2 * np.count_nonzero(outside) * site.cell_m / len(self.drivers)
+        return Division(regions, routes, [*lengths_m, max(lengths_m) + outside_m])
+
+    def mingled(self, lines: list[Line]) -> Division:
+        found = routes_over(lines, self.survey.site, self.grid, self.drivers, list(self.so_far.values()))
+        homes = (driver.home for driver in self.drivers)
+        lengths_m = [length(with_way_home(self.grid, *own)) for own in zip(found, homes, strict=True)]
+        routes = {name: route for name, route in zip(self.so_far, found, strict=True) if route[1:]}
+        return Division({}, routes, [*lengths_m, max(lengths_m)])
+
+    @property
+    def _overlap_m(self) -> float:
+        """With no specification, nobody comes back for the strips between the regions, so routes run into them."""
+        return 0.0 if self.survey.table.specification else strip_m(self.grid) / 2
+
+    def _for_one(self, lines: list[Line], taken: Bools) -> dict[str, Ground]:
+        """The nearest robot gets the ground around them all. A border between two might leave the same gaps again."""
+        grid = self.grid
+        site = self.survey.site
+        name, driver = min(
+            zip(self.so_far, self.drivers, strict=True), key=lambda own: math.dist(own[1].start, lines[0][0])
+        )
+        share = Share.within(grid, lines, site, driver)
+        around = Ground(with_way_home(grid, share.route, driver.home), strip_m(grid) + site.spacing_m)
+        shares = [replace(share, grid=grid.within(around)), Share(grid.without(around), [], [], 0.0)]
+        return {name: grounds_of(shares, grid, taken)[0]}
