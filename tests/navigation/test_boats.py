@@ -113,3 +113,14 @@ def test_a_finished_boat_that_is_lifted_from_the_water_stops_its_motors(carried_
     tamper(simulator, 1, in_hands)
     simulator.run_until(120)
     assert body.off_since_s < 120 and "lifted" in simulator.computers[0].robot.status().reason
+    assert states(simulator) == ["stopped" if carried_m_s else "done"]  # which says whether it is at home
+
+
+def test_a_finished_boat_that_a_squall_carries_off_comes_back():
+    simulator = boats(duration_s=60, starts=[(50, 30)], hull={"position_error_m": 0.1})
+    simulator.run_until(90)
+    (body,) = simulator.plant.bodies
+    body._water.flow = lambda time_s: 2j if time_s < 98 else 0.6j
+    simulator.run_until(160)
+    assert strayed_m(simulator, 1, 90, 160) > 2 * simulator.computers[0].robot.reservation.reach_m
+    assert body.off_since_s == math.inf and states(simulator) == ["done"]

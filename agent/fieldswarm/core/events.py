@@ -1,7 +1,6 @@
 """What passes between a robot and its host, which is the daemon, the simulator or a replay."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -101,11 +100,10 @@ class Dropped(NamedTuple):
 Event = Sensed | Received | Finished | Stored | Dropped
 
 
-@dataclass(slots=True)
-class Outputs:
+class Outputs(msgspec.Struct):
     velocity: Velocity | None = None  # None leaves the drive as it is
-    messages: list[tuple[Channel, bytes]] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
+    messages: list[tuple[Channel, bytes]] = []
+    jobs: list[Job] = []
     batch: Batch | None = None
 
 

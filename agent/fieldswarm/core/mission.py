@@ -19,6 +19,7 @@ from fieldswarm.core.log_writer import LogWriter
 from fieldswarm.core.method import Context, Method, find_method
 from fieldswarm.core.sampling import Sampler
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.handling import Handling
 from fieldswarm.navigation.paths import wrap
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable
@@ -101,6 +102,7 @@ class MissionState:
         self._sensed = Sensed(None)
         self._launch_notices: list[str] = []
         self._let_go = False  # of its place after the mission, since someone has lifted it from the water
+        self._handling: Handling | None = None
         self._preparing = False
         self._refitting: Callable[[], bool] = bool
         self._unsent_zones: list[tuple[Zone, ...]] = []
@@ -293,7 +295,7 @@ class MissionState:
         if self.finished:
             shortfall = self.failure or (executor.shortfall if executor else "")
             let_go = "it could not keep its place, as if lifted out, so its motors are off" * self._let_go
-            return _hold("stopped" if shortfall and not let_go else "done", let_go or shortfall)
+            return _hold("stopped" if shortfall else "done", "; ".join(filter(None, (shortfall, let_go))))
         if self.awaits_resume:
             unplaced = membership.overdue() and f"; {self._why_alone(now_s)}"
             return _hold("held", f"it restarted or joined late, and waits for `resume`{unplaced or ''}")
@@ -339,6 +341,9 @@ class MissionState:
         executor, pose, permit = self.executor, self.poses.pose, self.standing.permit
         if executor is None:
             return OFF if permit == Permit.MOTORS_OFF else STILL
+        if not self.finished:
+            self._handling = None
+            self._let_go = False
         if permit >= Permit.RETURN_ONLY and pose is not None:
             try:
                 executor.decide(self.time_s, self.end_s, pose, sensed, permit == Permit.WORK, self.sampler.moving_share)
@@ -348,9 +353,12 @@ class MissionState:
             return executor.move(self.time_s, pose, sensed, measuring)
         # A boat that has just been switched on, at its launch or after its mission, may be in someone's hands.
         ashore = self.awaits_resume and (executor.at_home or self.finished)
-        self._let_go = self.finished and (self._let_go or bool(pose and executor.navigator.is_handled(pose)))
-        steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault)
-        velocity = executor.navigator.halt(pose, steers and not (pose and executor.navigator.is_lost(pose)))
+        lost = bool(pose and executor.navigator.is_lost(pose))
+        steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault or lost)
+        velocity = executor.navigator.halt(pose, steers)
+        if pose and self.finished and self.vehicle.drifts:
+            self._handling = self._handling or Handling(self.vehicle, self._reservation.path[-1])
+            self._let_go |= lost or self._handling.is_lifted(pose[1:3], velocity)
         return OFF if permit == Permit.MOTORS_OFF or self._let_go else velocity
 
     def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:

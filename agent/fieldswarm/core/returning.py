@@ -8,10 +8,10 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
-from fieldswarm.navigation.navigator import HORIZON_S, Navigator
+from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground, without_moves_made
-from fieldswarm.navigation.vehicle import SLOW
+from fieldswarm.navigation.vehicle import HORIZON_S, SLOW
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
 from fieldswarm.swarm.messages import NEVER_S
 from fieldswarm_bridge.protocols import Pose

@@ -16,17 +16,15 @@ from fieldswarm.navigation.paths import bearing, length, project, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.timetable import Lane, Timetable
-from fieldswarm.navigation.vehicle import SLOW, STILL, PoseBuffer, Vehicle
+from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
 
-HORIZON_S = 10.0  # of driving reserved at a time: enough to outlast a peer's falling silent
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
 PACE_MEMORY_S = 120.0
-_HOLDING_SHARE = 0.7  # of its speed; more than any current that it is made for
 _SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 GIVE_UP_S = 45.0  # before it skips the waypoint
 
@@ -59,7 +57,6 @@ class Navigator:
         self._must_arrive = self._halted = False
         self._searching: Callable[[], bool] = bool
         self._others = NO_GROUND  # that peers nearby hold
-        self._holding_m_s = 0.0  # that it has lately driven at, just to keep its place
         self._lapsed = NO_GROUND  # where silent peers may lie
         self._stale = True  # the route was made for other goals or other ground
         self._yield_rank: float | None = None  # set while the route leads to a refuge
@@ -129,9 +126,7 @@ class Navigator:
         if pose is None:
             return STILL
         self._locate(pose, keeps_station)
-        velocity = self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
-        self._holding_m_s += (velocity.forward_m_s - self._holding_m_s) * self.vehicle.period_s / HORIZON_S
-        return velocity
+        return self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
 
     def move(
         self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float, measuring: bool
@@ -169,14 +164,6 @@ class Navigator:
             dist(here, reservation.route[0]) > margin_m and Ground(reservation.path).gap(Ground([here])) > margin_m
         )
         return "it has been carried off its ground" if off_path or (self._pushed and self.retracing) else ""
-
-    def is_handled(self, pose: Pose) -> bool:
-        """Whether a boat that keeps station does not answer its motors, as in someone's hands."""
-        vehicle = self.vehicle
-        if not (vehicle.drifts and self._halted):
-            return False
-        carried_off = length(self._reservation.path) > 2 * vehicle.reach_m or self.is_lost(pose)
-        return carried_off or self._holding_m_s > _HOLDING_SHARE * vehicle.fleet.speed_m_s
 
     def is_lost(self, pose: Pose) -> bool:
         """Whether it is out of the free ground, with no known way back."""
@@ -244,7 +231,7 @@ class Navigator:
         reservation.room_m = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2])
         self._others = Ground.join([traffic.paths, taken])
         if reservation.alone and not self.lane:
-            self._others = Ground.join(peer.claimed(True) for peer in membership.peers.values())
+            self._others = membership.claims()
         if self._searching():
             return
         spare = reservation.spare if self._must_arrive else reservation.working_ground

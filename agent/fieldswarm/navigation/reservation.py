@@ -156,7 +156,7 @@ class Reservation:
             step[0], step[1], self.reach_m
         ):
             return
-        others = Ground.join(peer.claimed(True) for peer in self._membership.peers.values())
+        others = self._membership.claims()
         if (
             self.spare.inside_length(step[1], step[0], self.reach_m)
             and others.clear_length(step, self.reach_m) == math.inf
@@ -171,7 +171,7 @@ class Reservation:
         self.spare, self._asked_spare, self._spare_bytes = spare, asked, (bytes(spare), bytes(asked))
         self.working_ground = spare
         if self.widened_m > 0:  # the peers may have grown as much
-            others = Ground.join(peer.claimed(True) for peer in self._membership.peers.values())
+            others = self._membership.claims()
             self.working_ground = spare.without(others.widened(self.widened_m))
         self._spare_id = zlib.crc32(b" ".join(self._spare_bytes)) if spare or asked else 0
         self._spare_token = self.token = self.token + 1

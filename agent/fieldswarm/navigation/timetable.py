@@ -8,7 +8,7 @@ and takes the same turn again, after the whole queue. Robots that still have the
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from functools import lru_cache
 from itertools import pairwise
 from math import dist
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
 from fieldswarm.navigation.yielding import Neighbour
 from fieldswarm.swarm.membership import Membership, Peer
-from fieldswarm.swarm.messages import Turn
+from fieldswarm.swarm.messages import MAX_STREAMS, Turn
 
 TRIES = 3  # at its turn, that the peers with the link allow for
 _FIRST_RANK = -1e9
@@ -103,8 +103,7 @@ class Timetable:
         """The peers that follow their turns, whatever the others do."""
         for name, peer, holding in self._membership.placed():
             if holding.alone or self._membership.silent(peer):
-                holds = partial(_holds, peer.spare, peer.reach_m)
-                yield name, peer, [from_own_ground(turn, holds) for turn in self.turns_of(name, peer)]
+                yield name, peer, [_as_taken(turn, peer.spare, peer.reach_m) for turn in self.turns_of(name, peer)]
 
     def due_through(self, time_s: float, place: Ground) -> list[Turn]:
         """The turns of unseen peers that have yet to pass here."""
@@ -151,8 +150,9 @@ def _follows(other: Turn, turn: Turn) -> bool:
     return time_differences(other.way, other.times_s, turn.way, turn.times_s, apart_m)[1] > 0
 
 
-def _holds(spare: Ground, reach_m: float, place: Point) -> bool:
-    return spare.gap(Ground([place])) <= -reach_m
+@lru_cache(maxsize=MAX_STREAMS)  # every review of the traffic asks again
+def _as_taken(turn: Turn, spare: Ground, reach_m: float) -> Turn:
+    return from_own_ground(turn, lambda place: spare.gap(Ground([place])) <= -reach_m)
 
 
 def _moves(turn: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:

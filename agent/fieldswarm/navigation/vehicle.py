@@ -14,6 +14,7 @@ from fieldswarm.navigation.paths import bearing, between, wrap
 from fieldswarm_bridge.protocols import PLAIN_FIX_M, Pose, Velocity
 
 STILL = Velocity()
+HORIZON_S = 10.0  # of driving reserved at a time: enough to outlast a peer's falling silent
 _REACTION_S = 3.0  # to find its ground and a route, and to reserve that
 STALE_POSE_S = 1.5  # allows a receiver that gives one fix a second
 SLOW = 0.5  # of its speed, where a silent peer may lie
@@ -23,7 +24,7 @@ USUAL_FLOW = 0.2  # of its speed: the current that a boat allows for until it fi
 @dataclass(frozen=True)
 class Vehicle:
     fleet: FleetTable  # with its devices' own figures and what it has learnt, where those are worse
-    period_s: float  # of the control loop
+    period_s: float = 0.1  # of the control loop; a daemon's usual one, for what is worked out before the launch
     loiter_m: float | None = None  # within which the drive keeps its place by itself
     before_learning: FleetTable | None = None
     flow_m_s: float = 0.0  # the strongest current, with its gusts, that it has met lately
@@ -49,14 +50,22 @@ class Vehicle:
         return self.fleet.response_s + self.steering_s
 
     @cached_property
+    def radian_s(self) -> float:
+        """That its tightest turn takes at full speed."""
+        return max(1 / self.fleet.turn_rate_rad_s, self.fleet.turn_radius_m / self.fleet.speed_m_s)
+
+    @cached_property
+    def quarter_turn_s(self) -> float:
+        return self.fleet.response_s + math.pi / 2 * self.radian_s
+
+    @cached_property
     def margin_m(self) -> float:
         """How far from its path the follower lets the robot get."""
         fleet, speed_m_s = self.fleet, self.fleet.speed_m_s
         lag_m = speed_m_s * (self.steering_s / 2 if fleet.drive == "holonomic" else 0.3 * self.delay_s)
         # A current carries a boat this far while it turns a right angle.
         drift_m = USUAL_FLOW * speed_m_s * math.pi / 2 / fleet.turn_rate_rad_s if self.drifts else 0.0
-        turning_s = fleet.response_s + math.pi / 2 * max(1 / fleet.turn_rate_rad_s, fleet.turn_radius_m / speed_m_s)
-        further_drift_m = max(0.0, self.flow_m_s - USUAL_FLOW * speed_m_s) * turning_s
+        further_drift_m = max(0.0, self.flow_m_s - USUAL_FLOW * speed_m_s) * self.quarter_turn_s
         least_m = max(fleet.radius_m / 4, speed_m_s * self.period_s / 2, self.loiter_m or 0.0)
         told_m = self.told_margin_m if self.before_learning else 0.0
         needed_m = max(least_m, max(lag_m, drift_m, 0.6 * fleet.turn_radius_m) + further_drift_m)
@@ -75,11 +84,7 @@ class Vehicle:
     @cached_property
     def launch_room_m(self) -> float:
         """From the shore. Before it has learnt, its turn may take twice as long, in a current of half its speed."""
-        fleet = self.fleet
-        turning_s = fleet.response_s + math.pi / 2 * max(
-            1 / fleet.turn_rate_rad_s, fleet.turn_radius_m / fleet.speed_m_s
-        )
-        return self.reach_m + fleet.speed_m_s * turning_s * self.drifts
+        return self.reach_m + self.fleet.speed_m_s * self.quarter_turn_s * self.drifts
 
     @cached_property
     def worse_fix_m(self) -> float:
@@ -103,12 +108,7 @@ class Vehicle:
     @cached_property
     def cruising_radius_m(self) -> float:
         """Of the tightest turn that needs no slowing down, with a little in hand for steering."""
-        fleet = self.fleet
-        return (
-            0.0
-            if fleet.drive == "holonomic"
-            else 1.2 * max(fleet.turn_radius_m, fleet.speed_m_s / fleet.turn_rate_rad_s)
-        )
+        return 0.0 if self.fleet.drive == "holonomic" else 1.2 * self.fleet.speed_m_s * self.radian_s
 
     def ground_speed(self, heading_rad: float, current: Point) -> float:
         """The most that it makes good along this course, leaning into the current."""

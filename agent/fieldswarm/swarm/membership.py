@@ -153,6 +153,10 @@ class Membership:
     def placed(self) -> Iterator[tuple[str, Peer, Holding]]:
         return ((name, peer, peer.holding) for name, peer in self.peers.items() if peer.holding)
 
+    def claims(self) -> Ground:
+        """All that the peers may hold by now, as a robot that no longer hears them must assume."""
+        return Ground.join(peer.claimed(True) for peer in self.peers.values())
+
     def call_roll(self, crew: Iterable[str], within_s: float, listen_s: float) -> None:
         """Wait to learn the positions of the crew, and of any peer without one; and `listen_s` for unknown robots."""
         unplaced = (name for name, peer in self.peers.items() if peer.holding is None)
