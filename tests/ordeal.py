@@ -180,7 +180,6 @@ class WatchedSimulator(Simulator):
         self.last_reasons = {}
         self.working_s = dict.fromkeys(self.plant.names, 0)
         self.on_a_turn_s = {name: set() for name in self.plant.names}
-        self.stranded_s = {name: set() for name in self.plant.names}  # restarted, with no link for a `resume`
         self._watched_s = 0
 
     def run_until(self, time_s):
@@ -205,8 +204,6 @@ class WatchedSimulator(Simulator):
                 or lapsed.gap(Ground(robot.reservation.route[:1], robot.reservation.reach_m)) < 0
             ):
                 self.on_a_turn_s[name].add(time_s)
-            if "restarted" in mission.standing.reason and not robot.membership.linked(robot._now_s):
-                self.stranded_s[name].add(time_s)
 
 
 def endure(case, seed):
@@ -365,13 +362,10 @@ def mishaps(simulator, run):
     for one, other, at_s in contacts(run, simulator.stopped_s):
         passed = [a for a, b in ((one, other), (other, one)) if at_s in simulator.on_a_turn_s[b]]
         lying = any(died_s[name] < at_s for name in passed)
-        waiting = any(at_s in simulator.stranded_s[name] for name in passed)
         if at_s > min(answers_until_s[one], answers_until_s[other]):
             apart.append("touched a dead boat that had drifted")
         elif lying:
             apart.append("touched a dead robot on the shared way home")
-        elif waiting:
-            apart.append("touched a restarted robot with no radio on the shared way home")
         else:
             broken.append(f"contact: {one} and {other} at {at_s} s")
     for name in run.robots if fleet.min_depth_m else ():

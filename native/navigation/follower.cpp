@@ -11,7 +11,7 @@ constexpr double kFreeShare =
     0.5;  // of the margin, that a plan may use; the rest is for what it cannot foresee
 constexpr double kStrayingWeight = 30;
 constexpr double kDangerWeight =
-    10;  // of a shore or a peer, so that one which must stray does so into open water
+    30;  // of a shore or a peer, so that one which must stray does so into open water
 constexpr double kOffsetWeight = 0.3;
 constexpr double kDepartureWeight = 0.005;
 constexpr double kTurningWeight = 2;  // a turn in a narrow place takes longer than one at speed
@@ -41,9 +41,9 @@ class Foresight {
           hull_(learner.hull()),
           flow_(learner.flow()),
           start_(motion),
-          radian_s_(hull_.holonomic
-                        ? 0
-                        : std::max(1 / hull_.turn_rate_rad_s, hull_.turn_radius_m / hull_.speed_m_s)),
+          radian_s_(hull_.holonomic ? 0
+                                    : std::max(1 / hull_.turn_rate_rad_s,
+                                               hull_.turn_radius_m / (kAsternShare * hull_.speed_m_s))),
           stopping_s_(hull_.response_s + learner.deviation(Learner::kResponse)),
           lag_(hull_.response_s,
                std::max(task.period_s, (2 * hull_.response_s + kHorizonRad * radian_s_) / kSteps)),
@@ -151,11 +151,13 @@ class Foresight {
     double straying(Vector point, double away_m) const {
         const double share = away_m / task_.margin_m;
         if (share <= kFreeShare) return kOffsetWeight * square(share);
-        double trespass_m = 0;
+        // The path itself may lie inshore, as at a launch.
+        double trespass_m = std::min(task_.inshore_m(point), away_m - kFreeShare * task_.margin_m);
+        // A peer has a margin of its own, so a boat that is hemmed in prefers that side to the shore.
         for (const auto& [a, b, radius] : task_.others)
-            trespass_m = std::max(trespass_m, radius - distance({point.real(), point.imag()}, a, b));
-        const double excess = square(share - kFreeShare) * (task_.fits(point) ? 1 : kDangerWeight) +
-                              square(trespass_m / task_.margin_m) * kDangerWeight;
+            trespass_m = std::max(trespass_m, (radius - distance({point.real(), point.imag()}, a, b)) / 2);
+        const double excess =
+            square(share - kFreeShare) + square(trespass_m / task_.margin_m) * kDangerWeight;
         return kOffsetWeight * square(share) + kStrayingWeight * excess;
     }
 
@@ -204,7 +206,7 @@ class Foresight {
     const Hull stated_, hull_;
     const Vector flow_;
     const Motion start_;
-    const double radian_s_;    // that a turn takes
+    const double radian_s_;    // that a turn takes, where there is no room to gather speed
     const double stopping_s_;  // longer while it is unsure of its response
     const Lag lag_;
     const double steering_s_;
@@ -229,6 +231,23 @@ double Follower::draw() {
     return double(random_ >> 11) / double(uint64_t(1) << 52) - 1;
 }
 
+Plan Follower::wave() {
+    Plan plan;
+    const double strength = 2 * draw();
+    const double phase = M_PI * draw();
+    const double rate = 4 * M_PI / kSteps * draw();
+    for (int step = 0; step < kSteps; ++step) plan.throttle[step] = strength * std::cos(phase + rate * step);
+    return plan;
+}
+
+Plan Follower::burst() {
+    Plan plan;
+    const int steps = std::min(kSteps, 1 + int(kSteps * std::abs(draw())));
+    std::fill_n(plan.throttle.begin(), steps, std::copysign(2.0, draw()));
+    std::fill_n(plan.bearing.begin(), steps, M_PI * draw());
+    return plan;
+}
+
 Velocity Follower::follow(const Task& task, const Learner& learner, const Motion& motion) {
     const Foresight foresight(task, learner, motion);
     plan_ = moved_on(plan_, task.period_s / foresight.step_s());
@@ -245,16 +264,10 @@ Velocity Follower::follow(const Task& task, const Learner& learner, const Motion
                           size(best.first.linear) > (1 - kSlowest) * learner.stated().speed_m_s;
     if (cruising) return best.first;
 
-    // Fresh plans open and close the throttle in a wave, which may be as slow as a plain stop.
-    for (int attempt = 0; attempt < kTries / 4; ++attempt) {
-        Plan plan;
-        const double strength = 2 * draw();
-        const double phase = M_PI * draw();
-        const double rate = 4 * M_PI / kSteps * draw();
-        for (int step = 0; step < kSteps; ++step)
-            plan.throttle[step] = strength * std::cos(phase + rate * step);
-        consider(plan);
-    }
+    // Small changes never lead from shuffling on the spot to a turn under way, so it also tries fresh plans:
+    // many more of them, if it is about to leave its ground.
+    const int fresh_plans = best.worst_m > task.margin_m ? kTries : kTries / 4;
+    for (int attempt = 0; attempt < fresh_plans; ++attempt) consider(attempt % 2 ? burst() : wave());
     Plan stop;
     stop.throttle.fill(-1);
     consider(stop);

@@ -22,8 +22,9 @@ struct Task {
     double steering_s;         // over which an error is steered out
     double window_m;           // how far along the path a robot may be found, from where it last was
     double period_s;
-    Ground others;                     // that peers nearby hold, widened by this robot's own size and error
-    std::function<bool(Vector)> fits;  // whether a place is a whole margin from any shore or zone
+    Ground others;  // that peers nearby hold, widened by this robot's own size and error
+    // How far a place lies beyond those that are a whole margin from any shore or zone.
+    std::function<double(Vector)> inshore_m;
 };
 
 struct Plan {
@@ -38,6 +39,8 @@ class Follower {
 
   private:
     double draw();  // evenly from -1 to 1
+    Plan wave();    // of the throttle, which may be as slow as a plain stop
+    Plan burst();   // full ahead or astern, on any bearing
 
     Plan plan_;
     uint64_t random_ = 1;

@@ -222,8 +222,9 @@ void Learner::see(double time_s, Vector place, double heading_rad, double error_
     const Hull learnt = hull();
     state_[kSpeed] = std::min(learnt.speed_m_s, stated_.speed_m_s);
     state_[kTurnRate] = std::min(learnt.turn_rate_rad_s, stated_.turn_rate_rad_s);
-    state_[kResponse] = learnt.response_s;
-    state_[kTurnRadius] = std::max(state_[kTurnRadius], 0.0);
+    // The first few fixes can be explained in many ways, and a hopeful one would be trusted in the next turn.
+    state_[kResponse] = std::max(learnt.response_s, stated_.response_s / 2);
+    state_[kTurnRadius] = std::max(state_[kTurnRadius], stated_.turn_radius_m);
     state_[kAsternSteering] = std::clamp(learnt.astern_steering, -1.0, 1.0);
 }
 

@@ -174,6 +174,12 @@ std::optional<Point> snap(const BitGrid& grid, Point point) {
     return nearest_free(grid, point, std::max(grid.rows, grid.columns), [](Point) { return true; });
 }
 
+double distance_to_free(const BitGrid& grid, Point point, double most) {
+    if (grid.holds(cell_of(point))) return 0;
+    const std::optional<Point> nearest = nearest_free(grid, point, int(most) + 1, [](Point) { return true; });
+    return nearest ? std::min(distance(point, *nearest), most) : most;
+}
+
 Path way_out(const Terrain& terrain, Point start) {
     if (terrain.open.holds(cell_of(start))) return {start};
     const std::optional<Point> passable = snap(terrain.passable, start), nearest = snap(terrain.open, start);

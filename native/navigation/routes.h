@@ -16,6 +16,9 @@ BitGrid component(const BitGrid& grid, Cell start);
 // `point` itself if its cell is free, or else the centre of the nearest free cell.
 std::optional<Point> snap(const BitGrid& grid, Point point);
 
+// From `point` to the nearest free cell, or `most` if that is less.
+double distance_to_free(const BitGrid& grid, Point point, double most);
+
 // Between two points in free cells; empty if there is no way.
 Path any_angle(const BitGrid& grid, Point start, Point goal);
 

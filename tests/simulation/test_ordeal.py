@@ -9,10 +9,14 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
-from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, not_home
+from ordeal import WatchedSimulator, broken_promises, draw_scenario, draw_unkind_scenario, endure, mishaps, not_home
 
 ONCE_FAILED = 403, 452, 489, 566, 687, 926
-ONCE_FAILED_UNKIND = 104, 117, 162, 177, 180, 226, 229, 278, 290, 331, 444, 530, 1042
+ONCE_FAILED_UNKIND = (
+    *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
+    *(1002, 1042, 1074, 1086, 1103, 2100, 2184, 2214, 2264, 2346, 2377),
+)
+UNSAFE_BY_S = {1022: 100, 1104: 60, 2027: 80, 3189: 45}  # these failed early, and run only until then
 
 
 @pytest.mark.parametrize("seed", ONCE_FAILED)
@@ -20,14 +24,16 @@ def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-# These fail, or pass only by luck. They are not run, since that would take long and show nothing new.
-OPEN = pytest.mark.xfail(run=False, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = [pytest.param(seed, marks=OPEN) for seed in (145, 197, 452, 453, 500, 1002, 1022, 1074, 1086, 1103, 1104)]
-
-
-@pytest.mark.parametrize("seed", [*ONCE_FAILED_UNKIND, *UNMENDED])
+@pytest.mark.parametrize("seed", ONCE_FAILED_UNKIND)
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
+
+
+@pytest.mark.parametrize("seed", UNSAFE_BY_S)
+def test_the_first_minutes_are_safe_in_an_unkind_world(seed):
+    simulator = WatchedSimulator(draw_unkind_scenario(seed), seed)
+    simulator.run_until(UNSAFE_BY_S[seed])
+    assert mishaps(simulator, simulator.result())[0] + simulator.overlaps == [], f"seed {seed}"
 
 
 def broken():

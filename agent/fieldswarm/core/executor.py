@@ -65,7 +65,7 @@ class MissionExecutor:
         self.navigator = navigator = Navigator(
             vehicle, context.grid, reservation, membership, poses, timetable, outbox.search
         )
-        self.homing = homing = Homing(navigator, reservation, membership, poses, home, outbox.search)
+        self.homing = homing = Homing(navigator, reservation, membership, timetable, poses, home, outbox.search)
         self.allotter = Allotter(mission, navigator, reservation, membership, timetable, outbox.search, outbox.send)
         self._hazards = HazardWatch(context, navigator, reservation, membership, poses, zones, outbox)
         self._returning = Returning(mission, navigator, homing, reservation, membership, timetable, self.drive_to)
@@ -228,7 +228,8 @@ class MissionExecutor:
         self.allotter.tick(time_s, self.holding, self.working, self._poses.current)
         self._reservation.settle()
         # A patrol may watch from one place, and a robot in the queue waits for its time.
-        may_stand = self._returning.queues if self.homeward else self._table.kind == "patrol" or not self.working
+        watches = self._table.kind == "patrol" and not navigator.hemmed_in
+        may_stand = self._returning.queues if self.homeward else watches or not self.working
         waits = may_stand and (navigator.idle or self._reservation.licence_m == 0)
         self._headway.watch(waits or measuring or self.resting)
         return velocity

@@ -62,7 +62,7 @@ class Headway:
             peer = peer_in_the_way(self._membership, self._reservation.route, vehicle.reach_m)
             return f"{peer} is in its way" if peer else "it finds no way on from here"
         if not (homeward and self._homing.barred):
-            return "it finds nowhere to go"
+            return "it finds nowhere to go" + " on the ground that the silence leaves it" * navigator.hemmed_in
         nearest = "it is as near as it can safely get"
         if zone := zone_in_the_way(self._zones.all, self._homing.barred, vehicle.reach_m):
             return f"{nearest}, while the zone `{zone}` is closed"

@@ -1,35 +1,29 @@
-"""A robot's state in one mission: its clock and orders, what it logs, and the one gate that lets it move."""
+"""A robot's state in one mission: its clock and orders, and the one gate that lets it move."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import partial
-from math import dist
 from typing import NamedTuple
-
-import numpy as np
-from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.core.events import Checkpoint, Identity, Outbox
 from fieldswarm.core.executor import MissionExecutor
-from fieldswarm.core.fitting import Fitting, fit_to_site, lack_of_room
+from fieldswarm.core.fitting import lack_of_room
 from fieldswarm.core.log_writer import LogWriter
-from fieldswarm.core.method import Context, Method, find_method
+from fieldswarm.core.method import Context
+from fieldswarm.core.preparation import Preparation
+from fieldswarm.core.recording import Recording
 from fieldswarm.core.sampling import Sampler
-from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.handling import Handling
-from fieldswarm.navigation.paths import wrap
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
 from fieldswarm.swarm.commands import PIECE_BYTES, State
-from fieldswarm.swarm.log import Stream, track_period_s
 from fieldswarm.swarm.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
 from fieldswarm.swarm.messages import Beat, Chunk, Order, Zone, ZoneList
 from fieldswarm.swarm.orders import Orders, checksum_of
-from fieldswarm.swarm.records import BLIND, RECORD, Kind, Records
 from fieldswarm.swarm.replica import Replica
 from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.zones import Zones
@@ -38,7 +32,6 @@ from fieldswarm_bridge.protocols import OFF, Pose, Sensed, Velocity
 OVERTIME_S = 600.0  # that a late robot may go on making for home
 CLOCK_TOLERANCE_S = 0.5
 _ROLL_CALL_S = 2.0
-_UTC_TOLERANCE_S = 2.0
 _ZONE_REPAIR_S = 2.0
 _ZONE_BYTES_PER_S = 8_000  # from the whole fleet, so that large zones never crowd out the beats
 
@@ -87,29 +80,27 @@ class MissionState:
         self.owes_orders = False  # to a peer or the operator, who lacks some
         self.zones = Zones()
         self.timetable = Timetable(membership)
-        self.time_s = self.distance_m = 0.0
+        self.time_s = 0.0
         self.sure, self.awaits_resume = False, True
         self.finished_at_s: float | None = None
         self.home: Point | None = None
         self.last_home: Point | None = None  # from an earlier mission; it stays home if this area has it
         self.error: Exception | None = None  # of the preparation or the method
         self.failure = ""
-        self._fitting = Fitting(start.mission.fleet, identity.control_period_s, self.poses)
-        self.context: Context | None = None
+        parts = self.replica.log, self.poses, self.zones, membership, reservation, outbox
+        self._preparation = Preparation(identity, start, *parts)
+        self._fitting = self._preparation.fitting
+        self._recording = Recording(start.mission, self.replica, (identity.name, log_id), self.sampler)
+        self.last_logged_s = self._recording.last_logged_s
         self.executor: MissionExecutor | None = None
         self.standing = Standing(Permit.HOLD_POSITION, "preparing")
-        self._method: type[Method] = Method
         self._sensed = Sensed(None)
         self._launch_notices: list[str] = []
         self._let_go = False  # of its place after the mission, since someone has lifted it from the water
         self._handling: Handling | None = None
-        self._preparing = False
-        self._refitting: Callable[[], bool] = bool
         self._unsent_zones: list[tuple[Zone, ...]] = []
         self._zones_due_s = -math.inf
-        self._own_stream, self._knows_launch = (identity.name, log_id), False
-        self._tracked_period, self._utc_offset_s = -1, math.inf
-        self._tracked_at: Point | None = None
+        self._knows_launch = False
 
     @property
     def finished(self) -> bool:
@@ -118,6 +109,14 @@ class MissionState:
     @property
     def vehicle(self) -> Vehicle:
         return self._fitting.vehicle
+
+    @property
+    def context(self) -> Context | None:
+        return self._preparation.context
+
+    @property
+    def distance_m(self) -> float:
+        return self._recording.distance_m
 
     @property
     def end_s(self) -> float:
@@ -132,8 +131,6 @@ class MissionState:
         crashed_only = checkpoint.machine_boot == self._identity.machine_boot
         self.awaits_resume, self.home = checkpoint.awaits_resume or not crashed_only, checkpoint.home
         self.last_home = checkpoint.last_home
-        tracks = self._own_tracks()
-        self.distance_m = float(np.hypot(np.diff(tracks["x_m"]), np.diff(tracks["y_m"])).sum())
         running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
         self.time_s = max(self.last_logged_s(), running_s)
         self.finished_at_s = self.time_s if checkpoint.finished else None
@@ -255,13 +252,15 @@ class MissionState:
     def tick(self, now_s: float, sensed: Sensed) -> Velocity:
         self._sensed = sensed
         self.poses.update(now_s, sensed.pose)
-        self._fit_vehicle(now_s, sensed)
+        self._preparation.review(now_s, sensed, self.executor, self.finished)
         self.zones.lapse(self.time_s)
         pose, context = self.poses.pose, self.context
         if self.executor is None and pose and context and not self.error and context.grid.admits(pose[1:3]):
             self._set_out(context, pose)
-        if self.executor and not self._knows_launch:
-            self._recover_home(self.executor)
+        if self.executor and not self._knows_launch and (track := self._recording.recovered_track()):
+            self.home = next(filter(self.executor.navigator.site.admits, track), self.executor.homing.home)
+            self.executor.homing.launch_from(self.home)
+            self._knows_launch = True
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
         self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and self._was_alone(stored)))
@@ -315,9 +314,8 @@ class MissionState:
         disk_fault = self.writer.fault(now_s)
         if executor is None or not self.writer.has_mission:
             return _hold("held" if disk_fault else "preparing", disk_fault)
-        if self._reservation.alone and not (
-            self._reservation.spare or self._reservation.held_m or self.timetable.agreed
-        ):
+        has_ground = self._reservation.spare or self._reservation.held_m or self.timetable.agreed
+        if self._reservation.alone and not has_ground and self.time_s < self.end_s:
             return _hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
         if executor.homeward:
             return _return_only(*executor.describe_return(self._why_alone(now_s)))
@@ -361,56 +359,6 @@ class MissionState:
             self._let_go |= lost or self._handling.is_lifted(pose[1:3], velocity)
         return OFF if permit == Permit.MOTORS_OFF or self._let_go else velocity
 
-    def _fit_vehicle(self, now_s: float, sensed: Sensed) -> None:
-        if self._preparing or self._refitting() or (self.context is None and self.error):
-            return
-        if self.context is None:
-            self._preparing = True
-            vehicle = self._fitting.first(now_s, sensed)
-            self._outbox.run_job(partial(self._prepare, vehicle), partial(self._prepared, vehicle))
-            return
-        # A robot that is alone can get no more ground, and one that is parked may have no room to spare.
-        executor = self.executor
-        may_widen = executor is not None and not (self._reservation.alone or executor.resting or self.finished)
-        wanted = self._fitting.review(now_s, sensed, may_widen)
-        if wanted is None and executor and executor.homing.barred and not self.finished:
-            wanted = self._fitting.doubt(now_s)
-        if wanted:
-            ends = [self._reservation.route[0], executor.homing.home] if executor else []
-            work = partial(fit_to_site, wanted, self.vehicle, self.context.area, self.zones.all, ends)
-            self._refitting = self._outbox.search(work, partial(self._fitted, now_s, wanted))
-
-    def _prepare(self, vehicle: Vehicle) -> tuple[type[Method], Context]:
-        start, area, log, live_map = self.start, self.start.area.unpack(), self.replica.log, None
-        mission, earlier = replace(start.mission, fleet=vehicle.fleet), start.earlier_samples()
-        if self._table.kind == "map":
-            from fieldswarm.mapping.live_map import LiveMap
-
-            live_map = LiveMap(mission, area, earlier, log, self._outbox.run_job, self._identity.simulated)
-        grid = InflatedGrid.of(area, vehicle.reach_m)
-        context = Context(self._identity.name, mission, area, grid, start.seed, earlier, log, live_map)
-        return find_method(self._table.kind, self._table.method), context
-
-    def _prepared(self, vehicle: Vehicle, result: tuple[type[Method], Context]) -> None:
-        self._method, self.context = result
-        self._refitted(vehicle, self.context.grid)
-
-    def _fitted(self, asked_s: float, wanted: Vehicle, result: tuple[Vehicle, InflatedGrid]) -> None:
-        if result[0] is self.vehicle:  # a needless refit would disturb its driving
-            return
-        if result[0] is not wanted:
-            self._fitting.put_off(asked_s)
-        self._refitted(*result)
-
-    def _refitted(self, vehicle: Vehicle, grid: InflatedGrid) -> None:
-        self._fitting.vehicle = vehicle
-        self._preparing = False
-        self._membership.assume_reach(vehicle.reach_m)
-        if self.executor is not None:
-            self.executor.navigator.refit(vehicle, grid)
-        elif self.context is not None:
-            self.context = dataclasses.replace(self.context, grid=grid)
-
     def _set_out(self, context: Context, pose: Pose) -> None:
         kept = self.last_home if self.last_home and context.grid.admits(self.last_home) else None
         self.home = self.home or kept or (pose.x_m, pose.y_m)
@@ -419,34 +367,26 @@ class MissionState:
             self._launch_notices = lack_of_room(self.vehicle, context.area, (pose.x_m, pose.y_m), self._membership)
         swarm = self._membership, self._reservation, self.orders, self.zones, self.timetable, self._outbox
         try:
-            self.executor = MissionExecutor(self._method, context, self.vehicle, self.poses, self.home, *swarm)
+            self.executor = MissionExecutor(
+                self._preparation.method, context, self.vehicle, self.poses, self.home, *swarm
+            )
+            self._preparation.refit = self.executor.navigator.refit
         except Exception as error:
             self.fail(error)
 
     def _log(self, now_s: float, sensed: Sensed) -> None:
-        pose, executor = self.poses.pose, self.executor
-        if not self.sure or self.finished:
-            self.sampler.rest()
-            return
+        executor = self.executor
+        running = self.sure and not self.finished
         # A robot that is paused or parked may be in someone's hands.
-        sampling = executor and not (self.orders.paused or self.awaits_resume or executor.resting)
-        period = int(self.time_s / track_period_s(self.start.mission) + 1e-6)
-        if pose is not None and period > self._tracked_period:
-            here, watching = (pose.x_m, pose.y_m), sampling and not sensed.sensor_fault
-            self.distance_m += dist(here, self._tracked_at or here)
-            self._tracked_period, self._tracked_at = period, here
-            channel = 0 if watching else BLIND
-            self.replica.record(Kind.TRACK, self.time_s, *here, wrap(pose.heading_rad), channel=channel)
-        utc_s = sensed.utc_s or 0.0
-        if 0 < utc_s < 1e11 and abs(utc_s - self.time_s - self._utc_offset_s) > _UTC_TOLERANCE_S:
-            self._utc_offset_s = utc_s - self.time_s
-            self.replica.record(Kind.CLOCK, self.time_s, 0.0, 0.0, utc_s)
-        if not (sampling and executor):
+        sampling = (
+            running and executor is not None and not (self.orders.paused or self.awaits_resume or executor.resting)
+        )
+        if running:
+            self._recording.note_track(self.time_s, self.poses.pose, sensed, sampling)
+        if sampling:
+            self._recording.note_samples(now_s, self.time_s, self.end_s, sensed)
+        else:
             self.sampler.rest()
-            return
-        for sample in self.sampler.take(now_s, sensed.readings):
-            if 0 <= (taken_s := self.time_s - (now_s - sample.time_s)) <= self.end_s:
-                self.replica.record(Kind.SAMPLE, taken_s, *sample[1:])
 
     def _check_end(self) -> None:
         executor = self.executor
@@ -462,24 +402,3 @@ class MissionState:
             over = not executor.may_be_in_the_way and (self.time_s >= self.end_s or not waits)
         if over:
             self.finished_at_s = self.time_s
-
-    def _recover_home(self, executor: MissionExecutor) -> None:
-        """A robot that has lost its disk gets its old log back from its peers, and that begins at its launch."""
-        for key, stream in self.replica.log.streams.items():
-            if key[0] == self._identity.name and key != self._own_stream and not stream.first and stream.end:
-                places = self._own_tracks()[["x_m", "y_m"]].tolist()
-                self.home = next(filter(executor.navigator.site.admits, places), executor.homing.home)
-                executor.homing.launch_from(self.home)
-                self._knows_launch = True
-
-    def _own_streams(self) -> list[Stream]:
-        return [stream for (robot, _), stream in self.replica.log.streams.items() if robot == self._identity.name]
-
-    def _own_tracks(self) -> Records:
-        parts = [stream.between(stream.first, stream.end) for stream in self._own_streams()]
-        records = np.concatenate([np.empty(0, RECORD), *parts])
-        return np.sort(records[records["kind"] == Kind.TRACK], order="time_s")
-
-    def last_logged_s(self) -> float:
-        lasts = [stream.between(stream.end - 1, stream.end)["time_s"] for stream in self._own_streams()]
-        return float(np.concatenate([[0.0], *lasts]).max())

@@ -9,11 +9,13 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.hindrances import peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
 from fieldswarm.navigation.navigator import Navigator
+from fieldswarm.navigation.paths import distances
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, TurnTaker, from_own_ground, without_moves_made
-from fieldswarm.navigation.vehicle import HORIZON_S, SLOW
+from fieldswarm.navigation.timetable import Timetable, from_own_ground, without_moves_made
+from fieldswarm.navigation.turn_taker import TurnTaker
+from fieldswarm.navigation.vehicle import SLOW
 from fieldswarm.swarm.membership import UNLINKED_S, Membership
-from fieldswarm.swarm.messages import NEVER_S
+from fieldswarm.swarm.messages import NEVER_S, Turn
 from fieldswarm_bridge.protocols import Pose
 
 OUT_OF_TIME = "the time is nearly up"
@@ -91,7 +93,7 @@ class Returning:
         self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
-            start = taker.turn.way[0]
+            start = taker.waiting_place
             left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
             taker.recalled |= homing.trip_s >= left_s
@@ -137,52 +139,69 @@ class Returning:
             self._linked_places.append(self._reservation.route[0])
             return
         self._alone_at_s = self._time_s
-        if self._taker is None and self._navigator.confined and (turn := self._timetable.own(self._timetable.agreed)):
-            turn = without_moves_made(turn, self._time_s, self._reservation.route[0])
-            turn = from_own_ground(turn, self._navigator.grid.fits)
-            self._taker = TurnTaker(turn, self._timetable.agreed, self._reservation.spare)
+        if self._taker is None and self._navigator.confined:
+            self._taker = self._find_turn()
 
-    def _go_to_the_start(self, taker: TurnTaker, here: Point, halted: bool) -> None:
-        navigator = self._navigator
-        start = taker.turn.way[0]
+    def _find_turn(self) -> TurnTaker | None:
+        grid = self._navigator.grid
         place = self._reservation.route[0]
-        speed_m_s = navigator.vehicle.fleet.speed_m_s
-        gap_m = math.dist(place, start)
+        others = self._timetable.of_the_others()
+        if turn := self._timetable.own(self._timetable.agreed):
+            turn = from_own_ground(without_moves_made(turn, self._time_s, place), grid.fits)
+        elif self._time_s >= self._end_s and self.due_s < NEVER_S and not self._homing.at_home:
+            turn = self._last_turn(place, others)
+        else:
+            return None
+        claims = {name: peer.claimed(True) for name, peer, _ in self._membership.placed()}
+        return TurnTaker(turn, others, self._reservation.spare, claims, grid)
+
+    def _last_turn(self, place: Point, others: Sequence[Turn]) -> Turn:
+        """It lost the radio before it was given one. It goes slowly, round the peers' homes, once they are there."""
+        vehicle = self._navigator.vehicle
+        way = self._navigator.zoned.route(place, self._homing.home, self._navigator.berths) or [place]
+        start_s = max([self._time_s, *(other.times_s[-1] for other in others)]) + 2 * vehicle.slack_s
+        times_s = tuple(start_s + along_m / (SLOW * vehicle.fleet.speed_m_s) for along_m in distances(way))
+        timing = self.due_s, start_s, start_s, vehicle.slack_s, 0.0
+        return Turn(self._membership.name, self._time_s, tuple(way), times_s, vehicle.reach_m, *timing)
+
+    def _go_and_wait(self, taker: TurnTaker, halted: bool) -> None:
+        navigator = self._navigator
+        if self.destination != taker.waiting_place:
+            self._head_for(taker.waiting_place)
+        gap_m = math.dist(self._reservation.route[0], taker.waiting_place)
         stands = (halted or navigator.idle) and self._time_s > self._sent_at_s + RETRY_S
-        may_cross = gap_m < speed_m_s * HORIZON_S or self._time_s > taker.turn.times_s[0]
-        if self.destination != start:
-            self._head_for(start)
-        elif stands and may_cross and gap_m > navigator.site.slack_m + navigator.vehicle.arrival_m:
-            # Peers have taken some of its spare ground since the turn was made.
-            taker.approach_from(place, SLOW * speed_m_s)
-        taker.under_way = not taker.done and taker.may_set_out(self._time_s, here)
+        # Peers may have taken some of its spare ground since the turn was made.
+        stranded = stands and gap_m > navigator.site.slack_m + navigator.vehicle.arrival_m
+        taker.set_out_if_due(self._time_s, stranded * gap_m / (SLOW * navigator.vehicle.fleet.speed_m_s))
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:
         navigator = self._navigator
         taker.recalled = True
         if not taker.under_way:
-            self._go_to_the_start(taker, here, halted)
+            self._go_and_wait(taker, halted)
         if not taker.under_way or taker.done:
             return
         lane = taker.lane(self._time_s)
-        end = lane.way[-1]
         reach_m = navigator.vehicle.reach_m
         self._reservation.licence_m = taker.licence_m(self._time_s, here, reach_m)
-        if navigator.lane is None or navigator.lane.way != lane.way:
+        if navigator.lane is not lane:
             self.destination = None
         navigator.lane = lane
         if not navigator.has_ground:
             return
+        waypoints = taker.waypoints(self._time_s)
+        end = waypoints[-1]
+        arrived = math.dist(self._reservation.route[0], end) <= 2 * reach_m
         if math.dist(navigator.grid.snap(end), end) > 2 * reach_m:
             # Its way is closed, and those behind it will not see it stop.
             self._reservation.licence_m = math.inf
             if self.destination in (None, end):
                 self.destination = taker.place_aside(navigator.grid, here)
                 self._drive_to([self.destination], True)
-        elif self.destination != end:
+        elif self.destination != end or (navigator.idle and not arrived):
             self.destination = end
-            self._drive_to(taker.ahead, True)
-        elif navigator.idle and self._reservation.licence_m == math.inf:
+            self._drive_to(waypoints, True)
+        elif navigator.idle and self._reservation.licence_m == math.inf and not taker.is_early(self._time_s):
             taker.finish_move()
 
     def _cross_lapsed_ground(self) -> None:

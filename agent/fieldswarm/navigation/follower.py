@@ -39,7 +39,7 @@ class Follower:
             if vehicle.loiter_m is not None if vehicle.drifts else there:
                 return STILL
         learner = self._poses.learner_for(vehicle)
-        margins = vehicle.margin_m, vehicle.steering_s, vehicle.window_m, vehicle.period_s
+        margins = vehicle.tolerance_m, vehicle.steering_s, vehicle.window_m, vehicle.period_s
         dangers = vehicle.reach_m - vehicle.margin_m, self.others, self.grid.cells if self.grid else None
         velocity = Velocity(*self._planner.follow(learner, pose.time_s, path, further_m, limit_m_s, *margins, *dangers))
         if not arrived:

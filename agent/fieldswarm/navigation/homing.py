@@ -10,6 +10,7 @@ from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.navigator import Navigator, Search
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import PACE
+from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 from fieldswarm.swarm.membership import Membership
 from fieldswarm_bridge.protocols import Pose
@@ -27,6 +28,7 @@ class Homing:
         navigator: Navigator,
         reservation: Reservation,
         membership: Membership,
+        timetable: Timetable,
         poses: PoseBuffer,
         home: Point,
         search: Search,
@@ -34,6 +36,7 @@ class Homing:
         self._navigator = navigator
         self._reservation = reservation
         self._membership = membership
+        self._timetable = timetable
         self._poses = poses
         self._search = search
         self.launch = self.home = home
@@ -66,18 +69,29 @@ class Homing:
         if age_s < (0.5 if pressing else _REMEASURE_S) or self._searching():
             return
         self._trip_at_s = now_s
-        membership = self._membership
-        homes = {name: held.home for name, peer, held in membership.placed() if peer.beat.mission == membership.mission}
-        navigator.berths = Ground.join(Ground([home], 1.01 * vehicle.reach_m) for home in homes.values())
-        crowded = (
-            math.dist(self.home, home) < 2.01 * vehicle.reach_m for n, home in homes.items() if n < membership.name
-        )
-        if any(crowded) and not navigator.confined:
-            refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, navigator.berths)
+        navigator.berths, taken = self._peers_places()
+        if not navigator.confined and taken.gap(Ground([self.launch], vehicle.reach_m)) >= 0:
+            self.home = self.launch
+        if not navigator.confined and taken.gap(Ground([self.home], vehicle.reach_m)) < 0:
+            refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, Ground.join([navigator.berths, taken]))
             self._searching = self._search(refuge, self._moved_home)
         else:
             trip = partial(_trip, navigator.site, navigator.grid, vehicle, pose, current, goal)
             self._searching = self._search(trip, self._measured)
+
+    def _peers_places(self) -> tuple[Ground, Ground]:
+        """Their homes; and the places to leave to them: earlier names' homes, and any that cannot give way."""
+        membership = self._membership
+        reach_m = self._navigator.vehicle.reach_m
+        homes = {
+            name: Ground([held.home], max(reach_m, peer.reach_m))
+            for name, peer, held in membership.placed()
+            if peer.beat.mission == membership.mission
+        }
+        halted = (peer.claimed(membership.silent(peer)) for peer in membership.peers.values() if peer.halted)
+        earlier = (home for name, home in homes.items() if name < membership.name)
+        unseen = (Ground(turn.way[-1:], turn.reach_m) for *_, turns in self._timetable.unseen() for turn in turns)
+        return Ground.join(homes.values()), Ground.join([*earlier, *halted, *unseen])
 
     def _moved_home(self, route: list[Point] | None) -> None:
         self.home = route[-1] if route else self.home

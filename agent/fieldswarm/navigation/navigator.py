@@ -16,6 +16,7 @@ from fieldswarm.navigation.paths import bearing, length, project, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.timetable import Lane, Timetable
+from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
 from fieldswarm.swarm.membership import Membership
@@ -65,15 +66,17 @@ class Navigator:
         self._now_s, self._search_s = 0.0, 0.0
         self._waiting_since_s = math.inf
         self._review_at_s = self._detour_at_s = -math.inf
+        self._offshore = site.inset(vehicle.launch_room_m - vehicle.reach_m)
+        self._driven_s = 0.0
         self.refit(vehicle, site)
 
     def refit(self, vehicle: Vehicle, site: InflatedGrid) -> None:
         self.vehicle, self.site, self.follower = vehicle, site, Follower(vehicle, self._poses)
         self.zoned = self.grid = site  # without zones; and the part of that which it can use now
-        self._closures: tuple[object, ...] = ()  # what `grid` was made for
+        self._closures: Closures | None = None  # what `grid` was made for
         self.confined = False  # `grid` is its own ground alone
         self._horizon_m = vehicle.fleet.speed_m_s * HORIZON_S
-        self._reservation.resize(vehicle.reach_m)
+        self._reservation.resize(vehicle.reach_m, site.slack_m)
 
     @property
     def idle(self) -> bool:
@@ -82,7 +85,14 @@ class Navigator:
     @property
     def has_ground(self) -> bool:
         """Whether `grid` is the one for its present lane and known water."""
-        return self._closures[:2] == (self.known_water, self.lane)
+        made = self._closures
+        return made is not None and made.known_water is self.known_water and self.lane in (None, made.own)
+
+    @property
+    def hemmed_in(self) -> bool:
+        """Whether most of the site is closed to it, since it or a peer is silent."""
+        someone_silent = self.confined or bool(self._closures and self._closures.silent_peers)
+        return someone_silent and self.grid.free_m2 < self.zoned.free_m2 / 2
 
     @property
     def keeps_to_known_water(self) -> bool:
@@ -131,7 +141,9 @@ class Navigator:
     def move(
         self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float, measuring: bool
     ) -> Velocity:
-        self._now_s, self._halted = now_s, False
+        self._now_s = now_s
+        self._halted = False
+        self._driven_s += self.vehicle.period_s
         self._locate(pose, True)
         if now_s >= self._review_at_s:
             self._review_at_s = now_s + REVIEW_S
@@ -158,11 +170,9 @@ class Navigator:
             rim = [towards(here, eighth * math.pi / 4, self.vehicle.fleet.radius_m) for eighth in range(8)]
             if not self.site.area.contains(np.array(rim)).all():
                 return "it is over the edge of the area"
-        margin_m = self.vehicle.margin_m
-        reservation = self._reservation
-        off_path = (
-            dist(here, reservation.route[0]) > margin_m and Ground(reservation.path).gap(Ground([here])) > margin_m
-        )
+        path = self._reservation.path
+        most_m = self.vehicle.tolerance_m
+        off_path = dist(here, path[0]) > most_m and Ground(path).gap(Ground([here])) > most_m
         return "it has been carried off its ground" if off_path or (self._pushed and self.retracing) else ""
 
     def is_lost(self, pose: Pose) -> bool:
@@ -192,7 +202,7 @@ class Navigator:
         if self.rank == NO_RANK:
             self._turn_lasts_m = reservation.odometer_m + self._horizon_m
         place = reservation.route[0]
-        if dist(here, place) > vehicle.margin_m + stride_m + vehicle.fleet.position_error_m / 3:
+        if dist(here, place) > vehicle.tolerance_m + stride_m:
             self._rejoins_m = max(self._rejoins_m, reservation.odometer_m)
             way_back_m = dist(here, place) + self._rejoins_m - reservation.odometer_m
             nudged = steering and self.site.visible(here, place)
@@ -237,13 +247,13 @@ class Navigator:
         spare = reservation.spare if self._must_arrive else reservation.working_ground
         own = self.lane or spare if reservation.alone else None
         of_peers = [(peer.holding and peer.holding.token, peer.removed, not peer.lapsed) for peer in silent]
-        closures = self.known_water, self.lane, zones, own, of_peers
+        closures = Closures(self.known_water, zones, own, of_peers)
         if closures != self._closures:
             reservation.release(zone_edges(zones).clear_length(reservation.path, vehicle.reach_m))
             for peer in silent:
                 reservation.make_way_for(peer)
-            work = partial(_usable_ground, self.site, zones, self.known_water, taken, own, reservation.path, home)
-            self._run(work, partial(self._ground_changed, closures, reservation.alone))
+            work = partial(usable_ground, self.site, closures, taken, reservation.path, home)
+            self._run(work, partial(self._ground_changed, closures))
         elif not reservation.asking and not self._give_way(traffic):
             self._go_on(pose, traffic, taken)
 
@@ -263,12 +273,10 @@ class Navigator:
 
         self._searching = self._search(work, partial(done, self._now_s))
 
-    def _ground_changed(
-        self, closures: tuple[object, ...], confined: bool, grids: tuple[InflatedGrid, InflatedGrid]
-    ) -> None:
+    def _ground_changed(self, closures: Closures, grids: tuple[InflatedGrid, InflatedGrid]) -> None:
         if grids[1].clearance_m == self.site.clearance_m:
             self._closures = closures
-            self.confined = confined
+            self.confined = closures.own is not None
             self.zoned, self.grid = grids
             self._stale = True
             self._yield_rank = None
@@ -318,7 +326,7 @@ class Navigator:
         ahead = split(reservation.route, reservation.held_m)[1]
         allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
         more_m = min(allowed_m - reservation.held_m, length(ahead))
-        if reservation.held_m > 0.7 * self._horizon_m or more_m <= 0:
+        if reservation.held_m > 0.7 * self._horizon_m or more_m <= 0 or self._is_too_soon_for(split(ahead, more_m)[0]):
             self._waiting_since_s = math.inf
             return
         in_the_way = traffic.to_keep_off(ahead, self.announced_want()[1], self._horizon_m)
@@ -336,6 +344,14 @@ class Navigator:
         elif clear_m >= min(more_m, vehicle.arrival_m):
             reservation.extend(min(more_m, clear_m))
 
+    def _is_too_soon_for(self, way: list[Point]) -> bool:
+        """A gentle start. Until a boat has had time to learn its hull and the current, it keeps its launch's room."""
+        vehicle = self.vehicle
+        if not vehicle.drifts or self._must_arrive or self._driven_s > vehicle.slack_s:
+            return False
+        before_m, after_m = (dist(place, self._offshore.snap(place)) for place in (way[0], way[-1]))
+        return after_m > before_m + vehicle.arrival_m
+
     def _route(self, pose: Pose, traffic: Traffic, in_the_way: Ground = NO_GROUND) -> None:
         """Add to the route; or make it anew, if it is stale or there is traffic to go round."""
         reservation, vehicle, odometer_m = self._reservation, self.vehicle, self._reservation.odometer_m
@@ -344,8 +360,8 @@ class Navigator:
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
-        if reservation.alone and not self.grid.fits(kept[-1]):  # its path may lead onto its ground
-            kept = _until_it_fits(self.grid, reservation.path, length(kept)) or kept
+        if reservation.alone and not self.lane and not self.grid.fits(kept[-1]):
+            kept = max(kept, reservation.path, key=length)  # which leads onto its ground
         from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))
         # Going back for a waypoint that it has all but passed would cost a robot that steers a whole turn.
@@ -384,37 +400,3 @@ class Navigator:
                     self._now_s + PATIENCE_S,
                     min(self._waiting_since_s, self._now_s),
                 )
-
-
-def _until_it_fits(grid: InflatedGrid, path: list[Point], from_m: float) -> list[Point]:
-    """The path up to the first place beyond this distance where the robot fits; empty if there is none."""
-    heads = (split(path, along_m)[0] for along_m in np.arange(from_m, length(path) + grid.cell_m, grid.cell_m).tolist())
-    return next((head for head in heads if grid.fits(head[-1])), [])
-
-
-def _usable_ground(
-    site: InflatedGrid,
-    zones: Collection[Zone],
-    known_water: Ground | None,
-    silent: Ground,
-    own: Ground | Lane | None,
-    path: list[Point],
-    home: Point,
-) -> tuple[InflatedGrid, InflatedGrid]:
-    """The ground that zones leave open, and the part that this robot can use. If it is alone, that is its own."""
-    zoned = site.without_zones(zones)
-    if own is None and site.fits(path[0]) and not zoned.fits(path[0]) and zoned.fits(site.snap(home)):
-        zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
-    usable = zoned if known_water is None else zoned.within(known_water)
-    if isinstance(own, Lane):
-        whole = usable.without(own.parked).reached_from(path[0])
-        way = Ground(own.way, site.clearance_m + site.slack_m)
-        lane = whole.within(Ground.join([way, own.turning_room])).reached_from(path[0])
-        # It leaves its lane only to get round what has closed that.
-        end = own.way[-1]
-        is_open = lane.admits(path[0]) and dist(lane.snap(end), end) < dist(whole.snap(end), end) + site.clearance_m
-        return zoned, lane if is_open else whole
-    if own is not None:
-        grid = usable.within(own)
-        return zoned, grid.reached_from((_until_it_fits(grid, path, 0.0) or path[:1])[-1])
-    return zoned, usable.without(silent).reached_from(path[0])

@@ -9,8 +9,8 @@ up any spare ground in the way, and keeps off what was asked for. So whatever is
 acknowledging heartbeats can be taken. Where requests cross in flight, a path comes before spare ground, and
 otherwise the name that sorts first wins.
 
-A robot that is alone, without the link or without news of some peer, neither takes ground nor gives any up. The way
-home is the exception: it is held in turn, by the timetable.
+A robot that is alone, without the link or without news of some peer, neither takes ground nor gives any up. Its path
+becomes part of its spare ground. The way home is the exception: it is held in turn, by the timetable.
 
 Only the world can break the invariant, by launching or pushing a robot onto another's ground. Each may then move
 only in ways that bring it no closer.
@@ -28,6 +28,8 @@ from fieldswarm.navigation.paths import length, split
 from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, Holding
 
+_EXACT = 1e-3  # the share of a length that rounding may change
+
 
 class Reservation:
     def __init__(self, membership: Membership) -> None:
@@ -44,6 +46,7 @@ class Reservation:
         self.odometer_m = 0.0
         self.held_m = self.asked_m = 0.0  # of the route; the second includes the first
         self.reach_m = self.room_m = 0.0
+        self._slack_m = 0.0  # beside its path, that a route on the grid needs
         self.widened_m = 0.0  # since it took its spare ground
         self.licence_m: float | None = None  # of the route that its turn allows it, while it takes that
         self._offered = NO_GROUND
@@ -70,7 +73,7 @@ class Reservation:
             path=tuple(path),
             asked=tuple(asked),
             reach_m=self.reach_m,
-            room_m=self.room_m,
+            room_m=max(self.room_m, self._slack_m if self.asked_m else 0.0),
             spare_id=self._spare_id,
             spare=None if known else self._spare_bytes,
             heading_rad=heading_rad,
@@ -83,7 +86,7 @@ class Reservation:
         self.route, self.held_m, self.asked_m = [place], 0.0, 0.0
         self.displaced_token = self.token = self.token + 1
 
-    def resize(self, reach_m: float) -> None:
+    def resize(self, reach_m: float, slack_m: float) -> None:
         """One that finds itself wider keeps its ground. It may then be on another's, as if it had been pushed."""
         if self.spare and self.reach_m:  # after a restart it has its ground before its size
             wider_m = reach_m - self.reach_m
@@ -91,6 +94,7 @@ class Reservation:
             self.widened_m += wider_m
             self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
         self.reach_m = reach_m
+        self._slack_m = slack_m
         self.asked_m = self.held_m  # the peers' answers would be for a narrower robot
         self.displaced_token = self.token = self.token + 1
 
@@ -126,9 +130,9 @@ class Reservation:
     def redirect(self, from_m: float, rest: list[Point]) -> bool:
         """Replace the route from this reading of the odometer, unless that is past. What both share stays held."""
         kept = split(self.route, from_m - self.odometer_m)[0]
-        if dist(kept[-1], rest[0]) > self.reach_m / 1000:
+        if dist(kept[-1], rest[0]) > _EXACT * self.reach_m:
             return False
-        shared_m = Ground(self.path, self.reach_m / 1000).inside_length(rest[0], rest[1], 0.0) if rest[1:] else 0.0
+        shared_m = Ground(self.path, _EXACT * self.reach_m).inside_length(rest[0], rest[1], 0.0) if rest[1:] else 0.0
         self.release(length(kept) + shared_m)
         self.route = kept + rest[1:]
         return True
@@ -139,29 +143,14 @@ class Reservation:
         if self.licence_m is not None:
             self._take_path(max(0.0, self.licence_m - self.held_m))
         elif self.alone:
-            self._bridge_to_spare()
             inside_m = 0.0
             for a, b in pairwise(split(self.route, self.held_m)[1]):
                 inside_m += (piece_m := self.spare.inside_length(a, b, self.reach_m))
-                if piece_m < 0.999 * dist(a, b):
+                if piece_m < (1 - _EXACT) * dist(a, b):
                     break
             self._take_path(inside_m)
         elif self.asking:
             self._asked_token = self.token = self.token + 1
-
-    def _bridge_to_spare(self) -> None:
-        """Its path may have ended just off its spare ground. It takes the step between, if no peer has that."""
-        step = split(self.route, self.held_m)[1][:2]
-        if not (step[1:] and 0 < dist(*step) < 2 * self.reach_m) or self.spare.inside_length(
-            step[0], step[1], self.reach_m
-        ):
-            return
-        others = self._membership.claims()
-        if (
-            self.spare.inside_length(step[1], step[0], self.reach_m)
-            and others.clear_length(step, self.reach_m) == math.inf
-        ):
-            self.set_spare(Ground.join([self.spare, Ground(step, 1.001 * self.reach_m)]))
 
     def offer(self, spare: Ground) -> None:
         """Ask for this in place of the present spare ground, once no other request is open."""
@@ -182,7 +171,12 @@ class Reservation:
             if self.licence_m is not None:  # its path was taken without asking
                 self.licence_m = None
                 self.displaced_token = self.token + 1
-            self.set_spare(self.spare)
+            self.set_spare(self._with_its_path() if alone and self.spare and self.held_m else self.spare)
+
+    def _with_its_path(self) -> Ground:
+        """The room beside the path is its own too, since the peers keep off that once it is silent."""
+        room = Ground(self.path, self.reach_m + self._slack_m).without(self._membership.claims())
+        return Ground.join([self.spare, Ground(self.path, (1 + _EXACT) * self.reach_m), room])
 
     def make_way_for(self, peer: Peer) -> None:
         if self.spare and not self.alone:

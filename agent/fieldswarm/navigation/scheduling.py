@@ -77,7 +77,7 @@ class Scheduler:
         self._closed = Ground.join([parked, *(Ground(turn.way[-1:], turn.reach_m) for turn in turns)])
         self._doubtful = Ground.join(absentee.ground for absentee in absentees)
         self._places = {robot: robot.path[-1] for robot in robots}
-        self._slack_s = vehicle.parking_s + vehicle.turning_s(math.pi)  # it may have waited facing any way
+        self._slack_s = vehicle.slack_s
         self._room_m = 2 * vehicle.worse_fix_m  # between two robots, since both fixes may be worse by then
 
     def make_turns(self, grounds: Mapping[str, Ground]) -> list[Turn]:

@@ -2,24 +2,21 @@
 
 While they have the link, robots agree on a turn for each: a way from where it is to its home, and the time at which it
 may first reach each point of that. A robot that has lost the link goes back to the start of its way before anyone
-needs its ground, and then keeps just behind those times. If it falls too far behind, it waits clear of the others' ways
-and takes the same turn again, after the whole queue. Robots that still have the link give way to it, unseen.
+needs its ground, and then keeps just behind those times. Robots that still have the link give way to it, unseen.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from math import dist
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
-from fieldswarm.navigation._native import Ground, time_differences
-from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
-from fieldswarm.navigation.paths import distances, project, split
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.paths import distances, split
 from fieldswarm.navigation.yielding import Neighbour
 from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import MAX_STREAMS, Turn
@@ -36,6 +33,7 @@ class Lane(NamedTuple):
     way: Sequence[Point]
     turning_room: Ground  # of its spare ground, that no other way crosses
     parked: Ground  # of the peers that should be home, if it has missed its turn and so comes after them
+    occupied: Ground  # where the peers may be meanwhile, which a detour keeps off
 
 
 class Timetable:
@@ -83,6 +81,11 @@ class Timetable:
         agreed = sum(turn.made_s <= peer.holding.agreed_s for turn in turns)
         return turns[max(0, agreed - 1) :]
 
+    def of_the_others(self) -> list[Turn]:
+        """All that the peers may hold. As the radio fails, some may just have taken up a timetable and some not."""
+        known = [turn for name, peer, _ in self._membership.placed() for turn in self.turns_of(name, peer)]
+        return [turn for turn in dict.fromkeys([*self.agreed, *known]) if turn.robot != self._membership.name]
+
     def of_the_silent(self, earlier_s: float = 0.0) -> tuple[Turn, ...]:
         """Their turns, on a clock that began this much later."""
         silent = (
@@ -123,7 +126,7 @@ class Timetable:
 def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:
     """For a robot that has restarted, or had the link again, in the middle of its turn."""
     first = point = 0
-    for way, times_s in _moves(turn):
+    for way, times_s in moves_of(turn):
         if times_s[0] <= time_s and Ground(way, turn.reach_m).gap(Ground([place])) < 0:
             first = point
         point += len(way)
@@ -132,7 +135,7 @@ def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:
 
 def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
     """The rest of a turn, from the last place on the robot's own ground that it passes before others need that."""
-    way, times_s = _moves(turn)[0]
+    way, times_s = moves_of(turn)[0]
     along_m = distances(way)
     free_m = float(np.interp(turn.back_s, times_s, along_m))
     places_m = np.arange(free_m, 0, -max(turn.reach_m, free_m / _PLACES_TRIED)).tolist()
@@ -144,18 +147,12 @@ def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
     return replace(turn, way=(rest[0], *turn.way[later:]), times_s=(start_s, *turn.times_s[later:]), back_s=back_s)
 
 
-def _follows(other: Turn, turn: Turn) -> bool:
-    """Whether the other robot comes to some part of this way after this one."""
-    apart_m = 2 * (other.reach_m + turn.reach_m)
-    return time_differences(other.way, other.times_s, turn.way, turn.times_s, apart_m)[1] > 0
-
-
 @lru_cache(maxsize=MAX_STREAMS)  # every review of the traffic asks again
 def _as_taken(turn: Turn, spare: Ground, reach_m: float) -> Turn:
     return from_own_ground(turn, lambda place: spare.gap(Ground([place])) <= -reach_m)
 
 
-def _moves(turn: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:
+def moves_of(turn: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:
     """A way that repeats a point waits there, and begins a new move."""
     way = turn.way
     firsts = [index for index in range(len(way)) if index == 0 or way[index] == way[index - 1]]
@@ -175,85 +172,3 @@ def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
 def _stretch(turn: Turn, from_s: float, until_s: float) -> list[Point]:
     first_m, last_m = np.interp([from_s, until_s], turn.times_s, distances(turn.way)).tolist()
     return split(split(turn.way, last_m)[0], first_m)[1] if first_m < last_m else split(turn.way, first_m)[1][:1]
-
-
-class TurnTaker:
-    """Follows one robot's turn, a move at a time."""
-
-    def __init__(self, turn: Turn, others: Collection[Turn], spare: Ground) -> None:
-        self.turn = turn
-        self._others = [other for other in others if other.robot != turn.robot]
-        self._shared = Ground.join(Ground(other.way, other.reach_m) for other in self._others if other.way[1:])
-        later = (other for other in self._others if other.way[1:] and _follows(other, turn))
-        self._following = Ground.join(Ground(other.way, other.reach_m) for other in later)
-        self._turning_room = spare.without(Ground.join(Ground(other.way, other.reach_m) for other in self._others))
-        self._moves = [move for move in _moves(turn) if move[0][1:]]
-        self._along_m = 0.0
-        self._tries = 1
-        self._lane: Lane | None = None
-        self.recalled = False  # to the start of its way
-        self.under_way = False
-
-    @property
-    def done(self) -> bool:
-        return not self._moves
-
-    @property
-    def move(self) -> Sequence[Point]:
-        """Empty when it has made them all."""
-        return self._moves[0][0] if self._moves else ()
-
-    @property
-    def ahead(self) -> list[Point]:
-        return split(self.move, self._along_m)[1][1:] or list(self.move[-1:])
-
-    def approach_from(self, place: Point, speed_m_s: float) -> None:
-        """Add a first move from here, off its own ground, that gets it to the start of its way in time."""
-        turn = self.turn
-        way = place, turn.way[0]
-        times_s = turn.back_s - dist(*way) / speed_m_s, turn.back_s
-        self.turn = replace(turn, way=way + turn.way, times_s=times_s + turn.times_s)
-        self._moves.insert(0, (way, times_s))
-
-    def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
-        return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
-
-    def lane(self, time_s: float) -> Lane:
-        """The same object for as long as nothing changes."""
-        arrived = [other for other in self._others if other.times_s[-1] <= time_s and self._tries > 1]
-        parked = Ground.join(Ground(other.way[-1:], other.reach_m) for other in arrived)
-        if self._lane is None or self._lane.way != self.move or len(self._lane.parked) != len(parked):
-            self._lane = Lane(self.move, self._turning_room, parked)
-        return self._lane
-
-    def may_set_out(self, time_s: float, place: Point) -> bool:
-        near = Ground(self.turn.way, 2 * self.turn.reach_m).gap(Ground([place])) < 0
-        return near and time_s >= self.turn.times_s[0]
-
-    def finish_move(self) -> None:
-        del self._moves[:1]
-        self._along_m = 0.0
-
-    def licence_m(self, time_s: float, place: Point, reach_m: float) -> float:
-        """How much further it may drive by now."""
-        turn = self.turn
-        way, times_s = self._moves[0]
-        along_m = distances(way)
-        time_s -= (self._tries - 1) * turn.again_s
-        front_m = float(np.interp(time_s, times_s, along_m))
-        rest = split(way, self._along_m)[1]
-        self._along_m += project(rest, place, max(0.0, front_m - self._along_m))
-        # The peers that have the link allow it twice the slack.
-        queued = self._following.gap(Ground(rest, reach_m)) < 0
-        late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s * (1 if queued else 2)
-        nearly_there = along_m[-1] - self._along_m < reach_m
-        # If its own fix has got worse, so may the others' have.
-        room = Ground([place], 2 * reach_m - turn.reach_m)
-        if late and not nearly_there and (queued or self._tries < TRIES) and self._shared.gap(room) > 0:
-            self._tries += 1
-            return 0.0
-        if time_s >= times_s[-1]:
-            return math.inf
-        # One that is off its way, at the start or round a zone, may come back to it.
-        off_m = dist(place, split(way, self._along_m)[1][0])
-        return front_m - self._along_m + off_m if front_m > self._along_m else 0.0

@@ -72,6 +72,11 @@ class Vehicle:
         return max(told_m, min(needed_m, self.widest_m))
 
     @cached_property
+    def tolerance_m(self) -> float:
+        """The same for its fix, which also wanders while the robot itself stays on its path."""
+        return self.margin_m + min(self.margin_m, self.fleet.position_error_m / 3)
+
+    @cached_property
     def told_margin_m(self) -> float:
         """Without anything that it has learnt."""
         return Vehicle(self.told, self.period_s, self.loiter_m).margin_m
@@ -95,6 +100,11 @@ class Vehicle:
     def parking_s(self) -> float:
         """What a trip takes beyond its driving, to set out and to come to rest."""
         return 2 * self.delay_s + _REACTION_S
+
+    @cached_property
+    def slack_s(self) -> float:
+        """How far it may fall behind its turn on the way home. It may have waited facing any way."""
+        return self.parking_s + self.turning_s(math.pi)
 
     @cached_property
     def arrival_m(self) -> float:

@@ -71,7 +71,7 @@ class Holding(Part, frozen=True, kw_only=True):
     path: Annotated[Path, Meta(min_length=1)]  # from where it is
     asked: Path = ()  # on from the path's end
     reach_m: Distance = 0.0  # its radius and margins; 0 until a mission tells it
-    room_m: Distance = 0.0  # beyond that, which it may run into if its computer dies
+    room_m: Distance = 0.0  # beyond that, which it may run into if its computer dies, or use if its radio does
     spare_id: Count = 0
     spare: tuple[bytes, bytes] | None = None  # held, and asked for; left out once every peer has it
     heading_rad: Real = 0.0

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from fieldswarm.core.events import Batch, Checkpoint, Event, Identity, Received, Saved, Stored, shifted
-from fieldswarm.core.mission import OVERTIME_S
+from fieldswarm.core.mission import OVERTIME_S, Permit
 from fieldswarm.core.robot import Robot
 from fieldswarm.desktop.runs.events import fleet_events
 from fieldswarm.desktop.runs.run import Curve, Run, robot_figures
@@ -253,17 +253,21 @@ class Simulator:
     def _check_invariant(self, robot: Robot) -> None:
         """Whenever a robot takes ground. Paths may overlap only where robots already stand too close."""
         own = robot.reservation
-        for other in (computer.last_robot for computer in self.computers):
+        for computer in self.computers:
+            other = computer.last_robot
             peer = robot.membership.peers.get(other.identity.name) if other else None
             if other is None or peer is None or peer.removed or not other.reservation.route:
                 continue
             theirs = other.reservation
-            if own.alone and own.widened_m > 0:
-                continue  # a worse fix has made it wider than the ground that it was given
+            held = theirs.held
             if own.licence_m is not None or theirs.licence_m is not None or peer.gone:
-                continue  # the way home is held in turn, which only the true tracks can check
-            if (gap_m := own.newly_taken.gap(theirs.held)) < -0.02 * own.reach_m:
-                cramped_m = Ground(own.newly_taken_from, own.reach_m).gap(theirs.held)
+                # The way home leads over spare ground, and past robots that lie still. But no two paths may meet.
+                drives = computer.robot and other.mission and other.mission.standing.permit >= Permit.RETURN_ONLY
+                held = Ground(theirs.path if drives and own.newly_taken_from else (), theirs.reach_m)
+            # A margin that has grown since the ground was given is not held against either.
+            held = held.widened(-max(0.0, own.widened_m) * own.alone - max(0.0, theirs.widened_m))
+            if (gap_m := own.newly_taken.gap(held)) < -0.02 * own.reach_m:
+                cramped_m = Ground(own.newly_taken_from, own.reach_m).gap(held)
                 pushed = peer.holding is not None and theirs.displaced_token > peer.holding.token
                 if (
                     gap_m < min(cramped_m, 0.0) - 0.02 * own.reach_m

@@ -1,0 +1,134 @@
+"""Follows one robot's turn on the way home, a move at a time.
+
+A robot that cannot keep its turn waits clear of the others' ways, and takes the same turn after the whole queue.
+That is so when it falls behind, when its way is closed, and when a peer may hold a newer turn that clashes with it.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise, product
+from math import dist
+
+import numpy as np
+
+from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import Ground, time_differences
+from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.paths import distances, project, split
+from fieldswarm.navigation.timetable import TRIES, Lane, moves_of
+from fieldswarm.swarm.messages import Turn
+
+
+class TurnTaker:
+    def __init__(
+        self, turn: Turn, others: Collection[Turn], spare: Ground, claims: Mapping[str, Ground], grid: InflatedGrid
+    ) -> None:
+        """`others` are all the turns that the peers may hold, `claims` their ground, and `grid` its own."""
+        self.turn = turn
+        self._others = others
+        self._claims = claims
+        self._shared = _ways(other for other in others if other.way[1:])
+        self._following = _ways(other for other in others if other.way[1:] and _follows(other, turn))
+        self._turning_room = spare.without(_ways(others))
+        self._moves = [move for move in moves_of(turn) if move[0][1:]] or moves_of(turn)[:1]
+        self._along_m = 0.0
+        self._tries = 1
+        self._lane: tuple[object, Lane] | None = None  # with what it was made for
+        self.waiting_place = turn.way[0]
+        self.recalled = False  # to its waiting place
+        self.under_way = False
+        clashes = any(other.made_s > turn.made_s and _clash(turn, other) for other in others)
+        if aside := clashes and grid.refuge(turn.way[0], NO_GROUND, _ways(others)):
+            self.waiting_place = aside[-1]
+            self._tries += 1
+
+    @property
+    def done(self) -> bool:
+        return not (self._moves and (self.under_way or self.turn.way[1:] or self._tries > 1))
+
+    def set_out_if_due(self, time_s: float, stranded_s: float) -> None:
+        """`stranded_s` is the drive to the start of its way, if its own ground does not lead there."""
+        if stranded_s and self._tries == 1:
+            self.under_way = time_s + stranded_s >= self.turn.back_s
+        else:
+            self.under_way = not self.done and self._by_this_try(time_s) >= self.turn.times_s[0]
+
+    def is_early(self, time_s: float) -> bool:
+        """Whether it may only get to the start of its move."""
+        return self._tries == 1 and time_s < self._moves[0][1][0]
+
+    def waypoints(self, time_s: float) -> Sequence[Point]:
+        way = self._moves[0][0]
+        return way[:1] if self.is_early(time_s) else split(way, self._along_m)[1][1:] or way[-1:]
+
+    def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
+        return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
+
+    def lane(self, time_s: float) -> Lane:
+        """The same object for as long as nothing changes."""
+        at_work = {other.robot for other in self._others if time_s < other.back_s + other.slack_s}
+        to_come = [other for other in self._others if time_s < other.times_s[-1] + other.slack_s]
+        stage = len(self._moves), len(at_work), len(to_come), self._tries > 1
+        if self._lane is None or self._lane[0] != stage:
+            arrived = Ground.join(Ground(one.way[-1:], one.reach_m) for one in self._others if one not in to_come)
+            claims = (claim for name, claim in self._claims.items() if name in at_work)
+            occupied = Ground.join([arrived, _ways(to_come), *claims])
+            parked = arrived if self._tries > 1 else NO_GROUND
+            self._lane = stage, Lane(self._moves[0][0], self._turning_room, parked, occupied)
+        return self._lane[1]
+
+    def finish_move(self) -> None:
+        del self._moves[:1]
+        self._along_m = 0.0
+
+    def licence_m(self, time_s: float, place: Point, reach_m: float) -> float:
+        """How much further it may drive by now."""
+        if self.is_early(time_s):
+            return math.inf
+        turn = self.turn
+        way, times_s = self._moves[0]
+        along_m = distances(way)
+        time_s = self._by_this_try(time_s)
+        front_m = float(np.interp(time_s, times_s, along_m))
+        rest = split(way, self._along_m)[1]
+        self._along_m += project(rest, place, max(0.0, front_m - self._along_m))
+        # The peers that have the link allow it twice the slack.
+        queued = self._following.gap(Ground(rest, reach_m)) < 0
+        late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s * (1 if queued else 2)
+        nearly_there = along_m[-1] - self._along_m < reach_m
+        # If its own fix has got worse, so may the others' have.
+        room = Ground([place], 2 * reach_m - turn.reach_m)
+        if late and not nearly_there and (queued or self._tries < TRIES) and self._shared.gap(room) > 0:
+            self._tries += 1
+            return 0.0
+        if time_s >= times_s[-1]:
+            return math.inf
+        # One that is off its way, at the start or round a zone, may come back to it.
+        off_m = dist(place, split(way, self._along_m)[1][0])
+        return front_m - self._along_m + off_m if front_m > self._along_m else 0.0
+
+    def _by_this_try(self, time_s: float) -> float:
+        return time_s - (self._tries - 1) * self.turn.again_s
+
+
+def _ways(turns: Iterable[Turn]) -> Ground:
+    return Ground.join(Ground(turn.way, turn.reach_m) for turn in turns)
+
+
+def _follows(other: Turn, turn: Turn) -> bool:
+    """Whether the other robot comes to some part of this way after this one."""
+    apart_m = 2 * (other.reach_m + turn.reach_m)
+    return time_differences(other.way, other.times_s, turn.way, turn.times_s, apart_m)[1] > 0
+
+
+def _clash(turn: Turn, other: Turn) -> bool:
+    """Whether the two would meet, on time or a little behind it, and counting their waits at either end."""
+    first_s = min(turn.times_s[0], other.times_s[0])
+    last_s = max(turn.times_s[-1], other.times_s[-1])
+
+    def legs(one: Turn) -> Iterable[tuple[Sequence[Point], Sequence[float]]]:
+        way = one.way[0], *one.way, one.way[-1]
+        return zip(pairwise(way), pairwise((first_s, *one.times_s, last_s)), strict=True)
+
+    spans_s = (time_differences(*a, *b, turn.reach_m + other.reach_m) for a, b in product(legs(turn), legs(other)))
+    return any(least_s < turn.slack_s / 2 and most_s > -turn.slack_s / 2 for least_s, most_s in spans_s)
