@@ -102,6 +102,14 @@ def test_a_run_keeps_what_the_surveyor_said_when_it_is_drawn_again(mapped):
         assert channel.known.without == ("lag", "tide")
 
 
+def test_a_redraw_takes_back_what_the_surveyor_said_before(mapped):
+    save_soundings("log.csv", "x,y,depth")
+    mapped("first", "log.csv", "--without", "tide", "--without", "lag", "--with", "heading")
+    known = mapped("second", "first", "--with", "tide")["known"]
+    assert (known["without"], known["forced"]) == (["lag"], ["tide"])
+    assert mapped("third", "first", "--without", "heading")["known"]["forced"] == []
+
+
 def test_samples_have_no_column_that_says_nothing(mapped):
     save_soundings("log.csv", "x,y,depth")
     mapped("run", "log.csv")

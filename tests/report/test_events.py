@@ -16,6 +16,7 @@ from fieldswarm.desktop.operator.console import FleetView
 from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.events import fleet_events
 from fieldswarm.desktop.runs.folder import read_run
+from fieldswarm.desktop.runs.sheets import read_rows, write_rows
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.desktop.viewer.playback import Playback
 from fieldswarm.swarm.commands import Status
@@ -97,6 +98,13 @@ def test_a_robots_disk_has_the_events_of_its_peers(rehearsal, tmp_path):
 def test_a_run_without_events_shows_no_state_and_its_loss_only_at_the_end(rehearsal, tmp_path):
     folder = shutil.copytree(rehearsal[1], tmp_path / "run", ignore=shutil.ignore_patterns("events.csv"))
     assert states(folder, 50) == ["", "", ""] and states(folder, math.inf) == ["", "Lost", ""]
+
+
+def test_any_name_stays_one_cell_of_text(tmp_path):
+    events = [LoggedEvent(0, name, "order", "keep-out", f"`{name}`") for name in ("=1", "a\r=1", "a\n=1", "'a,\"", "")]
+    write_rows(tmp_path / "events.csv", LoggedEvent._fields, events)
+    assert read_rows(tmp_path / "events.csv", LoggedEvent) == events
+    assert "\n0,'=1," in (tmp_path / "events.csv").read_text()
 
 
 def test_a_method_observes_no_events(monkeypatch):

@@ -317,6 +317,7 @@ def test_the_shallowest_is_at_a_sounding():
     cells = Area.rectangle(100, 100)
     points = free_centres(cells)
     estimate = MapEstimate(1 + points[:, 0] / 10, np.full(len(points), 0.1))
-    soundings = np.array([[20.0, 50.0], [70.0, 50.0]])
+    soundings = np.array([[20.0, 50.0], [70.0, 50.0], [-5.0, 50.0]])  # the last is outside the area
     found = measure_map(Result(estimate, cells), SensorTable(name="depth", period_s=1), [], soundings)
     assert [found[key]["value"] for key in ("lowest", "highest")] == pytest.approx([3, 8], abs=0.1)
+    assert found["peaks"] == [found["highest"]]

@@ -223,8 +223,8 @@ def _known(logged: LoggedSamples, arguments: Namespace, redrawn: Summary | None)
         trusted=tuple(_trusted(arguments.trust, logged)) or old.trusted,
         shoreline=arguments.shoreline if arguments.area else old.shoreline,
         steady_level=bool(arguments.level) or old.steady_level,
-        without=tuple(dict.fromkeys(arguments.without)) or old.without,
-        forced=tuple(dict.fromkeys(arguments.forced)) or old.forced,
+        without=tuple(name for name in dict.fromkeys(arguments.without or old.without) if name not in arguments.forced),
+        forced=tuple(name for name in dict.fromkeys(arguments.forced or old.forced) if name not in arguments.without),
     )
     notes = [note for note in redrawn.notes if note.startswith(_LEVEL_NOTE)] if redrawn else []
     if arguments.level:

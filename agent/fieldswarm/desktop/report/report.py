@@ -278,7 +278,7 @@ def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
     for key, (title, note) in _DOUBTS.items():
         rows = [
             [
-                *(amount(spot[part], unit, abs(spot["value"] - spot["around"]) / 10) for part in ("value", "around")),
+                *(amount(spot[part], "", abs(spot["value"] - spot["around"])) for part in ("value", "around")),
                 place(spot, frame),
                 str(spot["readings"]),
                 "drawn" if spot["in_map"] else "left out",
@@ -286,7 +286,8 @@ def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
             for spot in summary.get(key, [])[:_MOST_ROWS]
         ]
         note += " The uncertainty covers each, and summary.json lists up to 100."
-        yield table(title, note, ["Read", "Around it", "Place", "Readings", "In the map"], rows)
+        columns = ["Read" + f" ({unit})" * bool(unit), "Around it", "Place", "Readings", "In the map"]
+        yield table(title, note, columns, rows)
 
 
 def _corrections(channel: Channel, named: bool) -> str:

@@ -41,7 +41,7 @@ def measure_map(
 ) -> dict[str, Any]:
     """For summary.json. Extremes and peaks are of the surveyed ground, and areas and volumes of the whole map.
 
-    The extremes of a depth are taken at the `soundings`, since a bank beside them is drawn and not measured.
+    Those of a depth are taken at the `soundings`, since a bank or a hole beside them is drawn and not measured.
     """
     estimate, points = result.estimate, free_centres(result.cells)
     mean, cell_m2 = estimate.mean, result.cells.cell_m**2
@@ -53,11 +53,11 @@ def measure_map(
         return {key: float(value) for key, value in place.items()}
 
     figures: dict[str, Any] = {"area_m2": len(mean) * cell_m2, "accuracy_95": _accuracy_95(estimate.deviation[seen])}
-    if down and soundings is not None and len(soundings):
-        seen = seen[np.unique(_native.PointTree(points[seen]).nearest(soundings))]
+    if down and soundings is not None and len(inside := soundings[result.cells.contains(soundings)]):
+        seen = seen[np.unique(_native.PointTree(points[seen]).nearest(inside))]
     figures |= {"lowest": spot(seen[mean[seen].argmin()]), "highest": spot(seen[mean[seen].argmax()])}
     sign = -1 if down and down < 0 else 1
-    peaks = _peaks(result, sign)
+    peaks = _peaks(result, seen, sign)
     figures["peaks"] = list(map(spot, peaks[:_MOST_PEAKS]))
     figures["peaks_found"] = len(peaks)
     low, high = (min(mean.min(), 0), max(mean.max(), 0)) if down else (mean.min(), mean.max())
@@ -105,8 +105,8 @@ def _accuracy_95(deviations: Floats) -> float:
     )
 
 
-def _peaks(result: Result, sign: int) -> list[int]:
-    """Surveyed summits that a dip of more than three deviations parts from every higher one, the highest first."""
+def _peaks(result: Result, seen: Ints, sign: int) -> list[int]:
+    """Summits among the `seen` cells that a dip of over three deviations parts from every higher one, highest first."""
     heights = sign * result.estimate.mean
     order = np.argsort(heights, kind="stable")
     ranks = np.empty(len(order), np.int64)  # unlike heights, they have no ties
@@ -119,9 +119,8 @@ def _peaks(result: Result, sign: int) -> list[int]:
     tops = np.maximum.reduce([around[:, :-2], around[:, 1:-1], around[:, 2:]])[result.cells.free][order]
     while (tops[tops] != tops).any():
         tops = tops[tops]
-    surveyed = np.flatnonzero(result.surveyed[order])
     summits = np.full(len(order), -1)
-    np.maximum.at(summits, tops[surveyed], surveyed)
+    np.maximum.at(summits, tops[ranks[seen]], ranks[seen])
 
     # Hills are joined at their saddles, from the highest down. There the lower summit's dip is known.
     joined = {top: top for top in np.unique(tops).tolist()}

@@ -53,9 +53,7 @@ def write_tracks(path: Path, tracks: Samples, frame: Frame | None) -> None:
 
 def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        sheet = csv.writer(file, lineterminator="\n")
-        sheet.writerow(header)
-        sheet.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        file.writelines(f"{_line(row)}\n" for row in (header, *rows))
 
 
 def read_rows(path: Path, kind: type[Row]) -> list[Row]:
@@ -88,7 +86,7 @@ def _degrees(rows: Samples, frame: Frame | None) -> dict[str, NDArray[Any]]:
 
 def write_sheet(path: Path, rows: Samples, columns: dict[str, NDArray[Any]]) -> None:
     """Time, robot and place, then `columns`. What is unknown is empty. The file appears whole or not at all."""
-    names = np.fromiter((msgspec.Raw(_quoted(as_text(name)).encode().translate(_HIDE)) for name in rows.names), object)
+    names = np.fromiter((msgspec.Raw(_line([name]).encode().translate(_HIDE)) for name in rows.names), object)
     table = [rows.times_s.round(6), names[rows.robots], *rows.points.round(6).T, *columns.values()]
     draft = path.with_suffix(".part")
     encoder = msgspec.json.Encoder()
@@ -112,9 +110,10 @@ def _cells(column: NDArray[Any]) -> Any:
     )
 
 
-def _quoted(cell: str) -> str:
+def _line(cells: Iterable[Any]) -> str:
+    """`csv` quotes a carriage return only if its lines end in one."""
     line = io.StringIO()
-    csv.writer(line).writerow([cell])
+    csv.writer(line).writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
     return line.getvalue().removesuffix("\r\n")
 
 
