@@ -57,7 +57,7 @@ class Blend:
         return np.asarray(_MIXES[winners, 1:].mean(0))
 
     def departures(self, places: Floats, distances_m: Floats, mean: Floats) -> Floats:
-        """From the process's `mean`. The tests say nothing of ground that is over a spacing from any reading."""
+        """From the process's `mean`. They fade beyond a spacing from any reading, since no test reached so far."""
         model = self._model
         tested = np.minimum(2 - distances_m / model.tracks.spacing_m, 1)
         rows = np.flatnonzero((tested > 0) & (self.shares.sum() > LEAST_SHARE))

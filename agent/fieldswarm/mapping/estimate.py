@@ -39,7 +39,7 @@ def estimate_map(
     mean, deviation = np.hstack([surface.predict(part) for part in parts])
 
     side_m = area.free_m2**0.5
-    near_m = max(min(model.tracks.spacing_m, side_m / FEWEST_LANES / 2), model.step_m)
+    near_m = max(min(model.tracks.spacing_m, side_m / FEWEST_LANES / 2), area.cell_m)
     readings = model.raw.points[model.used] + model.corner
     tree = _native.PointTree(readings)
     even = scatter(area, side_m / 32, np.random.default_rng(0))

@@ -145,8 +145,9 @@ def warnings(surface: Surface, found: dict[str, Any], sensor: SensorTable, sampl
             sentences.append(f"{seen}. The map is corrected{' to the mean level' * (name == 'tide')}.")
         elif name != "lag":
             sentences.append(
-                f"{seen}, it seems, but that explains too little of why passes disagree. The map is not corrected, "
-                f"and its uncertainty allows for it. `fieldswarm map --with {name}` corrects it."
+                f"Passes disagree in part as if {seen[0].lower()}{seen[1:]}, but errors of position can look the same. "
+                "The map is not corrected, and its uncertainty allows for it. "
+                f"If you know that it was so, `fieldswarm map --with {name}` corrects it."
             )
 
     for key, (what, most) in _LISTS.items():

@@ -82,8 +82,9 @@ class _Fitting:
 
     def _terms(self, groups: Ints, most: int) -> Ints:
         """An even selection of the believed bases' groups."""
-        rows = np.flatnonzero(self.believed)
-        return among(groups[rows[:: -(-len(rows) // most)]], self.believed)
+        rows = np.arange(0, len(groups), -(-len(groups) // most))  # the same, whichever are believed
+        rows = rows[self.believed[rows]] if self.believed[rows].any() else np.flatnonzero(self.believed)
+        return among(groups[rows], self.believed)
 
     def _held_out(self) -> HeldOut:
         groups = self._terms(self.others, UNMERGED)
@@ -139,13 +140,15 @@ class _Fitting:
             columns["shore"] = self.outline.at(self.bases.points)[:, None]
         if self.known.steady_level and "tide" not in self.known.forced:
             columns.pop("tide", None)
-        columns = {name: own for name, own in columns.items() if name not in self.known.without}
 
         trial = Trial(self._held_out(), self.tracks, self.bases, values, columns)
         given = set(self.known.forced)
         if self.trusted.any():  # to trust some logs is to doubt the rest
             given.add("offset")
-        self.corrections = trial.choose(given, provisional)
+        # What the surveyor leaves out takes part in the trial, or another correction would take its place.
+        chosen = trial.choose(given, provisional)
+        columns = {name: own for name, own in columns.items() if name not in self.known.without}
+        self.corrections = {name: found for name, found in chosen.items() if name in columns}
         self.errors = {name: columns[name] @ found.amounts for name, found in self.corrections.items()}
         if "offset" in self.errors and not self.trusted.any():  # only differences show, so the median robot is right
             self.errors["offset"] -= np.median(np.unique(self.errors["offset"]))
@@ -162,17 +165,18 @@ class _Fitting:
 
     def model(self, samples: Samples) -> Model:
         first = self.first
-        held = self._held_out()
-        errors = held.errors(self.bases.values)
-        shortfall = float(np.quantile(np.abs(errors) / held.deviations, COVERED[0])) / COVERED[1]
         bases = self.bases.select(self.believed)
-        kernel = self.kernel
         if self.known.shoreline:
-            edge = shore.water_edge(self.area, self.corner, kernel.reference_m / 2, -first.level / first.spread, bases)
+            pitch_m = self.kernel.reference_m / 2
+            edge = shore.water_edge(self.area, self.corner, pitch_m, -first.level / first.spread, bases)
             bases = bases.join(replace(edge, values=edge.values - self.trend.at(edge.points)) if self.trend else edge)
             groups = coarse_to_fine(_native.PointTree(bases.points))
             for step in (improve_overall,) * 3 + (improve_local,):
-                kernel = step(kernel, bases, groups)
+                self.kernel = step(self.kernel, bases, groups)
+        held = self._held_out()
+        errors = held.errors(self.bases.values)
+        shortfall = float(np.quantile(np.abs(errors) / held.deviations, COVERED[0])) / COVERED[1]
+        passes = self.tracks.length_m / self.tracks.pass_m
         jumped = self.tracks.rows[~self.believed.repeat(first.bases.counts.astype(np.int64))]
         left_out = first.left_out | {"they jumped away from the readings before, after and beside them": jumped}
         return Model(
@@ -196,9 +200,8 @@ class _Fitting:
             trend=self.trend,
             bases=bases,
             tree=_native.PointTree(bases.points),
-            kernel=kernel,
-            scale=max(shortfall, 1)
-            * (1 + (self.tracks.pass_m / self.tracks.length_m) ** 0.5),  # few passes prove little
+            kernel=self.kernel,
+            scale=max(shortfall, 1) * (1 + passes**-0.5),  # few passes prove little
             held_out_error=float(np.sqrt(np.mean(errors**2))),
             plain_error=float(np.mean(np.abs(held.differences(self._with_trend())))),
             step_m=max(first.step_m, self.tracks.stride_m, self.area.cell_m),

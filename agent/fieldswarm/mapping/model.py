@@ -105,9 +105,13 @@ class Model:
     def datum_variance(self) -> float:
         """Of errors that large parts share."""
         uncorrected = np.mean(np.square(sum(errors - self.applied(name) for name, errors in self.errors.items())))
-        blur = np.mean((self.applied("lag") / 3) ** 2)  # a slow sensor also blurs what it lags behind
         datum = median(self.applied("offset") ** 2) + np.mean(self.applied("tide") ** 2)
-        return float(uncorrected + blur + datum * (not self.has_datum))  # any source, and any moment, may be right
+        return float(uncorrected + datum * (not self.has_datum))  # any source, and any moment, may be right
+
+    @cached_property
+    def _blur_variance(self) -> float:
+        """A slow sensor also blurs what it lags behind."""
+        return float(np.mean((self.applied("lag") / 3) ** 2))
 
     def nearest(self, places: Floats) -> tuple[Ints, Floats]:
         """The basis nearest to each place, and its distance."""
@@ -135,7 +139,8 @@ class Model:
         self, places: Floats, distances_m: Floats, mean: Floats, variance: Floats, further: Floats
     ) -> tuple[Floats, Floats]:
         """The map and its deviation, from the distance to a reading, the posterior and any further variance."""
-        variance = self.scale**2 * (np.maximum(variance, 0) + self.track_variance) + self.datum_variance + further
+        variance = self.scale**2 * (np.maximum(variance, 0) + self.track_variance)
+        variance += self._blur_variance + self.datum_variance + further
         ends, margins = self._limits
         limits = ends + margins * np.minimum(2 * distances_m / self.tracks.spacing_m, 1)  # none at a reading
         mean = np.clip(mean + self.trend_at(places), *limits)

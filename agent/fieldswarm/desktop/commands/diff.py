@@ -87,11 +87,15 @@ def _in_unit(run: Run, sensor: SensorTable, folder: Path) -> Run:
     )
     if not alike or (unit.casefold() != wanted.casefold() and not {unit, wanted} <= METRES_PER.keys()):
         raise InputError(
-            f"{folder}: it maps {own.name} {unit}, and the other {sensor.name} {wanted}; compare like with like"
+            f"{folder}: it maps {_with_unit(own)}, and the other {_with_unit(sensor)}; compare like with like"
         )
     scale = METRES_PER.get(unit, 1) / METRES_PER.get(wanted, 1)
     samples, earlier = (replace(rows, values=rows.values * scale) for rows in (run.samples, run.earlier))
     return replace(run, samples=samples, earlier=earlier)
+
+
+def _with_unit(sensor: SensorTable) -> str:
+    return f"{sensor.name} {usual_unit(sensor.unit)}".strip()
 
 
 def _warnings(figures: dict[str, Any], before: Run, after: Run, level: float | None) -> list[str]:

@@ -31,7 +31,7 @@ def findings(figures: dict[str, Any], sensor: SensorTable, frame: Frame | None, 
         sentences = [f"No significant change was found in the {compared} that were compared."]
     for number, change in enumerate(changes[:_MOST_SENTENCES], 1):
         what, at, area, mean, largest, *volume = _cells(change, sensor, frame)
-        sentence = f"{number}. At {at}, {what} by {mean} over {area}, and by up to {largest}"
+        sentence = f"{number}. At {at}, {what} by {mean} on average over {area}, and by up to {largest}"
         sentences.append(": ".join([sentence, *volume]) + ".")
     if len(changes) > _MOST_SENTENCES:
         sentences.append("The report's table and summary.json list the smaller ones too.")
@@ -48,8 +48,8 @@ def findings(figures: dict[str, Any], sensor: SensorTable, frame: Frame | None, 
         if least
         else "The tracks meet too seldom to show a change on most of that ground, however large."
     )
-    if rest_m2 := figures["not_compared_m2"]:
-        share = rest_m2 / (rest_m2 + figures["compared_m2"])
+    rest_m2 = figures["not_compared_m2"]
+    if share := round(rest_m2 / (rest_m2 + figures["compared_m2"]), 2):
         sentences.append(
             f"{amount(rest_m2, 'm²')}, or {share:.0%} of the first survey's area, could not be compared: "
             "the surveys have no readings together there."

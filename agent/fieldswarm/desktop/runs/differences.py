@@ -61,7 +61,7 @@ class _Pairs:
 
 def find_differences(before: Samples, after: Samples, ground: Grid, width_m: float) -> Differences:
     """`ground` is a map from both surveys, and `width_m` is the site's."""
-    readings = _readings(before, after, ground)
+    readings = _readings(before, after, ground, 2 * FAR * width_m)
     old = np.flatnonzero(~readings.later)
     new = np.flatnonzero(readings.later)
     ends = _nearest(readings, old, new, max(FAR * width_m, readings.stride_m))
@@ -88,7 +88,7 @@ def distances_m(points: Floats, others: Floats) -> Floats:
     return np.asarray(np.abs(np.subtract.outer(points @ (1, 1j), others @ (1, 1j))))
 
 
-def _readings(before: Samples, after: Samples, ground: Grid) -> _Readings:
+def _readings(before: Samples, after: Samples, ground: Grid, longest_stride_m: float) -> _Readings:
     both = Samples.join([before, after])
     both = both.select(np.lexsort((both.times_s, both.robots)))
     residuals = both.values - read_map(ground, both.points)
@@ -108,7 +108,7 @@ def _readings(before: Samples, after: Samples, ground: Grid) -> _Readings:
         times_s=both.times_s,
         along_m=np.cumsum(strides_m),
         headings=headings,
-        stride_m=float(np.median(strides_m[moved])) if len(moved) else 0.0,
+        stride_m=min(float(np.median(strides_m[moved])), longest_stride_m) if len(moved) else 0.0,
     )
 
 

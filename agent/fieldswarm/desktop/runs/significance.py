@@ -87,7 +87,8 @@ class Evidence:
         found = self.found
         patterns = np.concatenate([found.errors, found.disagreements])
         typical = np.einsum("kii->k", patterns) / len(values)
-        sizes = (np.median(values**2) + self._least) / np.where(typical > 0, typical, np.inf)
+        typical[typical <= 0] = np.inf
+        sizes = (np.median(values**2) + self._least) / typical
         between = np.outer(found.between, found.between)
         level = self.free * between
         change = np.zeros_like(level)
@@ -97,6 +98,7 @@ class Evidence:
                 precision = np.linalg.inv(np.tensordot(sizes, patterns, 1) + np.diag(own) + level + change)
                 loads = precision @ values
                 sizes = sizes * np.abs(patterns @ loads @ loads) / np.maximum(np.tensordot(patterns, precision), 1e-300)
+                sizes = np.minimum(sizes, self.free / typical)  # rounding drives one that no difference shows
                 # A place that the others do not predict gets a variance of its own, and so sets no size.
                 variances = 1 / np.diag(precision)
                 own = np.maximum((loads * variances / _OUTLYING) ** 2 - (variances - own), self._least)
@@ -131,7 +133,7 @@ class Evidence:
         weights = ((rows @ precision) * rows).sum(1)
         meeting_weights = ((meetings @ precision) * meetings).sum(1)
         overlaps = rows @ precision @ meetings.T
-        tiny = 1e-6 * weights + 1e-300
+        tiny = 1e-6 * np.abs(weights) + 1e-300
         shapes: list[Shape] = []
         while len(shapes) < _MOST_SHAPES:
             sums = rows @ loads
