@@ -75,6 +75,14 @@ def test_playback_and_the_report_tell_the_same(rehearsal):
     assert [words for words in (*told, "`&lt;rock&gt;` is closed", " of robot-3, from") if words not in report] == []
 
 
+def test_a_zone_is_drawn_from_its_closing(rehearsal):
+    playback = Playback(rehearsal[1])
+    assert playback.scene(19).zones == []
+    (zone,) = playback.scene(21).zones
+    assert np.linalg.norm(np.subtract(zone.rings[0], 1), axis=1) == pytest.approx(0.5, abs=0.01)
+    assert "closed by the operator" in (rehearsal[1] / "report.html").read_text()
+
+
 def test_a_redrawn_run_keeps_its_story(rehearsal, tmp_path):
     folder = rehearsal[1]
     for source, out in ((folder, "again"), (tmp_path / "again", "third")):

@@ -2,12 +2,16 @@
 
 import re
 
+import msgspec
+
 from fieldswarm.core.mission import MissionState
+from fieldswarm.swarm.messages import Zone
 from fieldswarm.swarm.records import AT_HOME, LoggedEvent
 from fieldswarm.swarm.topics import TokenBucket
 
 _CHANGES_PER_S = 0.2  # after a burst, so that a flickering fault cannot fill the log
 _BURST = 20
+_MOST_CORNERS = 100  # of a zone whose shape is logged, since every robot sends its own copy
 _MEASURE = re.compile(r"(?<![\w-])-?\d[\d.]*")  # a reason is the same while only its distances change
 
 
@@ -55,7 +59,9 @@ class Journal:
             for name, zone in mission.zones.by_operator().items():
                 if name not in self._zones or self._zones[name].rings != zone.rings:
                     reason = f"the zone `{name}` is {'closed' if zone.rings else 'open again'}"
-                    events.append(LoggedEvent(mission.time_s, "", "order", "keep-out", reason))
+                    rings = zone.rings if sum(map(len, zone.rings)) <= _MOST_CORNERS else ()
+                    shape = msgspec.json.encode(Zone(name, 0.0, "operator", rings, zone.radius_m)).decode()
+                    events.append(LoggedEvent(mission.time_s, "", "order", "keep-out", reason, shape))
                 self._zones[name] = zone
         return events
 

@@ -44,9 +44,11 @@ class LoggedEvent(NamedTuple):
     kind: Literal["state", "order", "link"]
     event: str
     reason: str = ""
+    zone: str = ""  # of a `keep-out`: its `Zone`, as JSON
 
     def as_records(self) -> list[bytes]:
-        line = msgspec.json.encode(self._replace(time_s=round(self.time_s, 2))) + b"\n"
+        cells = self._replace(time_s=round(self.time_s, 2))
+        line = msgspec.json.encode(cells if self.zone else cells[:-1]) + b"\n"
         pieces = (line[at : at + _TEXT_BYTES].ljust(_TEXT_BYTES) for at in range(0, len(line), _TEXT_BYTES))
         return [_TEXT_LAYOUT.pack(self.time_s, piece, Kind.EVENT) for piece in pieces]
 

@@ -73,6 +73,7 @@ def chart(
     interval: float | None = None,
     hatched: tuple[str, Grid] | None = None,
     outlined: Grid | None = None,
+    zones: Sequence[Floats] = (),
     marks: Sequence[Mark] = (),
     stamp: str = "",
 ) -> str:
@@ -95,6 +96,9 @@ def chart(
         keys.append(("▨", _FAINT, hatched[0]))
     if outlined:
         axes.plot(*_joined(contours(outlined, 0.5).get(0.5, [])).T, color=_INK, lw=1.2)
+    if zones:
+        axes.plot(*_joined(list(zones)).T, "--", color=_GAP, gapcolor="white", lw=1.5)
+        keys.append(("╍", _GAP, "closed by the operator, at some time"))
     taken = [point for mark in marks for point in mark.points]
     if interval:
         _contours(axes, contours(grid, interval), taken, max(east - west, north - south))

@@ -11,6 +11,8 @@ from fieldswarm.area.grid import fill, free_centres
 from fieldswarm.desktop.report.colours import PATROL_SCHEMES
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table, tiles, warning_list
 from fieldswarm.desktop.report.plots import Mark, chart, gap_map, line_plot, small_map, track_map
+from fieldswarm.desktop.runs.events import zones_in
+from fieldswarm.desktop.runs.gis import zone_outlines
 from fieldswarm.desktop.runs.result import Result, progress, read_map
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.specification import Check
@@ -123,7 +125,7 @@ def _events(run: Run) -> str:
     """Orders and troubles, and how each trouble ended."""
     rows = []
     troubled: set[str] = set()
-    for time_s, robot, kind, event, reason in run.events:
+    for time_s, robot, kind, event, reason, _ in run.events:
         if event not in _ROUTINE or (kind == "order" and event != "start") or (kind == "state" and robot in troubled):
             words = f"Order: {event}" if kind == "order" else STATES.get(event, event)
             rows.append([clock(time_s), robot or "all", words + f" ({reason})" * bool(reason)])
@@ -174,6 +176,7 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
     in_unit = f" ({sensor.unit})" * bool(sensor.unit)
     lost = [robot for robot in whole["robots"].values() if robot.get("lost") and robot.get("x_m") is not None]
     marks = [Mark("last place of a lost robot", "●", _RED, [(robot["x_m"], robot["y_m"]) for robot in lost])]
+    zones = [line for zone in zones_in(run.events) if zone.rings for line in zone_outlines(zone)]
     stamp = "REHEARSAL" * run.rehearsal
     if run.mission.mission.kind == "patrol":
         if score := run.review.score:
@@ -186,7 +189,7 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
             yield paragraph(score.meaning)
         caption = patrol_caption(run.mission)
         scheme = PATROL_SCHEMES[run.mission.patrol.readings or "waits"]
-        yield chart(caption, result.mean, scheme, frame, marks=marks, stamp=stamp)
+        yield chart(caption, result.mean, scheme, frame, zones=zones, marks=marks, stamp=stamp)
         yield paragraph(coordinates_note(run), "note")
         return
 
@@ -231,7 +234,7 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
     yield chart(
         f"{sensor.name}{in_unit}, with contours every {interval:.12g} {unit}", result.mean,
         "water upside down" if upside_down else "water" if depth else "field", frame, interval=interval,
-        hatched=(f"not surveyed{near}: the map is a guess", unsurveyed), marks=marks, stamp=stamp,
+        hatched=(f"not surveyed{near}: the map is a guess", unsurveyed), zones=zones, marks=marks, stamp=stamp,
     )  # fmt: skip
     if depth and not run.outline_given:
         yield paragraph(volume(summary))

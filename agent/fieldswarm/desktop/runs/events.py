@@ -1,9 +1,13 @@
 """What happened in a run, from the events that its robots logged."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
 
 from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.messages import Zone
 from fieldswarm.swarm.records import LoggedEvent, events_in
 
 ENDS = ("done", "stopped")
@@ -38,6 +42,13 @@ def fleet_events(log: Log, lost: Collection[str] = (), more: Iterable[LoggedEven
 def latest(events: Iterable[LoggedEvent], kind: str = "state") -> dict[str, LoggedEvent]:
     """Of each robot."""
     return {event.robot: event for event in events if event.kind == kind}
+
+
+def zones_in(events: Iterable[LoggedEvent]) -> Iterator[Zone]:
+    """Each closing, and each lifting, which has no rings."""
+    for event in events:
+        with suppress(ValueError):
+            yield msgspec.json.decode(event.zone, type=Zone)
 
 
 def endings(log: Log) -> dict[str, LoggedEvent]:

@@ -101,7 +101,7 @@ def _with_fleet(run: Run, old: Summary, folder: Path) -> Run:
         found = last_place(tracks, name, old.mission.fleet)
         robots[name] = found | told | ({} if same_frame else {key: found.get(key) for key in ("x_m", "y_m")})
     table = with_keys(run.mission.mission, return_home=old.mission.mission.return_home)
-    events = read_rows(folder / "events.csv", LoggedEvent)
+    events = [own if same_frame else own._replace(zone="") for own in read_rows(folder / "events.csv", LoggedEvent)]
     mission = with_keys(run.mission, mission=table)
     return replace(run, mission=mission, tracks=tracks, robots=robots, events=events, redrawn=True)
 

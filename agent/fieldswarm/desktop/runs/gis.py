@@ -13,6 +13,7 @@ from fieldswarm.area.grid import Grid, rounded, write_asc
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.runs.quantities import multiples, round_step
+from fieldswarm.swarm.messages import Zone
 from fieldswarm.swarm.records import Samples
 
 _USUAL_CONTOURS = 12
@@ -96,6 +97,14 @@ def write_contours(grid: Grid, interval: float, path: Path, frame: Frame, sensor
     labels = {"name": sensor.name, "unit": sensor.unit}
     traced = contours(grid, interval).items()
     write_lines(path, frame, [(line, {"value": level} | labels) for level, lines in traced for line in lines])
+
+
+def zone_outlines(zone: Zone) -> list[Floats]:
+    import shapely
+
+    shapes = [shapely.Polygon(ring) if len(ring) > 2 else shapely.MultiPoint(ring).convex_hull for ring in zone.rings]
+    widened = shapely.buffer(shapely.make_valid(shapes), max(zone.radius_m, 0.01), quad_segs=3)
+    return [np.array(part.exterior.coords) for part in shapely.get_parts(widened)]
 
 
 def write_tracks(tracks: Samples, path: Path, frame: Frame) -> None:

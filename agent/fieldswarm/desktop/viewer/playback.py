@@ -12,7 +12,7 @@ from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.report.colours import robot_colours
-from fieldswarm.desktop.runs.events import ENDS, latest
+from fieldswarm.desktop.runs.events import ENDS, latest, zones_in
 from fieldswarm.desktop.runs.folder import read_run
 from fieldswarm.desktop.runs.result import end_s, estimate_at, read_map
 from fieldswarm.desktop.runs.run import length_m
@@ -51,6 +51,7 @@ class Playback:
         for order in [event for event in past if event.kind == "order"][-1:]:
             words = f"{order.event} {order.robot}".strip() + f", {order.reason}" * bool(order.reason)
             notices.append(Notice(f"The last order, at {clock(order.time_s)}: {words}."))
+        zones = {zone.name: zone for zone in zones_in(past)}
         return Scene(
             title=self.view.title,
             note=f"{np.sum(run.samples.times_s <= until_s):,} samples",
@@ -60,6 +61,7 @@ class Playback:
             time_s=min(time_s, self._end_s),
             duration_s=self._end_s,
             robots=[self._robot(name, until_s, past) for name in self._tracks],
+            zones=[self.view.zone(zone) for zone in zones.values() if zone.rings],
             notices=notices,
             report=(self.folder / "report.html").exists(),
         )

@@ -16,6 +16,7 @@ from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.report.colours import PATROL_SCHEMES, palette
+from fieldswarm.desktop.runs.gis import zone_outlines
 from fieldswarm.desktop.runs.wording import page_title
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.messages import Zone
@@ -147,13 +148,7 @@ class MapView:
         return [(x, y) for x, y in (points - self.cells.origin).round(2).tolist()]
 
     def zone(self, zone: Zone) -> ZoneView:
-        shapes = [
-            shapely.Polygon(ring) if len(ring) > 2 else shapely.MultiPoint(ring).convex_hull for ring in zone.rings
-        ]
-        widened = shapely.buffer(shapely.make_valid(shapes), max(zone.radius_m, 0.01), quad_segs=3)
-        return ZoneView(
-            zone.name, zone.source, [self.line(part.exterior.coords) for part in shapely.get_parts(widened)]
-        )
+        return ZoneView(zone.name, zone.source, list(map(self.line, zone_outlines(zone))))
 
     def track(self, times_s: Floats, points: Floats) -> list[Point]:
         recent = times_s >= times_s.max(initial=0) - _PATROL_TRAIL * self.mission.sensor.period_s

@@ -3,7 +3,7 @@
 const NO_VALUE = 65535;
 export const UNSURVEYED = 1;
 const ZONES = {
-  operator: ["#b3261e", "Closed by the operator. Tap to open it."],
+  operator: ["#b3261e", "Closed by the operator."],
   shallows: ["#e8590c", "Too shallow"],
   obstacle: ["#1c2430", "An obstacle; it will be tried again"],
 };
@@ -134,7 +134,7 @@ export class FleetMap {
     return `${value} ± ${deviation} ${layers[0].unit}`.trim() + ` (95 %)${remark} at ${place}`;
   }
 
-  setZones(zones) {
+  setZones(zones, live) {
     const key = JSON.stringify(zones);
     if (key === this.shownZones) return;
     this.shownZones = key;
@@ -142,8 +142,10 @@ export class FleetMap {
     for (const { name, source, rings } of zones) {
       const [colour, meaning] = ZONES[source];
       const style = { color: colour, weight: 2, fillOpacity: 0.3, className: "zone" };
-      const shape = L.polygon(rings.map((ring) => [ring.map(flip)]), style).bindTooltip(meaning).addTo(this.zones);
-      if (source === "operator") shape.on("click", () => this.onLift(name));
+      const shape = L.polygon(rings.map((ring) => [ring.map(flip)]), style).addTo(this.zones);
+      const opens = live && source === "operator";
+      shape.bindTooltip(opens ? `${meaning} Tap to open it.` : meaning);
+      if (opens) shape.on("click", () => this.onLift(name));
     }
   }
 

@@ -105,7 +105,7 @@ function showScene(latest) {
   $("remove").textContent = `Remove ${chosen}`;
   $("show-routes").parentElement.hidden = !live;
   chart.setRobots(robots, tracks, chosen);
-  chart.setZones(scene.zones);
+  chart.setZones(scene.zones, live);
 }
 
 function showLayer() {
