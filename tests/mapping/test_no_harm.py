@@ -65,6 +65,26 @@ def test_a_trench_stays_even_in_a_faulty_log():
     assert result.rejected[middle].mean() < 0.2
 
 
+@pytest.mark.parametrize(("width_m", "height"), [(1.5, -1), (4, -1), (4, 2)])
+def test_a_narrow_trench_or_pipeline_that_every_lane_crosses_stays(width_m, height):
+    on = np.abs(TRACK[:, 0] - 30 - 0.3 * TRACK[:, 1]) < width_m / 2
+    result = mapped(BED + height * on)
+    assert not result.rejected.any() and np.median((result.mean - BED)[on] / height) > 0.7
+
+
+def test_no_other_correction_takes_the_place_of_one_that_is_left_out():
+    later = TIMES_S >= 600
+    samples = Samples(TIMES_S, later.astype(int), TRACK, BED + 0.6 * later, ("a", "b"))
+    assert "offsets" in estimate_map(DEPTH, SQUARE, samples, CELLS).figures
+    assert not CORRECTED & estimate_map(DEPTH, SQUARE, samples, CELLS, Known(without=("offset",))).figures.keys()
+
+
+def test_a_few_scattered_soundings_survey_little():
+    rows = np.array([50, 640, 1130])
+    samples = Samples(TIMES_S[:3], np.zeros(3, int), TRACK[rows], BED[rows], ("a",))
+    assert estimate_map(DEPTH, SQUARE, samples, CELLS).figures["surveyed_share"] < 0.1
+
+
 def test_ten_dipoles_all_stay():
     random = np.random.default_rng(0)
     offsets = TRACK[:, None] - random.uniform(10, 90, (10, 2))

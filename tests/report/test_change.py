@@ -10,6 +10,7 @@ from beds import Bed, bowl
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.runs.change import find_change
 from fieldswarm.desktop.runs.result import read_map
+from fieldswarm.errors import InputError
 from resurveys import CAPUTH, caputh, lowered, part
 
 BED = Bed(bowl(4))
@@ -50,6 +51,7 @@ def test_a_survey_does_not_differ_from_itself():
     run = BED.survey(0, 12)
     figures = find_change(run, run).figures
     assert not figures["significant"] and figures["level_change"] == pytest.approx(0, abs=1e-4)
+    assert figures["level_change_deviation"] < 0.5
 
 
 def test_lines_that_never_cross_are_compared():
@@ -95,6 +97,13 @@ def test_ground_that_one_survey_missed_is_not_compared():
     change = find_change(BED.survey(0, 16), part(after, after.samples.points[:, 0] < 50))
     assert change.figures["not_compared_m2"] == pytest.approx(BED.area.free_m2 / 2, rel=0.25)
     assert np.isnan(change.difference.values[:, 60:]).all()
+
+
+def test_soundings_far_apart_are_not_compared():
+    run = BED.survey(0, 12)
+    ends = [part(run, np.argsort(side * run.samples.points[:, 0])[:1]) for side in (1, -1)]
+    with pytest.raises(InputError, match="no ground was surveyed both times"):
+        find_change(*ends)
 
 
 def test_another_quantity_keeps_its_level():

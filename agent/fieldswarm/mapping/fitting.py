@@ -20,7 +20,6 @@ from fieldswarm.swarm.records import Samples
 
 REFIT_GROWTH = 1.15  # of a growing log; refitting at a fixed ratio keeps the cost per sample flat
 PADDING = 0.02  # of the area's longer side
-MOST_TERMS = 1500  # enough to settle the overall hyperparameters
 LAG_STEPS = 4  # a lag moves the bases, so it is found by several linear steps
 COVERED = 0.95, 1.96  # this share of held-out passes is to lie within so many deviations
 
@@ -96,7 +95,7 @@ class _Fitting:
     def learn(self, overall_steps: int, local_steps: int) -> None:
         near = among(self.near, self.believed)[:, :-1]
         self.bases = replace(self.bases, slopes=slopes(self.kernel, self.bases, self._with_trend(), near))
-        groups = self._terms(self.coarser, MOST_TERMS)
+        groups = self._terms(self.coarser, UNMERGED)
         for _ in range(overall_steps):
             self.kernel = improve_overall(self.kernel, self.bases, groups)
         groups = self._terms(self.coarser, len(self.bases))

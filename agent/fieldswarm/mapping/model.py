@@ -132,7 +132,9 @@ class Model:
         """The readings' range, and how far the map may go beyond: as their last tenth does, so not through a floor."""
         low, lowish, highish, high = np.quantile(self.bases.values + self.trend_at(self.bases.points), [0, 0.1, 0.9, 1])
         dry = -self.level / self.spread
-        below = dry - low if self.is_depth and low >= dry else low - lowish
+        below = low - lowish
+        if low >= dry:  # no reading is negative, so neither is the map; a bed may shoal all the way
+            below = dry - low if self.is_depth else max(below, dry - low)
         return np.array([[low], [high]]), np.array([[below], [high - highish]])
 
     def in_sensor_units(

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.mapping import _native
 from fieldswarm.mapping.first_look import FirstLook
-from fieldswarm.mapping.model import Doubts
+from fieldswarm.mapping.model import Doubts, nearest
+from fieldswarm.mapping.readings import lengths
 from fieldswarm.mapping.screening import stretches
 
 CONFIRMED = 0.8  # of the other passes' say, that bears a run out
@@ -18,6 +20,7 @@ WRONG = 3  # deviations
 SLACK = 3  # bases, by which a run's ends are uncertain
 ECHO_SHARE = 0.4  # of a sounding: an error of this size is far likelier an echo than a sheer hole
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
+CHANCE = 0.01  # that faults make such a row across the passes
 MOST_FAULTS = 2  # that do not yet speak against the sensor
 
 
@@ -58,6 +61,36 @@ class Witnesses:
         """How near another pass came to each basis without seeing the like."""
         return np.where(self.support < ALONE, self.gaps_m.min(1), np.inf)
 
+    def in_rows(self, odd: Bools) -> Bools:
+        """Which odd bases line up with like ones on pass after pass, as on a narrow trench or a pipeline.
+
+        The more runs a log has, the longer a row must be.
+        """
+        bases = self.first.bases
+        spacing_m = self.first.tracks.spacing_m
+        runs = stretches(odd)
+        by_chance = len(runs) * spacing_m / self.first.tracks.length_m  # that a run lies where a row would go on
+        if len(runs) < 3 or by_chance > 0.5:
+            return np.zeros(len(odd), bool)
+        centres = np.array([bases.points[first:after].mean(0) for first, after in runs])
+        sizes = np.array([np.median(self.errors[first:after]) for first, after in runs])
+        along_m = bases.odometer_m[runs[:, 0]]
+        tree = _native.PointTree(centres)
+
+        def follows(one: Ints, other: Ints) -> Bools:
+            step_m = lengths(centres[other] - centres[one])
+            alike = sizes[one] * sizes[other] > np.maximum(sizes[one] ** 2, sizes[other] ** 2) / SHEER
+            turned = np.abs(along_m[other] - along_m[one]) > 1.5 * step_m
+            return np.asarray(alike & turned & (step_m > spacing_m / 2) & (step_m < 3 * spacing_m))
+
+        near = tree.nearest_apart(np.arange(len(runs)), 0, np.inf, 2)
+        rows = np.array([np.arange(len(runs)).repeat(2), near.ravel()])
+        rows = rows[:, follows(*rows)]
+        while rows.size and len(runs) * by_chance ** (len(rows) - 2) > CHANCE:
+            found, miss_m = nearest(tree, centres, 2 * centres[rows[-1]] - centres[rows[-2]])
+            rows = np.vstack([rows, found])[:, (miss_m < spacing_m / 2) & follows(rows[-1], found)]
+        return odd & np.isin((odd & np.diff(odd, prepend=False)).cumsum() - 1, rows)
+
     def examine(self, first: int, after: int, numbers: Ints) -> Finding:
         """`numbers` gives each suspect the number of its run, and the others 0."""
         run = slice(first, after)
@@ -95,7 +128,8 @@ class Witnesses:
         """Which bases are believed, and which might be real or a fault."""
         kept = self.first.kept
         findings: dict[tuple[int, int], Finding] = {}
-        found = np.zeros(len(suspects), bool)
+        lined_up = self.in_rows(suspects | self.first.by_jumps | self.first.spikes)
+        found = lined_up.copy()
         # A suspect by its jumps alone may lie within a longer run that turns out to be real.
         for runs in (suspects, self.first.by_jumps):
             numbers = np.diff(runs, prepend=False).cumsum() * runs
@@ -112,17 +146,18 @@ class Witnesses:
         sound = np.flatnonzero(self.first.believed)
         heights = np.abs(values - np.interp(np.arange(len(values)), sound, values[sound]))
         believed = ~self.first.spikes | (self.support > ALONE) | (np.abs(self.errors) < heights / SHEER)
+        believed |= lined_up
 
         # What might be either is left out only if the sensor has like faults elsewhere. A proven one counts twice.
         # An unproven one counts only against a sounder, which can follow weed or an echo.
-        lengths = np.array([self.first.bases.counts[first:after].sum() for first, after in findings])
+        counts = np.array([self.first.bases.counts[first:after].sum() for first, after in findings])
         sizes = np.array([np.abs(self.errors[first:after]).max() for first, after in findings])
         weights = {Finding.CONTRADICTED: 2, Finding.ALONE: int(is_depth)}
         faults = np.array([weights.get(finding, 0) for finding in findings.values()])
         too_deep = self.errors - ECHO_SHARE * (values + self.first.level / self.first.spread)
         unconfirmed = np.zeros(len(suspects), bool)
-        for ((first, after), finding), length, size in zip(findings.items(), lengths, sizes, strict=True):
-            elsewhere = faults[(sizes > size / SHEER) & (lengths >= length / 2 * (finding is Finding.HALF_SHEER))]
+        for ((first, after), finding), count, size in zip(findings.items(), counts, sizes, strict=True):
+            elsewhere = faults[(sizes > size / SHEER) & (counts >= count / 2 * (finding is Finding.HALF_SHEER))]
             unconfirmed[first:after] = finding not in (Finding.SPIKE, Finding.CONTRADICTED)
             echo = is_depth and finding is Finding.ALONE and np.median(too_deep[first:after]) > 0
             if not unconfirmed[first] or echo or elsewhere.sum() > MOST_FAULTS:

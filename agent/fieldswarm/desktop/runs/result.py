@@ -47,6 +47,7 @@ def estimate_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimat
     own, tracks = (
         rows if until_s == np.inf else rows.select(rows.times_s <= until_s) for rows in (run.samples, run.tracks)
     )
+    own = replace(own, points=own.points.round(6))  # as the folder holds them, so that a redraw gives the same map
     if run.known:
         from fieldswarm.mapping.estimate import estimate_map
 

@@ -1,7 +1,7 @@
 """Fills in and checks what a rehearsal needs beyond a real run: who starts where, and what they are told."""
 
 import dataclasses
-from itertools import combinations, pairwise
+from itertools import combinations
 from math import dist, inf
 
 import msgspec
@@ -88,10 +88,11 @@ def rehearsed_mission(scenario: Scenario) -> Mission:
 def script(scenario: Scenario) -> list[tuple[float, bytes]]:
     """What the operator sends, and when. It repeats a command until the next is due."""
     commands = _scripted_commands(scenario)
+    due_s = [*(at_s for at_s, _ in commands), inf]
     end_s = min(scenario.mission.mission.end_s, _LONGEST_WAIT_S)
     return [
         (at_s + delay_s, msgspec.json.encode(command))
-        for (at_s, command), (next_s, _) in pairwise([*commands, (inf, None)])
+        for (at_s, command), next_s in zip(commands, due_s[1:], strict=True)
         for delay_s in _delays_s(command, end_s - at_s)
         if at_s + delay_s < next_s or not delay_s
     ]
