@@ -88,10 +88,10 @@ class Homing:
             for name, peer, held in membership.placed()
             if peer.beat.mission == membership.mission
         }
-        halted = (peer.claimed(membership.silent(peer)) for peer in membership.peers.values() if peer.halted)
+        lying = (peer.last_seen for peer in membership.peers.values() if peer.halted or membership.silent(peer))
         earlier = (home for name, home in homes.items() if name < membership.name)
         unseen = (Ground(turn.way[-1:], turn.reach_m) for *_, turns in self._timetable.unseen() for turn in turns)
-        return Ground.join(homes.values()), Ground.join([*earlier, *halted, *unseen])
+        return Ground.join(homes.values()), Ground.join([*earlier, *lying, *unseen])
 
     def _moved_home(self, route: list[Point] | None) -> None:
         self.home = route[-1] if route else self.home

@@ -284,7 +284,8 @@ class Scheduler:
     def _leave_by_s(self, move: _Move) -> float:
         """It cannot wait on an absentee's way."""
         waiting = _Move(move.robot, move.way[:1], [0.0], 0.0)
-        spans_s = (self._differences(waiting, turn.way, turn.times_s, turn.reach_m) for turn in self._fixed)
+        beside_m = self._grid.cell_m / 2 + self._vehicle.arrival_m / 2  # too little to step aside for
+        spans_s = (self._differences(waiting, turn.way, turn.times_s, turn.reach_m - beside_m) for turn in self._fixed)
         return min((first_s for first_s, last_s in spans_s if self._now_s < last_s), default=math.inf)
 
     def _before_absentees(self, move: _Move, start_s: float) -> float:
