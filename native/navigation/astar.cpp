@@ -16,15 +16,16 @@ template <int step>
 int scan(const BitLines& lines, int index, int from, int goal) {
     const uint64_t *here = lines.line(index), *left = here - lines.stride(), *right = here + lines.stride();
     const auto opens = [](const uint64_t* side) {
-        return step > 0 ? *side & ~(*side << 1 | side[-1] >> 63) : *side & ~(*side >> 1 | side[1] << 63);
+        return step > 0 ? *side & ~(*side << 1 | side[-1] >> kLastBit)
+                        : *side & ~(*side >> 1 | side[1] << kLastBit);
     };
-    int word = from >> 6;
-    uint64_t ahead = step > 0 ? ~1ULL << (from & 63) : (1ULL << (from & 63)) - 1;
+    int word = word_of(from);
+    uint64_t ahead = step > 0 ? ~1ULL << bit_of(from) : (1ULL << bit_of(from)) - 1;
     for (;; word += step, ahead = ~0ULL) {
         const uint64_t stops = (~here[word] | opens(left + word) | opens(right + word)) & ahead;
         if (!stops) continue;
-        const int bit = step > 0 ? __builtin_ctzll(stops) : 63 - __builtin_clzll(stops);
-        const int stop = word * 64 + bit;
+        const int bit = step > 0 ? __builtin_ctzll(stops) : kLastBit - __builtin_clzll(stops);
+        const int stop = word * kWordBits + bit;
         if (goal != kNone && (goal - from) * step > 0 && (stop - goal) * step >= 0) return goal;
         return here[word] >> bit & 1 ? stop : kNone;
     }
@@ -142,7 +143,8 @@ class Search {
 
     // Corners are few, so they live in a hash table: a search costs nothing for cells that it skips.
     int& slot(Cell cell) {
-        size_t place = (uint64_t(cell.row) * grid_.columns + cell.column) * 0x9E3779B97F4A7C15ULL >> 32;
+        size_t place =
+            (uint64_t(cell.row) * grid_.columns + cell.column) * 0x9E3779B97F4A7C15ULL >> kWordBits / 2;
         for (;; ++place) {
             int& index = slots_[place & (slots_.size() - 1)];
             if (index == kNone || nodes_[index].cell == cell) return index;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -22,38 +23,47 @@ struct Point {
 inline Point centre_of(Cell cell) { return {cell.column + 0.5, cell.row + 0.5}; }
 inline Cell cell_of(Point point) { return {int(std::floor(point.y)), int(std::floor(point.x))}; }
 
+constexpr int kWordShift = 6, kWordBits = 1 << kWordShift, kLastBit = kWordBits - 1;
+
+// These round down, so that the border's bit -1 is the last of word -1.
+inline int word_of(int bit) { return bit >> kWordShift; }
+inline int bit_of(int bit) { return bit & kLastBit; }
+inline int words_for(int bits) { return word_of(bits + kLastBit); }
+
 // Lines of bits inside a blocked border, so that a scan needs no bounds check.
 class BitLines {
   public:
     BitLines(int lines, int length)
-        : stride_((length + 63) / 64 + 2), words_(size_t((lines + 63) / 64 * 64 + 2) * stride_) {}
+        : stride_(words_for(length) + 2), words_(size_t(words_for(lines) * kWordBits + 2) * stride_) {}
 
     int stride() const { return stride_; }
     uint64_t* line(int index) { return words_.data() + size_t(index + 1) * stride_ + 1; }
     const uint64_t* line(int index) const { return words_.data() + size_t(index + 1) * stride_ + 1; }
-    bool test(int index, int bit) const { return line(index)[bit >> 6] >> (bit & 63) & 1; }
+    bool test(int index, int bit) const { return line(index)[word_of(bit)] >> bit_of(bit) & 1; }
 
     bool all_set(int index, int first, int last) const {
-        for (int word = first >> 6; word <= last >> 6; ++word)
+        for (int word = word_of(first); word <= word_of(last); ++word)
             if (~line(index)[word] & mask(word, first, last)) return false;
         return true;
     }
 
     // The first bit from `bit` on that has this value, or `end`.
     int next(int index, int bit, bool value, int end) const {
-        for (; bit < end; bit = (bit | 63) + 1)
-            if (const uint64_t word = (line(index)[bit >> 6] ^ (value ? 0 : ~0ULL)) >> (bit & 63))
+        for (; bit < end; bit = (bit | kLastBit) + 1)
+            if (const uint64_t word = (line(index)[word_of(bit)] ^ (value ? 0 : ~0ULL)) >> bit_of(bit))
                 return std::min(bit + __builtin_ctzll(word), end);
         return end;
     }
 
     void clear(int index, int first, int last) {
-        for (int word = first >> 6; word <= last >> 6; ++word) line(index)[word] &= ~mask(word, first, last);
+        for (int word = word_of(first); word <= word_of(last); ++word)
+            line(index)[word] &= ~mask(word, first, last);
     }
 
   private:
     static uint64_t mask(int word, int first, int last) {
-        return (~0ULL << std::max(first - word * 64, 0)) & (~0ULL >> std::max(word * 64 + 63 - last, 0));
+        return (~0ULL << std::max(first - word * kWordBits, 0)) &
+               (~0ULL >> std::max(word * kWordBits + kLastBit - last, 0));
     }
 
     int stride_;
@@ -69,11 +79,13 @@ class BitGrid {
             const uint8_t* source = free + size_t(row) * columns;
             auto* packed = reinterpret_cast<uint8_t*>(by_row.line(row));
             int column = 0;
-            for (uint64_t eight; column + 8 <= columns; column += 8) {
-                std::memcpy(&eight, source + column, 8);
-                packed[column >> 3] = eight * 0x0102040810204080ULL >> 56;  // gathers each byte's low bit
+            for (uint64_t eight; column + CHAR_BIT <= columns; column += CHAR_BIT) {
+                std::memcpy(&eight, source + column, sizeof eight);
+                packed[column / CHAR_BIT] =
+                    eight * 0x0102040810204080ULL >> (kWordBits - CHAR_BIT);  // gathers each byte's low bit
             }
-            for (; column < columns; ++column) packed[column >> 3] |= source[column] << (column & 7);
+            for (; column < columns; ++column)
+                packed[column / CHAR_BIT] |= source[column] << (column % CHAR_BIT);
         }
         transpose();
     }
@@ -88,7 +100,7 @@ class BitGrid {
     int64_t count_free() const {
         int64_t count = 0;
         for (int row = 0; row < rows; ++row)
-            for (int word = 0; word * 64 < columns; ++word)
+            for (int word = 0; word * kWordBits < columns; ++word)
                 count += __builtin_popcountll(by_row.line(row)[word]);
         return count;
     }
@@ -102,7 +114,7 @@ class BitGrid {
     // Blocks every cell that is free in `other`, a grid of the same shape. Call `transpose` afterwards.
     void block_free_cells_of(const BitGrid& other) {
         for (int row = 0; row < rows; ++row)
-            for (int word = 0; word * 64 < columns; ++word)
+            for (int word = 0; word * kWordBits < columns; ++word)
                 by_row.line(row)[word] &= ~other.by_row.line(row)[word];
     }
 
@@ -114,12 +126,12 @@ class BitGrid {
     }
 
     void transpose() {
-        uint64_t block[64];
-        for (int top = 0; top < rows; top += 64)
-            for (int left = 0; left < columns; left += 64) {
-                for (int i = 0; i < 64; ++i) block[i] = by_row.line(top + i)[left >> 6];
-                swap_quadrants<32>(block, 0x00000000FFFFFFFFULL);
-                for (int i = 0; i < 64; ++i) by_column.line(left + i)[top >> 6] = block[i];
+        uint64_t block[kWordBits];
+        for (int top = 0; top < rows; top += kWordBits)
+            for (int left = 0; left < columns; left += kWordBits) {
+                for (int i = 0; i < kWordBits; ++i) block[i] = by_row.line(top + i)[word_of(left)];
+                swap_quadrants<kWordBits / 2>(block, 0x00000000FFFFFFFFULL);
+                for (int i = 0; i < kWordBits; ++i) by_column.line(left + i)[word_of(top)] = block[i];
             }
     }
 
@@ -129,7 +141,7 @@ class BitGrid {
   private:
     template <int width>
     static void swap_quadrants(uint64_t* block, uint64_t low) {
-        for (int base = 0; base < 64; base += 2 * width)
+        for (int base = 0; base < kWordBits; base += 2 * width)
             for (int i = base; i < base + width; ++i) {
                 const uint64_t differing = ((block[i] >> width) ^ block[i + width]) & low;
                 block[i] ^= differing << width;

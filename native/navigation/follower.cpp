@@ -226,10 +226,7 @@ Plan moved_on(Plan plan, double share) {
 
 }  // namespace
 
-double Follower::draw() {
-    random_ = random_ * 6364136223846793005u + 1442695040888963407u;
-    return double(random_ >> 11) / double(uint64_t(1) << 52) - 1;
-}
+double Follower::draw() { return 2.0 * random_() / random_.max() - 1; }
 
 Plan Follower::wave() {
     Plan plan;
@@ -259,10 +256,11 @@ Velocity Follower::follow(const Task& task, const Learner& learner, const Motion
         plan_ = plan;
         return true;
     };
-    // On a straight, plain pursuit is as good as any plan, and smoother.
-    const bool cruising = consider({}) && best.worst_m < kFreeShare * task.margin_m &&
-                          size(best.first.linear) > (1 - kSlowest) * learner.stated().speed_m_s;
-    if (cruising) return best.first;
+    // On a straight, or in keeping its place, plain pursuit is as good as any plan, and smoother.
+    if (consider({}) && best.worst_m < kFreeShare * task.margin_m) {
+        const bool cruising = size(best.first.linear) > (1 - kSlowest) * learner.stated().speed_m_s;
+        if (cruising || task.path.size() == 1) return best.first;
+    }
 
     // Small changes never lead from shuffling on the spot to a turn under way, so it also tries fresh plans:
     // many more of them, if it is about to leave its ground.

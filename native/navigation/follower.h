@@ -5,8 +5,8 @@
 // and keeping station all come from the search, and have no rule of their own.
 #pragma once
 
-#include <cstdint>
 #include <functional>
+#include <random>
 #include <vector>
 
 #include "navigation/ground.h"
@@ -43,7 +43,7 @@ class Follower {
     Plan burst();   // full ahead or astern, on any bearing
 
     Plan plan_;
-    uint64_t random_ = 1;
+    std::minstd_rand random_;
 };
 
 }  // namespace navigation

@@ -23,6 +23,7 @@ from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
 
+RENEWAL = 0.7  # of the horizon, under which it asks for more path
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
 PACE_MEMORY_S = 120.0
@@ -326,7 +327,7 @@ class Navigator:
         ahead = split(reservation.route, reservation.held_m)[1]
         allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
         more_m = min(allowed_m - reservation.held_m, length(ahead))
-        if reservation.held_m > 0.7 * self._horizon_m or more_m <= 0 or self._is_too_soon_for(split(ahead, more_m)[0]):
+        if reservation.held_m > RENEWAL * self._horizon_m or more_m <= 0 or self._is_too_soon_for(split(ahead, more_m)[0]):
             self._waiting_since_s = math.inf
             return
         in_the_way = traffic.to_keep_off(ahead, self.announced_want()[1], self._horizon_m)
@@ -338,7 +339,7 @@ class Navigator:
             self._waiting_since_s, self.rank = math.inf, NO_RANK
         elif self.waited_s >= PATIENCE_S:
             self.rank = min(self.rank, self._now_s)
-        if free_m < 0.7 * self._horizon_m and not yielding and self._now_s >= self._detour_at_s:
+        if free_m < RENEWAL * self._horizon_m and not yielding and self._now_s >= self._detour_at_s:
             self._detour_at_s = self._now_s + PATIENCE_S
             self._route(pose, traffic, in_the_way)
         elif clear_m >= min(more_m, vehicle.arrival_m):
