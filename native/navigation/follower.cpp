@@ -16,6 +16,7 @@ constexpr double kOffsetWeight = 0.3;
 constexpr double kDepartureWeight = 0.005;
 constexpr double kTurningWeight = 2;  // a turn in a narrow place takes longer than one at speed
 constexpr double kSlowest = 0.1;      // of its speed, that it counts on making good
+constexpr double kStalled = 0.25;     // of its speed, under which it grows readier to stray into open water
 
 double square(double value) { return value * value; }
 
@@ -35,15 +36,15 @@ struct Outcome {
 // Drives plans through the model, for one control period's task.
 class Foresight {
   public:
-    Foresight(const Task& task, const Learner& learner, const Motion& motion)
+    Foresight(const Task& task, const Learner& learner, const Motion& motion, double stalled_s)
         : task_(task),
           stated_(learner.stated()),
           hull_(learner.hull()),
           flow_(learner.flow()),
           start_(motion),
-          radian_s_(hull_.holonomic ? 0
-                                    : std::max(1 / hull_.turn_rate_rad_s,
-                                               hull_.turn_radius_m / (kAsternShare * hull_.speed_m_s))),
+          radian_s_(hull_.holonomic
+                        ? 0
+                        : std::max(1 / hull_.turn_rate_rad_s, hull_.turn_radius_m / hull_.speed_m_s)),
           stopping_s_(hull_.response_s + learner.deviation(Learner::kResponse)),
           lag_(hull_.response_s,
                std::max(task.period_s, (2 * hull_.response_s + kHorizonRad * radian_s_) / kSteps)),
@@ -51,6 +52,7 @@ class Foresight {
         const double pace_m_s = std::min(task.limit_m_s, hull_.speed_m_s);
         lead_m_ = pace_m_s * (hull_.response_s + steering_s_) + (hull_.holonomic ? 0 : task.margin_m);
         lead_m_ = std::min(lead_m_, task.window_m);
+        strictness_ = 1 / (1 + square(2 * stalled_s / (kSteps * lag_.step_s)));
         lay_out_legs();
         // The last stretch is at least a margin long, so that a boat which keeps station faces a strong
         // current.
@@ -65,6 +67,12 @@ class Foresight {
 
     double step_s() const { return lag_.step_s; }
     bool may_go_astern() const { return hull_.drifts || hull_.turn_radius_m > 0; }
+
+    // Along the path just now, as a share of what it may make.
+    double headway() const {
+        const Vector ground = start_.velocity.linear * std::polar(1.0, start_.heading_rad) + flow_;
+        return dot(ground, legs_[0].direction) / std::min(task_.limit_m_s, hull_.speed_m_s);
+    }
 
     // Gives up once the cost has passed `bound`.
     Outcome drive(const Plan& plan, double bound) const {
@@ -157,7 +165,7 @@ class Foresight {
         for (const auto& [a, b, radius] : task_.others)
             trespass_m = std::max(trespass_m, (radius - distance({point.real(), point.imag()}, a, b)) / 2);
         const double excess =
-            square(share - kFreeShare) + square(trespass_m / task_.margin_m) * kDangerWeight;
+            strictness_ * square(share - kFreeShare) + square(trespass_m / task_.margin_m) * kDangerWeight;
         return kOffsetWeight * square(share) + kStrayingWeight * excess;
     }
 
@@ -206,12 +214,13 @@ class Foresight {
     const Hull stated_, hull_;
     const Vector flow_;
     const Motion start_;
-    const double radian_s_;    // that a turn takes, where there is no room to gather speed
+    const double radian_s_;    // that a turn takes
     const double stopping_s_;  // longer while it is unsure of its response
     const Lag lag_;
     const double steering_s_;
     double lead_m_ = 0;  // of the point that it pursues
     double length_m_ = 0;
+    double strictness_ = 1;  // about straying into open water
     bool astern_ = false;
     std::vector<Leg> legs_;
 };
@@ -246,7 +255,11 @@ Plan Follower::burst() {
 }
 
 Velocity Follower::follow(const Task& task, const Learner& learner, const Motion& motion) {
-    const Foresight foresight(task, learner, motion);
+    const Foresight foresight(task, learner, motion, stalled_s_);
+    // A hull that cannot pivot may find no turn within its margin, and would shuffle on the spot for ever.
+    const bool may_stall = learner.hull().turn_radius_m > 0 && task.path.size() > 1;
+    stalled_s_ =
+        may_stall ? std::max(0.0, stalled_s_ + task.period_s * (1 - foresight.headway() / kStalled)) : 0;
     plan_ = moved_on(plan_, task.period_s / foresight.step_s());
     Outcome best = foresight.drive(plan_, INFINITY);
     const auto consider = [&](const Plan& plan) {

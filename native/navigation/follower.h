@@ -43,6 +43,7 @@ class Follower {
     Plan burst();   // full ahead or astern, on any bearing
 
     Plan plan_;
+    double stalled_s_ = 0;
     std::minstd_rand random_;
 };
 

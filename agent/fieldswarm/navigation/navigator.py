@@ -17,7 +17,7 @@ from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.timetable import Lane, Timetable
 from fieldswarm.navigation.usable import Closures, usable_ground
-from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, PoseBuffer, Vehicle
+from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
@@ -346,9 +346,11 @@ class Navigator:
             reservation.extend(min(more_m, clear_m))
 
     def _is_too_soon_for(self, way: list[Point]) -> bool:
-        """A gentle start. Until a boat has had time to learn its hull and the current, it keeps its launch's room."""
+        """A gentle start: a boat keeps its launch's room until it knows the current, and in a strong one its hull."""
         vehicle = self.vehicle
-        if not vehicle.drifts or self._must_arrive or self._driven_s > vehicle.slack_s:
+        strong = math.hypot(*self._poses.current) > USUAL_FLOW * vehicle.fleet.speed_m_s
+        learning_s = vehicle.slack_s if strong else vehicle.parking_s
+        if not vehicle.drifts or self._must_arrive or self._driven_s > learning_s:
             return False
         before_m, after_m = (dist(place, self._offshore.snap(place)) for place in (way[0], way[-1]))
         return after_m > before_m + vehicle.arrival_m
