@@ -3,7 +3,7 @@
 import math
 
 from fieldswarm.core.hazards import HazardWatch
-from fieldswarm.navigation.hindrances import peer_in_the_way, zone_in_the_way
+from fieldswarm.navigation.hindrances import silent_peer_in_the_way, zone_in_the_way
 from fieldswarm.navigation.homing import Homing
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
@@ -59,8 +59,10 @@ class Headway:
         if self._reservation.held_m > vehicle.arrival_m:
             return f"it makes no headway{current}"
         if navigator.waited_s:
-            peer = peer_in_the_way(self._membership, self._reservation.route, vehicle.reach_m)
-            return f"{peer} is in its way" if peer else "it finds no way on from here"
+            if not (peer := navigator.peer_in_the_way()):
+                return "it finds no way on from here"
+            silent = self._membership.silent(self._membership.peers[peer])
+            return f"it waits until {peer} is heard or removed" if silent else f"{peer} is in its way"
         if not (homeward and self._homing.barred):
             return "it finds nowhere to go" + " on the ground that the silence leaves it" * navigator.hemmed_in
         nearest = "it is as near as it can safely get"
@@ -68,6 +70,6 @@ class Headway:
             return f"{nearest}, while the zone `{zone}` is closed"
         if navigator.confined:
             return f"{nearest}, since it keeps to its own ground while it is out of touch"
-        if peer := peer_in_the_way(self._membership, self._homing.barred, vehicle.reach_m, silent_only=True):
+        if peer := silent_peer_in_the_way(self._membership, self._homing.barred, vehicle.reach_m):
             return f"{nearest}, until {peer} is heard or removed"
         return f"{nearest}, since it does not fit through the rest of the way"

@@ -263,6 +263,7 @@ class MissionState:
             self._knows_launch = True
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
+        self._reservation.linked = self._membership.linked(now_s)
         self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and self._was_alone(stored)))
         self._check_end()
         self.standing = self._gate(now_s, sensed)

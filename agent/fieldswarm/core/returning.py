@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.navigation.hindrances import peer_in_the_way
+from fieldswarm.navigation.hindrances import silent_peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
@@ -208,7 +208,7 @@ class Returning:
         """A silent peer that bars its way home does so only until that peer should have left."""
         if self._reservation.alone or not self._homing.barred:
             return
-        name = peer_in_the_way(self._membership, self._homing.barred, self._reservation.reach_m, silent_only=True)
+        name = silent_peer_in_the_way(self._membership, self._homing.barred, self._reservation.reach_m)
         for other, peer, turns in self._timetable.unseen():
             if other == name and peer.holding:
                 left_s = max((turn.back_s + turn.slack_s for turn in turns), default=peer.holding.due_s)

@@ -12,6 +12,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.follower import Follower
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid, zone_edges
+from fieldswarm.navigation.hindrances import first_met
 from fieldswarm.navigation.paths import bearing, length, project, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
@@ -176,6 +177,15 @@ class Navigator:
         off_path = dist(here, path[0]) > most_m and Ground(path).gap(Ground([here])) > most_m
         return "it has been carried off its ground" if off_path or (self._pushed and self.retracing) else ""
 
+    def peer_in_the_way(self) -> str:
+        """The first along its route that it has to keep off."""
+        membership = self._membership
+        grounds = [(name, peer.claimed(membership.silent(peer))) for name, peer, _ in membership.placed()]
+        grounds += [(other.name, other.path) for other in self._timetable.neighbours(self._now_s, 2 * HORIZON_S)]
+        seniors = self._traffic().seniors(self.announced_want()[1])
+        grounds += [(other.name, Ground(other.want, other.reach_m)) for other in seniors]
+        return first_met(grounds, self._reservation.route, self.vehicle.reach_m)
+
     def is_lost(self, pose: Pose) -> bool:
         """Whether it is out of the free ground, with no known way back."""
         return self._rejoins_m <= self._reservation.odometer_m and not self.site.admits(pose[1:3])
@@ -261,7 +271,10 @@ class Navigator:
     def _traffic(self) -> Traffic:
         reach_m = self.vehicle.reach_m
         if self._reservation.alone:
-            return Traffic(self._membership.name, [], self.lane.parked if self.lane else NO_GROUND, reach_m)
+            # It cannot ask anyone to give way, but a peer that it still hears may have turned up on its ground.
+            heard = self._membership.heard().values() if self._reservation.linked else ()
+            parked = Ground.join([self.lane.parked if self.lane else NO_GROUND, *(peer.last_seen for peer in heard)])
+            return Traffic(self._membership.name, [], parked, reach_m)
         range_m = 3 * self._horizon_m + 8 * reach_m
         unseen = list(self._timetable.neighbours(self._now_s, 2 * HORIZON_S))
         return Traffic.around(self._membership, self._reservation.route[0], range_m, reach_m, unseen)
@@ -327,7 +340,11 @@ class Navigator:
         ahead = split(reservation.route, reservation.held_m)[1]
         allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
         more_m = min(allowed_m - reservation.held_m, length(ahead))
-        if reservation.held_m > RENEWAL * self._horizon_m or more_m <= 0 or self._is_too_soon_for(split(ahead, more_m)[0]):
+        if (
+            reservation.held_m > RENEWAL * self._horizon_m
+            or more_m <= 0
+            or self._is_too_soon_for(split(ahead, more_m)[0])
+        ):
             self._waiting_since_s = math.inf
             return
         in_the_way = traffic.to_keep_off(ahead, self.announced_want()[1], self._horizon_m)
@@ -341,7 +358,9 @@ class Navigator:
             self.rank = min(self.rank, self._now_s)
         if free_m < RENEWAL * self._horizon_m and not yielding and self._now_s >= self._detour_at_s:
             self._detour_at_s = self._now_s + PATIENCE_S
-            self._route(pose, traffic, in_the_way)
+            # One that has parked since the route was made will not give way, so any way round it will do.
+            self._stale |= traffic.parked.clear_length(ahead, vehicle.reach_m) <= clear_m
+            self._route(pose, traffic, NO_GROUND if self._stale else in_the_way)
         elif clear_m >= min(more_m, vehicle.arrival_m):
             reservation.extend(min(more_m, clear_m))
 

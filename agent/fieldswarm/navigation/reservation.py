@@ -36,6 +36,7 @@ class Reservation:
         self._membership = membership
         self.token = self._asked_token = self._spare_token = membership.boot % 2**32
         self.alone = True
+        self.linked = False  # it may be alone all the same, for lack of news of some peer
         # For a simulation to check the invariant by.
         self.grants = self.displaced_token = 0
         self.newly_taken, self.newly_taken_from = NO_GROUND, list[Point]()
@@ -120,11 +121,10 @@ class Reservation:
 
     def keep_clear(self, fixed: Ground) -> None:
         """A robot can turn up on its path, if it was just switched on or has drifted."""
-        path, membership = self.path, self._membership
-        standing = (
-            Ground(held.path[:1], peer.reach_m) for _, peer, held in membership.placed() if not membership.silent(peer)
-        )
-        if (clear_m := Ground.join([fixed, *standing]).clear_length(path, 0.99 * self.reach_m)) < math.inf:
+        membership = self._membership
+        heard = (peer for peer in membership.peers.values() if self.linked and not membership.silent(peer))
+        standing = (Ground(peer.holding.path[:1], peer.reach_m) for peer in heard if peer.holding)
+        if (clear_m := Ground.join([fixed, *standing]).clear_length(self.path, 0.99 * self.reach_m)) < math.inf:
             self.release(clear_m)
 
     def redirect(self, from_m: float, rest: list[Point]) -> bool:

@@ -259,7 +259,8 @@ class Simulator:
             if other is None or peer is None or peer.removed or not other.reservation.route:
                 continue
             theirs = other.reservation
-            held = theirs.held
+            # Spare ground outlasts a crash only if it was stored, which it is while a robot is alone.
+            held = theirs.held if computer.robot or theirs.alone else Ground(theirs.path, theirs.reach_m)
             if own.licence_m is not None or theirs.licence_m is not None or peer.gone:
                 # The way home leads over spare ground, and past robots that lie still. But no two paths may meet.
                 drives = computer.robot and other.mission and other.mission.standing.permit >= Permit.RETURN_ONLY
