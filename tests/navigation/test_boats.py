@@ -87,6 +87,18 @@ def test_when_its_silence_runs_out_it_heads_back_to_where_it_had_the_link():
     assert driven_m(simulator, 1, 160, 200) > 35
 
 
+@pytest.mark.parametrize(("current_m_s", "offshore_s"), [(0.0, 7), (0.6, 17)])
+def test_a_boat_keeps_off_the_shore_while_it_learns(current_m_s, offshore_s):
+    simulator = boats(hull={"position_error_m": 0.1}, starts=[(50, 10)], current_m_s=(0, -current_m_s))
+    simulator.run_until(0.5)
+    executor = simulator.computers[0].robot.mission.executor
+    executor.method.steer = lambda _: None
+    executor.drive([(55, 3)])
+    simulator.run_until(offshore_s + 20)
+    early, late = place_at(track_so_far(simulator, 1), np.array([offshore_s, offshore_s + 20]))
+    assert early[1] > 8 and late[1] < 4
+
+
 def test_a_launch_that_lacks_room_is_named():
     simulator = boats(starts=[(30, 6), (60, 20), (66, 20), (100, 20)])
     simulator.run_until(1)

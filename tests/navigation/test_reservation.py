@@ -99,6 +99,19 @@ def test_a_robot_that_is_alone_drives_on_its_spare_ground_and_no_further():
     assert a.ground.alone and a.ground.held_m == pytest.approx(6, abs=0.05)
 
 
+def test_a_robot_that_is_alone_can_drive_back_along_the_path_that_it_held():
+    air = Air((0, 0), (0, 5))
+    a = air.nodes[0]
+    a.ground.offer(Ground([(0, 0)], 2 * REACH_M))
+    air.run(3)
+    a.ask((10, 0))
+    air.run(2)
+    air.run(SILENT_S, without("a"))
+    a.ground.advance(10)
+    a.ask((0, 0))
+    assert a.ground.alone and a.ground.held_m == pytest.approx(10)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_no_ground_is_held_twice_whatever_is_asked_and_lost(seed):
     chance, air, driven_m = random.Random(seed), Air((0, 0), (8, 0), (0, 8), (8, 8)), 0.0

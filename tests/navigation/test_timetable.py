@@ -14,8 +14,9 @@ from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.routing import RouteRequest
 from fieldswarm.navigation.scheduling import Applicant, Scheduler
+from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import Vehicle
-from fieldswarm.swarm.messages import Zone
+from fieldswarm.swarm.messages import Turn, Zone
 from missions import area_of, place_at, scenario
 from ordeal import BOAT, FOR_GOOD_S, WatchedSimulator, broken_by_driving, unsafe_driving
 from simulated import fleet, start_again, tamper, track_so_far
@@ -60,6 +61,20 @@ def test_a_timetable_brings_all_home_in_time_and_keeps_them_apart(seed):
         for behind_s in -turns[0].slack_s, 0, turns[0].slack_s:
             apart_m = np.linalg.norm(place_at(one, times_s) - place_at(other, times_s - behind_s), axis=1)
             assert apart_m.min() > 1.99 * vehicle.reach_m
+
+
+@pytest.mark.parametrize(("made_s", "start_s", "waits"), [(11, 100, True), (11, 120, False), (9, 100, False)])
+def test_of_two_turns_that_clash_the_older_waits_aside(made_s, start_s, waits):
+    def turn(name, made_s, way, start_s):
+        return Turn(name, made_s, way, (start_s, start_s + 20), 0.6, 200, start_s, start_s, 4, 60)
+
+    ours = turn("a", 10, ((5, 15), (25, 15)), 100)
+    theirs = turn("b", made_s, ((15, 5), (15, 25)), start_s)
+    taker = TurnTaker(ours, [theirs], Ground(), {}, InflatedGrid.of(Area.rectangle(30, 30), 0.6))
+    taker.set_out_if_due(100, 0.0)
+    assert taker.under_way != waits
+    taker.set_out_if_due(160, 0.0)
+    assert taker.under_way
 
 
 def test_when_the_broker_dies_they_take_the_passage_in_turn():

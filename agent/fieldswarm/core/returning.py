@@ -121,7 +121,7 @@ class Returning:
             self._cross_lapsed_ground()
             self._head_for(self._homing.home)
         else:
-            self._head_for(self._linked_places[0])
+            self._head_for(self._linked_places[0], must_arrive=False)
 
     def may_get_nearer(self, place: Point) -> bool:
         """Once near home, only if it has had to give way, or been given other ground, since its last try."""
@@ -201,7 +201,7 @@ class Returning:
         elif self.destination != end or (navigator.idle and not arrived):
             self.destination = end
             self._drive_to(waypoints, True)
-        elif navigator.idle and self._reservation.licence_m == math.inf and not taker.is_early(self._time_s):
+        elif navigator.idle and not taker.is_early(self._time_s):
             taker.finish_move()
 
     def _cross_lapsed_ground(self) -> None:
@@ -215,11 +215,11 @@ class Returning:
                 if peer.removed or self._time_s > left_s:
                     peer.lapse()
 
-    def _head_for(self, place: Point) -> None:
+    def _head_for(self, place: Point, must_arrive: bool = True) -> None:
         navigator = self._navigator
         again = navigator.idle and self.may_get_nearer(place) and self._time_s - self._sent_at_s >= RETRY_S
         if place != self.destination or again:
             self.destination = place
             self._sent_at_s = self._time_s
             self._attempt = navigator.grid, navigator.retreats
-            self._drive_to([place], True)
+            self._drive_to([place], must_arrive)

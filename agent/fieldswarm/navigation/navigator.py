@@ -20,7 +20,7 @@ from fieldswarm.navigation.timetable import Lane, Timetable
 from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
-from fieldswarm.swarm.membership import Membership
+from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
 
@@ -93,7 +93,7 @@ class Navigator:
     @property
     def hemmed_in(self) -> bool:
         """Whether most of the site is closed to it, since it or a peer is silent."""
-        someone_silent = self.confined or bool(self._closures and self._closures.silent_peers)
+        someone_silent = self.confined or bool(self._closures and self._closures.peers)
         return someone_silent and self.grid.free_m2 < self.zoned.free_m2 / 2
 
     @property
@@ -244,9 +244,9 @@ class Navigator:
 
     def _review(self, pose: Pose, home: Point, zones: Collection[Zone]) -> None:
         reservation, membership, vehicle = self._reservation, self._membership, self.vehicle
-        silent = [peer for _, peer, _ in membership.placed() if membership.silent(peer) and not reservation.alone]
-        taken = Ground.join(peer.claimed(True) for peer in silent)
-        self._lapsed = Ground.join(peer.lapsed for peer in silent)
+        fixed = [peer for _, peer, _ in membership.placed() if self._closes_ground(peer)]
+        taken = Ground.join(peer.claimed(membership.silent(peer)) for peer in fixed)
+        self._lapsed = Ground.join(peer.lapsed for peer in fixed)
         traffic = self._traffic()
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
         reservation.room_m = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2])
@@ -257,16 +257,22 @@ class Navigator:
             return
         spare = reservation.spare if self._must_arrive else reservation.working_ground
         own = self.lane or spare if reservation.alone else None
-        of_peers = [(peer.holding and peer.holding.token, peer.removed, not peer.lapsed) for peer in silent]
+        of_peers = [(peer.holding and peer.holding.token, peer.removed, not peer.lapsed) for peer in fixed]
         closures = Closures(self.known_water, zones, own, of_peers)
         if closures != self._closures:
             reservation.release(zone_edges(zones).clear_length(reservation.path, vehicle.reach_m))
-            for peer in silent:
+            for peer in fixed:
                 reservation.make_way_for(peer)
             work = partial(usable_ground, self.site, closures, taken, reservation.path, home)
             self._run(work, partial(self._ground_changed, closures))
         elif not reservation.asking and not self._give_way(traffic):
             self._go_on(pose, traffic, taken)
+
+    def _closes_ground(self, peer: Peer) -> bool:
+        """A silent peer does. A robot that is alone has allowed for those, but not for one that it hears has halted."""
+        if not self._reservation.alone:
+            return self._membership.silent(peer)
+        return self._reservation.linked and peer.halted and not self._membership.silent(peer)
 
     def _traffic(self) -> Traffic:
         reach_m = self.vehicle.reach_m

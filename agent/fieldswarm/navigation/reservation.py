@@ -147,6 +147,7 @@ class Reservation:
             for a, b in pairwise(split(self.route, self.held_m)[1]):
                 inside_m += (piece_m := self.spare.inside_length(a, b, self.reach_m))
                 if piece_m < (1 - _EXACT) * dist(a, b):
+                    inside_m = max(0.0, inside_m - _EXACT * self.reach_m)  # from the very edge no way leads back
                     break
             self._take_path(inside_m)
         elif self.asking:

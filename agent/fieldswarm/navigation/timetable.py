@@ -31,7 +31,7 @@ class Lane(NamedTuple):
     """What a robot may use for one move of its turn."""
 
     way: Sequence[Point]
-    turning_room: Ground  # of its spare ground, that no other way crosses
+    turning_room: Ground  # of its spare ground, that no other way crosses by now
     parked: Ground  # of the peers that should be home, if it has missed its turn and so comes after them
     occupied: Ground  # where the peers may be meanwhile, which a detour keeps off
 

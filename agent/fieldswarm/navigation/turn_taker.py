@@ -29,7 +29,7 @@ class TurnTaker:
         self._claims = claims
         self._shared = _ways(other for other in others if other.way[1:])
         self._following = _ways(other for other in others if other.way[1:] and _follows(other, turn))
-        self._turning_room = spare.without(_ways(others))
+        self._spare = spare
         self._moves = [move for move in moves_of(turn) if move[0][1:]] or moves_of(turn)[:1]
         self._along_m = 0.0
         self._tries = 1
@@ -68,13 +68,15 @@ class TurnTaker:
         """The same object for as long as nothing changes."""
         at_work = {other.robot for other in self._others if time_s < other.back_s + other.slack_s}
         to_come = [other for other in self._others if time_s < other.times_s[-1] + other.slack_s]
-        stage = len(self._moves), len(at_work), len(to_come), self._tries > 1
+        still_own = time_s < self.turn.back_s
+        stage = len(self._moves), len(at_work), len(to_come), self._tries > 1, still_own
         if self._lane is None or self._lane[0] != stage:
             arrived = Ground.join(Ground(one.way[-1:], one.reach_m) for one in self._others if one not in to_come)
             claims = (claim for name, claim in self._claims.items() if name in at_work)
             occupied = Ground.join([arrived, _ways(to_come), *claims])
             parked = arrived if self._tries > 1 else NO_GROUND
-            self._lane = stage, Lane(self._moves[0][0], self._turning_room, parked, occupied)
+            room = self._spare if still_own else self._spare.without(_ways(self._others))
+            self._lane = stage, Lane(self._moves[0][0], room, parked, occupied)
         return self._lane[1]
 
     def finish_move(self) -> None:
@@ -95,7 +97,7 @@ class TurnTaker:
         # The peers that have the link allow it twice the slack.
         queued = self._following.gap(Ground(rest, reach_m)) < 0
         late = time_s - np.interp(self._along_m, along_m, times_s) > turn.slack_s * (1 if queued else 2)
-        nearly_there = along_m[-1] - self._along_m < reach_m
+        nearly_there = dist(place, way[-1]) < reach_m
         # If its own fix has got worse, so may the others' have.
         room = Ground([place], 2 * reach_m - turn.reach_m)
         if late and not nearly_there and (queued or self._tries < TRIES) and self._shared.gap(room) > 0:

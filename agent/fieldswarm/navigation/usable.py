@@ -17,11 +17,11 @@ class Closures(NamedTuple):
     known_water: Ground | None  # that it keeps to, while it cannot sound
     zones: Collection[Zone]
     own: Ground | Lane | None  # that it keeps to, while it is alone
-    silent_peers: Collection[object]  # changes whenever their ground does
+    peers: Collection[object]  # that will not give way; it changes whenever their ground does
 
 
 def usable_ground(
-    site: InflatedGrid, closures: Closures, silent: Ground, path: list[Point], home: Point
+    site: InflatedGrid, closures: Closures, taken: Ground, path: list[Point], home: Point
 ) -> tuple[InflatedGrid, InflatedGrid]:
     """The ground that zones leave open, and the part of it that this robot can use."""
     known_water, zones, own, _ = closures
@@ -29,12 +29,12 @@ def usable_ground(
     zoned = site.without_zones(zones)
     if own is None and site.fits(here) and not zoned.fits(here) and zoned.fits(site.snap(home)):
         zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
-    usable = zoned if known_water is None else zoned.within(known_water)
+    usable = (zoned if known_water is None else zoned.within(known_water)).without(taken)
     if isinstance(own, Lane):
         return zoned, _lane_or_detour(usable.without(own.parked), own, here)
     if own is not None:
         return zoned, usable.within(own).reached_from(path[-1])
-    return zoned, usable.without(silent).reached_from(here)
+    return zoned, usable.reached_from(here)
 
 
 def _lane_or_detour(usable: InflatedGrid, lane: Lane, here: Point) -> InflatedGrid:
