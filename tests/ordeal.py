@@ -5,7 +5,7 @@ import json
 import math
 from bisect import bisect_left
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, count
 
 import msgspec
 import numpy as np
@@ -211,7 +211,7 @@ def endure(case, seed):
     simulator = WatchedSimulator(case, seed)
     end_s = case.mission.mission.duration_s + sum(command.seconds or 0 for command in case.world.commands)
     stop_s = end_s + AFTERMATH_S
-    for time_s in range(1, int(end_s + LATEST_S) + 21):
+    for time_s in count(1):
         simulator.run_until(time_s)
         if time_s >= stop_s:
             simulator.stopped_s = stop_s
@@ -221,7 +221,8 @@ def endure(case, seed):
                 stop_s = min(max(stop_s, time_s + AFTERMATH_S), end_s + LATEST_S)
             if time_s > HEALED_S:
                 _answer(simulator, time_s)
-        if time_s > end_s and simulator.settled():
+        # A robot that is halted out of the radio's reach hears no `stop`, and would never settle.
+        if (time_s > end_s and simulator.settled()) or time_s >= stop_s + AFTERMATH_S:
             break
     return simulator, simulator.result()
 
