@@ -388,7 +388,7 @@ class Navigator:
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
-        if reservation.alone and not self.lane and not self.grid.fits(kept[-1]):
+        if reservation.alone and not (self.lane or self.grid.fits(kept[-1])) and self.grid.fits(reservation.path[-1]):
             kept = max(kept, reservation.path, key=length)  # which leads onto its ground
         from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))

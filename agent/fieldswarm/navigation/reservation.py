@@ -47,7 +47,7 @@ class Reservation:
         self.odometer_m = 0.0
         self.held_m = self.asked_m = 0.0  # of the route; the second includes the first
         self.reach_m = self.room_m = 0.0
-        self._slack_m = 0.0  # beside its path, that a route on the grid needs
+        self.slack_m = 0.0  # beside its path, that a route on the grid needs
         self.widened_m = 0.0  # since it took its spare ground
         self.licence_m: float | None = None  # of the route that its turn allows it, while it takes that
         self._offered = NO_GROUND
@@ -74,7 +74,7 @@ class Reservation:
             path=tuple(path),
             asked=tuple(asked),
             reach_m=self.reach_m,
-            room_m=max(self.room_m, self._slack_m if self.asked_m else 0.0),
+            room_m=max(self.room_m, self.slack_m if self.asked_m else 0.0),
             spare_id=self._spare_id,
             spare=None if known else self._spare_bytes,
             heading_rad=heading_rad,
@@ -95,7 +95,7 @@ class Reservation:
             self.widened_m += wider_m
             self.set_spare(Ground.join([self.spare.widened(wider_m), off_the_shore]))
         self.reach_m = reach_m
-        self._slack_m = slack_m
+        self.slack_m = slack_m
         self.asked_m = self.held_m  # the peers' answers would be for a narrower robot
         self.displaced_token = self.token = self.token + 1
 
@@ -176,7 +176,7 @@ class Reservation:
 
     def _with_its_path(self) -> Ground:
         """The room beside the path is its own too, since the peers keep off that once it is silent."""
-        room = Ground(self.path, self.reach_m + self._slack_m).without(self._membership.claims())
+        room = Ground(self.path, self.reach_m + self.slack_m).without(self._membership.claims())
         return Ground.join([self.spare, Ground(self.path, (1 + _EXACT) * self.reach_m), room])
 
     def make_way_for(self, peer: Peer) -> None:

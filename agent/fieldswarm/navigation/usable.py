@@ -1,5 +1,6 @@
 """The part of the site that a robot may route over just now."""
 
+import math
 from collections.abc import Collection
 from math import dist
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import project, split
 from fieldswarm.navigation.timetable import Lane
 from fieldswarm.swarm.messages import Zone
 
@@ -38,10 +40,18 @@ def usable_ground(
 
 
 def _lane_or_detour(usable: InflatedGrid, lane: Lane, here: Point) -> InflatedGrid:
-    """It leaves its lane only to get round what has closed that, and only over ground where no peer should be."""
-    own = Ground.join([Ground(lane.way, usable.clearance_m + usable.slack_m), lane.turning_room])
-    inside = usable.within(own).reached_from(here)
-    around = usable.without(lane.occupied.without(own)).reached_from(here)
+    """The first of these that takes it as far as any: its lane, ground where no peer should be, and its lane with the
+    shortest step onto it. To stand where others will pass is worse than that step."""
+    width_m = usable.clearance_m + usable.slack_m
+    own = Ground.join([Ground(lane.way, width_m), lane.turning_room])
+    nearest = split(lane.way, project(lane.way, here, math.inf))[1][0]
+    onto = Ground([here, nearest], width_m + usable.clearance_m)  # with room to get round a corner
+    choices = usable.within(own), usable.without(lane.occupied.without(own)), usable.within(Ground.join([own, onto]))
+    grids = [grid.reached_from(here) for grid in choices]
     end = lane.way[-1]
-    short_m = [dist(grid.snap(end), end) if grid.free_m2 else dist(here, end) for grid in (inside, around)]
-    return inside if inside.admits(here) and short_m[0] < short_m[1] + usable.clearance_m else around
+    short_m = {
+        grid: dist(grid.snap(end), end)
+        for grid in grids
+        if grid.free_m2 and grid.admits(here) and grid.route(here, end)
+    }
+    return next((grid for grid in short_m if short_m[grid] < min(short_m.values()) + usable.clearance_m), grids[-1])

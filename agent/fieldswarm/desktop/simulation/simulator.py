@@ -262,9 +262,10 @@ class Simulator:
             # Spare ground outlasts a crash only if it was stored, which it is while a robot is alone.
             held = theirs.held if computer.robot or theirs.alone else Ground(theirs.path, theirs.reach_m)
             if own.licence_m is not None or theirs.licence_m is not None or peer.gone:
-                # The way home leads over spare ground, and past robots that lie still. But no two paths may meet.
+                # The way home leads over spare ground, and past robots that lie still. But no two paths may meet,
+                # beyond the grid's slack, by which a route may cut the corners of its lane.
                 drives = computer.robot and other.mission and other.mission.standing.permit >= Permit.RETURN_ONLY
-                held = Ground(theirs.path if drives and own.newly_taken_from else (), theirs.reach_m)
+                held = Ground(theirs.path if drives and own.newly_taken_from else (), theirs.reach_m - own.slack_m)
             # A margin that has grown since the ground was given is not held against either.
             held = held.widened(-max(0.0, own.widened_m) * own.alone - max(0.0, theirs.widened_m))
             if (gap_m := own.newly_taken.gap(held)) < -0.02 * own.reach_m:
