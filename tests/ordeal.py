@@ -206,7 +206,7 @@ class WatchedSimulator(Simulator):
                 self.on_a_turn_s[name].add(time_s)
 
 
-def endure(case, seed):
+def endure(case, seed, until_s=math.inf):
     """The operator gives only the orders that a status asks for, and stops the fleet once it has come to rest."""
     simulator = WatchedSimulator(case, seed)
     end_s = case.mission.mission.duration_s + sum(command.seconds or 0 for command in case.world.commands)
@@ -222,7 +222,7 @@ def endure(case, seed):
             if time_s > HEALED_S:
                 _answer(simulator, time_s)
         # A robot that is halted out of the radio's reach hears no `stop`, and would never settle.
-        if (time_s > end_s and simulator.settled()) or time_s >= stop_s + AFTERMATH_S:
+        if (time_s > end_s and simulator.settled()) or time_s >= min(stop_s + AFTERMATH_S, until_s):
             break
     return simulator, simulator.result()
 

@@ -9,22 +9,15 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
-from ordeal import WatchedSimulator, broken_promises, draw_scenario, draw_unkind_scenario, endure, mishaps, not_home
+from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, mishaps, not_home
 
 ONCE_FAILED = 403, 452, 489, 566, 687, 926
 ONCE_FAILED_UNKIND = (
     *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
     *(1002, 1042, 1074, 1086, 1103, 2100, 2184, 2214, 2264, 2346, 2377, 2856, 2986),
 )
-UNSAFE_BY_S = {
-    1022: 100,
-    1104: 60,
-    2027: 80,
-    2652: 210,
-    2814: 125,
-    2826: 150,
-    3189: 45,
-}  # these were unsafe, and run only until then
+# These were unsafe, and run only until then.
+UNSAFE_BY_S = {1022: 100, 1104: 60, 2027: 80, 2652: 210, 2814: 125, 2826: 150, 3189: 45, 3531: 60, 3549: 190}
 
 
 @pytest.mark.parametrize("seed", ONCE_FAILED)
@@ -32,16 +25,19 @@ def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", ONCE_FAILED_UNKIND)
+# docs/safety.md says why.
+RESTARTED_ON_THE_WAY = pytest.param(2578, marks=pytest.mark.xfail(reason="a restarted robot with no radio is hit"))
+
+
+@pytest.mark.parametrize("seed", [*ONCE_FAILED_UNKIND, RESTARTED_ON_THE_WAY])
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 
 
 @pytest.mark.parametrize("seed", UNSAFE_BY_S)
 def test_it_is_safe_where_it_once_was_not_in_an_unkind_world(seed):
-    simulator = WatchedSimulator(draw_unkind_scenario(seed), seed)
-    simulator.run_until(UNSAFE_BY_S[seed])
-    assert mishaps(simulator, simulator.result())[0] + simulator.overlaps == [], f"seed {seed}"
+    simulator, run = endure(draw_unkind_scenario(seed), seed, UNSAFE_BY_S[seed])
+    assert mishaps(simulator, run)[0] + simulator.overlaps == [], f"seed {seed}"
 
 
 def broken():

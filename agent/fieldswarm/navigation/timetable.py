@@ -8,7 +8,7 @@ needs its ground, and then keeps just behind those times. Robots that still have
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +106,8 @@ class Timetable:
         """The peers that follow their turns, whatever the others do."""
         for name, peer, holding in self._membership.placed():
             if holding.alone or self._membership.silent(peer):
-                yield name, peer, [_as_taken(turn, peer.spare, peer.reach_m) for turn in self.turns_of(name, peer)]
+                turns = self.turns_of(name, peer)
+                yield name, peer, [rest for turn in turns for rest in _as_taken(turn, peer.spare, peer.reach_m)]
 
     def due_through(self, time_s: float, place: Ground) -> list[Turn]:
         """The turns of unseen peers that have yet to pass here."""
@@ -133,13 +134,14 @@ def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:
     return replace(turn, way=turn.way[first:], times_s=turn.times_s[first:])
 
 
-def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
+def from_own_ground(turn: Turn, holds: Callable[[Point], bool], unbroken: bool = False) -> Turn:
     """The rest of a turn, from the last place on the robot's own ground that it passes before others need that."""
     way, times_s = moves_of(turn)[0]
     along_m = distances(way)
     free_m = float(np.interp(turn.back_s, times_s, along_m))
     places_m = np.arange(free_m, 0, -max(turn.reach_m, free_m / _PLACES_TRIED)).tolist()
-    start_m = next((place_m for place_m in places_m if holds(split(way, place_m)[1][0])), 0.0)
+    chosen = takewhile if unbroken else filter
+    start_m = max(chosen(lambda place_m: holds(split(way, place_m)[1][0]), reversed(places_m)), default=0.0)
     rest = split(way, start_m)[1]
     start_s = float(np.interp(start_m, along_m, times_s))
     later = len(way) - len(rest) + 1
@@ -148,8 +150,13 @@ def from_own_ground(turn: Turn, holds: Callable[[Point], bool]) -> Turn:
 
 
 @lru_cache(maxsize=MAX_STREAMS)  # every review of the traffic asks again
-def _as_taken(turn: Turn, spare: Ground, reach_m: float) -> Turn:
-    return from_own_ground(turn, lambda place: spare.gap(Ground([place])) <= -reach_m)
+def _as_taken(turn: Turn, spare: Ground, reach_m: float) -> list[Turn]:
+    """Where its ground is in pieces, a peer cannot tell whether it can get to the later ones."""
+
+    def holds(place: Point) -> bool:
+        return spare.gap(Ground([place])) <= -reach_m
+
+    return list(dict.fromkeys(from_own_ground(turn, holds, unbroken) for unbroken in (True, False)))
 
 
 def moves_of(turn: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:
