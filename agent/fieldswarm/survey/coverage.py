@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
-from fieldswarm.arrays import Bools, Floats
+from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.config.mission import FleetTable
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.vehicle import Vehicle
@@ -20,6 +20,7 @@ FEWEST_CELLS = 5_000  # of free ground, so that wide lines still follow a narrow
 MOST_CELLS = 1_500_000
 FEWEST_CELLS_A_SPACING = 2
 SHOAL = 1.4  # of `min_depth_m`: a boat turns back in about this much water
+FORESIGHT = 8  # spacings from a sounding, within which lines keep off a bank that is likely to be as shallow
 CORNER_CUT = math.sqrt(2) - 1  # of the radius with which a robot rounds a right angle
 
 
@@ -87,26 +88,45 @@ class Site:
         least_m = self.fleet.min_depth_m
         if not (least_m and len(soundings)):
             return Workable(cells, np.zeros(cells.free.shape), np.zeros_like(cells.free))
-        nearest, away_m = nearest_point(cells, soundings.points, free_centres(cells))
+        centres = free_centres(cells)
+        nearest, away_m = nearest_point(cells, soundings.points, centres)
         sounded_m = soundings.values[nearest]
-        slopes = soundings.values / self._offshore_m[cell_of(cells, soundings.points)]
+        offshore_m = self._offshore_m[cells.free]
+        likely_m = sounded_m * offshore_m / self._offshore_m[cell_of(cells, soundings.points[nearest])]
+        shallow = np.flatnonzero((likely_m < SHOAL * least_m) & (away_m < FORESIGHT * self.spacing_m))
+        beside = away_m[shallow] <= self.spacing_m
+        # The bed may be level up to the shore, so soundings have to show that it rises that far.
+        shown_m = np.fmin(sounded_m[shallow], self._extrapolated_m(soundings, nearest[shallow], centres[shallow]))
+        shown = beside & (shown_m < SHOAL * least_m)
+        foreseen = ~beside & (offshore_m[shallow] < 2 * self.spacing_m)
         depths_m = np.zeros(cells.free.shape)
-        depths_m[cells.free] = slopes[nearest] * self._offshore_m[cells.free]
-        suspect = np.zeros_like(cells.free)
-        suspect[cells.free] = np.maximum(sounded_m, depths_m[cells.free]) < SHOAL * least_m
-        shoal = suspect.copy()
-        shoal[cells.free] &= away_m <= self.spacing_m
+        depths_m[cells.free] = likely_m
+        shoal, suspect = np.zeros((2, *cells.free.shape), bool)
+        shoal[cell_of(cells, centres[shallow[shown]])] = True
+        suspect[cell_of(cells, centres[shallow[shown | foreseen]])] = True
         rest = self.where(cells.free & ~shoal)
         if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= SHOAL * least_m])):
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))
         return Workable(rest, depths_m, suspect)
+
+    def _extrapolated_m(self, soundings: Samples, nearest: Ints, places: Floats) -> Floats:
+        """The depths at places, in line with their nearest soundings and with one beyond each, if there is one."""
+        first = soundings.points[nearest]
+        away_m = np.hypot(*(first - places).T) + 1e-9
+        ways = (first - places) / away_m[:, None]
+        second = nearest_point(self.cells, soundings.points, first + ways * self.spacing_m)[0]
+        apart_m = ((soundings.points[second] - first) * ways).sum(1)
+        slopes = (soundings.values[second] - soundings.values[nearest]) / np.where(
+            apart_m > self.spacing_m / 3, apart_m, np.nan
+        )
+        return np.asarray(soundings.values[nearest] - slopes * away_m)
 
 
 class Workable:
     def __init__(self, cells: Area, depths_m: Floats, suspect: Bools) -> None:
         self.cells = cells
         self.depths_m = depths_m  # if the bed falls evenly from the shore to the nearest sounding; else 0
-        self.suspect = suspect  # likely to be shallow, however far the nearest sounding is
+        self.suspect = suspect  # shown to be shallow, or likely to be once a boat comes near
 
     @cached_property
     def offshore_m(self) -> Floats:

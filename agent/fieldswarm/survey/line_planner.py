@@ -37,6 +37,7 @@ LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its rou
 FAINT = 3.0  # times `anomaly_over`, under which an anomaly's place rests on few readings
 PATIENCE = 1 / 3  # of the time that is left, for which a robot waits for the others, and then stays away
 RADIO_SHARE = 0.8  # of the radio's range, within which it waits
+PACE = 1.1  # the time that a route takes, over its length at full speed
 EXTRA_SPACINGS = 4.0  # the longest piece of a lane that is chosen or left as a whole
 SECOND_PASS_S = 60.0
 
@@ -70,7 +71,7 @@ class LinePlanner:
             wait_s = min(wait_s, self._stays_until_s - time_s)
         # Regions are hard to make even while the robots crowd the launch, and must be before the link is lost.
         if job.divided:
-            wait_s = min(wait_s, max(SETTLING_S, time_s / 2))
+            wait_s = min(wait_s, max(SETTLING_S, time_s / 4))
         if request.afresh and situation.linked and not request.alone and time_s > SETTLING_S:
             wait_s = min(wait_s, SETTLING_S)
         step_m = WAYPOINT_SPACINGS * survey.site.spacing_m
@@ -113,7 +114,7 @@ class LinePlanner:
             return True
         if not situation.linked:
             # At the edge of the radio's range, two plans that lead opposite ways would keep it there.
-            return not has_region and situation.time_s - (request.link.lost_s or 0.0) < situation.end_s / PLANS / 3
+            return situation.time_s - (request.link.lost_s or 0.0) < situation.end_s / PLANS / 3
         streams = request.snapshot.streams
         current = {
             key[0] for key, rows in streams.items() if (rows["time_s"][-1:] > situation.time_s - SETTLING_S).any()
@@ -239,7 +240,13 @@ class _Job:
                 return division
             if awaits or request.regions_of(situation.team):
                 return sharing.within(regions, lines, lines_on)
-        return sharing.mingled(lines_on(self._usable, self.drivers))
+        wanted = lines_on(self._usable, self.drivers)
+        division = sharing.mingled(wanted)
+        if wanted and division.lengths_m[-1] * PACE > self.range_m and self._context.mission.mission.specification:
+            # No robot should go far for a scrap while whole lanes are left.
+            lengths_m = np.array([length(line) + survey.site.spacing_m for line in wanted])
+            return sharing.mingled(worthiest(wanted, lengths_m, self.drivers, self.range_m) or wanted)
+        return division
 
     @cached_property
     def _maps(self) -> list[UpdatedSurface]:

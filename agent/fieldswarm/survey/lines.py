@@ -76,6 +76,7 @@ class Survey:
         site = self.site
         edges = self._edges(progress) if self.table.edge_line else []
         wanted = self.gaps(progress)
+        wanted.free[progress.workable.suspect] = False
         if edges:
             wanted.free[wanted.free] = (
                 site.distances_m(np.concatenate(edges), free_centres(wanted)) > site.spacing_m / 2

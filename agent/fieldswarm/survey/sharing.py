@@ -23,7 +23,7 @@ CAUTION = 1.2  # on the time that routes need, before they are counted on
 UNEVEN = 0.06  # of the distance that a robot can yet drive: by how much a route may be longer than the mean
 SHORTEST_GAIN = 8  # spacings, that new regions must be able to save
 FEW = 0.1  # of a whole survey's lanes, which one robot drives if it has the time
-APART_WORTH = 1.7  # how much longer a fleet's routes may be, if they keep to a region each
+APART_WORTH = 1.3  # how much longer a fleet's routes may be, if they keep to a region each
 
 
 LinesOn = Callable[[Area, Sequence[Driver]], list[Line]]
