@@ -60,7 +60,7 @@ def _pursue(readings: "_Readings", least: float, faint: bool) -> tuple[list[Anom
     for peak in np.argsort(-unexplained, kind="stable")[: np.count_nonzero(unexplained >= least)].tolist():
         if unexplained[peak] < least or len(found) == MOST_ANOMALIES:
             continue
-        width_m = readings.width_m(peak)
+        width_m = readings.width_m(peak, explained)
         near = readings.around(peak, 10 * width_m + spacing_m)
         away_m = np.abs(readings.places[near] - readings.places[peak])
         if readings.is_contradicted(peak, near[away_m < 0.6 * width_m]):
@@ -140,12 +140,11 @@ class _Readings:
         direct_m = np.abs(self.places[others] - self.places[peak])
         return np.asarray(np.abs(self.along_m[others] - self.along_m[peak]) <= 1.5 * direct_m + self._stride_m)
 
-    def width_m(self, peak: int) -> float:
+    def width_m(self, peak: int, explained: Floats) -> float:
         """At half its height, along the track. For a buried source that is about its distance from the sensor."""
         first, after = np.searchsorted(self.along_m, self.along_m[peak] + np.array([-2, 2]) * self.spacing_m)
-        low = first + np.flatnonzero(
-            self.smooth[first:after] * np.sign(self.departures[peak]) < abs(self.smooth[peak]) / 2
-        )
+        own = self.smooth[first:after] - explained[first:after]
+        low = first + np.flatnonzero(own * np.sign(own[peak - first]) < abs(own[peak - first]) / 2)
         ends = self.along_m[[low[low < peak].max(initial=first), low[low > peak].min(initial=after - 1)]]
         return max(float(np.ptp(ends)) - self._stride_m, 2 * self._stride_m, self.spacing_m / 4)
 

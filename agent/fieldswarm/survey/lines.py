@@ -121,14 +121,14 @@ class Survey:
                 way = 1j * self.lanes.directions[self.lanes.parts[cell_of(site.cells, middle)]][0]
                 reach_m = CROSSING_REACH * site.spacing_m
                 line = dots(middle + np.outer((-reach_m, reach_m), (way.real, way.imag)), site.cell_m)
-                lines.append((line[progress.usable.contains(line)], anomaly.width_m))
+                lines.append(line[progress.usable.contains(line)])
         along = _runs_along(self.lanes, site, progress.track, courses(progress.track))
         across = progress.track[~along]
-        away_m = site.distances_m(across, np.concatenate([np.empty((0, 2)), *(line for line, _ in lines)]))
+        away_m = site.distances_m(across, np.concatenate([np.empty((0, 2)), *lines]))
         wanted = []
-        for line, width_m in lines:
+        for line in lines:
             own_m, away_m = np.split(away_m, [len(line)])
-            if len(line) and np.mean(own_m < max(width_m / 2, site.tolerance_m, site.spacing_m / 4)) < 0.8:
+            if len(line) and np.mean(own_m < max(site.tolerance_m, site.spacing_m / 4)) < 0.8:
                 wanted.append(as_line(line[[0, -1]]))
         return wanted
 
