@@ -12,8 +12,10 @@ from fieldswarm import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.desktop.planning.forecast import Forecast
 from fieldswarm.navigation.paths import length
-from fieldswarm.navigation.sweep import dots
+from fieldswarm.navigation.sweep import Driver, dots
 from fieldswarm.survey.coverage import Site
+from fieldswarm.survey.extras import falls, worthiest
+from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario
 
@@ -93,3 +95,40 @@ def test_water_is_shallow_only_beside_a_shallow_sounding():
     shoaling = replace(soundings, values=soundings.points[:, 1] / 20)
     workable = site.workable(area, shoaling).cells
     assert workable.contains(np.array([(50, 8), (50, 30), (150, 8)])).tolist() == [False, True, True]
+
+
+def test_a_bank_is_shallow_if_soundings_rise_towards_it_but_not_if_they_are_level():
+    area = Area.rectangle(200, 100)
+    fleet = scenario(fleet={"drive": "boat", "min_depth_m": 0.6}, sensor={"name": "depth"}).mission.fleet
+    level = as_samples(dots([(50, 50), (50, 12)], 1.0), 1.2)
+    rising = replace(level, values=level.points[:, 1] / 10)
+    near_the_shore = np.array([(50, 5)])
+    assert Site(area, fleet, 10).workable(area, level).cells.contains(near_the_shore).all()
+    assert not Site(area, fleet, 10).workable(area, rising).cells.contains(near_the_shore).any()
+
+
+def test_each_robot_can_hold_its_whole_region_and_drive_its_route_on_it():
+    plan = forecast(pond(4), [(58, 86), (55, 98), (58, 110)])
+    drivers = [Driver(start, start) for start in plan.starts]
+    sharing = Sharing(plan.survey, plan.grid, drivers, {str(n): [start] for n, start in enumerate(plan.starts)})
+    regions, routes, lengths_m = sharing.afresh(
+        plan.lines, lambda *_: plan.lines, np.zeros_like(plan.grid.passable.free)
+    )
+    assert len(regions) == 3 and min(a.gap(b) for a, b in combinations(regions.values(), 2)) > 0
+    for name, route in routes.items():
+        assert all(plan.grid.within(regions[name]).visible(*leg) for leg in pairwise(route))
+    assert max(lengths_m) < 1.2 * min(lengths_m)
+
+
+def test_spare_time_goes_to_the_lines_that_lower_the_variance_most_and_are_in_reach():
+    class RoughInTheNorth:
+        def predict(self, points):
+            return None, np.where(points[:, 1] > 50, 3.0, 1.0) * (0.1 + np.abs(np.sin(points[:, 1] * np.pi / 10)))
+
+    site = Site(Area.rectangle(400, 100), scenario().mission.fleet, 10)
+    track = np.concatenate([dots([(0, y), (400, y)], 0.5) for y in range(0, 101, 10)])
+    south, north, far = [(10, 35), (50, 35)], [(10, 65), (50, 65)], [(350, 75), (399, 75)]
+    worth = falls([south, north, far], site, track, [RoughInTheNorth()])
+    driver = Driver((0, 50), (0, 50))
+    assert worthiest([south, north, far], worth, [driver], 120) == [north]
+    assert worthiest([south, north, far], worth, [driver], 200) == [south, north]

@@ -37,6 +37,22 @@ def test_the_others_close_the_gaps_that_a_lost_robot_leaves(method):
     )
 
 
+def test_boats_beyond_the_radio_leave_no_gap_and_take_over_from_one_that_is_removed():
+    table = {"method": "adaptive", "duration_s": 560, "line_spacing_m": 8}
+    fleet = {"drive": "boat", "speed_m_s": 1.5, "radius_m": 0.4, "position_error_m": 0.1}
+    loss = {
+        "faults": [{"kind": "loss", "robot": 2, "at_s": 8}],
+        "commands": [{"at_s": 100, "action": "remove", "robot": 2}],
+    }
+    world = {"starts": [(4, 15), (4, 25)], "radio_range_m": 25, **loss}
+    tables = {"mission": table, "fleet": fleet, "sensor": {"period_s": 2}}
+    run = simulate(scenario(Area.rectangle(90, 40), **tables, **world))
+    places = np.mgrid[1:89, 1:39].reshape(2, -1).T
+    wreck = run.robots["robot-2"]
+    places = places[np.hypot(*(places - (wreck["x_m"], wreck["y_m"])).T) > 12]
+    assert KDTree(run.samples.points).query(places)[0].max() < np.hypot(4.4, 1.5)
+
+
 def test_a_search_crosses_each_anomaly_and_places_it():
     field, targets = buried_iron(3, (24, 16), 3)
     table = {"method": "adaptive", "duration_s": 170, "line_spacing_m": 2.5, "anomaly_over": 10}

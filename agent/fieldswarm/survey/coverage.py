@@ -70,7 +70,7 @@ class Site:
 
     def beyond_reach_m(self, workable: "Workable", track: Floats) -> Floats:
         """By how much each cell is further than half a spacing from the track; 0 on ground that does not count."""
-        counted = self.where(workable.cells.free & (workable.offshore_m > self.corner_m))
+        counted = self.where(workable.cells.free & (workable.clear_m > self.corner_m))
         beyond_m = np.zeros(counted.free.shape)
         beyond_m[counted.free] = self.distances_m(track, free_centres(counted)) - self.spacing_m / 2
         return beyond_m
@@ -79,7 +79,7 @@ class Site:
         return nearest_point(self.cells, track, places)[1]
 
     @cached_property
-    def _offshore_m(self) -> Floats:
+    def offshore_m(self) -> Floats:
         return depth_inside(self.where(resampled(self.area, self.cells))) + self.cell_m / 2
 
     def workable(self, reachable: Area, soundings: Samples) -> "Workable":
@@ -91,8 +91,8 @@ class Site:
         centres = free_centres(cells)
         nearest, away_m = nearest_point(cells, soundings.points, centres)
         sounded_m = soundings.values[nearest]
-        offshore_m = self._offshore_m[cells.free]
-        likely_m = sounded_m * offshore_m / self._offshore_m[cell_of(cells, soundings.points[nearest])]
+        offshore_m = self.offshore_m[cells.free]
+        likely_m = sounded_m * offshore_m / self.offshore_m[cell_of(cells, soundings.points[nearest])]
         shallow = np.flatnonzero((likely_m < SHOAL * least_m) & (away_m < FORESIGHT * self.spacing_m))
         beside = away_m[shallow] <= self.spacing_m
         # The bed may be level up to the shore, so soundings have to show that it rises that far.
@@ -129,7 +129,7 @@ class Workable:
         self.suspect = suspect  # shown to be shallow, or likely to be once a boat comes near
 
     @cached_property
-    def offshore_m(self) -> Floats:
+    def clear_m(self) -> Floats:
         return depth_inside(self.cells)
 
     @cached_property

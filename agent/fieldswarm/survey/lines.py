@@ -55,6 +55,7 @@ class Survey:
         self.site = site = Site(area, mission.fleet, spacing_m)
         self.table = table = mission.mission
         vehicle = Vehicle(mission.fleet, 0.1)
+        self._reach_m = vehicle.reach_m
         self._border_m = 3 * vehicle.reach_m + site.cell_m  # the strip between two robots' grounds
         # Neighbouring lanes may each be steered a little wide.
         self._pitch_m = spacing_m - min(vehicle.margin_m, spacing_m / 20)
@@ -172,7 +173,8 @@ class Survey:
     def _edges(self, progress: Progress) -> list[Floats]:
         site, workable = self.site, progress.workable
         deep = workable.depths_m >= EDGE_DEPTH * (site.fleet.min_depth_m or 0.0)
-        within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m))
+        within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m / 2))
+        within &= deep | (site.offshore_m > site.edge_band_m + self._reach_m)
         if not (rings := outlines(site.where(within))):
             return []
         passed = site.distances_m(progress.track, workable.rim) <= site.edge_within_m
