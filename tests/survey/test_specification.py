@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from fieldswarm import Area, simulate
 from fieldswarm.cli import main
 from fieldswarm.desktop.runs.specification import check_specification
+from fieldswarm.desktop.viewer.playback import Playback
 from iron import buried_iron
 from missions import mission_file, scenario
 
@@ -90,6 +91,9 @@ def test_any_log_can_be_checked(tmp_path):
     assert not spacing["passed"] and spacing["reached"] == pytest.approx(8, abs=0.5)
     assert [gap["y_m"] for gap in spacing["gaps"]] == [pytest.approx(14, abs=0.5)]
     assert outcomes["line_bearing_deg"]["passed"]
+    picture = Playback(tmp_path / "run").picture(np.inf, 0)
+    rows = np.nonzero(np.frombuffer(picture.cells, np.uint8).reshape(picture.rows, -1) == 3)[0]
+    assert np.percentile(picture.origin[1] + rows * picture.cell_m, [0, 100]) == pytest.approx([12.2, 15.8], abs=0.6)
     (anomaly,) = np.loadtxt(tmp_path / "run/anomalies.csv", delimiter=",", skiprows=1, ndmin=2)
     assert anomaly[:3] == pytest.approx((20, 6, 30), abs=1)
 

@@ -106,7 +106,7 @@ class Live:
                 run = self._console.run_so_far()
             run = run and run.for_channel(channel)
             estimate = estimate_at(run, view.points) if run and len(run.samples) + len(run.earlier) else None
-            pictures[channel] = view.picture(records, channel, estimate, {})
+            pictures[channel] = view.picture(records, channel, estimate, {}, run)
             self._rest_until_s = time.monotonic() + _REST_RATIO * (time.monotonic() - began_s)
             return pictures[channel]
 

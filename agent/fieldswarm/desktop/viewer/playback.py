@@ -74,7 +74,10 @@ class Playback:
     def picture(self, time_s: float, channel: int) -> Picture:
         step = _MAPS if time_s >= self._end_s else math.floor(time_s / self._end_s * _MAPS)
         channel = min(channel, len(self.view.channels) - 1)
-        return self.view.picture(step, channel, self._estimate(step, channel), self._limits(channel))
+        run = self._run.for_channel(channel)
+        driven = run.samples.select(run.samples.times_s <= self._run_time_s(step / _MAPS * self._end_s))
+        so_far = replace(run, samples=driven)
+        return self.view.picture(step, channel, self._estimate(step, channel), self._limits(channel), so_far)
 
     def _estimate_at(self, step: int, channel: int) -> MapEstimate | None:
         run = self._run.for_channel(channel)

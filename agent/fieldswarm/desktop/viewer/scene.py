@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.report.colours import PATROL_SCHEMES, palette
 from fieldswarm.desktop.runs.gis import zone_outlines
+from fieldswarm.desktop.runs.run import Run
+from fieldswarm.desktop.runs.specification import check_specification
 from fieldswarm.desktop.runs.wording import page_title
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.messages import Zone
@@ -92,7 +95,7 @@ class Picture(msgspec.Struct):
     columns: int
     corners_deg: list[Point] | None  # longitude and latitude: south-west, south-east, north-west, north-east
     background: list[Point] | None  # the south-west and north-east corners of the user's image
-    cells: bytes  # 0 outside the area, 1 not surveyed, 2 surveyed
+    cells: bytes  # 0 outside the area, 1 not surveyed, 2 surveyed, 3 a gap by the line spacing
     layers: list[PictureLayer]
 
 
@@ -113,11 +116,22 @@ class MapView:
         self._size_m = np.array(self.cells.size_m)
         self._surroundings = np.array([(-0.5, -0.5), (1.5, 1.5)]) * self._size_m
 
-    def picture(self, version: int, channel: int, estimate: MapEstimate | None, fixed: Mapping[str, Limits]) -> Picture:
+    def picture(
+        self,
+        version: int,
+        channel: int,
+        estimate: MapEstimate | None,
+        fixed: Mapping[str, Limits],
+        run: Run | None = None,
+    ) -> Picture:
         """The bare area if there is no estimate yet. A layer that `fixed` names keeps those limits."""
         marks = np.ones(len(self.points))
         if estimate is not None:
             marks += True if estimate.surveyed is None else estimate.surveyed
+        if run and estimate and self.mission.mission.line_spacing_m:
+            rejected = None if estimate.rejected is None else estimate.rejected[len(run.earlier) :]
+            check = check_specification(run, rejected)
+            marks[replace(check.ground, free=check.gaps).contains(self.points)] = 3
         corners = self.cells.origin + self._size_m * [(0, 0), (1, 0), (0, 1), (1, 1)]
         return Picture(
             version,

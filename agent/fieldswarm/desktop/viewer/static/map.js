@@ -2,6 +2,7 @@
 
 const NO_VALUE = 65535;
 export const UNSURVEYED = 1;
+export const GAP = 3;
 const ZONES = {
   operator: ["#b3261e", "Closed by the operator."],
   shallows: ["#e8590c", "Too shallow"],
@@ -106,6 +107,7 @@ export class FleetMap {
         const faded = kind === UNSURVEYED && Math.floor((row + column) / stripe) % 2;
         colour = [...layer.palette[Math.round(share * (layer.palette.length - 1))], faded ? 130 : 255];
       }
+      if (kind === GAP) colour = [255, 184, 108, 255];
       pixels.data.set(colour, 4 * ((rows - 1 - row) * columns + column));
     });
     const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
@@ -130,7 +132,8 @@ export class FleetMap {
     const [value, deviation, watched] = layers.map((layer, index) => {
       return spell((this.valueAt(layer, cell) ?? NaN) * (index === 1 ? 1.96 : 1), index === 1 ? layers[0] : layer);
     });
-    const remark = watched ? `, watched ${watched} %` : cells[cell] === UNSURVEYED ? ", not surveyed" : "";
+    const lack = { [UNSURVEYED]: ", not surveyed", [GAP]: ", still to be covered" }[cells[cell]] ?? "";
+    const remark = watched ? `, watched ${watched} %` : lack;
     return `${value} ± ${deviation} ${layers[0].unit}`.trim() + ` (95 %)${remark} at ${place}`;
   }
 

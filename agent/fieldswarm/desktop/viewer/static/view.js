@@ -1,6 +1,6 @@
 // Follows a fleet, or plays a run. Users' text only ever goes into textContent.
 
-import { FleetMap, UNSURVEYED, element, spell } from "./map.js";
+import { FleetMap, GAP, UNSURVEYED, element, spell } from "./map.js";
 
 const PLAY_S = 20; // a whole run plays in this long
 const STALL_MS = 2000;
@@ -119,6 +119,9 @@ function showLayer() {
   $("veil").hidden = !background;
   $("scale").hidden = !layer;
   $("hatching").hidden = !(layer && chart.picture.cells.includes(UNSURVEYED));
+  const [gaps, site] = [(kind) => kind === GAP, Boolean].map((test) => chart.picture.cells.filter(test).length);
+  $("gaps").hidden = !gaps;
+  $("gaps").textContent = `Still to be covered: ${Math.ceil((100 * gaps) / site)} %`;
   $("caption").textContent = layer?.title ?? "No samples yet";
   if (layer) {
     [$("low").textContent, $("high").textContent] = layer.limits.map((limit) => `${spell(limit, layer)} ${layer.unit}`);
