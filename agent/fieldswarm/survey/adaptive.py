@@ -1,4 +1,4 @@
-"""Meets the specification, if there is one, and then drives the routes that leave the least variance."""
+"""Meets the specification, if there is one, and lowers the map's variance as far as the time allows."""
 
 from fieldswarm.core.method import Context, Host
 from fieldswarm.survey.line_planner import LinePlanner

@@ -67,10 +67,10 @@ def share_apart(
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
         quotas_m = np.maximum(quotas_m + 0.9 * (lengths_m.mean() - lengths_m), quotas_m / 3)
-    return min(tries, key=lambda shares: cost_m(lines, shares))
+    return min(tries, key=lambda shares: _cost_m(lines, shares))
 
 
-def cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
+def _cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
     """The longest route, if the lines that lie between the regions were shared out too."""
     lost_m = sum(map(length, lines)) - sum(length(line) for share in shares for line in share.lines)
     return max(share.length_m for share in shares) + 2 * lost_m / len(shares)

@@ -17,6 +17,7 @@ from fieldswarm.survey.cells import nearest_point
 from fieldswarm.survey.coverage import Site, finest_spacing_m
 
 PIECES_A_ROBOT = 6  # at least, so that the shares can be made even
+PACE = 1.1  # the time that a fleet takes for its routes, with detours and second tries, over that at full speed
 SPACINGS_TRIED = 6
 WIDEST = 2.5  # times the spacing that robots could reach if they lost no time between lanes
 MOST_LANES = 200  # across the area, if the spacing is left to the planner

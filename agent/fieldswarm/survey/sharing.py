@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +27,14 @@ FEW = 0.1  # of a whole survey's lanes, which one robot drives if it has the tim
 APART_WORTH = 1.3  # how much longer a fleet's routes may be, if they keep to a region each
 
 
-LinesOn = Callable[[Area, Sequence[Driver]], list[Line]]
+LinesOn = Callable[[Area, Sequence[Driver]], list[Line]]  # those that these robots should drive on this ground
 
 
 class Division(NamedTuple):
     regions: dict[str, Ground]
     routes: dict[str, Line]  # of the robots that have work, without the way home
-    lengths_m: list[float]  # of every robot's, with it; and last, the longest if what no region holds is shared too
+    longest_m: float = 0.0  # with it, and with a share of the lines that no region holds
+    mean_m: float = 0.0
 
 
 @dataclass
@@ -61,13 +63,13 @@ class Sharing:
         few = sum(map(length, lines)) < FEW * site.area.free_m2 / site.spacing_m
         if few and not busy:
             kept = self.within(self._for_one(lines, taken), lines, lines_on)
-        *lengths_m, kept_m = kept.lengths_m
+        kept_m = kept.longest_m
         uneven_m = max(UNEVEN * range_m, SHORTEST_GAIN * site.spacing_m)
-        if kept.routes and (kept_m - np.mean(lengths_m) < uneven_m or (few and kept_m * CAUTION < range_m)):
+        if kept.routes and (kept_m - kept.mean_m < uneven_m or (few and kept_m * CAUTION < range_m)):
             return kept
         self.divided = True
         fresh = self.afresh(lines, lines_on, taken)
-        fresh_m = fresh.lengths_m[-1]
+        fresh_m = fresh.longest_m
         if busy and (fresh_m > (1 - UNEVEN) * kept_m or (awaits and fresh_m * CAUTION > range_m)):
             return kept
         return fresh
@@ -78,7 +80,7 @@ class Sharing:
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
         mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
-        return apart if apart.lengths_m[-1] < APART_WORTH * mingled.lengths_m[-1] else mingled
+        return apart if apart.longest_m < APART_WORTH * mingled.longest_m else mingled
 
     def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
         site = self.survey.site
@@ -98,14 +100,14 @@ class Sharing:
         places = np.concatenate([dots(line, site.cell_m) for line in lines])
         outside = site.distances_m(free_centres(site.where(held)), places) > strip_m(self.grid)
         outside_m = 2 * np.count_nonzero(outside) * site.cell_m / len(self.drivers)
-        return Division(regions, routes, [*lengths_m, max(lengths_m) + outside_m])
+        return Division(regions, routes, max(lengths_m) + float(outside_m), fmean(lengths_m))
 
     def mingled(self, lines: list[Line]) -> Division:
         found = routes_over(lines, self.survey.site, self.grid, self.drivers, list(self.so_far.values()))
         homes = (driver.home for driver in self.drivers)
         lengths_m = [length(with_way_home(self.grid, *own)) for own in zip(found, homes, strict=True)]
         routes = {name: route for name, route in zip(self.so_far, found, strict=True) if route[1:]}
-        return Division({}, routes, [*lengths_m, max(lengths_m)])
+        return Division({}, routes, max(lengths_m), fmean(lengths_m))
 
     @property
     def _overlap_m(self) -> float:

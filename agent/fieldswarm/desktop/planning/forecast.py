@@ -18,7 +18,7 @@ from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified, th
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.regions import share_apart, strip_m
-from fieldswarm.survey.routes import driving_s, finest_that_fits, routes_over, with_way_home
+from fieldswarm.survey.routes import PACE, driving_s, finest_that_fits, routes_over, with_way_home
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 
@@ -98,7 +98,7 @@ class Forecast:
 
     @cached_property
     def needed_s(self) -> float:
-        return self._longest_s(self.fleet_routes)
+        return self._longest_s(self.fleet_routes) * (PACE if self.mission.mission.line_spacing_m else 1.0)
 
     @cached_property
     def robots_needed(self) -> int | None:

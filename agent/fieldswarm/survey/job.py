@@ -1,0 +1,148 @@
+"""One request to the line planner: what the robots have covered, and the routes over any lines."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fieldswarm.area.area import Area
+from fieldswarm.arrays import Floats
+from fieldswarm.core.method import Context
+from fieldswarm.mapping.live_map import MapSnapshot
+from fieldswarm.mapping.surface import UpdatedSurface
+from fieldswarm.navigation.paths import bearing, length, split
+from fieldswarm.navigation.sweep import Driver, Line, as_line, dots
+from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.survey.anomalies import find_anomalies
+from fieldswarm.survey.extras import falls, worthiest
+from fieldswarm.survey.lines import Progress, Survey
+from fieldswarm.survey.proposal import Request
+from fieldswarm.survey.revisits import doubted_lines
+from fieldswarm.survey.routes import PACE, cut, driving_s, routes_over, with_way_home
+from fieldswarm.survey.sharing import CAUTION, Division, LinesOn, Sharing
+from fieldswarm.swarm.records import Kind, Samples
+
+FAINT = 3.0  # times `anomaly_over`, under which an anomaly's place rests on few readings
+EXTRA_SPACINGS = 4.0  # the longest piece of a lane that is chosen or left as a whole
+SECOND_PASS_S = 60.0
+
+
+class Job:
+    """It holds what does not depend on the spacing."""
+
+    def __init__(self, context: Context, request: Request, open_ground: Area, usable: Area, uses_map: bool) -> None:
+        self.request = request
+        self.range_m = request.situation.work_left_s * context.mission.fleet.speed_m_s
+        self.divided = False  # whether the regions were found wanting
+        self._uses_map = uses_map
+        self._context = context
+        self._open = open_ground
+        self._usable = usable
+        mission, situation = context.mission, request.situation
+        lead_m = mission.fleet.speed_m_s * request.lead_s
+        self.kept = {mate.name: [mate.position, *mate.plan] for mate in situation.team}
+        self.drivers, self.so_far = [], {}
+        for mate in request.movers:
+            kept, self.so_far[mate.name] = split(self.kept[mate.name], lead_m)
+            self.kept[mate.name] = kept
+            heading_rad = bearing(*kept[-2:]) if kept[1:] else mate.heading_rad
+            self.drivers.append(Driver(kept[-1], mate.home if mission.mission.return_home else None, heading_rad))
+        snapshot = request.snapshot
+        by_stream = {f"{key}": rows for key, rows in snapshot.streams.items()}
+        self._samples = Samples.gather(by_stream, Kind.SAMPLE).after(snapshot.earlier)
+        self._soundings = snapshot.samples(mission.depth_channel)[0] if mission.fleet.min_depth_m else Samples()
+
+    def progress(self, survey: Survey) -> Progress:
+        site, channel = survey.site, self._context.mission.planned_channels[0]
+        samples = _believed(self._samples.of_channel(channel), self.request.snapshot, channel, site.spacing_m / 6)
+        stride_m = site.fleet.speed_m_s * self._context.mission.channels[channel].period_s
+        promised = [dots(path, site.cell_m / 2) for path in self.kept.values() if path[1:]]
+        track = np.concatenate([site.track(samples, stride_m), *promised])
+        return Progress(site.workable(self._open, self._soundings), self._usable, track)
+
+    def share(self, survey: Survey, lines: list[Line], lines_on: LinesOn, awaits: bool) -> Division:
+        """`lines` are all that there are, and `lines_on` gives those that some robots should drive on some ground."""
+        request = self.request
+        situation = request.situation
+        regions = request.regions_of(request.movers)
+        sharing = Sharing(survey, situation.grid, self.drivers, self.so_far)
+        if not lines:
+            return Division({}, {})
+        if situation.linked and self._context.mission.silence_s == math.inf:
+            if not (request.alone and situation.team[1:]):
+                taken = self._open.free & ~self._usable.free
+                division = sharing.best(regions, lines, lines_on, self.range_m, awaits, taken)
+                self.divided = sharing.divided
+                return division
+            if awaits or request.regions_of(situation.team):
+                return sharing.within(regions, lines, lines_on)
+        wanted = lines_on(self._usable, self.drivers)
+        division = sharing.mingled(wanted)
+        if wanted and division.longest_m * PACE > self.range_m and self._context.mission.mission.specification:
+            # No robot should go far for a scrap while whole lanes are left.
+            lengths_m = np.array([length(line) + survey.site.spacing_m for line in wanted])
+            return sharing.mingled(worthiest(wanted, lengths_m, self.drivers, self.range_m) or wanted)
+        return division
+
+    @cached_property
+    def _maps(self) -> list[UpdatedSurface]:
+        channels = self._context.mission.planned_channels if self._uses_map else []
+        return [surface for channel in channels if (surface := self.request.snapshot.surface(channel))]
+
+    def extras(self, survey: Survey, progress: Progress, drivers: Sequence[Driver], range_m: float) -> list[Line]:
+        """As many lanes between the lanes as fit the range, and a second pass over what the map doubts."""
+        site = survey.site
+        lines = [piece for line in survey.between(progress) for piece in cut(line, EXTRA_SPACINGS * site.spacing_m)]
+        if not lines:
+            return []
+        worth = falls(lines, site, progress.track, self._maps)
+        for channel in self._context.mission.planned_channels if self._maps else []:
+            doubted = [
+                as_line(line)
+                for line in doubted_lines(self.request.snapshot, channel)
+                if progress.usable.contains(line).all()
+            ]
+            lines += doubted
+            worth = np.append(worth, [worth.max()] * len(doubted))
+        return worthiest(lines, worth, drivers, range_m / CAUTION)
+
+    def needed_s(self, survey: Survey, lines: list[Line]) -> float:
+        situation, vehicle = self.request.situation, Vehicle(self._context.mission.fleet, 0.1)
+        found = routes_over(lines, survey.site, situation.grid, self.drivers, list(self.so_far.values()), effort=0.3)
+        routes = zip(found, self.drivers, strict=True)
+        whole = [with_way_home(situation.grid, route, driver.home) for route, driver in routes]
+        return max(driving_s(vehicle, route, situation.current_m_s) for route in whole)
+
+    def crossings(self, survey: Survey, progress: Progress, lines: list[Line]) -> list[Line]:
+        """Lanes come first. If there is no time for all anomalies, the faint ones need it most."""
+        mission = self._context.mission
+        if not (over := mission.mission.anomaly_over):
+            return []
+        samples = self._samples.of_channel(channel := mission.planned_channels[0])
+        samples = samples.select(samples.values > 0) if mission.channels[channel].is_depth else samples
+        anomalies = find_anomalies(samples, over, survey.site.spacing_m, faint=True)
+        for largest in math.inf, FAINT * over:
+            chosen = survey.crossings([own for own in anomalies if abs(own.size) < largest], progress)
+            if chosen and self.needed_s(survey, lines + chosen) * CAUTION < self.request.situation.work_left_s:
+                return chosen
+        return [] if lines else chosen or survey.crossings(anomalies, progress)
+
+
+def _believed(samples: Samples, snapshot: MapSnapshot, channel: int, side_m: float) -> Samples:
+    """Without the squares in which the map leaves readings out, until they have had a second pass."""
+
+    def squares(points: Floats) -> Floats:
+        return np.asarray((points // side_m) @ (1, 1j))
+
+    if (surface := snapshot.fit.surface(channel)) is None:
+        return samples
+    spoilt = np.flatnonzero(np.isin(squares(samples.points), squares(surface.model.left_out_points)))
+    if not len(spoilt):
+        return samples
+    _, firsts, groups = np.unique(squares(samples.points[spoilt]), return_index=True, return_inverse=True)
+    times_s = samples.times_s[spoilt]
+    again = np.bincount(groups, times_s > times_s[firsts][groups] + SECOND_PASS_S) > 0
+    kept = np.ones(len(samples), bool)
+    kept[spoilt] = again[groups]
+    return samples.select(kept)
