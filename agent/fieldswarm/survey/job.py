@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Floats
+from fieldswarm.arrays import Bools, Floats
 from fieldswarm.core.method import Context
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.surface import UpdatedSurface
@@ -15,6 +15,8 @@ from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import find_anomalies
+from fieldswarm.survey.cells import resampled
+from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
 from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.proposal import Request
@@ -59,7 +61,15 @@ class Job:
         stride_m = site.fleet.speed_m_s * self._context.mission.channels[channel].period_s
         promised = [dots(path, site.cell_m / 2) for path in self.kept.values() if path[1:]]
         track = np.concatenate([site.track(samples, stride_m), *promised])
-        return Progress(site.workable(self._open, self._soundings), self._usable, track)
+        return Progress(site.workable(self._open, self._soundings), self._usable, track, self._deserted(site))
+
+    def _deserted(self, site: Site) -> Bools | None:
+        """The regions that others have lost. A robot that died out of touch most likely lies on a lane of its own."""
+        situation = self.request.situation
+        absent = self.request.regions.keys() - {mate.name for mate in situation.team}
+        freed = [situation.grid.within(self.request.regions[name]) for name in absent]
+        cells = [resampled(grid.passable, site.cells) for grid in freed if grid.free_m2 > (2 * site.spacing_m) ** 2]
+        return np.asarray(np.any(cells, 0)) if cells else None
 
     def share(self, survey: Survey, lines: list[Line], lines_on: LinesOn, awaits: bool) -> Division:
         """`lines` are all that there are, and `lines_on` gives those that some robots should drive on some ground."""

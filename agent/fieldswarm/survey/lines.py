@@ -16,7 +16,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
-from fieldswarm.survey.cells import cell_of, courses, nearest_point, outlines, resampled
+from fieldswarm.survey.cells import cell_of, courses, depth_inside, nearest_point, outlines, resampled
 from fieldswarm.survey.coverage import CELLS_A_SPACING, Site, Workable
 from fieldswarm.survey.lanes import Lanes
 from fieldswarm.swarm.records import Samples
@@ -25,6 +25,7 @@ EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in 
 EDGE_PIECE = 8  # spacings, after which a route may leave the edge line
 CROSSING_REACH = 0.7  # spacings
 WHOLE_SITE = 0.9  # robots that can use this share of it have no neighbour to rely on
+ASIDE = 0.22  # spacings, by which lines keep off those on which a robot may lie dead
 ALONG_RAD = 0.5  # a track at more than this to a line crosses it
 
 
@@ -35,6 +36,7 @@ class Progress:
     workable: Workable
     usable: Area  # where these robots can drive just now
     track: Floats  # dots, in the order in which they were driven
+    deserted: Bools | None = None  # the cells on whose usual lines a robot may lie dead
 
 
 def direction_of(bearing_deg: float, area: Area) -> complex:
@@ -82,7 +84,12 @@ class Survey:
             wanted.free[wanted.free] = (
                 site.distances_m(np.concatenate(edges), free_centres(wanted)) > site.spacing_m / 2
             )
-        lines = self._lane_lines(wanted, progress)
+        lines = []
+        if progress.deserted is not None:
+            aside = self.lanes.shifted(ASIDE)
+            lines = self._lane_lines(aside, site.where(wanted.free & progress.deserted), progress)
+            wanted.free[progress.deserted] = False
+        lines += self._lane_lines(self.lanes, wanted, progress)
         for edge in edges:
             pieces = len(edge) * site.cell_m // (EDGE_PIECE * site.spacing_m) + 1
             cuts = np.linspace(0, len(edge) - 1, int(pieces) + 1).astype(int)
@@ -105,7 +112,7 @@ class Survey:
 
     def closing(self, progress: Progress) -> list[Line]:
         """Only those that close gaps."""
-        return self._lane_lines(self.gaps(progress), progress)
+        return self._lane_lines(self.lanes, self.gaps(progress), progress)
 
     def crossings(self, anomalies: list[Anomaly], progress: Progress) -> list[Line]:
         """Across the lane on which each showed most, and over half way to the lanes on either side."""
@@ -147,10 +154,10 @@ class Survey:
         """It is stricter than the report, so that the report finds none."""
         return self.site.beyond_reach_m(workable, track) > 0.7 * self.site.tolerance_m
 
-    def _lane_lines(self, wanted: Area, progress: Progress) -> list[Line]:
+    def _lane_lines(self, lanes: Lanes, wanted: Area, progress: Progress) -> list[Line]:
         """A lane bends where it would leave the ground, and where it has been driven and has still left a gap."""
         site = self.site
-        laid = self.lanes.lay(wanted)
+        laid = lanes.lay(wanted)
         workable = progress.workable.cells
         on_lane = progress.usable.contains(laid.feet) & workable.contains(laid.feet)
         driven = site.distances_m(progress.track, laid.feet) < site.spacing_m / 5
@@ -175,6 +182,8 @@ class Survey:
         deep = workable.depths_m >= EDGE_DEPTH * (site.fleet.min_depth_m or 0.0)
         within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m / 2))
         within &= deep | (site.offshore_m > site.edge_band_m + self._reach_m)
+        if progress.deserted is not None:
+            within &= ~progress.deserted | (depth_inside(site.where(within)) > ASIDE * site.spacing_m)
         if not (rings := outlines(site.where(within))):
             return []
         passed = site.distances_m(progress.track, workable.rim) <= site.edge_within_m
