@@ -221,5 +221,8 @@ def _most_held(peer: Peer, silent: bool, first: bool, own: Ground) -> Ground:
     grounds = [peer.path, peer.spare]
     if peer.holding and (silent or first) and not peer.gone:
         asked = peer.holding.path[-1:] + peer.holding.asked
-        grounds.append(Ground(split(asked, own.clear_length(asked, peer.reach_m))[0], peer.reach_m))
+        # Between two that already overlap, what counts as no closer changes with each step of either.
+        cramped = own.gap(Ground(asked[:1], peer.reach_m)) < 0
+        granted_m = math.inf if cramped else own.clear_length(asked, peer.reach_m)
+        grounds.append(Ground(split(asked, granted_m)[0], peer.reach_m))
     return Ground.join([*grounds, peer.claimed(True), peer.asked_spare.without(own)] if silent else grounds)
