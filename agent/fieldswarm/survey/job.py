@@ -71,6 +71,14 @@ class Job:
         cells = [resampled(grid.passable, site.cells) for grid in freed if grid.free_m2 > (2 * site.spacing_m) ** 2]
         return np.asarray(np.any(cells, 0)) if cells else None
 
+    def in_reach(self, lines: list[Line], reserve_m: float) -> list[Line]:
+        """No robot leaves the link for a line from which it would be called back before it got there."""
+        link = self.request.link
+        if not (reserve_m and self.request.situation.linked):
+            return lines
+        away_m = max(link.range_m, (self.range_m - reserve_m) / CAUTION / 2)
+        return [line for line in lines if min(math.dist(link.launch, point) for point in line) < away_m]
+
     def share(self, survey: Survey, lines: list[Line], lines_on: LinesOn, awaits: bool) -> Division:
         """`lines` are all that there are, and `lines_on` gives those that some robots should drive on some ground."""
         request = self.request

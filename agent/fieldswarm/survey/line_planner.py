@@ -72,12 +72,16 @@ class LinePlanner:
         """The lines that are asked for come first. Then come those that tell most, near the link if others need it."""
         request = job.request
         time_s = request.situation.time_s
-        lines = survey.left(progress)
+        # If they all have the link again in good time, none has to wait for its turn on the way home.
+        reserve_m = 2 * request.link.range_m * (self._meets and request.link.lost_s is not None)
+        lines = job.in_reach(survey.left(progress), reserve_m)
         crossings = job.crossings(survey, progress, lines)
         awaits = self._has_unseen_work(survey, progress) and not self._stays_until_s <= time_s < self._returns_at_s
 
         def asked(usable: Area, drivers: Sequence[Driver]) -> list[Line]:
-            return (lines if usable is self._usable else survey.left(replace(progress, usable=usable))) + crossings
+            if usable is self._usable:
+                return lines + crossings
+            return job.in_reach(survey.left(replace(progress, usable=usable)), reserve_m) + crossings
 
         def extras(range_m: float, usable: Area, drivers: Sequence[Driver]) -> list[Line]:
             return job.extras(survey, replace(progress, usable=usable), drivers, range_m)
@@ -85,8 +89,6 @@ class LinePlanner:
         if (division := job.share(survey, lines + crossings, asked, awaits)).routes:
             self._stays_until_s = self._returns_at_s = -math.inf
             return division
-        # If they all have the link again in good time, none has to wait for its turn on the way home.
-        reserve_m = 2 * request.link.range_m * (self._meets and request.link.lost_s is not None)
         left_out = request.alone and len(request.situation.team) > 1
         worth_leaving = job.range_m > 3 * reserve_m or not request.situation.linked
         if not self._meets or (worth_leaving and not (awaits or left_out)):
