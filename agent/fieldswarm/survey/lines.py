@@ -25,7 +25,7 @@ EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in 
 EDGE_PIECE = 8  # spacings, after which a route may leave the edge line
 CROSSING_REACH = 0.7  # spacings
 WHOLE_SITE = 0.9  # robots that can use this share of it have no neighbour to rely on
-ASIDE = 0.22  # spacings, by which lines keep off those on which a robot may lie dead
+ASIDE = 0.25  # spacings, by which lanes keep off those on which a robot may lie dead
 ALONG_RAD = 0.5  # a track at more than this to a line crosses it
 
 
@@ -182,8 +182,8 @@ class Survey:
         deep = workable.depths_m >= EDGE_DEPTH * (site.fleet.min_depth_m or 0.0)
         within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m / 2))
         within &= deep | (site.offshore_m > site.edge_band_m + self._reach_m)
-        if progress.deserted is not None:
-            within &= ~progress.deserted | (depth_inside(site.where(within)) > ASIDE * site.spacing_m)
+        if progress.deserted is not None:  # by as much as the report allows
+            within &= ~progress.deserted | (depth_inside(site.where(within)) > site.spacing_m / 8)
         if not (rings := outlines(site.where(within))):
             return []
         passed = site.distances_m(progress.track, workable.rim) <= site.edge_within_m
