@@ -126,6 +126,7 @@ class LinePlanner:
         # It would be shut in, if it were in the region of a robot that then fell silent.
         others = request.regions_of(mate for mate in situation.team if mate.name not in job.so_far)
         grid = situation.grid.without(Ground.join(others.values()))
+        grid = grid.reached_from(grid.snap(situation.me.position))
         spacing_m = survey.site.spacing_m
         launch = request.link.launch
         nearest = grid.snap(launch)
@@ -137,7 +138,7 @@ class LinePlanner:
         near = replace(progress, usable=grid.within(Ground([launch], radius_m + grid.clearance_m)).passable)
         range_m = job.range_m + 2 * radius_m
         lines = job.extras(survey, near, job.drivers, range_m) or survey.between(replace(near, track=np.empty((0, 2))))
-        return Sharing(survey, situation.grid, job.drivers, job.so_far).mingled(lines or [[nearest]])
+        return Sharing(survey, grid, job.drivers, job.so_far).mingled(lines or [[nearest]])
 
     def _look_at_ground(self, situation: Situation) -> None:
         grid, home = situation.grid, situation.me.home

@@ -23,7 +23,7 @@ from fieldswarm.survey.routes import routes_over, with_way_home
 CAUTION = 1.2  # on the time that routes need, before they are counted on
 UNEVEN = 0.06  # of the distance that a robot can yet drive: by how much a route may be longer than the mean
 SHORTEST_GAIN = 8  # spacings, that new regions must be able to save
-FEW = 0.1  # of a whole survey's lanes, which one robot drives if it has the time
+FEW = 0.1  # of the lanes that the open ground would take, which one robot drives if it has the time
 APART_WORTH = 1.3  # how much longer a fleet's routes may be, if they keep to a region each
 
 
@@ -60,7 +60,7 @@ class Sharing:
         busy = bool(kept.routes)
         if awaits and not busy:
             return kept
-        few = sum(map(length, lines)) < FEW * site.area.free_m2 / site.spacing_m
+        few = sum(map(length, lines)) < FEW * self.grid.free_m2 / site.spacing_m
         if few and not busy:
             kept = self.within(self._for_one(lines, taken), lines, lines_on)
         kept_m = kept.longest_m
@@ -122,6 +122,6 @@ class Sharing:
             zip(self.so_far, self.drivers, strict=True), key=lambda own: math.dist(own[1].start, lines[0][0])
         )
         share = Share.within(grid, lines, site, driver)
-        around = Ground(with_way_home(grid, share.route, driver.home), strip_m(grid) + site.spacing_m)
+        around = Ground(share.route, strip_m(grid) + site.spacing_m)
         shares = [replace(share, grid=grid.within(around)), Share(grid.without(around), [], [], 0.0)]
         return {name: grounds_of(shares, grid, taken)[0]}
