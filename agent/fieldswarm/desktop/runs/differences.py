@@ -4,7 +4,7 @@ Where a survey crosses its own track nothing has changed, so those places are co
 offset or a wrong position from a change of the ground.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +23,7 @@ _MOST_OWN_CROSSINGS = 100  # of each survey
 _PASS_SPACINGS = 4  # readings further apart along a track than so many squares are of different passes
 _WANDER_PASSES = 10  # the slow part of a position's error lasts so many passes
 _SLOPE_ERROR = 0.3  # of a slope: the maps give neither its size nor its direction exactly
+_ALIGNMENTS = 6  # rounds, since moving a file changes where its tracks meet the others
 _TIDE_S = 3600.0  # a level holds about this long
 
 
@@ -61,7 +62,7 @@ class _Pairs:
 
 def find_differences(before: Samples, after: Samples, ground: Grid, width_m: float) -> Differences:
     """`ground` is a map from both surveys, and `width_m` is the site's."""
-    readings = _readings(before, after, ground, 2 * FAR * width_m)
+    readings = _aligned(_readings(before, after, ground, 2 * FAR * width_m), ground, _NEAR * width_m)
     old = np.flatnonzero(~readings.later)
     new = np.flatnonzero(readings.later)
     ends = _nearest(readings, old, new, max(FAR * width_m, readings.stride_m))
@@ -110,6 +111,42 @@ def _readings(before: Samples, after: Samples, ground: Grid, longest_stride_m: f
         headings=headings,
         stride_m=min(float(np.median(strides_m[moved])), longest_stride_m) if len(moved) else 0.0,
     )
+
+
+def _aligned(readings: _Readings, ground: Grid, near_m: float) -> _Readings:
+    """Each file moved as a whole, by about `near_m` at most, to where it agrees best with the other survey.
+
+    A receiver can be off by metres all day, which on a slope hides a change.
+    """
+    values = readings.residuals + read_map(ground, readings.points)
+    sources = np.unique(readings.sources, return_inverse=True)[1]
+    members = np.eye(sources.max() + 1)
+    surveys = np.flatnonzero(~readings.later), np.flatnonzero(readings.later)
+    shifts = np.zeros((len(members), 2))
+    moved = readings
+    for _ in range(_ALIGNMENTS):
+        ends = _nearest(moved, *surveys, max(near_m / 4, readings.stride_m))
+        if len(ends) < 3 * len(members):
+            break
+        pairs = _one_a_square(moved, ends, near_m, _MOST_PLACES)
+        signs = members[sources[pairs.ends[:, 1]]] - members[sources[pairs.ends[:, 0]]]
+        slopes = _slopes(ground, moved.points[pairs.ends].mean(1))
+        by_shift = (signs[:, :, None] * slopes[:, None]).reshape(len(signs), -1)
+        design = np.hstack([by_shift * near_m, signs * np.ptp(pairs.values)])  # each file has a level too
+        wanted = pairs.values + by_shift @ shifts.ravel()
+        errors = pairs.values - np.median(pairs.values)
+        for _ in range(_ALIGNMENTS):
+            usual = 2 * np.median(np.abs(errors)) + 1e-9 * np.abs(values).max() + 1e-30
+            weighted = design.T / (usual**2 + errors**2)  # a change, or a bad reading, counts little
+            amounts = np.linalg.lstsq(weighted @ design + np.eye(len(weighted)), weighted @ wanted)[0]
+            errors = wanted - design @ amounts
+        shifts = near_m * amounts[: shifts.size].reshape(-1, 2)
+        points = readings.points + shifts[sources]
+        residuals = values - read_map(ground, points)
+        on_map = np.isfinite(residuals)
+        points = np.where(on_map[:, None], points, readings.points)
+        moved = replace(readings, points=points, residuals=np.where(on_map, residuals, readings.residuals))
+    return moved
 
 
 def _nearest(readings: _Readings, firsts: Ints, seconds: Ints, reach_m: float) -> Ints:
