@@ -6,10 +6,11 @@ That is so when it falls behind, when its way is closed, and when a peer may hol
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 from math import dist
 
 import numpy as np
+from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
@@ -37,10 +38,14 @@ class TurnTaker:
         self.waiting_place = turn.way[0]
         self.recalled = False  # to its waiting place
         self.under_way = False
-        clashes = any(other.made_s > turn.made_s and _clash(turn, other) for other in others)
+        newer = [other for other in others if other.made_s > turn.made_s]
+        clashes = any(_clash(turn, other) for other in newer)
         if aside := clashes and grid.refuge(turn.way[0], NO_GROUND, _ways(others)):
             self.waiting_place = aside[-1]
             self._tries += 1
+            # The newer queue may last longer than its own.
+            while self._tries < TRIES and any(_clash(turn, other, self._tries - 1) for other in newer):
+                self._tries += 1
 
     @property
     def done(self) -> bool:
@@ -123,8 +128,12 @@ def _follows(other: Turn, turn: Turn) -> bool:
     return time_differences(other.way, other.times_s, turn.way, turn.times_s, apart_m)[1] > 0
 
 
-def _clash(turn: Turn, other: Turn) -> bool:
-    """Whether the two would meet, on time or a little behind it, and counting their waits at either end."""
+def _clash(turn: Turn, other: Turn, missed: int = 0) -> bool:
+    """Whether the two would meet, on time or a little behind it, and counting their waits at either end.
+
+    After `missed` tries the first robot sets out later, and has waited aside.
+    """
+    turn = replace(turn, times_s=[time_s + missed * turn.again_s for time_s in turn.times_s])
     first_s = min(turn.times_s[0], other.times_s[0])
     last_s = max(turn.times_s[-1], other.times_s[-1])
 
@@ -132,5 +141,6 @@ def _clash(turn: Turn, other: Turn) -> bool:
         way = one.way[0], *one.way, one.way[-1]
         return zip(pairwise(way), pairwise((first_s, *one.times_s, last_s)), strict=True)
 
-    spans_s = (time_differences(*a, *b, turn.reach_m + other.reach_m) for a, b in product(legs(turn), legs(other)))
+    pairs = product(islice(legs(turn), bool(missed), None), legs(other))
+    spans_s = (time_differences(*a, *b, turn.reach_m + other.reach_m) for a, b in pairs)
     return any(least_s < turn.slack_s / 2 and most_s > -turn.slack_s / 2 for least_s, most_s in spans_s)

@@ -72,8 +72,8 @@ class TeamPlanning(MappingMethod):
             self._due_s = min(self._due_s, max(time_s + GATHER_S, self._latest[0] + LEAST_RENEWAL_S))
         if self._offer is not None:
             self._take(self._offer, situation)
-        elif self._planning:
-            return
+        elif self._planning or (situation.me.plan and situation.end_s - time_s < self._timeout_s()):
+            return  # in the last seconds a new route would come too late to drive
         elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._timeout_s():
             self._start_plan(situation, alone=False)
         elif self._left_out or (not situation.me.plan and time_s >= self._idle_until_s):
