@@ -22,7 +22,7 @@ from fieldswarm.swarm.records import Samples
 _MOST_CELLS = 40_000
 _LEANING = 1.5  # deviations; ground that leans so far the same way belongs to the change beside it
 _CLEAR = 3.0  # deviations, for what is tested only once
-_POWER = 1.64  # deviations beyond the threshold, from which a change is found 19 times in 20
+_POWER = 1.64  # deviations beyond the threshold, so that a change of that size is found more often than not
 _EDGE = 3.0  # spacings; a volume includes so wide an edge, where a change is too thin to be outlined
 # No crossing shows what all the soundings of a survey share: the error of a gauge or a draught, and of sound's speed.
 _LEVEL_ERROR_M = 0.02
