@@ -50,8 +50,12 @@ def test_it_does_not_depend_on_the_readings_units():
 
 
 def test_it_finds_the_new_weak_spot_after_a_flip():
-    run = simulate(patrol(np.linspace(0.25, 0.75, 24) * np.ones((24, 1)), steps=400, changes=[{"at_s": 200}]))
-    times_s, east_m = run.tracks.times_s, run.tracks.points[:, 0]
+    """From three launches, since one meeting of the two robots changes all of their later rounds."""
+    field = np.linspace(0.25, 0.75, 24) * np.ones((24, 1))
+    cases = (patrol(field, steps=400, changes=[{"at_s": 200}], starts=[(1.5, y), (4.5, y)]) for y in (1.5, 13.5, 22.5))
+    tracks = [simulate(case).tracks for case in cases]
+    times_s = np.concatenate([own.times_s for own in tracks])
+    east_m = np.concatenate([own.points[:, 0] for own in tracks])
     assert east_m[(times_s > 100) & (times_s < 200)].mean() < 7 and east_m[times_s > 280].mean() > 17
 
 

@@ -18,9 +18,14 @@ ONCE_FAILED_UNKIND = (
 )
 # These were unsafe, and run only until then.
 UNSAFE_BY_S = {1022: 100, 1104: 60, 2027: 80, 2652: 210, 2814: 125, 2826: 150, 3189: 45, 3531: 60, 3549: 190, 3687: 10}
+SLOW = 177, 197, 403, 452, 566, 1042
 
 
-@pytest.mark.parametrize("seed", ONCE_FAILED)
+def marked(seeds):
+    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed in SLOW)) for seed in seeds]
+
+
+@pytest.mark.parametrize("seed", marked(ONCE_FAILED))
 def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
@@ -30,7 +35,7 @@ OPEN = pytest.mark.xfail(run=False, reason="docs/safety.md lists the failures th
 UNMENDED = 2578, 10067, 10116, 10134, 10199, 10210, 10212, 10252, 10273, 10316
 
 
-@pytest.mark.parametrize("seed", [*ONCE_FAILED_UNKIND, *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
+@pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 

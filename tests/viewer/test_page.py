@@ -159,7 +159,7 @@ def press(page, name, confirm=False):
 
 
 def card(page, name):
-    return page.locator(".card", has_text=name)
+    return page.locator(".card", has=page.locator("b", has_text=name))  # a reason may name another robot
 
 
 def notices(page):
