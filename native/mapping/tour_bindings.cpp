@@ -1,4 +1,5 @@
 #include "arrays.h"
+#include "navigation/routes.h"
 #include "tours.h"
 
 namespace fieldswarm {
@@ -51,9 +52,52 @@ std::vector<Floats> improve(const navigation::BitGrid& grid, const std::vector<H
     return arrays;
 }
 
+// Each cell keeps one of its points. Of two cells that are as near to a place, either may hold the nearer
+// point, so the cells beside the place are asked too.
+std::pair<Ints, Floats> nearest_points(const Floats& points, const Floats& places,
+                                       std::array<double, 2> origin, double cell, int rows, int columns) {
+    const py::ssize_t count = count_rows(points, 2), queries = count_rows(places, 2);
+    require(count > 0 && rows > 0 && columns > 0, "there are no points, or no cells");
+    Ints found(queries);
+    Floats distances(queries);
+    const auto cell_of = [&](const double* at, int east, int north) {
+        const auto index = [&](int axis, int step, int size) {
+            const double inside = std::min(size - 1.0, std::max(0.0, (at[axis] - origin[axis]) / cell));
+            return std::clamp(int(inside) + step, 0, size - 1);
+        };
+        return index(1, north, rows) * columns + index(0, east, columns);
+    };
+    without_gil([&] {
+        std::vector<uint8_t> taken(size_t(rows) * columns);
+        std::vector<int32_t> held(taken.size()), nearest(taken.size());
+        for (py::ssize_t i = 0; i < count; ++i) {
+            const int at = cell_of(points.data() + 2 * i, 0, 0);
+            taken[at] = true;
+            held[at] = i;
+        }
+        navigation::nearest_true(taken.data(), rows, columns, nearest.data());
+        for (py::ssize_t i = 0; i < queries; ++i) {
+            const double* place = places.data() + 2 * i;
+            double least = INFINITY;
+            int best = 0;
+            for (const auto& [east, north] : {std::pair{0, 0}, {0, -1}, {0, 1}, {-1, 0}, {1, 0}}) {
+                const int option = held[nearest[cell_of(place, east, north)]];
+                const double x = points.data()[2 * option] - place[0],
+                             y = points.data()[2 * option + 1] - place[1];
+                best = x * x + y * y < least ? option : best;
+                least = std::min(least, x * x + y * y);
+            }
+            found.mutable_data()[i] = best;
+            distances.mutable_data()[i] = std::sqrt(least);
+        }
+    });
+    return {found, distances};
+}
+
 }  // namespace
 
 void bind_tours(py::module_& module) {
+    module.def("nearest_points", nearest_points);
     py::class_<navigation::BitGrid>(module, "RouteSearch", py::module_local())
         .def(py::init([](const Array<bool>& free) {
             require(free.ndim() == 2, "the ground is a grid");

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import islice, pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
@@ -163,13 +162,24 @@ class Rounds:
         track = cells.under(_dots(path, cells.area.cell_m / _DOTS_A_CELL, self._turn_m))
         watched = np.zeros(len(cells), bool)
         if len(track) >= window:
-            spans = sliding_window_view(track, window)
-            spans = self._places[spans[np.r_[True, (np.diff(spans[:, [0, -1]], axis=0) != 0).any(1)]]]
+            moves = np.diff(track) != 0
+            firsts = np.flatnonzero(np.r_[True, moves[: len(track) - window] | moves[window - 1 :]])
+            # Only the cells that it passes matter, and not how long it stays in each.
+            passed = self._places[track[np.r_[True, moves]]]
+            numbers = np.r_[0, moves.cumsum()]
+            lasts = numbers[firsts + window - 1]
+            firsts = numbers[firsts]
+            spans = np.minimum(firsts + np.arange((lasts - firsts).max() + 1)[:, None], lasts)
             # Along the diagonals a footprint is a square, so only a span's extremes matter.
-            slanted = (spans - spans[:, :1]) @ _DIAGONALS
-            lows, highs, offsets = slanted.min(1)[:, None], slanted.max(1)[:, None], self._offsets @ _DIAGONALS
-            stays = (np.maximum(offsets - lows, highs - offsets) <= cells.reach).all(2)
-            seen = (spans[:, :1] + self._offsets)[stays]
+            stays = np.ones((len(firsts), len(self._offsets)), bool)
+            for diagonal in _DIAGONALS:
+                along = passed @ diagonal
+                slanted = along[spans] - along[firsts]
+                offsets = self._offsets @ diagonal
+                stays &= offsets <= slanted.min(0)[:, None] + cells.reach
+                stays &= offsets >= slanted.max(0)[:, None] - cells.reach
+            chosen, offset = np.nonzero(stays)
+            seen = passed[firsts[chosen]] + self._offsets[offset]
             watched[seen[((seen >= 0) & (seen < (cells.rows, cells.columns))).all(1)] @ (cells.columns, 1)] = True
         return watched
 

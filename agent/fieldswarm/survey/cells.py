@@ -8,9 +8,8 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Complexes, Floats, Ints
+from fieldswarm.mapping._native import nearest_points
 from fieldswarm.navigation._native import SearchGrid, nearest_true
-
-_NEIGHBOURS = np.array([(1, 1), (0, 1), (2, 1), (1, 0), (1, 2)])  # a cell and those beside it, in a padded grid
 
 
 def covering(area: Area, cell_m: float) -> Area:
@@ -31,8 +30,10 @@ def resampled(area: Area, cells: Area) -> Bools:
 
 def cell_of(cells: Area, points: Floats) -> tuple[Ints, Ints]:
     """An index for the cell under each point, or the nearest if it is outside."""
-    rows, columns = np.clip(cells.cells(points), 0, np.array(cells.free.shape) - 1).T
-    return rows, columns
+    rows = (points[:, 1] - cells.origin[1]) / cells.cell_m
+    columns = (points[:, 0] - cells.origin[0]) / cells.cell_m
+    height, width = cells.free.shape
+    return rows.clip(0, height - 1).astype(np.int64), columns.clip(0, width - 1).astype(np.int64)
 
 
 def courses(track: Floats) -> Complexes:
@@ -43,17 +44,9 @@ def courses(track: Floats) -> Complexes:
 
 def nearest_point(cells: Area, points: Floats, places: Floats) -> tuple[Ints, Floats]:
     """For each place, the nearest of the points and its distance, to within a small part of a cell."""
-    if not len(points):
+    if not (len(points) and len(places)):
         return np.zeros(len(places), np.int64), np.full(len(places), np.inf)
-    which = np.full(cells.free.shape, -1)
-    which[cell_of(cells, points)] = np.arange(len(points))
-    nearest = np.pad(which.ravel()[nearest_true(which >= 0)], 1, "edge")
-    rows, columns = cell_of(cells, places)
-    # Of two cells that are as near, one may hold the nearer point, so the neighbours are asked too.
-    options = nearest[rows + _NEIGHBOURS[:, :1], columns + _NEIGHBOURS[:, 1:]]
-    away_m = np.abs(places @ (1, 1j) - (points @ (1, 1j))[options])
-    best = away_m.argmin(0), np.arange(len(places))
-    return options[best], away_m[best]
+    return nearest_points(points, places, cells.origin, cells.cell_m, *cells.free.shape)
 
 
 def depth_inside(cells: Area) -> Floats:

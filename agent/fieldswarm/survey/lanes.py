@@ -76,9 +76,7 @@ class Lanes:
         near = np.flatnonzero(np.abs(offsets_m) < within_m)
         order = near[np.lexsort((np.abs(offsets_m[near]), steps[near], lanes[near], parts[near]))]
         feet = ((places - 1j * offsets_m) * self.directions[parts])[order]
-        numbers = np.cumsum(
-            np.diff(np.column_stack([parts, lanes])[order], axis=0, prepend=np.nan).any(1), dtype=np.int64
-        )
+        numbers = np.cumsum(np.diff((parts + 1j * lanes)[order], prepend=np.nan) != 0, dtype=np.int64)
         points = np.column_stack([feet.real, feet.imag]) + wanted.origin
         return Laid(
             numbers,
@@ -100,6 +98,9 @@ class Laid:
     directions: Complexes
     centres: Floats
     offsets_m: Floats  # to the left of the lane
+
+    def select(self, chosen: Bools) -> "Laid":
+        return Laid(*(column[chosen] for column in vars(self).values()))
 
     def chains(self, chosen: Bools, longest_hole: int = 0) -> list[Ints]:
         """The first chosen row of each step, in groups that follow one another along a lane."""

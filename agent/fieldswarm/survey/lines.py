@@ -18,7 +18,7 @@ from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
 from fieldswarm.survey.cells import cell_of, courses, depth_inside, nearest_point, outlines, resampled
 from fieldswarm.survey.coverage import CELLS_A_SPACING, Site, Workable
-from fieldswarm.survey.lanes import Lanes
+from fieldswarm.survey.lanes import Laid, Lanes
 from fieldswarm.swarm.records import Samples
 
 EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in which a boat need not be slow
@@ -156,26 +156,33 @@ class Survey:
 
     def _lane_lines(self, lanes: Lanes, wanted: Area, progress: Progress) -> list[Line]:
         """A lane bends where it would leave the ground, and where it has been driven and has still left a gap."""
+        if not wanted.free.any():
+            return []
         site = self.site
         laid = lanes.lay(wanted)
-        workable = progress.workable.cells
-        on_lane = progress.usable.contains(laid.feet) & workable.contains(laid.feet)
+        on_lane = progress.usable.contains(laid.feet) & progress.workable.cells.contains(laid.feet)
         driven = site.distances_m(progress.track, laid.feet) < site.spacing_m / 5
         groups = np.cumsum((np.diff(laid.lanes, prepend=-1) != 0) | (np.diff(laid.steps, prepend=0) > 1))
         on_lane &= np.bincount(groups, ~driven)[groups] > 0
         stretches = laid.stretches(on_lane, progress.usable, CELLS_A_SPACING, 2 * site.corner_m + site.cell_m)
-        beside_m = site.distances_m(np.concatenate([np.empty((0, 2)), *stretches]), laid.centres)
-        missed = ~on_lane & (beside_m > (site.spacing_m + site.tolerance_m) / 2)
-        # Ground that these robots may not enter is covered from beside it.
+        missed = ~on_lane
+        beside_m = site.distances_m(np.concatenate([np.empty((0, 2)), *stretches]), laid.centres[missed])
+        missed[missed] = beside_m > (site.spacing_m + site.tolerance_m) / 2
+        bends = self._bends(laid.select(missed), progress) if missed.any() else []
+        return [as_line(stretch[[0, -1]]) for stretch in stretches] + bends
+
+    def _bends(self, missed: Laid, progress: Progress) -> list[Line]:
+        """Ground that these robots may not enter is covered from beside it."""
+        site = self.site
+        workable = progress.workable.cells
         own = free_centres(site.where(resampled(progress.usable, site.cells) & workable.free))
-        nearest, away_m = nearest_point(site.cells, own, laid.centres)
-        missed &= away_m < site.spacing_m / 2
+        nearest, away_m = nearest_point(site.cells, own, missed.centres)
+        chosen = away_m < site.spacing_m / 2
         if len(own) < WHOLE_SITE * np.count_nonzero(workable.free):
             # A neighbour sees to its half of the strip between them, and to the lanes well within its ground.
-            missed &= away_m < self._border_m / 2
-            missed &= ~workable.contains(laid.feet) | (site.distances_m(own, laid.feet) < self._border_m)
-        bends = replace(laid, centres=own[nearest]).bends(missed, site.spacing_m / 5) if missed.any() else []
-        return [as_line(stretch[[0, -1]]) for stretch in stretches] + bends
+            chosen &= away_m < self._border_m / 2
+            chosen &= ~workable.contains(missed.feet) | (site.distances_m(own, missed.feet) < self._border_m)
+        return replace(missed, centres=own[nearest]).bends(chosen, site.spacing_m / 5) if chosen.any() else []
 
     def _edges(self, progress: Progress) -> list[Floats]:
         site, workable = self.site, progress.workable
