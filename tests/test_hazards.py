@@ -124,3 +124,11 @@ def test_a_boat_does_not_drive_on_by_the_scatter_of_a_lost_bottom(seed):
 
 def test_one_fish_does_not_stop_a_boat_with_a_coarse_sounder_for_good():
     assert sounded(lambda time_s: {5: 4.1, 20: 2.0}.get(time_s, 4.0), 200)[1] == 1.5
+
+
+def test_a_shoal_is_closed_without_the_deep_water_that_the_boat_came_by():
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0)
+    for time_s in range(100):
+        sounder.update(time_s, (time_s, 0.0), 1.0, [Reading(time_s, 3 + time_s % 2 / 100)], True)
+    assert sounder.off_its_track((15, 20), (20, 20), 10) == (15, 20)
+    assert sounder.off_its_track((15, 4), (20, 4), 10)[1] == pytest.approx(10, abs=0.5)

@@ -95,6 +95,7 @@ class HazardWatch:
             least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
         if not navigator.retracing and (way := sounder.way_back(least_m)):
             centre = towards(here, bearing(way[0], here), 2 * vehicle.reach_m - vehicle.margin_m)
+            centre = sounder.off_its_track(centre, here, 2 * (vehicle.reach_m + navigator.site.slack_m))
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
             navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.log import Log
 from fieldswarm_bridge.protocols import Reading
@@ -22,7 +24,8 @@ SPEAKS_FOR = 3  # steps of the lattice, around a shallow sounding
 LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
 _NOISE = 0.15  # of the least depth: what noise may add to the change between readings
 _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
-_TRACK_POINTS = 16
+_TRACK_POINTS = 16  # over which it may back off
+_MOST_REMEMBERED = 5000
 
 
 class Sounder:
@@ -37,7 +40,7 @@ class Sounder:
         self._since_m = self._since_last_m = 0.0  # driven since then, and since the last reading
         self._latest_m = math.nan  # the last reading, believed or not
         self._screen = RunningScreen(is_depth=True, usual_confidence=1.0)
-        self._track: deque[tuple[Point, float]] = deque(maxlen=_TRACK_POINTS)  # with the depths
+        self._track: deque[tuple[Point, float]] = deque(maxlen=_MOST_REMEMBERED)  # with the depths
         self._slope = 0.0
         self._fine = self._coarse = self._doubted = False
         self._at_s = self._believed_at_s = -math.inf
@@ -105,7 +108,7 @@ class Sounder:
         """Along its track to deeper water, if it is about to have too little; otherwise empty."""
         if self._since_m or self.depth_m - max(0.0, self._slope) * 2 * self.vehicle.margin_m >= least_m:
             return []
-        track = list(reversed(self._track))[1:]
+        track = list(islice(reversed(self._track), 1, _TRACK_POINTS))
         wanted_m = min(COMFORT * least_m, max((depth_m for _, depth_m in track), default=0.0))
         if wanted_m < self.depth_m + _NOISE * least_m:  # it was launched in the shallows, and has met nothing better
             return []
@@ -113,6 +116,15 @@ class Sounder:
         for _ in range(count):
             self._track.pop()
         return [place for place, _ in track[:count]]
+
+    def off_its_track(self, centre: Point, here: Point, room_m: float) -> Point:
+        """The centre of a shoal, moved off the deep water that it passed earlier, which may be its only way back."""
+        earlier = islice(reversed(self._track), _TRACK_POINTS, None)
+        deep = [place for place, depth_m in earlier if depth_m >= COMFORT * self._least_m]
+        if not (covered := [place for place in deep if math.dist(place, centre) < room_m]):
+            return centre
+        nearest = min(covered, key=lambda place: math.dist(place, here))
+        return towards(nearest, bearing(nearest, here), room_m)
 
 
 def shallow_places(
