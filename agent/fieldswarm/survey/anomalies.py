@@ -15,7 +15,8 @@ from fieldswarm.swarm.records import Samples
 
 SURROUNDINGS = 8  # spacings of track, or twice as many widths of an anomaly, whose median is the background
 SIGNIFICANT = 4.0  # deviations of the noise
-FAINTEST = 1 / 8  # of the size that is asked for: what the fringe of such a thing may show on the nearest lane
+WORTH_A_LOOK = 3.0  # likewise; a look at what was only noise costs a few spacings of track
+FAINTEST = 1 / 16  # of the size that is asked for: what the fringe of such a thing may show on the nearest lane
 MISFIT = 0.35  # the share of a fitted field by which the real one may differ
 MOST_ANOMALIES = 5000
 MOST_FITTED = 150  # readings
@@ -39,22 +40,37 @@ def find_anomalies(samples: Samples, least: float, spacing_m: float, faint: bool
     if len(samples) < 10:
         return []
     readings = _Readings(samples.select(np.argsort(samples.robots, kind="stable")), spacing_m)
-    found, explained = _pursue(readings, least, faint=False)
+    found, explained = _pursue(readings, least)
     if found:  # they have pulled the background
         width_m = float(np.median([anomaly.width_m for anomaly in found]))
         readings.take_off_background(explained, SURROUNDINGS * max(spacing_m, 2 * width_m))
-    return _pursue(readings, least, faint)[0]
+        found, explained = _pursue(readings, least)
+    return found + (_fringes(readings, found, explained, least) if faint else [])
 
 
-def _pursue(readings: "_Readings", least: float, faint: bool) -> tuple[list[Anomaly], Floats]:
+def _fringes(readings: "_Readings", found: list[Anomaly], explained: Floats, least: float) -> list[Anomaly]:
+    """What stands out of the noise once the known sources are taken away, at the width of a thing between two lanes."""
+    spacing_m = readings.spacing_m
+    rest = readings.departures - explained
+    evidence = readings.averaged(rest, spacing_m / 2) - readings.averaged(rest, 3 * spacing_m / 2)
+    left = np.abs(evidence) - MISFIT * np.abs(explained - readings.averaged(explained, 3 * spacing_m / 2))
+    for anomaly in found:
+        left[np.abs(readings.places - anomaly.place) < spacing_m] = 0
+    least = max(FAINTEST * least, WORTH_A_LOOK * _spread(evidence))
+    fringes = []
+    for peak in np.argsort(-left, kind="stable")[: np.count_nonzero(left > least)].tolist():
+        if left[peak]:
+            left[readings.around(peak, spacing_m / 2)] = 0
+            place = readings.places[[peak]]
+            fringes.append(Anomaly(place[0], spacing_m, evidence[peak], spacing_m, 1, place, readings.courses[[peak]]))
+    return fringes
+
+
+def _pursue(readings: "_Readings", least: float) -> tuple[list[Anomaly], Floats]:
     """The anomalies, and the sum of their fields at each reading."""
     spacing_m = readings.spacing_m
     explained = np.zeros(len(readings.places))
-    if faint:
-        evidence = readings.smooth
-        least = min(least, max(FAINTEST * least, SIGNIFICANT * _spread(evidence)))
-    else:
-        evidence = readings.departures
+    evidence = readings.departures
     unexplained = np.abs(evidence)
     found: list[Anomaly] = []
     for peak in np.argsort(-unexplained, kind="stable")[: np.count_nonzero(unexplained >= least)].tolist():
@@ -118,9 +134,12 @@ class _Readings:
             lone = (np.abs(usual) < 0.3 * np.abs(departures)) & (np.abs(departures) > SIGNIFICANT * _spread(departures))
             departures = np.where(lone, usual, departures)
         self.departures = departures
-        count = min(1 + 2 * int(spacing_m / 6 / self._stride_m), len(rest))
-        self.smooth = np.convolve(departures, np.ones(count) / count, "same")
-        self._noise = _spread(departures)
+        self.smooth = self.averaged(departures, spacing_m / 3)
+        self._noise = _spread(departures - explained)
+
+    def averaged(self, values: Floats, window_m: float) -> Floats:
+        count = min(1 + 2 * int(window_m / 2 / self._stride_m), len(values))
+        return np.asarray(np.convolve(values, np.ones(count) / count, "same"), np.float64)
 
     def _background(self, along_m: Floats, values: Floats, window_m: float) -> Floats:
         """Along a robot's own track, so that its offset, its drift and an error by heading cancel."""

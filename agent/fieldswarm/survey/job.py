@@ -105,7 +105,9 @@ class Job:
 
     @cached_property
     def _maps(self) -> list[UpdatedSurface]:
-        channels = self._context.mission.planned_channels if self._uses_map else []
+        """A search has no use for them: they are least sure around what has been found already."""
+        mission = self._context.mission
+        channels = mission.planned_channels if self._uses_map and not mission.mission.anomaly_over else []
         return [surface for channel in channels if (surface := self.request.snapshot.surface(channel))]
 
     def extras(self, survey: Survey, progress: Progress, drivers: Sequence[Driver], range_m: float) -> list[Line]:
@@ -140,11 +142,12 @@ class Job:
         samples = self._samples.of_channel(channel := mission.planned_channels[0])
         samples = samples.select(samples.values > 0) if mission.channels[channel].is_depth else samples
         anomalies = find_anomalies(samples, over, survey.site.spacing_m, faint=True)
-        for largest in math.inf, FAINT * over:
-            chosen = survey.crossings([own for own in anomalies if abs(own.size) < largest], progress)
-            if chosen and self.needed_s(survey, lines + chosen) * CAUTION < self.request.situation.work_left_s:
-                return chosen
-        return [] if lines else chosen or survey.crossings(anomalies, progress)
+        anomalies.sort(key=lambda own: (abs(own.size) > FAINT * over, -abs(own.size)))
+        wanted = survey.crossings(anomalies, progress)
+        count = len(wanted)
+        while count and self.needed_s(survey, lines + wanted[:count]) * CAUTION > self.request.situation.work_left_s:
+            count = 2 * count // 3
+        return wanted[:count] if count or lines else wanted
 
 
 def _believed(samples: Samples, snapshot: MapSnapshot, channel: int, side_m: float) -> Samples:

@@ -115,7 +115,7 @@ class Survey:
         return self._lane_lines(self.lanes, self.gaps(progress), progress)
 
     def crossings(self, anomalies: list[Anomaly], progress: Progress) -> list[Line]:
-        """Across the lane on which each showed most, and over half way to the lanes on either side."""
+        """Across the lane on which each showed most, or else that track, and over half way to the next lanes."""
         site = self.site
         lines = []
         gaps = free_centres(self.gaps(progress)) @ (1, 1j)
@@ -124,15 +124,14 @@ class Survey:
             on_lanes = _runs_along(self.lanes, site, points, anomaly.courses)
             # Until the lanes beside it have been driven, what was seen may be only its fringe.
             unseen_m2 = np.count_nonzero(np.abs(gaps - anomaly.points[0]) < site.spacing_m) * site.cell_m**2
-            if on_lanes.any() and unseen_m2 < site.spacing_m**2 / 8:
-                middle = points[on_lanes][:1]
-                way = 1j * self.lanes.directions[self.lanes.parts[cell_of(site.cells, middle)]][0]
+            if unseen_m2 < site.spacing_m**2 / 8:
+                middle = points[[on_lanes.argmax()]]
+                way = self.lanes.directions[self.lanes.parts[cell_of(site.cells, middle)]][0]
+                way *= 1j if on_lanes.any() else 1
                 reach_m = CROSSING_REACH * site.spacing_m
                 line = dots(middle + np.outer((-reach_m, reach_m), (way.real, way.imag)), site.cell_m)
                 lines.append(line[progress.usable.contains(line)])
-        along = _runs_along(self.lanes, site, progress.track, courses(progress.track))
-        across = progress.track[~along]
-        away_m = site.distances_m(across, np.concatenate([np.empty((0, 2)), *lines]))
+        away_m = site.distances_m(progress.track, np.concatenate([np.empty((0, 2)), *lines]))
         wanted = []
         for line in lines:
             own_m, away_m = np.split(away_m, [len(line)])

@@ -76,7 +76,7 @@ class TeamPlanning(MappingMethod):
             return  # in the last seconds a new route would come too late to drive
         elif time_s >= self._due_s and time_s >= self._due_s + self._place_in_queue() * self._timeout_s():
             self._start_plan(situation, alone=False)
-        elif self._left_out or (not situation.me.plan and time_s >= self._idle_until_s):
+        elif (self._left_out or not situation.me.plan) and time_s >= self._idle_until_s:
             self._start_plan(situation, alone=True)
         elif self._spacing_m and situation.zones is not self._zones and time_s >= self._taken_s + ZONE_REVIEW_S:
             new = [zone for zone in situation.zones if zone not in self._zones]
@@ -139,6 +139,8 @@ class TeamPlanning(MappingMethod):
         self._spacing_m = proposal.spacing_m or self._spacing_m
         self._taken_s = situation.time_s
         self._left_out = bool(proposal.routes) and me.name not in proposal.routes
+        if self._left_out:  # it waits to hear the others' new routes, or all would go for the same line
+            self._idle_until_s = situation.time_s + (1 + self._place_in_queue()) * (self._delay_s + GATHER_S)
         if me.name in proposal.routes:
             self.host.drive(
                 proposal.waypoints(me.name, me.position, self.context.mission.fleet.speed_m_s * (age_s + 1))
