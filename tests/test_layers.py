@@ -14,7 +14,6 @@ KNOWN_CIRCLES = {  # the imports that still close one: the module, and the folde
     ("swarm/membership", "navigation"),
     ("mapping/estimate", "core"),
     ("mapping/paper", "papers"),
-    ("desktop/planning/forecast", "desktop/runs"),
 }
 
 

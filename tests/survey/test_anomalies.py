@@ -37,3 +37,11 @@ def test_a_glitch_stands_until_another_pass_goes_over_it():
         samples = walked(lambda points: 0 * points[:, 0], 2.5, more)
         samples.values[np.flatnonzero(np.hypot(*(samples.points - (20.5, 10.6)).T) < 0.45)[:4]] += 80
         assert [anomaly.passes for anomaly in find_anomalies(samples, 10, 2.5)] == [1] * count
+
+
+def test_strong_sources_do_not_hide_the_fringe_of_a_faint_one():
+    field, targets = buried_iron(0)
+    clear = max((complex(x, 20.6) for x in range(5, 55)), key=lambda place: np.abs(targets @ (1, 1j) - place).min())
+    samples = walked(lambda points: field.at(points) + 4 / (1 + np.abs(points @ (1, 1j) - clear) ** 2) ** 2.5, 2.5)
+    fringes = [anomaly.place for anomaly in find_anomalies(samples, 10, 2.5, faint=True) if abs(anomaly.size) < 10]
+    assert min(abs(place - clear) for place in fringes[:3]) < 1

@@ -108,6 +108,12 @@ def grounds_of(shares: Sequence[Share], grid: InflatedGrid, taken: Bools) -> lis
     return grounds
 
 
+def _box(cells: Bools, margin: int) -> tuple[slice, ...]:
+    """The rows and the columns that hold them, or all if there are none."""
+    spans = (np.asarray(cells.any(axis)) for axis in (1, 0))
+    return tuple(slice(max(0, span.argmax() - margin), len(span) - span[::-1].argmax() + margin) for span in spans)
+
+
 class _Regions:
     def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, survey: Survey) -> None:
         site = survey.site
@@ -197,18 +203,24 @@ class _Regions:
         fan_m = len(self._starts) * (self._apart_m + self._squares.cell_m)
         (south, north), (west, east) = cell_of(self._passable, np.array([start - fan_m, start + fan_m]))
         near = np.s_[south : north + 1, west : east + 1]
-        free = self._clear_of_others(owners, robot, self._apart_m / 2)
+        around = _box(owners == robot, math.ceil(self._apart_m / grid.cell_m))
+        free = np.zeros(owners.shape, bool)
+        free[around] = self._clear_of_others(owners[around], robot, self._apart_m / 2)
         options = []
         for inset_m in np.unique(np.linspace(self._least_inset_m, self._apart_m / 2, 4))[::-1].tolist():
             free[near] = self._clear_of_others(owners[near], robot, inset_m)
-            fits = free[cell_of(self._passable, start[None])].item()  # or it would cross another's to get there
-            own = replace(grid, cells=SearchGrid(free & fits, grid.area.origin, grid.cell_m, 0.0))
-            options.append(own.reached_from((start[0], start[1])))
-            beyond = options[-1].cells.mask()
-            beyond[near] = False
-            if beyond.any() or options[-1].free_m2 > 0.8 * np.count_nonzero(owners == robot) * grid.cell_m**2:
-                return options[-1]
-        return options[0]
+            reached = np.zeros_like(free)
+            if free[cell_of(self._passable, start[None])].item():  # or it would cross another's to get there
+                x_m, y_m = np.add(grid.area.origin, (around[1].start * grid.cell_m, around[0].start * grid.cell_m))
+                cells = SearchGrid(free[around], (x_m, y_m), grid.cell_m, 0.0)
+                reached[around] = cells.reached_from((start[0], start[1])).mask()
+            options.append(reached)
+            count = np.count_nonzero(reached)
+            if count > min(np.count_nonzero(reached[near]), 0.8 * np.count_nonzero(owners[around] == robot)):
+                break
+        else:
+            reached = options[0]
+        return replace(grid, cells=SearchGrid(reached, grid.area.origin, grid.cell_m, 0.0))
 
     def _clear_of_others(self, owners: Owners, robot: int, inset_m: float) -> Bools:
         if not inset_m:

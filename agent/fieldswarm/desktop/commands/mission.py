@@ -149,7 +149,7 @@ def _keep_out(arguments: argparse.Namespace) -> int:
 
 
 def _start(arguments: argparse.Namespace) -> int:
-    from fieldswarm.desktop.planning.forecast import too_short
+    from fieldswarm.desktop.runs.specification import too_short
     from fieldswarm.desktop.scenario import check_site, load_scenario
     from fieldswarm.navigation.grid import InflatedGrid
     from fieldswarm.navigation.vehicle import Vehicle

@@ -18,6 +18,7 @@ from fieldswarm.desktop.planning.forecast import Forecast
 from fieldswarm.desktop.report.plots import save_route_picture
 from fieldswarm.desktop.runs.folder import new_run_folder
 from fieldswarm.desktop.runs.gis import write_lines
+from fieldswarm.desktop.runs.specification import shortfall
 from fieldswarm.desktop.runs.summary import write_summary
 from fieldswarm.desktop.runs.wording import amount, counted, duration, page_title, place
 from fieldswarm.desktop.scenario import Scenario, load_scenario
@@ -56,18 +57,20 @@ def run(arguments: Namespace) -> None:
     _write(folder, scenario, forecast, routes, summary)
 
     print(f"Lines {amount(summary['line_spacing_m'], 'm')} apart: {summary['lines_m']:,.0f} m to drive.")
-    print(
-        forecast.shortfall
-        or f"It fits: {counted(len(routes), 'robot')} with fieldswarm on board will take about "
-        f"{duration(forecast.needed_s)} of the {duration(mission.mission.end_s)}. "
-        f"The fewest that would do: {forecast.robots_needed}."
-    )
+    if too_short := shortfall(forecast):
+        print(*too_short)
+    else:
+        print(
+            f"It fits: {counted(len(routes), 'robot')} with fieldswarm on board will take about "
+            f"{duration(forecast.needed_s)} of the {duration(mission.mission.end_s)}. "
+            f"The fewest that would do: {forecast.robots_needed}."
+        )
     print(f"A robot may be out of touch for {duration(summary['longest_silence_s'])}.")
     print("Routes for autopilots:")
     for name, robot in summary["robots"].items():
         print(f"  {name}: {robot['distance_m']:,.0f} m, {duration(robot['time_s'])}, {robot['waypoints']} waypoints")
     for warning in summary["warnings"]:
-        if warning != forecast.shortfall:
+        if warning not in too_short:
             print(f"Warning: {warning}")
     print(f"Picture: {folder / 'plan.png'}")
 
@@ -99,7 +102,7 @@ def _summarise(scenario: Scenario, forecast: Forecast, routes: dict[str, Line]) 
         "lines_m": sum(map(length, forecast.lines)),
         "duration_s": mission.mission.end_s,
         "needed_s": forecast.needed_s,
-        "fits": not forecast.shortfall,
+        "fits": not shortfall(forecast),
         "robots_needed": forecast.robots_needed,
         "longest_silence_s": silence_s,
         "robots": {
@@ -108,7 +111,7 @@ def _summarise(scenario: Scenario, forecast: Forecast, routes: dict[str, Line]) 
         },
         "closest_m": min((one.distance(other) for one, other in combinations(shapes, 2)), default=None),
         "gap_m2": forecast.gaps(list(routes.values())).free_m2,
-        "warnings": [forecast.shortfall] * bool(forecast.shortfall),
+        "warnings": shortfall(forecast),
     }
 
 

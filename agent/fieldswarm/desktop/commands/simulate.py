@@ -2,9 +2,9 @@ import argparse
 from pathlib import Path
 
 from fieldswarm.desktop.commands.terminal import Progress, add_rehearsal_arguments, announce, warn
-from fieldswarm.desktop.planning.forecast import too_short
 from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.folder import new_run_folder
+from fieldswarm.desktop.runs.specification import too_short
 from fieldswarm.desktop.scenario import load_scenario
 from fieldswarm.desktop.simulation.simulator import Simulator
 

@@ -11,7 +11,6 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import MAX_ROBOTS, Mission
-from fieldswarm.desktop.runs.wording import counted, duration
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified, through
@@ -23,13 +22,6 @@ from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 
 MENDING_ROUNDS = 2
-
-
-def too_short(mission: Mission, area: Area, earlier: Samples, starts: Sequence[Point]) -> list[str]:
-    """A warning, if the lines that were asked for do not fit the time."""
-    if not (mission.mission.line_spacing_m and starts):
-        return []
-    return list(filter(None, [Forecast(mission, area, earlier, starts).shortfall]))
 
 
 class Forecast:
@@ -115,18 +107,6 @@ class Forecast:
                 return count
             count += 1 + count // 12
         return None
-
-    @property
-    def shortfall(self) -> str:
-        """A sentence, if the time is too short for the specification."""
-        end_s = self.mission.mission.end_s
-        if self.needed_s <= end_s:
-            return ""
-        more = f"It would fit with {self.robots_needed} robots" if self.robots_needed else "More robots would not do"
-        return (
-            f"The time is too short: the specification takes about {duration(self.needed_s)} with "
-            f"{counted(len(self.starts), 'robot')}, and the mission has {duration(end_s)}. {more}."
-        )
 
     def longest_silence_s(self, range_m: float) -> float:
         """That a robot spends beyond this distance from the first start."""

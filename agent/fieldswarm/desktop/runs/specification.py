@@ -1,6 +1,7 @@
 """Whether a run met what its client asked for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Floats, Point
-from fieldswarm.desktop.planning.forecast import too_short
+from fieldswarm.config.mission import Mission
+from fieldswarm.desktop.planning.forecast import Forecast
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.wording import requirement
+from fieldswarm.desktop.runs.wording import counted, duration, requirement
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.sweep import as_line
 from fieldswarm.navigation.vehicle import Vehicle
@@ -81,6 +83,23 @@ def failures(run: Run, check: Check) -> list[str]:
         f"The specification is not met. {name}: asked, {asked}; reached, {reached}." for name, asked, reached in failed
     ]
     return sentences + (too_short(run.mission, run.area, run.earlier, _starts(run)) if failed else [])
+
+
+def too_short(mission: Mission, area: Area, earlier: Samples, starts: Sequence[Point]) -> list[str]:
+    """A warning, if the lines that were asked for do not fit the time."""
+    return shortfall(Forecast(mission, area, earlier, starts)) if mission.mission.line_spacing_m and starts else []
+
+
+def shortfall(forecast: Forecast) -> list[str]:
+    end_s = forecast.mission.mission.end_s
+    if forecast.needed_s <= end_s:
+        return []
+    robots = forecast.robots_needed
+    more = f"It would fit with {robots} robots" if robots else "More robots would not do"
+    return [
+        f"The time is too short: the specification takes about {duration(forecast.needed_s)} with "
+        f"{counted(len(forecast.starts), 'robot')}, and the mission has {duration(end_s)}. {more}."
+    ]
 
 
 def _starts(run: Run) -> list[Point]:
