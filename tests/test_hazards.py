@@ -84,7 +84,7 @@ def test_boats_keep_off_shoals_that_they_would_otherwise_run_onto(seed, faults):
 
 @pytest.mark.parametrize(("resolution_m", "drives_on"), [(0.001, False), (0.1, True)])
 def test_a_reading_that_stays_the_same_is_believed_only_of_a_coarse_sounder(resolution_m, drives_on):
-    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0)
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)
     for time_s in range(200):
         sounder.update(time_s, (time_s, 0.0), 1.0, [Reading(time_s, 6 + resolution_m * min(time_s, 5))], True)
     assert (sounder.safe_speed_m_s(MIN_DEPTH_M) > 0) == drives_on
@@ -92,7 +92,7 @@ def test_a_reading_that_stays_the_same_is_believed_only_of_a_coarse_sounder(reso
 
 @pytest.mark.parametrize("kind", ["stuck", "zeros", "double-echo", "lost-bottom", "weeds"])
 def test_the_sounder_believes_no_bad_run_and_recovers_from_each(kind):
-    sounder, random = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0), np.random.default_rng(0)
+    sounder, random = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0), np.random.default_rng(0)
     faults = SensorFaults([Fault(kind=kind, share=0.99, at_s=60, for_s=20)], 0, 0, 90)
     along_m, speeds_m_s = 0.0, [0.0]
     for time_s in range(90):
@@ -106,7 +106,7 @@ def test_the_sounder_believes_no_bad_run_and_recovers_from_each(kind):
 
 def sounded(read, seconds):
     """How far a boat drives, and its last speed. `read` gives the sounding at each time."""
-    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0)
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)
     along_m = speed_m_s = 0.0
     for time_s in range(seconds):
         along_m += speed_m_s

@@ -127,7 +127,7 @@ def check_site(mission: Mission, grid: InflatedGrid, starts: Sequence[Point]) ->
         raise InputError(
             f"no robot fits in the area, since {needs}; check `radius_m` and `position_error_m` in [fleet]"
         )
-    warnings, vehicle = [], Vehicle(mission.fleet, 0.1)
+    warnings, vehicle = [], Vehicle(mission.fleet)
     if table.return_home and table.end_s < 2 * vehicle.parking_s:
         raise InputError(
             f"`duration_s` leaves no time to survey, since parking takes {vehicle.parking_s:.0f} s; lengthen it"

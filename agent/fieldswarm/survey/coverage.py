@@ -49,7 +49,7 @@ class Site:
         # Beyond half a spacing, ground is a gap only by more than the tracks' own error.
         self.tolerance_m = max(fleet.position_error_m, spacing_m / 20)
         # What a robot cuts off a corner, and so the width of the rim that it need not reach.
-        self.corner_m = min(CORNER_CUT * Vehicle(fleet, 0.1).cruising_radius_m, spacing_m / 4)
+        self.corner_m = min(CORNER_CUT * Vehicle(fleet).cruising_radius_m, spacing_m / 4)
         # An edge line keeps further in where the bank may be too shallow.
         self.edge_band_m = spacing_m / 3 if fleet.min_depth_m else 0.0
         self.edge_within_m = max(self.edge_band_m, self.cell_m) + max(self.tolerance_m, spacing_m / 8)

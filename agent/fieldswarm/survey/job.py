@@ -128,7 +128,7 @@ class Job:
         return worthiest(lines, worth, drivers, range_m / CAUTION)
 
     def needed_s(self, survey: Survey, lines: list[Line]) -> float:
-        situation, vehicle = self.request.situation, Vehicle(self._context.mission.fleet, 0.1)
+        situation, vehicle = self.request.situation, Vehicle(self._context.mission.fleet)
         found = routes_over(lines, survey.site, situation.grid, self.drivers, list(self.so_far.values()), effort=0.3)
         routes = zip(found, self.drivers, strict=True)
         whole = [with_way_home(situation.grid, route, driver.home) for route, driver in routes]

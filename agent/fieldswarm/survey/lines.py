@@ -56,7 +56,7 @@ class Survey:
     def __init__(self, mission: Mission, area: Area, reachable: Area, earlier: Samples, spacing_m: float) -> None:
         self.site = site = Site(area, mission.fleet, spacing_m)
         self.table = table = mission.mission
-        vehicle = Vehicle(mission.fleet, 0.1)
+        vehicle = Vehicle(mission.fleet)
         self._reach_m = vehicle.reach_m
         self._border_m = 3 * vehicle.reach_m + site.cell_m  # the strip between two robots' grounds
         # Neighbouring lanes may each be steered a little wide.

@@ -46,7 +46,7 @@ class Planner:
     def __init__(self, context: Context, home: Point, grid: InflatedGrid) -> None:
         """For the ground that the robot can use just now, which may be a part of the site."""
         self._area, self._mission, self.grid = context.area, context.mission, grid
-        self._seed, self._vehicle = context.seed, Vehicle(context.mission.fleet, 0.1)
+        self._seed, self._vehicle = context.seed, Vehicle(context.mission.fleet)
         self._site = site = context.grid.reachable(home)
         self._reachable = reachable = grid.reachable(home)
         self._search = _native.RouteSearch(reachable.free)

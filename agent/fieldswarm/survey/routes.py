@@ -46,7 +46,7 @@ def routes_over(
             replace(driver, lines=[index for index in known if owners[nearest[index]] == number])
             for number, driver in enumerate(drivers)
         ]
-    return share_lines(grid, Vehicle(site.fleet, 0.1), pieces, drivers, effort)
+    return share_lines(grid, Vehicle(site.fleet), pieces, drivers, effort)
 
 
 def cut(line: Line, longest_m: float) -> list[Line]:

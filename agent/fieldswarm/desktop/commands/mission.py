@@ -157,7 +157,7 @@ def _start(arguments: argparse.Namespace) -> int:
     from fieldswarm.swarm.start import start_command
 
     scenario = load_scenario(arguments.mission, rehearsal=False)
-    grid = InflatedGrid.of(scenario.area, Vehicle(scenario.mission.fleet, 0.1).reach_m)
+    grid = InflatedGrid.of(scenario.area, Vehicle(scenario.mission.fleet).reach_m)
     for warning in check_site(scenario.mission, grid, ()):
         print(f"Warning: {warning}")
     with Commander(broker_table(arguments)) as commander:

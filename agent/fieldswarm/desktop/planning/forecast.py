@@ -31,7 +31,7 @@ class Forecast:
         self.mission = mission
         self._earlier = earlier
         self._current = current
-        self._vehicle = Vehicle(mission.fleet, 0.1)
+        self._vehicle = Vehicle(mission.fleet)
         grid = InflatedGrid.of(area, self._vehicle.reach_m)
         self.starts = starts
         self.grid = grid.reached_from(grid.snap(starts[0]))

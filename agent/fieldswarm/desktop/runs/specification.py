@@ -115,7 +115,7 @@ def _usual_spacing_m(area: Area, samples: Samples) -> float:
 
 
 def _reachable(run: Run) -> Area:
-    grid = InflatedGrid.of(run.area, Vehicle(run.mission.fleet, 0.1).reach_m)
+    grid = InflatedGrid.of(run.area, Vehicle(run.mission.fleet).reach_m)
     if not (starts := _starts(run)):
         return grid.passable if grid.free_m2 else run.area
     return replace(grid.passable, free=np.asarray(np.any([grid.reachable(start).free for start in starts], 0)))
