@@ -53,8 +53,10 @@ class Recording:
 
     def recovered_track(self) -> list[Point]:
         """A robot that has lost its disk gets its old log back from its peers. Empty until it has the beginning."""
-        recovered = any(key != self._own and not stream.first and stream.end for key, stream in self._streams().items())
-        return self._tracks()[["x_m", "y_m"]].tolist() if recovered else []
+        for key, stream in self._replica.log.streams.items():
+            if key[0] == self._own[0] and key != self._own and not stream.first and stream.end:
+                return list(self._tracks()[["x_m", "y_m"]].tolist())
+        return []
 
     def _streams(self) -> dict[StreamKey, Stream]:
         return {key: stream for key, stream in self._replica.log.streams.items() if key[0] == self._own[0]}

@@ -106,9 +106,11 @@ class Navigator:
 
     def announced_want(self) -> tuple[list[Point], float]:
         rank = self.rank if self._yield_rank is None else self._yield_rank
+        if rank == NO_RANK:
+            return [], rank
         turn_ends_m = next((mark_m for mark_m in self._marks_m if mark_m >= self._turn_lasts_m), math.inf)
         want_m = min(2 * self._horizon_m + 4 * self.vehicle.reach_m, turn_ends_m - self._reservation.odometer_m)
-        return [] if rank == NO_RANK else split(self._reservation.route, want_m)[0][:MAX_PATH_POINTS], rank
+        return split(self._reservation.route, want_m)[0][:MAX_PATH_POINTS], rank
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
         """Replace the waypoints. Unless it must arrive, the robot skips one that stays out of reach."""

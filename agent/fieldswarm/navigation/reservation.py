@@ -182,7 +182,7 @@ class Reservation:
     def make_way_for(self, peer: Peer) -> None:
         if self.spare and not self.alone:
             claimed = peer.claimed(self._membership.silent(peer))
-            if self.spare.gap(claimed) < 0 or self.spare.gap(claimed := Ground.join([claimed, peer.asked_spare])) < 0:
+            if self.spare.gap(claimed) < 0 or self.spare.gap(peer.asked_spare) < 0:
                 self.set_spare(self.spare.without(Ground.join([claimed, peer.asked_spare])), self._asked_spare)
 
     def settle(self) -> None:

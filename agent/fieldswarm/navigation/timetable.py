@@ -177,5 +177,7 @@ def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
 
 
 def _stretch(turn: Turn, from_s: float, until_s: float) -> list[Point]:
+    if until_s <= turn.times_s[0] or from_s >= turn.times_s[-1]:
+        return [turn.way[0 if until_s <= turn.times_s[0] else -1]]
     first_m, last_m = np.interp([from_s, until_s], turn.times_s, distances(turn.way)).tolist()
     return split(split(turn.way, last_m)[0], first_m)[1] if first_m < last_m else split(turn.way, first_m)[1][:1]
