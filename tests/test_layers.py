@@ -11,7 +11,6 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "agent/fieldswarm"
 ROBOT = ("core", "swarm", "navigation", "area", "config", "mapping", "survey", "patrol", "papers")
 KNOWN_CIRCLES = {  # the imports that still close one: the module, and the folder above it
-    ("swarm/membership", "navigation"),
     ("mapping/estimate", "core"),
     ("mapping/paper", "papers"),
 }

@@ -6,8 +6,8 @@ from itertools import combinations
 import pytest
 
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.membership import BEAT_PERIOD_S, SILENT_S, Membership
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.swarm.membership import BEAT_PERIOD_S, SILENT_S, Membership
 from fieldswarm.swarm.messages import Beat
 
 REACH_M = 0.5

@@ -6,7 +6,7 @@ import ordeal
 from fieldswarm.core.method import Wandering
 from fieldswarm.core.returning import Returning
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.swarm.membership import Membership
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.swarm.replica import CatchUp
 from missions import area_of, scenario
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endure, mishaps, not_home

@@ -15,13 +15,13 @@ from fieldswarm.core.returning import LOW_BATTERY, RETRY_S, Returning
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import Allotter
 from fieldswarm.navigation.homing import Homing
+from fieldswarm.navigation.membership import ABSENT_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 from fieldswarm.swarm.commands import State
 from fieldswarm.swarm.log import StreamKey
-from fieldswarm.swarm.membership import ABSENT_S, Membership
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, AskPlan, Holding, MethodNote, Plan
 from fieldswarm.swarm.orders import Orders
 from fieldswarm.swarm.records import Kind

@@ -16,8 +16,8 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import FleetTable
 from fieldswarm.navigation import findings
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
-from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import Zone
 from fieldswarm_bridge.protocols import Sensed
 

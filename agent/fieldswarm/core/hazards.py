@@ -12,11 +12,11 @@ from fieldswarm.core.events import Outbox
 from fieldswarm.core.method import Context
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import zone_edges
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import SLOW, PoseBuffer, advance
-from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
 from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Pose, Sensed

@@ -5,10 +5,10 @@ import math
 from fieldswarm.core.hazards import HazardWatch
 from fieldswarm.navigation.hindrances import silent_peer_in_the_way, zone_in_the_way
 from fieldswarm.navigation.homing import Homing
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import PoseBuffer
-from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.zones import Zones
 
 STUCK_S = 15.0  # without progress, beyond the time that turning round takes

@@ -9,10 +9,10 @@ from fieldswarm.core.method import check_method
 from fieldswarm.core.mission import MissionState
 from fieldswarm.core.site import carried_home, carried_zones
 from fieldswarm.errors import InputError
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.swarm.commands import PIECE_BYTES, Assembly, parse_json, piece_of
 from fieldswarm.swarm.log import check_log_size
-from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.messages import AskBrief, Beat, Brief, MalformedError
 from fieldswarm.swarm.orders import FLEET
 from fieldswarm.swarm.replica import Replica

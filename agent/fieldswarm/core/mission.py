@@ -17,11 +17,11 @@ from fieldswarm.core.recording import Recording
 from fieldswarm.core.sampling import Sampler
 from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.handling import Handling
+from fieldswarm.navigation.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
 from fieldswarm.swarm.commands import PIECE_BYTES, State
-from fieldswarm.swarm.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
 from fieldswarm.swarm.messages import Beat, Chunk, Order, Zone, ZoneList
 from fieldswarm.swarm.orders import Orders, checksum_of
 from fieldswarm.swarm.replica import Replica
@@ -252,11 +252,11 @@ class MissionState:
     def tick(self, now_s: float, sensed: Sensed) -> Velocity:
         self._sensed = sensed
         self.poses.update(now_s, sensed.pose)
-        self._preparation.review(now_s, sensed, self.executor, self.finished)
         self.zones.lapse(self.time_s)
         pose, context = self.poses.pose, self.context
         if self.executor is None and pose and context and not self.error and context.grid.admits(pose[1:3]):
             self._set_out(context, pose)
+        self._preparation.review(now_s, sensed, self.executor, self.finished)
         if self.executor and not self._knows_launch and (track := self._recording.recovered_track()):
             self.home = next(filter(self.executor.navigator.site.admits, track), self.executor.homing.home)
             self.executor.homing.launch_from(self.home)
@@ -371,7 +371,6 @@ class MissionState:
             self.executor = MissionExecutor(
                 self._preparation.method, context, self.vehicle, self.poses, self.home, *swarm
             )
-            self._preparation.refit = self.executor.navigator.refit
         except Exception as error:
             self.fail(error)
 

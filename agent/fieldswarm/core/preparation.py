@@ -11,10 +11,10 @@ from fieldswarm.core.executor import MissionExecutor
 from fieldswarm.core.fitting import Fitting, fit_to_site
 from fieldswarm.core.method import Context, Method, find_method
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.membership import Membership
 from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Sensed
@@ -42,12 +42,13 @@ class Preparation:
         self.fitting = Fitting(start.mission.fleet, identity.control_period_s, poses)
         self.context: Context | None = None
         self.method: type[Method] = Method
-        self.refit: Callable[[Vehicle, InflatedGrid], None] | None = None  # the navigator's, once it has set out
+        self._executor: MissionExecutor | None = None  # once it has set out
         self._begun = False
         self._refitting: Callable[[], bool] = bool
 
     def review(self, now_s: float, sensed: Sensed, executor: MissionExecutor | None, finished: bool) -> None:
         fitting = self.fitting
+        self._executor = executor
         if not self._begun:
             self._begun = True
             vehicle = fitting.first(now_s, sensed)
@@ -95,7 +96,7 @@ class Preparation:
     def _adopt(self, vehicle: Vehicle, grid: InflatedGrid) -> None:
         self.fitting.vehicle = vehicle
         self._membership.assume_reach(vehicle.reach_m)
-        if self.refit is not None:
-            self.refit(vehicle, grid)
+        if self._executor is not None:
+            self._executor.navigator.refit(vehicle, grid)
         elif self.context is not None:
             self.context = dataclasses.replace(self.context, grid=grid)

@@ -8,13 +8,13 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.hindrances import silent_peer_in_the_way
 from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
+from fieldswarm.navigation.membership import UNLINKED_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable, from_own_ground, without_moves_made
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import SLOW
-from fieldswarm.swarm.membership import UNLINKED_S, Membership
 from fieldswarm.swarm.messages import NEVER_S, Turn
 from fieldswarm_bridge.protocols import Pose
 

@@ -26,11 +26,11 @@ from fieldswarm.core.joining import MissionManager
 from fieldswarm.core.journal import Journal
 from fieldswarm.core.mission import MissionState, Permit
 from fieldswarm.navigation.grid import NO_GROUND
+from fieldswarm.navigation.membership import BEAT_PERIOD_S, Membership, Peer, has_seen
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Reply, Status
-from fieldswarm.swarm.membership import BEAT_PERIOD_S, Membership, Peer, has_seen
 from fieldswarm.swarm.messages import Beat, Holding, MalformedError, WrongVersionError
 from fieldswarm.swarm.replica import LAST_DIGEST_PERIOD_S
 from fieldswarm.swarm.topics import MAX_BYTES

@@ -27,7 +27,7 @@ from fieldswarm.daemon.link import Link
 from fieldswarm.daemon.recorder import Recorder
 from fieldswarm.daemon.store import Store
 from fieldswarm.errors import InputError
-from fieldswarm.swarm.membership import BEAT_PERIOD_S
+from fieldswarm.navigation.membership import BEAT_PERIOD_S
 from fieldswarm.swarm.topics import Channel
 from fieldswarm_bridge.protocols import OFF, Sensed, Velocity
 from fieldswarm_bridge.rig import Project

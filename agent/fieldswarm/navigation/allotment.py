@@ -12,13 +12,13 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import USUAL_SILENCE_S, Mission
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.membership import BEAT_PERIOD_S, Membership, parse_ground
 from fieldswarm.navigation.navigator import Navigator, Search
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
 from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import HORIZON_S
-from fieldswarm.swarm.membership import BEAT_PERIOD_S, Membership, parse_ground
 from fieldswarm.swarm.messages import NEVER_S, Allotment, Holding, Message, Turn
 
 SHORTEST_PERIOD_S = 2.5  # of the timetable, once robots are about to leave their work

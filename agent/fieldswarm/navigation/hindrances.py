@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import zone_edges
-from fieldswarm.swarm.membership import Membership
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.swarm.messages import Zone
 
 _SLACK = 1.25  # of the reach, since the grid's cells close a little more than that

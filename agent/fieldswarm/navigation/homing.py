@@ -7,12 +7,12 @@ from functools import partial
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator, Search
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import PACE
 from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
-from fieldswarm.swarm.membership import Membership
 from fieldswarm_bridge.protocols import Pose
 
 BATTERY_RESERVE = 0.15

@@ -13,6 +13,7 @@ from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.follower import Follower
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid, zone_edges
 from fieldswarm.navigation.hindrances import first_met
+from fieldswarm.navigation.membership import Membership, Peer
 from fieldswarm.navigation.paths import bearing, length, project, split, towards
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
@@ -20,7 +21,6 @@ from fieldswarm.navigation.timetable import Lane, Timetable
 from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
-from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
 

@@ -24,8 +24,8 @@ from math import dist
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND
+from fieldswarm.navigation.membership import Membership, Peer
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, Holding
 
 _EXACT = 1e-3  # the share of a length that rounding may change

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.membership import Membership, Peer
 from fieldswarm.navigation.paths import distances, split
 from fieldswarm.navigation.yielding import Neighbour
-from fieldswarm.swarm.membership import Membership, Peer
 from fieldswarm.swarm.messages import MAX_STREAMS, Turn
 
 TRIES = 3  # at its turn, that the peers with the link allow for

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.paths import split
-from fieldswarm.swarm.membership import Membership
 
 NEXT_RANK = 1e-3
 

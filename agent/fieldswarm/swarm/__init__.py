@@ -1,1 +1,1 @@
-"""Messages, membership and the replicated log."""
+"""Messages, orders and the replicated log."""
