@@ -104,6 +104,18 @@ def test_the_sounder_believes_no_bad_run_and_recovers_from_each(kind):
     assert sounder.depth_m == pytest.approx(9 - 0.03 * along_m, abs=0.2)
 
 
+def test_in_a_flow_a_boat_goes_slower_over_a_rising_bed_and_turns_back_sooner():
+    def turns_back_m(flow_m_s):
+        sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)
+        for along_m in range(30):
+            sounder.update(along_m, (along_m, 0.0), 1.0, [Reading(along_m, 6 - 0.2 * along_m)], True)
+            if sounder.way_back(MIN_DEPTH_M, flow_m_s):
+                assert sounder.safe_speed_m_s(MIN_DEPTH_M, 0.5) < sounder.safe_speed_m_s(MIN_DEPTH_M)
+                return along_m
+
+    assert turns_back_m(0.5) < turns_back_m(0.0) - 1
+
+
 def sounded(read, seconds):
     """How far a boat drives, and its last speed. `read` gives the sounding at each time."""
     sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)

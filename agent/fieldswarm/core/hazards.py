@@ -16,7 +16,7 @@ from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.vehicle import SLOW, PoseBuffer, advance
+from fieldswarm.navigation.vehicle import AT_THE_LAUNCH, SLOW, PoseBuffer, advance
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
 from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Pose, Sensed
@@ -91,16 +91,17 @@ class HazardWatch:
             return self._keep_to_travelled_water()
         navigator.known_water = None
         least_m = vehicle.fleet.min_depth_m or 0.0
-        if math.dist(here, home) < 4 * vehicle.reach_m:  # it was launched here, however shallow that is
+        flow_m_s = max(0.0, self._poses.learner_for(vehicle).strongest_flow())
+        if math.dist(here, home) < AT_THE_LAUNCH * vehicle.reach_m:  # it was launched here, however shallow that is
             least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
-        if not navigator.retracing and (way := sounder.way_back(least_m)):
+        if not navigator.retracing and (way := sounder.way_back(least_m, flow_m_s)):
             centre = towards(here, bearing(way[0], here), 2 * vehicle.reach_m - vehicle.margin_m)
             centre = sounder.off_its_track(centre, here, 2 * (vehicle.reach_m + navigator.site.slack_m))
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
             navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)
         self._map_shallows(time_s, home)
-        speed_m_s = max(sounder.safe_speed_m_s(least_m), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
+        speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
         if speed_m_s < vehicle.fleet.speed_m_s / 20:
             self._trouble, self._trouble_until_s = "it waits for a depth that it can trust", time_s + vehicle.delay_s
         return speed_m_s

@@ -96,17 +96,19 @@ class Sounder:
             self._believed_at_s = time_s
             self._doubted_s = 0.0
 
-    def safe_speed_m_s(self, least_m: float) -> float:
-        """From which it can stop in time. It may always creep on from a depth that it has just read."""
+    def safe_speed_m_s(self, least_m: float, flow_m_s: float = 0.0) -> float:
+        """From which it can stop in time, with the flow on its beam. It may always creep on from a fresh depth."""
         vehicle = self.vehicle
         bound_m = min(self.depth_m - STEEPEST * self._since_m, self._latest_m if self._doubted else math.inf)
         fresh = self.depth_m and not self._doubted and self._since_m < vehicle.margin_m / 4
         speed_m_s = (bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
-        return max(speed_m_s, vehicle.fleet.speed_m_s / 6 if fresh else 0.0)
+        return max(speed_m_s - flow_m_s, vehicle.fleet.speed_m_s / 6 if fresh else 0.0)
 
-    def way_back(self, least_m: float) -> list[Point]:
+    def way_back(self, least_m: float, flow_m_s: float = 0.0) -> list[Point]:
         """Along its track to deeper water, if it is about to have too little; otherwise empty."""
-        if self._since_m or self.depth_m - max(0.0, self._slope) * 2 * self.vehicle.margin_m >= least_m:
+        slope = max(0.0, self._slope)
+        least_m += slope * flow_m_s * self.vehicle.quarter_turn_s  # the flow carries it on while it turns to face that
+        if self._since_m or self.depth_m - slope * 2 * self.vehicle.margin_m >= least_m:
             return []
         track = list(islice(reversed(self._track), 1, _TRACK_POINTS))
         wanted_m = min(COMFORT * least_m, max((depth_m for _, depth_m in track), default=0.0))
