@@ -240,7 +240,8 @@ def _answer(simulator, time_s):
     for name in _in_touch(simulator):
         reason = simulator.last_reasons.get(name, "")
         asks = "`resume`" in reason or reason.startswith("paused")
-        if asks and set(simulator.survivors()[name].membership.overdue()) <= {*dead, *parked}:
+        to_clear = simulator.survivors()[name].membership.overdue() if "clear the way" in reason else ()
+        if asks and set(to_clear) <= {*dead, *parked}:
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
         for peer in dead if time_s > DURATION_S else ():
             if f"until {peer} is heard or removed" in reason:

@@ -40,6 +40,28 @@ def test_one_that_never_said_where_it_is_holds_the_fleet_until_resume():
     assert driven_m(simulator, 1, 20, 30) > 3
 
 
+def test_resume_does_not_let_it_onto_the_ground_of_a_peer_that_fell_silent_while_it_was_cut_off():
+    simulator = fleet({"kind": "partition", "at_s": 10, "for_s": 8}, {"kind": "loss", "robot": 2, "at_s": 15})
+    simulator.run_until(45)
+    assert "until robot-2 is heard or removed" in status(simulator).reason
+    simulator.command(b'{"action": "resume"}')
+    simulator.run_until(50)
+    assert simulator.computers[0].robot.reservation.alone
+    simulator.command(b'{"action": "remove", "robots": ["robot-2"]}')
+    simulator.run_until(55)
+    assert status(simulator).state == "working" and not simulator.computers[0].robot.reservation.alone
+
+
+def test_a_resume_that_ends_a_pause_gives_up_on_no_peer():
+    simulator = fleet({"kind": "loss", "robot": 2, "at_s": 0})
+    tamper(simulator, 2, lambda sensed, _: sensed._replace(pose=None))
+    for time_s, action in (10, b"pause"), (20, b"resume"):
+        simulator.run_until(time_s)
+        simulator.command(b'{"action": "%s"}' % action)
+    simulator.run_until(30)
+    assert "where robot-2 is" in status(simulator).reason and driven_m(simulator, 1, 0, 30) == 0
+
+
 def test_a_robot_lost_in_one_mission_is_kept_clear_of_in_the_next_until_it_is_removed():
     simulator = fleet({"kind": "loss", "robot": 2, "at_s": 1}, **PASSAGE)
     for time_s, mission_id, removed in ((10, "second", ()), (110, "third", ("robot-2",))):

@@ -89,6 +89,37 @@ def test_spare_ground_is_given_up_on_request_but_stays_a_silent_robots_own(heard
     assert a.ground.held_m == pytest.approx(held_m, abs=0.02)
 
 
+def test_a_path_over_its_own_spare_ground_waits_for_no_answer():
+    air = Air((0, 0), (0, 5))
+    a = air.nodes[0]
+    a.ground.slack_m = REACH_M / 2
+    a.ground.offer(Ground([(0, 0), (6, 0)], 2 * REACH_M))
+    air.run(3)
+    a.ask((6, 0.8 * REACH_M))  # which would leave it no room beside the path
+    assert a.ground.held_m == 0
+    a.ask((6, 0))
+    assert a.ground.held_m == 6
+
+
+def test_ground_that_has_lapsed_for_one_robot_is_still_passed_on_as_the_silent_one_s():
+    air = Air((0, 5), (5, 0))
+    a, b = air.nodes
+    b.ground.offer(Ground([(5, 0), (5, 10)], REACH_M))
+    air.run(3)
+    air.run(2 * SILENT_S, without("b"))
+    a.membership.peers["b"].lapse()
+    (relayed,) = a.membership.silent_beats()
+    assert Membership("c", 1).hear_relayed(relayed).claimed(True).gap(Ground([(5, 9)])) < 0
+
+
+def test_after_a_cut_only_the_peers_that_it_has_heard_since_are_in_earshot():
+    air = Air((0, 0), (0, 5), (0, 10))
+    membership = air.nodes[0].membership
+    air.run(SILENT_S, without("a"))
+    air.run(1, without("c"))
+    assert membership.in_earshot() == [membership.peers["b"]]
+
+
 def test_a_robot_that_is_alone_drives_on_its_spare_ground_and_no_further():
     air = Air((0, 0), (0, 5))
     a = air.nodes[0]

@@ -12,11 +12,14 @@ from fieldswarm.config.mission import FleetTable
 from fieldswarm.desktop.runs.result import read_map
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
+from fieldswarm.navigation.homing import _trip
 from fieldswarm.navigation.routing import RouteRequest
 from fieldswarm.navigation.scheduling import Applicant, Scheduler
+from fieldswarm.navigation.timetable import moves_of
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.messages import Turn, Zone
+from fieldswarm_bridge.protocols import Pose
 from missions import area_of, place_at, scenario
 from ordeal import BOAT, FOR_GOOD_S, WatchedSimulator, broken_by_driving, unsafe_driving
 from simulated import fleet, start_again, tamper, track_so_far
@@ -98,6 +101,44 @@ def test_a_robot_that_misses_its_turn_has_a_later_one():
     run = simulator.result()
     assert place_at(track_so_far(simulator, number), turn.times_s[-1] - 5)[0] > FAR
     assert unsafe_driving(run) == [] and all(robot["home"] for robot in run.robots.values())
+
+
+def test_a_robot_that_crashed_while_it_had_the_link_keeps_its_turn():
+    simulator = rooms({"kind": "crash", "robot": 2, "at_s": 40, "for_s": 6}, cut(42, robot=3))
+    simulator.run_until(39.9)
+    before = simulator.computers[1].robot.mission.timetable
+    simulator.run_until(46.1)
+    after = simulator.computers[1].robot.mission.timetable
+    assert after is not before and after.own(after.agreed) == before.own(before.agreed) is not None
+    assert unsafe_driving(simulator.run()) == []
+
+
+def open_water_turns(places, homes):
+    vehicle = Vehicle(FleetTable(speed_m_s=1.0, radius_m=0.5), 0.25)
+    grid = InflatedGrid.of(Area.rectangle(30, 30), vehicle.reach_m)
+    robots = [
+        Applicant(str(number), [place], (), home, vehicle.reach_m, True, 500.0, 1.0, Ground())
+        for number, (place, home) in enumerate(zip(places, homes, strict=True))
+    ]
+    return Scheduler(grid, vehicle, (0.0, 0.0), robots, [], Ground(), 0.0).make_turns({})
+
+
+def test_robots_whose_homes_overlap_do_not_move_each_other_to_and_fro():
+    turns = open_water_turns([(5.0, 20.0), (15.0, 22.0), (25.0, 20.0)], [(14.0, 3.0), (15.1, 3.0), (16.2, 3.0)])
+    assert [len(moves_of(turn)) for turn in turns] == [1, 1, 1]
+
+
+def test_a_way_goes_round_the_place_where_an_earlier_robot_was_to_wait():
+    first, second = open_water_turns([(15.0, 10.0), (15.0, 25.0)], [(10.0, 3.0), (15.0, 3.0)])
+    assert Ground(second.way, second.reach_m).gap(Ground(first.way[:1], first.reach_m)) > 0
+
+
+def test_parked_robots_and_closed_ground_together_bar_the_way_home():
+    vehicle = Vehicle(FleetTable(speed_m_s=1.0, radius_m=0.5))
+    site = InflatedGrid.of(Area.rectangle(30, 10), vehicle.reach_m)
+    grid = site.without(Ground([(15, 3), (15, 10)], 1.0))
+    for parked, barred in (Ground(), False), (Ground([(15, 1)], vehicle.reach_m), True):
+        assert bool(_trip(site, grid, parked, vehicle, Pose(0, 25, 5, 0), (0, 0), (5, 5))[1]) == barred
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])

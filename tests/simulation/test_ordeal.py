@@ -15,6 +15,8 @@ ONCE_FAILED = 403, 452, 489, 566, 687, 926
 ONCE_FAILED_UNKIND = (
     *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
     *(1002, 1042, 1074, 1086, 1103, 2100, 2184, 2214, 2264, 2346, 2377, 2856, 2986, 10269),
+    *(2578, 10067, 10116, 10134, 10199, 10210, 10212, 10252, 10273, 10316),
+    *(20276, 20295, 20489, 20557, 20847, 20962),
 )
 # These were unsafe, and run only until then.
 UNSAFE_BY_S = {1022: 100, 1104: 60, 2027: 80, 2652: 210, 2814: 125, 2826: 150, 3189: 45, 3531: 60, 3549: 190, 3687: 10}
@@ -30,12 +32,7 @@ def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-# These still fail. They are not run, since that would take long and show nothing new.
-OPEN = pytest.mark.xfail(run=False, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 2578, 10067, 10116, 10134, 10199, 10210, 10212, 10252, 10273, 10316
-
-
-@pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
+@pytest.mark.parametrize("seed", marked(ONCE_FAILED_UNKIND))
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 

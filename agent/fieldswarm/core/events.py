@@ -41,6 +41,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     obeyed: dict[str, tuple[int, ...]] = {}  # the ids of the latest commands, in any mission
     last_home: Spot | None = None  # from an earlier mission, until it has set out on this one
     turns: tuple[Turn, ...] = ()  # the silent peers'; or while it is alone, the whole timetable
+    timetable: tuple[Turn, ...] = ()  # the last agreed while it had the link: the peers count on its keeping to that
 
 
 class Saved(msgspec.Struct, frozen=True):

@@ -124,6 +124,12 @@ class MissionExecutor:
         return self._returning.reserve_low == LOW_BATTERY
 
     @property
+    def spent(self) -> bool:
+        """Whether it is home with too little charge to give way and come back."""
+        returning = self._returning
+        return self.needs_battery and self._time_s >= returning.due_s and self.at_home and not returning.queues
+
+    @property
     def at_home(self) -> bool:
         return self.homing.at_home
 
@@ -133,7 +139,16 @@ class MissionExecutor:
         if self._returning.queues or not (self.at_home if self.homeward else self._goal_met):
             return False
         settled = self.navigator.idle and not (self.homeward and self._returning.may_get_nearer(self.homing.home))
-        return settled or self._overdue
+        return settled or self._overdue or self.spent
+
+    @property
+    def trespasses(self) -> bool:
+        """Whether its turn has taken it onto a silent peer's ground."""
+        reservation = self._reservation
+        if reservation.licence_m is None or not self._returning.queues:
+            return False
+        silent = Ground.join(peer.claimed(True) for _, peer, _ in self._timetable.unseen())
+        return silent.gap(Ground(reservation.route[:1], reservation.reach_m)) < 0
 
     @property
     def may_be_in_the_way(self) -> bool:

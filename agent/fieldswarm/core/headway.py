@@ -12,6 +12,7 @@ from fieldswarm.navigation.vehicle import PoseBuffer
 from fieldswarm.swarm.zones import Zones
 
 STUCK_S = 15.0  # without progress, beyond the time that turning round takes
+_HEMMED_IN = " on the ground that the silence leaves it"
 
 
 class Headway:
@@ -54,6 +55,8 @@ class Headway:
             return f"{astray}, and is making its way back{current}"
         if blocked := self._hazards.trouble(time_s):
             return blocked
+        if not homeward and navigator.hemmed_in and navigator.grid.free_m2 < vehicle.reach_m**2:
+            return f"it finds nowhere to go{_HEMMED_IN}"
         if self.still_s <= STUCK_S + vehicle.turning_s(math.pi):
             return ""
         if self._reservation.held_m > vehicle.arrival_m:
@@ -64,7 +67,7 @@ class Headway:
             silent = self._membership.silent(self._membership.peers[peer])
             return f"it waits until {peer} is heard or removed" if silent else f"{peer} is in its way"
         if not (homeward and self._homing.barred):
-            return "it finds nowhere to go" + " on the ground that the silence leaves it" * navigator.hemmed_in
+            return "it finds nowhere to go" + _HEMMED_IN * navigator.hemmed_in
         nearest = "it is as near as it can safely get"
         if zone := zone_in_the_way(self._zones.all, self._homing.barred, vehicle.reach_m):
             return f"{nearest}, while the zone `{zone}` is closed"

@@ -34,6 +34,7 @@ CLOCK_TOLERANCE_S = 0.5
 _ROLL_CALL_S = 2.0
 _ZONE_REPAIR_S = 2.0
 _ZONE_BYTES_PER_S = 8_000  # from the whole fleet, so that large zones never crowd out the beats
+_CLEAR_THE_WAY = "see to that, or clear the way and `resume`"
 
 
 class Permit(IntEnum):
@@ -143,9 +144,14 @@ class MissionState:
         self._membership.remove(self.orders.removed)
         self.zones.merge(checkpoint.zones, self.time_s)
         self._reservation.set_spare(parse_ground(checkpoint.spare))
-        self.timetable.restore(checkpoint.turns)
+        self.timetable.restore(tuple(dict.fromkeys([*checkpoint.timetable, *checkpoint.turns])))
         # A robot that was working alone could not have heard a `stop` anyway.
         self.sure = checkpoint.finished or (crashed_only and self._was_alone(checkpoint))
+
+    def _is_alone(self, now_s: float) -> bool:
+        """Only its turn lets it be on a silent peer's ground, so it keeps to that until it is off."""
+        driving = self.standing.permit >= Permit.RETURN_ONLY
+        return not self._membership.informed(now_s) or bool(driving and self.executor and self.executor.trespasses)
 
     def _was_alone(self, checkpoint: Checkpoint) -> bool:
         return bool(checkpoint.spare or self.timetable.own(checkpoint.turns))
@@ -153,7 +159,7 @@ class MissionState:
     def checkpoint(self, host_now_s: float, now_s: float) -> Checkpoint:
         membership = self._membership
         executor = self.executor
-        alone = not membership.informed(now_s)
+        alone = self._is_alone(now_s)
         heard = {name for name, peer, _ in membership.placed() if not membership.silent(peer)}
         return Checkpoint(
             self.id,
@@ -169,6 +175,7 @@ class MissionState:
             bytes(self._reservation.spare) if alone else b"",
             last_home=self.last_home,
             turns=self.timetable.agreed if alone else self.timetable.of_the_silent(),
+            timetable=() if alone else self.timetable.agreed,
         )
 
     def take_orders(self, orders: Iterable[Order]) -> None:
@@ -197,16 +204,25 @@ class MissionState:
         executor = self.executor
         if home:
             return not (self.finished and executor and executor.at_home)
-        waits = self.awaits_resume or not self.sure or bool(self._membership.overdue())
+        waits = self.awaits_resume or not self.sure or self._asks_to_excuse()
         return waits or bool(executor and executor.needs_battery and not self.orders.fleet_home)
 
     def wake(self) -> None:
         """On the operator's own fresh `resume` or `home`, which no peer can pass on."""
-        self._membership.excuse_overdue()
+        if self._asks_to_excuse():
+            self._membership.excuse_overdue()
         self.sure = True
         self.awaits_resume = False
         if self.executor is not None:
             self.executor.forget_reserves()
+
+    def _asks_to_excuse(self) -> bool:
+        """Whether its status says that `resume` gives up on the overdue peers. If not, one may be meant for a pause."""
+        return any(_CLEAR_THE_WAY in text for text in (self.standing.reason, *self._confinement()))
+
+    def _confinement(self) -> list[str]:
+        """A robot that works has no reason in its status to name the overdue peers in."""
+        return [self._why_overdue()] if self.standing.state == "working" and self._membership.overdue() else []
 
     def orders_to_tell(self) -> tuple[Order, ...]:
         """For the next beat."""
@@ -264,7 +280,7 @@ class MissionState:
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
         self._reservation.linked = self._membership.linked(now_s)
-        self._reservation.set_alone(not self._membership.informed(now_s) or bool(stored and self._was_alone(stored)))
+        self._reservation.set_alone(self._is_alone(now_s) or bool(stored and self._was_alone(stored)))
         self._check_end()
         self.standing = self._gate(now_s, sensed)
         self._log(now_s, sensed)
@@ -283,7 +299,7 @@ class MissionState:
         in_the_way = (
             self.executor.peers_due_here() if self.executor and self.standing.permit < Permit.RETURN_ONLY else []
         )
-        return at_launch + in_the_way + self._fitting.notices(now_s) + self._fitting.advice
+        return at_launch + in_the_way + self._confinement() + self._fitting.notices(now_s) + self._fitting.advice
 
     def _gate(self, now_s: float, sensed: Sensed) -> Standing:
         """The table of mission states. The first row that applies decides."""
@@ -315,9 +331,13 @@ class MissionState:
         disk_fault = self.writer.fault(now_s)
         if executor is None or not self.writer.has_mission:
             return _hold("held" if disk_fault else "preparing", disk_fault)
-        has_ground = self._reservation.spare or self._reservation.held_m or self.timetable.agreed
+        has_ground = self._reservation.spare or self._reservation.held_m
         if self._reservation.alone and not has_ground and self.time_s < self.end_s:
-            return _hold("held" if (why := self._why_alone(now_s)) else "preparing", why)
+            why = self._why_alone(now_s)
+            if not (why and self.timetable.agreed):
+                return _hold("held" if why else "preparing", why)
+        if executor.spent:
+            return _hold("home", executor.homeward)
         if executor.homeward:
             return _return_only(*executor.describe_return(self._why_alone(now_s)))
         if executor.silence_over:
@@ -326,9 +346,16 @@ class MissionState:
             return _return_only("held", fault)
         return Standing(Permit.WORK, "held" if (trouble := executor.trouble()) else "working", trouble)
 
+    def _why_overdue(self) -> str:
+        """With a turn it can get home without new ground, so it is not let onto ground that a peer may hold."""
+        overdue = self._membership.overdue()
+        keeps = f"it keeps to its own ground until {overdue[0]} is heard or removed"
+        advice = keeps if self.timetable.own(self.timetable.agreed) else _CLEAR_THE_WAY
+        return f"it does not know where {', '.join(overdue)} is; {advice}"
+
     def _why_alone(self, now_s: float) -> str:
-        if overdue := ", ".join(self._membership.overdue()):
-            return f"it does not know where {overdue} is; see to that, or clear the way and `resume`"
+        if self._membership.overdue():
+            return self._why_overdue()
         if not self._membership.linked(now_s):
             return "it cannot hear the broker"
         others = ", ".join(self._membership.outvoted_by())

@@ -4,6 +4,8 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.hindrances import silent_peer_in_the_way
@@ -12,7 +14,7 @@ from fieldswarm.navigation.membership import UNLINKED_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, from_own_ground, without_moves_made
+from fieldswarm.navigation.timetable import Timetable, enters_s, from_own_ground, without_moves_made
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import SLOW
 from fieldswarm.swarm.messages import NEVER_S, Turn
@@ -134,6 +136,8 @@ class Returning:
 
     def _note_link(self) -> None:
         if not self._reservation.alone:
+            if self._navigator.lane:
+                self._attempt = None  # the points of its lane may now be closed to it
             self._taker = self._navigator.lane = None
             self._informed_at_s = self._time_s
             self._linked_places.append(self._reservation.route[0])
@@ -145,15 +149,21 @@ class Returning:
     def _find_turn(self) -> TurnTaker | None:
         grid = self._navigator.grid
         place = self._reservation.route[0]
+        spare = self._reservation.spare
         others = self._timetable.of_the_others()
-        if turn := self._timetable.own(self._timetable.agreed):
+        if turn := self._timetable.safest_turn(others):
+            # It may have been given ground since its turn was made.
+            crossings_s = (
+                enters_s(other.way, other.times_s, other.reach_m, spare) for other in others if other.way[1:]
+            )
+            turn = replace(turn, back_s=min([turn.back_s, *crossings_s]))
             turn = from_own_ground(without_moves_made(turn, self._time_s, place), grid.fits)
         elif self._time_s >= self._end_s and self.due_s < NEVER_S and not self._homing.at_home:
             turn = self._last_turn(place, others)
         else:
             return None
         claims = {name: peer.claimed(True) for name, peer, _ in self._membership.placed()}
-        return TurnTaker(turn, others, self._reservation.spare, claims, grid)
+        return TurnTaker(turn, others, spare, claims, grid)
 
     def _last_turn(self, place: Point, others: Sequence[Turn]) -> Turn:
         """It lost the radio before it was given one. It goes slowly, round the peers' homes, once they are there."""
@@ -196,8 +206,11 @@ class Returning:
             # Its way is closed, and those behind it will not see it stop.
             self._reservation.licence_m = math.inf
             if self.destination in (None, end):
-                self.destination = taker.place_aside(navigator.grid, here)
+                self.destination = taker.place_aside(self._time_s, navigator.grid, here)
                 self._drive_to([self.destination], True)
+            elif navigator.idle and taker.is_shut_out(self._time_s, self.destination, reach_m):
+                self._homing.home = self.destination
+                taker.finish_move()
         elif self.destination != end or (navigator.idle and not arrived):
             self.destination = end
             self._drive_to(waypoints, True)
@@ -218,7 +231,7 @@ class Returning:
     def _head_for(self, place: Point, must_arrive: bool = True) -> None:
         navigator = self._navigator
         again = navigator.idle and self.may_get_nearer(place) and self._time_s - self._sent_at_s >= RETRY_S
-        if place != self.destination or again:
+        if place != self.destination or again or self._attempt is None:
             self.destination = place
             self._sent_at_s = self._time_s
             self._attempt = navigator.grid, navigator.retreats

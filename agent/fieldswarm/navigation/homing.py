@@ -76,7 +76,7 @@ class Homing:
             refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, Ground.join([navigator.berths, taken]))
             self._searching = self._search(refuge, self._moved_home)
         else:
-            trip = partial(_trip, navigator.site, navigator.grid, vehicle, pose, current, goal)
+            trip = partial(_trip, navigator.site, navigator.grid, navigator.parked, vehicle, pose, current, goal)
             self._searching = self._search(trip, self._measured)
 
     def _peers_places(self) -> tuple[Ground, Ground]:
@@ -120,11 +120,11 @@ class Homing:
 
 
 def _trip(
-    site: InflatedGrid, grid: InflatedGrid, vehicle: Vehicle, pose: Pose, current: Point, goal: Point
+    site: InflatedGrid, grid: InflatedGrid, parked: Ground, vehicle: Vehicle, pose: Pose, current: Point, goal: Point
 ) -> tuple[float, list[Point]]:
-    """The time that it takes, and the part of the way that is not on `grid`."""
-    route = grid.route(pose[1:3], goal) or [pose[1:3]]
+    """The time that it takes, and the part of the way that is not on `grid`, or lies beyond parked robots."""
+    route = grid.route(pose[1:3], goal, parked) or [pose[1:3]]
     barred = []
     if route[-1] != goal:  # the ground that it can use ends short of it, but it may yet be given the rest
-        barred = site.route(route[-1], goal) or [route[-1], goal]
+        barred = site.route(route[-1], goal, parked) or site.route(route[-1], goal) or [route[-1], goal]
     return vehicle.driving_s(route + barred[1:], pose.heading_rad, current), barred

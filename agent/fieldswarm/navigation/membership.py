@@ -65,6 +65,11 @@ class Peer:
         """Where it lies, if it fell silent by dying."""
         return Ground(self.holding.path if self.holding else (), self.reach_m)
 
+    @property
+    def announced_spare(self) -> Ground:
+        """As the peer itself has it. That it has lapsed is only this robot's own conclusion."""
+        return self.spare if self.removed else self.lapsed or self.spare
+
     def lapse(self) -> None:
         """It should have left by now, and it bars the way home. Unless halted, it has no ground until it is heard."""
         self.lapsed = Ground.join([self.lapsed, self.claimed(True)])
@@ -150,6 +155,10 @@ class Membership:
         since_s = self.link_s - within_s
         return {n: p for n, p in self.peers.items() if p.heard_link_s > since_s and p.beat.mission == self.mission}
 
+    def in_earshot(self) -> list[Peer]:
+        """Just after a cut no peer counts as silent yet, but what it knows of the awaited ones is old."""
+        return [peer for name, peer in self.peers.items() if not (self.silent(peer) or name in self.awaited)]
+
     def placed(self) -> Iterator[tuple[str, Peer, Holding]]:
         return ((name, peer, peer.holding) for name, peer in self.peers.items() if peer.holding)
 
@@ -213,15 +222,13 @@ class Membership:
 
     def silent_beats(self) -> list[RelayedHeartbeat]:
         """The last heartbeat of each silent peer, with its ground."""
-        return [
-            RelayedHeartbeat(
-                self.mission,
-                name,
-                replace(peer.placed_by, holding=replace(holding, spare=(bytes(peer.spare), bytes(peer.asked_spare)))),
-            )
-            for name, peer, holding in self.placed()
-            if peer.placed_by and self.silent(peer)
-        ]
+        beats = []
+        for name, peer, holding in self.placed():
+            if peer.placed_by and self.silent(peer):
+                spare = bytes(peer.announced_spare), bytes(peer.asked_spare)
+                beat = replace(peer.placed_by, holding=replace(holding, spare=spare))
+                beats.append(RelayedHeartbeat(self.mission, name, beat))
+        return beats
 
     def acknowledge(self) -> tuple[bytes, int]:
         """The tokens that it has seen, and a checksum of the silent robots'."""

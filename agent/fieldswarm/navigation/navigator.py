@@ -52,6 +52,7 @@ class Navigator:
         self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
         self.retreats = 0
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
+        self.parked = NO_GROUND  # of the peers nearby that will not give way
         self._best_share = _SOUNDING_SHARE if vehicle.fleet.min_depth_m else 1.0
         self.speed_share = self._best_share  # that traffic, shallows and the like have lately left it
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
@@ -250,6 +251,7 @@ class Navigator:
         taken = Ground.join(peer.claimed(membership.silent(peer)) for peer in fixed)
         self._lapsed = Ground.join(peer.lapsed for peer in fixed)
         traffic = self._traffic()
+        self.parked = traffic.parked
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
         reservation.room_m = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2])
         self._others = Ground.join([traffic.paths, taken])
@@ -280,7 +282,7 @@ class Navigator:
         reach_m = self.vehicle.reach_m
         if self._reservation.alone:
             # It cannot ask anyone to give way, but a peer that it still hears may have turned up on its ground.
-            heard = self._membership.heard().values() if self._reservation.linked else ()
+            heard = self._membership.in_earshot() if self._reservation.linked else ()
             parked = Ground.join([self.lane.parked if self.lane else NO_GROUND, *(peer.last_seen for peer in heard)])
             return Traffic(self._membership.name, [], parked, reach_m)
         range_m = 3 * self._horizon_m + 8 * reach_m
@@ -390,8 +392,8 @@ class Navigator:
         else:  # from before its last corner, so that this can be rounded
             keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
-        if reservation.alone and not (self.lane or self.grid.fits(kept[-1])) and self.grid.fits(reservation.path[-1]):
-            kept = max(kept, reservation.path, key=length)  # which leads onto its ground
+        if reservation.alone and not (self.lane or self.grid.fits(kept[-1])):
+            kept = max(kept, reservation.path, key=length)  # which leads onto its ground, and to the start of its way
         from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))
         # Going back for a waypoint that it has all but passed would cost a robot that steers a whole turn.

@@ -6,8 +6,8 @@ A robot holds its path, which is the next few seconds of its route, and the spar
 radio failed. Both are in its heartbeat, and both stay its own however long it is silent. To get more it asks, under
 a new token, and waits until every peer that it hears has acknowledged that token. A peer that hears a request gives
 up any spare ground in the way, and keeps off what was asked for. So whatever is clear of the holdings in the
-acknowledging heartbeats can be taken. Where requests cross in flight, a path comes before spare ground, and
-otherwise the name that sorts first wins.
+acknowledging heartbeats can be taken, and a path over its own spare ground needs no asking. Where requests cross in
+flight, a path comes before spare ground, and otherwise the name that sorts first wins.
 
 A robot that is alone, without the link or without news of some peer, neither takes ground nor gives any up. Its path
 becomes part of its spare ground. The way home is the exception: it is held in turn, by the timetable.
@@ -121,8 +121,7 @@ class Reservation:
 
     def keep_clear(self, fixed: Ground) -> None:
         """A robot can turn up on its path, if it was just switched on or has drifted."""
-        membership = self._membership
-        heard = (peer for peer in membership.peers.values() if self.linked and not membership.silent(peer))
+        heard = self._membership.in_earshot() if self.linked else ()
         standing = (Ground(peer.holding.path[:1], peer.reach_m) for peer in heard if peer.holding)
         if (clear_m := Ground.join([fixed, *standing]).clear_length(self.path, 0.99 * self.reach_m)) < math.inf:
             self.release(clear_m)
@@ -138,20 +137,27 @@ class Reservation:
         return True
 
     def extend(self, more_m: float) -> None:
-        """Ask for more of the route. A robot that is alone just takes as much as lies on its spare ground."""
+        """Ask for more of the route, unless it lies on its spare ground. One that is alone takes as much as does."""
         self.asked_m = min(self.held_m + more_m, length(self.route[: MAX_PATH_POINTS // 2]))
+        with_room_m = self.reach_m + (1 - _EXACT) * self.slack_m  # which it would keep, if the radio failed now
         if self.licence_m is not None:
             self._take_path(max(0.0, self.licence_m - self.held_m))
         elif self.alone:
-            inside_m = 0.0
-            for a, b in pairwise(split(self.route, self.held_m)[1]):
-                inside_m += (piece_m := self.spare.inside_length(a, b, self.reach_m))
-                if piece_m < (1 - _EXACT) * dist(a, b):
-                    inside_m = max(0.0, inside_m - _EXACT * self.reach_m)  # from the very edge no way leads back
-                    break
-            self._take_path(inside_m)
+            self._take_path(self._on_spare_m(self.reach_m))
+        elif self.widened_m <= 0 and self._on_spare_m(with_room_m) >= self.asked_m - self.held_m:
+            self._take_path(more_m)
         elif self.asking:
             self._asked_token = self.token = self.token + 1
+
+    def _on_spare_m(self, width_m: float) -> float:
+        """How much of the route, beyond its path, lies on its spare ground."""
+        inside_m = 0.0
+        for a, b in pairwise(split(self.route, self.held_m)[1]):
+            piece_m = self.spare.inside_length(a, b, width_m)
+            inside_m += piece_m
+            if piece_m < (1 - _EXACT) * dist(a, b):
+                return max(0.0, inside_m - _EXACT * self.reach_m)  # from the very edge no way leads back
+        return inside_m
 
     def offer(self, spare: Ground) -> None:
         """Ask for this in place of the present spare ground, once no other request is open."""

@@ -15,7 +15,8 @@ import numpy as np
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
-from fieldswarm.navigation.paths import bearing, distances, length, split
+from fieldswarm.navigation.paths import bearing, length, split
+from fieldswarm.navigation.timetable import enters_s, time_at
 from fieldswarm.navigation.vehicle import SLOW, Vehicle
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS, NEVER_S, Turn
 
@@ -110,11 +111,11 @@ class Scheduler:
         own = [move for move in moves if move.robot is robot]
         ground = Ground.join([robot.spare, grounds.get(robot.name, robot.spare)])
         crossings_s = [
-            move.start_s + self._enters_s(move.way, move.times_s, move.robot.reach_m, ground)
+            move.start_s + enters_s(move.way, move.times_s, move.robot.reach_m + self._room_m, ground)
             for move in moves
             if move.robot is not robot
         ]
-        crossings_s += [self._enters_s(turn.way, turn.times_s, turn.reach_m, ground) for turn in self._fixed]
+        crossings_s += [enters_s(turn.way, turn.times_s, turn.reach_m + self._room_m, ground) for turn in self._fixed]
         back_s = min([robot.due_s - self._slack_s if robot.due_s < NEVER_S else NEVER_S, *crossings_s])
         way = [point for move in own for point in move.way] or [robot.path[-1]]
         times_s = [move.start_s + time_s for move in own for time_s in move.times_s] or [back_s]
@@ -135,6 +136,7 @@ class Scheduler:
             return any(robot in passed[other] and other.due_s <= robot.due_s for other in waiting)
 
         moves: list[_Move] = []
+        put_off: set[Applicant] = set()
         due_s = 0.0
         for _ in range(3 * len(waiting)):  # robots that shut each other out would take turns for ever
             if not waiting:
@@ -149,11 +151,13 @@ class Scheduler:
             if follows and (aside := self._way_aside(robot, self._awaited)):
                 moves.append(self._move(robot, aside, due_s))  # it has to let the absentees go first
                 way = self._way_home(robot, homes, waiting)
+            way = self._short_of_neighbours(robot, way)
             for other in self._met(self._places, robot, way, self._room_m):
                 if aside := self._way_aside(other, Ground(way, robot.reach_m)):
                     moves.append(self._move(other, aside, due_s))
                     waiting += [other] * (other in homes and other not in waiting)
-            if self._met(self._places, robot, way, 0.0) and waiting:
+            if self._met(self._places, robot, way, 0.0) and waiting and robot not in put_off:
+                put_off.add(robot)
                 waiting.append(robot)
                 continue
             others = Ground.join([self._closed, self._discs(self._places, robot, 0.0)])
@@ -177,11 +181,24 @@ class Scheduler:
             self._discs(arrived, robot, 0.0),
             NO_GROUND,
         )
-        if way and self._doubtful.clear_length(way, robot.reach_m) < math.inf:
-            around = self._route(robot, Ground.join([everything, self._doubtful]))
-            if around and length(around) < length(way) / SLOW:
-                return around
-        return way or self._direct(robot)
+        if way is None:
+            return self._direct(robot)
+        # One that has halted unseen is on its ground, and most likely where it was to wait.
+        ends = Ground.join(Ground([end], robot.reach_m + self._grid.slack_m) for end in (way[0], way[-1]))
+        vacated = self._discs({other: other.path[-1] for other in self._robots}, robot, 0.0).without(ends)
+        for ground, known in (self._doubtful, NO_GROUND), (vacated, last_seen):
+            if ground.clear_length(way, robot.reach_m) < math.inf:
+                around = self._route(robot, Ground.join([everything, ground, known]))
+                if around and length(around) < length(way) / SLOW:
+                    return around
+        return way
+
+    def _short_of_neighbours(self, robot: Applicant, way: list[Point]) -> list[Point]:
+        """Nobody has to leave its home to let another drive the very last of the way."""
+        at_home = {other: place for other, place in self._places.items() if self._is_home(other, place)}
+        clear_m = self._discs(at_home, robot, 0.0).clear_length(way, robot.reach_m)
+        short = split(way, clear_m - self._vehicle.arrival_m)[0]
+        return short if dist(short[-1], robot.home) < self._vehicle.told.home_radius_m / 2 else way
 
     def _is_home(self, robot: Applicant, place: Point) -> bool:
         return dist(place, robot.home) <= 2 * self._vehicle.arrival_m
@@ -275,7 +292,7 @@ class Scheduler:
         for absentee in self._absentees:
             for turn in absentee.turns:
                 met_m = absentee.ground.clear_length(move.way, move.robot.reach_m)
-                reached_s = _time_at(move.way, move.times_s, met_m)
+                reached_s = time_at(move.way, move.times_s, met_m)
                 spans.append((-math.inf, turn.back_s + turn.slack_s - reached_s))
                 way = turn.way[0], *turn.way
                 spans.append(self._differences(move, way, (turn.back_s, *turn.times_s), turn.reach_m))
@@ -301,13 +318,3 @@ class Scheduler:
             if first_s < later_s < last_s:
                 later_s = last_s
         return later_s if later_s <= self._leave_by_s(move) else start_s
-
-    def _enters_s(self, way: Sequence[Point], times_s: Sequence[float], reach_m: float, ground: Ground) -> float:
-        """When a robot on this way first meets the ground; infinite if it never does."""
-        lane_m = reach_m + self._room_m
-        met_m = 0.0 if ground.gap(Ground(way[:1], lane_m)) < 0 else ground.clear_length(way, lane_m)
-        return _time_at(way, times_s, met_m)
-
-
-def _time_at(way: Sequence[Point], times_s: Sequence[float], along_m: float) -> float:
-    return float(np.interp(along_m, distances(way), times_s)) if along_m < math.inf else math.inf

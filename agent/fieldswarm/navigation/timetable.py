@@ -8,14 +8,14 @@ needs its ground, and then keeps just behind those times. Robots that still have
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, product, takewhile
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
-from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.membership import Membership, Peer
 from fieldswarm.navigation.paths import distances, split
 from fieldswarm.navigation.yielding import Neighbour
@@ -58,9 +58,11 @@ class Timetable:
 
     def settle(self) -> None:
         if self.agreed_s < self.made_s:
-            heard_s = {name: holding.timetable_s for name, _, holding in self._membership.placed()}
-            asked = (turn.robot for turn in self.latest if turn.made_s == self.made_s)
-            if all(heard_s.get(name, math.inf) >= self.made_s for name in asked):
+            asked = {turn.robot for turn in self.latest if turn.made_s == self.made_s}
+            answers = [holding for name, _, holding in self._membership.placed() if name in asked]
+            # One that has had all the answers stands for those that this robot has missed.
+            vouched = any(holding.agreed_s == self.made_s for holding in answers)
+            if vouched or all(holding.timetable_s >= self.made_s for holding in answers):
                 self.agreed_s = self.made_s
                 self.agreed = self.latest
 
@@ -72,6 +74,15 @@ class Timetable:
 
     def own(self, turns: Sequence[Turn]) -> Turn | None:
         return next((turn for turn in reversed(turns) if turn.robot == self._membership.name), None)
+
+    def safest_turn(self, others: Sequence[Turn]) -> Turn | None:
+        """Its agreed one; unless the peers may have agreed on a newer one, which is safe whichever they follow."""
+        agreed = self.own(self.agreed)
+        latest = self.own(self.latest)
+        if agreed and latest and any(clash(agreed, other) for other in others if other.made_s > agreed.made_s):
+            rivals = (other for other in others if other not in self.latest)
+            return agreed if any(clash(latest, other) for other in rivals) else latest
+        return agreed
 
     def turns_of(self, name: str, peer: Peer) -> list[Turn]:
         """The one that it last said that it would follow, and any that it may have taken since."""
@@ -106,8 +117,8 @@ class Timetable:
         """The peers that follow their turns, whatever the others do."""
         for name, peer, holding in self._membership.placed():
             if holding.alone or self._membership.silent(peer):
-                turns = self.turns_of(name, peer)
-                yield name, peer, [rest for turn in turns for rest in _as_taken(turn, peer.spare, peer.reach_m)]
+                taken = (_as_taken(turn, peer.announced_spare, peer.reach_m) for turn in self.turns_of(name, peer))
+                yield name, peer, list(chain.from_iterable(taken))
 
     def due_through(self, time_s: float, place: Ground) -> list[Turn]:
         """The turns of unseen peers that have yet to pass here."""
@@ -166,13 +177,41 @@ def moves_of(turn: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:
     return [(way[first:after], turn.times_s[first:after]) for first, after in pairwise([*firsts, len(way)])]
 
 
+def clash(turn: Turn, other: Turn, missed: int = 0) -> bool:
+    """Whether the two would meet, on time or a little behind it, and counting their waits at either end.
+
+    After `missed` tries the first robot sets out later, has waited aside, and goes round those that are home.
+    """
+    turn = replace(turn, times_s=[time_s + missed * turn.again_s for time_s in turn.times_s])
+    first_s = min(turn.times_s[0], other.times_s[0])
+    last_s = max(turn.times_s[-1], other.times_s[-1])
+
+    def legs(one: Turn) -> list[tuple[Sequence[Point], Sequence[float]]]:
+        way = one.way[0], *one.way, one.way[-1]
+        return list(zip(pairwise(way), pairwise((first_s, *one.times_s, last_s)), strict=True))
+
+    pairs = product(legs(turn)[1:], legs(other)[:-1]) if missed else product(legs(turn), legs(other))
+    spans_s = (time_differences(*a, *b, turn.reach_m + other.reach_m) for a, b in pairs)
+    return any(least_s < turn.slack_s / 2 and most_s > -turn.slack_s / 2 for least_s, most_s in spans_s)
+
+
+def enters_s(way: Sequence[Point], times_s: Sequence[float], reach_m: float, ground: Ground) -> float:
+    """When a robot on this way first meets the ground; infinite if it never does."""
+    met_m = 0.0 if ground.gap(Ground(way[:1], reach_m)) < 0 else ground.clear_length(way, reach_m)
+    return time_at(way, times_s, met_m)
+
+
+def time_at(way: Sequence[Point], times_s: Sequence[float], along_m: float) -> float:
+    return float(np.interp(along_m, distances(way), times_s)) if along_m < math.inf else math.inf
+
+
 def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
     """The time now, by the clock of each try that the robot may be making."""
     if time_s + ahead_s >= turn.back_s:
         yield time_s
     for missed in range(1, TRIES):
         try_s = time_s - missed * turn.again_s
-        if turn.times_s[0] < try_s < turn.times_s[-1]:
+        if turn.times_s[0] - ahead_s < try_s < turn.times_s[-1]:
             yield try_s
 
 

@@ -6,17 +6,16 @@ That is so when it falls behind, when its way is closed, and when a peer may hol
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice, pairwise, product
 from math import dist
 
 import numpy as np
-from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
-from fieldswarm.navigation.timetable import TRIES, Lane, moves_of
+from fieldswarm.navigation.timetable import TRIES, Lane, clash, moves_of
+from fieldswarm.navigation.vehicle import AT_THE_LAUNCH
 from fieldswarm.swarm.messages import Turn
 
 
@@ -39,12 +38,12 @@ class TurnTaker:
         self.recalled = False  # to its waiting place
         self.under_way = False
         newer = [other for other in others if other.made_s > turn.made_s]
-        clashes = any(_clash(turn, other) for other in newer)
+        clashes = any(clash(turn, other) for other in newer)
         if aside := clashes and grid.refuge(turn.way[0], NO_GROUND, _ways(others)):
             self.waiting_place = aside[-1]
             self._tries += 1
             # The newer queue may last longer than its own.
-            while self._tries < TRIES and any(_clash(turn, other, self._tries - 1) for other in newer):
+            while self._tries < TRIES and any(clash(turn, other, self._tries - 1) for other in newer):
                 self._tries += 1
 
     @property
@@ -66,8 +65,17 @@ class TurnTaker:
         way = self._moves[0][0]
         return way[:1] if self.is_early(time_s) else split(way, self._along_m)[1][1:] or way[-1:]
 
-    def place_aside(self, grid: InflatedGrid, place: Point) -> Point:
+    def place_aside(self, time_s: float, grid: InflatedGrid, place: Point) -> Point:
+        """Where to wait while its way is closed: clear of the others' ways, or beside those that have shut it out."""
+        nearest = grid.snap(self._moves[0][0][-1])
+        if self.is_shut_out(time_s, nearest, grid.clearance_m):
+            return nearest
         return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
+
+    def is_shut_out(self, time_s: float, place: Point, reach_m: float) -> bool:
+        """Whether this place lies beside its home, with only a neighbour that came home first in between."""
+        beside_home = dist(place, self.turn.way[-1]) < AT_THE_LAUNCH * reach_m
+        return beside_home and self.lane(time_s).parked.gap(Ground([place], 2 * reach_m)) < 0
 
     def lane(self, time_s: float) -> Lane:
         """The same object for as long as nothing changes."""
@@ -126,21 +134,3 @@ def _follows(other: Turn, turn: Turn) -> bool:
     """Whether the other robot comes to some part of this way after this one."""
     apart_m = 2 * (other.reach_m + turn.reach_m)
     return time_differences(other.way, other.times_s, turn.way, turn.times_s, apart_m)[1] > 0
-
-
-def _clash(turn: Turn, other: Turn, missed: int = 0) -> bool:
-    """Whether the two would meet, on time or a little behind it, and counting their waits at either end.
-
-    After `missed` tries the first robot sets out later, and has waited aside.
-    """
-    turn = replace(turn, times_s=[time_s + missed * turn.again_s for time_s in turn.times_s])
-    first_s = min(turn.times_s[0], other.times_s[0])
-    last_s = max(turn.times_s[-1], other.times_s[-1])
-
-    def legs(one: Turn) -> Iterable[tuple[Sequence[Point], Sequence[float]]]:
-        way = one.way[0], *one.way, one.way[-1]
-        return zip(pairwise(way), pairwise((first_s, *one.times_s, last_s)), strict=True)
-
-    pairs = product(islice(legs(turn), bool(missed), None), legs(other))
-    spans_s = (time_differences(*a, *b, turn.reach_m + other.reach_m) for a, b in pairs)
-    return any(least_s < turn.slack_s / 2 and most_s > -turn.slack_s / 2 for least_s, most_s in spans_s)
