@@ -134,10 +134,14 @@ class LinePlanner:
             trip_s = length(through(situation.grid, [situation.me.position, nearest])) / self._mission.fleet.speed_m_s
             self._stays_until_s = situation.time_s + trip_s + PATIENCE * max(0.0, situation.work_left_s - trip_s)
             self._returns_at_s = self._stays_until_s + PATIENCE * (situation.end_s - self._stays_until_s)
-        radius_m = max(RADIO_SHARE * request.link.range_m, math.dist(launch, nearest) + 2 * spacing_m)
-        near = replace(progress, usable=grid.within(Ground([launch], radius_m + grid.clearance_m)).passable)
-        range_m = job.range_m + 2 * radius_m
-        lines = job.extras(survey, near, job.drivers, range_m) or survey.between(replace(near, track=np.empty((0, 2))))
+        least_m = max(RADIO_SHARE * request.link.range_m, math.dist(launch, nearest) + 2 * spacing_m)
+        for radius_m in np.geomspace(least_m, least_m + math.hypot(*grid.area.size_m), 6).tolist():
+            near = grid.within(Ground([launch], radius_m + grid.clearance_m))
+            around = replace(progress, usable=near.passable)
+            lines = job.extras(survey, around, job.drivers, job.range_m + 2 * radius_m)
+            lines = lines or survey.between(replace(around, track=np.empty((0, 2))))
+            if lines or near.free_m2 == grid.free_m2:
+                break
         return Sharing(survey, grid, job.drivers, job.so_far).mingled(lines or [[nearest]])
 
     def _look_at_ground(self, situation: Situation) -> None:

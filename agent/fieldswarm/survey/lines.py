@@ -222,12 +222,15 @@ class Survey:
     def _open_stretches(self, line: Floats, done: Bools, usable: Area, least_m: float) -> list[Floats]:
         """A short piece is neither left out of a line, nor worth a visit of its own."""
         least = least_m / self.site.cell_m
-        wanted = ~done
-        for run in runs(done):
-            wanted[run] = run.stop - run.start < least and run.start > 0 and run.stop < len(line)
-        worthwhile = min(least, len(line) - 1)
         # A line is drawn on coarser cells than it is driven on, so a dot here and there is off the ground.
         fits = usable.contains(line)
+        passable = fits.copy()
         for run in runs(~fits):
-            wanted[run] &= run.stop - run.start < 3
+            passable[run] = run.stop - run.start < 3
+        wanted = passable & ~done
+        for run in runs(passable & done):
+            # One that began with what it has just driven would send the robot back there at every plan.
+            enclosed = run.start > 0 and run.stop < len(line) and passable[[run.start - 1, run.stop]].all()
+            wanted[run] = enclosed and run.stop - run.start < least
+        worthwhile = min(least, len(line) - 1)
         return [line[run] for run in runs(wanted) if run.stop - run.start > worthwhile and fits[run].any()]
