@@ -2,7 +2,7 @@
 
 from fieldswarm.core.method import Context, Host
 from fieldswarm.survey.line_planner import LinePlanner
-from fieldswarm.survey.proposal import LEAST_RENEWAL_S, Proposal, Request
+from fieldswarm.survey.proposal import Proposal, Request
 from fieldswarm.survey.team import TeamPlanning
 
 
@@ -12,5 +12,4 @@ class Lawnmower(TeamPlanning):
         self._lines = LinePlanner(context, uses_map=False)
 
     def plan(self, request: Request) -> Proposal:
-        time_s = request.situation.time_s
-        return self._lines.plan(request) or Proposal(2, time_s, time_s + LEAST_RENEWAL_S, {})
+        return self._lines.plan(request) or request.unchanged()

@@ -17,7 +17,7 @@ from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, through
 from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.job import Job
 from fieldswarm.survey.lines import WHOLE_SITE, Progress, Survey
-from fieldswarm.survey.proposal import LEAST_RENEWAL_S, PLANS, Proposal, Request
+from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LEAST_SHARE, PLANS, Proposal, Request
 from fieldswarm.survey.routes import finest_that_fits
 from fieldswarm.survey.sharing import Division, Sharing
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS
@@ -26,7 +26,6 @@ REFIT_BEYOND = 1.15  # the misfit of work and time at which a spacing that it ch
 LINES_SHARE = 0.75  # of the time, for lanes whose spacing is not given, if the rest goes where the map is unsure
 SETTLING_S = 30.0  # after a change in the team, by when the logs have been exchanged
 WAYPOINT_SPACINGS = 2.0  # between waypoints, so that a robot is soon back on its line after a detour
-LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
 PATIENCE = 1 / 3  # of the time that is left, for which a robot waits for the others, and then stays away
 RADIO_SHARE = 0.8  # of the radio's range, within which it waits
 
@@ -49,7 +48,7 @@ class LinePlanner:
         time_s = situation.time_s
         self._look_at_ground(situation)
         if situation.me.plan and self._is_too_soon(request):
-            return Proposal(2, time_s, time_s + LEAST_RENEWAL_S, {})
+            return request.unchanged()
         job = Job(self._context, request, self._open, self._usable, self._uses_map)
         survey = self._survey_at(self._spacing_m(request, job))
         regions, routes, *_ = self._divide(job, survey, job.progress(survey))

@@ -11,10 +11,11 @@ from fieldswarm.core.method import Context, Situation, Teammate
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.surface import UpdatedSurface
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.navigation.paths import length, split
+from fieldswarm.navigation.paths import bearing, length, split
+from fieldswarm.navigation.sweep import TURN_COST, as_line
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey import quadrature
-from fieldswarm.survey.proposal import LEAST_RENEWAL_S, PLANS, Proposal, Request
+from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LEAST_SHARE, PLANS, Proposal, Request
 from fieldswarm.survey.revisits import Revisit, wanted_revisits
 from fieldswarm.swarm.records import Samples
 
@@ -35,10 +36,8 @@ MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short on
 TEMPERATURE = {True: 3.0, False: 0.2}
 BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HOMING_SLACK = 1.06  # or the robot, which allows for detours, would cut the route short to be home in time
-LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
 HEDGE = 0.4
 CROSSING_COST = 1.0
-TURN_COST = 0.5  # of the arc at cruising speed, since most corners are cut
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
 
@@ -62,7 +61,7 @@ class Planner:
     def plan(self, request: Request) -> Proposal:
         situation, snapshot, table = request.situation, request.snapshot, self._mission.mission
         if self._share < LEAST_SHARE:
-            return Proposal(2, situation.time_s, situation.time_s + LEAST_RENEWAL_S, {})
+            return request.unchanged()
         random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
         last_steps = request.alone and situation.work_left_s < situation.end_s / PLANS / 2  # not worth a fit
         maps = [(None if last_steps else snapshot.surface(c), stride_m) for c, stride_m in self._strides_m.items()]
@@ -101,7 +100,7 @@ class Planner:
             horizons, route_requests, self._turn_costs(), scale, moves, TEMPERATURE[request.afresh], seed
         )
         routes = {
-            mate.name: paths[mate.name] + [(x, y) for x, y in (self._origin + path[1:] * self._cell_m).tolist()]
+            mate.name: paths[mate.name] + as_line(self._origin + path[1:] * self._cell_m)
             for mate, path in zip(movers, found, strict=True)
         }
         wait_s = min(situation.end_s / PLANS, horizon_m / self._speed_m_s / 3 if horizon_m < left_m else math.inf)
@@ -215,9 +214,7 @@ class Planner:
         self, mate: Teammate, kept: list[Point], rest: list[Point], horizon_m: float, homing: bool
     ) -> tuple[Floats, float, float, bool, Point]:
         path = [self.grid.snap(point) for point in split(rest, 1.05 * horizon_m)[0] + [mate.home] * homing]
-        heading_rad = mate.heading_rad
-        if len(kept) > 1:
-            heading_rad = math.atan2(kept[-1][1] - kept[-2][1], kept[-1][0] - kept[-2][0])
+        heading_rad = bearing(*kept[-2:]) if kept[1:] else mate.heading_rad
         # Rings of points around home, the nearest first.
         angles, radii_m = np.meshgrid(
             np.linspace(0, math.tau, 16, endpoint=False), np.arange(1, 9) * self.grid.clearance_m

@@ -19,6 +19,7 @@ from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS
 
 PLANS = 12  # in a mission, if nothing goes wrong
 LEAST_RENEWAL_S = 10.0
+LEAST_SHARE = 0.02  # of the site; on less, a silent robot just keeps to its route
 
 Finite = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Route = Annotated[list[tuple[Finite, Finite]], Meta(min_length=1, max_length=MAX_PLAN_WAYPOINTS)]
@@ -80,6 +81,11 @@ class Request:
     spacing_m: float  # of the last proposal
     regions: Mapping[str, Ground]  # of the latest proposals
     link: Link
+
+    def unchanged(self) -> Proposal:
+        """The answer that leaves all routes as they are."""
+        time_s = self.situation.time_s
+        return Proposal(2, time_s, time_s + LEAST_RENEWAL_S, {})
 
     def regions_of(self, mates: Iterable[Teammate]) -> dict[str, Ground]:
         return {mate.name: region for mate in mates if (region := self.regions.get(mate.name))}
