@@ -19,6 +19,7 @@ CELLS_A_SPACING = 10
 FEWEST_CELLS = 5_000  # of free ground, so that wide lines still follow a narrow site
 MOST_CELLS = 1_500_000
 FEWEST_CELLS_A_SPACING = 2
+ENOUGH = 0.95  # of the rim that has a track beside it, and of the ground that has a crossing nearby
 SHOAL = 1.4  # of `min_depth_m`: a boat turns back in about this much water
 FORESIGHT = 8  # spacings from a sounding, within which lines keep off a bank that is likely to be as shallow
 CORNER_CUT = math.sqrt(2) - 1  # of the radius with which a robot rounds a right angle

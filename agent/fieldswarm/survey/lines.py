@@ -17,7 +17,7 @@ from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
 from fieldswarm.survey.cells import cell_of, courses, depth_inside, nearest_point, outlines, resampled
-from fieldswarm.survey.coverage import CELLS_A_SPACING, Site, Workable
+from fieldswarm.survey.coverage import CELLS_A_SPACING, ENOUGH, Site, Workable
 from fieldswarm.survey.lanes import Laid, Lanes
 from fieldswarm.swarm.records import Samples
 
@@ -194,6 +194,10 @@ class Survey:
             return []
         passed = site.distances_m(progress.track, workable.rim) <= site.edge_within_m
         driven = passed[nearest_point(site.cells, workable.rim, np.concatenate(rings))[0]]
+        # Soundings move the rim a little. While it is missed seldom, that is not worth a second trip.
+        nearly = ~driven & (site.distances_m(progress.track, np.concatenate(rings)) < site.edge_within_m / 2)
+        if np.count_nonzero(nearly) < (1 - ENOUGH) / 2 * np.count_nonzero(driven):
+            driven |= nearly
         firsts = np.cumsum([len(ring) for ring in rings])
         return [
             stretch

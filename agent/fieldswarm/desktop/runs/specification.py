@@ -19,11 +19,10 @@ from fieldswarm.navigation.sweep import as_line
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import MOST_ANOMALIES, Anomaly, find_anomalies
 from fieldswarm.survey.cells import cell_of, courses, patches
-from fieldswarm.survey.coverage import Site, Workable, finest_spacing_m
+from fieldswarm.survey.coverage import ENOUGH, Site, Workable, finest_spacing_m
 from fieldswarm.survey.lines import direction_of
 from fieldswarm.swarm.records import Samples
 
-ENOUGH = 0.95  # of the rim that has a track beside it, and of the ground that has a crossing nearby
 BEARING_WITHIN_DEG = 5.0
 MOST_GAPS = 100  # that are listed
 
