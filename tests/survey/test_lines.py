@@ -11,10 +11,12 @@ from scipy.spatial import KDTree
 from fieldswarm import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.desktop.planning.forecast import Forecast
+from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, dots
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
+from fieldswarm.survey.routes import routes_over
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario
@@ -132,3 +134,11 @@ def test_spare_time_goes_to_the_lines_that_lower_the_variance_most_and_are_in_re
     driver = Driver((0, 50), (0, 50))
     assert worthiest([south, north, far], worth, [driver], 120) == [north]
     assert worthiest([south, north, far], worth, [driver], 200) == [south, north]
+
+
+def test_a_boat_that_minds_the_depth_keeps_off_a_headland_on_its_way_to_a_line():
+    area = area_of(".....", "..#..", "..#..", cell_m=40.0)
+    fleet = scenario(fleet={"drive": "boat", "min_depth_m": 0.6}, sensor={"name": "depth"}).mission.fleet
+    grid = InflatedGrid.of(area, 4.0)
+    (route,) = routes_over([[(160, 60), (160, 30)]], Site(area, fleet, 30), grid, [Driver((40, 40))])
+    assert shapely.LineString(route).distance(shapely.box(80, 0, 120, 80)) > 10

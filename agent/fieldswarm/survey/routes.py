@@ -46,7 +46,22 @@ def routes_over(
             replace(driver, lines=[index for index in known if owners[nearest[index]] == number])
             for number, driver in enumerate(drivers)
         ]
-    return share_lines(grid, Vehicle(site.fleet), pieces, drivers, effort)
+    routes = share_lines(grid, Vehicle(site.fleet), pieces, drivers, effort)
+    return _off_the_banks(routes, pieces, grid, site.edge_band_m) if site.edge_band_m else routes
+
+
+def _off_the_banks(routes: list[Line], lines: list[Line], grid: InflatedGrid, room_m: float) -> list[Line]:
+    """The shortest way between two lines grazes every headland, where a boat would have to feel its way."""
+    fixed = {point for line in lines for point in line}
+    offshore = grid.inset(room_m)
+
+    def moved(corner: Point) -> Point:
+        if corner in fixed or not offshore.free_m2:
+            return corner
+        further = offshore.snap(corner)
+        return further if math.dist(corner, further) < 2 * room_m and grid.visible(corner, further) else corner
+
+    return [through(grid, [route[0], *map(moved, route[1:])]) for route in routes]
 
 
 def cut(line: Line, longest_m: float) -> list[Line]:
