@@ -11,12 +11,13 @@ from scipy.spatial import KDTree
 from fieldswarm import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.desktop.planning.forecast import Forecast
+from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, dots
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
-from fieldswarm.survey.routes import routes_over
+from fieldswarm.survey.routes import round_shoals, routes_over
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario
@@ -142,3 +143,12 @@ def test_a_boat_that_minds_the_depth_keeps_off_a_headland_on_its_way_to_a_line()
     grid = InflatedGrid.of(area, 4.0)
     (route,) = routes_over([[(160, 60), (160, 30)]], Site(area, fleet, 30), grid, [Driver((40, 40))])
     assert shapely.LineString(route).distance(shapely.box(80, 0, 120, 80)) > 10
+
+
+def test_a_route_passes_a_zone_on_the_side_away_from_a_shoal():
+    area = Area.rectangle(200, 100)
+    grid = InflatedGrid.of(area, 4.0).without(Ground([(100, 20)], 6.0))
+    shoals = replace(area, free=area.free & (np.arange(100)[:, None] < 15) & (np.abs(np.arange(200) - 100) < 10))
+    route = grid.route((60, 18), (140, 18))
+    assert min(y_m for _, y_m in route) < 15
+    assert min(y_m for _, y_m in round_shoals(route, grid, shoals, 60)) > 15

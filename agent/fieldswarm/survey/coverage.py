@@ -105,10 +105,21 @@ class Site:
         shoal, suspect = np.zeros((2, *cells.free.shape), bool)
         shoal[cell_of(cells, centres[shallow[shown]])] = True
         suspect[cell_of(cells, centres[shallow[shown | foreseen]])] = True
+        if shoal.any():
+            shoal |= self._slivers(cells.free & ~shoal, shoal)
         rest = self.where(cells.free & ~shoal)
         if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= SHOAL * least_m])):
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))
-        return Workable(rest, depths_m, suspect)
+        return Workable(rest, depths_m, suspect | shoal)
+
+    def _slivers(self, water: Bools, shoal: Bools) -> Bools:
+        """Noise leaves strips a cell or two wide amid a shoal, and a boat would spend minutes feeling for each."""
+        wide = depth_inside(self.where(water)) > self.cell_m
+        slivers = water & ~wide
+        places = free_centres(self.where(slivers))
+        apart = self.distances_m(free_centres(self.where(wide)), places) > 2 * self.cell_m
+        slivers[slivers] = apart & (self.distances_m(free_centres(self.where(shoal)), places) < 2 * self.cell_m)
+        return slivers
 
     def _extrapolated_m(self, soundings: Samples, nearest: Ints, places: Floats) -> Floats:
         """The depths at places, in line with their nearest soundings and with one beyond each, if there is one."""
@@ -128,6 +139,15 @@ class Workable:
         self.cells = cells
         self.depths_m = depths_m  # if the bed falls evenly from the shore to the nearest sounding; else 0
         self.suspect = suspect  # shown to be shallow, or likely to be once a boat comes near
+
+    @cached_property
+    def shoals(self) -> Area:
+        """With the closed cells beside them, in parts of which a robot fits."""
+        shown = self.suspect & ~self.cells.free
+        if shown.any():
+            around = np.pad(~shown, 2, constant_values=True)
+            shown = depth_inside(replace(self.cells, free=around))[2:-2, 2:-2] < 2 * self.cells.cell_m
+        return replace(self.cells, free=shown & ~self.cells.free)
 
     @cached_property
     def clear_m(self) -> Floats:

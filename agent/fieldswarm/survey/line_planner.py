@@ -18,7 +18,7 @@ from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.job import Job
 from fieldswarm.survey.lines import WHOLE_SITE, Progress, Survey
 from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LEAST_SHARE, PLANS, Proposal, Request
-from fieldswarm.survey.routes import finest_that_fits
+from fieldswarm.survey.routes import finest_that_fits, round_shoals
 from fieldswarm.survey.sharing import Division, Sharing
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS
 
@@ -51,7 +51,8 @@ class LinePlanner:
             return request.unchanged()
         job = Job(self._context, request, self._open, self._usable, self._uses_map)
         survey = self._survey_at(self._spacing_m(request, job))
-        regions, routes, *_ = self._divide(job, survey, job.progress(survey))
+        progress = job.progress(survey)
+        regions, routes, *_ = self._divide(job, survey, progress)
         if not routes:
             return None
         wait_s = min(situation.end_s / PLANS, min(map(length, routes.values())) / self._mission.fleet.speed_m_s)
@@ -63,7 +64,12 @@ class LinePlanner:
         if request.afresh and situation.linked and not request.alone and time_s > SETTLING_S:
             wait_s = min(wait_s, SETTLING_S)
         step_m = WAYPOINT_SPACINGS * survey.site.spacing_m
-        routes = {name: _with_waypoints(job.kept[name] + route[1:], step_m) for name, route in routes.items()}
+        for name, route in routes.items():
+            whole = job.kept[name] + route[1:]
+            if (shoals := progress.workable.shoals).free.any():
+                grid = situation.grid.within(regions[name]) if regions.get(name) else situation.grid
+                whole = round_shoals(whole, grid, shoals, survey.site.spacing_m)
+            routes[name] = _with_waypoints(whole, step_m)
         packed = {name: bytes(region) for name, region in regions.items() if name in routes}
         return Proposal(2, time_s, time_s + max(wait_s, LEAST_RENEWAL_S), routes, survey.site.spacing_m, packed)
 
@@ -122,11 +128,13 @@ class LinePlanner:
         """Robots wait for each other there, since one that comes back learns all from those that it meets."""
         request = job.request
         situation = request.situation
-        # It would be shut in, if it were in the region of a robot that then fell silent.
-        others = request.regions_of(mate for mate in situation.team if mate.name not in job.so_far)
-        grid = situation.grid.without(Ground.join(others.values()))
-        grid = grid.reached_from(grid.snap(situation.me.position))
         spacing_m = survey.site.spacing_m
+        grid = situation.grid
+        # It would be shut in, if it were in the region of a robot that then fell silent, or in a corner behind that.
+        if others := request.regions_of(mate for mate in situation.team if mate.name not in job.so_far):
+            left = grid.without(Ground.join(others.values()))
+            if (roomy := left.inset(spacing_m / 2)).free_m2:
+                grid = left.reached_from(roomy.snap(situation.me.position))
         launch = request.link.launch
         nearest = grid.snap(launch)
         if awaits and situation.time_s >= self._returns_at_s:
@@ -141,7 +149,9 @@ class LinePlanner:
             lines = lines or survey.between(replace(around, track=np.empty((0, 2))))
             if lines or near.free_m2 == grid.free_m2:
                 break
-        return Sharing(survey, grid, job.drivers, job.so_far).mingled(lines or [[nearest]])
+        is_there = all(grid.fits(driver.start) for driver in job.drivers)
+        sharing = Sharing(survey, grid if is_there else situation.grid, job.drivers, job.so_far)
+        return sharing.mingled(lines or [[nearest]])
 
     def _look_at_ground(self, situation: Situation) -> None:
         grid, home = situation.grid, situation.me.home

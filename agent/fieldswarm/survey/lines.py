@@ -16,7 +16,7 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
-from fieldswarm.survey.cells import cell_of, courses, depth_inside, nearest_point, outlines, resampled
+from fieldswarm.survey.cells import cell_of, courses, depth_inside, nearest_point, outlines, patches, resampled
 from fieldswarm.survey.coverage import CELLS_A_SPACING, ENOUGH, Site, Workable
 from fieldswarm.survey.lanes import Laid, Lanes
 from fieldswarm.swarm.records import Samples
@@ -77,6 +77,7 @@ class Survey:
 
     def left(self, progress: Progress) -> list[Line]:
         site = self.site
+        progress = replace(progress, usable=self._without_tails(progress))
         edges = self._edges(progress) if self.table.edge_line else []
         wanted = self.gaps(progress)
         wanted.free[progress.workable.suspect] = False
@@ -97,6 +98,24 @@ class Survey:
         if spacing_m := self.table.cross_line_spacing_m:
             lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
         return self._untried(lines, progress.track)
+
+    def _without_tails(self, progress: Progress) -> Area:
+        """Where a region tapers along a bank, one shoal would shut its boat in. That is left until the boats meet."""
+        site, usable = self.site, progress.usable
+        workable = progress.workable.cells
+        own = site.where(resampled(usable, site.cells) & workable.free)
+        if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.free_m2:
+            return usable
+
+        def roomy(ground: Area) -> Bools:
+            cores = patches(site.where(depth_inside(ground) > site.edge_band_m / 2))
+            large = np.zeros_like(ground.free)
+            for core in cores:
+                large |= core.free & (core.free_m2 > site.spacing_m**2)
+            return np.asarray(depth_inside(site.where(~large)) < site.edge_band_m + site.cell_m)
+
+        tails = site.where(roomy(workable) & ~roomy(own))
+        return replace(usable, free=usable.free & ~resampled(tails, usable))
 
     def _untried(self, lines: list[Line], track: Floats) -> list[Line]:
         """A line that has been driven as well as a robot can, and is still wanted, is given up."""
@@ -220,7 +239,8 @@ class Survey:
         return [
             as_line(piece[[0, -1]])
             for stretch, done in zip(stretches, np.split(driven, firsts[:-1]), strict=True)
-            for piece in self._open_stretches(stretch, done, progress.usable, site.spacing_m)
+            # The rest of a line that has been begun, as between two regions, has to be longer to be worth a trip.
+            for piece in self._open_stretches(stretch, done, progress.usable, (1 + done.any()) * site.spacing_m)
         ]
 
     def _open_stretches(self, line: Floats, done: Bools, usable: Area, least_m: float) -> list[Floats]:

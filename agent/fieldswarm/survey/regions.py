@@ -59,6 +59,8 @@ def share_apart(
     regions = _Regions(grid, np.array([grid.snap(driver.start) for driver in drivers]), apart_m, survey)
     work = regions.count(np.concatenate([dots(line, site.cell_m) for line in lines]))
     quotas_m = np.full(len(drivers), sum(map(length, lines)) / len(drivers) + site.cell_m)
+    steps_m = np.zeros(len(drivers))
+    most_m = np.full(len(drivers), np.inf)
     tries = []
     for _ in range(ROUNDS):
         grids = regions.grids(work, quotas_m)
@@ -66,7 +68,11 @@ def share_apart(
         lengths_m = np.array([share.length_m for share in tries[-1]])
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
-        quotas_m = np.maximum(quotas_m + 0.9 * (lengths_m.mean() - lengths_m), quotas_m / 3)
+        # Far lines bring a long trip with them, so a step can overshoot. It is then halved.
+        short_m = lengths_m.mean() - lengths_m
+        most_m = np.where(short_m * steps_m < 0, np.abs(steps_m) / 2, most_m)
+        steps_m = np.maximum(np.clip(0.9 * short_m, -most_m, most_m), -2 / 3 * quotas_m)
+        quotas_m = quotas_m + steps_m
     return min(tries, key=lambda shares: _cost_m(lines, shares))
 
 

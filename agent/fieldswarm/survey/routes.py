@@ -9,11 +9,12 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Point
+from fieldswarm.navigation._native import SearchGrid
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.sweep import MOST_LINES, Driver, Line, dots, share_lines, through
 from fieldswarm.navigation.vehicle import Vehicle
-from fieldswarm.survey.cells import nearest_point
+from fieldswarm.survey.cells import nearest_point, resampled
 from fieldswarm.survey.coverage import Site, finest_spacing_m
 
 PIECES_A_ROBOT = 6  # at least, so that the shares can be made even
@@ -53,15 +54,40 @@ def routes_over(
 def _off_the_banks(routes: list[Line], lines: list[Line], grid: InflatedGrid, room_m: float) -> list[Line]:
     """The shortest way between two lines grazes every headland, where a boat would have to feel its way."""
     fixed = {point for line in lines for point in line}
+    legs = {frozenset(leg) for line in lines for leg in pairwise(line)}
     offshore = grid.inset(room_m)
 
     def moved(corner: Point) -> Point:
-        if corner in fixed or not offshore.free_m2:
-            return corner
         further = offshore.snap(corner)
         return further if math.dist(corner, further) < 2 * room_m and grid.visible(corner, further) else corner
 
-    return [through(grid, [route[0], *map(moved, route[1:])]) for route in routes]
+    found = []
+    for route in routes:
+        stops = list(route)
+        ends = [index for index, point in enumerate(route) if point in fixed or not index]
+        for first, last in pairwise(ends if offshore.free_m2 else ()):
+            is_join = frozenset((route[first], route[last])) not in legs
+            if is_join and length(route[first : last + 1]) > 4 * room_m:
+                stops[first + 1 : last] = map(moved, route[first + 1 : last])
+        found.append(through(grid, stops))
+    return found
+
+
+def round_shoals(route: Line, grid: InflatedGrid, shoals: Area, spacing_m: float) -> Line:
+    """A zone closes only the spot where a boat turned away, and the shortest way may pass on its landward side."""
+    ground = grid.passable
+    free = ground.free & ~resampled(shoals, ground)
+    if not free.any():
+        return route
+    deep = replace(grid, cells=SearchGrid(free, ground.origin, ground.cell_m, 0.0))
+    found = route[:1]
+    for stop, after in pairwise(route[1:] + route[-1:]):
+        if not deep.fits(stop) and math.dist(stop, found[-1]) < spacing_m and 0 < math.dist(stop, after) < spacing_m:
+            continue  # it is only a corner
+        way = deep.route(found[-1], deep.snap(stop)) or []
+        arrives = way and math.dist(way[-1], stop) < spacing_m / 3
+        found += way[1:] if arrives and length(way) < math.dist(found[-1], stop) + 3 * spacing_m else [stop]
+    return found
 
 
 def cut(line: Line, longest_m: float) -> list[Line]:

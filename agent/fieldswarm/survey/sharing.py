@@ -43,6 +43,7 @@ class Sharing:
     grid: InflatedGrid
     drivers: Sequence[Driver]
     so_far: Mapping[str, Line]  # each driver's route, by its name
+    apart_worth: float = APART_WORTH
     divided: bool = False  # whether the regions were found wanting
 
     def best(
@@ -80,7 +81,7 @@ class Sharing:
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
         mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
-        return apart if apart.longest_m < APART_WORTH * mingled.longest_m else mingled
+        return apart if apart.longest_m < self.apart_worth * mingled.longest_m else mingled
 
     def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
         site = self.survey.site
