@@ -106,7 +106,7 @@ def unchanged(folder=SURVEYS):
             yield f"  {path.stem} in {pieces} pieces", changed_share(part(run, first), part(run, ~first)), ""
 
 
-def planted(count=30, seed=1):
+def planted(count=60, seed=3):
     """Half a metre of silt in March's soundings, on a hectare that is round, square, or four times as long as wide."""
     whole, january, march = caputh()
     unchanged = find_change(january, march)
@@ -129,10 +129,14 @@ def planted(count=30, seed=1):
         volume_m3 = change.figures["volume_lost_m3"]
         within = abs(volume_m3 - silt_m3) <= 1.96 * change.figures["volume_lost_deviation_m3"]
         promised = np.median(unchanged.detectable.at(march.samples.points[silted])) <= 0.5
-        rows.append([found, promised, volume_m3 / silt_m3, within])
-    found, promised, volumes, within = np.transpose(rows)
+        far = abs(free_centres(change.site) @ (1, 1j) - centre) > 160
+        astray = (abs(change.significant.values[change.site.free]) > 0) & far
+        rows.append([found, promised, volume_m3 / silt_m3, within, astray.mean()])
+    found, promised, volumes, within, astray = np.transpose(rows)
     yield f"diff of Caputh with silt on a hectare: found, of {count}", found.sum(), ""
     yield f"  of the {promised.sum():.0f} where diff says that 0.5 m would show", found[promised > 0].sum(), ""
+    yield "  runs that marked ground far from the silt", np.count_nonzero(astray), ""
+    yield "  the largest share of the lake so marked", astray.max(), "<= 0.01"
     yield "  volumes within their bounds", within[found > 0].sum(), ""
     for share in (0.1, 0.5, 0.9):
         yield f"  volume found over that planted: quantile {share}", np.quantile(volumes[found > 0], share), ""

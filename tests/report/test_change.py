@@ -122,6 +122,14 @@ def test_a_real_lake_hardly_changes_until_silt_is_planted_in_it():
     assert np.hypot(change["x_m"], change["y_m"] + 100) < 56 and change["mean_change"] < -0.2
 
 
+@pytest.mark.skipif(not CAPUTH.exists(), reason="the soundings of Lake Caputh are not part of the project")
+def test_a_strip_of_silt_across_a_few_passes_is_not_taken_for_outliers():
+    _, january, march = caputh()
+    strip = (np.abs(march.samples.points - (-20, 300)) < (100, 25)).all(1)
+    change = find_change(january, lowered(march, 0.5 * strip))
+    assert change.significant.at(march.samples.points[strip]).mean() < -0.5
+
+
 def test_a_drift_in_short_surveys_leaves_the_level_known():
     runs = [BED.survey(seed, 12, level) for seed, level in ((0, 0.0), (1, 0.5))]
     drift_m = np.linspace(-0.05, 0.05, len(runs[1].samples))

@@ -10,13 +10,14 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid, fill, free_centres, map_cells
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.core.method import MapEstimate
-from fieldswarm.desktop.runs.differences import FAR, find_differences
+from fieldswarm.desktop.runs.differences import FAR, aligned, find_differences
 from fieldswarm.desktop.runs.quantities import metres_down
 from fieldswarm.desktop.runs.result import estimate_at, read_map
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.significance import USUAL_RADIUS, Evidence, Kriged
 from fieldswarm.errors import InputError
 from fieldswarm.mapping import _native
+from fieldswarm.mapping.estimate import estimate_map
 from fieldswarm.swarm.records import Samples
 
 _MOST_CELLS = 40_000
@@ -115,6 +116,7 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
 
 def _compare(before: Run, after: Run, site: Area) -> tuple[Evidence, Grid, Area]:
     """The differences of the readings, the mean of the two maps, and the ground that the differences speak for."""
+    sensor = before.mission.sensor
     points = free_centres(site)
     shared = after.area.contains(_moved(points, before.area, after.area))
     if not shared.any():
@@ -124,10 +126,15 @@ def _compare(before: Run, after: Run, site: Area) -> tuple[Evidence, Grid, Area]
     means = (old.mean + new.mean) / 2
     ground = fill(site, np.where(shared, means, np.nan))
     width_m = float(np.sqrt(shared.sum())) * site.cell_m
-    found = find_differences(old_readings, new_readings, ground, width_m)
+    # Files that lie apart make false slopes, so the ground is mapped again once they are aligned.
+    old_readings, new_readings, moved_m = aligned(old_readings, new_readings, ground, width_m)
+    maps = [estimate_map(sensor, before.area, readings, points).mean for readings in (old_readings, new_readings)]
+    means = np.mean(maps, axis=0)
+    ground = fill(site, np.where(shared, means, np.nan))
+    found = find_differences(old_readings, new_readings, ground, width_m, moved_m)
     resolution = 1e-4 * means[shared].std() + 1e-9 * np.abs(means[shared]).max() + 1e-30
-    down = metres_down(before.mission.sensor, means[shared])
-    evidence = Evidence(found, resolution, replace(ground, values=ground.values * down) if down else None)
+    down = metres_down(sensor, means[shared])
+    evidence = Evidence(found, resolution, fill(site, np.where(shared, maps[0] * down, np.nan)) if down else None)
     sparser_m = max(_line_spacing_m(readings, points[shared]) for readings in (old_readings, new_readings))
     reach_m = max(min(sparser_m, FAR * width_m), _EDGE * found.spacing_m)
     compared = np.zeros_like(site.free)
@@ -194,13 +201,14 @@ def _patches(cells: Area, difference: Floats, deviation: Floats, kriged: Kriged)
     leaning[cells.free] = np.sign(difference) * (np.abs(difference) > _LEANING * deviation)
     seeds = np.zeros(len(points), bool)
     for shape in kriged.shapes:
-        seeds |= (shape.at(points) > 0.5) & (leaning[cells.free] == np.sign(shape.height))
+        core = shape.at(points) > 0.5
+        if core.any() and difference[core].mean() / shape.height > 0.5:  # or it only mends another's outline
+            seeds |= core & (leaning[cells.free] == np.sign(shape.height))
     if not seeds.any():
         return []
     outlines = [(outline, number) for number, (outline, _) in enumerate(shapes(leaning, leaning != 0), 1)]
     numbers = rasterize(outlines, leaning.shape, dtype="int32")[cells.free]
     patches = [numbers == number for number in np.unique(numbers[seeds])]
-    # A shape may only mend the outline of another, and be no change of its own.
     return [part for part in patches if abs(difference[part].mean()) > _CLEAR * kriged.deviation_of_mean(points[part])]
 
 

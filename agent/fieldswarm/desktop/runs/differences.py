@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.desktop.runs.result import evenly, read_map
+from fieldswarm.desktop.runs.result import evenly, read_map, rms
 from fieldswarm.errors import InputError
 from fieldswarm.mapping import _native
 from fieldswarm.swarm.records import Samples
@@ -19,11 +19,13 @@ from fieldswarm.swarm.records import Samples
 _MOST_PLACES = 800  # the cost of learning the errors grows with the cube
 _NEAR = 1 / 80  # of the site's width: readings this near are at nearly one place
 FAR = 1 / 15  # of it: readings further apart say nothing of each other
+_AS_CLOSE = 1.2  # times a gap
 _MOST_OWN_CROSSINGS = 100  # of each survey
 _PASS_SPACINGS = 4  # readings further apart along a track than so many squares are of different passes
 _WANDER_PASSES = 10  # the slow part of a position's error lasts so many passes
 _SLOPE_ERROR = 0.3  # of a slope: the maps give neither its size nor its direction exactly
 _ALIGNMENTS = 6  # rounds, since moving a file changes where its tracks meet the others
+_REWEIGHTINGS = 6
 _TIDE_S = 3600.0  # a level holds about this long
 
 
@@ -37,6 +39,7 @@ class Differences:
     spacing_m: float  # the side of the squares
     errors: Floats  # a covariance for each kind of error, but for its size
     disagreements: Floats  # the same for patches in which the surveys differ for no known cause
+    misalignment: Floats  # the covariance from where each file truly lies, which a short one hardly shows
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,15 @@ class _Readings:
     residuals: Floats  # less the map, which allows for the slope between two readings
     later: Bools
     sources: Ints
+    files: int  # how many sources there are
     times_s: Floats
     along_m: Floats  # distance driven
     headings: Floats  # unit vectors
     stride_m: float
+
+    @property
+    def surveys(self) -> tuple[Ints, Ints]:
+        return np.flatnonzero(~self.later), np.flatnonzero(self.later)
 
 
 @dataclass(frozen=True)
@@ -60,12 +68,10 @@ class _Pairs:
     scatter: Floats  # of the differences that a value is the median of
 
 
-def find_differences(before: Samples, after: Samples, ground: Grid, width_m: float) -> Differences:
-    """`ground` is a map from both surveys, and `width_m` is the site's."""
-    readings = _aligned(_readings(before, after, ground, 2 * FAR * width_m), ground, _NEAR * width_m)
-    old = np.flatnonzero(~readings.later)
-    new = np.flatnonzero(readings.later)
-    ends = _nearest(readings, old, new, max(FAR * width_m, readings.stride_m))
+def find_differences(before: Samples, after: Samples, ground: Grid, width_m: float, moved_m: float) -> Differences:
+    """`ground` is a map from both surveys, `width_m` is the site's, and `moved_m` how far aligning moved the files."""
+    readings = _readings(before, after, ground, width_m)
+    ends = _nearest(readings, *readings.surveys, max(FAR * width_m, readings.stride_m))
     if not len(ends):
         raise InputError("no ground was surveyed both times; compare surveys whose tracks overlap")
     ends, reach_m = _closest(readings, ends, max(_NEAR * width_m, readings.stride_m))
@@ -73,15 +79,61 @@ def find_differences(before: Samples, after: Samples, ground: Grid, width_m: flo
     middles = readings.points[ends].mean(1)
     while len(np.unique(squares(middles, spacing_m))) > _MOST_PLACES:
         spacing_m *= 1.1
-    parts = [_one_a_square(readings, ends, spacing_m, _MOST_PLACES)]
-    parts += [_own_crossings(readings, rows, spacing_m) for rows in (old, new)]
-    pairs = _Pairs(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("ends", "values", "scatter")))
+    pairs = _with_own_crossings(readings, ends, spacing_m, _MOST_OWN_CROSSINGS)
     points = readings.points[pairs.ends].mean(1)
-    between = np.arange(len(points)) < len(parts[0].values)
+    between = np.diff(readings.later[pairs.ends]).ravel()
     passes = distances_m(points, points) / (_PASS_SPACINGS * spacing_m)
     disagreements = np.exp(-(np.array([2 * passes, passes / 2]) ** 2)) * np.outer(between, between)
     errors = _errors(readings, pairs, ground, spacing_m)
-    return Differences(points, pairs.values, between, spacing_m, errors, disagreements)
+    by_shift = _by_shift(readings, pairs.ends, ground) * moved_m
+    return Differences(points, pairs.values, between, spacing_m, errors, disagreements, by_shift @ by_shift.T)
+
+
+def aligned(before: Samples, after: Samples, ground: Grid, width_m: float) -> tuple[Samples, Samples, float]:
+    """Each file moved as a whole to where it agrees best with the others, of either survey; and how far, as a rule.
+
+    A receiver can be off by metres all day, which on a slope hides a change.
+    """
+    near_m = _NEAR * width_m
+    shifts = np.zeros((len(before.names) + len(after.names), 2))
+    moved = before, after
+    for _ in range(_ALIGNMENTS):
+        readings = _readings(*moved, ground, width_m)
+        ends = _nearest(readings, *readings.surveys, max(near_m / 4, readings.stride_m))
+        if len(ends) < 3 * len(shifts):
+            break
+        pairs = _with_own_crossings(readings, ends, near_m, _MOST_PLACES)
+        by_shift = _by_shift(readings, pairs.ends, ground)
+        design = np.hstack([by_shift * near_m, _by_level(readings, pairs.ends) * np.ptp(pairs.values)])
+        amounts = _robust_fit(design, pairs.values + by_shift @ shifts.ravel(), 1e-9 * np.abs(before.values).max())
+        shifts = near_m * amounts[: shifts.size].reshape(-1, 2)
+        moved = (
+            replace(before, points=before.points + shifts[before.robots]),
+            replace(after, points=after.points + shifts[len(before.names) + after.robots]),
+        )
+    return *moved, rms(np.hypot(*shifts.T))
+
+
+def _by_level(readings: _Readings, ends: Ints) -> Floats:
+    """How each difference depends on the level of each file."""
+    return np.diff(np.eye(readings.files)[readings.sources[ends]], axis=1)[:, 0]
+
+
+def _by_shift(readings: _Readings, ends: Ints, ground: Grid) -> Floats:
+    """The same for each file's error east and north."""
+    slopes = _slopes(ground, readings.points[ends].mean(1))
+    return np.reshape(_by_level(readings, ends)[:, :, None] * slopes[:, None], (len(ends), -1))
+
+
+def _robust_fit(design: Floats, values: Floats, resolution: float) -> Floats:
+    """Of amounts that are expected to be about 1. A change, or a bad reading, counts little."""
+    errors = values - np.median(values)
+    for _ in range(_REWEIGHTINGS):
+        usual = 2 * np.median(np.abs(errors)) + resolution + 1e-30
+        weighted = design.T / (usual**2 + errors**2)
+        amounts = np.linalg.lstsq(weighted @ design + np.eye(len(weighted)), weighted @ values)[0]
+        errors = values - design @ amounts
+    return np.asarray(amounts)
 
 
 def distances_m(points: Floats, others: Floats) -> Floats:
@@ -89,7 +141,7 @@ def distances_m(points: Floats, others: Floats) -> Floats:
     return np.asarray(np.abs(np.subtract.outer(points @ (1, 1j), others @ (1, 1j))))
 
 
-def _readings(before: Samples, after: Samples, ground: Grid, longest_stride_m: float) -> _Readings:
+def _readings(before: Samples, after: Samples, ground: Grid, width_m: float) -> _Readings:
     both = Samples.join([before, after])
     both = both.select(np.lexsort((both.times_s, both.robots)))
     residuals = both.values - read_map(ground, both.points)
@@ -106,64 +158,32 @@ def _readings(before: Samples, after: Samples, ground: Grid, longest_stride_m: f
         residuals=residuals[np.isfinite(residuals)],
         later=both.robots >= len(before.names),
         sources=both.robots,
+        files=len(both.names),
         times_s=both.times_s,
         along_m=np.cumsum(strides_m),
         headings=headings,
-        stride_m=min(float(np.median(strides_m[moved])), longest_stride_m) if len(moved) else 0.0,
+        stride_m=min(float(np.median(strides_m[moved])), 2 * FAR * width_m) if len(moved) else 0.0,
     )
 
 
-def _aligned(readings: _Readings, ground: Grid, near_m: float) -> _Readings:
-    """Each file moved as a whole, by about `near_m` at most, to where it agrees best with the other survey.
-
-    A receiver can be off by metres all day, which on a slope hides a change.
-    """
-    values = readings.residuals + read_map(ground, readings.points)
-    sources = np.unique(readings.sources, return_inverse=True)[1]
-    members = np.eye(sources.max() + 1)
-    surveys = np.flatnonzero(~readings.later), np.flatnonzero(readings.later)
-    shifts = np.zeros((len(members), 2))
-    moved = readings
-    for _ in range(_ALIGNMENTS):
-        ends = _nearest(moved, *surveys, max(near_m / 4, readings.stride_m))
-        if len(ends) < 3 * len(members):
-            break
-        pairs = _one_a_square(moved, ends, near_m, _MOST_PLACES)
-        signs = members[sources[pairs.ends[:, 1]]] - members[sources[pairs.ends[:, 0]]]
-        slopes = _slopes(ground, moved.points[pairs.ends].mean(1))
-        by_shift = (signs[:, :, None] * slopes[:, None]).reshape(len(signs), -1)
-        design = np.hstack([by_shift * near_m, signs * np.ptp(pairs.values)])  # each file has a level too
-        wanted = pairs.values + by_shift @ shifts.ravel()
-        errors = pairs.values - np.median(pairs.values)
-        for _ in range(_ALIGNMENTS):
-            usual = 2 * np.median(np.abs(errors)) + 1e-9 * np.abs(values).max() + 1e-30
-            weighted = design.T / (usual**2 + errors**2)  # a change, or a bad reading, counts little
-            amounts = np.linalg.lstsq(weighted @ design + np.eye(len(weighted)), weighted @ wanted)[0]
-            errors = wanted - design @ amounts
-        shifts = near_m * amounts[: shifts.size].reshape(-1, 2)
-        points = readings.points + shifts[sources]
-        residuals = values - read_map(ground, points)
-        on_map = np.isfinite(residuals)
-        points = np.where(on_map[:, None], points, readings.points)
-        moved = replace(readings, points=points, residuals=np.where(on_map, residuals, readings.residuals))
-    return moved
-
-
 def _nearest(readings: _Readings, firsts: Ints, seconds: Ints, reach_m: float) -> Ints:
-    """Each reading of either group with the nearest of the other, where that is within reach."""
+    """Each reading of either group with the nearest of the other, unless that is too far or has a much nearer one."""
     if not (len(firsts) and len(seconds)):
         return np.empty((0, 2), np.int64)
     points = readings.points
     to_seconds = seconds[_native.PointTree(points[seconds]).nearest(points[firsts])]
     to_firsts = firsts[_native.PointTree(points[firsts]).nearest(points[seconds])]
     ends = np.column_stack([np.r_[firsts, to_firsts], np.r_[to_seconds, seconds]])
-    return np.asarray(ends[_gaps_m(readings, ends) <= reach_m])
+    gaps_m = _gaps_m(readings, ends)
+    least_m = np.zeros(len(points))
+    least_m[np.r_[firsts, seconds]] = gaps_m
+    return np.asarray(ends[gaps_m <= np.minimum(reach_m, _AS_CLOSE * least_m[ends].min(1) + 2 * readings.stride_m)])
 
 
 def _closest(readings: _Readings, ends: Ints, least_m: float) -> tuple[Ints, float]:
     """The closest pairs, and how close they are. Where lines run side by side and never meet, wider pairs stand in."""
     gaps_m = _gaps_m(readings, ends)
-    reach_m = max(least_m, 1.2 * float(np.quantile(gaps_m, 0.25)))
+    reach_m = max(least_m, _AS_CLOSE * float(np.quantile(gaps_m, 0.25)))
     middles = readings.points[ends].mean(1)
     close = middles[gaps_m <= reach_m]
     away_m = np.hypot(*(close[_native.PointTree(close).nearest(middles)] - middles).T)
@@ -198,13 +218,19 @@ def _one_a_square(readings: _Readings, ends: Ints, side_m: float, most: int) -> 
     return _Pairs(ends[closest][kept], np.array(values)[kept], np.array(scatter)[kept])
 
 
-def _own_crossings(readings: _Readings, rows: Ints, spacing_m: float) -> _Pairs:
+def _with_own_crossings(readings: _Readings, ends: Ints, spacing_m: float, most_own: int) -> _Pairs:
+    parts = [_one_a_square(readings, ends, spacing_m, _MOST_PLACES)]
+    parts += [_own_crossings(readings, rows, spacing_m, most_own) for rows in readings.surveys]
+    return _Pairs(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("ends", "values", "scatter")))
+
+
+def _own_crossings(readings: _Readings, rows: Ints, spacing_m: float, most: int) -> _Pairs:
     """The track is cut into stretches, and alternate ones are searched for each other, which finds half of them."""
     pass_m = _PASS_SPACINGS * spacing_m
     odd = readings.along_m[rows] // pass_m % 2 == 1
     ends = _nearest(readings, rows[odd], rows[~odd], readings.stride_m)
     ends = ends[np.ptp(readings.along_m[ends], axis=1) > pass_m]
-    return _one_a_square(readings, ends, spacing_m, _MOST_OWN_CROSSINGS)
+    return _one_a_square(readings, ends, spacing_m, most)
 
 
 def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) -> Floats:
@@ -239,8 +265,9 @@ def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) 
     of_readings = [np.eye(len(ends)), np.diag(pairs.scatter**2), one_pass]
     of_levels = [source, tide]
     of_positions = [np.diag(steepness**2), one_pass * steep, one_pass * downhill, wander * downhill, source * downhill]
+    of_cliffs = one_pass * steep**2  # a map smooths them, so errors grow faster than its slope
     of_the_ground_between = [unmapped, unmapped * steep]
-    return np.array([*of_readings, *of_levels, *of_positions, lag, *of_the_ground_between])
+    return np.array([*of_readings, *of_levels, *of_positions, of_cliffs, lag, *of_the_ground_between])
 
 
 def _slopes(ground: Grid, points: Floats) -> Floats:

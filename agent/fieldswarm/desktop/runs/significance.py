@@ -2,13 +2,13 @@
 
     difference = level + change(place) + the sum of the errors of each kind
 
-The size of each kind of error is learnt from the differences, by restricted maximum likelihood. A change is a disc, or
-a layer on the deeper bed, whose differences stand out from those errors even without any one meeting of two tracks.
+The size of each kind of error is learnt from the differences, by restricted maximum likelihood. A change is an oval,
+or a layer on the deeper bed, whose differences stand out from those errors even without any one meeting of two tracks.
 Since the errors are correlated, the readings of one pass do not count as independent. Its outline is then kriged.
 """
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from fieldswarm.arrays import Floats
 from fieldswarm.desktop.runs.differences import Differences, distances_m, squares
 from fieldswarm.desktop.runs.result import evenly, read_map
 
-_SIGNIFICANT = 5.0  # deviations, since thousands of discs are tried
-_RADII = (1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0)  # in spacings; a thin, wide layer shows only in a wide disc
-_LAYERS = 9  # depths at which a layer may begin or end
+_SIGNIFICANT = 5.0  # deviations, since thousands of shapes are tried
+_RADII = (1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0)  # in spacings; a thin, wide layer shows only in a wide oval
+_AXES = (1, *(1.8 * 1j ** (np.arange(4) / 2)))  # a disc, and a long oval in each of four directions
+_LAYERS = 17  # depths at which a layer may begin or end
 USUAL_RADIUS = 5.0  # of the change whose least thickness is reported
 _MEETING = 1.2  # spacings; the places this near one another may all come from one meeting of two tracks
 _MOST_SHAPES = 200
@@ -27,7 +28,7 @@ _OUTLYING = 3.0  # deviations
 _ROUNDS = 5  # of learning, before each search
 _SEARCHES = 2
 _FREE = 100.0  # a variance so many times that of the values restricts nothing
-# A change is no disc: within so many radii it may depart by this share of the height, over so many spacings.
+# A change is no oval: within so many radii it may depart by this share of the height, over so many spacings.
 _SURROUNDINGS = 1.5
 _UNEVENNESS = 0.5
 _SMOOTHNESS = 4.0
@@ -35,13 +36,14 @@ _POINTS_AT_ONCE = 600
 
 
 @dataclass(frozen=True)
-class Disc:
+class Oval:
     centre: Floats
     radius_m: float
+    axis: complex = 1  # the long one's direction, and its length in radii; the area is that of the disc
     height: float = 0.0
 
     def at(self, points: Floats) -> Floats:
-        return np.asarray(_discs(self.centre[None], points, self.radius_m)[0])
+        return np.asarray(_ovals(self.centre[None], points, self.radius_m, self.axis)[0])
 
     def around(self, points: Floats) -> Floats:
         if np.isinf(self.radius_m):  # all the ground changed alike
@@ -63,7 +65,7 @@ class Layer:
     around = at
 
 
-Shape = Disc | Layer
+Shape = Oval | Layer
 
 
 class Evidence:
@@ -95,7 +97,8 @@ class Evidence:
         own = np.full(len(values), self._least)
         for search in range(_SEARCHES + 1):
             for _ in range(_ROUNDS):
-                precision = np.linalg.inv(np.tensordot(sizes, patterns, 1) + np.diag(own) + level + change)
+                shared = np.tensordot(sizes, patterns, 1) + found.misalignment
+                precision = np.linalg.inv(shared + np.diag(own) + level + change)
                 loads = precision @ values
                 sizes = sizes * np.abs(patterns @ loads @ loads) / np.maximum(np.tensordot(patterns, precision), 1e-300)
                 sizes = np.minimum(sizes, self.free / typical)  # rounding drives one that no difference shows
@@ -104,22 +107,28 @@ class Evidence:
                 own = np.maximum((loads * variances / _OUTLYING) ** 2 - (variances - own), self._least)
             # At first the disagreements hold the changes too, and do not count as errors.
             kinds = len(patterns) if search else len(found.errors)
-            covariance = np.tensordot(sizes[:kinds], patterns[:kinds], 1) + np.diag(own)
+            shared = np.tensordot(sizes[:kinds], patterns[:kinds], 1) + found.misalignment
             if search < _SEARCHES:
-                shapes = self.search(values, covariance + level)
+                # Until a change is left free, its places pass for outliers, so the first search allows for none.
+                outliers = own if search else np.full_like(own, self._least)
+                shapes = self.search(values, shared + np.diag(outliers) + level)
                 change = _prior(shapes, found.points, found.points, found.spacing_m, 0) * between
-        return np.asarray(covariance)
+        return np.asarray(shared + np.diag(own))
 
     def _lay_shapes(self, bed: Grid | None) -> None:
         spacing_m = self.found.spacing_m
-        self._candidates: list[Shape] = [Disc(self.places[0], np.inf)]
-        for radius_m in spacing_m * np.array(_RADII):
-            firsts = np.unique(squares(self.places, radius_m / 3), return_index=True)[1]
-            self._candidates += [Disc(centre, radius_m) for centre in self.places[firsts]]
+        self._candidates: list[Shape] = [Oval(self.places[0], np.inf)]
+        rows = [np.ones(len(self.places))]
+        for radius_m, axis in product(spacing_m * np.array(_RADII), _AXES):
+            centres = self.places[np.unique(squares(self.places, radius_m / 3), return_index=True)[1]]
+            self._candidates += [Oval(centre, radius_m, axis) for centre in centres]
+            rows.append(_ovals(centres, self.places, radius_m, axis))
         if bed:
             depths = np.nanquantile(bed.values, np.linspace(0, 1, _LAYERS))
-            self._candidates += [Layer(bed, np.array(ends)) for ends in combinations(np.unique(depths), 2)]
-        self._rows = np.array([shape.at(self.places) for shape in self._candidates])
+            layers = [Layer(bed, np.array(ends)) for ends in combinations(np.unique(depths), 2)]
+            self._candidates += layers
+            rows += [layer.at(self.places) for layer in layers]
+        self._rows = np.vstack(rows)
         self._meetings = 1.0 * (distances_m(self.places, self.places) < _MEETING * spacing_m)
 
     def search(self, values: Floats, covariance: Floats) -> list[Shape]:
@@ -132,15 +141,15 @@ class Evidence:
         meetings = self._meetings
         weights = ((rows @ precision) * rows).sum(1)
         meeting_weights = ((meetings @ precision) * meetings).sum(1)
-        overlaps = rows @ precision @ meetings.T
         tiny = 1e-6 * np.abs(weights) + 1e-300
         shapes: list[Shape] = []
         while len(shapes) < _MOST_SHAPES:
             sums = rows @ loads
             tried = np.flatnonzero(sums**2 > self.threshold**2 * np.maximum(weights, tiny))
-            shares = overlaps[tried] / meeting_weights
+            overlaps = rows[tried] @ (precision @ meetings.T)
+            shares = overlaps / meeting_weights
             rest = (sums[tried, None] - shares * (meetings @ loads)) * np.sign(sums[tried, None])
-            rest_weights = np.maximum(weights[tried, None] - shares * overlaps[tried], tiny[tried, None])
+            rest_weights = np.maximum(weights[tried, None] - shares * overlaps, tiny[tried, None])
             tried = tried[(rest > self.threshold * np.sqrt(rest_weights)).all(1)]  # without each meeting in turn
             if not len(tried):
                 break
@@ -152,7 +161,6 @@ class Evidence:
             precision = precision - np.outer(step, step)
             weights = weights - (rows @ step) ** 2
             meeting_weights = meeting_weights - (meetings @ step) ** 2
-            overlaps -= np.outer(rows @ step, meetings @ step)
         return shapes
 
     def kriged(self, values: Floats, covariance: Floats) -> "Kriged":
@@ -163,7 +171,7 @@ class Evidence:
         """For each place, that of the height of a disc of the usual radius around it, without its best meeting."""
         count = len(self.places)
         precision = np.linalg.inv(covariance)[:count, :count]
-        shapes = _discs(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
+        shapes = _ovals(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
         weights = ((shapes @ precision) * shapes).sum(1)
         overlaps = shapes @ precision @ self._meetings.T
         lost = (overlaps**2 / ((self._meetings @ precision) * self._meetings).sum(1)).max(1)
@@ -196,9 +204,10 @@ class Kriged:
         means, variances = [], []
         for part in np.array_split(points, len(points) // _POINTS_AT_ONCE + 1):
             shared = self._with_places(part)
-            heights, amplitudes = _heights(self.shapes, part, self._usual)
+            heights, amplitudes = _heights(self.shapes, part)
             means.append(shared @ self.loads)
-            variances.append((heights**2).sum(0) + amplitudes**2 - ((shared @ self.precision) * shared).sum(1))
+            prior = (heights**2).sum(0) + amplitudes**2 + self._usual**2
+            variances.append(prior - ((shared @ self.precision) * shared).sum(1))
         return np.concatenate(means), np.sqrt(np.maximum(np.concatenate(variances), 0))
 
     def deviation_of_mean(self, points: Floats) -> float:
@@ -209,20 +218,23 @@ class Kriged:
         return float(np.sqrt(max(self._between(points, points).mean() - shared @ self.precision @ shared, 0)))
 
 
-def _discs(centres: Floats, points: Floats, radius_m: float) -> Floats:
+def _ovals(centres: Floats, points: Floats, radius_m: float, axis: complex = 1) -> Floats:
     """A row for each centre: 1 inside, and 0 outside, with a soft edge."""
-    return np.asarray(1 / (1 + (distances_m(centres, points) / radius_m) ** 6))
+    to_disc = np.array([1, 1j]) / axis
+    to_disc = np.column_stack([to_disc.real, to_disc.imag * abs(axis) ** 2]) / radius_m
+    return np.asarray(1 / (1 + distances_m(centres @ to_disc, points @ to_disc) ** 6))
 
 
-def _heights(shapes: list[Shape], points: Floats, usual: float) -> tuple[Floats, Floats]:
+def _heights(shapes: list[Shape], points: Floats) -> tuple[Floats, Floats]:
     """Each shape's heights, and how far the change may depart from them."""
     heights = np.reshape([shape.height * shape.at(points) for shape in shapes], (-1, len(points)))
     around = [abs(shape.height) * shape.around(points) * _UNEVENNESS for shape in shapes]
-    return heights, np.max([np.full(len(points), usual), *around], axis=0)
+    return heights, np.max([np.zeros(len(points)), *around], axis=0)
 
 
 def _prior(shapes: list[Shape], points: Floats, others: Floats, spacing_m: float, usual: float) -> Floats:
-    heights, amplitudes = _heights(shapes, points, usual)
-    other_heights, other_amplitudes = _heights(shapes, others, usual)
+    heights, amplitudes = _heights(shapes, points)
+    other_heights, other_amplitudes = _heights(shapes, others)
     apart = distances_m(points, others) / (_SMOOTHNESS * spacing_m)
-    return np.asarray(heights.T @ other_heights + np.outer(amplitudes, other_amplitudes) * (1 + apart) * np.exp(-apart))
+    uneven = np.outer(amplitudes, other_amplitudes) + usual**2
+    return np.asarray(heights.T @ other_heights + uneven * (1 + apart) * np.exp(-apart))
