@@ -243,6 +243,5 @@ class Daemon:
             if (last := robot.shut_down()) is not None:
                 writer.submit(lambda: Stored(store.write(last)))
             writer.submit(partial(recorder.write, recorder.take()))
-            planner.close(0.0)
-            searcher.close(0.0)
-            writer.close(3.0)
+            for worker in (writer, searcher, planner):  # one that is in native code when Python ends aborts it
+                worker.close(3.0)
