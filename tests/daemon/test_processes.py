@@ -41,12 +41,17 @@ def test_the_mission_outlives_a_restart_of_its_broker(program, tmp_path):
 
 def test_with_two_brokers_either_may_die(program, tmp_path):
     with Mosquitto(program("mosquitto"), tmp_path) as first, Mosquitto(program("mosquitto"), tmp_path) as second:
-        case = scenario(mission={"duration_s": 80})
+        case = scenario(mission={"duration_s": 120})
         with running(case, [first.url, second.url], tmp_path, 8) as (emulator, daemons, console):
             wait_for(lambda: daemons.time_s > 10)
             first.kill()
             wait_for(lambda: daemons.time_s > 30)
-            assert {reply.status.state for reply in console.command("status").values()} <= {"working", "homing"}
+
+            def all_at_work_and_in_touch():
+                statuses = [reply.status for reply in console.command("status").values()]
+                return [(status.state, status.peers_heard) for status in statuses] == [("working", 2)] * 3
+
+            wait_for(all_at_work_and_in_touch)
             assert finish(emulator, daemons) == []
 
 
