@@ -10,10 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "agent/fieldswarm"
 ROBOT = ("core", "swarm", "navigation", "area", "config", "mapping", "survey", "patrol", "papers")
-KNOWN_CIRCLES = {  # the imports that still close one: the module, and the folder above it
-    ("mapping/estimate", "core"),
-    ("mapping/paper", "papers"),
-}
+PUBLIC_NAME = PACKAGE / "mapping/paper.py"  # only the manual's name for the exploration paper
 
 
 def imports_of(path, nodes=ast.walk):
@@ -47,10 +44,11 @@ def folder_of(parts):
 
 def test_no_folders_form_a_circle_even_inside_functions():
     graph = defaultdict(set)
-    for path in sources(""):
+    for path in set(sources("")) - {PUBLIC_NAME}:
         parts = path.relative_to(PACKAGE).with_suffix("").parts
         for package, *name in imports_of(path):
-            if package == "fieldswarm" and name and ("/".join(parts), folder_of(name)) not in KNOWN_CIRCLES:
+            if package == "fieldswarm" and name:
+                assert name[:2] != ["mapping", "paper"]
                 graph[folder_of(parts)] |= {folder_of(name)} - {folder_of(parts)}
     assert "desktop/report" in TopologicalSorter(graph).static_order()
 

@@ -19,11 +19,11 @@ from fieldswarm import Area, simulate
 from fieldswarm.area.grid import free_centres
 from fieldswarm.cli import main
 from fieldswarm.config.mission import SensorTable
-from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.report.writing import write_run
 from fieldswarm.desktop.runs.quantities import measure_map
 from fieldswarm.desktop.runs.result import Result
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fleets import running
 from missions import scenario
 from surveys import lanes

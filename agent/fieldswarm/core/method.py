@@ -10,15 +10,16 @@ import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Bools, Floats, Point
+from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.settings import suggest
 from fieldswarm.errors import InputError
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Zone
 from fieldswarm.swarm.records import Records, Samples
@@ -108,23 +109,6 @@ class Host(Protocol):
 
     def finish(self) -> None:
         """The goal is met: end this robot's mission early."""
-
-
-@dataclass(frozen=True)
-class MapEstimate:
-    """A method's account of the field, at the points that were asked for."""
-
-    mean: Floats
-    deviation: Floats
-    rejected: Bools | None = None  # one for each sample
-    layers: dict[str, Floats] = field(default_factory=dict)  # further maps for the report, by title
-    figures: dict[str, Any] = field(default_factory=dict)  # for summary.json and the report
-    # The mean and deviation at points from the samples up to a time, where that is cheaper than a new fit.
-    hindsight: Callable[[float, Floats], tuple[Floats, Floats]] | None = None
-    warnings: tuple[str, ...] = ()  # plain sentences for the user
-    surveyed: Bools | None = None  # for each point, whether samples speak for it
-    # For rows of weights on the points, the deviation of each weighted sum of the map, such as a volume.
-    deviation_of_sums: Callable[[Floats], Floats] | None = None
 
 
 class Method:

@@ -9,10 +9,10 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.scatter import scatter
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
-from fieldswarm.core.method import MapEstimate
 from fieldswarm.mapping import _native, findings
 from fieldswarm.mapping.fitting import fit
 from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, LEAST_NOISE_VARIANCE, Row, around, predict_last
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.mapping.model import Known, Model, nearest
 from fieldswarm.mapping.surface import Surface
 from fieldswarm.swarm.records import Samples

@@ -9,7 +9,8 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.world import WorldTable
-from fieldswarm.core.method import Context, Host, MapEstimate, Method, Situation, Wandering
+from fieldswarm.core.method import Context, Host, Method, Situation, Wandering
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.patrol.backlog import BacklogBelief
 from fieldswarm.patrol.belief import Belief
 from fieldswarm.patrol.cells import Cells

@@ -3,7 +3,8 @@
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import Mission
-from fieldswarm.core.method import MapEstimate, Method, Wandering
+from fieldswarm.core.method import Method, Wandering
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.swarm.records import Samples
 
 

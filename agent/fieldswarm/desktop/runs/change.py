@@ -9,7 +9,6 @@ import shapely
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid, fill, free_centres, map_cells
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.runs.differences import FAR, aligned, find_differences
 from fieldswarm.desktop.runs.quantities import metres_down
 from fieldswarm.desktop.runs.result import estimate_at, read_map
@@ -18,6 +17,7 @@ from fieldswarm.desktop.runs.significance import USUAL_RADIUS, Evidence, Kriged
 from fieldswarm.errors import InputError
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.estimate import estimate_map
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.swarm.records import Samples
 
 _MOST_CELLS = 40_000

@@ -8,8 +8,9 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import Grid, fill, free_centres
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.core.method import MapEstimate, find_method
+from fieldswarm.core.method import find_method
 from fieldswarm.desktop.runs.run import Run
+from fieldswarm.mapping.map_estimate import MapEstimate
 
 _PROGRESS_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 _PROGRESS_POINTS = 600

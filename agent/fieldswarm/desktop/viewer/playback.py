@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from fieldswarm.arrays import Point
-from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.report.colours import robot_colours
@@ -19,6 +18,7 @@ from fieldswarm.desktop.runs.run import length_m
 from fieldswarm.desktop.runs.summary import breaks
 from fieldswarm.desktop.runs.wording import STATES, clock
 from fieldswarm.desktop.viewer.scene import Limits, MapView, Notice, Picture, RobotView, Scene
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.swarm.log import track_period_s
 from fieldswarm.swarm.records import LoggedEvent
 

@@ -15,13 +15,13 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import cropped, fill, free_centres, map_cells
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
-from fieldswarm.core.method import MapEstimate
 from fieldswarm.desktop.report.colours import PATROL_SCHEMES, palette
 from fieldswarm.desktop.runs.gis import zone_outlines
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.specification import check_specification
 from fieldswarm.desktop.runs.wording import page_title
 from fieldswarm.errors import InputError
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.swarm.messages import Zone
 
 _MAX_CELLS_SHOWN = 90_000

@@ -15,8 +15,9 @@ from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats, Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.config.world import WorldTable, by_channel
-from fieldswarm.core.method import Context, Host, MapEstimate, Method, Situation
+from fieldswarm.core.method import Context, Host, Method, Situation
 from fieldswarm.errors import InputError
+from fieldswarm.mapping.map_estimate import MapEstimate
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.papers.exploration.bases import Bases, Measurements
 from fieldswarm.papers.exploration.consensus import Consensus, Steps, averaging_gains, gather, job
