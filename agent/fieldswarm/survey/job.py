@@ -22,7 +22,7 @@ from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.proposal import Request
 from fieldswarm.survey.revisits import doubted_lines
 from fieldswarm.survey.routes import PACE, cut, driving_s, routes_over, with_way_home
-from fieldswarm.survey.sharing import APART_WORTH, CAUTION, Division, LinesOn, Sharing
+from fieldswarm.survey.sharing import CAUTION, Division, LinesOn, Sharing
 from fieldswarm.swarm.records import Kind, Samples
 
 FAINT = 3.0  # times `anomaly_over`, under which an anomaly's place rests on few readings
@@ -85,8 +85,6 @@ class Job:
         situation = request.situation
         regions = request.regions_of(request.movers)
         sharing = Sharing(survey, situation.grid, self.drivers, self.so_far)
-        if survey.table.specification and (awaits or request.link.lost_s is not None):
-            sharing.apart_worth *= APART_WORTH  # of robots that mingle, the first to lose the link shuts the others out
         if not lines:
             return Division({}, {})
         if situation.linked and self._context.mission.silence_s == math.inf:

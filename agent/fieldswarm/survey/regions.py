@@ -60,20 +60,21 @@ def share_apart(
     work = regions.count(np.concatenate([dots(line, site.cell_m) for line in lines]))
     quotas_m = np.full(len(drivers), sum(map(length, lines)) / len(drivers) + site.cell_m)
     steps_m = np.zeros(len(drivers))
-    most_m = np.full(len(drivers), np.inf)
-    tries = []
+    best: list[Share] = []
+    least_m = math.inf
     for _ in range(ROUNDS):
-        grids = regions.grids(work, quotas_m)
-        tries.append([Share.within(own, lines, site, driver) for own, driver in zip(grids, drivers, strict=True)])
-        lengths_m = np.array([share.length_m for share in tries[-1]])
+        grids = regions.grids(work, quotas_m + steps_m)
+        shares = [Share.within(own, lines, site, driver) for own, driver in zip(grids, drivers, strict=True)]
+        if (cost_m := _cost_m(lines, shares)) >= least_m:
+            steps_m /= 2  # far lines bring a long trip with them, and a thin basin breaks off, so a step can overshoot
+            continue
+        best, least_m = shares, cost_m
+        lengths_m = np.array([share.length_m for share in shares])
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
-        # Far lines bring a long trip with them, so a step can overshoot. It is then halved.
-        short_m = lengths_m.mean() - lengths_m
-        most_m = np.where(short_m * steps_m < 0, np.abs(steps_m) / 2, most_m)
-        steps_m = np.maximum(np.clip(0.9 * short_m, -most_m, most_m), -2 / 3 * quotas_m)
         quotas_m = quotas_m + steps_m
-    return min(tries, key=lambda shares: _cost_m(lines, shares))
+        steps_m = np.maximum((lengths_m.mean() - lengths_m) / 2, -quotas_m / 2)
+    return best
 
 
 def _cost_m(lines: Sequence[Line], shares: Sequence[Share]) -> float:
@@ -161,7 +162,9 @@ class _Regions:
         away_m = np.abs((centres @ (1, 1j))[:, None] - self._starts @ (1, 1j)).min(1)
         seeded = away_m > self._squares.cell_m
         owners = nobody.copy()
-        owners[cell_of(passable, centres[seeded])] = self._by_lanes(robots, away_m > self._spacing_m)[seeded]
+        owners[cell_of(passable, centres[seeded])] = self._by_lanes(
+            robots, away_m > len(self._starts) * self._spacing_m
+        )[seeded]
         reached_m2 = 0.0
         while True:
             owners[cell_of(passable, self._starts)] = np.arange(len(self._starts))

@@ -43,7 +43,6 @@ class Sharing:
     grid: InflatedGrid
     drivers: Sequence[Driver]
     so_far: Mapping[str, Line]  # each driver's route, by its name
-    apart_worth: float = APART_WORTH
     divided: bool = False  # whether the regions were found wanting
 
     def best(
@@ -59,9 +58,9 @@ class Sharing:
         site = self.survey.site
         kept = self.within(regions, lines, lines_on)
         busy = bool(kept.routes)
-        if awaits and not busy:
-            return kept
         few = sum(map(length, lines)) < FEW * self.grid.free_m2 / site.spacing_m
+        if awaits and few and not busy:
+            return kept
         if few and not busy:
             kept = self.within(self._for_one(lines, taken), lines, lines_on)
         kept_m = kept.longest_m
@@ -69,19 +68,23 @@ class Sharing:
         if kept.routes and (kept_m - kept.mean_m < uneven_m or (few and kept_m * CAUTION < range_m)):
             return kept
         self.divided = True
-        fresh = self.afresh(lines, lines_on, taken)
+        # Of robots that mingle, the first to lose the link shuts the others out, which a specification cannot risk.
+        worth = APART_WORTH**2 if self.survey.table.specification else APART_WORTH
+        fresh = self.afresh(lines, lines_on, taken, worth)
         fresh_m = fresh.longest_m
-        if busy and (fresh_m > (1 - UNEVEN) * kept_m or (awaits and fresh_m * CAUTION > range_m)):
+        if awaits and fresh_m * CAUTION > range_m:
+            return kept
+        if busy and fresh_m * (1 if fresh.regions else worth) > (1 - UNEVEN) * kept_m:
             return kept
         return fresh
 
-    def afresh(self, lines: list[Line], lines_on: LinesOn, taken: Bools) -> Division:
+    def afresh(self, lines: list[Line], lines_on: LinesOn, taken: Bools, worth: float = APART_WORTH) -> Division:
         """Where there is too little room for regions, the routes mingle."""
         apart_m = strip_m(self.grid) - 2 * self._overlap_m
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
         mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
-        return apart if apart.longest_m < self.apart_worth * mingled.longest_m else mingled
+        return apart if apart.longest_m < worth * mingled.longest_m else mingled
 
     def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
         site = self.survey.site
