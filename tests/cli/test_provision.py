@@ -12,15 +12,21 @@ from fieldswarm.swarm.topics import CHANNELS
 
 
 @pytest.fixture
-def fleet(program, tmp_path, capsys):
+def broker(program, tmp_path, capsys):
     port, out = free_port(), tmp_path / "fleet"
     assert main(["provision", "ada", "=1+1", "--host", "127.0.0.1", "--port", str(port), "--out", str(out)]) == 0
     assert (out / "robots/ada/password").read_text().strip() not in capsys.readouterr().out
     config = out / "broker/mosquitto.conf"
     config.write_text(config.read_text().replace(f"listener {port}", f"listener {port} 127.0.0.1"))
-    with Mosquitto(program("mosquitto"), tmp_path, config, port):
-        robots = [read_robot_file(path) for path in out.glob("robots/*/robot.toml")]
-        yield {robot.name: robot.broker for robot in robots} | {"": read_operator_file(out / "operator/operator.toml")}
+    with Mosquitto(program("mosquitto"), tmp_path, config, port) as running:
+        yield running
+
+
+@pytest.fixture
+def fleet(broker, tmp_path):
+    out = tmp_path / "fleet"
+    robots = [read_robot_file(path) for path in out.glob("robots/*/robot.toml")]
+    return {robot.name: robot.broker for robot in robots} | {"": read_operator_file(out / "operator/operator.toml")}
 
 
 def heard_after(fleet, account, name, channel):
@@ -64,6 +70,18 @@ def test_only_the_operator_leaves_a_halt_and_a_robot_gets_it_on_connecting(fleet
         assert wait_for(operator.take).payload == b"true"
     with Link(fleet["=1+1"], "=1+1", ("halt",)) as late:
         assert wait_for(late.take) == ("", "halt", b"true", True)
+
+
+def test_a_halt_that_nobody_heard_outlasts_a_kill_of_the_broker(fleet, broker, tmp_path):
+    with Link(fleet[""], "", ("halt",)) as operator:
+        operator.await_connection()
+        operator.leave_halt("stop", "", b"unheard")
+        saved = tmp_path / "fleet/broker/mosquitto.db"
+        wait_for(lambda: saved.exists() and b"unheard" in saved.read_bytes())
+    broker.kill()
+    broker.start()
+    with Link(fleet["ada"], "ada", ("halt",)) as robot:
+        assert wait_for(robot.take) == ("", "halt", b"unheard", True)
 
 
 def test_strangers_and_impostors_are_turned_away(fleet):

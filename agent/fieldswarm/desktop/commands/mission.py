@@ -164,7 +164,7 @@ def _start(arguments: argparse.Namespace) -> int:
         present = commander.command("status")
         if not present:
             return _report(commander, present)
-        if busy := [name for name, status in list(commander.statuses.items()) if status.state in ACTIVE]:
+        if busy := [name for name in list(commander.heard_at_s) if commander.statuses[name].state in ACTIVE]:
             raise InputError(f"{', '.join(sorted(busy))}: a mission is still running; `resume` it, or `stop` it first")
         check_log_size(scenario.mission, len(present))
         mission_id, tickets = secrets.token_hex(6), {name: reply.status.ticket for name, reply in present.items()}
