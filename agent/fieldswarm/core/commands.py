@@ -44,10 +44,11 @@ def parse_command(payload: bytes) -> Command:
             raise MalformedError(f"it is longer than {MAX_BYTES['command']} bytes")
         return parse_json(payload, Command)
     except MalformedError:
-        if not (halt := _HALT.search(payload[:10_000])):
+        head = payload[: MAX_BYTES["halt"]]
+        if not (halt := _HALT.search(head)):
             raise
         # Its id may be unreadable, but a retained copy is the same byte for byte, and must count only once.
-        halt_id = hashlib.sha256(payload).hexdigest()[:16] if _HAS_ID.search(payload[:10_000]) else ""
+        halt_id = _digest(payload) if _HAS_ID.search(head) else ""
         return Command(action="stop" if (halt[1] or halt[2]).lower() == b"stop" else "pause", id=halt_id)
 
 
@@ -170,7 +171,7 @@ class CommandHandler:
     def _quoted(self, now_s: float, command: Command) -> Known | None:
         """What it knew when it gave the command's ticket; None if that has lapsed."""
         ticket = self.ticket(now_s) if command.tickets is None else command.tickets.get(self._identity.name, "")
-        counts = r"\.".join([r"(\d{1,12})"] * 4)
+        counts = r"\.".join(r"(\d{1,12})" for _ in ("age", *Known._fields))
         found = re.fullmatch(f"{self._identity.boot:x}-{self._halts}-{counts}", ticket)
         if found is None or now_s // TICKET_LIFE_S - int(found[1]) not in (0, 1):
             return None
@@ -236,7 +237,7 @@ class CommandHandler:
 
     def _start(self, now_s: float, command: Command, payload: bytes) -> str:
         missions, mission = self._missions, self._missions.current
-        mission_id = command.id or hashlib.sha256(payload).hexdigest()[:16]
+        mission_id = command.id or _digest(payload)
         fresh = self._quoted(now_s, command) is not None
         if mission is not None and mission.id == mission_id and not mission.finished:
             # Peers may have told it of the mission before the operator's own word came through.
@@ -259,6 +260,10 @@ class CommandHandler:
         except MalformedError as error:
             return f"cannot take the mission: {error}"
         return ""
+
+
+def _digest(payload: bytes) -> str:
+    return hashlib.sha256(payload).hexdigest()[:16]
 
 
 def _number(command: Command) -> int:

@@ -15,7 +15,7 @@ from fieldswarm.core.returning import LOW_BATTERY, RETRY_S, Returning
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import Allotter
 from fieldswarm.navigation.homing import Homing
-from fieldswarm.navigation.membership import ABSENT_S, Membership
+from fieldswarm.navigation.membership import ABSENT_S, TOKENS, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable
@@ -70,7 +70,7 @@ class MissionExecutor:
         self._hazards = HazardWatch(context, navigator, reservation, membership, poses, zones, outbox)
         self._returning = Returning(mission, navigator, homing, reservation, membership, timetable, self.drive_to)
         self._headway = Headway(navigator, homing, self._hazards, reservation, membership, poses, zones)
-        self.plan = Plan(membership.mission, membership.boot % 2**32, ())
+        self.plan = Plan(membership.mission, membership.boot % TOKENS, ())
         self.failure = self.homeward = ""  # why
         self.silence_over = self.working = False
         self.set_out_s = self._time_s = 0.0

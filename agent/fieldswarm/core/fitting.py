@@ -131,8 +131,8 @@ def lack_of_room(vehicle: Vehicle, area: Area, launch: Point, membership: Member
     if not vehicle.drifts:
         return []
     room_m = vehicle.launch_room_m
-    angles_rad = np.linspace(0, math.tau, 32, endpoint=False)
     radii_m = np.linspace(0, room_m, 32)
+    angles_rad = np.linspace(0, math.tau, len(radii_m), endpoint=False)
     rings = np.add(launch, radii_m[:, None, None] * np.column_stack([np.cos(angles_rad), np.sin(angles_rad)]))
     ashore_m = radii_m[~area.contains(rings).all(1)]
     notices = [f"its launch is {m:.0f} m from the shore, and needs {math.ceil(room_m)} m" for m in ashore_m[:1]]

@@ -16,7 +16,7 @@ from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.vehicle import AT_THE_LAUNCH, SLOW, PoseBuffer, advance
+from fieldswarm.navigation.vehicle import PASSING, SLOW, PoseBuffer, advance
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
 from fieldswarm.swarm.zones import Zones
 from fieldswarm_bridge.protocols import Pose, Sensed
@@ -92,7 +92,7 @@ class HazardWatch:
         navigator.known_water = None
         least_m = vehicle.fleet.min_depth_m or 0.0
         flow_m_s = max(0.0, self._poses.learner_for(vehicle).strongest_flow())
-        if math.dist(here, home) < AT_THE_LAUNCH * vehicle.reach_m:  # it was launched here, however shallow that is
+        if math.dist(here, home) < PASSING * vehicle.reach_m:  # it was launched here, however shallow that is
             least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
         if not navigator.retracing and (way := sounder.way_back(least_m, flow_m_s)):
             centre = towards(here, bearing(way[0], here), 2 * vehicle.reach_m - vehicle.margin_m)

@@ -40,7 +40,8 @@ STATUS_PERIOD_S = 2.0
 PROBLEM_LIFE_S = 10.0
 _SPACING_PER_PEER_S = 0.012  # between urgent beats: every peer answers every request, so large fleets batch them
 _RELAY_PERIOD_S = 1.0
-_ZONES_NAMED = 8  # in a status
+_MOST_NAMED = 8  # problems or zones, in a status
+_LONGEST_REASON = 500
 _OF_THE_LOG = (messages.Chunk, messages.Digest, messages.AskRecords)
 
 
@@ -108,7 +109,7 @@ class Robot:
         membership = self.membership
         common = Status(
             state="idle",
-            problems=tuple(self.problems()[:8]),
+            problems=tuple(self.problems()[:_MOST_NAMED]),
             battery_share=self._sensed.battery_share,
             peers_heard=sum(not membership.silent(peer) for peer in membership.peers.values()),
             silent_peers=tuple(name for name, peer in membership.peers.items() if membership.silent(peer)),
@@ -126,10 +127,10 @@ class Robot:
         return msgspec.structs.replace(
             common,
             state=mission.standing.state,
-            reason=mission.standing.reason[:500],
+            reason=mission.standing.reason[:_LONGEST_REASON],
             mission=mission.id,
             removed=tuple(sorted({*mission.start.removed, *mission.orders.removed})),
-            zones=tuple(name for name, zone in mission.zones.by_operator().items() if zone.rings)[:_ZONES_NAMED],
+            zones=tuple(name for name, zone in mission.zones.by_operator().items() if zone.rings)[:_MOST_NAMED],
             time_s=round(mission.time_s if mission.finished_at_s is None else mission.finished_at_s, 2),
             duration_s=mission.end_s if mission.end_s < math.inf else None,
             x_m=x_m,
@@ -285,7 +286,7 @@ class Robot:
                     self._hear(sender, message)
         except MalformedError as error:
             self.messages_dropped += 1
-            if isinstance(error, WrongVersionError) and len(self._problems) < 256:
+            if isinstance(error, WrongVersionError) and len(self._problems) < messages.MAX_STREAMS:
                 self._problems[f"{sender} {error}"] = self._now_s
 
     def _hear_beat(self, sender: str, beat: Beat) -> None:
@@ -385,7 +386,7 @@ class Robot:
             self.outbox.outputs.velocity = OFF if mission.standing.permit == Permit.MOTORS_OFF else STILL
 
     def _reply(self, command_id: str, action: str, answer: Answer) -> None:
-        error = answer.error[:500]
+        error = answer.error[:_LONGEST_REASON]
         reply = Reply(
             id=command_id, action=action, ok=not error, error=error, changed=answer.changed, status=self.status()
         )

@@ -12,6 +12,7 @@ from fieldswarm_bridge.protocols import Reading
 
 MAX_WAITING_READINGS = 10_000
 LEAST_PATIENCE_S = 10.0  # with a channel that gives nothing
+SOONEST = 0.75  # of a period, after which the next reading counts: a sensor's clock is not the robot's
 _AXES = ("east", "north", "up")
 
 
@@ -120,9 +121,9 @@ class Sampler:
             self._unread.remove(index)
             return [sample]
         window.append(sample)
-        if sample.time_s < self._due_s[index] - table.period_s / 4:
+        if sample.time_s < self._due_s[index] - (1 - SOONEST) * table.period_s:
             return []
-        self._due_s[index] = max(self._due_s[index] + table.period_s, sample.time_s + 0.75 * table.period_s)
+        self._due_s[index] = max(self._due_s[index] + table.period_s, sample.time_s + SOONEST * table.period_s)
         # Of a faster sensor's readings the median is kept: it is a real one, and never a lone dropout.
         ranked = sorted(window, key=lambda other: other.value)
         window.clear()

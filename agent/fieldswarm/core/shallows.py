@@ -8,9 +8,12 @@ from itertools import islice
 import numpy as np
 
 from fieldswarm.arrays import Point
+from fieldswarm.core.sampling import SOONEST
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.allotment import SQUARES
+from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.vehicle import Vehicle
@@ -57,7 +60,7 @@ class Sounder:
         self._since_m, self._since_last_m = self._since_m + driven_m, self._since_last_m + driven_m
         self._doubted_s += self.vehicle.period_s
         for reading in readings:
-            if time_s - self._at_s > 0.75 * self._period_s:
+            if time_s - self._at_s > SOONEST * self._period_s:
                 self._take(reading, time_s)
 
     def _take(self, reading: Reading, time_s: float) -> None:
@@ -102,7 +105,7 @@ class Sounder:
         bound_m = min(self.depth_m - STEEPEST * self._since_m, self._latest_m if self._doubted else math.inf)
         fresh = self.depth_m and not self._doubted and self._since_m < vehicle.margin_m / 4
         speed_m_s = (bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
-        return max(speed_m_s - flow_m_s, vehicle.fleet.speed_m_s / 6 if fresh else 0.0)
+        return max(speed_m_s - flow_m_s, CREEP * vehicle.fleet.speed_m_s if fresh else 0.0)
 
     def way_back(self, least_m: float, flow_m_s: float = 0.0) -> list[Point]:
         """Along its track to deeper water, if it is about to have too little; otherwise empty."""
@@ -138,7 +141,7 @@ def shallow_places(
     if not len(shoal) or (surface := snapshot.surface(channel)) is None:
         return []
     area = site.area
-    pitch_m = max(1.3 * site.clearance_m, math.sqrt(area.free_m2 / 3000))
+    pitch_m = max(1.3 * site.clearance_m, math.sqrt(area.free_m2 / SQUARES))
     steps = np.arange(-SPEAKS_FOR, SPEAKS_FOR + 1)
     around = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
     cells = np.unique(np.round(shoal / pitch_m), axis=0)[:, None] + around[np.hypot(*around.T) <= SPEAKS_FOR]

@@ -18,13 +18,15 @@ from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
 from fieldswarm.navigation.timetable import Timetable
-from fieldswarm.navigation.vehicle import HORIZON_S
+from fieldswarm.navigation.vehicle import HORIZON_S, PASSING
 from fieldswarm.swarm.messages import NEVER_S, Allotment, Holding, Message, Turn
 
 SHORTEST_PERIOD_S = 2.5  # of the timetable, once robots are about to leave their work
 LONGEST_PERIOD_S = 10.0
 _ANSWER_S = 1.5 * BEAT_PERIOD_S
-SQUARES = 3000  # that the site is cut into, for shares
+SQUARES = 3000  # that the site is cut into, for shares and for shallows
+_STAGES = 8  # in which the routes grow
+_RENEWALS = 4  # of an allotment, within the time that it has to last
 SPINE = 1.0  # the most of a route that is laid out, in widths of the site
 
 
@@ -62,7 +64,7 @@ class Allotter:
         self._names: list[str] = []  # of the last applicants
         self._grounds: dict[str, Ground] = {}
         self._divided_s = self._check_at_s = -math.inf
-        self._period_s = min(LONGEST_PERIOD_S, mission.silence_s / 4)
+        self._period_s = min(LONGEST_PERIOD_S, mission.silence_s / _RENEWALS)
 
     def hear(self, allotment: Allotment) -> None:
         if allotment.time_s <= self._timetable.made_s or self._reservation.alone:
@@ -107,7 +109,7 @@ class Allotter:
         called = any(robot.due_s < leaves_s.get(robot.name, NEVER_S) for robot in applicants)
         # The time that a robot has to spare can shrink twice as fast as the clock runs.
         first_s = min(leaves_s.get(robot.name, NEVER_S) for robot in applicants)
-        lasts_s = SHORTEST_PERIOD_S if called else max(SHORTEST_PERIOD_S, (first_s - timetable.made_s) / 4)
+        lasts_s = SHORTEST_PERIOD_S if called else max(SHORTEST_PERIOD_S, (first_s - timetable.made_s) / _RENEWALS)
         names = [robot.name for robot in applicants]
         if divide or time_s - timetable.made_s >= lasts_s or names != self._names or self._has_left_a_start(applicants):
             self._names = names
@@ -196,9 +198,9 @@ def allot(
     if needs.share_m2 == math.inf:
         spine_m = max(length(robot.plan) for robot in applicants) + needs.soon_m
     longest_m = min(needs.silent_m, spine_m)
-    for stage in range(1, 9) if longest_m > 2 * needs.soon_m else [8]:
+    for stage in range(1, _STAGES + 1) if longest_m > 2 * needs.soon_m else [_STAGES]:
         for robot in filter(lambda robot: robot.works, applicants):
-            layout.extend_route(robot, longest_m * stage / 8)
+            layout.extend_route(robot, longest_m * stage / _STAGES)
     grounds = [layout.ground(robot, grid.slack_m) for robot in applicants]
     quotas_m2 = [
         needs.share_m2
@@ -255,7 +257,7 @@ class _Layout:
             clear_m = others.clear_length(direct, self._grid.clearance_m)
             if clear_m < room_m:
                 goals.pop(0)
-                route += split(direct, clear_m)[0][1:] if not goals or until_m < 8 * robot.reach_m else []
+                route += split(direct, clear_m)[0][1:] if not goals or until_m < 2 * PASSING * robot.reach_m else []
                 continue
             route += split(direct, room_m)[0][1:]
             if length(direct) <= room_m:

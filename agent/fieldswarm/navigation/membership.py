@@ -28,8 +28,9 @@ BEAT_PERIOD_S = 0.5
 UNLINKED_S = 3.0  # without an echo
 SILENT_S = 5.0  # after this a peer's acknowledgement is not awaited, and all its ground is kept clear
 ABSENT_S = 10.0  # after this its work is taken over
-_RIVAL_BEATS = 8  # from a replaced boot, beyond what a network could have delayed
+_IN_FLIGHT = 8  # beats that a network may have delayed, and so the tokens and the boots that they can be of
 _TOKEN = struct.Struct("<I")
+TOKENS = 2**32  # that an acknowledgement can tell apart
 
 
 @dataclass(eq=False)
@@ -195,11 +196,11 @@ class Membership:
                 return None
         elif beat.boot in peer.replaced and self.link_s - peer.heard_link_s < UNLINKED_S:
             peer.replaced[beat.boot] += 1
-            if peer.replaced[beat.boot] > _RIVAL_BEATS:
+            if peer.replaced[beat.boot] > _IN_FLIGHT:
                 self.rivals[sender] = now_s
             return None
         else:
-            peer.replaced = dict([*peer.replaced.items(), (peer.beat.boot, 0)][-8:])
+            peer.replaced = dict([*peer.replaced.items(), (peer.beat.boot, 0)][-_IN_FLIGHT:])
         peer.removed = sender in self._removed  # it may be back, in a later mission
         if beat.holding is not None and not self._place(peer, beat, beat.holding):
             beat = replace(beat, acknowledged=b"")  # an acknowledgement counts only with the ground that it refers to
@@ -233,14 +234,14 @@ class Membership:
     def acknowledge(self) -> tuple[bytes, int]:
         """The tokens that it has seen, and a checksum of the silent robots'."""
         self.owes_acknowledgement = False
-        tokens = [peer.holding.token % 2**32 for peer in self.peers.values() if peer.holding]
+        tokens = [peer.holding.token % TOKENS for peer in self.peers.values() if peer.holding]
         return struct.pack(f"<{len(tokens)}I", *tokens), self.silent_tokens()
 
     def everyone_has(self, first: int, last: int) -> bool:
         """Whether the broker and every peer that is not silent have seen one of this run of tokens."""
         if not first <= self._echoed_token <= last:
             return False
-        since_s, tokens = self.link_s - SILENT_S, range(last, max(first, last - 8) - 1, -1)
+        since_s, tokens = self.link_s - SILENT_S, range(last, max(first, last - _IN_FLIGHT) - 1, -1)
         for peer in self.peers.values():
             if peer.heard_link_s > since_s and not (peer.beat.linked and has_seen(peer.beat, tokens)):
                 return False
@@ -253,7 +254,7 @@ class Membership:
 
     def silent_tokens(self) -> int:
         since_s = self.link_s - SILENT_S
-        return sum(p.holding.token for p in self.peers.values() if p.heard_link_s <= since_s and p.holding) % 2**32
+        return sum(p.holding.token for p in self.peers.values() if p.heard_link_s <= since_s and p.holding) % TOKENS
 
     def _take_news(self, sender: str, beat: Beat) -> None:
         """Stop awaiting the sender, and await those that it awaits; or none that are silent, if it awaits nobody."""
@@ -313,8 +314,8 @@ def parse_ground(raw: bytes) -> Ground:
 
 def has_seen(beat: Beat, tokens: Iterable[int]) -> bool:
     for token in tokens:
-        at = beat.acknowledged.find(packed := _TOKEN.pack(token % 2**32))
-        while at > 0 and at % 4:
+        at = beat.acknowledged.find(packed := _TOKEN.pack(token % TOKENS))
+        while at > 0 and at % _TOKEN.size:
             at = beat.acknowledged.find(packed, at + 1)
         if at >= 0:
             return True

@@ -19,7 +19,7 @@ from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.timetable import Lane, Timetable
 from fieldswarm.navigation.usable import Closures, usable_ground
-from fieldswarm.navigation.vehicle import HORIZON_S, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
+from fieldswarm.navigation.vehicle import HORIZON_S, PASSING, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
 from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
@@ -30,6 +30,7 @@ PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries a
 PACE_MEMORY_S = 120.0
 _SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 GIVE_UP_S = 45.0  # before it skips the waypoint
+_COMPASS_RAD = np.linspace(0, math.tau, 8, endpoint=False).tolist()
 
 Search = Callable[[Callable[[], Any], Callable[[Any], None]], Callable[[], bool]]  # as `Outbox.search`
 
@@ -110,7 +111,7 @@ class Navigator:
         if rank == NO_RANK:
             return [], rank
         turn_ends_m = next((mark_m for mark_m in self._marks_m if mark_m >= self._turn_lasts_m), math.inf)
-        want_m = min(2 * self._horizon_m + 4 * self.vehicle.reach_m, turn_ends_m - self._reservation.odometer_m)
+        want_m = min(2 * self._horizon_m + PASSING * self.vehicle.reach_m, turn_ends_m - self._reservation.odometer_m)
         return split(self._reservation.route, want_m)[0][:MAX_PATH_POINTS], rank
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
@@ -172,7 +173,7 @@ class Navigator:
         """How it is not where it should be, if so."""
         here = pose.x_m, pose.y_m
         if not self.site.fits(here):
-            rim = [towards(here, eighth * math.pi / 4, self.vehicle.fleet.radius_m) for eighth in range(8)]
+            rim = [towards(here, angle_rad, self.vehicle.fleet.radius_m) for angle_rad in _COMPASS_RAD]
             if not self.site.area.contains(np.array(rim)).all():
                 return "it is over the edge of the area"
         path = self._reservation.path
@@ -220,7 +221,7 @@ class Navigator:
             self._rejoins_m = max(self._rejoins_m, reservation.odometer_m)
             way_back_m = dist(here, place) + self._rejoins_m - reservation.odometer_m
             nudged = steering and self.site.visible(here, place)
-            if way_back_m < 8 * vehicle.reach_m and (nudged or not self.site.fits(here)):
+            if way_back_m < 2 * PASSING * vehicle.reach_m and (nudged or not self.site.fits(here)):
                 onward_m = min(reservation.held_m, vehicle.window_m)
                 if nudged and self.zoned.visible(here, split(reservation.route, onward_m)[1][0]):
                     reservation.advance(onward_m)  # so that it rejoins its path at a slant
@@ -285,7 +286,7 @@ class Navigator:
             heard = self._membership.in_earshot() if self._reservation.linked else ()
             parked = Ground.join([self.lane.parked if self.lane else NO_GROUND, *(peer.last_seen for peer in heard)])
             return Traffic(self._membership.name, [], parked, reach_m)
-        range_m = 3 * self._horizon_m + 8 * reach_m
+        range_m = 3 * self._horizon_m + 2 * PASSING * reach_m
         unseen = list(self._timetable.neighbours(self._now_s, 2 * HORIZON_S))
         return Traffic.around(self._membership, self._reservation.route[0], range_m, reach_m, unseen)
 
@@ -403,7 +404,7 @@ class Navigator:
             first : first + max(2, len(split([kept[-1], *self.goals[first:]], 4 * self._horizon_m)[0]) - 1)
         ]
         heading_rad = bearing(*kept[-2:]) if length(kept) > vehicle.arrival_m else pose.heading_rad
-        detour_m = vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + 4 * vehicle.reach_m
+        detour_m = vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + PASSING * vehicle.reach_m
         request = RouteRequest(
             vehicle,
             self.grid,

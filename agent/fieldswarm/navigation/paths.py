@@ -7,6 +7,9 @@ from math import dist
 
 from fieldswarm.arrays import Point
 
+EXACT = 1e-3  # the share of a length that rounding may change
+BARELY = 0.99  # of its reach: a robot that has stopped at the edge of some ground is not on it
+
 
 def wrap(angle_rad: float) -> float:
     return (angle_rad + math.pi) % math.tau - math.pi

@@ -24,17 +24,15 @@ from math import dist
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND
-from fieldswarm.navigation.membership import Membership, Peer
-from fieldswarm.navigation.paths import length, split
+from fieldswarm.navigation.membership import TOKENS, Membership, Peer
+from fieldswarm.navigation.paths import BARELY, EXACT, length, split
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, Holding
-
-_EXACT = 1e-3  # the share of a length that rounding may change
 
 
 class Reservation:
     def __init__(self, membership: Membership) -> None:
         self._membership = membership
-        self.token = self._asked_token = self._spare_token = membership.boot % 2**32
+        self.token = self._asked_token = self._spare_token = membership.boot % TOKENS
         self.alone = True
         self.linked = False  # it may be alone all the same, for lack of news of some peer
         # For a simulation to check the invariant by.
@@ -123,15 +121,15 @@ class Reservation:
         """A robot can turn up on its path, if it was just switched on or has drifted."""
         heard = self._membership.in_earshot() if self.linked else ()
         standing = (Ground(peer.holding.path[:1], peer.reach_m) for peer in heard if peer.holding)
-        if (clear_m := Ground.join([fixed, *standing]).clear_length(self.path, 0.99 * self.reach_m)) < math.inf:
+        if (clear_m := Ground.join([fixed, *standing]).clear_length(self.path, BARELY * self.reach_m)) < math.inf:
             self.release(clear_m)
 
     def redirect(self, from_m: float, rest: list[Point]) -> bool:
         """Replace the route from this reading of the odometer, unless that is past. What both share stays held."""
         kept = split(self.route, from_m - self.odometer_m)[0]
-        if dist(kept[-1], rest[0]) > _EXACT * self.reach_m:
+        if dist(kept[-1], rest[0]) > EXACT * self.reach_m:
             return False
-        shared_m = Ground(self.path, _EXACT * self.reach_m).inside_length(rest[0], rest[1], 0.0) if rest[1:] else 0.0
+        shared_m = Ground(self.path, EXACT * self.reach_m).inside_length(rest[0], rest[1], 0.0) if rest[1:] else 0.0
         self.release(length(kept) + shared_m)
         self.route = kept + rest[1:]
         return True
@@ -139,7 +137,7 @@ class Reservation:
     def extend(self, more_m: float) -> None:
         """Ask for more of the route, unless it lies on its spare ground. One that is alone takes as much as does."""
         self.asked_m = min(self.held_m + more_m, length(self.route[: MAX_PATH_POINTS // 2]))
-        with_room_m = self.reach_m + (1 - _EXACT) * self.slack_m  # which it would keep, if the radio failed now
+        with_room_m = self.reach_m + (1 - EXACT) * self.slack_m  # which it would keep, if the radio failed now
         if self.licence_m is not None:
             self._take_path(max(0.0, self.licence_m - self.held_m))
         elif self.alone:
@@ -155,8 +153,8 @@ class Reservation:
         for a, b in pairwise(split(self.route, self.held_m)[1]):
             piece_m = self.spare.inside_length(a, b, width_m)
             inside_m += piece_m
-            if piece_m < (1 - _EXACT) * dist(a, b):
-                return max(0.0, inside_m - _EXACT * self.reach_m)  # from the very edge no way leads back
+            if piece_m < (1 - EXACT) * dist(a, b):
+                return max(0.0, inside_m - EXACT * self.reach_m)  # from the very edge no way leads back
         return inside_m
 
     def offer(self, spare: Ground) -> None:
@@ -183,7 +181,7 @@ class Reservation:
     def _with_its_path(self) -> Ground:
         """The room beside the path is its own too, since the peers keep off that once it is silent."""
         room = Ground(self.path, self.reach_m + self.slack_m).without(self._membership.claims())
-        return Ground.join([self.spare, Ground(self.path, (1 + _EXACT) * self.reach_m), room])
+        return Ground.join([self.spare, Ground(self.path, (1 + EXACT) * self.reach_m), room])
 
     def make_way_for(self, peer: Peer) -> None:
         if self.spare and not self.alone:

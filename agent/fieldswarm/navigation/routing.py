@@ -11,7 +11,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, towards, wrap
-from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.navigation.vehicle import PASSING, Vehicle
 
 ARC_STEP_RAD = 0.35
 SHUFFLING = 3.0  # how many times as long a turn takes by going ahead and astern, as along an arc
@@ -68,7 +68,7 @@ class RouteRequest:
             around = self.grid.route(start, goal, Ground.join([self.parked, self.berths]))
             if (
                 around
-                and length(around) < length(leg) + 4 * self.vehicle.reach_m
+                and length(around) < length(leg) + PASSING * self.vehicle.reach_m
                 and (around[-1] == leg[-1] or not self.must_arrive)
             ):
                 return around

@@ -15,7 +15,7 @@ from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
 from fieldswarm.navigation.timetable import TRIES, Lane, clash, moves_of
-from fieldswarm.navigation.vehicle import AT_THE_LAUNCH
+from fieldswarm.navigation.vehicle import PASSING
 from fieldswarm.swarm.messages import Turn
 
 
@@ -74,7 +74,7 @@ class TurnTaker:
 
     def is_shut_out(self, time_s: float, place: Point, reach_m: float) -> bool:
         """Whether this place lies beside its home, with only a neighbour that came home first in between."""
-        beside_home = dist(place, self.turn.way[-1]) < AT_THE_LAUNCH * reach_m
+        beside_home = dist(place, self.turn.way[-1]) < PASSING * reach_m
         return beside_home and self.lane(time_s).parked.gap(Ground([place], 2 * reach_m)) < 0
 
     def lane(self, time_s: float) -> Lane:

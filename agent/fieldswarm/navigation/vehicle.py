@@ -18,7 +18,7 @@ HORIZON_S = 10.0  # of driving reserved at a time: enough to outlast a peer's fa
 _REACTION_S = 3.0  # to find its ground and a route, and to reserve that
 STALE_POSE_S = 1.5  # allows a receiver that gives one fix a second
 SLOW = 0.5  # of its speed, where a silent peer may lie
-AT_THE_LAUNCH = 4  # reaches from its home: the width of two robots
+PASSING = 4  # reaches: the room in which two robots pass, and so what counts as near a robot or a launch
 USUAL_FLOW = 0.2  # of its speed: the current that a boat allows for until it finds a stronger one
 
 

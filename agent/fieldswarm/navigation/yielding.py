@@ -13,7 +13,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.membership import Membership
-from fieldswarm.navigation.paths import split
+from fieldswarm.navigation.paths import BARELY, EXACT, split
 
 NEXT_RANK = 1e-3
 
@@ -66,8 +66,8 @@ class Traffic:
 
     def to_keep_off(self, ahead: Sequence[Point], rank: float, within_m: float) -> Ground:
         """Every path, the seniors' wants, and the way on of a robot that it will have to wait for in any case."""
-        spot, soon = Ground(ahead[:1], 0.99 * self._reach_m), split(ahead, within_m)[0]
-        ways = [Ground(other.want, 1.001 * other.reach_m) for other in self.seniors(rank)] + [
+        spot, soon = Ground(ahead[:1], BARELY * self._reach_m), split(ahead, within_m)[0]
+        ways = [Ground(other.want, (1 + EXACT) * other.reach_m) for other in self.seniors(rank)] + [
             Ground(split(other.intent, 2 * within_m)[0], other.reach_m)
             for other in self.neighbours
             if other.rank <= rank and other.path.clear_length(soon, self._reach_m) < math.inf
