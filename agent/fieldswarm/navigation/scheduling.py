@@ -252,7 +252,8 @@ class Scheduler:
         after, slow = split(rest[::-1], self._doubtful.clear_length(rest[::-1], robot.reach_m))
         way = before + slow[::-1][1:] + after[::-1][1:]
         steps_s = np.diff(self._times_s(robot, way), prepend=0.0)
-        steps_s[len(before) : len(before) + len(slow) - 1] /= SLOW
+        slower = robot.speed_m_s / (SLOW * self._vehicle.fleet.speed_m_s)  # its own pace may be as slow already
+        steps_s[len(before) : len(before) + len(slow) - 1] *= max(1.0, slower)
         return _Move(robot, way, steps_s.cumsum().tolist(), due_s)
 
     def _times_s(self, robot: Applicant, way: Sequence[Point]) -> list[float]:
