@@ -14,7 +14,7 @@ from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import _trip
 from fieldswarm.navigation.routing import RouteRequest
-from fieldswarm.navigation.scheduling import Applicant, Scheduler
+from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
 from fieldswarm.navigation.timetable import moves_of
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import Vehicle
@@ -113,14 +113,27 @@ def test_a_robot_that_crashed_while_it_had_the_link_keeps_its_turn():
     assert unsafe_driving(simulator.run()) == []
 
 
-def open_water_turns(places, homes):
+def open_water_turns(places, homes, absentees=()):
     vehicle = Vehicle(FleetTable(speed_m_s=1.0, radius_m=0.5), 0.25)
     grid = InflatedGrid.of(Area.rectangle(30, 30), vehicle.reach_m)
     robots = [
         Applicant(str(number), [place], (), home, vehicle.reach_m, True, 500.0, 1.0, Ground())
         for number, (place, home) in enumerate(zip(places, homes, strict=True))
     ]
-    return Scheduler(grid, vehicle, (0.0, 0.0), robots, [], Ground(), 0.0).make_turns({})
+    return Scheduler(grid, vehicle, (0.0, 0.0), robots, absentees, Ground(), 0.0).make_turns({})
+
+
+@pytest.mark.parametrize("x_m", [14.0, 18.0, 22.0])
+def test_a_robot_that_would_wait_on_a_silent_one_s_way_steps_aside_in_time(x_m):
+    silent = Turn("silent", 0, ((28.0, 10.0), (2.0, 10.0)), (0, 26), 0.625, 500, 0, 0, 4, 60)
+    absentee = Absentee([silent], Ground([(28, 10)], 1), Ground([(28, 10)], 0.625))
+    # The second is on that way, and comes after the first, which crosses its way home.
+    turns = open_water_turns([(x_m - 7, 7.5), (x_m, 10.0)], [(x_m + 1, 7.5), (x_m, 1.0)], [absentee])
+    times_s = np.arange(0, 60, 0.1)
+    theirs = place_at(np.column_stack([silent.times_s, silent.way]), times_s)
+    for turn in turns:
+        ours = place_at(np.column_stack([turn.times_s, turn.way]), times_s)
+        assert np.linalg.norm(ours - theirs, axis=1).min() > 1.99 * turn.reach_m
 
 
 def test_robots_whose_homes_overlap_do_not_move_each_other_to_and_fro():

@@ -224,7 +224,7 @@ class MissionExecutor:
         self.silence_over = returning.silence_over
         self.working = may_work and not (self.homeward or self._goal_met or self.silence_over)
         if self.homeward or self.silence_over:
-            halted = self._headway.still_s > RETRY_S and not self.navigator.follower.intended_m_s
+            halted = self._headway.still_s > RETRY_S and self._reservation.held_m <= self.navigator.vehicle.arrival_m
             returning.steer(pose, bool(self.homeward), halted)
             return
         if returning.destination is not None or (self.navigator.goals and not self.working):

@@ -76,8 +76,13 @@ class Homing:
             refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, Ground.join([navigator.berths, taken]))
             self._searching = self._search(refuge, self._moved_home)
         else:
-            trip = partial(_trip, navigator.site, navigator.grid, navigator.parked, vehicle, pose, current, goal)
+            trip = partial(_trip, navigator.site, navigator.grid, self._standing(), vehicle, pose, current, goal)
             self._searching = self._search(trip, self._measured)
+
+    def _standing(self) -> Ground:
+        """The peers that will not give way, and those that would have to leave their homes."""
+        resting = (peer.last_seen for peer in self._membership.heard().values() if peer.beat.resting)
+        return Ground.join([self._navigator.parked, *resting])
 
     def _peers_places(self) -> tuple[Ground, Ground]:
         """Their homes; and the places to leave to them: earlier names' homes, and any that cannot give way."""

@@ -5,7 +5,7 @@ timed: each is as late as its robot's deadline allows, and stays behind the earl
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, filterfalse, pairwise, product
 from math import dist
@@ -77,14 +77,18 @@ class Scheduler:
         self._awaited = Ground.join(Ground(turn.way, turn.reach_m) for turn in self._fixed)
         self._closed = Ground.join([parked, *(Ground(turn.way[-1:], turn.reach_m) for turn in turns)])
         self._doubtful = Ground.join(absentee.ground for absentee in absentees)
-        self._places = {robot: robot.path[-1] for robot in robots}
+        self._places: dict[Applicant, Point] = {}  # after the moves so far
         self._slack_s = vehicle.slack_s
         self._room_m = 2 * vehicle.worse_fix_m  # between two robots, since both fixes may be worse by then
 
     def make_turns(self, grounds: Mapping[str, Ground]) -> list[Turn]:
         """`grounds` is the spare ground that the robots are about to ask for."""
-        moves = self._one_at_a_time()
+        moves = self._one_at_a_time(())
         leaves_s, again_s = self._set_times(moves)
+        # Only the times show who would still be waiting for its turn when an absentee comes through.
+        if caught := dict.fromkeys(move.robot for move in moves if move.start_s > self._leave_by_s(move)):
+            moves = self._one_at_a_time(caught)
+            leaves_s, again_s = self._set_times(moves)
         turns = (self._turn(robot, moves, grounds, leaves_s.get(robot, NEVER_S), again_s) for robot in self._robots)
         return [turn for turn in turns if len(turn.way) <= MAX_PLAN_WAYPOINTS and turn.times_s[0] < NEVER_S]
 
@@ -122,7 +126,12 @@ class Scheduler:
         timing = robot.due_s, back_s, leave_s, self._slack_s, again_s
         return Turn(robot.name, self._now_s, tuple(way), tuple(times_s), robot.reach_m, *timing)
 
-    def _one_at_a_time(self) -> list[_Move]:
+    def _one_at_a_time(self, first_aside: Iterable[Applicant]) -> list[_Move]:
+        self._places = {robot: robot.path[-1] for robot in self._robots}
+        moves: list[_Move] = []
+        for robot in first_aside:
+            if aside := self._way_aside(robot, self._awaited):
+                moves.append(self._move(robot, aside, robot.due_s))
         waiting = [robot for robot in self._robots if robot.due_s < NEVER_S]
         homes = {robot: robot.home for robot in waiting}
         ways = {
@@ -135,7 +144,6 @@ class Scheduler:
         def shuts_out(robot: Applicant) -> bool:
             return any(robot in passed[other] and other.due_s <= robot.due_s for other in waiting)
 
-        moves: list[_Move] = []
         put_off: set[Applicant] = set()
         due_s = 0.0
         for _ in range(3 * len(waiting)):  # robots that shut each other out would take turns for ever
