@@ -20,7 +20,7 @@ from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.timetable import Lane, Timetable
 from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import HORIZON_S, PASSING, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
-from fieldswarm.navigation.yielding import NEXT_RANK, Traffic
+from fieldswarm.navigation.yielding import NEXT_RANK, Neighbour, Traffic
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
 
@@ -112,6 +112,8 @@ class Navigator:
             return [], rank
         turn_ends_m = next((mark_m for mark_m in self._marks_m if mark_m >= self._turn_lasts_m), math.inf)
         want_m = min(2 * self._horizon_m + PASSING * self.vehicle.reach_m, turn_ends_m - self._reservation.odometer_m)
+        # Beyond a robot that will not give way, it would only keep others off ground that it cannot get to.
+        want_m = min(want_m, self.parked.clear_length(self._reservation.route, self.vehicle.reach_m))
         return split(self._reservation.route, want_m)[0][:MAX_PATH_POINTS], rank
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
@@ -185,7 +187,7 @@ class Navigator:
         """The first along its route that it has to keep off."""
         membership = self._membership
         grounds = [(name, peer.claimed(membership.silent(peer))) for name, peer, _ in membership.placed()]
-        grounds += [(other.name, other.path) for other in self._timetable.neighbours(self._now_s, 2 * HORIZON_S)]
+        grounds += [(other.name, other.path) for other in self._unseen()]
         seniors = self._traffic().seniors(self.announced_want()[1])
         grounds += [(other.name, Ground(other.want, other.reach_m)) for other in seniors]
         return first_met(grounds, self._reservation.route, self.vehicle.reach_m)
@@ -279,6 +281,10 @@ class Navigator:
             return self._membership.silent(peer)
         return self._reservation.linked and peer.halted and not self._membership.silent(peer)
 
+    def _unseen(self) -> list[Neighbour]:
+        """With enough notice to turn round and get out of their way."""
+        return list(self._timetable.neighbours(self._now_s, 2 * HORIZON_S + self.vehicle.turning_s(math.pi)))
+
     def _traffic(self) -> Traffic:
         reach_m = self.vehicle.reach_m
         if self._reservation.alone:
@@ -287,7 +293,7 @@ class Navigator:
             parked = Ground.join([self.lane.parked if self.lane else NO_GROUND, *(peer.last_seen for peer in heard)])
             return Traffic(self._membership.name, [], parked, reach_m)
         range_m = 3 * self._horizon_m + 2 * PASSING * reach_m
-        unseen = list(self._timetable.neighbours(self._now_s, 2 * HORIZON_S))
+        unseen = self._unseen()
         return Traffic.around(self._membership, self._reservation.route[0], range_m, reach_m, unseen)
 
     def _run(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:

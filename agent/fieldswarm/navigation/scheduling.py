@@ -191,10 +191,12 @@ class Scheduler:
         )
         if way is None:
             return self._direct(robot)
-        # One that has halted unseen is on its ground, and most likely where it was to wait.
+        # One that has halted unseen is on its ground, and most likely on its last path, where it was to wait.
         ends = Ground.join(Ground([end], robot.reach_m + self._grid.slack_m) for end in (way[0], way[-1]))
-        vacated = self._discs({other: other.path[-1] for other in self._robots}, robot, 0.0).without(ends)
-        for ground, known in (self._doubtful, NO_GROUND), (vacated, last_seen):
+        paths = Ground.join(Ground(other.path, other.reach_m) for other in self._robots if other is not robot)
+        vacated = self._discs({other: other.path[-1] for other in self._robots}, robot, 0.0)
+        choices = (self._doubtful, NO_GROUND), (paths.without(ends), last_seen), (vacated.without(ends), last_seen)
+        for ground, known in choices:
             if ground.clear_length(way, robot.reach_m) < math.inf:
                 around = self._route(robot, Ground.join([everything, ground, known]))
                 if around and length(around) < length(way) / SLOW:

@@ -15,7 +15,6 @@ from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
 from fieldswarm.navigation.timetable import TRIES, Lane, clash, moves_of
-from fieldswarm.navigation.vehicle import PASSING
 from fieldswarm.swarm.messages import Turn
 
 
@@ -73,9 +72,10 @@ class TurnTaker:
         return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
 
     def is_shut_out(self, time_s: float, place: Point, reach_m: float) -> bool:
-        """Whether this place lies beside its home, with only a neighbour that came home first in between."""
-        beside_home = dist(place, self.turn.way[-1]) < PASSING * reach_m
-        return beside_home and self.lane(time_s).parked.gap(Ground([place], 2 * reach_m)) < 0
+        """Whether this place lies beside its home, with only neighbours that came home first in between."""
+        home = self.turn.way[-1]
+        crowd = self.lane(time_s).parked.widened(2 * reach_m)
+        return bool(crowd) and crowd.inside_length(place, home, 0.0) > dist(place, home) - reach_m
 
     def lane(self, time_s: float) -> Lane:
         """The same object for as long as nothing changes."""
