@@ -193,6 +193,14 @@ def test_a_clock_jump_changes_nobody_s_mission_time(jump_s):
     assert driven_m(simulator, 1, 20, 30) > 3
 
 
+def test_at_home_on_the_last_of_its_battery_it_no_longer_gives_way():
+    simulator = fleet(mission={"duration_s": 300})
+    tamper(simulator, 1, lambda sensed, time_s: sensed._replace(battery_share=1.0 if time_s < 10 else 0.1))
+    simulator.run_until(60)
+    assert states(simulator) == ["home", "working", "working"]
+    assert simulator.computers[1].robot.membership.peers["robot-1"].halted
+
+
 def test_a_stale_pose_stops_it_and_no_reading_is_misplaced():
     simulator = fleet(noise=0)
     tamper(simulator, 1, lambda sensed, time_s: sensed._replace(pose=None) if 20 < time_s < 30 else sensed)

@@ -15,8 +15,9 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import _trip
 from fieldswarm.navigation.routing import RouteRequest
 from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
-from fieldswarm.navigation.timetable import moves_of
+from fieldswarm.navigation.timetable import Lane, moves_of
 from fieldswarm.navigation.turn_taker import TurnTaker
+from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.messages import Turn, Zone
 from fieldswarm_bridge.protocols import Pose
@@ -144,6 +145,16 @@ def test_robots_whose_homes_overlap_do_not_move_each_other_to_and_fro():
 def test_a_way_goes_round_the_place_where_an_earlier_robot_was_to_wait():
     first, second = open_water_turns([(15.0, 10.0), (15.0, 25.0)], [(10.0, 3.0), (15.0, 3.0)])
     assert Ground(second.way, second.reach_m).gap(Ground(first.way[:1], first.reach_m)) > 0
+
+
+def test_the_step_onto_its_way_goes_round_a_peer_that_waits():
+    site = InflatedGrid.of(Area.rectangle(30, 30), 0.6)
+    way = (15.0, 15.0), (25.0, 15.0)
+    peer = Ground([(14.6, 12.5)], 0.6)
+    lane = Lane(way, Ground(), Ground(), Ground([(0, 12.5), (30, 12.5)], 0.6), [peer])
+    grid = usable_ground(site, Closures(None, (), lane, ()), Ground(), [(15.0, 10.0)], way[-1])[1]
+    route = grid.route((15.0, 10.0), way[-1])
+    assert route[-1] == way[-1] and peer.gap(Ground(route, 0.6)) > 0
 
 
 def test_parked_robots_and_closed_ground_together_bar_the_way_home():

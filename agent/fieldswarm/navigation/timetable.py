@@ -34,6 +34,7 @@ class Lane(NamedTuple):
     turning_room: Ground  # of its spare ground, that no other way crosses by now
     parked: Ground  # of the peers that should be home, if it has missed its turn and so comes after them
     occupied: Ground  # where the peers may be meanwhile, which a detour keeps off
+    waiting: Sequence[Ground]  # the places where they stand before and after their turns
 
 
 class Timetable:

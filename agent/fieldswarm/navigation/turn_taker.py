@@ -89,7 +89,8 @@ class TurnTaker:
             occupied = Ground.join([arrived, _ways(to_come), *claims])
             parked = arrived if self._tries > 1 else NO_GROUND
             room = self._spare if still_own else self._spare.without(_ways(self._others))
-            self._lane = stage, Lane(self._moves[0][0], room, parked, occupied)
+            waiting = [Ground([end], one.reach_m) for one in self._others for end in (one.way[0], one.way[-1])]
+            self._lane = stage, Lane(self._moves[0][0], room, parked, occupied, waiting)
         return self._lane[1]
 
     def finish_move(self) -> None:

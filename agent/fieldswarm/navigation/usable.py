@@ -40,13 +40,19 @@ def usable_ground(
 
 
 def _lane_or_detour(usable: InflatedGrid, lane: Lane, here: Point) -> InflatedGrid:
-    """The first of these that takes it as far as any: its lane, ground where no peer should be, and its lane with the
-    shortest step onto it. To stand where others will pass is worse than that step."""
+    """The first of these that takes it as far as any: its lane, ground where no peer should be, and its lane with a
+    step onto it, round the waiting peers or else straight. To stand where others will pass is worse than that step."""
     width_m = usable.clearance_m + usable.slack_m
     own = Ground.join([Ground(lane.way, width_m), lane.turning_room])
     nearest = split(lane.way, project(lane.way, here, math.inf))[1][0]
     onto = Ground([here, nearest], width_m + usable.clearance_m)  # with room to get round a corner
-    choices = usable.within(own), usable.without(lane.occupied.without(own)), usable.within(Ground.join([own, onto]))
+    waiting = Ground.join(place for place in lane.waiting if place.gap(onto) < 0)
+    choices = (
+        usable.within(own),
+        usable.without(lane.occupied.without(own)),
+        usable.within(Ground.join([own, onto.widened(usable.clearance_m)])).without(waiting),
+        usable.within(Ground.join([own, onto])),
+    )
     grids = [grid.reached_from(here) for grid in choices]
     end = lane.way[-1]
     short_m = {
