@@ -27,6 +27,7 @@ from fieldswarm_bridge.protocols import Pose, Velocity
 RENEWAL = 0.7  # of the horizon, under which it asks for more path
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
+_BLOCKED_S = 4 * PATIENCE_S  # before it gives up a refuge, or a way back
 PACE_MEMORY_S = 120.0
 _SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 GIVE_UP_S = 45.0  # before it skips the waypoint
@@ -126,12 +127,18 @@ class Navigator:
         reservation = self._reservation
         reservation.redirect(reservation.odometer_m, [reservation.route[0], *track])
         self._pushed = False
+        self.follower = Follower(self.vehicle, self._poses)  # one that has stalled is ready to stray
         self._rejoins_m, self._yield_rank = reservation.odometer_m + length(reservation.route), None
         self.drive(self.goals, self._must_arrive)
 
     @property
     def retracing(self) -> bool:
         return self._rejoins_m > self._reservation.odometer_m + self.vehicle.arrival_m
+
+    @property
+    def _backs_off_m(self) -> float:
+        """What is left of its way back from a hazard; infinite if it is on none."""
+        return self._rejoins_m - self._reservation.odometer_m if self.retracing and not self._pushed else math.inf
 
     def halt(self, pose: Pose | None, keeps_station: bool) -> Velocity:
         """Give back the path beyond its stopping place, and keep the waypoints."""
@@ -197,7 +204,8 @@ class Navigator:
         return self._rejoins_m <= self._reservation.odometer_m and not self.site.admits(pose[1:3])
 
     def _follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
-        self.follower.grid = self.zoned
+        # The zone that it has just closed lies where it guessed the hazard, and only its own track is known to be safe.
+        self.follower.grid = self.site if self._backs_off_m < math.inf else self.zoned
         self.follower.others = self._others
         return self.follower.follow(path, pose, limit_m_s, further_m)
 
@@ -316,8 +324,13 @@ class Navigator:
         """Returns whether it has begun to search for a refuge."""
         reservation, vehicle = self._reservation, self.vehicle
         arrived = length(reservation.route) <= vehicle.arrival_m
-        if self._yield_rank is not None and (arrived or self.waited_s > 4 * PATIENCE_S):
+        if self._yield_rank is not None and (arrived or self.waited_s > _BLOCKED_S):
             self._yield_rank, self._stale, self._waiting_since_s = None, True, math.inf
+        if self.retracing and self.waited_s > _BLOCKED_S:  # the way back has closed, and a route may find another
+            self._rejoins_m = -math.inf
+            self._stale = True
+        if self._backs_off_m < math.inf:
+            return False
         want, rank = self.announced_want()
         yielding = self._yield_rank is not None
         if want and not yielding and (arrived or traffic.paths.gap(Ground(want, 2 * vehicle.reach_m)) > 0):
@@ -356,6 +369,7 @@ class Navigator:
                 return
         ahead = split(reservation.route, reservation.held_m)[1]
         allowed_m = self._horizon_m if reservation.licence_m is None else min(self._horizon_m, reservation.licence_m)
+        allowed_m = min(allowed_m, self._backs_off_m)  # or a route that turns back on itself would be cut short
         more_m = min(allowed_m - reservation.held_m, length(ahead))
         if (
             reservation.held_m > RENEWAL * self._horizon_m
@@ -417,11 +431,12 @@ class Navigator:
             kept[-1],
             heading_rad,
             goals,
-            Ground.join([traffic.parked, *(peer.last_seen for peer in self._membership.peers.values() if peer.gone)]),
+            traffic.parked,
             self.berths,
             in_the_way,
             detour_m,
             self._must_arrive,
+            Ground.join(peer.last_seen for peer in self._membership.peers.values() if peer.gone),
         )
         then = partial(self._routed, self.goals, len(self.goals) - first, from_m)
         if request.needs_search:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import dist
 from typing import NamedTuple
@@ -34,17 +34,21 @@ class RouteRequest:
     traffic: Ground = NO_GROUND  # to go round, if that adds no more than `detour_m`
     detour_m: float = 0.0
     must_arrive: bool = False
+    doubtful: Ground = NO_GROUND  # where a silent robot may lie; it goes round that too, if there is a way
 
     @property
     def needs_search(self) -> bool:
         line = [self.start, *self.goals]
-        blocked = (
-            self.traffic or Ground.join([self.parked, self.berths]).clear_length(line, self.vehicle.reach_m) < math.inf
-        )
+        in_the_way = Ground.join([self.parked, self.doubtful, self.berths])
+        blocked = self.traffic or in_the_way.clear_length(line, self.vehicle.reach_m) < math.inf
         return bool(blocked) or not all(self.grid.visible(a, b) for a, b in pairwise(line))
 
     def search(self) -> Route | None:
         """None if it was asked to go round traffic, and cannot."""
+        if self.doubtful:
+            around = Ground.join([self.parked, self.doubtful])
+            has_way = all(self.grid.route(self.start, goal, around) for goal in self.goals[:1])
+            return replace(self, parked=around if has_way else self.parked, doubtful=NO_GROUND).search()
         points, ends, detoured = [self.start], [], False
         # Only home is driven to where the robot does not quite fit, since it has stood there.
         snapped = len(self.goals) - self.must_arrive
