@@ -157,6 +157,23 @@ def test_the_step_onto_its_way_goes_round_a_peer_that_waits():
     assert route[-1] == way[-1] and peer.gap(Ground(route, 0.6)) > 0
 
 
+def test_a_robot_whose_home_is_on_a_silent_one_s_way_is_elsewhere_when_that_passes():
+    silent = Turn("silent", 0, ((28.0, 10.0), (2.0, 10.0)), (480, 506), 0.625, 500, 480, 480, 4, 60)
+    absentee = Absentee([silent], Ground([(28, 10)], 1), Ground([(28, 10)], 0.625))
+    for place in (10.0, 10.5), (10.0, 20.0):
+        (turn,) = open_water_turns([place], [(10.0, 10.5)], [absentee])
+        assert abs(place_at(np.column_stack([turn.times_s, turn.way]), 498)[1] - 10) > 1.99 * turn.reach_m
+        assert turn.way[-1] == (10.0, 10.5)
+
+
+def test_a_route_goes_round_parked_robots_even_if_it_cannot_also_go_round_where_a_silent_one_may_lie():
+    vehicle = Vehicle(FleetTable(speed_m_s=1.0, radius_m=0.5))
+    grid = InflatedGrid.of(Area.rectangle(30, 10), vehicle.reach_m)
+    parked = Ground([(15, 0), (15, 5)], 1)
+    request = RouteRequest(vehicle, grid, (25, 2), 0.0, [(5, 2)], parked, doubtful=Ground([(15, 5), (15, 10)], 1))
+    assert parked.gap(Ground(request.search().points, vehicle.reach_m)) > 0
+
+
 def test_parked_robots_and_closed_ground_together_bar_the_way_home():
     vehicle = Vehicle(FleetTable(speed_m_s=1.0, radius_m=0.5))
     site = InflatedGrid.of(Area.rectangle(30, 10), vehicle.reach_m)

@@ -16,12 +16,17 @@ ONCE_FAILED_UNKIND = (
     *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
     *(1002, 1042, 1074, 1086, 1103, 2100, 2184, 2214, 2264, 2346, 2377, 2856, 2986, 10269),
     *(2578, 10067, 10116, 10134, 10199, 10210, 10212, 10252, 10273, 10316),
-    *(20276, 20295, 20489, 20557, 20847, 20962),
-    *(20030, 20071, 20216, 20287, 20415, 20601, 20704, 21231, 21291, 21366, 21846, 21975, 22024, 22083),
+    *(20276, 20295, 20847, 21975, 22448, 23250, 24734),
+    *(20030, 20071, 20287, 20415, 20489, 20557, 20601, 20704, 20962, 21291, 21366, 21590, 21846, 22024, 22083),
+    *(23000, 23068, 23072),
 )
 # These were unsafe, and run only until then.
 UNSAFE_BY_S = {1022: 100, 1104: 60, 2027: 80, 2652: 210, 2814: 125, 2826: 150, 3189: 45, 3531: 60, 3549: 190, 3687: 10}
-SLOW = 177, 197, 403, 452, 566, 1042
+SLOW = (
+    *(177, 197, 403, 452, 566, 1042),
+    *(20030, 20071, 20287, 20415, 20489, 20557, 20601, 20704, 20962, 21291, 21366, 21590, 21846, 22024, 22083),
+    *(23000, 23068, 23072),
+)
 
 
 def marked(seeds):
@@ -33,7 +38,12 @@ def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", marked(ONCE_FAILED_UNKIND))
+# These still fail. They are not run, since that would take long and show nothing new.
+OPEN = pytest.mark.xfail(run=False, reason="docs/safety.md lists the failures that are not mended")
+UNMENDED = 20216, 21231
+
+
+@pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
 

@@ -16,7 +16,7 @@ from fieldswarm.navigation.paths import distances
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable, enters_s, from_own_ground, without_moves_made
 from fieldswarm.navigation.turn_taker import TurnTaker
-from fieldswarm.navigation.vehicle import SLOW
+from fieldswarm.navigation.vehicle import HORIZON_S, SLOW
 from fieldswarm.swarm.messages import NEVER_S, Turn
 from fieldswarm_bridge.protocols import Pose
 
@@ -107,7 +107,8 @@ class Returning:
         reserve_s = parking_s
         turn = self._timetable.own(self._timetable.latest)
         if turn and turn.made_s > self._alone_at_s and turn.due_s > self.due_s - parking_s and turn.leave_s < NEVER_S:
-            spare_s = min(spare_s, turn.leave_s - time_s)
+            if homing.trip_s > HORIZON_S:  # from nearer, one reservation takes it home ahead of the queue
+                spare_s = min(spare_s, turn.leave_s - time_s)
             reserve_s = max(turn.slack_s, end_s - turn.times_s[-1] if self.due_s == end_s else 0.0)
         if not self.reserve_low and spare_s <= 0:
             self.reserve_low = self._why_due()
@@ -143,8 +144,14 @@ class Returning:
             self._linked_places.append(self._reservation.route[0])
             return
         self._alone_at_s = self._time_s
-        if self._taker is None and self._navigator.confined:
+        if self._taker and self._taker.done and self._taker.turn.made_s < self._end_s and self._is_left_out():
+            self._navigator.lane = None  # its turn ended short of home
+            self._taker = self._taker_of(self._last_turn())
+        elif self._taker is None and self._navigator.confined:
             self._taker = self._find_turn()
+            if self._taker:  # if it halts for good while it waits there, nobody will know
+                grid = self._navigator.grid
+                self._linked_places[0] = self._taker.off_the_ways(grid, grid.snap(self._linked_places[0]))
 
     def _find_turn(self) -> TurnTaker | None:
         grid = self._navigator.grid
@@ -157,16 +164,20 @@ class Returning:
                 enters_s(other.way, other.times_s, other.reach_m, spare) for other in others if other.way[1:]
             )
             turn = replace(turn, back_s=min([turn.back_s, *crossings_s]))
-            turn = from_own_ground(without_moves_made(turn, self._time_s, place), grid.fits)
-        elif self._time_s >= self._end_s and self.due_s < NEVER_S and not self._homing.at_home:
-            turn = self._last_turn(place, others)
-        else:
-            return None
-        claims = {name: peer.claimed(True) for name, peer, _ in self._membership.placed()}
-        return TurnTaker(turn, others, spare, claims, grid)
+            return self._taker_of(from_own_ground(without_moves_made(turn, self._time_s, place), grid.fits))
+        return self._taker_of(self._last_turn()) if self._is_left_out() else None
 
-    def _last_turn(self, place: Point, others: Sequence[Turn]) -> Turn:
-        """It lost the radio before it was given one. It goes slowly, round the peers' homes, once they are there."""
+    def _taker_of(self, turn: Turn) -> TurnTaker:
+        claims = {name: peer.claimed(True) for name, peer, _ in self._membership.placed()}
+        return TurnTaker(turn, self._timetable.of_the_others(), self._reservation.spare, claims, self._navigator.grid)
+
+    def _is_left_out(self) -> bool:
+        return self._time_s >= self._end_s and self.due_s < NEVER_S and not self._homing.at_home
+
+    def _last_turn(self) -> Turn:
+        """It was given none that leads home. It goes slowly, round the peers' homes, once they are there."""
+        place = self._reservation.route[0]
+        others = self._timetable.of_the_others()
         vehicle = self._navigator.vehicle
         way = self._navigator.zoned.route(place, self._homing.home, self._navigator.berths) or [place]
         start_s = max([self._time_s, *(other.times_s[-1] for other in others)]) + 2 * vehicle.slack_s
@@ -208,14 +219,21 @@ class Returning:
             if self.destination in (None, end):
                 self.destination = taker.place_aside(self._time_s, navigator.grid, here)
                 self._drive_to([self.destination], True)
-            elif navigator.idle and taker.is_shut_out(self._time_s, self.destination, reach_m):
-                self._homing.home = self.destination
-                taker.finish_move()
+            elif navigator.idle and lane.parked and taker.is_shut_out(self.destination, taker.turn.way[-1], reach_m):
+                self._finish_move(taker)
         elif self.destination != end or (navigator.idle and not arrived):
             self.destination = end
             self._drive_to(waypoints, True)
         elif navigator.idle and not taker.is_early(self._time_s):
-            taker.finish_move()
+            self._finish_move(taker)
+
+    def _finish_move(self, taker: TurnTaker) -> None:
+        """Where a crowded launch ends its turn short of home, it stays beside its neighbours."""
+        taker.finish_move()
+        homing = self._homing
+        place = self._reservation.route[0]
+        if taker.done and not homing.at_home and taker.is_shut_out(place, homing.home, self._reservation.reach_m):
+            homing.home = place
 
     def _cross_lapsed_ground(self) -> None:
         """A silent peer that bars its way home does so only until that peer should have left."""

@@ -86,11 +86,16 @@ class Scheduler:
         moves = self._one_at_a_time(())
         leaves_s, again_s = self._set_times(moves)
         # Only the times show who would still be waiting for its turn when an absentee comes through.
-        if caught := dict.fromkeys(move.robot for move in moves if move.start_s > self._leave_by_s(move)):
+        if caught := [robot for robot in self._robots if self._is_caught(robot, moves)]:
             moves = self._one_at_a_time(caught)
             leaves_s, again_s = self._set_times(moves)
         turns = (self._turn(robot, moves, grounds, leaves_s.get(robot, NEVER_S), again_s) for robot in self._robots)
         return [turn for turn in turns if len(turn.way) <= MAX_PLAN_WAYPOINTS and turn.times_s[0] < NEVER_S]
+
+    def _is_caught(self, robot: Applicant, moves: list[_Move]) -> bool:
+        stays = _Move(robot, [robot.path[-1]], [0.0], robot.due_s, start_s=NEVER_S)
+        own = [move for move in moves if move.robot is robot] or [stays] * (robot.due_s < NEVER_S)
+        return any(move.start_s > self._leave_by_s(move) for move in own)
 
     def _set_times(self, moves: list[_Move]) -> tuple[dict[Applicant, float], float]:
         """Returns when each robot has to leave its work, and the time from one try at a turn to the next."""
@@ -144,12 +149,16 @@ class Scheduler:
         def shuts_out(robot: Applicant) -> bool:
             return any(robot in passed[other] and other.due_s <= robot.due_s for other in waiting)
 
+        def urgency(robot: Applicant) -> tuple[float, bool]:
+            """Of those that are due together, one for which nobody has to step aside goes first."""
+            return robot.due_s, bool(self._met(self._places, robot, ways[robot], self._room_m))
+
         put_off: set[Applicant] = set()
         due_s = 0.0
         for _ in range(3 * len(waiting)):  # robots that shut each other out would take turns for ever
             if not waiting:
                 break
-            robot = next(filterfalse(shuts_out, waiting), waiting[0])
+            robot = min(list(filterfalse(shuts_out, waiting)) or waiting[:1], key=urgency)
             waiting.remove(robot)
             due_s = max(due_s, robot.due_s)
             if self._is_home(robot, self._places[robot]):
@@ -307,14 +316,20 @@ class Scheduler:
                 spans.append((-math.inf, turn.back_s + turn.slack_s - reached_s))
                 way = turn.way[0], *turn.way
                 spans.append(self._differences(move, way, (turn.back_s, *turn.times_s), turn.reach_m))
+        if self._is_home(move.robot, move.way[-1]):  # where it stays
+            spans += [(-math.inf, last_s - move.times_s[-1]) for _, last_s in self._passing_s(move.robot, move.way[-1])]
         return sorted(spans)
+
+    def _passing_s(self, robot: Applicant, place: Point) -> list[tuple[float, float]]:
+        """The spans of time in which absentees have yet to come through this place."""
+        waiting = _Move(robot, [place], [0.0], 0.0)
+        beside_m = self._grid.cell_m / 2 + self._vehicle.arrival_m / 2  # too little to step aside for
+        spans_s = (self._differences(waiting, turn.way, turn.times_s, turn.reach_m - beside_m) for turn in self._fixed)
+        return [(first_s, last_s) for first_s, last_s in spans_s if self._now_s < last_s]
 
     def _leave_by_s(self, move: _Move) -> float:
         """It cannot wait on an absentee's way."""
-        waiting = _Move(move.robot, move.way[:1], [0.0], 0.0)
-        beside_m = self._grid.cell_m / 2 + self._vehicle.arrival_m / 2  # too little to step aside for
-        spans_s = (self._differences(waiting, turn.way, turn.times_s, turn.reach_m - beside_m) for turn in self._fixed)
-        return min((first_s for first_s, last_s in spans_s if self._now_s < last_s), default=math.inf)
+        return min((first_s for first_s, _ in self._passing_s(move.robot, move.way[0])), default=math.inf)
 
     def _before_absentees(self, move: _Move, start_s: float) -> float:
         start_s = min(start_s, self._leave_by_s(move))

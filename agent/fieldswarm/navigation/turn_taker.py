@@ -67,14 +67,16 @@ class TurnTaker:
     def place_aside(self, time_s: float, grid: InflatedGrid, place: Point) -> Point:
         """Where to wait while its way is closed: clear of the others' ways, or beside those that have shut it out."""
         nearest = grid.snap(self._moves[0][0][-1])
-        if self.is_shut_out(time_s, nearest, grid.clearance_m):
+        if self.lane(time_s).parked and self.is_shut_out(nearest, self.turn.way[-1], grid.clearance_m):
             return nearest
+        return self.off_the_ways(grid, place)
+
+    def off_the_ways(self, grid: InflatedGrid, place: Point) -> Point:
         return (grid.refuge(place, NO_GROUND, self._shared) or [place])[-1]
 
-    def is_shut_out(self, time_s: float, place: Point, reach_m: float) -> bool:
-        """Whether this place lies beside its home, with only neighbours that came home first in between."""
-        home = self.turn.way[-1]
-        crowd = self.lane(time_s).parked.widened(2 * reach_m)
+    def is_shut_out(self, place: Point, home: Point, reach_m: float) -> bool:
+        """Whether this place lies beside its home, with only its neighbours' homes in between."""
+        crowd = Ground.join(Ground(other.way[-1:], other.reach_m + 2 * reach_m) for other in self._others)
         return bool(crowd) and crowd.inside_length(place, home, 0.0) > dist(place, home) - reach_m
 
     def lane(self, time_s: float) -> Lane:
