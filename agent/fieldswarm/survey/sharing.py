@@ -68,23 +68,21 @@ class Sharing:
         if kept.routes and (kept_m - kept.mean_m < uneven_m or (few and kept_m * CAUTION < range_m)):
             return kept
         self.divided = True
-        # Of robots that mingle, the first to lose the link shuts the others out, which a specification cannot risk.
-        worth = APART_WORTH**2 if self.survey.table.specification else APART_WORTH
-        fresh = self.afresh(lines, lines_on, taken, worth)
+        fresh = self.afresh(lines, lines_on, taken)
         fresh_m = fresh.longest_m
         if awaits and fresh_m * CAUTION > range_m:
             return kept
-        if busy and fresh_m * (1 if fresh.regions else worth) > (1 - UNEVEN) * kept_m:
+        if busy and fresh_m * (1 if fresh.regions else self._apart_worth) > (1 - UNEVEN) * kept_m:
             return kept
         return fresh
 
-    def afresh(self, lines: list[Line], lines_on: LinesOn, taken: Bools, worth: float = APART_WORTH) -> Division:
+    def afresh(self, lines: list[Line], lines_on: LinesOn, taken: Bools) -> Division:
         """Where there is too little room for regions, the routes mingle."""
         apart_m = strip_m(self.grid) - 2 * self._overlap_m
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
         mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
-        return apart if apart.longest_m < worth * mingled.longest_m else mingled
+        return apart if apart.longest_m < self._apart_worth * mingled.longest_m else mingled
 
     def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
         site = self.survey.site
@@ -112,6 +110,11 @@ class Sharing:
         lengths_m = [length(with_way_home(self.grid, *own)) for own in zip(found, homes, strict=True)]
         routes = {name: route for name, route in zip(self.so_far, found, strict=True) if route[1:]}
         return Division({}, routes, max(lengths_m), fmean(lengths_m))
+
+    @property
+    def _apart_worth(self) -> float:
+        """Of robots that mingle, the first to lose the link shuts the others out, which a specification cannot risk."""
+        return APART_WORTH**2 if self.survey.table.specification else APART_WORTH
 
     @property
     def _overlap_m(self) -> float:

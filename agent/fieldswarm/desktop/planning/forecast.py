@@ -74,12 +74,24 @@ class Forecast:
         table = self.mission.mission
         if not (self.mission.silence_s == math.inf and table.line_spacing_m and self.starts[1:] and self.lines):
             return mingled
-        # They settle on their regions once they have room.
-        ways = {str(robot): split(route, len(mingled) * strip_m(self.grid))[0] for robot, route in enumerate(mingled)}
+        # They try again and again for even regions, first at the launch and then once they have room.
+        routes = self._in_regions([route[:1] for route in mingled])
+        if routes and max(map(length, routes)) < PACE * max(map(length, mingled)):
+            return routes
+        later = self._in_regions([split(route, len(mingled) * strip_m(self.grid))[0] for route in mingled])
+        apart = [own for own in (routes, later) if own]
+        return min(apart, key=self._longest_s, default=mingled)
+
+    def _in_regions(self, ways_out: Sequence[Line]) -> list[Line]:
+        """There are none if the robots would rather mingle."""
+        table = self.mission.mission
+        ways = {str(robot): way for robot, way in enumerate(ways_out)}
         drivers = [Driver(way[-1], way[0] if table.return_home else None) for way in ways.values()]
         sharing = Sharing(self.survey, self.grid, drivers, {name: way[-1:] for name, way in ways.items()})
         nothing = np.zeros_like(self._reachable.free)
-        routes = sharing.afresh(self.lines, self._lines_on, nothing).routes
+        regions, routes, *_ = sharing.afresh(self.lines, self._lines_on, nothing)
+        if not regions:
+            return []
         return [
             with_way_home(self.grid, way + routes.get(name, [])[1:], driver.home)
             for (name, way), driver in zip(ways.items(), drivers, strict=True)
