@@ -34,11 +34,13 @@ class BatteryGauge:
     """The charge that a voltage stands for, smoothed because it sags under load."""
 
     def __init__(self) -> None:
-        self._volts, self._time_s = 0.0, -math.inf
+        self._volts = 0.0
+        self._time_s = -math.inf
 
     def share(self, now_s: float, volts: float, empty_v: float, full_v: float) -> float:
         kept = math.exp((self._time_s - now_s) / _BATTERY_LAG_S)
-        self._volts, self._time_s = kept * self._volts + (1 - kept) * volts, now_s
+        self._volts = kept * self._volts + (1 - kept) * volts
+        self._time_s = now_s
         return min(1.0, max(0.0, (self._volts - empty_v) / (full_v - empty_v)))
 
 
@@ -67,7 +69,8 @@ def fit_iron(vectors: NDArray[np.float64]) -> tuple[Calibration, bool]:
     spreads = np.linalg.svd(vectors - vectors.mean(0), compute_uv=False)
     tumbled = bool(spreads[2] > _MIN_SPREAD * spreads[0])
     axes = 3 if tumbled else 2
-    centre, shape = np.zeros(3), np.eye(3)
+    centre = np.zeros(3)
+    shape = np.eye(3)
     centre[:axes], shape[:axes, :axes] = _fit_ellipsoid(vectors[:, :axes])
     return msgspec.convert({"hard_iron": centre.tolist(), "soft_iron": shape.tolist()}, Calibration), tumbled
 
@@ -75,7 +78,9 @@ def fit_iron(vectors: NDArray[np.float64]) -> tuple[Calibration, bool]:
 def _fit_ellipsoid(points: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Its centre, and the symmetric map of determinant 1 that makes it round."""
     advice = "turn the robot slowly through full circles, on one spot away from steel"
-    axes, middle, scale = points.shape[1], points.mean(0), points.std(0).max()
+    axes = points.shape[1]
+    middle = points.mean(0)
+    scale = points.std(0).max()
     if not scale:
         raise ValueError(f"the readings never change; {advice}")
     scaled = (points - middle) / scale

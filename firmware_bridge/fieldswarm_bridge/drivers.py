@@ -63,7 +63,10 @@ class Device:
     """One driver. It is opened on first use and again after a failure, and can neither raise nor block."""
 
     def __init__(self, label: str, kind: Any, options: dict[str, Any], timeout_s: float | None) -> None:
-        self.label, self._kind, self._options, self._timeout_s = label, kind, options, timeout_s
+        self.label = label
+        self._kind = kind
+        self._options = options
+        self._timeout_s = timeout_s
         self.state = _state_of(kind)  # as its last call left it
         self._driver: Any = None
         self._failure = STARTING
@@ -104,25 +107,30 @@ class Device:
             return
         try:
             if self._driver is None:
-                self._driver, self._heard_s = self._kind(**self._options), now_s
+                self._driver = self._kind(**self._options)
+                self._heard_s = now_s
                 self._failure = "" if self._failure == STARTING else self._failure
             began_s = time.monotonic()
             heard = action(self._driver, now_s)
-            self._took_s[action], self.state = time.monotonic() - began_s, _state_of(self._driver)
+            self._took_s[action] = time.monotonic() - began_s
+            self.state = _state_of(self._driver)
             timeout_s = self._timeout_s or self.state.timeout_s
             if heard or math.isinf(timeout_s):
-                self._heard_s, self._failure = now_s, ""
+                self._heard_s = now_s
+                self._failure = ""
             elif now_s - self._heard_s > timeout_s:
                 raise DeviceError(self.state.fault or f"no data for {timeout_s:g} s; check its cable and settings")
         except Exception as error:  # a user's driver may raise anything, and must not take the robot down
             if (failure := _describe(error)) != self._failure:
                 _log.warning("the %s failed: %s", self.label, failure)
-            self._failure, self._retry_at_s = failure, now_s + RETRY_S
+            self._failure = failure
+            self._retry_at_s = now_s + RETRY_S
             self.state = self.state._replace(fault="", warning="")
             self._close_driver()
 
     def _close_driver(self) -> None:
-        driver, self._driver = self._driver, None
+        driver = self._driver
+        self._driver = None
         try:
             if driver is not None:
                 driver.close()

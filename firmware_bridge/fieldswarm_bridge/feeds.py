@@ -32,7 +32,8 @@ class PollClock:
 
     def arrival_s(self, now_s: float) -> float | None:
         """Halfway since the last poll, or None if that was too long ago to tell."""
-        last_s, self._polled_s = now_s if self._polled_s is None else self._polled_s, now_s
+        last_s = now_s if self._polled_s is None else self._polled_s
+        self._polled_s = now_s
         return (last_s + now_s) / 2 if now_s - last_s <= MAX_POLL_GAP_S else None
 
 
@@ -58,7 +59,8 @@ def open_port(port: str, baud: int) -> Port:
 class _Serial:
     def __init__(self, path: str, baud: int) -> None:
         self._serial = serial.Serial(path, baud, timeout=0, exclusive=True)
-        self.read, self.close = self._serial.read, self._serial.close
+        self.read = self._serial.read
+        self.close = self._serial.close
 
     def write(self, data: bytes) -> None:
         """pyserial's own write spins for as long as the buffer is full."""
@@ -109,7 +111,8 @@ class Feed:
     _locks: ClassVar[dict[str, threading.Lock]] = defaultdict(threading.Lock)  # each driver has its own thread
 
     def __init__(self, name: str, baud: int) -> None:
-        self.name, self.port = name, open_port(name, baud)
+        self.name = name
+        self.port = open_port(name, baud)
         self._inboxes: dict[object, deque[tuple[float, Any]]] = {}
         self._clock = PollClock()
         self._failure: Exception | None = None

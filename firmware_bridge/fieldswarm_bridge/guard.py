@@ -9,7 +9,8 @@ import math
 from fieldswarm_bridge.protocols import OFF, Velocity
 
 MAX_FROZEN_S = 2.0  # of driving with an unchanged pose; longer than the wait for a fix that comes once a second
-_CREEP_M_S, _CREEP_RAD_S = 0.05, 0.1  # anything slower may not show in a coarse pose
+_CREEP_M_S = 0.05  # anything slower may not show in a coarse pose
+_CREEP_RAD_S = 0.1
 _REFUSAL_S = 10.0
 _SIDEWAYS = 'this robot cannot move sideways; set `drive = "differential"` in the mission\'s [fleet]'
 _FROZEN = f"it was driven for {MAX_FROZEN_S:g} s and its pose never changed; check its way, its source and its motors"

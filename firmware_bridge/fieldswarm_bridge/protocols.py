@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 # The worst error of each kind of GNSS fix.
-RTK_FIXED_M, RTK_FLOAT_M, PLAIN_FIX_M = 0.02, 1.0, 2.5
+RTK_FIXED_M = 0.02
+RTK_FLOAT_M = 1.0
+PLAIN_FIX_M = 2.5
 MAX_OBSTACLE_AGE_S = 1.0
 
 

@@ -109,7 +109,8 @@ class MountedSensor(Mounted[SensorMount]):
         return reading.channel in ("", *self.state.channels[:1])
 
     def _read(self, driver: Any, now_s: float) -> bool:
-        readings, has_values = list(driver.read(now_s)), []
+        readings = list(driver.read(now_s))
+        has_values = []
         for reading in readings:
             _check_clock(now_s, reading.time_s)
             has_value = math.isfinite(sum(reading.vector) if isinstance(reading, VectorReading) else reading.value)
@@ -118,7 +119,8 @@ class MountedSensor(Mounted[SensorMount]):
             if self.is_main(reading) or not self.state.channels:
                 has_values.append(has_value)
         if any(has_values):
-            self._blank_since_s, self.has_read = None, True
+            self._blank_since_s = None
+            self.has_read = True
         elif has_values and self._blank_since_s is None:
             self._blank_since_s = now_s
         return bool(has_values)
@@ -151,7 +153,8 @@ class Rig:
 
     def set_frame(self, project: Project | None) -> None:
         """Say how fixes map into the mission's area; None if it has no place on the Earth."""
-        self._project, self._area_is_local = project, project is None
+        self._project = project
+        self._area_is_local = project is None
         self._poses.clear()
 
     def set_channels(self, names: Sequence[str]) -> None:
@@ -172,7 +175,8 @@ class Rig:
             if fault := sensor.fault_at(now_s):
                 named = f"{sensor.name}: {fault}" if len(self.sensors) > 1 else fault
                 (warnings if sensor.mount.optional else faults).append(named)
-        drive, clocks = self.drive.state, (device.state.utc_offset_s for device in self.devices)
+        drive = self.drive.state
+        clocks = (device.state.utc_offset_s for device in self.devices)
         return Sensed(
             pose,
             tuple(readings),
@@ -242,10 +246,13 @@ class Rig:
         return pose
 
     def _corrected(self, sensor: MountedSensor, raw: Reading | VectorReading) -> list[Reading]:
-        mount, main = sensor.mount, sensor.is_main(raw)
+        mount = sensor.mount
+        main = sensor.is_main(raw)
         calibration = mount.calibration if main else Calibration()
-        time_s, channel = float(raw.time_s) - mount.lag_s, mount.name if main and mount.name else raw.channel
-        wanted, alone = self._channels, len(self.sensors) == 1 and not mount.name
+        time_s = float(raw.time_s) - mount.lag_s
+        channel = mount.name if main and mount.name else raw.channel
+        wanted = self._channels
+        alone = len(self.sensors) == 1 and not mount.name
         if main and alone and len(wanted) <= 1 and not set(wanted) & set(sensor.state.channels):
             channel = ""  # a mission may call its only channel anything
         heading_rad = self._pose_at(time_s).heading_rad
@@ -258,7 +265,8 @@ class Rig:
             return [reading._replace(value=float(v), channel=name) for v, name in zip(raw.vector, wanted, strict=True)]
         if len(raw.vector) != 3:
             return []
-        vector, body = calibration.correct(raw.vector), [0.0, 0.0, 0.0]
+        vector = calibration.correct(raw.vector)
+        body = [0.0, 0.0, 0.0]
         for part, (axis, sign) in zip(vector, map(_AXES.__getitem__, mount.axes), strict=True):
             body[axis] = calibration.gain * sign * part
         value = math.hypot(*vector) if mount.component == "magnitude" else vector["xyz".index(mount.component)]
@@ -281,7 +289,8 @@ class Rig:
                     return pose
                 share = (time_s - pose.time_s) / (later.time_s - pose.time_s)
                 turn_rad = math.remainder(later.heading_rad - pose.heading_rad, math.tau)
-                x_m, y_m = pose.x_m + share * (later.x_m - pose.x_m), pose.y_m + share * (later.y_m - pose.y_m)
+                x_m = pose.x_m + share * (later.x_m - pose.x_m)
+                y_m = pose.y_m + share * (later.y_m - pose.y_m)
                 return Pose(time_s, x_m, y_m, pose.heading_rad + share * turn_rad)
             later = pose
         return later or Pose(time_s, 0.0, 0.0, 0.0)

@@ -14,7 +14,8 @@ _SENTENCE = re.compile(
 )
 _MEASURED_QUALITIES = ("1", "2", "3", "4", "5", "9")  # GGA: not none, dead reckoning, typed in or simulated
 _UNMEASURED_MODES = ("N", "E", "M", "S", "V")
-_METRES_PER_FOOT, _METRES_PER_FATHOM = 0.3048, 1.8288
+_METRES_PER_FOOT = 0.3048
+_METRES_PER_FATHOM = 1.8288
 
 
 class Position(NamedTuple):

@@ -32,11 +32,13 @@ class FrameTree:
 
     def find(self, now_s: float, frame: str, within: str) -> tuple[float, Matrix]:
         """Where one frame is within another, and when: the moving joint nearest to it gives the time."""
-        own, other = self._ancestry(frame), self._ancestry(within)
+        own = self._ancestry(frame)
+        other = self._ancestry(within)
         shared = next((name for name in own if name in other), None)
         if shared is None:
             raise TransformError(f"tf does not lead from `{within}` to `{frame}`")
-        matrices, times_s = [], []
+        matrices = []
+        times_s = []
         for names in (own, other):
             matrix = np.eye(4)
             for name in names[: names.index(shared)]:
@@ -56,7 +58,10 @@ class FrameTree:
 
 
 def matrix_of(position: Any, quaternion: Any) -> Matrix:
-    x, y, z, w = quaternion.x, quaternion.y, quaternion.z, quaternion.w
+    x = quaternion.x
+    y = quaternion.y
+    z = quaternion.z
+    w = quaternion.w
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     matrix = np.eye(4)
     matrix[:3, :3] += 2 * (w * cross + cross @ cross) / (x * x + y * y + z * z + w * w or 1.0)

@@ -45,7 +45,9 @@ class Base:
         self.node = rclpy.create_node("base", context=self.context, start_parameter_services=False)
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.node)
-        self.messages, self.publishers, self.heard = {}, {}, []
+        self.messages = {}
+        self.publishers = {}
+        self.heard = []
         self.node.create_subscription(getattr(geometry, twist), topic, self._hear, 100)
 
     def _hear(self, message):
@@ -73,7 +75,8 @@ class Base:
 
 class Floor:
     def __init__(self):
-        self.bases, self.rigs = [], []
+        self.bases = []
+        self.rigs = []
 
     def base(self, *arguments):
         self.bases.append(Base(*arguments))
@@ -113,7 +116,8 @@ def complaints(sensed):
 
 @pytest.mark.parametrize(("source", "twist"), [("/odom", "Twist"), ("/pose", "TwistStamped"), ("/fix", "Twist")])
 def test_each_kind_of_message(floor, source, twist):
-    base, readings = floor.base(twist), {}
+    base = floor.base(twist)
+    readings = {}
     base.messages = {
         "/odom": Odometry(pose=geometry.PoseWithCovariance(pose=PLACE)),
         "/pose": geometry.PoseStamped(pose=PLACE),
@@ -151,7 +155,8 @@ def test_each_kind_of_message(floor, source, twist):
 
 def test_the_pose_and_an_upturned_scanner_come_from_tf_and_a_dead_part_leaves_no_pose(floor):
     base = floor.base()
-    correction, odometry = tf("map", "odom", 3, 2, NORTH), tf("odom", "base_footprint", 2, 0)
+    correction = tf("map", "odom", 3, 2, NORTH)
+    odometry = tf("odom", "base_footprint", 2, 0)
     base.messages = {"/tf": [correction, odometry], "/scan": scan(math.nan, 1.0, -math.inf, math.inf, frame="laser")}
     base.publish("/tf_static", tf("base_footprint", "base_link", 0, 0), LATCHED)
     doubt = geometry.PoseWithCovarianceStamped()
@@ -202,7 +207,8 @@ def test_what_a_device_says_of_its_own_worth_is_heeded(floor):
 
 
 def test_no_base_gets_another_robots_commands(floor):
-    ours, ahead = floor.base(), Velocity(0.25)
+    ours = floor.base()
+    ahead = Velocity(0.25)
     ours.messages = {"/tf": tf("map", "base_link", 1, 1)}
     ada = floor.rig(pose=ROS, drive=DRIVE)
     floor.until(lambda sensed: sensed.pose and not sensed.drive_fault)

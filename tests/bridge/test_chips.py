@@ -21,7 +21,8 @@ def test_magnetometers_read_microtesla(chips, rig_of, driver, address, chip, axi
 def test_a_reading_has_the_time_at_which_it_was_measured(chips, rig_of):
     now_s = 0.0
     chips[0x20] = Rm3100(lambda: (now_s, 0, 0))
-    rig, readings = rig_of({"driver": "rm3100"}), []
+    rig = rig_of({"driver": "rm3100"})
+    readings = []
     for now_s in (1.0, 2.0, 3.0):
         readings += rig.sense(now_s).readings
     assert [(reading.time_s, round(reading.value)) for reading in readings] == [(1, 1), (2, 2)]

@@ -34,7 +34,9 @@ def robot_file(folder, url, port):
     ],
 )
 def test_check_moves_only_when_asked(chips, firmware, mosquitto, tmp_path, capsys, options, mirror, status, last_line):
-    rover, port, frames = Rover(firmware, 1, 1), free_udp_port(), itertools.count()
+    rover = Rover(firmware, 1, 1)
+    port = free_udp_port()
+    frames = itertools.count()
     chips |= {0x42: rover, 0x20: Rm3100(lambda: (30, 0, 40))}
 
     def advance(time_s):

@@ -79,7 +79,8 @@ def test_it_drives_neither_a_disarmed_boat_nor_a_copter_nor_a_silent_one(boat, a
 
 
 def test_mavsdk_decodes_the_set_point(boat, autopilot):
-    mavsdk, decoded = pytest.importorskip("mavsdk"), queue.Queue()
+    mavsdk = pytest.importorskip("mavsdk")
+    decoded = queue.Queue()
     from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
 
     with mavsdk.Mavsdk(mavsdk.Configuration.create_with_component_type(mavsdk.ComponentType.AUTOPILOT)) as vehicle:
@@ -212,7 +213,8 @@ def test_a_half_full_pack_reads_half(boat, autopilot, remaining):
 
 
 def test_the_error_follows_the_fix_and_the_autopilot_tells_the_date(rig_of, autopilot):
-    rig, errors_m = rig_of(pose={"driver": "mavlink", "port": f"udp:127.0.0.1:{autopilot.port}", "error_m": 0.1}), []
+    rig = rig_of(pose={"driver": "mavlink", "port": f"udp:127.0.0.1:{autopilot.port}", "error_m": 0.1})
+    errors_m = []
     rig.sense(0)
     for fix_type in (6, 5, 3):
         autopilot.beat()

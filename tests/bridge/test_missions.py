@@ -42,7 +42,10 @@ class Robot:
     """A rover with a magnetometer on a boom, under Vicon."""
 
     def __init__(self, firmware, driver, *pose):
-        self.rover, self.port, self.frame, self.tracked = Rover(firmware, *pose), free_udp_port(), 0, True
+        self.rover = Rover(firmware, *pose)
+        self.port = free_udp_port()
+        self.frame = 0
+        self.tracked = True
         address, chip = {"rm3100": (0x20, Rm3100), "mmc5983ma": (0x30, Mmc5983ma)}[driver]
         self.bus = Bus({0x42: self.rover, address: chip(self._field)})
         self.tables = {
@@ -76,7 +79,8 @@ class Robot:
 
 def test_two_rovers_map_a_room_and_come_home(mosquitto, firmware, tmp_path):
     robots = [Robot(firmware, "rm3100", 0.6, 0.6, 0.5), Robot(firmware, "mmc5983ma", 3.4, 2.4, -2.0)]
-    starts, gaps_m = [robot.place for robot in robots], []
+    starts = [robot.place for robot in robots]
+    gaps_m = []
 
     def advance(time_s):
         for robot in robots:
@@ -151,7 +155,8 @@ def test_a_frozen_or_killed_daemon_stops_its_robot_and_its_watchdog(working):
 
 
 def test_a_log_that_nobody_reads_holds_up_nothing(mosquitto, tmp_path):
-    cart, (unread, log) = {"driver": "emulated.devices:Cart"}, socket.socketpair()
+    cart = {"driver": "emulated.devices:Cart"}
+    (unread, log) = socket.socketpair()
     with unread, log, Fleet(mosquitto, tmp_path, None) as fleet:
         with suppress(BlockingIOError):
             while log.send(b"x", socket.MSG_DONTWAIT):

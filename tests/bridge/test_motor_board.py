@@ -27,7 +27,8 @@ def drive(rig, rover, velocity, duration_s):
 def recorded_frames(rig, rover, velocity):
     """The driver's next command, kept from the board."""
     rig.sense(0)
-    frames, write = [], rover.write
+    frames = []
+    write = rover.write
     rover.write = lambda register, data: frames.append(bytes([register]) + data)
     rig.command(0, velocity)
     rover.write = write
@@ -78,7 +79,9 @@ def test_a_loose_or_reversed_encoder_stops_every_wheel(rig_of, rover, sign):
 
 
 def test_a_missed_address_is_tried_again_and_a_loose_wire_clears_no_stall(rig_of, rover, chips):
-    rig, write, misses = rig_of(drive=DRIVE), rover.write, itertools.cycle([True, False])
+    rig = rig_of(drive=DRIVE)
+    write = rover.write
+    misses = itertools.cycle([True, False])
 
     def noisy_write(register, data):
         if next(misses):
@@ -97,7 +100,8 @@ def test_a_missed_address_is_tried_again_and_a_loose_wire_clears_no_stall(rig_of
 
 
 def test_the_battery_share_ignores_a_brief_sag(rig_of, rover):
-    rig, rover.battery_mv = rig_of(drive=DRIVE), 11300
+    rig = rig_of(drive=DRIVE)
+    rover.battery_mv = 11300
     rover.run_until(0.1)
     assert drive(rig, rover, Velocity(), 0.2).battery_share == pytest.approx(0.5)
     rover.battery_mv = 10000

@@ -60,7 +60,8 @@ def test_each_sensor_has_its_channel_and_only_a_needed_one_halts_the_survey(rig_
 
 @pytest.mark.parametrize("stuck_in", ["__init__", "read"])
 def test_a_driver_that_blocks_holds_up_nothing_else(rig_of, monkeypatch, stuck_in):
-    release, commands = threading.Event(), []
+    release = threading.Event()
+    commands = []
 
     class Stuck(Scripted):
         def __init__(self):
@@ -130,9 +131,11 @@ def test_the_bridge_stands_alone():
 
 
 def test_a_pose_that_freezes_stops_the_motors_until_it_changes(rig_of):
-    commands, places = [], [5.0] * 60 + [5.1]
+    commands = []
+    places = [5.0] * 60 + [5.1]
     poses = scripted(*(Pose(step / 10, x_m, 0, 0) for step, x_m in enumerate(places)))
-    rig, faults = rig_of(pose=poses, drive=IDLE | {"commands": commands}), []
+    rig = rig_of(pose=poses, drive=IDLE | {"commands": commands})
+    faults = []
     for step in range(len(places)):
         faults.append(rig.sense(step / 10).drive_fault)
         rig.command(step / 10, Velocity(0.3 * (step >= 30)))

@@ -57,8 +57,13 @@ def test_the_drivers(python, tmp_path):
 
 
 def test_a_ros_rover_surveys_round_what_its_scanner_sees_and_comes_home(python, mosquitto, tmp_path):
-    start, barrel, barrel_m, radius_m, speedup = 1 + 1j, 3 + 1j, 0.3, 0.2, 3
-    environment, ros = ros_environment(tmp_path, 84), {"driver": "ros2"}
+    start = 1 + 1j
+    barrel = 3 + 1j
+    barrel_m = 0.3
+    radius_m = 0.2
+    speedup = 3
+    environment = ros_environment(tmp_path, 84)
+    ros = {"driver": "ros2"}
     tables = {
         "sensor": ros | {"topic": "/temperature", "field": "temperature"},
         "pose": ros | {"scan_topic": "/scan", "error_m": 0.02},

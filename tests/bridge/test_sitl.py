@@ -126,15 +126,18 @@ def test_check_names_the_stock_parameters_and_its_test_drive_passes(mosquitto, t
     ids=["rudder", "skid", "three", "three as advised"],
 )
 def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, tide_m_s, loiter_m):
-    hulls, metres = hulls.split(), np.array([55_800, 111_400])  # in a degree
-    duration_s, speedup = 420, SPEEDUP if len(hulls) == 1 else 3
+    hulls = hulls.split()
+    metres = np.array([55_800, 111_400])  # in a degree
+    duration_s = 420
+    speedup = SPEEDUP if len(hulls) == 1 else 3
     pond = shapely.box(0, 0, 120, 90)
     outline = shapely.transform(pond, lambda places: places / metres + (12, 60))
     (tmp_path / "pond.geojson").write_text(json.dumps(outline.__geo_interface__))
     mission = tomllib.loads(starter("mission.toml", boat=True)) | {"area": {"boundary": "pond.geojson"}}
     mission["mission"]["duration_s"] = duration_s
     with ExitStack() as stack:
-        fleet, boats = stack.enter_context(Fleet(mosquitto, tmp_path, None, speedup)), []
+        fleet = stack.enter_context(Fleet(mosquitto, tmp_path, None, speedup))
+        boats = []
         for number, hull in enumerate(hulls):
             start = np.array([35 + 25 * number, 26]) / metres + (12, 60)  # it backs 12 m as it boots
             tide = {"SIM_TIDE_SPEED": tide_m_s, "SIM_TIDE_DIR": 90, "LOIT_RADIUS": loiter_m}
@@ -163,7 +166,8 @@ def test_stock_boats_survey_from_the_starter_files(mosquitto, tmp_path, hulls, t
     shore_m = min(shapely.distance(pond.exterior, shapely.LineString(wake)) for wake in wakes)
     pairs = itertools.combinations([wake[: min(map(len, wakes))] for wake in wakes], 2)
     gap_m = min((np.linalg.norm(a - b, axis=1).min() for a, b in pairs), default=np.inf)
-    driven_m, away_m = [shapely.LineString(wake).length for wake in wakes], [np.hypot(*(w[-1] - w[0])) for w in wakes]
+    driven_m = [shapely.LineString(wake).length for wake in wakes]
+    away_m = [np.hypot(*(w[-1] - w[0])) for w in wakes]
     print(f"\n{hulls}: drove {np.round(driven_m)} m; ended {np.round(away_m, 1)} m from the start", end="; ")
     print(f"paused within {drift_m:.1f} m; {shore_m:.1f} m from the shore, {gap_m:.1f} m from each other")
     print([(status.state, status.reason, round(status.time_s), *status.problems) for status in ended])
@@ -203,7 +207,8 @@ def test_an_exported_plan_runs_in_auto_and_its_log_gives_the_map(tmp_path):
     (log,) = tmp_path.glob("autopilot-0/logs/*.BIN")
     options = ["--area", str(tmp_path / "lake.geojson"), "--line-spacing", "15", "--out", str(tmp_path / "run")]
     assert main(["map", str(log), *options]) == 0
-    frame, (*points, depths_m) = Area.load(tmp_path / "lake.geojson").frame, np.loadtxt(tmp_path / "run/map.xyz").T
+    frame = Area.load(tmp_path / "lake.geojson").frame
+    (*points, depths_m) = np.loadtxt(tmp_path / "run/map.xyz").T
     error_m = np.sqrt(np.mean((depths_m - depth_m(*frame.degrees(np.column_stack(points)).T)) ** 2))
     spacing = json.loads((tmp_path / "run/summary.json").read_text())["specification"]["line_spacing_m"]
     print(f"{taken_s:.0f} s, for {planned_s:.0f} planned; error {error_m:.3f} m; gaps {spacing['gap_share']:.4f}")

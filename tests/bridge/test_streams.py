@@ -66,7 +66,9 @@ def test_a_pose_and_a_depth_share_a_port_and_each_echo_counts_once(boat, line):
 
 def test_the_best_depth_and_heading_are_used_alone_whatever_their_rates(rig_of, line):
     table = {"driver": "nmea", "port": str(line.path)}
-    rig, depths, bearings = rig_of(table, table | {"declination_deg": 2.0}), set(), []
+    rig = rig_of(table, table | {"declination_deg": 2.0})
+    depths = set()
+    bearings = []
     rig.sense(0)
     for tenth in range(1, 70):
         slow = ["SDDPT,3.0,0.5,"] * (tenth % 20 == 0) + ["GPHDT,90.0,T"] * (tenth in (1, 11, 21))
@@ -88,7 +90,8 @@ def test_a_sounder_gives_depth_and_temperature(rig_of, line, wanted, first):
 
 
 def test_the_error_follows_the_fix_and_the_receiver_tells_the_date(rig_of, line):
-    rig, errors_m = rig_of(pose={"driver": "nmea", "port": str(line.path), "error_m": 0.1}), []
+    rig = rig_of(pose={"driver": "nmea", "port": str(line.path), "error_m": 0.1})
+    errors_m = []
     rig.sense(0)
     for tenth, quality in enumerate("451", 1):
         line.send(nmea(GGA.replace(",4,", f",{quality},"), "GPRMC,120000,A,3351.5,S,15112.6,W,0,0,020170,,,A"))
@@ -97,7 +100,8 @@ def test_the_error_follows_the_fix_and_the_receiver_tells_the_date(rig_of, line)
 
 
 def test_a_receiver_that_says_how_bad_it_is_is_believed_while_it_says_so(rig_of, line):
-    rig, errors_m = rig_of(pose={"driver": "nmea", "port": str(line.path), "error_m": 0.1}), []
+    rig = rig_of(pose={"driver": "nmea", "port": str(line.path), "error_m": 0.1})
+    errors_m = []
     rig.sense(0)
     for step in range(1, 10):
         line.send(nmea(GGA, *["GPGST,120000,9.0,4.2,1.0,80.0,1.5,4.0,7.0"] * (step == 1), "GPGST,120000,,,,,,,"))
@@ -166,7 +170,8 @@ def test_xsens_in_every_precision_among_noise(rig_of, line, precision, data, pad
     rig = rig_of({"driver": "xsens", "port": str(line.path), "component": "y"})
     rig.sense(0)
     good = mtdata2(b"\x10\x20" + bytes([padding]) + bytes(padding) + bytes([0xC0, 0x20 | precision, len(data)]) + data)
-    stream, values = b"\xfa\xff\x36\x02junk" + good[:-1] + bytes([good[-1] ^ 1]) + good + good, []
+    stream = b"\xfa\xff\x36\x02junk" + good[:-1] + bytes([good[-1] ^ 1]) + good + good
+    values = []
     for at in range(0, len(stream), 41):
         line.send(stream[at : at + 41])
         values += [reading.value for reading in rig.sense(0.1).readings]

@@ -13,10 +13,12 @@ def sheet(folder):
 
 
 def test_methods_are_compared_in_a_table_a_sheet_and_a_page(tmp_path, capsys):
-    path, out = mission_file(tmp_path, 60, more="[paper]\nbases = 60\n"), tmp_path / "out"
+    path = mission_file(tmp_path, 60, more="[paper]\nbases = 60\n")
+    out = tmp_path / "out"
     command = ["compare", str(path), "--methods", "DRARD-SOE,", "random", "--seeds", "2", "--out", str(out)]
     assert main(command) == 0
-    rows, page = sheet(out), (out / "compare.html").read_text()
+    rows = sheet(out)
+    page = (out / "compare.html").read_text()
     finals = {row["method"]: row for row in rows}
     assert len(rows) == 2 * 2 * 8 and float(rows[-1]["error"]) < float(rows[-8]["error"])
     assert float(finals["drard-soe"]["bytes sent"]) > float(finals["random"]["bytes sent"])
@@ -42,7 +44,8 @@ def test_patrols_are_ranked_by_their_runs_own_scores(tmp_path, capsys, world, be
 
 
 def test_fleet_size_and_duration_are_answered_in_a_sentence_on_last_years_map(tmp_path, capsys):
-    path, run = mission_file(tmp_path, 40), tmp_path / "run"
+    path = mission_file(tmp_path, 40)
+    run = tmp_path / "run"
     assert main(["simulate", str(path), "--out", str(run)]) == 0
     options = ["--methods", "lawnmower", "--robots", "1", "3", "--durations", "15", "40", "--seeds", "1"]
     assert main(["compare", str(path), "--field", str(run), *options, "--target", "1000", "--out", str(tmp_path)]) == 0

@@ -71,9 +71,11 @@ def test_three_channels_give_three_right_maps_with_a_method_of_the_user_s(comman
     fields = "".join(f'field.{name} = "{name}.asc"\n' for name in truths)
     path = mission_file(tmp_path, 80, "curious:Curious", (14, 10), fields)
     path.write_text(path.read_text().replace("[sensor]\nperiod_s = 1.0", CHANNELS))
-    summary, run = run_of(command, tmp_path, path), tmp_path / "run"
+    summary = run_of(command, tmp_path, path)
+    run = tmp_path / "run"
     assert (summary["started_utc"] is None) == (command == "simulate")
-    folders, counts = [run, run / "channels/temperature", run / "channels/oxygen"], []
+    folders = [run, run / "channels/temperature", run / "channels/oxygen"]
+    counts = []
     for folder, truth in zip(folders, truths.values(), strict=True):
         values = np.loadtxt(folder / "map.asc", skiprows=6)
         assert np.std(values.reshape(10, len(values) // 10, 14, -1).mean((1, 3)) - truth) < 0.3 * truth.std()

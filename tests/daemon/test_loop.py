@@ -23,7 +23,9 @@ class Treadmill:
     """The robot never gets anywhere, so it never stops of its own accord."""
 
     def __init__(self):
-        self.periods, self.velocity, self.closed = 0, Velocity(), False
+        self.periods = 0
+        self.velocity = Velocity()
+        self.closed = False
 
     def set_channels(self, names):
         pass
@@ -44,7 +46,8 @@ class Treadmill:
 
 @contextmanager
 def daemon_on(url, folder):
-    table, devices = BrokerTable(urls=(url,)), Treadmill()
+    table = BrokerTable(urls=(url,))
+    devices = Treadmill()
     link = Link(table, "ada", ROBOT_CHANNELS)
     daemon = Daemon("ada", folder, link, devices)
     thread = threading.Thread(target=daemon.run)
@@ -79,7 +82,8 @@ def test_stop_overtakes_a_job_and_a_backlog(mosquitto, tmp_path, monkeypatch):
             for _ in range(1000):
                 peer.publish("swarm", encode(MethodNote("m", b"")))
         wait_for(lambda: len(link._inbox) > 500)
-        moments, message = [], MQTTMessage(topic=b"fieldswarm/command")
+        moments = []
+        message = MQTTMessage(topic=b"fieldswarm/command")
         devices.command = lambda _, velocity: moments.append((velocity, devices.periods, len(link._inbox)))
         message.payload = b'{"action": "stop"}'
         link._received(None, mosquitto, message)

@@ -87,7 +87,8 @@ def test_the_operator_changes_a_running_mission(mosquitto, tmp_path, capsys):
         await_states("working", "paused", "working")
         assert mission("resume", "--robot", "robot-2")[0] == 0
 
-        sense, charges = daemons.plant.sense, [0.05, 1.0, 1.0]
+        sense = daemons.plant.sense
+        charges = [0.05, 1.0, 1.0]
         daemons.plant.sense = lambda index, time_s: sense(index, time_s)._replace(battery_share=charges[index])
         await_states("home", "working", "working")
         with daemons.lock:

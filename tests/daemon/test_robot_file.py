@@ -56,7 +56,8 @@ def test_a_mistake_is_named_with_its_cure(tmp_path, old, new, message):
 
 
 def test_install_writes_a_unit_that_systemd_accepts_and_starts_it(tmp_path, program, monkeypatch):
-    folder, analyze = tmp_path / "100% of $HOME", program("systemd-analyze")
+    folder = tmp_path / "100% of $HOME"
+    analyze = program("systemd-analyze")
     folder.mkdir()
     (folder / "data").mkdir()
     (tmp_path / "systemctl").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\n')

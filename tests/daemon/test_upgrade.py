@@ -133,7 +133,8 @@ def test_a_damaged_start_is_no_traceback(tmp_path, capsys):
 
 
 def test_a_robot_upgraded_in_place_runs_a_mission_and_keeps_its_old_one(shared, mosquitto, tmp_path):
-    old, data = shared / "stored/format-1/robot-data", tmp_path / "robot-1"
+    old = shared / "stored/format-1/robot-data"
+    data = tmp_path / "robot-1"
     shutil.copytree(old, data, copy_function=shutil.copyfile)
     with closing(sqlite3.connect(data / "log.sqlite")) as database:
         rows = b"".join(records for (records,) in database.execute("SELECT records FROM chunks"))

@@ -17,7 +17,9 @@ from fieldswarm.navigation.follower import Follower
 from fieldswarm.navigation.paths import length, project, split
 from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
 
-GUIDED, HOLD, MANUAL = 15, 4, 0
+GUIDED = 15
+HOLD = 4
+MANUAL = 0
 POSITION = 3580
 GEOD = Geod(ellps="WGS84")
 STOCK = {"WP_SPEED": 2, "LOIT_RADIUS": 2, "FS_THR_ENABLE": 1, "FS_ACTION": 2, "RC3_TRIM": 1500, "RC3_DZ": 30}
@@ -60,15 +62,21 @@ class Boat(Autopilot):
 
     def __init__(self, longitude, latitude, depth_m, current_m_s=0j):
         super().__init__()
-        self.place, self.depth_m, self.current_m_s, self.wake = (longitude, latitude), depth_m, current_m_s, []
+        self.place = (longitude, latitude)
+        self.depth_m = depth_m
+        self.current_m_s = current_m_s
+        self.wake = []
         self.bearing_rad = self.speed_m_s = self.turn_rad_s = self.time_s = 0.0
-        self.order, self.ordered_s = None, -math.inf
+        self.order = None
+        self.ordered_s = -math.inf
         self.drifted_m = 0j  # east and north of where it began to loiter
 
     def advance(self, time_s):
-        step_s, self.time_s = time_s - self.time_s, time_s
+        step_s = time_s - self.time_s
+        self.time_s = time_s
         for order in self.set_points():
-            self.order, self.drifted_m = order, 0j
+            self.order = order
+            self.drifted_m = 0j
             self.ordered_s = -math.inf if order.type_mask == POSITION else time_s
         steered = time_s - self.ordered_s < 3
         speed_m_s, turn_rad_s = (self.order.vx, self.order.yaw_rate) if steered else self._loiter()
@@ -98,8 +106,12 @@ def drive_lanes(rig, clock):
     """The furthest that the starter mission's boat strays from lanes 15 m apart, the first of which runs north."""
     rig.set_frame(lambda x, y, bearing_deg: ((x - 12) * 55_800, (y - 60) * 111_400, math.radians(90 - bearing_deg)))
     fleet = msgspec.convert(tomllib.loads(starter("mission.toml", boat=True))["fleet"], FleetTable)
-    vehicle, poses, path, off_m = Vehicle(fleet, 0.1, 3.5), PoseBuffer(), [], 0.0
-    follower, lanes = Follower(vehicle, poses), [(0, 0), (0, 40), (15, 40), (15, 0), (30, 0), (30, 30)]
+    vehicle = Vehicle(fleet, 0.1, 3.5)
+    poses = PoseBuffer()
+    path = []
+    off_m = 0.0
+    follower = Follower(vehicle, poses)
+    lanes = [(0, 0), (0, 40), (15, 40), (15, 0), (30, 0), (30, 30)]
     for now_s in clock:
         poses.update(now_s, (sensed := rig.sense(now_s)).pose)
         if pose := poses.pose:

@@ -55,7 +55,8 @@ class Mmc5983ma:
     BRIDGE_OFFSET_UT = (31.0, -17.0, 8.0)
 
     def __init__(self, field_ut):
-        self.field_ut, self.polarity = field_ut, 1
+        self.field_ut = field_ut
+        self.polarity = 1
         self.registers = bytearray(0x30)
         self.registers[0x2F] = 0x30
 
@@ -85,7 +86,8 @@ class Ads1115:
     def write(self, register, data):
         self.registers[register] = config = int.from_bytes(data)
         if register == 1 and config & 0x8000:
-            multiplexer, range_v = config >> 12 & 7, (6.144, 4.096, 2.048, 1.024, 0.512, 0.256)[config >> 9 & 7]
+            multiplexer = config >> 12 & 7
+            range_v = (6.144, 4.096, 2.048, 1.024, 0.512, 0.256)[config >> 9 & 7]
             assert multiplexer >= 4 and config & 0x0100
             self.registers[0] = min(32767, round(self.volts[multiplexer - 4] / range_v * 32768)) & 0xFFFF
 

@@ -11,7 +11,8 @@ class Scripted:
     run_on_s = 0.25
 
     def __init__(self, script=(), commands=None):
-        self.script, self.commands = iter(script), commands
+        self.script = iter(script)
+        self.commands = commands
 
     def _next(self):
         if isinstance(item := next(self.script, None), Exception):
@@ -36,7 +37,9 @@ class Cart:
     """An ideal robot on a floor whose height is x + 2y, and whose temperature is 10 + y. One a process."""
 
     run_on_s = 0.1
-    place, velocity, time_s = 0j, Velocity(), None
+    place = 0j
+    velocity = Velocity()
+    time_s = None
 
     def __init__(self, start=None):
         if start:
@@ -48,7 +51,8 @@ class Cart:
         return Pose(now_s, Cart.place.real, Cart.place.imag, 0.0)
 
     def read(self, now_s):
-        x_m, y_m = Cart.place.real, Cart.place.imag
+        x_m = Cart.place.real
+        y_m = Cart.place.imag
         return [Reading(now_s, x_m + 2 * y_m, channel="height"), Reading(now_s, 10 + y_m, channel="temperature")]
 
     def command(self, now_s, velocity):

@@ -20,8 +20,11 @@ from fieldswarm.desktop.operator.commander import Commander
 class Fleet(ExitStack):
     def __init__(self, url, folder, advance, speedup=1.0):
         super().__init__()
-        self.url, self.folder, self.speedup = url, folder, speedup
-        self.lock, self.processes = threading.Lock(), {}
+        self.url = url
+        self.folder = folder
+        self.speedup = speedup
+        self.lock = threading.Lock()
+        self.processes = {}
         self.commander = self.enter_context(Commander(BrokerTable(urls=(url,))))
         if advance:
             ending = threading.Event()
@@ -61,11 +64,13 @@ class Fleet(ExitStack):
         return self.folder / "run"
 
     def _turn(self, advance, ending):
-        time_s, last_s = 0.0, time.monotonic()
+        time_s = 0.0
+        last_s = time.monotonic()
         while not ending.wait(0.03 / self.speedup):
             now_s = time.monotonic()
             # On a busy machine the world slows down; it never leaps.
-            time_s, last_s = time_s + min((now_s - last_s) * self.speedup, 0.1), now_s
+            time_s = time_s + min((now_s - last_s) * self.speedup, 0.1)
+            last_s = now_s
             with self.lock:
                 advance(time_s)
 

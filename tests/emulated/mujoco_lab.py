@@ -20,9 +20,13 @@ from fieldswarm.area.grid import free_centres
 from fieldswarm.desktop.formats.areas import read_grid
 from fieldswarm.desktop.scenario import load_scenario
 
-WHEEL_RADIUS_M, TRACK_M, STEP_S = 0.04, 0.2, 0.004
+WHEEL_RADIUS_M = 0.04
+TRACK_M = 0.2
+STEP_S = 0.004
 POSE_NOISE = (0.01, 0.01, 0.02)
-BARREL, BARREL_M, SIGHT_M = 3.3 + 0.7j, 0.3, 1.5
+BARREL = 3.3 + 0.7j
+BARREL_M = 0.3
+SIGHT_M = 1.5
 ROVER = """
 <body name="{n}" pos="{x} {y} 0.04"><freejoint/>
   <geom type="cylinder" size="0.15 0.02" pos="0 0 0.01" mass="4"/>
@@ -64,7 +68,9 @@ class Lab:
     def __init__(self, url, area, starts, seed):
         self.model = model_of(area, starts)
         self.data = mujoco.MjData(self.model)
-        self.random, self.contacts, self.orders = np.random.default_rng(seed), 0, {}
+        self.random = np.random.default_rng(seed)
+        self.contacts = 0
+        self.orders = {}
         self.rovers = range(len(starts))
         self.client = Client(CallbackAPIVersion.VERSION2)
         self.client.on_message = self._hear
@@ -98,7 +104,8 @@ class Lab:
 def survey(url, folder, speedup, duration_s=None, seed=0):
     """Runs `lab`, and gives the contacts, the farthest rover from its start, and the map's relative error."""
     scenario = load_scenario("lab")
-    area, starts = scenario.area, scenario.world.starts
+    area = scenario.area
+    starts = scenario.world.starts
     tables = {name: msgspec.to_builtins(getattr(scenario.mission, name)) for name in ("mission", "fleet", "sensor")}
     tables = {name: {key: value for key, value in table.items() if value is not None} for name, table in tables.items()}
     tables["fleet"]["drive"] = "differential"

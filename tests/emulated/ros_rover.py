@@ -18,19 +18,24 @@ from emulated.ros_frames import LATCHED, tf, yaw
 
 place, barrel, barrel_m, speedup = complex(sys.argv[1]), complex(sys.argv[2]), *map(float, sys.argv[3:])
 rclpy.init()
-node, orders, heading_rad = rclpy.create_node("rover"), [(-math.inf, Twist())], 0.0
+node = rclpy.create_node("rover")
+orders = [(-math.inf, Twist())]
+heading_rad = 0.0
 node.create_subscription(Twist, "/cmd_vel", lambda twist: orders.append((time.monotonic(), twist)), 1)
 mounting = tf("base_link", "laser", 0, 0, yaw(math.pi))  # it faces backwards
 node.create_publisher(type(mounting), "/tf_static", LATCHED).publish(mounting)
 topics = {type(mounting): "/tf", Temperature: "/temperature", LaserScan: "/scan"}
 publishers = {kind: node.create_publisher(kind, topic, 1) for kind, topic in topics.items()}
-angles_rad, last_s = np.radians(np.arange(0, 360, 3)), time.monotonic()
+angles_rad = np.radians(np.arange(0, 360, 3))
+last_s = time.monotonic()
 while True:
     time.sleep(0.05 / speedup)
     for _ in range(2):
         rclpy.spin_once(node, timeout_sec=0)
-    (ordered_s, twist), now_s = orders[-1], time.monotonic()
-    step_s, last_s = min(0.15, (now_s - last_s) * speedup) * ((now_s - ordered_s) * speedup < 0.5), now_s
+    (ordered_s, twist) = orders[-1]
+    now_s = time.monotonic()
+    step_s = min(0.15, (now_s - last_s) * speedup) * ((now_s - ordered_s) * speedup < 0.5)
+    last_s = now_s
     heading_rad += twist.angular.z * step_s
     place += cmath.rect(twist.linear.x * step_s, heading_rad)
     seen = (barrel - place) / np.exp(1j * (heading_rad + math.pi + angles_rad))  # along and across each ray

@@ -30,9 +30,14 @@ class Rover:
         self.ffi = cffi.FFI()
         self.ffi.cdef(re.sub(r"^#.*", "", (FIRMWARE / "board.h").read_text(), flags=re.M))
         self.firmware, self.board = self.ffi.dlopen(str(library)), self.ffi.new("Board*")
-        self.x_m, self.y_m, self.heading_rad, self.mecanum = x_m, y_m, heading_rad, mecanum
-        self.time_s, self.battery_mv = 0.0, 12600
-        self.speeds_m_s, self.ticks = np.zeros(4), np.zeros(4)
+        self.x_m = x_m
+        self.y_m = y_m
+        self.heading_rad = heading_rad
+        self.mecanum = mecanum
+        self.time_s = 0.0
+        self.battery_mv = 12600
+        self.speeds_m_s = np.zeros(4)
+        self.ticks = np.zeros(4)
         self.encoder_signs = np.ones(4)
 
     def write(self, register, data):

@@ -28,7 +28,11 @@ class SimulatedBoat(ExitStack):
         super().__init__()
         if not (tree := os.environ.get("ARDUPILOT")):
             pytest.skip("ARDUPILOT does not name a source tree with the Rover simulator built")
-        self.port, pilot_port, self.wake, self.heard, self.texts = free_udp_port(), free_udp_port(), [], {}, []
+        self.port = free_udp_port()
+        pilot_port = free_udp_port()
+        self.wake = []
+        self.heard = {}
+        self.texts = []
         (folder := folder / f"autopilot-{number}").mkdir()
         settings = SOUNDER | NO_LISTENER | parameters
         (folder / "own.parm").write_text("".join(f"{key} {value}\n" for key, value in settings.items()))

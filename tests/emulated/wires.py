@@ -59,7 +59,8 @@ class StallingLink:
     """Carries TCP to a port on loopback. While `up` is clear it holds every byte, and delivers them all afterwards."""
 
     def __init__(self, far_port):
-        self.up, self._far_port = threading.Event(), far_port
+        self.up = threading.Event()
+        self._far_port = far_port
         self.up.set()
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]

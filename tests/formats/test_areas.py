@@ -175,10 +175,12 @@ def test_a_frame_agrees_with_the_real_projection(longitude, latitude):
 
 
 def test_real_files(shared):
-    files, maps = shared / "data/user-files", shared / "data/maps"
+    files = shared / "data/user-files"
+    maps = shared / "data/maps"
     assert [Area.load(path).free.sum() for path in sorted(maps.glob("tb3_sandbox/*.yaml"))] == [7903, 7903]
     assert all(Area.load(path).free_m2 > 10 for path in maps.glob("*/*.yaml"))
-    tiff, grid = read_grid(files / "lake227_depth.tif"), read_grid(shared / "data/fields/lake227_depth.asc")
+    tiff = read_grid(files / "lake227_depth.tif")
+    grid = read_grid(shared / "data/fields/lake227_depth.asc")
     assert tiff.origin == grid.origin
     np.testing.assert_allclose(tiff.values, grid.values, rtol=1e-6)
     assert Area.load(files / "survey_and_geofence.plan").free_m2 == pytest.approx(150 * 150, rel=0.02)
@@ -202,7 +204,8 @@ def test_gaps_that_the_header_does_not_name_exactly_are_not_free(tmp_path):
     ("key", "value"), [("Inclusion", 0), ("inclusion", "false"), ("obstacle", "Yes"), ("kind", "no_go_1")]
 )
 def test_an_attribute_marks_an_exclusion_alike_in_geojson_and_kml(tmp_path, key, value):
-    site, pier = ring(0, 0, 4, 4), ring(3, 1, 9, 2)
+    site = ring(0, 0, 4, 4)
+    pier = ring(3, 1, 9, 2)
     data = f'<ExtendedData><Data name="{key}"><value>{value}</value></Data></ExtendedData><Polygon>'
     kml = f"<kml>{placemark('lake', site)}{placemark('pier', pier).replace('<Polygon>', data)}</kml>"
     for path in (geojson(tmp_path, ({}, site), ({key: value}, pier)), saved(tmp_path / "site.kml", kml)):
@@ -283,12 +286,11 @@ def test_a_mission_planner_fence_with_a_circle(tmp_path):
 
 def test_a_nav2_mask_takes_away_its_occupied_pixels_and_not_what_they_enclose(tmp_path):
     pixels = np.full((5, 5), 205, np.uint8)
-    pixels[:3, :3], pixels[1, 1] = 0, 255
+    pixels[:3, :3] = 0
+    pixels[1, 1] = 255
     Image.fromarray(pixels).save(tmp_path / "mask.pgm")
-    mask, area = (
-        saved(tmp_path / "mask.yaml", "image: mask.pgm\nresolution: 1\norigin: [1, 2, 0]\n"),
-        Area.rectangle(9, 9),
-    )
+    mask = saved(tmp_path / "mask.yaml", "image: mask.pgm\nresolution: 1\norigin: [1, 2, 0]\n")
+    area = Area.rectangle(9, 9)
     rings = read_keep_out(mask, area)
     assert sum(shapely.Polygon(ring).area for ring in rings) == 8
     assert without(area, rings).contains(np.array([(1.5, 6.5), (2.5, 5.5), (5, 3)])).tolist() == [0, 1, 1]

@@ -160,7 +160,8 @@ def test_real_logs(shared, name, kept, left_out):
 
 def test_logs_of_different_quantities_are_not_merged(saved):
     table = "x_m,y_m,{}\n1,1,5\n2,2,6\n"
-    depth, area = saved(table.format("depth"), "a.csv"), Area.rectangle(7, 5)
+    depth = saved(table.format("depth"), "a.csv")
+    area = Area.rectangle(7, 5)
     for name in ("DEPTH (m)", "value"):
         assert len(read_logs([depth, saved(table.format(name).replace("6", "7"))], area).samples) == 3
     with pytest.raises(InputError, match=r"holds `temperature`, and .*a.csv holds `depth`"):
@@ -168,7 +169,8 @@ def test_logs_of_different_quantities_are_not_merged(saved):
 
 
 def test_earlier_samples_must_be_in_the_missions_unit(saved):
-    log, area = saved("x_m,y_m,depth_ft\n1,1,5\n"), Area.rectangle(7, 5)
+    log = saved("x_m,y_m,depth_ft\n1,1,5\n")
+    area = Area.rectangle(7, 5)
     assert len(read_earlier(log, area, sensor("Feet"))) == 1
     with pytest.raises(InputError, match="in ft, and the mission's in m;"):
         read_earlier(log, area, sensor("m"))
@@ -183,7 +185,8 @@ def test_logs_of_one_name_in_two_folders_are_two_sources(saved, tmp_path):
 
 def test_the_area_around_samples_is_their_hull_and_a_margin(saved):
     area = read_logs([saved("x_m,y_m,v\n0,0,1\n100,0,1\n0,100,1\n30,30,1\n")]).area
-    inside, outside = [(-3, 50), (50, -3), (52, 52), (102, 0)], [(-5, 50), (54, 54), (95, 95)]
+    inside = [(-3, 50), (50, -3), (52, 52), (102, 0)]
+    outside = [(-5, 50), (54, 54), (95, 95)]
     assert area.contains(np.array(inside)).all() and not area.contains(np.array(outside)).any()
 
 

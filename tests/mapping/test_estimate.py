@@ -10,9 +10,11 @@ from fieldswarm.swarm.records import Samples
 from surveys import SQUARE, lanes, mesh, plumes, rms, waves
 
 GAS = SensorTable(name="gas", period_s=1)
-CELLS, NOISE = mesh(40), 0.05
+CELLS = mesh(40)
+NOISE = 0.05
 TRACKS = [lanes(7, 50), lanes(6, 50, across=True), lanes(4, 50)]
-POINTS, ROBOTS = np.vstack(TRACKS), np.repeat([0, 1, 2], list(map(len, TRACKS)))
+POINTS = np.vstack(TRACKS)
+ROBOTS = np.repeat([0, 1, 2], list(map(len, TRACKS)))
 
 
 def depth(points):
@@ -106,7 +108,9 @@ def test_errors_shared_along_a_track_do_not_make_the_map_overconfident():
 
 @pytest.mark.parametrize("per_lane", [60, 600])
 def test_hindsight_is_near_a_refit_and_knows_nothing_of_later_samples(per_lane):
-    field, cells, points = waves(0), mesh(30), np.vstack([lanes(6, per_lane), lanes(9, per_lane, across=True)])
+    field = waves(0)
+    cells = mesh(30)
+    points = np.vstack([lanes(6, per_lane), lanes(9, per_lane, across=True)])
     robots = np.repeat([0, 1], [6 * per_lane, 9 * per_lane])
     values = field(points) + np.random.default_rng(0).normal(0, 0.03, len(points))
     values[5] = -9999
@@ -129,7 +133,8 @@ def test_any_log_gives_a_finite_map(seed):
         return options[random.integers(len(options))]
 
     count = pick(1, 2, 3, 11, 12, 13, 25, 61, 300, 300, 3600 if seed % 10 == 0 else 100)
-    along, noise = np.linspace(0, 100, count), random.normal(size=count)
+    along = np.linspace(0, 100, count)
+    noise = random.normal(size=count)
     walk = 50 + random.normal(0, 1, (count, 2)).cumsum(0)
     points = pick(
         walk, walk.round(-1), walk + 1e4, 0 * walk, np.c_[along, 0 * along], random.uniform(0, 100, (count, 2))

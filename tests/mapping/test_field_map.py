@@ -41,11 +41,14 @@ def test_a_constant_field_on_any_track(points, level):
 
 
 def test_it_beats_cubic_interpolation_and_knows_its_error():
-    field, points = half_rough(0), lanes(14, 60)
+    field = half_rough(0)
+    points = lanes(14, 60)
     values = field(points) + np.random.default_rng(0).normal(0, 0.05, len(points))
     mean, deviation = mapped(points, values).predict(CELLS)
-    errors, cubic = mean - field(CELLS), griddata(points, values, CELLS, "cubic") - field(CELLS)
-    inside, west = np.isfinite(cubic), CELLS[:, 0] < 45
+    errors = mean - field(CELLS)
+    cubic = griddata(points, values, CELLS, "cubic") - field(CELLS)
+    inside = np.isfinite(cubic)
+    west = CELLS[:, 0] < 45
     assert rms(errors[inside]) < rms(cubic[inside])
     assert 0.9 < np.mean(np.abs(errors) < 1.96 * deviation) < 0.995
     assert deviation[west].mean() < 0.5 * deviation[CELLS[:, 0] > 70].mean()
@@ -70,7 +73,9 @@ def test_updates_between_refits_are_nearly_as_good_as_a_refit(monkeypatch):
     field = waves(2)
     points, values = scattered(field, 600)
     order = np.argsort(np.hypot(*(points - 50).T))[::-1]  # the last samples fill a hole in the middle
-    points, values, hole = points[order], values[order], np.hypot(*(CELLS - 50).T) < 18
+    points = points[order]
+    values = values[order]
+    hole = np.hypot(*(CELLS - 50).T) < 18
     refitted = mapped(points, values).predict(CELLS)
     growing = mapped(points[:530], values[:530])
     before = growing.predict(CELLS)

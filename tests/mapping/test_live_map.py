@@ -9,7 +9,9 @@ from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import Kind, Samples
 from surveys import SQUARE, lanes, mesh, rms, waves
 
-FIELDS, TRACK, GRID = (waves(0, 25), waves(1, 25)), np.tile(lanes(8, 50), (2, 1)), InflatedGrid.of(SQUARE, 0.5)
+FIELDS = (waves(0, 25), waves(1, 25))
+TRACK = np.tile(lanes(8, 50), (2, 1))
+GRID = InflatedGrid.of(SQUARE, 0.5)
 
 
 def follow(seconds, on_demand=False, fields=FIELDS, target=None, name="channel"):
@@ -19,11 +21,13 @@ def follow(seconds, on_demand=False, fields=FIELDS, target=None, name="channel")
         fleet=FleetTable(speed_m_s=2, radius_m=0.5),
         sensor_tables=tuple(SensorTable(name=f"{name} {index}", period_s=1) for index in range(len(fields))),
     )
-    log, channels = Log("m"), np.arange(len(fields))
+    log = Log("m")
+    channels = np.arange(len(fields))
     live_map = LiveMap(mission, SQUARE, Samples(), log, lambda work, then: then(work()), on_demand)
     values = np.column_stack([field(TRACK) for field in fields])
     for second in range(seconds):
-        times_s, points = np.full(len(fields), second), TRACK[[second] * len(fields)]
+        times_s = np.full(len(fields), second)
+        points = TRACK[[second] * len(fields)]
         records = Samples(times_s, 0 * channels, points, values[second], ("a",), channels).as_records(Kind.SAMPLE)
         log.add(Chunk("m", "a", 1, log.records_held, 0, records.tobytes()))
         live_map.update(float(second), GRID, (1.0, 1.0))

@@ -10,16 +10,21 @@ from fieldswarm.mapping.readings import Bases
 
 
 def along_track(points, values, robots):
-    odometer_m, ones = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()], np.ones(len(points))
+    odometer_m = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()]
+    ones = np.ones(len(points))
     odometer_m += 1000 * robots
     return Bases(points, values, robots, odometer_m, odometer_m, ones, ones > 0, 0 * ones, np.sin(points))
 
 
 @pytest.mark.parametrize("density", [1.0, 0.02])
 def test_ten_thousand_updates_equal_a_batch_solve(density):
-    random, size, count, noise = np.random.default_rng(0), 203, 10_003, 0.01
+    random = np.random.default_rng(0)
+    size = 203
+    count = 10_003
+    noise = 0.01
     root = random.normal(size=(size, size))
-    mean, covariance = random.normal(size=size), root @ root.T / size + 0.1 * np.eye(size)
+    mean = random.normal(size=size)
+    covariance = root @ root.T / size + 0.1 * np.eye(size)
     rows = random.normal(size=(count, size)) * (random.random((count, size)) < density)
     values = rows @ random.normal(size=size) + random.normal(0, noise**0.5, count)
     posterior = _native.Posterior(mean, covariance)
@@ -56,7 +61,8 @@ def test_the_first_points_in_the_coarse_order_have_few_neighbours_and_lie_far_ap
 
 def test_both_solvers_agree_with_a_dense_solve():
     random = np.random.default_rng(0)
-    points, values = random.uniform(0, 10, (71, 2)), random.normal(size=70)
+    points = random.uniform(0, 10, (71, 2))
+    values = random.normal(size=70)
     kernel = Kernel.first(points, np.array([10.0, 10.0]), 1.15)
     kernel.local[:] = random.normal(0, 0.5, kernel.local.shape)
     sites = kernel.reading_sites(along_track(points, np.zeros(71), np.zeros(71, int)))
@@ -73,13 +79,13 @@ def test_both_solvers_agree_with_a_dense_solve():
 
 
 def test_the_derivatives_by_each_hyperparameter_equal_finite_differences():
-    random, nudge = np.random.default_rng(0), 1e-5
-    points, values = random.uniform(0, 10, (75, 2)), random.normal(size=75)
+    random = np.random.default_rng(0)
+    nudge = 1e-5
+    points = random.uniform(0, 10, (75, 2))
+    values = random.normal(size=75)
     readings = along_track(np.sort(points, 0) + random.random((75, 2)), values, np.arange(75) % 2)
-    kernel, groups = (
-        Kernel.first(points, np.array([10.0, 10.0]), 1.15),
-        coarse_to_fine(_native.PointTree(readings.points)),
-    )
+    kernel = Kernel.first(points, np.array([10.0, 10.0]), 1.15)
+    groups = coarse_to_fine(_native.PointTree(readings.points))
     kernel.overall[Hyper.POSITION] = -2
     kernel.local[0] = random.normal(0, 0.5, kernel.local.shape[1])
     found = np.array(_native.linearise(kernel.reading_sites(readings), values, groups))

@@ -20,11 +20,13 @@ from fieldswarm_bridge.protocols import Reading
 from missions import scenario
 from surveys import SQUARE, as_grid, lanes, mesh, rms, waves
 
-DEPTH, CELLS = SensorTable(name="depth", unit="m", period_s=1), mesh(40)
+DEPTH = SensorTable(name="depth", unit="m", period_s=1)
+CELLS = mesh(40)
 CORNERS = np.vstack([lanes(14, 2), lanes(4, 2, across=True)[::-1]])
 ALONG_M = np.r_[0, np.hypot(*np.diff(CORNERS, axis=0).T).cumsum()]
 TRACK = np.column_stack([np.interp(np.arange(ALONG_M[-1]), ALONG_M, side) for side in CORNERS.T])  # at 1 m/s
-TIMES_S, NOISE = np.arange(len(TRACK), dtype=float), np.random.default_rng(0).normal(0, 0.04, len(TRACK))
+TIMES_S = np.arange(len(TRACK), dtype=float)
+NOISE = np.random.default_rng(0).normal(0, 0.04, len(TRACK))
 
 
 def bed(points):
@@ -40,7 +42,8 @@ def mapped(values, rows=slice(None), points=CELLS, known=None, robots=0 * TIMES_
 
 
 def spoilt(**fault):
-    sensor, steps = SensorFaults([Fault(**fault)], 0, 1, len(TRACK)), np.gradient(TRACK, axis=0)
+    sensor = SensorFaults([Fault(**fault)], 0, 1, len(TRACK))
+    steps = np.gradient(TRACK, axis=0)
     rows = zip(TIMES_S, bed(TRACK), NOISE, steps, strict=True)
     noisy = "share" in fault
     values = [sensor.spoil(Reading(t, v + n * noisy), math.atan2(y, x)).value for t, v, n, (x, y) in rows]
@@ -68,7 +71,8 @@ def test_a_clean_survey_gets_no_warning(clean):
 @pytest.mark.parametrize("kind", ["stuck", "zeros", "double-echo", "lost-bottom", "weeds", "bad-runs"])
 def test_runs_of_bad_readings_are_left_out(kind):
     values = spoilt(kind=kind, share=0.06)
-    good, result = values == CLEAN, mapped(values)
+    good = values == CLEAN
+    result = mapped(values)
     assert 0.02 < np.mean(~good) < 0.15
     assert error(result) < 1.2 * error(mapped(CLEAN, good))
     assert coverage(result) > 0.88
@@ -116,7 +120,8 @@ def test_a_trusted_log_is_the_datum(clean):
 
 
 def test_errors_of_position_on_slopes_are_not_taken_for_offsets():
-    random, robots = np.random.default_rng(3), TIMES_S // 700
+    random = np.random.default_rng(3)
+    robots = TIMES_S // 700
     wander = np.column_stack(
         [np.convolve(random.normal(0, 1 / 30**0.5, len(TRACK)), np.ones(30), "same") for _ in "xy"]
     )
@@ -145,7 +150,8 @@ def test_a_rock_is_listed_and_covered(readings):
 
 
 def test_an_echo_whose_end_is_hidden_at_a_break_is_left_out():
-    values, rows = CLEAN.copy(), (TIMES_S < 780) | (TIMES_S > 800)
+    values = CLEAN.copy()
+    rows = (TIMES_S < 780) | (TIMES_S > 800)
     values[750:780] *= 2
     assert (mapped(values, rows).rejected == (values != CLEAN)[rows]).all()
 
@@ -175,7 +181,8 @@ def test_the_shoreline_has_no_depth_and_nothing_has_less():
         return 5 * (1 - ((points - 50) ** 2).sum(1) / 45**2)
 
     pond = Area((dish(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
-    cells, inner = CELLS[dish(CELLS) > 0], dish(TRACK) > 3
+    cells = CELLS[dish(CELLS) > 0]
+    inner = dish(TRACK) > 3
     samples = Samples(TIMES_S, np.zeros(len(TRACK), int), TRACK, np.minimum(dish(TRACK), 3) + NOISE, ("a",)).select(
         inner
     )
@@ -186,7 +193,9 @@ def test_the_shoreline_has_no_depth_and_nothing_has_less():
 
 
 def test_the_deviation_of_a_sum_matches_its_errors():
-    halves, track, scores = np.array([CELLS[:, 0] < 50, CELLS[:, 0] > 50]) * 1.0, lanes(6, 40), []
+    halves = np.array([CELLS[:, 0] < 50, CELLS[:, 0] > 50]) * 1.0
+    track = lanes(6, 40)
+    scores = []
     for seed in range(12):
         field = waves(seed, shortest_m=6, slope=0.8)
         samples = Samples(TIMES_S[:240], np.zeros(240, int), track, 8 + field(track) + NOISE[:240], ("a",))
@@ -211,7 +220,8 @@ def river(points):
     return (4 + 0.3 * waves(1, 30)(points)) * (1 - ((points[:, 1] - 50 - 20 * np.sin(points[:, 0] / 15)) / 14) ** 2)
 
 
-BANKS, RIVER_CELLS = Area((river(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0), CELLS[river(CELLS) > 0]
+BANKS = Area((river(mesh(100)) > 0).reshape(100, 100), (0.0, 0.0), 1.0)
+RIVER_CELLS = CELLS[river(CELLS) > 0]
 
 
 def river_survey(lanes_m):

@@ -89,7 +89,8 @@ def test_a_redrawn_run_keeps_its_story(rehearsal, tmp_path):
         assert main(["map", str(source), "--out", str(tmp_path / out)]) == 0
     story = 1 + next(at for at, warning in enumerate(warnings_of(folder)) if "stop at" in warning)  # the map's follow
     assert story > 3 and warnings_of(tmp_path / "third")[:story] == warnings_of(folder)[:story]
-    first, third = read_run(folder), read_run(tmp_path / "third")
+    first = read_run(folder)
+    third = read_run(tmp_path / "third")
     assert third.events == first.events and third.samples.times_s == pytest.approx(first.samples.times_s)
     assert states(tmp_path / "third", 36) == states(folder, 36)
 

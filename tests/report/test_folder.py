@@ -196,7 +196,8 @@ def test_each_further_channel_has_a_folder_that_its_name_cannot_leave(run, tmp_p
 
 def test_a_run_folder_of_the_first_release_opens_whole(shared):
     folder = shared / "stored/format-1/run"
-    run, written = read_run(folder), rows(folder / "samples.csv")
+    run = read_run(folder)
+    written = rows(folder / "samples.csv")
     assert run.samples.values.tolist() == [float(row["value"]) for row in written] and len(written) == 158
     assert len(run.tracks) == len(rows(folder / "tracks.csv")) and list(run.robots) == ["robot-1", "robot-2"]
     assert (run.mission.sensor.name, run.mission.sensor.unit) == ("depth", "m") and np.isnan(run.samples.utc_s).all()

@@ -46,7 +46,8 @@ def mapped(folder, name, header, columns, *options):
 @pytest.fixture(scope="module")
 def cone(tmp_path_factory):
     """A dated survey of a pond 100 m wide, whose bed falls evenly to 10 ft in the middle."""
-    folder, points = tmp_path_factory.mktemp("cone"), lanes(25, 60)
+    folder = tmp_path_factory.mktemp("cone")
+    points = lanes(25, 60)
     points = points[np.hypot(*(points - 50).T) < 45]
     degrees = Transformer.from_crs(32615, 4326, always_xy=True).transform
     shore = 50 + 50j + 50 * np.exp(2j * np.pi * np.arange(201) / 200)
@@ -80,7 +81,8 @@ def rehearsal(tmp_path_factory):
 
 
 def test_a_report_opens_with_when_where_and_the_answer(cone):
-    text, deepest = words(cone), summary(cone)["highest"]
+    text = words(cone)
+    deepest = summary(cone)["highest"]
     assert np.hypot(deepest["x_m"] - 556_050, deepest["y_m"] - 5_261_050) < 2 and len(summary(cone)["peaks"]) == 1
     order = [
         "3 June 2025, 13:59",
@@ -197,7 +199,8 @@ def test_the_report_of_a_fleet_of_real_daemons(mosquitto, tmp_path):
         wait_for(lambda: all(status.samples_held > 150 for status in console.statuses.values()), 60)
         assert main(["mission", "stop", "--broker", mosquitto]) == 0
         assert main(["mission", "export", "--broker", mosquitto, "--out", str(tmp_path / "run")]) == 0
-    text, found = words(tmp_path / "run"), summary(tmp_path / "run")
+    text = words(tmp_path / "run")
+    found = summary(tmp_path / "run")
     assert f"{found['samples']:,} samples from 3 robots" in text and "Volume" in text and "Rehears" not in text
     assert (
         re.search(r"\d+ \w+ 20\d\d, \d\d:\d\d to", text)
@@ -243,7 +246,8 @@ def test_extremes_and_peaks_are_on_surveyed_ground():
 
 @pytest.fixture(scope="module")
 def surveys(tmp_path_factory):
-    folder, bed = tmp_path_factory.mktemp("surveys"), Bed(bowl(3))
+    folder = tmp_path_factory.mktemp("surveys")
+    bed = Bed(bowl(3))
     silted = Bed(silt(bed.grid, 3))
     for name, run in (
         ("first", bed.survey(0, 24)),

@@ -54,7 +54,8 @@ def browser(program):
 
 @pytest.fixture
 def page(browser):
-    page, mishaps = browser.new_page(), []
+    page = browser.new_page()
+    mishaps = []
     page.on("pageerror", lambda error: mishaps.append(error))
     page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or mishaps.append(request.url))
     yield page
@@ -77,7 +78,8 @@ def command(*words):
 class Carts(Fleet):
     def __init__(self, broker, folder):
         super().__init__(broker.url, folder, None)
-        self.port, self.radios = broker.port, {}
+        self.port = broker.port
+        self.radios = {}
         self.taps = []  # the orders that a viewer has dealt with
 
     def add(self, name, start):
@@ -215,7 +217,8 @@ def test_the_map_has_names_homes_routes_channels_and_zoom_and_fits_a_phone(page,
 
 def test_a_newcomer_changes_nobodys_colour():
     names = [f"boat-{number}" for number in range(2, 21)] + ["Ada"]
-    before, after = robot_colours(names), robot_colours([*names, "boat-1", "Bob"])
+    before = robot_colours(names)
+    after = robot_colours([*names, "boat-1", "Bob"])
     assert before.items() <= after.items() and len(set(after.values())) == 22
 
 
@@ -494,7 +497,8 @@ class Buttons:
 
 
 def test_no_other_site_can_press_a_button(page, tmp_path):
-    buttons, stop = Buttons(), json.dumps({"action": "stop", "mission": "", "stamp_s": 0})
+    buttons = Buttons()
+    stop = json.dumps({"action": "stop", "mission": "", "stamp_s": 0})
     other = HTTPServer(("127.0.0.1", 0), lambda *arguments: SimpleHTTPRequestHandler(*arguments, directory=tmp_path))
     threading.Thread(target=other.serve_forever, args=(0.02,), daemon=True).start()
     with other, serve(buttons, open_browser=False) as url:

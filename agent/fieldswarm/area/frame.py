@@ -35,7 +35,8 @@ class Frame(msgspec.Struct, frozen=True):
         from pyproj import Transformer
 
         unproject = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform
-        x, y = origin[0] + size_m[0] / 2, origin[1] + size_m[1] / 2
+        x = origin[0] + size_m[0] / 2
+        y = origin[1] + size_m[1] / 2
         longitude, latitude = unproject(x, y)
         reach_m = max(*size_m, _MIN_REACH_M)
         north_deg = reach_m / METRES_PER_DEGREE
@@ -73,7 +74,9 @@ def _wrapped(degrees: Floats) -> Floats:
 def _terms(scaled: Floats) -> list[Floats]:
     """Only the linear terms grow beyond the fit, so a distant fix can never fold back into the area."""
     x, y = np.clip(scaled, -2, 2).T
-    xx, xy, yy = x * x, x * y, y * y
+    xx = x * x
+    xy = x * y
+    yy = y * y
     return [np.ones_like(x), *scaled.T, xx, xy, yy, xx * x, xx * y, x * yy, y * yy]
 
 

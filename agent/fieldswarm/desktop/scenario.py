@@ -121,13 +121,15 @@ def _read_area(file: MissionFile, folder: Path) -> Area:
 
 def check_site(mission: Mission, grid: InflatedGrid, starts: Sequence[Point]) -> tuple[str, ...]:
     """Refuses a mission that cannot survey at all, and warns of what it will leave out. Starts may be unknown."""
-    passable, table = grid.passable, mission.mission
+    passable = grid.passable
+    table = mission.mission
     needs = f"a robot keeps {grid.clearance_m:.2g} m from the edge"
     if not passable.free.any():
         raise InputError(
             f"no robot fits in the area, since {needs}; check `radius_m` and `position_error_m` in [fleet]"
         )
-    warnings, vehicle = [], Vehicle(mission.fleet)
+    warnings = []
+    vehicle = Vehicle(mission.fleet)
     if table.return_home and table.end_s < 2 * vehicle.parking_s:
         raise InputError(
             f"`duration_s` leaves no time to survey, since parking takes {vehicle.parking_s:.0f} s; lengthen it"

@@ -42,7 +42,8 @@ class FieldMap:
 
     def add(self, points: ArrayLike, values: ArrayLike) -> None:
         """Take rows of (x, y) in the area's frame and a value for each, or one point and one value."""
-        places, readings = _checked_points(points), _checked_numbers(values, "values").ravel()
+        places = _checked_points(points)
+        readings = _checked_numbers(values, "values").ravel()
         if len(places) != len(readings):
             raise InputError(f"there are {len(places)} points and {len(readings)} values; give one value a point")
         if len(self) + len(readings) > MAX_SAMPLES:
@@ -73,9 +74,11 @@ class FieldMap:
             self._held_back = 0
         self._absorbed = len(self)
         self._surface.catch_up(list(self._surface.behind))
-        fitted, stale = self._surface.surface, np.arange(len(places))
+        fitted = self._surface.surface
+        stale = np.arange(len(places))
         if changed is None or not np.array_equal(places, self._asked):
-            self._asked, self._answer = places.copy(), np.empty((2, len(places)))
+            self._asked = places.copy()
+            self._answer = np.empty((2, len(places)))
             self._additions = fitted.additions(places - fitted.model.corner)
         elif len(changed) <= 16:
             stale = np.flatnonzero(self._within(changed, self._surface))
@@ -87,7 +90,8 @@ class FieldMap:
         return rows[:, :2], rows[:, 2]
 
     def _within(self, boxes: Floats, surface: UpdatedSurface) -> Bools:
-        low, high = surface.model.corner, surface.model.corner + surface.model.size_m
+        low = surface.model.corner
+        high = surface.model.corner + surface.model.size_m
         x, y = (np.clip(self._asked[:, axis], low[axis], high[axis]) for axis in (0, 1))
         within = np.zeros(len(x), bool)
         for (west, south), (east, north) in boxes:

@@ -87,8 +87,10 @@ class Lattice:
             np.clip((points[:, axis] - self.corner[axis]) / self.pitch_m, 0, self.shape[axis] - 1.000001)
             for axis in (0, 1)
         )
-        column, row = x.astype(np.int64), y.astype(np.int64)
-        east, north = x - column, y - row
+        column = x.astype(np.int64)
+        row = y.astype(np.int64)
+        east = x - column
+        north = y - row
         nodes = column * self.shape[1] + row + np.array([[0], [1], [self.shape[1]], [self.shape[1] + 1]])
         return nodes, np.array([(1 - east) * (1 - north), (1 - east) * north, east * (1 - north), east * north])
 

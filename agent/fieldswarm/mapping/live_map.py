@@ -106,7 +106,10 @@ class Fit:
     def __init__(
         self, mission: Mission, area: Area, earlier: Samples, streams: Streams, reachable: Callable[[], Area]
     ) -> None:
-        self.mission, self.area, self.earlier, self.streams = mission, area, earlier, streams
+        self.mission = mission
+        self.area = area
+        self.earlier = earlier
+        self.streams = streams
         self._reachable = reachable
         self._surfaces: dict[int, Surface | None] = {}
 
@@ -188,14 +191,20 @@ class LiveMap:
         on_demand: bool = False,
     ) -> None:
         """`on_demand` puts all work off until the map is read, for a simulation, where nothing has a deadline."""
-        self._mission, self._area, self._earlier = mission, area, earlier
-        self._log, self._run_job, self._on_demand = log, run_job, on_demand
+        self._mission = mission
+        self._area = area
+        self._earlier = earlier
+        self._log = log
+        self._run_job = run_job
+        self._on_demand = on_demand
         self._fit = Fit(mission, area, Samples(), {}, lambda: area)
-        self._fit_until_s, self._fitting = -math.inf, False
+        self._fit_until_s = -math.inf
+        self._fitting = False
         self._points = scatter(area, math.sqrt(area.free_m2) / 20, np.random.default_rng(0))
         self._maps: dict[int, ChannelMap | None] = {}
         self._taken: dict[int, dict[StreamKey, int]] = {}  # for each channel, the records read of each stream
-        self._records_seen, self._ticks = 0, 0
+        self._records_seen = 0
+        self._ticks = 0
 
     def update(self, time_s: float, grid: "InflatedGrid", home: Point) -> None:
         """Call it each control period. Its cost is bounded: a tile that is not kept waits for its turn."""
@@ -203,7 +212,8 @@ class LiveMap:
         self._records_seen = self._log.records_held
         until_s = time_s if backlog else _last_refit_s(time_s - DELIVERY_S)
         if until_s > self._fit_until_s and not self._fitting:
-            self._fit_until_s, self._fitting = until_s, True
+            self._fit_until_s = until_s
+            self._fitting = True
             streams = {key: rows[: bisect_right(rows["time_s"], until_s)] for key, rows in self._streams().items()}
             fit = Fit(self._mission, self._area, self._earlier, streams, partial(grid.reachable, home))
             self._run_job((lambda: None) if self._on_demand else fit.work_out, partial(self._fitted, fit))
@@ -237,7 +247,9 @@ class LiveMap:
         return {key: stream.between(stream.first, stream.end) for key, stream in self._log.streams.items()}
 
     def _fitted(self, fit: Fit, _: None) -> None:
-        self._fit, self._fitting, self._maps = fit, False, {}
+        self._fit = fit
+        self._fitting = False
+        self._maps = {}
 
     def _map(self, channel: int) -> ChannelMap | None:
         """With the log's new samples added."""

@@ -21,7 +21,8 @@ class Coverage(SteppingPatrol):
 
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
-        mission, table = context.mission, context.mission.patrol
+        mission = context.mission
+        table = context.mission.patrol
         self._effort, self.filter = Effort(self.cells), self.new_filter(table)
         self.loop = Struct(
             "coverage",
@@ -38,7 +39,8 @@ class Coverage(SteppingPatrol):
         self._idle: dict[str, Any] = defaultdict(lambda: ffi.new("int *"))
         # Backlog is the one reading of which more is worse.
         self._sign = -1.0 if table.readings == "backlog" else 1.0
-        self._is_due, self._goal = False, -1
+        self._is_due = False
+        self._goal = -1
 
     @staticmethod
     def new_filter(table: PatrolTable) -> KernelFilter:
@@ -57,7 +59,8 @@ class Coverage(SteppingPatrol):
             self._is_due |= bool(is_due) and seen.robot == self.context.name
 
     def decide(self, situation: Situation) -> None:
-        position, plan = situation.me.position, situation.me.plan
+        position = situation.me.position
+        plan = situation.me.plan
         # A way round a wall may lead through other cells, from which the choice would be undone.
         if not self._is_due or (plan and not situation.grid.visible(position, plan[-1])):
             return
@@ -65,7 +68,8 @@ class Coverage(SteppingPatrol):
         peers = [self.cells.at(mate.position) for mate in situation.team if mate.name != self.context.name]
         if not plan and self._goal not in (-1, here):
             peers.append(self._goal)  # something stands there, perhaps a dead robot
-        self._is_due, self._goal = False, lib.coverage_move(self.loop.c, here, peers, len(peers), self._effort.steps)
+        self._is_due = False
+        self._goal = lib.coverage_move(self.loop.c, here, peers, len(peers), self._effort.steps)
         self.host.drive([self.cells.stand(self._goal)])
 
 

@@ -28,7 +28,8 @@ _LOITER_SLIP_M = 1.5  # that a current carries it beyond LOIT_RADIUS, during the
 _MAX_AGE_S = 3.0  # of a stick's position, or of the words that explain a change of mode
 _FULL_OVER_LOW = 1.2  # a lithium pack's full voltage, over the usual BATT_LOW_VOLT
 _FENCE_RADIUS_M = 3.0  # of the obstacle that stands for a piece of fence
-_HOLD_ACTION, _LOITER_ACTION = 2, 6  # of FS_ACTION
+_HOLD_ACTION = 2  # values of FS_ACTION
+_LOITER_ACTION = 6
 _LOITER_ACTION_SINCE = 4, 7  # before which that value does nothing
 _PARAMETERS = (
     "WP_SPEED", "LOIT_RADIUS", "RCMAP_THROTTLE", "BATT_LOW_VOLT", "GUID_TIMEOUT", "FENCE_ENABLE", "FENCE_MARGIN",
@@ -38,7 +39,8 @@ _PARAMETERS = (
 
 class ArduPilotRover(MavlinkDriver):
     run_on_s = 3.0 + _BRAKE_S  # after the autopilot's own timeout
-    holonomic, over_ground = False, True
+    holonomic = False
+    over_ground = True
     fault = MavlinkDriver.SILENT
     warning = ""
     battery_share: float | None = None
@@ -56,17 +58,20 @@ class ArduPilotRover(MavlinkDriver):
         if battery_v and not 0 < battery_v[0] < battery_v[1]:
             raise DeviceError("`battery_v` is [empty, full]; correct [drive]")
         super().__init__(port, baud, system_id)
-        self._battery_v, self._gauge = battery_v, BatteryGauge()
+        self._battery_v = battery_v
+        self._gauge = BatteryGauge()
         self._guided = self._armed = self._was_armed = False
         self._last_guided_s = self._stick_s = -math.inf
-        self._failsafe, self._failsafe_s = "", -math.inf  # the autopilot's own words
+        self._failsafe = ""  # the autopilot's own words
+        self._failsafe_s = -math.inf
         self._speed_m_s = 0.0  # over the ground
         self._velocity = Velocity()
         self._stops_left = 0
         self._version = 0, 0  # of the firmware, once it has told
 
     def poll(self, now_s: float) -> None:
-        feed, parameters = self.feed, self.feed.parameters
+        feed = self.feed
+        parameters = self.feed.parameters
         for time_s, message in feed.take(self, now_s):
             self._note(time_s, message)
         for name, period_s in (("SYS_STATUS", 1.0), ("RC_CHANNELS", 0.5), ("FENCE_STATUS", 0.5)):
@@ -99,7 +104,8 @@ class ArduPilotRover(MavlinkDriver):
         self._velocity = Velocity() if self.fault else velocity
         if self._armed and not self._was_armed:  # in GUIDED since before its first fix, it would drift
             self._stops_left = _STOPS
-        self._was_armed, stick_pushed = self._armed, now_s - self._stick_s <= _MAX_AGE_S
+        self._was_armed = self._armed
+        stick_pushed = now_s - self._stick_s <= _MAX_AGE_S
         if (any(self._velocity) or velocity.off) and not stick_pushed:
             self._stops_left = _STOPS
             self._send(_SPEED_AND_TURN_RATE, self._velocity)
@@ -158,7 +164,8 @@ class ArduPilotRover(MavlinkDriver):
                 self._speed_m_s = math.hypot(message.vx, message.vy) / 100
             case "STATUSTEXT" if message.severity <= mavlink.MAV_SEVERITY_WARNING:
                 if time_s - self._last_guided_s <= _MAX_AGE_S and "cleared" not in message.text.lower():
-                    self._failsafe, self._failsafe_s = message.text, time_s
+                    self._failsafe = message.text
+                    self._failsafe_s = time_s
             case "RC_CHANNELS":
                 pushed = any(self._is_pushed(stick, message) for stick in self._sticks)
                 self._stick_s = time_s if pushed else -math.inf

@@ -17,7 +17,8 @@ _RETRIES = 2  # motors put noise on the bus, and a device then misses its addres
 
 class I2cDriver:
     def __init__(self, bus: int, address: int) -> None:
-        self._bus, self.address = smbus2.SMBus(bus), address
+        self._bus = smbus2.SMBus(bus)
+        self.address = address
         try:
             self.start()
         except Exception:
@@ -76,10 +77,17 @@ class TriggeredSensor(I2cDriver):
 class Rm3100(TriggeredSensor):
     """PNI RM3100 magnetometer, in µT."""
 
-    POLL, CONTINUOUS, CYCLE_COUNTS, DATA, STATUS, REVISION = 0x00, 0x01, 0x04, 0x24, 0x34, 0x36
-    ALL_AXES, READY = 0x70, 0x80
+    POLL = 0x00
+    CONTINUOUS = 0x01
+    CYCLE_COUNTS = 0x04
+    DATA = 0x24
+    STATUS = 0x34
+    REVISION = 0x36
+    ALL_AXES = 0x70
+    READY = 0x80
     # The count that the chip wakes up with, so a brown-out cannot change the scale.
-    CYCLES, COUNTS_PER_UT = 200, 75.0
+    CYCLES = 200
+    COUNTS_PER_UT = 75.0
 
     def __init__(self, bus: int = 1, address: Address = 0x20) -> None:
         super().__init__(bus, address)
@@ -111,8 +119,16 @@ class Mmc5983ma(TriggeredSensor):
     give the field opposite signs, so each reading is half the difference of a pair.
     """
 
-    DATA, STATUS, CONTROL_0, CONTROL_1, CONTROL_2, PRODUCT_ID = 0x00, 0x08, 0x09, 0x0A, 0x0B, 0x2F
-    MEASURE, SET, RESET, READY = 0x01, 0x08, 0x10, 0x01
+    DATA = 0x00
+    STATUS = 0x08
+    CONTROL_0 = 0x09
+    CONTROL_1 = 0x0A
+    CONTROL_2 = 0x0B
+    PRODUCT_ID = 0x2F
+    MEASURE = 0x01
+    SET = 0x08
+    RESET = 0x10
+    READY = 0x01
     COUNTS_PER_UT = 163.84
     PULSE_S = 0.001
 
@@ -153,7 +169,8 @@ class Mmc5983ma(TriggeredSensor):
 class Ads1115(TriggeredSensor):
     """TI ADS1115 converter, in volts against ground. [sensor.calibration] turns them into the probe's unit."""
 
-    CONVERSION, CONFIG = 0, 1
+    CONVERSION = 0
+    CONFIG = 1
     START = 0x8000  # reads back as 1 once the conversion is done
     MODE = 0x4183  # against ground, one shot, 128 a second, no comparator
     RANGES_V = (6.144, 4.096, 2.048, 1.024, 0.512, 0.256)

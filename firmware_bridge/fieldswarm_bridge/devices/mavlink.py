@@ -47,8 +47,10 @@ class MavlinkFeed(Feed):
             if len(self._systems) > 1:
                 self._heartbeat = None
             elif from_autopilot and (self._heartbeat is None or source == self.target):
-                self.target, self.link.srcSystem = source, source[0]
-                self._heartbeat, self._heartbeat_s = message, now_s
+                self.target = source
+                self.link.srcSystem = source[0]
+                self._heartbeat = message
+                self._heartbeat_s = now_s
                 self.link.heartbeat_send(
                     mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE
                 )
@@ -60,7 +62,8 @@ class MavlinkFeed(Feed):
     def choose(self, system_id: int) -> None:
         self._choices.add(system_id)
         if self._systems != self._choices:
-            self._systems, self._heartbeat = set(self._choices), None
+            self._systems = set(self._choices)
+            self._heartbeat = None
 
     @property
     def ambiguity(self) -> str:
@@ -74,7 +77,8 @@ class MavlinkFeed(Feed):
     def ask_for(self, now_s: float, name: str, period_s: float) -> None:
         """Have the autopilot stream a message. It forgets when it reboots, so this is repeated."""
         if self._is_due(now_s, name):
-            number, command = getattr(mavlink, f"MAVLINK_MSG_ID_{name}"), mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
+            number = getattr(mavlink, f"MAVLINK_MSG_ID_{name}")
+            command = mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
             self.link.command_long_send(*self.target, command, 0, number, period_s * 1e6, 0, 0, 0, 0, 0)
 
     def read_parameters(self, now_s: float, names: Iterable[str]) -> None:
@@ -169,7 +173,8 @@ class MavlinkValue(MavlinkDriver):
         where: dict[str, int | str] | None = None,
         system_id: SystemId | None = None,
     ) -> None:
-        self._name, self._field = message.upper(), field
+        self._name = message.upper()
+        self._field = field
         self._where = where or {}
         kind = mavlink.mavlink_map.get(getattr(mavlink, f"MAVLINK_MSG_ID_{self._name}", -1))
         if kind is None:
@@ -194,7 +199,8 @@ class MavlinkValue(MavlinkDriver):
         ]
         self.feed.ask_for(now_s, self._name, 0.2)
         if readings:
-            self._heard_s, self.fault = now_s, ""
+            self._heard_s = now_s
+            self.fault = ""
         elif self.channels and messages and math.isinf(self._heard_s):  # Rover's own default is forward
             self.fault = "no rangefinder faces down; set RNGFND1_ORIENT = 25"
         elif self.channels and now_s - self._heard_s > _QUIET_S and self.feed.heartbeat(now_s):
@@ -211,9 +217,11 @@ class MavlinkValue(MavlinkDriver):
         return True
 
     def _reading(self, time_s: float, message: Any) -> Reading:
-        valid, confidence = getattr(message, "healthy", True), math.nan
+        valid = getattr(message, "healthy", True)
+        confidence = math.nan
         if self._name == "DISTANCE_SENSOR":
-            quality, range_m = message.signal_quality, message.max_distance / 100  # a quality of 1 is "invalid"
+            quality = message.signal_quality  # 1 is "invalid"
+            range_m = message.max_distance / 100
             valid = message.min_distance < message.current_distance < message.max_distance and quality != 1
             confidence = quality / 100 if quality else math.nan
             cure = f"set RNGFND{message.id + 1}_MAX to the sounder's range"

@@ -11,7 +11,9 @@ from fieldswarm_bridge.calibration import BatteryGauge
 from fieldswarm_bridge.devices.i2c import Address, I2cDriver
 from fieldswarm_bridge.protocols import DeviceError, Velocity
 
-_COMMAND, _STATUS, _VERSION = 0x10, 0x20, 1
+_COMMAND = 0x10
+_STATUS = 0x20
+_VERSION = 1
 _COMMAND_BODY = struct.Struct("<BBH4h")  # sequence, flags, full speed, wheel speeds; all speeds in ticks/s
 _STATUS_BODY = struct.Struct("<BBBH4h")  # version, last sequence, stalled wheels, millivolts, wheel speeds
 _CLEAR_STALL = 0x01
@@ -48,7 +50,9 @@ class MotorBoard(I2cDriver):
             raise DeviceError("`battery_v` is [empty, full]; correct [drive]")
         self._lever_m = (track_m + (wheelbase_m or 0) * self.holonomic) / 2
         self._ticks_per_m = ticks_per_turn / (math.tau * wheel_radius_m)
-        self._top_speed_m_s, self._motors, self._battery_v = top_speed_m_s, motors, battery_v
+        self._top_speed_m_s = top_speed_m_s
+        self._motors = motors
+        self._battery_v = battery_v
         if not 100 <= top_speed_m_s * self._ticks_per_m <= 20_000:
             raise DeviceError("the board counts 100 to 20,000 ticks a second at top speed; check `ticks_per_turn`")
         self._sequence = self._bad_frames = 0
@@ -63,7 +67,9 @@ class MotorBoard(I2cDriver):
         self._opened.add(self.address)
 
     def command(self, now_s: float, velocity: Velocity) -> None:
-        forward, left, turn = velocity.forward_m_s, velocity.left_m_s, velocity.turn_rad_s * self._lever_m
+        forward = velocity.forward_m_s
+        left = velocity.left_m_s
+        turn = velocity.turn_rad_s * self._lever_m
         speeds = [forward - left - turn, forward + left + turn, forward + left - turn, forward - left + turn]
         # Slowing all wheels alike keeps the course.
         excess = max(1.0, max(map(abs, speeds)) / self._top_speed_m_s)

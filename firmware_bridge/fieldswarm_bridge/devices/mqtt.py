@@ -108,7 +108,8 @@ class _MqttDriver:
         return self._complaint if self.client.is_connected() else self._unreachable
 
     def take(self, now_s: float, kind: type[T]) -> list[tuple[float, T]]:
-        arrival_s, messages = self._clock.arrival_s(now_s), []
+        arrival_s = self._clock.arrival_s(now_s)
+        messages = []
         payloads = drain(self._inbox)
         if arrival_s is None:
             return []
@@ -118,7 +119,8 @@ class _MqttDriver:
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 self._complaint = f"a message on {self.inbound_topic()} is wrong: {error}"
                 continue
-            self._complaint, time_s = "", arrival_s - message.age_s
+            self._complaint = ""
+            time_s = arrival_s - message.age_s
             messages.append((time_s, message))
             if message.obstacles is not None:
                 self.obstacles = tuple(obstacle.seen_at(time_s) for obstacle in message.obstacles)
@@ -150,7 +152,8 @@ class MqttSensor(_MqttDriver):
 
 class MqttPose(_MqttDriver):
     timeout_s = 5.0
-    error_m, fix_error_m = 0.05, 0.0
+    error_m = 0.05
+    fix_error_m = 0.0
     utc_offset_s: float | None = None
 
     def locate(self, now_s: float) -> Pose | Fix | None:
@@ -187,9 +190,12 @@ class MqttDrive(_MqttDriver):
     def poll(self, now_s: float) -> None:
         """A status that cannot be read stays a fault until the next, since it may have told of one."""
         for time_s, status in self.take(now_s, _Status):
-            self._status_s, self.battery_share = time_s, status.battery_share
-            self.loiter_radius_m, self.top_speed_m_s = status.loiter_radius_m, status.top_speed_m_s
-            self.over_ground, self._base_fault = status.over_ground, (status.fault or "")[:_MAX_FAULT_CHARACTERS]
+            self._status_s = time_s
+            self.battery_share = status.battery_share
+            self.loiter_radius_m = status.loiter_radius_m
+            self.top_speed_m_s = status.top_speed_m_s
+            self.over_ground = status.over_ground
+            self._base_fault = (status.fault or "")[:_MAX_FAULT_CHARACTERS]
         if now_s - self._status_s > _MAX_STATUS_AGE_S:
             self._base_fault = f"the base fell silent on {self.inbound_topic()}; restart it"
 

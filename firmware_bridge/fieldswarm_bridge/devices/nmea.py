@@ -37,7 +37,8 @@ class NmeaSounder(FeedDriver):
 
     def __init__(self, port: str, baud: int = 4800) -> None:
         self.feed = NmeaFeed.join(self, port, baud)
-        self._has_dpt, self._first_dbt_s = False, math.inf
+        self._has_dpt = False
+        self._first_dbt_s = math.inf
 
     def read(self, now_s: float) -> list[Reading]:
         readings = []
@@ -64,7 +65,8 @@ class NmeaPose(FeedDriver):
     def __init__(self, port: str, baud: int = 9600, declination_deg: float | None = None) -> None:
         self.feed = NmeaFeed.join(self, port, baud)
         self._declination_deg = declination_deg
-        self._position, self._position_s = Position(None, None), -math.inf
+        self._position = Position(None, None)
+        self._position_s = -math.inf
         self._bearings: dict[str, tuple[float, float]] = {}  # for each kind of sentence: when, and degrees
         self._by_quality = self._by_receiver = (-math.inf, 0.0)  # when each was told, and the error
 
@@ -93,7 +95,8 @@ class NmeaPose(FeedDriver):
             self._bearings[sentence.sentence] = time_s, sentence.bearing_deg + declination_deg
         if isinstance(sentence, Position):
             if sentence[:2] != self._position[:2] or sentence.clock_s is None:  # GGA, RMC and GLL repeat a fix
-                self._position, self._position_s = sentence, time_s
+                self._position = sentence
+                self._position_s = time_s
             if sentence.quality:
                 plain_m = max(PLAIN_FIX_M, math.floor(_METRES_PER_HDOP * sentence.hdop))
                 self._by_quality = time_s, _RTK_ERRORS_M.get(sentence.quality, plain_m)

@@ -68,7 +68,8 @@ class _RosDriver:
         for topic in list(self._unknown):
             if publishers := self.node.get_publishers_info_by_topic(topic):
                 self._subscribe(topic, publishers[0])
-        arrival_s, messages = self._clock.arrival_s(now_s), []
+        arrival_s = self._clock.arrival_s(now_s)
+        messages = []
         for topic, message in drain(self._inbox):
             for part in message.transforms if type(message).__name__ == "TFMessage" else [message]:
                 if topic in self._latched:
@@ -183,7 +184,8 @@ class RosPose(_RosDriver):
         self._complaint = f"no pose on {topic}; AMCL's comes only after moving, so leave `topic` out to use tf"
 
     def locate(self, now_s: float) -> Pose | Fix | None:
-        located, scan = None, None
+        located = None
+        scan = None
         for time_s, topic, message in self.take(now_s):
             if topic in self._tf_topics:
                 self._tree.add(time_s, message)
@@ -264,7 +266,8 @@ class RosPose(_RosDriver):
         if self._scan_pose is None:
             return self._tree.find(now_s, scan.header.frame_id or self._base_frame, self._base_frame)[1]
         forward_m, left_m, yaw_rad = self._scan_pose
-        cosine, sine = math.cos(yaw_rad), math.sin(yaw_rad)
+        cosine = math.cos(yaw_rad)
+        sine = math.sin(yaw_rad)
         return np.array([[cosine, -sine, 0, forward_m], [sine, cosine, 0, left_m]])
 
     def _seen(self, time_s: float, scan: Any, mounting: Matrix) -> tuple[Obstacle, ...]:
@@ -332,7 +335,8 @@ class RosDrive(_RosDriver):
         super().close()
 
     def _base_fault(self) -> str:
-        topic, node = self._topic, self.node
+        topic = self._topic
+        node = self.node
         bases = [one for one in node.get_subscriptions_info_by_topic(topic) if not one.node_name.startswith(_TOOLS)]
         if not bases:
             return f"nothing listens on {topic}; start the base, and check ROS_DOMAIN_ID"

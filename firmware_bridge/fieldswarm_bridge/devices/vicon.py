@@ -28,14 +28,17 @@ class Vicon(FeedDriver):
 
     def __init__(self, subject: str, port: str = "udp:0.0.0.0:51001") -> None:
         self.feed = ViconFeed.join(self, port, 0)
-        self._subject, self._frame = subject, -1
+        self._subject = subject
+        self._frame = -1
 
     def locate(self, now_s: float) -> Pose | None:
-        pose, messages = None, self.feed.take(self, now_s)
+        pose = None
+        messages = self.feed.take(self, now_s)
         for time_s, (frame, name, numbers) in messages:
             # The stream has no flag for a hidden object; all zeros cannot be a measurement.
             if name == self._subject and frame != self._frame and any(numbers) and math.isfinite(sum(numbers)):
-                pose, self._frame = Pose(time_s, numbers[0] / 1000, numbers[1] / 1000, numbers[5]), frame
+                pose = Pose(time_s, numbers[0] / 1000, numbers[1] / 1000, numbers[5])
+                self._frame = frame
                 self.fault = ""
         if messages and self._frame < 0:
             names = ", ".join(sorted({name for _, (_, name, _) in messages}))

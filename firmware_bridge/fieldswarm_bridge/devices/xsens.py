@@ -17,7 +17,8 @@ class XsensFeed(Feed):
     _unfinished = b""
 
     def decode(self, now_s: float, data: bytes) -> Iterator[bytes]:
-        data, at = self._unfinished + data, 0
+        data = self._unfinished + data
+        at = 0
         while (start := data.find(_DATA_HEADER, at)) >= 0 and len(data) >= start + 6:
             extended = data[start + 3] == _EXTENDED
             first = start + (6 if extended else 4)
@@ -47,7 +48,8 @@ def _magnetic_field(payload: bytes) -> tuple[float, ...] | None:
     at = 0
     while at + 3 <= len(payload):
         identifier, size = struct.unpack_from(">HB", payload, at)
-        data, at = payload[at + 3 : at + 3 + size], at + 3 + size
+        data = payload[at + 3 : at + 3 + size]
+        at = at + 3 + size
         if identifier & 0xFFF0 != _MAGNETIC_FIELD:
             continue
         match identifier & 0x3, len(data):

@@ -25,7 +25,8 @@ def test_bases_follow_the_free_ground_and_strips_cut_the_long_side():
 @pytest.mark.parametrize("bases", [ROOM_BASES, Bases.over_box((0, 0, 0), (3, 2, 1), 200), SCATTERED])
 def test_the_packed_gram_matrix_loses_nothing(bases):
     random = np.random.default_rng(1)
-    points, precisions = random.uniform(0, 3, (50, bases.centres.shape[1])), random.uniform(1, 9, 50)
+    points = random.uniform(0, 3, (50, bases.centres.shape[1]))
+    precisions = random.uniform(1, 9, 50)
     design = bases.design(points)
     assert np.allclose(
         bases.unpack_gram(bases.pack_gram(points, precisions)), design.T * precisions @ design, atol=1e-6

@@ -27,11 +27,9 @@ def test_both_forms_give_the_fall_in_log_determinant_also_after_pretended_sample
     variances = random.uniform(0.1, 2, 18) * (random.random(18) < 0.6)
     design = bases.design(random.uniform(0, 1, (12, dimensions))) * random.uniform(5, 20, (12, 1))
     candidates = Candidates(bases.centres[::2] + random.normal(0, 0.05, (9, dimensions)), np.arange(0, 18, 2))
-    forms, rows, active = (
-        both_forms(bases, variances, design, candidates),
-        bases.design(candidates.points),
-        variances > 0,
-    )
+    forms = both_forms(bases, variances, design, candidates)
+    rows = bases.design(candidates.points)
+    active = variances > 0
     for pretended in (4, 7, 0):
         assert np.allclose(forms[0].terms(), forms[1].terms())
         for row, basis, *scores in zip(
@@ -60,8 +58,10 @@ def test_far_from_all_data():
 
 
 def test_exploring_by_the_gain_keeps_lowering_the_error():
-    field, candidates = BumpField(0), Candidates.at_centres(ROOM_BASES)
-    points, errors = list(field.random.uniform(0, 5, (2, 2))), []
+    field = BumpField(0)
+    candidates = Candidates.at_centres(ROOM_BASES)
+    points = list(field.random.uniform(0, 5, (2, 2)))
+    errors = []
     values = list(field.read(np.array(points)))
     while len(points) <= 300:
         known = Measurements.of(points, values, NOISE)

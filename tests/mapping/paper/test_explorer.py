@@ -29,7 +29,8 @@ def simulator(method, duration_s=150, paper=(), seed=0, **world):
 @pytest.fixture
 def plans(monkeypatch):
     """Each finished estimate: (robot, team, estimate, goal)."""
-    made, set_off = [], Explorer._set_off
+    made = []
+    set_off = Explorer._set_off
 
     def record(self, plan):
         made.append((self.context.name, *plan))
@@ -41,7 +42,8 @@ def plans(monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_ring_with_a_fifth_of_its_messages_lost_agrees_on_the_central_map(method, plans, monkeypatch):
-    known, as_agent = {}, Estimator.as_agent
+    known = {}
+    as_agent = Estimator.as_agent
 
     def spy(self, bases, measurements, agent, *rest):
         known[agent.number] = measurements

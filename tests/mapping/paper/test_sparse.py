@@ -6,7 +6,8 @@ from fieldswarm import InputError
 from fieldswarm.mapping.paper import DRARD_SOE, Bases, Measurements, sparse_bayes, weighted_lasso
 from fieldswarm.papers.exploration.sparse import HYPERPRIOR, covariance_root, reweight, unexplained
 
-WHOLE, HALVES = [slice(None)], [slice(0, 9), slice(9, 18)]
+WHOLE = [slice(None)]
+HALVES = [slice(0, 9), slice(9, 18)]
 
 
 def small_problem(seed):
@@ -17,7 +18,8 @@ def small_problem(seed):
 
 def assert_optimal(design, targets, penalties):
     weights = weighted_lasso(design, targets, penalties)
-    gradient, active = (targets - design @ weights) @ design, weights != 0
+    gradient = (targets - design @ weights) @ design
+    active = weights != 0
     assert active.any()
     assert np.allclose(gradient[active], (penalties * np.sign(weights))[active], rtol=1e-4)
     assert (np.abs(gradient) <= penalties * (1 + 1e-4)).all()
@@ -26,7 +28,8 @@ def assert_optimal(design, targets, penalties):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_lasso_is_optimal_with_more_bases_than_samples_and_with_copies(seed):
     design, targets = small_problem(seed)
-    design[:, 3], design[:, 5] = design[:, 2], 0
+    design[:, 3] = design[:, 2]
+    design[:, 5] = 0
     assert_optimal(design, targets, np.random.default_rng(seed).uniform(0.01, 2, 18))
 
 
@@ -39,14 +42,16 @@ def test_the_lasso_is_optimal_at_full_size(samples):
 @pytest.mark.parametrize("seed", range(5))
 def test_after_a_pass_the_weights_are_the_posterior_mean(seed):
     design, targets = small_problem(seed)
-    gram, moments = design.T @ design, targets @ design
+    gram = design.T @ design
+    moments = targets @ design
     weights, variances = reweight(gram, moments, WHOLE, passes=2)
     active, root = covariance_root(gram, variances)
     assert np.allclose(weights[active], root.T @ root @ moments[active], atol=1e-8)
 
 
 def test_one_basis_by_hand():
-    gram, moments = np.array([[4.0]]), np.array([8.0])
+    gram = np.array([[4.0]])
+    moments = np.array([8.0])
     assert np.allclose(reweight(gram, moments, WHOLE, passes=1), 1.75)
     assert unexplained(gram, np.array([1.75])) == pytest.approx(0.5)
     assert np.allclose(reweight(gram, moments, WHOLE, 100, hyperprior=0), [[1.875], [3.75]])

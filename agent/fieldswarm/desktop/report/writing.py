@@ -34,7 +34,8 @@ def write_run(
 ) -> dict[str, Any]:
     """Write every file of a run, the raw records first, and return its summary. `tell` hears of each step."""
     check_unused(folder)
-    places, frame = run.mission.folders(folder), run.area.frame
+    places = run.mission.folders(folder)
+    frame = run.area.frame
     channels = [run.for_channel(index) for index in range(len(places))]
     for channel, place in zip(channels, places, strict=True):
         place.mkdir(parents=True, exist_ok=True)
@@ -49,7 +50,8 @@ def write_run(
 
     mapped = [_map(channel, place, wishes or Wishes(), tell) for channel, place in zip(channels, places, strict=True)]
     whole = mapped[0][1]
-    shared, own = fleet_warnings(run, whole["robots"]), []
+    shared = fleet_warnings(run, whole["robots"])
+    own = []
     for channel, (_, summary, _) in zip(channels, mapped, strict=True):
         own += [f"{channel.mission.sensor.name}: " * (len(channels) > 1) + line for line in summary["warnings"]]
         summary["warnings"][:0] = shared
@@ -70,7 +72,9 @@ def _map(
     run: Run, folder: Path, wishes: Wishes, tell: Callable[[str], None]
 ) -> tuple[Result | None, dict[str, Any], Check | None]:
     """Fit, write and summarise one channel's map."""
-    sensor, frame, result = run.mission.sensor, run.area.frame, None
+    sensor = run.mission.sensor
+    frame = run.area.frame
+    result = None
     if run.mission.mission.kind == "patrol" or np.isfinite(np.append(run.samples.values, run.earlier.values)).any():
         tell(f"Fitting the map of {sensor.name}")
         result = result_on(run, map_cells(run.area))

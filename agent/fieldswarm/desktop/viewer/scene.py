@@ -219,7 +219,8 @@ class MapView:
         made = []
         for index, (name, title, unit, scheme, values) in enumerate(layers):
             known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-            low, high = float(known.min()), float(known.max())
+            low = float(known.min())
+            high = float(known.max())
             limits = fixed.get(title) or ((0.0, float(np.percentile(known, 99.5))) if index else (low, high))
             step = (high - low) / (_NO_VALUE - 1) or 1.0
             counts = np.nan_to_num(fill(self.cells, (values - low) / step).values, nan=_NO_VALUE, posinf=_NO_VALUE)

@@ -90,7 +90,8 @@ class Bases:
 
 def _gaussians(points: Floats, centres: Floats, width: float) -> Floats:
     # Measured from a centre, since the squares of map coordinates would lose the digits that matter.
-    near, far = (points - centres[:1].sum(0)) / width, (centres - centres[:1].sum(0)) / width
+    near = (points - centres[:1].sum(0)) / width
+    far = (centres - centres[:1].sum(0)) / width
     exponents = near @ far.T
     exponents -= (near**2).sum(1)[:, None] / 2
     exponents -= (far**2).sum(1) / 2

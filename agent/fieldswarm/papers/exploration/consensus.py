@@ -84,7 +84,8 @@ def averaging_gains(topology: Topology, count: int) -> tuple[float, ...]:
     """
     links = np.array([[are_linked(topology, count, a, b) for a in range(count)] for b in range(count)], float)
     spectrum = np.linalg.eigvalsh(np.diag(links.sum(1)) - links)
-    left, taken = list(spectrum[1:][np.diff(spectrum) > 1e-9]), [0.0]
+    left = list(spectrum[1:][np.diff(spectrum) > 1e-9])
+    taken = [0.0]
     while left:
         taken.append(left.pop(int(np.argmax([np.prod(np.abs(np.subtract(taken, value))) for value in left]))))
     return tuple(1 / value for value in taken[1:])
@@ -98,7 +99,9 @@ class Tag(NamedTuple):
 
 class Consensus:
     def __init__(self, name: str, topology: Topology, host: Host) -> None:
-        self._name, self._topology, self._host = name, topology, host
+        self._name = name
+        self._topology = topology
+        self._host = host
         self.team: Sequence[str] = ()
         self.heard_at_s = 0.0  # when the last round ended
         self._neighbours: list[str] = []
@@ -119,7 +122,8 @@ class Consensus:
 
     def begin(self, time_s: float, team: Sequence[str], steps: Steps[T], then: Callable[[T], None]) -> None:
         """Drop what is running and start `steps`. `team` is in the same order on every robot."""
-        self.team, me = team, team.index(self._name)
+        self.team = team
+        me = team.index(self._name)
         self._neighbours = [name for at, name in enumerate(team) if are_linked(self._topology, len(team), me, at)]
         self._tag = Tag(self._next_epoch, zlib.crc32("\n".join(team).encode()), 0)
         self._next_epoch += 1
@@ -140,7 +144,8 @@ class Consensus:
         _, asks_again, _, epoch, team, number = _HEADER.unpack_from(payload)
         if epoch > _MAX_EPOCH:
             raise ValueError("a consensus epoch is out of range")
-        tag, self._now_s = Tag(epoch, team, number), time_s
+        tag = Tag(epoch, team, number)
+        self._now_s = time_s
         if sender in self.team and sender not in self._neighbours and tag[:2] == self._tag[:2]:
             return
         kept = self._inbox.setdefault(sender, {})
@@ -200,7 +205,9 @@ class Consensus:
             if self._is_waiting and answer is not None:
                 self._tag = self._tag._replace(round=self._tag.round + 1)
             # An iterate that makes no sense raises from here, and leaves the computation to be begun again.
-            self._is_waiting, self._rounds, self.heard_at_s = False, None, self._now_s
+            self._is_waiting = False
+            self._rounds = None
+            self.heard_at_s = self._now_s
             try:
                 request = rounds.send(answer)
             except StopIteration:
@@ -212,7 +219,9 @@ class Consensus:
             self._sent.append((self._tag, request))
             self._lossy_rounds = max(self._lossy_rounds - 1, 0)
             self._send(self._tag, request)
-            self._is_waiting, self._asked_at_s, self._retry_s = True, self._now_s, FIRST_RETRY_S
+            self._is_waiting = True
+            self._asked_at_s = self._now_s
+            self._retry_s = FIRST_RETRY_S
             if (answer := self._arrived()) is None:
                 return
 

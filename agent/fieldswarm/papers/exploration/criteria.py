@@ -75,7 +75,9 @@ class FeatureCriterion(Criterion):
         self, bases: Bases, variances: Floats, design: Floats, candidates: Candidates, precision: float
     ) -> None:
         super().__init__(bases, candidates, precision)
-        self._variances, self._design, self._new_bases = variances, design, candidates.bases
+        self._variances = variances
+        self._design = design
+        self._new_bases = candidates.bases
 
     def terms(self) -> tuple[Floats, Floats, Floats]:
         weighted = self._design * self._variances
@@ -96,7 +98,9 @@ def criterion_for(
     estimator: Estimator, estimate: Estimate, known: Measurements, candidates: Candidates, noise: float, rule: Rule
 ) -> Criterion:
     """The criterion of an agent that made this estimate from `known`, for readings with this noise."""
-    bases, variances, gram = estimate.bases, estimate.variances, estimate.gram
+    bases = estimate.bases
+    variances = estimate.variances
+    gram = estimate.gram
     if rule == "measurement" and estimator.is_bayesian:
         variances = variances + _VARIANCE_FLOOR
     elif rule == "measurement":

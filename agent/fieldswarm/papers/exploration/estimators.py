@@ -66,7 +66,8 @@ class ExampleSplit:
         total = yield from team_sum(np.append(packed, np.sqrt(precisions).sum()))
 
         def factorise() -> "ExampleSplit":
-            gram, identity = bases.unpack_gram(total[:-1]), np.eye(len(bases))
+            gram = bases.unpack_gram(total[:-1])
+            identity = np.eye(len(bases))
             if preconditioned:
                 metric = gram / np.sqrt(member.agents) + _RIDGE_SHARE * (1 + gram.diagonal().mean()) * identity
             else:
@@ -120,9 +121,11 @@ class FeatureSplit:
                 team_compliance = _INNER_COMPLIANCE + _SEAM_COMPLIANCE * seam * stiffness
                 compliance = team_compliance * reach / team_reach
             else:
-                compliance, team_compliance = stiffness / 2, stiffness / 2 * member.agents
+                compliance = stiffness / 2
+                team_compliance = stiffness / 2 * member.agents
             softened = design / np.sqrt(compliance)[:, None]
-            columns, grams = np.ascontiguousarray(design.T), (design.T @ design, softened.T @ softened)
+            columns = np.ascontiguousarray(design.T)
+            grams = (design.T @ design, softened.T @ softened)
             return cls(
                 units, grams[0], columns, grams[1], targets, compliance, team_compliance, shared.keys, weight_tolerance
             )
@@ -130,7 +133,8 @@ class FeatureSplit:
         return (yield from job(factorise))
 
     def start(self, penalties: Floats, earlier: Progress | None) -> FeatureAdmm:
-        weights, dual = np.zeros(len(penalties)), np.zeros(len(self.keys))
+        weights = np.zeros(len(penalties))
+        dual = np.zeros(len(self.keys))
         if earlier:
             weights = earlier.weights
             _, now, before = np.intersect1d(self.keys, earlier.keys, assume_unique=True, return_indices=True)
@@ -169,7 +173,8 @@ class Estimator:
         _check_dimensions(bases, measurements)
         units = Units.from_sums(measurements.sums())
         design, targets = measurements.whiten(bases.design(measurements.points), units)
-        gram, moments = design.T @ design, targets @ design
+        gram = design.T @ design
+        moments = targets @ design
         if self.is_bayesian:
             count = agents if self.splits_features else 1
             strips = [bases.strip(agent, count) for agent in range(count)]
@@ -210,13 +215,15 @@ class Estimator:
         passes = self.passes if self.is_bayesian else 1
         penalties = np.full(len(split.gram), np.sqrt(HYPERPRIOR) if self.is_bayesian else LASSO_PENALTY)
         progress: list[Progress] = []
-        rounds, converged = 0, True
+        rounds = 0
+        converged = True
         for number in range(passes):
             start = earlier[number] if earlier else progress[-1] if progress else None
             admm = split.start(penalties, start)
             allowed = max(1, (max_rounds - rounds) // (passes - number))
             used, settled = yield from _iterate(admm, split.weight_tolerance, allowed)
-            rounds, converged = rounds + used, converged and settled
+            rounds = rounds + used
+            converged = converged and settled
             progress.append(Progress(admm.weights(), admm.dual(), split.keys))
             variances = np.abs(admm.weights()) / penalties
             if number + 1 < passes:

@@ -121,14 +121,16 @@ def pool_readings(parts: Sequence[Floats], noise: float, bases: Bases) -> Measur
 
 def central_map(estimator: Estimator, mission: Mission, area: Area, samples: Samples, points: Floats) -> MapEstimate:
     """The map of a finished mission: what the team's estimate converges to, worked out from the log."""
-    bases, noise = Bases.over_area(area, mission.paper.bases), sensor_noise(mission)
+    bases = Bases.over_area(area, mission.paper.bases)
+    noise = sensor_noise(mission)
     rows = _rows(samples)
     parts = [usable_rows(rows[samples.robots == robot], mission) for robot in np.unique(samples.robots)]
     known = pool_readings(parts, noise, bases)
     estimate = estimator.centrally(bases, known, max(len(parts), 1))
     assert estimate.gram is not None
     _, root = covariance_root(estimate.gram, estimate.variances + _UNEXPLORED_VARIANCE)
-    rule, stop_noise = mission.paper.criterion or default_rule(estimator), noise / mission.paper.readings**0.5
+    rule = mission.paper.criterion or default_rule(estimator)
+    stop_noise = noise / mission.paper.readings**0.5
     scores = criterion_for(estimator, estimate, known, Candidates.at_centres(bases), stop_noise, rule).scores(rule)
 
     mean, deviation, criterion = np.empty((3, len(points)))
@@ -195,19 +197,22 @@ class Explorer(Method):
             self._keep_estimating(situation)
 
     def _keep_estimating(self, situation: Situation) -> None:
-        team, consensus = [mate.name for mate in situation.team], self._consensus
+        team = [mate.name for mate in situation.team]
+        consensus = self._consensus
         is_stalled = consensus.is_running and situation.time_s > consensus.heard_at_s + self._timeout_s
         if consensus.is_running and team == self._team and not is_stalled:
             consensus.tick(situation.time_s)
             return
-        self._team, self._attempts = team, self._attempts + 1
+        self._team = team
+        self._attempts = self._attempts + 1
         if is_stalled or self._attempts > _MAX_ATTEMPTS:
             # The robots disagree on the team or on the log. One estimate made alone keeps this one moving.
             team = [self.context.name]
         consensus.begin(situation.time_s, team, self._plan(team, situation.me.position), self._set_off)
 
     def _plan(self, team: list[str], position: Point) -> Steps[tuple[list[str], Estimate, int | None]]:
-        mission, member = self.context.mission, Agent(team.index(self.context.name), len(team))
+        mission = self.context.mission
+        member = Agent(team.index(self.context.name), len(team))
         held = yield from job(partial(self._readings, self.context.log.snapshot()))
         earlier = self.estimate.progress if self.estimate and team == self._estimated_by else ()
         own = Report(position, list(self._missed), {robot: len(rows) for robot, rows in held.items()})
@@ -223,10 +228,8 @@ class Explorer(Method):
         estimate = yield from self._estimator.as_agent(self._bases, known, member, earlier, iterations)
 
         def choose() -> int | None:
-            rule, noise = (
-                mission.paper.criterion or default_rule(self._estimator),
-                self._noise / mission.paper.readings**0.5,
-            )
+            rule = mission.paper.criterion or default_rule(self._estimator)
+            noise = self._noise / mission.paper.readings**0.5
             criterion = criterion_for(self._estimator, estimate, known, self._candidates, noise, rule)
             apart_m = _GOALS_APART_RADII * mission.fleet.radius_m
             return choose_goals(
@@ -237,13 +240,15 @@ class Explorer(Method):
 
     def _readings(self, log: Log) -> dict[str, Floats]:
         """Of the first channel, by robot. In a split over examples, a robot uses only its own."""
-        samples, everyone = log.samples().of_channel(0), self._estimator.splits_features
+        samples = log.samples().of_channel(0)
+        everyone = self._estimator.splits_features
         robots = [(index, name) for index, name in enumerate(samples.names) if everyone or name == self.context.name]
         return {name: _rows(samples)[samples.robots == index] for index, name in robots}
 
     def _set_off(self, plan: tuple[list[str], Estimate, int | None]) -> None:
         self._estimated_by, self.estimate, self._goal = plan
-        self._phase, self._until_s = _Phase.DRIVING, None
+        self._phase = _Phase.DRIVING
+        self._until_s = None
         self._attempts = 0
 
     def _watch_drive(self, situation: Situation) -> None:
@@ -263,7 +268,8 @@ class Explorer(Method):
                 self.host.drive([])
             if dist(position, (x, y)) > self._bases.width:
                 self._missed.append(self._goal)
-        self._phase, self._until_s = _Phase.MEASURING, None
+        self._phase = _Phase.MEASURING
+        self._until_s = None
 
     def _drive_limit_s(self, length_m: float) -> float:
         return _DETOUR_FACTOR * length_m / self.context.mission.fleet.speed_m_s + _SPARE_S

@@ -30,7 +30,8 @@ def sparse_bayes(design: ArrayLike, targets: ArrayLike, noise: float, passes: in
     if not noise > 0:
         raise InputError("`noise` must be above zero")
     scale = max(float(wanted.std()), noise)
-    gram, moments = (matrix.T @ matrix) * (scale / noise) ** 2, wanted @ matrix * (scale / noise**2)
+    gram = (matrix.T @ matrix) * (scale / noise) ** 2
+    moments = wanted @ matrix * (scale / noise**2)
     weights, variances = reweight(gram, moments, [slice(None)], passes)
     return weights * scale, variances * scale**2
 
@@ -39,7 +40,8 @@ def reweight(
     gram: Floats, moments: Floats, strips: Sequence[slice], passes: int, hyperprior: float = HYPERPRIOR
 ) -> tuple[Floats, Floats]:
     """R-ARD from D and r. With several strips z is the bound (21), as splitting over features has it."""
-    lasso, z = Lasso(gram, np.zeros(len(moments))), np.full(len(moments), HYPERPRIOR)
+    lasso = Lasso(gram, np.zeros(len(moments)))
+    z = np.full(len(moments), HYPERPRIOR)
     for number in range(passes):
         weights = lasso.solve(moments, np.sqrt(z))
         variances = np.abs(weights) / np.sqrt(z)
@@ -71,7 +73,8 @@ def inverse_root(matrix: Floats) -> Floats:
 def _invert_triangle(lower: Floats) -> Floats:
     if len(lower) <= 32:
         return np.asarray(np.linalg.inv(lower), np.float64)
-    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    half = len(lower) // 2
+    inverse = np.zeros_like(lower)
     inverse[:half, :half] = first = _invert_triangle(lower[:half, :half])
     inverse[half:, half:] = second = _invert_triangle(lower[half:, half:])
     inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
@@ -79,7 +82,8 @@ def _invert_triangle(lower: Floats) -> Floats:
 
 
 def _checked(design: ArrayLike, targets: ArrayLike) -> tuple[Floats, Floats]:
-    matrix, wanted = np.asarray(design, float), np.asarray(targets, float)
+    matrix = np.asarray(design, float)
+    wanted = np.asarray(targets, float)
     if matrix.ndim != 2 or wanted.shape != matrix.shape[:1]:
         raise InputError(f"design {matrix.shape}, targets {wanted.shape}: give one row for each target")
     if not np.isfinite(wanted @ matrix).all():
