@@ -130,6 +130,32 @@ def test_a_strip_of_silt_across_a_few_passes_is_not_taken_for_outliers():
     assert change.significant.at(march.samples.points[strip]).mean() < -0.5
 
 
+def with_values(run, field):
+    noise = np.random.default_rng(len(run.samples)).normal(0, 0.02, len(run.samples))
+    return with_samples(run, values=field(run.samples.points[:, 0]) + noise)
+
+
+def test_a_channel_that_moved_shows_as_moved_files_or_with_exact_positions_as_a_change():
+    before = with_values(BED.survey(0, 12), lambda x_m: 3 + 2 * np.exp(-(((x_m - 48) / 10) ** 2)))
+    after = with_values(BED.survey(1, 12), lambda x_m: 3 + 2 * np.exp(-(((x_m - 52) / 10) ** 2)))
+    assert find_change(before, after).figures["files_moved_m"] == pytest.approx(2, abs=0.5)
+    change = find_change(before, after, exact_positions=True)
+    assert change.significant.at(np.array([(42.0, 50.0), (58.0, 50.0)])).tolist() == [-1, 1]
+
+
+def test_a_change_of_level_on_an_even_slope_moves_no_file():
+    before = with_values(BED.survey(0, 12), lambda x_m: 3 + 0.02 * x_m)
+    after = with_values(BED.survey(1, 12), lambda x_m: 3.3 + 0.02 * x_m)
+    figures = find_change(before, after).figures
+    assert not figures["files_moved_m"] and figures["level_change"] == pytest.approx(0.3, abs=0.02)
+
+
+def test_surveys_of_constant_values_are_compared():
+    runs = [BED.survey(seed, 6) for seed in (0, 1)]
+    runs = [with_samples(run, values=np.full(len(run.samples), 5.0 + rise)) for rise, run in enumerate(runs)]
+    assert find_change(*runs).figures["level_change"] == pytest.approx(1, abs=0.01)
+
+
 def test_a_drift_in_short_surveys_leaves_the_level_known():
     runs = [BED.survey(seed, 12, level) for seed, level in ((0, 0.0), (1, 0.5))]
     drift_m = np.linspace(-0.05, 0.05, len(runs[1].samples))

@@ -28,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="RUN", help="the folder to write (default: a new one in runs/)")
     parser.add_argument("--value", metavar="NAME", help="the channel to compare (default: the first)")
     parser.add_argument("--level", type=float, metavar="N", help="how far the water rose, if a gauge tells you")
+    parser.add_argument("--exact-positions", action="store_true", help="both surveys had RTK, or as good")
 
 
 def run(arguments: Namespace) -> None:
@@ -41,7 +42,7 @@ def run(arguments: Namespace) -> None:
     repeated = np.isin(after.earlier.points[:, 0].round(1), before.samples.points[:, 0].round(1))
     if len(after.samples) and repeated.sum() > 0.9 * len(repeated):
         after = replace(after, earlier=Samples())  # it was planned from the first survey, which would hide the change
-    change = find_change(before, after, arguments.level)
+    change = find_change(before, after, arguments.level, arguments.exact_positions)
     frame = before.area.frame
     sentences = findings(change.figures, sensor, frame, arguments.level is None)
     warnings = _warnings(change.figures, before, after, arguments.level)
@@ -106,6 +107,11 @@ def _warnings(figures: dict[str, Any], before: Run, after: Run, level: float | N
         warnings.append(
             f"The surveys seem to be in the wrong order: the first is of {when(first)}, and the second of "
             f"{when(second)}. Every change then has the wrong sign; name the earlier survey first."
+        )
+    if moved_m := figures["files_moved_m"]:
+        warnings.append(
+            f"The files agree best when moved by about {moved_m:.2g} m, which was taken for an error of position. "
+            "A channel, bank or plume that really moved so is not shown. If both had RTK, give --exact-positions."
         )
     if "level_change" not in figures:
         return warnings + ["--level is for depths, and was not used."] * (level is not None)

@@ -41,10 +41,10 @@ class Change:
     figures: dict[str, Any]
 
 
-def find_change(before: Run, after: Run, level: float | None = None) -> Change:
+def find_change(before: Run, after: Run, level: float | None = None, exact_positions: bool = False) -> Change:
     """Each run has one channel. For depths, `level` is how far the water rose; by default the surveys tell."""
     site = map_cells(before.area, 100, _MOST_CELLS)
-    evidence, ground, cells = _compare(before, after, site)
+    evidence, ground, cells, moved_m = _compare(before, after, site, exact_positions)
     spacing_m = evidence.found.spacing_m
     if down := metres_down(before.mission.sensor, ground.values[np.isfinite(ground.values)]):
         kriged, levels = _without_level(evidence, ground, down, level)
@@ -91,6 +91,7 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
         "increased_m2": np.count_nonzero(signs > 0) * cell_m2,
         "decreased_m2": np.count_nonzero(signs < 0) * cell_m2,
         "places_compared": len(evidence.places),
+        "files_moved_m": moved_m,
         "detectable_change": least if np.isfinite(least) else None,
         "detectable_over_m2": np.pi * (USUAL_RADIUS * spacing_m) ** 2,
         **levels,
@@ -114,8 +115,8 @@ def find_change(before: Run, after: Run, level: float | None = None) -> Change:
     )
 
 
-def _compare(before: Run, after: Run, site: Area) -> tuple[Evidence, Grid, Area]:
-    """The differences of the readings, the mean of the two maps, and the ground that the differences speak for."""
+def _compare(before: Run, after: Run, site: Area, exact_positions: bool) -> tuple[Evidence, Grid, Area, float]:
+    """The differences of the readings, the mean of the maps, the ground that they speak for, and the files' shift."""
     sensor = before.mission.sensor
     points = free_centres(site)
     shared = after.area.contains(_moved(points, before.area, after.area))
@@ -126,20 +127,22 @@ def _compare(before: Run, after: Run, site: Area) -> tuple[Evidence, Grid, Area]
     means = (old.mean + new.mean) / 2
     ground = fill(site, np.where(shared, means, np.nan))
     width_m = float(np.sqrt(shared.sum())) * site.cell_m
-    # Files that lie apart make false slopes, so the ground is mapped again once they are aligned.
-    old_readings, new_readings, moved_m = aligned(old_readings, new_readings, ground, width_m)
-    maps = [estimate_map(sensor, before.area, readings, points).mean for readings in (old_readings, new_readings)]
-    means = np.mean(maps, axis=0)
-    ground = fill(site, np.where(shared, means, np.nan))
-    found = find_differences(old_readings, new_readings, ground, width_m, moved_m)
+    moved_m = 0.0
+    if not exact_positions:
+        old_readings, new_readings, moved_m = aligned(old_readings, new_readings, ground, width_m)
+    if moved_m:  # files that lay apart made false slopes
+        maps = [estimate_map(sensor, before.area, readings, points).mean for readings in (old_readings, new_readings)]
+        ground = fill(site, np.where(shared, np.mean(maps, axis=0), np.nan))
+    found = find_differences(old_readings, new_readings, ground, width_m, moved_m, exact_positions)
     resolution = 1e-4 * means[shared].std() + 1e-9 * np.abs(means[shared]).max() + 1e-30
     down = metres_down(sensor, means[shared])
-    evidence = Evidence(found, resolution, fill(site, np.where(shared, maps[0] * down, np.nan)) if down else None)
+    bed = replace(ground, values=ground.values * down) if down else None
+    evidence = Evidence(found, resolution, bed)
     sparser_m = max(_line_spacing_m(readings, points[shared]) for readings in (old_readings, new_readings))
     reach_m = max(min(sparser_m, FAR * width_m), _EDGE * found.spacing_m)
     compared = np.zeros_like(site.free)
     compared[site.free] = shared & (_nearest(evidence.places, points)[1] <= reach_m)
-    return evidence, ground, replace(site, free=compared)
+    return evidence, ground, replace(site, free=compared), moved_m
 
 
 def _without_level(evidence: Evidence, ground: Grid, down: float, level: float | None) -> tuple[Kriged, dict[str, Any]]:

@@ -25,6 +25,7 @@ _PASS_SPACINGS = 4  # readings further apart along a track than so many squares 
 _WANDER_PASSES = 10  # the slow part of a position's error lasts so many passes
 _SLOPE_ERROR = 0.3  # of a slope: the maps give neither its size nor its direction exactly
 _ALIGNMENTS = 6  # rounds, since moving a file changes where its tracks meet the others
+_WORTH_ALIGNING = 0.7  # of the disagreement, that may be left
 _REWEIGHTINGS = 6
 _TIDE_S = 3600.0  # a level holds about this long
 
@@ -68,8 +69,13 @@ class _Pairs:
     scatter: Floats  # of the differences that a value is the median of
 
 
-def find_differences(before: Samples, after: Samples, ground: Grid, width_m: float, moved_m: float) -> Differences:
-    """`ground` is a map from both surveys, `width_m` is the site's, and `moved_m` how far aligning moved the files."""
+def find_differences(
+    before: Samples, after: Samples, ground: Grid, width_m: float, moved_m: float, exact: bool
+) -> Differences:
+    """`ground` is a map from both surveys, `width_m` is the site's, and `moved_m` how far aligning moved the files.
+
+    `exact` positions have no error of their own.
+    """
     readings = _readings(before, after, ground, width_m)
     ends = _nearest(readings, *readings.surveys, max(FAR * width_m, readings.stride_m))
     if not len(ends):
@@ -84,7 +90,7 @@ def find_differences(before: Samples, after: Samples, ground: Grid, width_m: flo
     between = np.diff(readings.later[pairs.ends]).ravel()
     passes = distances_m(points, points) / (_PASS_SPACINGS * spacing_m)
     disagreements = np.exp(-(np.array([2 * passes, passes / 2]) ** 2)) * np.outer(between, between)
-    errors = _errors(readings, pairs, ground, spacing_m)
+    errors = _errors(readings, pairs, ground, spacing_m, exact)
     by_shift = _by_shift(readings, pairs.ends, ground) * moved_m
     return Differences(points, pairs.values, between, spacing_m, errors, disagreements, by_shift @ by_shift.T)
 
@@ -92,25 +98,33 @@ def find_differences(before: Samples, after: Samples, ground: Grid, width_m: flo
 def aligned(before: Samples, after: Samples, ground: Grid, width_m: float) -> tuple[Samples, Samples, float]:
     """Each file moved as a whole to where it agrees best with the others, of either survey; and how far, as a rule.
 
-    A receiver can be off by metres all day, which on a slope hides a change.
+    A receiver can be off by metres all day, which on a slope hides a change. Shifts can also be fitted to noise, or to
+    a change, so they are made only if they remove much of the disagreement.
     """
     near_m = _NEAR * width_m
+    span = np.abs(np.r_[before.values, after.values]).max()  # as the prior of a file's level, it leaves that free
     shifts = np.zeros((len(before.names) + len(after.names), 2))
     moved = before, after
+    misfits = []
     for _ in range(_ALIGNMENTS):
         readings = _readings(*moved, ground, width_m)
         ends = _nearest(readings, *readings.surveys, max(near_m / 4, readings.stride_m))
         if len(ends) < 3 * len(shifts):
-            break
+            return before, after, 0.0
         pairs = _with_own_crossings(readings, ends, near_m, _MOST_PLACES)
+        by_level = _by_level(readings, pairs.ends) * span
         by_shift = _by_shift(readings, pairs.ends, ground)
-        design = np.hstack([by_shift * near_m, _by_level(readings, pairs.ends) * np.ptp(pairs.values)])
-        amounts = _robust_fit(design, pairs.values + by_shift @ shifts.ravel(), 1e-9 * np.abs(before.values).max())
+        misfits.append(_robust_fit(by_level, pairs.values, span)[1])
+        amounts = _robust_fit(np.hstack([by_shift * near_m, by_level]), pairs.values + by_shift @ shifts.ravel(), span)[
+            0
+        ]
         shifts = near_m * amounts[: shifts.size].reshape(-1, 2)
         moved = (
             replace(before, points=before.points + shifts[before.robots]),
             replace(after, points=after.points + shifts[len(before.names) + after.robots]),
         )
+    if misfits[-1] >= _WORTH_ALIGNING * misfits[0]:
+        return before, after, 0.0
     return *moved, rms(np.hypot(*shifts.T))
 
 
@@ -125,15 +139,15 @@ def _by_shift(readings: _Readings, ends: Ints, ground: Grid) -> Floats:
     return np.reshape(_by_level(readings, ends)[:, :, None] * slopes[:, None], (len(ends), -1))
 
 
-def _robust_fit(design: Floats, values: Floats, resolution: float) -> Floats:
-    """Of amounts that are expected to be about 1. A change, or a bad reading, counts little."""
+def _robust_fit(design: Floats, values: Floats, span: float) -> tuple[Floats, float]:
+    """Amounts that are expected to be about 1, and the usual error. A change, or a bad reading, counts little."""
     errors = values - np.median(values)
     for _ in range(_REWEIGHTINGS):
-        usual = 2 * np.median(np.abs(errors)) + resolution + 1e-30
+        usual = 2 * np.median(np.abs(errors)) + 1e-6 * span + 1e-30
         weighted = design.T / (usual**2 + errors**2)
         amounts = np.linalg.lstsq(weighted @ design + np.eye(len(weighted)), weighted @ values)[0]
         errors = values - design @ amounts
-    return np.asarray(amounts)
+    return np.asarray(amounts), float(usual)
 
 
 def distances_m(points: Floats, others: Floats) -> Floats:
@@ -233,13 +247,14 @@ def _own_crossings(readings: _Readings, rows: Ints, spacing_m: float, most: int)
     return _one_a_square(readings, ends, spacing_m, most)
 
 
-def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) -> Floats:
+def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float, exact: bool) -> Floats:
     ends = pairs.ends
     middles = readings.points[ends].mean(1)
     slopes = _slopes(ground, middles)
     # A position's error also counts on a ridge or in a hollow, where the slope itself is 0.
     around = [_slopes(ground, middles + spacing_m * np.array(way)) for way in ((1, 0), (0, 1), (-1, 0), (0, -1))]
     steepness = np.sqrt(np.square([slopes, *around]).sum(2).mean(0))
+    steepness = np.hypot(steepness, _unmapped_relief(readings, ends, spacing_m) / spacing_m)
     steep = np.outer(steepness, steepness)
     spacings = distances_m(middles, middles) / spacing_m
     downhill = slopes @ slopes.T + _SLOPE_ERROR**2 * steep * np.exp(-spacings / _PASS_SPACINGS)
@@ -267,7 +282,16 @@ def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float) 
     of_positions = [np.diag(steepness**2), one_pass * steep, one_pass * downhill, wander * downhill, source * downhill]
     of_cliffs = one_pass * steep**2  # a map smooths them, so errors grow faster than its slope
     of_the_ground_between = [unmapped, unmapped * steep]
+    if exact:
+        of_positions = []
     return np.array([*of_readings, *of_levels, *of_positions, of_cliffs, lag, *of_the_ground_between])
+
+
+def _unmapped_relief(readings: _Readings, ends: Ints, reach_m: float) -> Floats:
+    """How far the rougher of each pair's tracks departs from the map nearby, as it does at a cliff."""
+    windows = np.searchsorted(readings.along_m, readings.along_m[ends.ravel(), None] + (-reach_m, reach_m), "right")
+    reliefs = [readings.residuals[start:stop].std() for start, stop in windows]
+    return np.reshape(reliefs, ends.shape).max(1)
 
 
 def _slopes(ground: Grid, points: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Evidence:
         self.places = found.points[found.between]
         self.middle = float(np.median(found.values[found.between]))
         values = found.values - self.middle * found.between
-        self._least = resolution**2 + 1e-8 * values.var()
+        self._least = resolution**2 + 1e-8 * np.mean(found.values**2)
         self.free = _FREE * (values.var() + self._least)
         # Student's t, for errors that are learnt from few passes.
         self.threshold = _SIGNIFICANT * (1 + (_SIGNIFICANT**2 + 1) / len(self.places))
