@@ -41,7 +41,10 @@ def find_anomalies(samples: Samples, least: float, spacing_m: float, faint: bool
         return []
     readings = _Readings(samples.select(np.argsort(samples.robots, kind="stable")), spacing_m)
     found, explained = _pursue(readings, least)
-    if found:  # they have pulled the background
+    # They have pulled the background, and where a robot lingered beside one, that looks like another source at first.
+    for _ in range(2):
+        if not found:
+            break
         width_m = float(np.median([anomaly.width_m for anomaly in found]))
         readings.take_off_background(explained, SURROUNDINGS * max(spacing_m, 2 * width_m))
         found, explained = _pursue(readings, least)
