@@ -291,7 +291,7 @@ def _unmapped_relief(readings: _Readings, ends: Ints, reach_m: float) -> Floats:
     """How far the rougher of each pair's tracks departs from the map nearby, as it does at a cliff."""
     windows = np.searchsorted(readings.along_m, readings.along_m[ends.ravel(), None] + (-reach_m, reach_m), "right")
     reliefs = [readings.residuals[start:stop].std() for start, stop in windows]
-    return np.reshape(reliefs, ends.shape).max(1)
+    return np.asarray(np.reshape(reliefs, ends.shape).max(1))
 
 
 def _slopes(ground: Grid, points: Floats) -> Floats:

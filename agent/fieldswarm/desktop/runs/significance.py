@@ -17,7 +17,7 @@ from fieldswarm.arrays import Floats
 from fieldswarm.desktop.runs.differences import Differences, distances_m, squares
 from fieldswarm.desktop.runs.result import evenly, read_map
 
-_SIGNIFICANT = 5.0  # deviations, since thousands of shapes are tried
+_SIGNIFICANT = 5.5  # deviations, since thousands of shapes are tried
 _RADII = (1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0)  # in spacings; a thin, wide layer shows only in a wide oval
 _AXES = (1, *(1.8 * 1j ** (np.arange(4) / 2)))  # a disc, and a long oval in each of four directions
 _LAYERS = 17  # depths at which a layer may begin or end
