@@ -67,5 +67,7 @@ def test_a_robot_steps_towards_short_waits_but_keeps_to_its_voronoi_cell(move):
     ],
 )
 def test_the_papers_patrol_moves_to_the_weak_side(method, table):
-    run = simulate(patrol(np.linspace(0.9, 0.1, 24) * np.ones((24, 1)), method, 250, table=table))
-    assert run.tracks.points[run.tracks.times_s > 100, 0].mean() > (12 if method == "klms" else 15)  # they start at 3
+    for west, east, weak_x_m in (0.9, 0.1, 24), (0.1, 0.9, 0):
+        tracks = simulate(patrol(np.linspace(west, east, 24) * np.ones((24, 1)), method, 500, table=table)).tracks
+        settled = tracks.times_s > 350  # it first explores the whole field
+        assert abs(tracks.points[settled, 0].mean() - weak_x_m) < 9
