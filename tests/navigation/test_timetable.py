@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import _trip
 from fieldswarm.navigation.routing import RouteRequest
 from fieldswarm.navigation.scheduling import Absentee, Applicant, Scheduler
-from fieldswarm.navigation.timetable import Lane, moves_of
+from fieldswarm.navigation.timetable import Lane, Timetable, moves_of
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import Vehicle
@@ -112,6 +113,24 @@ def test_a_robot_that_crashed_while_it_had_the_link_keeps_its_turn():
     after = simulator.computers[1].robot.mission.timetable
     assert after is not before and after.own(after.agreed) == before.own(before.agreed) is not None
     assert unsafe_driving(simulator.run()) == []
+
+
+def test_a_crash_forgets_no_newer_turn_that_may_clash():
+    def turn(robot, made_s, way, start_s):
+        return Turn(robot, made_s, way, (start_s, start_s + 20), 0.5, 100.0, start_s, start_s, 4.0, 50.0)
+
+    holding = SimpleNamespace(agreed_s=35.0, timetable_s=40.0, alone=False)
+    peer = SimpleNamespace(removed=False, holding=holding)
+    membership = SimpleNamespace(name="a", placed=lambda: [("b", peer, holding)], silent=lambda _: False)
+    east = (0.0, 0.0), (20.0, 0.0)
+    north = (10.0, -10.0), (10.0, 10.0)
+    before = Timetable(membership)
+    before.restore((turn("a", 35.0, east, 60.0), turn("b", 35.0, north, 90.0)))
+    before.hear(40.0, (turn("a", 40.0, east, 90.0), turn("b", 40.0, north, 60.0)))
+    after = Timetable(membership)
+    after.restore(before.to_follow()[::-1])
+    assert [other.made_s for other in after.turns_of("b", peer)] == [35.0, 40.0]
+    assert after.own(after.agreed) == before.safest_turn(before.of_the_others())
 
 
 def open_water_turns(places, homes, absentees=()):

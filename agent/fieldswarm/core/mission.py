@@ -174,7 +174,7 @@ class MissionState:
             self.zones.all,
             bytes(self._reservation.spare) if alone else b"",
             last_home=self.last_home,
-            turns=self.timetable.agreed if alone else self.timetable.of_the_silent(),
+            turns=self.timetable.to_follow() if alone else self.timetable.of_the_silent(),
             timetable=() if alone else self.timetable.agreed,
         )
 

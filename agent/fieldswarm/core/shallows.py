@@ -129,7 +129,9 @@ class Sounder:
         if not (covered := [place for place in deep if math.dist(place, centre) < room_m]):
             return centre
         nearest = min(covered, key=lambda place: math.dist(place, here))
-        return towards(nearest, bearing(nearest, here), room_m)
+        moved = towards(nearest, bearing(nearest, here), room_m)
+        is_behind = np.dot(np.subtract(moved, here), np.subtract(centre, here)) < 0
+        return centre if is_behind else moved
 
 
 def shallow_places(

@@ -243,5 +243,6 @@ class Daemon:
             if (last := robot.shut_down()) is not None:
                 writer.submit(lambda: Stored(store.write(last)))
             writer.submit(partial(recorder.write, recorder.take()))
-            for worker in (writer, searcher, planner):  # one that is in native code when Python ends aborts it
-                worker.close(3.0)
+            writer.close(3.0)
+            for worker in (searcher, planner):  # one that is in native code when Python ends aborts it
+                worker.close(2.0)

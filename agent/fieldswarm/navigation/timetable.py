@@ -69,6 +69,7 @@ class Timetable:
 
     def restore(self, turns: tuple[Turn, ...]) -> None:
         """From the disk, or from the mission before."""
+        turns = tuple(sorted(turns, key=lambda turn: turn.made_s))
         self.hear(max([0.0, *(turn.made_s for turn in turns if turn.robot == self._membership.name)]), turns)
         self.agreed_s = self.made_s
         self.agreed = turns
@@ -84,6 +85,11 @@ class Timetable:
             rivals = (other for other in others if other not in self.latest)
             return agreed if any(clash(latest, other) for other in rivals) else latest
         return agreed
+
+    def to_follow(self) -> tuple[Turn, ...]:
+        """All that a robot without the radio needs after a crash, the newer turns that may clash with its own too."""
+        others = self.of_the_others()
+        return tuple(filter(None, (*others, self.safest_turn(others))))
 
     def turns_of(self, name: str, peer: Peer) -> list[Turn]:
         """The one that it last said that it would follow, and any that it may have taken since."""
