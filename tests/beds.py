@@ -31,7 +31,8 @@ def silt(grid, seed):
 
 class Bed:
     def __init__(self, grid):
-        self.grid, self.area = grid, Area(np.isfinite(grid.values), grid.origin, grid.cell_m)
+        self.grid = grid
+        self.area = Area(np.isfinite(grid.values), grid.origin, grid.cell_m)
 
     def volume_m3(self, level=0):
         return np.nansum(np.maximum(self.grid.values - level, 0)) * self.grid.cell_m**2
@@ -41,8 +42,10 @@ class Bed:
 
     def survey(self, seed, lanes, level=0.0):
         """Lanes on a random bearing and two lines across them, with a noise of 2 % of the bed's spread."""
-        random, centres = np.random.default_rng(seed), free_centres(self.area)
-        spacing_m, reach_m = np.sqrt(self.area.free_m2) / lanes, np.hypot(*np.ptp(centres, axis=0)) / 2
+        random = np.random.default_rng(seed)
+        centres = free_centres(self.area)
+        spacing_m = np.sqrt(self.area.free_m2) / lanes
+        reach_m = np.hypot(*np.ptp(centres, axis=0)) / 2
         along = np.arange(-reach_m, reach_m, np.sqrt(self.area.free_m2) / 80)
         offsets = np.arange(-reach_m, reach_m, spacing_m) + random.uniform(0, spacing_m)
         lines = [along[:: (-1) ** lane] + 1j * offset for lane, offset in enumerate(offsets)]

@@ -11,11 +11,14 @@ NOISE = 0.05
 
 class BumpField:
     def __init__(self, seed, bases=ROOM_BASES, size=ROOM_M):
-        self.random, self.bases, self.size = np.random.default_rng(seed), bases, size
+        self.random = np.random.default_rng(seed)
+        self.bases = bases
+        self.size = size
         self.centres = self.random.uniform(0, size, (25, len(size)))
         self.widths, self.heights = self.random.uniform(0.3, 0.7, 25), self.random.normal(size=25)
         raw = self._bumps(bases.centres)
-        self.mean, self.spread = raw.mean(), raw.std()
+        self.mean = raw.mean()
+        self.spread = raw.std()
         self.truth = self.at(bases.centres)
 
     def _bumps(self, points):

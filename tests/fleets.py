@@ -29,7 +29,8 @@ from ordeal import broken_by_driving
 
 @contextmanager
 def running(case, urls, folder, speedup):
-    case, table = prepare(case, 0), BrokerTable(urls=tuple(urls))
+    case = prepare(case, 0)
+    table = BrokerTable(urls=tuple(urls))
     with Console(table) as console, Daemons(case, 0, table, speedup, folder) as daemons:
         emulator = Emulator(case, 0, daemons, console)
         emulator.start()
@@ -51,7 +52,9 @@ def finish(emulator, daemons):
 
 def kill_at_random(url, folder, kills, seed=0):
     """Returns what is wrong, and how many records had been seen on the air."""
-    chance, faults, seen = random.Random(seed), [], 0
+    chance = random.Random(seed)
+    faults = []
+    seen = 0
     case = scenario(mission={"duration_s": 10_000}, sensor={"period_s": 0.25})
     with running(case, [url], folder, speedup=6) as (emulator, daemons, console):
         for _ in range(kills):
@@ -80,8 +83,11 @@ def kill_at_random(url, folder, kills, seed=0):
 
 def over_a_slow_link(url, folder, earlier_samples):
     """A start with earlier samples and then a late joiner's brief, at 20 kB/s and in real time."""
-    chance, figures, outages = np.random.default_rng(0), {}, []
-    points, values = chance.uniform(0, 30, (earlier_samples, 2)), chance.normal(5, 0.1, earlier_samples)
+    chance = np.random.default_rng(0)
+    figures = {}
+    outages = []
+    points = chance.uniform(0, 30, (earlier_samples, 2))
+    values = chance.normal(5, 0.1, earlier_samples)
     earlier = Samples(
         np.sort(chance.uniform(0, 1e4, len(values))), np.zeros(len(values), int), points, values, ("old",)
     )
@@ -134,7 +140,8 @@ def _in_private_network(mosquitto):
             f"route add default via 10.77.{number}.1",
         ):
             sh(f"nsenter -t {holder.pid} -n ip {step}")
-    popen, pids = subprocess.Popen, iter(holder.pid for holder in holders)
+    popen = subprocess.Popen
+    pids = iter(holder.pid for holder in holders)
 
     def in_namespace(command, **options):
         prefix = ["nsenter", "-t", str(next(pids)), "-n"] if "pass_fds" in options else []

@@ -7,7 +7,8 @@ from fieldswarm.navigation.grid import InflatedGrid
 from surveys import waves
 
 MIN_DEPTH_M = 1.5
-CELL_M, CELLS = 2.0, 80
+CELL_M = 2.0
+CELLS = 80
 LAUNCH = [(68.0, 12.0), (80.0, 12.0), (92.0, 12.0)]
 
 
@@ -17,7 +18,9 @@ def shoal_bed(seed):
     points = (np.stack(np.meshgrid(*[np.arange(CELLS)] * 2), -1).reshape(-1, 2) + 0.5) * CELL_M
     depths = 6 + 1.2 * np.tanh(waves(seed, 14)(points * 100 / (CELLS * CELL_M)))
     for _ in range(random.integers(1, 4)):
-        centre, top_m, slope = random.uniform((20, 70), (140, 145)), random.uniform(2, 10), random.uniform(0.15, 0.5)
+        centre = random.uniform((20, 70), (140, 145))
+        top_m = random.uniform(2, 10)
+        slope = random.uniform(0.15, 0.5)
         depths = np.minimum(depths, 0.1 + slope * np.maximum(np.linalg.norm(points - centre, axis=1) - top_m, 0))
     if random.random() < 0.5:
         depths = np.minimum(

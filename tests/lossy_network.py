@@ -8,15 +8,24 @@ import numpy as np
 
 from fieldswarm.papers.exploration.consensus import Consensus
 
-LATENCY_S, TICK_S = 0.02, 0.1
+LATENCY_S = 0.02
+TICK_S = 0.1
 
 
 class LossyNetwork:
     def __init__(self, robots, topology="full", loss=0.0, jitter_s=0.0, repeats=0.0, seed=0):
         self.names = [f"robot{number:02}" for number in range(robots)]
-        self.topology, self.loss, self.jitter_s, self.repeats = topology, loss, jitter_s, repeats
-        self.random, self.now_s, self.events, self.order = np.random.default_rng(seed), 0.0, [], count()
-        self.robots, self.results, self.sent = {}, {}, []
+        self.topology = topology
+        self.loss = loss
+        self.jitter_s = jitter_s
+        self.repeats = repeats
+        self.random = np.random.default_rng(seed)
+        self.now_s = 0.0
+        self.events = []
+        self.order = count()
+        self.robots = {}
+        self.results = {}
+        self.sent = []
         for name in self.names:
             self.boot(name)
 

@@ -34,12 +34,17 @@ def draw_scenario(seed):
     random = np.random.default_rng(seed)
     free = np.ones((24, 32), bool)
     for _ in range(random.integers(0, 4)):  # islands, which never close a passage
-        row, column = random.integers(9, 17), random.integers(4, 24)
+        row = random.integers(9, 17)
+        column = random.integers(4, 24)
         free[row : row + random.integers(1, 5), column : column + random.integers(1, 6)] = False
-    robots, patrol = int(random.integers(2, 6)), seed % 3 == 0
-    fleet, world, scale = {"drive": random.choice(["holonomic", "differential", "boat"]).item()}, {}, 1.0
+    robots = int(random.integers(2, 6))
+    patrol = seed % 3 == 0
+    fleet = {"drive": random.choice(["holonomic", "differential", "boat"]).item()}
+    world = {}
+    scale = 1.0
     if fleet["drive"] == "boat":
-        fleet, scale = BOAT | {"position_error_m": random.choice([0.1, 2.5]).item()}, 5.0
+        fleet = BOAT | {"position_error_m": random.choice([0.1, 2.5]).item()}
+        scale = 5.0
         fleet |= {"turn_radius_m": 3.0} if random.random() < 0.3 else {}
         world["current_m_s"] = random.uniform(-0.2, 0.2, 2).tolist()
     elif random.random() < 0.3:
@@ -157,7 +162,8 @@ def draw_faults(random, robots):
 
 def draw_commands(random, robots, scale):
     """The operator closes some ground, gives more time, and calls one robot off for a while."""
-    at_s, robot = random.uniform(10, 110, 3).round().tolist(), int(random.integers(1, robots + 1))
+    at_s = random.uniform(10, 110, 3).round().tolist()
+    robot = int(random.integers(1, robots + 1))
     zone = {"at": (scale * random.uniform((4, 11), (28, 20))).tolist(), "radius_m": scale * float(random.uniform(1, 3))}
     menu = [
         [{"at_s": at_s[0], "action": "keep-out", **zone}],
@@ -260,7 +266,8 @@ def closest_approach_m(a, b, until_s=math.inf):
 
 def not_home(run):
     """Every robot that is still alive, and is not back at its start by the end of the mission."""
-    fleet, table = run.mission.fleet, run.mission.mission
+    fleet = run.mission.fleet
+    table = run.mission.mission
     tracks = {name: track_of(run, name) for name, robot in run.robots.items() if not robot["lost"]}
     away_m = {name: math.dist(place_at(track, table.duration_s), track[0, 1:]) for name, track in tracks.items()}
     return {

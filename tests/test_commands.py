@@ -174,7 +174,8 @@ def test_a_boat_that_is_switched_on_after_its_mission_does_not_steer():
     outage = {"kind": "power-cut", "robot": 1, "at_s": 50, "for_s": 5}
     simulator = fleet(outage, mission={"duration_s": 40, "return_home": False}, **tables)
     simulator.run_until(54)
-    sent, command = [], simulator.plant.command
+    sent = []
+    command = simulator.plant.command
     simulator.plant.command = lambda *arguments: (sent.append(arguments[2]), command(*arguments))
     simulator.run_until(90)
     assert set(sent) == {Velocity()}
@@ -191,7 +192,8 @@ def test_samples_are_dated_by_the_gnss_of_any_robot():
 def test_a_robot_loads_only_the_modules_that_it_allows(tmp_path, monkeypatch):
     (tmp_path / "unwelcome.py").write_text("raise SystemExit")
     monkeypatch.syspath_prepend(tmp_path)
-    case, robot = scenario(mission={"method": "unwelcome:Method"}), Robot(Identity("ada", 1, ""), Saved(7), 0.0)
+    case = scenario(mission={"method": "unwelcome:Method"})
+    robot = Robot(Identity("ada", 1, ""), Saved(7), 0.0)
     start = start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket})
     reply = json.loads(dict(robot.handle(0.0, Received("", "command", start)).messages)["reply"])
     assert 'add `methods = ["unwelcome"]`' in reply["error"] and robot.mission is None

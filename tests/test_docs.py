@@ -83,7 +83,9 @@ def test_commands_that_need_no_robot(page, short_missions):
 
 
 def test_the_rover_page_and_those_that_need_a_fleet(mosquitto, program, tmp_path, monkeypatch, short_missions):
-    rover, port, frames = Rover(build_firmware(program("cc"), tmp_path), 2, 2), free_udp_port(), itertools.count()
+    rover = Rover(build_firmware(program("cc"), tmp_path), 2, 2)
+    port = free_udp_port()
+    frames = itertools.count()
     angles = itertools.count(step=0.4)  # as if it were turned by hand
     bus = Bus({0x42: rover, 0x20: Rm3100(lambda: (22 * math.cos(angle := next(angles)), 18 * math.sin(angle), -44))})
     monkeypatch.setattr(smbus2, "SMBus", bus)

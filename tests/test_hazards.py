@@ -33,7 +33,8 @@ def zones(simulator, robot):
 
 
 def test_a_blocked_rover_says_so_tells_its_peers_and_goes_round():
-    simulator, reasons = fleet(mission={"method": "lawnmower", "duration_s": 200}, obstacles=[PALLET]), set()
+    simulator = fleet(mission={"method": "lawnmower", "duration_s": 200}, obstacles=[PALLET])
+    reasons = set()
     for time_s in range(200):
         simulator.run_until(time_s)
         reasons |= {robot.status().reason.partition(" at (")[0] for robot in simulator.survivors().values()}
@@ -92,9 +93,11 @@ def test_a_reading_that_stays_the_same_is_believed_only_of_a_coarse_sounder(reso
 
 @pytest.mark.parametrize("kind", ["stuck", "zeros", "double-echo", "lost-bottom", "weeds"])
 def test_the_sounder_believes_no_bad_run_and_recovers_from_each(kind):
-    sounder, random = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0), np.random.default_rng(0)
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)
+    random = np.random.default_rng(0)
     faults = SensorFaults([Fault(kind=kind, share=0.99, at_s=60, for_s=20)], 0, 0, 90)
-    along_m, speeds_m_s = 0.0, [0.0]
+    along_m = 0.0
+    speeds_m_s = [0.0]
     for time_s in range(90):
         along_m += speeds_m_s[-1]
         reading = faults.spoil(Reading(time_s, 9 - 0.03 * along_m + random.normal(0, 0.05)), 0.0)

@@ -219,7 +219,8 @@ def test_a_fix_dated_ahead_does_not_pass_for_fresh():
 
 
 def test_it_steers_by_one_late_fix_a_second():
-    simulator, fixes = fleet(fleet={"drive": "differential"}), []
+    simulator = fleet(fleet={"drive": "differential"})
+    fixes = []
 
     def slow_receiver(sensed, time_s):
         fixes.extend([sensed.pose] * (time_s % 1 == 0))
@@ -247,13 +248,15 @@ def test_peers_take_over_from_a_failed_sensor():
     tamper(simulator, 2, lambda sensed, time_s: sensed._replace(**broken) if time_s > 5 else sensed)
     simulator.run_until(20)
     assert "unplugged" in simulator.computers[1].robot.status().reason
-    points, spots = simulator.run().samples.points, np.mgrid[2:29:2, 2:29:2].reshape(2, -1).T
+    points = simulator.run().samples.points
+    spots = np.mgrid[2:29:2, 2:29:2].reshape(2, -1).T
     assert max(np.linalg.norm(points - spot, axis=1).min() for spot in spots) < 3
 
 
 def test_stop_to_measure_reads_only_after_standing_still():
     run = fleet(sensor={"settle_s": 1.5, "period_s": 2.0}, mission={"return_home": False}).run()
-    own, track = run.samples.select(run.samples.robots == 0), track_of(run, "robot-1")
+    own = run.samples.select(run.samples.robots == 0)
+    track = track_of(run, "robot-1")
     assert len(own) > 20 and run.robots["robot-1"]["distance_m"] > 30
     assert np.abs(place_at(track, own.times_s - 1.45) - own.points).max() < 1e-6
 
@@ -321,7 +324,8 @@ def test_the_reply_to_home_says_that_it_is_homing():
     ],
 )
 def test_a_start_past_a_limit_is_refused_in_the_reply(path, value, cause):
-    case, robot = scenario(), lone_robot()
+    case = scenario()
+    robot = lone_robot()
     start = json.loads(start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket}))
     reduce(dict.get, path[:-1], start)[path[-1]] = value
     reply = json.loads(dict(robot.handle(0.0, Received("", "command", json.dumps(start).encode())).messages)["reply"])
@@ -329,7 +333,8 @@ def test_a_start_past_a_limit_is_refused_in_the_reply(path, value, cause):
 
 
 def test_a_robot_outside_the_area_does_not_set_out():
-    case, robot = scenario(), lone_robot()
+    case = scenario()
+    robot = lone_robot()
     start = start_command(case.mission, case.area, case.earlier, "m", {"ada": robot.status().ticket})
     robot.handle(0.0, Received("", "command", start))
     robot.handle(0.1, robot.handle(0.1, Sensed(None)).jobs[0].run())

@@ -25,8 +25,10 @@ def write_boats(folder, name, field, starts, free, cell_m, duration_s, fleet="",
 def further_sites(folder):
     """None of these was used to choose a constant."""
     x, y = mesh(100).reshape(100, 100, 2).transpose(2, 0, 1)
-    pond, bay = np.hypot(x - 50, y - 50) < 48, (np.hypot(x - 50, y) < 90) & (np.hypot(x - 60, y - 55) > 9)
-    shore, breeze = [[138.0, 20.0], [150.0, 18.0], [162.0, 20.0]], "current_m_s = [-0.25, 0.1]"
+    pond = np.hypot(x - 50, y - 50) < 48
+    bay = (np.hypot(x - 50, y) < 90) & (np.hypot(x - 60, y - 55) > 9)
+    shore = [[138.0, 20.0], [150.0, 18.0], [162.0, 20.0]]
+    breeze = "current_m_s = [-0.25, 0.1]"
     yield write_boats(folder, "pond", half_rough(31), shore, pond, 3.0, 700, world=breeze)
     yield write_boats(folder, "island", waves(32, 12), shore[:2], bay, 3.0, 900, "turn_radius_m = 3.0", world=breeze)
     yield write_boats(folder, "outfall", plumes(33), shore, pond, 3.0, 600)
@@ -47,7 +49,8 @@ def beside_our_lawnmower(path, seeds):
 
 def twenty_boats(seed):
     starts = [(20.0 + 10 * number, 8.0) for number in range(20)]
-    mission, area = {"duration_s": 450, "method": "adaptive"}, Area(np.ones((100, 130), bool), (0.0, 0.0), 3.0)
+    mission = {"duration_s": 450, "method": "adaptive"}
+    area = Area(np.ones((100, 130), bool), (0.0, 0.0), 3.0)
     hull = BOAT | {"position_error_m": 2.5}
     run = simulate(scenario(area, mission=mission, fleet=hull, starts=starts, current_m_s=(0.2, 0.15)), seed=seed)
     return work_done(run) / 20, rules_broken(run, f"20 boats, seed {seed}")

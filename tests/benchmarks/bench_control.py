@@ -29,7 +29,9 @@ def step_times_s():
     simulator = Simulator(crowd(huge_floor(), 20, "differential", "adaptive", 600, near=(5.0, 5.0)))
     simulator.run_until(0)
     tune_process(1.0)
-    handle, times_s, done = Robot.handle, [], threading.Event()
+    handle = Robot.handle
+    times_s = []
+    done = threading.Event()
 
     def timed(*arguments):
         began_s = time.thread_time(), time.perf_counter()

@@ -52,7 +52,8 @@ def mavlink_mb(folder: Path) -> float:
 def devices_step_ms(sensors: int, blocked_s: float) -> list[float]:
     """The control loop's time in a pose, a drive, and sensors that take this long over each reading."""
     sensor = IDLE | {"script": iter(lambda: time.sleep(blocked_s) or [], None)}
-    rig, steps_ms = Rig([sensor] * sensors, IDLE, IDLE), []
+    rig = Rig([sensor] * sensors, IDLE, IDLE)
+    steps_ms = []
     for _ in range(60):
         rig.sense(now_s := time.monotonic())
         rig.command(now_s, Velocity())

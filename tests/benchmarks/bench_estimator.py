@@ -38,7 +38,8 @@ def covariance_update(size):
     from scipy.linalg.blas import dsymv, dsyr
 
     rows = np.random.default_rng(0).normal(size=(64, size))
-    ours, theirs = _native.Posterior(np.zeros(size), np.eye(size)), np.asfortranarray(np.eye(size))
+    ours = _native.Posterior(np.zeros(size), np.eye(size))
+    theirs = np.asfortranarray(np.eye(size))
 
     def blas():
         for row in rows:
@@ -82,7 +83,9 @@ def twenty_thousand(label, field, folder):
     points = lanes(40, 500)
     values = field(points) + np.random.default_rng(0).normal(0, 0.1, len(points))
     samples = Samples(np.arange(len(points), dtype=float), np.zeros(len(points), int), points, values, ("a",))
-    log, area, grid = folder / "log.csv", folder / "area.asc", folder / "peer.asc"
+    log = folder / "log.csv"
+    area = folder / "area.asc"
+    grid = folder / "peer.asc"
     np.savetxt(log, np.column_stack([points, values]), "%.4f", ",", header="x_m,y_m,depth_m", comments="")
     write_asc(as_grid(field, 200), area)
 
@@ -114,8 +117,11 @@ def twenty_thousand(label, field, folder):
 
 def long_survey():
     """Twenty robots bounce around the square at ten readings a second, and the map is read every two seconds."""
-    field, random, growing = waves(0, shortest_m=0.8, slope=0.8, count=30), np.random.default_rng(0), FieldMap(SQUARE)
-    starts, angles = random.uniform(0, 100, (20, 2)), random.uniform(0, 2 * np.pi, 20)
+    field = waves(0, shortest_m=0.8, slope=0.8, count=30)
+    random = np.random.default_rng(0)
+    growing = FieldMap(SQUARE)
+    starts = random.uniform(0, 100, (20, 2))
+    angles = random.uniform(0, 2 * np.pi, 20)
     steps = 0.03 * np.column_stack([np.cos(angles), np.sin(angles)])
 
     def drive(count):
@@ -124,7 +130,8 @@ def long_survey():
         values = field(points) + random.normal(0, 0.02, len(points))
         return timed(lambda: (growing.add(points, values), growing.predict(points[-20:])))[0]
 
-    costs, errors = [], []
+    costs = []
+    errors = []
     for size in (10_000, 100_000, 870_000):
         while len(growing) < size:
             drive(size - len(growing))
@@ -183,7 +190,8 @@ def sensor_faults(folder):
     real = [DATA / f"fields/{name}_depth.asc" for name in ("lake227", "aburatsubo")]
     for path in (*real, SCENARIOS / "river.asc", folder / "pond.asc"):
         seeds = [json.loads(python(DATA.parent / "tools/sensors.py", path, seed).output) for seed in range(3)]
-        scores, bed = [score for faults in seeds for score in faults.values()], path.stem
+        scores = [score for faults in seeds for score in faults.values()]
+        bed = path.stem
         yield f"{bed}, spoilt logs: worst error over a clean log's", max(s.get("ratio", 0) for s in scores), "<= 1.2"
         yield f"{bed}, spoilt logs: worst coverage", min(s.get("coverage", 1) for s in scores), ">= 0.88"
         yield f"{bed}: deviations by which a rock is missed", max(s.get("miss", 0) for s in scores), "<= 2"
@@ -195,17 +203,17 @@ def coverage(estimate, truth):
 
 def real_logs():
     ping = read_logs([DATA / "tracks/ping_sonar.csv"], None, ["Distance (cm)"])
-    samples, cells = ping.samples, free_centres(map_cells(ping.area))
+    samples = ping.samples
+    cells = free_centres(map_cells(ping.area))
     logs = samples, samples.select(samples.confidence >= 0.9), replace(samples, confidence=samples.confidence * np.nan)
     whole, sure, bare = (estimate_map(DEPTH, ping.area, log, cells).mean / 100 for log in logs)
     yield "Ping log: rms from the map of its rows with 90 % confidence, m", rms(whole - sure), "<= 1"
     yield "Ping log without confidences: shallowest, m", bare.min(), ">= 0"
     yield "Ping log without confidences: deepest, m", bare.max(), "<= 45"
-    bay, outing = (
-        Bed(read_grid(DATA / "fields/aburatsubo_depth.asc")),
-        read_logs([DATA / "tracks/aburatsubo_depth.csv"]),
-    )
-    points, truth = free_centres(bay.area), bay.grid.values[bay.area.free]
+    bay = Bed(read_grid(DATA / "fields/aburatsubo_depth.asc"))
+    outing = read_logs([DATA / "tracks/aburatsubo_depth.csv"])
+    points = free_centres(bay.area)
+    truth = bay.grid.values[bay.area.free]
     inside = outing.area.contains(points)
     estimate = estimate_map(DEPTH, outing.area, outing.samples, points[inside])
     yield "one outing in the bay: coverage", coverage(estimate, truth[inside]), ">= 0.85"
@@ -214,8 +222,12 @@ def real_logs():
 def missions():
     """Three seeds of each: clean, with faults, cut short, and stopped at a target."""
     for name, target in (("lake", 0.3), ("coast", 1.4), ("terrain", 22.0), ("boats", 0), ("river", 0)):
-        case, rows, coverages = load_scenario(SCENARIOS / f"{name}.toml"), [], []
-        points, truth, table = free_centres(case.area), case.fields[0].values[case.area.free], case.mission.mission
+        case = load_scenario(SCENARIOS / f"{name}.toml")
+        rows = []
+        coverages = []
+        points = free_centres(case.area)
+        truth = case.fields[0].values[case.area.free]
+        table = case.mission.mission
         faults = (
             Fault(kind="bad-runs", share=0.05),
             Fault(kind="tide", value=0.15 * truth.std(), period_s=1.8 * table.duration_s),

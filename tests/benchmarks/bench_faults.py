@@ -37,7 +37,8 @@ def ordeal(seed, draw=draw_scenario):
 
 
 def broken_in_crowd(name, seed):
-    area, drive = Area.load(next((MAPS / name).glob("*.yaml"))), ("differential", "holonomic")[seed % 2]
+    area = Area.load(next((MAPS / name).glob("*.yaml")))
+    drive = ("differential", "holonomic")[seed % 2]
     return rules_broken(simulate(crowd(area, 20, drive, "adaptive", 900), seed=seed), f"{name}, seed {seed}")
 
 
@@ -46,7 +47,8 @@ def beside_the_release(program):
     folder = Path(program).parents[2] / "tests"
     script = f"import sys; sys.path[:0] = [{str(folder)!r}]; from ordeal import *\n"
     script += f"for seed in range({TIMED_SEEDS}): broken_promises(*endure(draw_scenario(seed), seed))"
-    theirs_s, began_s = python("-c", script, program=program).user_s, time.process_time()
+    theirs_s = python("-c", script, program=program).user_s
+    began_s = time.process_time()
     for seed in range(TIMED_SEEDS):
         ordeal(seed)
     ours_s = time.process_time() - began_s

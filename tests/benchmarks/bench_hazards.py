@@ -29,7 +29,8 @@ FLOORS = 5
 
 def over_shoals(seed):
     """Every second bed has bad runs in 5 % of its readings."""
-    bed, faults = shoal_bed(seed), [{"kind": "bad-runs", "share": 0.05}] * (seed % 2)
+    bed = shoal_bed(seed)
+    faults = [{"kind": "bad-runs", "share": 0.05}] * (seed % 2)
     with tempfile.TemporaryDirectory() as folder:
         site = Path(folder), f"bed-{seed}", lambda _: bed, [list(start) for start in LAUNCH], bed > 0, CELL_M
         path = write_boats(

@@ -20,7 +20,8 @@ def seconds(*words):
 
 def write_log(path, rows):
     along = np.linspace(0, 1, rows)
-    x_m, y_m = 500 + 500 * np.sin(along * np.sqrt(rows)), 1000 * along
+    x_m = 500 + 500 * np.sin(along * np.sqrt(rows))
+    y_m = 1000 * along
     depth_m = 10 + np.sin(x_m / 70) * np.cos(y_m / 45) + np.random.default_rng(0).normal(0, 0.05, rows)
     np.savetxt(path, np.column_stack([x_m, y_m, depth_m]), "%.3f", ",", header="x_m,y_m,depth_m", comments="")
     return path

@@ -24,22 +24,27 @@ class BlasKrls:
     """The common update of a full dictionary, which projects the sample: two `dsymv` and a `dsyr`, in place."""
 
     def __init__(self, centres):
-        self.centres, self.halves = centres, (centres**2).sum(1) / 2
+        self.centres = centres
+        self.halves = (centres**2).sum(1) / 2
         self.inverse = np.asfortranarray(np.linalg.inv(kernels(centres, centres) + 1e-5 * np.eye(len(centres))))
-        self.reduction, self.weights = np.zeros_like(self.inverse), np.zeros(len(centres))
+        self.reduction = np.zeros_like(self.inverse)
+        self.weights = np.zeros(len(centres))
 
     def update(self, point, value):
         kernel = np.exp(self.centres @ point - self.halves - point @ point / 2)
         gain = blas.dsymv(1.0, self.reduction, kernel)
-        step, variance = blas.dsymv(1.0, self.inverse, kernel) - gain, 2 - kernel @ gain
+        step = blas.dsymv(1.0, self.inverse, kernel) - gain
+        variance = 2 - kernel @ gain
         blas.daxpy(step, self.weights, a=(value - kernel @ self.weights) / variance)
         blas.dsyr(1 / variance, step, a=self.reduction, overwrite_a=True)
 
 
 def updates(size):
     random = np.random.default_rng(0)
-    inputs, values = random.uniform(0, (5, 5, 0.1, 0.1), (5500, 4)), random.normal(5, 1, 5500)
-    ours, theirs = krls(4, 1.0, budget=size), BlasKrls(inputs[:size])
+    inputs = random.uniform(0, (5, 5, 0.1, 0.1), (5500, 4))
+    values = random.normal(5, 1, 5500)
+    ours = krls(4, 1.0, budget=size)
+    theirs = BlasKrls(inputs[:size])
     ours.update(inputs[:2000], values[:2000])
     batches = iter(np.split(np.arange(2000, 5500), 7))
     theirs_s, ours_s = race(
@@ -54,15 +59,14 @@ class Robot:
     """One robot's method on the paper's grid, fed the observations of three robots that wander."""
 
     def __init__(self, method):
-        area, self.random = Area(np.ones((50, 50), bool), (0.0, 0.0), 1.0), np.random.default_rng(0)
+        area = Area(np.ones((50, 50), bool), (0.0, 0.0), 1.0)
+        self.random = np.random.default_rng(0)
         case = scenario(area, mission={"kind": "patrol", "duration_s": 3000}, sensor={"footprint_m": 3})
         context = Context("0", case.mission, area, InflatedGrid.of(area, 0.3), 0, case.earlier)
-        self.method, self.period = (
-            find_method("patrol", method)(
-                context, SimpleNamespace(drive=list, run_job=lambda work, then: then(work()))
-            ),
-            0,
+        self.method = find_method("patrol", method)(
+            context, SimpleNamespace(drive=list, run_job=lambda work, then: then(work()))
         )
+        self.period = 0
         self.cells = np.clip(self.random.integers(0, 2500, (1000, 3, 1)) + np.arange(-2, 3), 0, 2499)
         self.waits = np.ceil(5 + 2 * np.sin(self.cells // 50 / 8) * np.sin(self.cells % 50 / 8))
 
@@ -88,8 +92,10 @@ def ageing(method):
 
 
 def beside_exact():
-    random, robot = np.random.default_rng(0), Robot("krls").step(3000, decides=False)
-    centres, root = random.uniform(0, 5, (EXACT_SAMPLES, 4)), np.full((EXACT_SAMPLES,) * 2, 1e-3, order="F")
+    random = np.random.default_rng(0)
+    robot = Robot("krls").step(3000, decides=False)
+    centres = random.uniform(0, 5, (EXACT_SAMPLES, 4))
+    root = np.full((EXACT_SAMPLES,) * 2, 1e-3, order="F")
 
     def exact_step(cells):
         """The arithmetic of three updates and of each cell's variance, by BLAS on a triangular factor."""

@@ -58,7 +58,8 @@ def lasso_race(design, targets, share):
 def bayes_race(field, design, targets):
     from fastrvm._sparsebayes_bindings import SparseBayes
 
-    by_columns, probes = np.asfortranarray(design), ROOM_BASES.design(ROOM_BASES.centres)
+    by_columns = np.asfortranarray(design)
+    probes = ROOM_BASES.design(ROOM_BASES.centres)
     theirs_s, fit = fastest(lambda: SparseBayes(fixed_noise=True, noise_std=NOISE).inference(by_columns, targets))
     ours_s, (weights, _) = fastest(lambda: sparse_bayes(design, targets, NOISE))
     maps = probes @ weights, probes[:, np.ravel(fit["relevant_idx"])] @ np.ravel(fit["mean"])
@@ -83,10 +84,12 @@ def speeds():
 
 def rounds():
     for name, (estimator, *textbook) in TEXTBOOK_ROUNDS.items():
-        counts, gaps = np.zeros((2, len(SIZES), 3)), []
+        counts = np.zeros((2, len(SIZES), 3))
+        gaps = []
         for size, (samples, robots) in enumerate(SIZES):
             for seed in range(3):
-                taken, team = BumpField(seed).measure(samples + robots), ()
+                taken = BumpField(seed).measure(samples + robots)
+                team = ()
                 for is_warm, known in enumerate([taken.select(slice(samples)), taken]):
                     team = estimator.as_team(ROOM_BASES, known, robots, earlier=team)
                     counts[is_warm, size, seed] = team[0].rounds
@@ -101,11 +104,13 @@ def rounds():
 
 def broken_rules(path, run):
     sys.path.insert(0, str(SHARED / "tools"))
-    judge, sheet = import_module("score"), path.with_suffix(".csv")
+    judge = import_module("score")
+    sheet = path.with_suffix(".csv")
     write_sheet(sheet, run.tracks, {})
     tracks = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m"))
     write_sheet(sheet, run.samples, {"value": run.samples.values})
-    samples, rules = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m", "value")), judge.Scenario.load(path)
+    samples = judge.read_by_robot(sheet, ("time_s", "x_m", "y_m", "value"))
+    rules = judge.Scenario.load(path)
     return judge.broken_by_driving(rules, tracks) + judge.broken_by_sampling(rules, samples, tracks)
 
 

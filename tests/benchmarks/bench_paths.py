@@ -21,9 +21,12 @@ MAPS = Path(__file__).parents[3] / "shared/data/movingai"
 
 def maze(corridor, side=512):
     """A depth-first maze with walls one cell thick, and 60 random problems in it."""
-    random, pitch = np.random.default_rng(0), corridor + 1
+    random = np.random.default_rng(0)
+    pitch = corridor + 1
     rooms = side // pitch
-    free, seen, stack = np.zeros((side, side), bool), {(0, 0)}, [(0, 0)]
+    free = np.zeros((side, side), bool)
+    seen = {(0, 0)}
+    stack = [(0, 0)]
     while stack:
         row, column = stack[-1]
         nexts = [(row + up, column + across) for up, across in ((0, 1), (1, 0), (0, -1), (-1, 0))]
@@ -33,7 +36,8 @@ def maze(corridor, side=512):
             continue
         stack.append(nexts[random.integers(len(nexts))])
         seen.add(stack[-1])
-        (top, left), (bottom, right) = np.min(stack[-2:], 0) * pitch, np.max(stack[-2:], 0) * pitch + corridor
+        (top, left) = np.min(stack[-2:], 0) * pitch
+        (bottom, right) = np.max(stack[-2:], 0) * pitch + corridor
         free[top:bottom, left:right] = True
     return free, random.choice(np.argwhere(free), (60, 2)).tolist()
 
@@ -41,7 +45,9 @@ def maze(corridor, side=512):
 def beside_peer(free, problems):
     grid = Grid(np.where(free, 1, -1).tolist(), diagonal_movement=DiagonalMovement.only_when_no_obstacle)
     grid.diagonal_movement_cost_multiplier = np.sqrt(2)
-    peer, ours, theirs = AStar(grid), [], []
+    peer = AStar(grid)
+    ours = []
+    theirs = []
     times_s = race(
         lambda: ours.append([shortest_path(free, start, goal) for start, goal, *_ in problems]),
         lambda: theirs.append([peer.find_path(start[::-1], goal[::-1]) for start, goal, *_ in problems]),

@@ -15,8 +15,10 @@ from fieldswarm.area.grid import Grid, write_asc
 from fieldswarm.desktop.runs.sheets import write_sheet
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
-BORDER, WELLS = SHARED / "scenarios/border.toml", SHARED / "scenarios/border-wells.toml"
-SEEDS, ONE_SEED = range(3), range(1)
+BORDER = SHARED / "scenarios/border.toml"
+WELLS = SHARED / "scenarios/border-wells.toml"
+SEEDS = range(3)
+ONE_SEED = range(1)
 MISSION = """
 [mission]
 kind = "patrol"
@@ -79,13 +81,15 @@ def waves(side=50):
 
 
 def wells(seed, side, count):
-    random, (y, x) = np.random.default_rng([seed, 77]), np.mgrid[:side, :side]
+    random = np.random.default_rng([seed, 77])
+    (y, x) = np.mgrid[:side, :side]
     sites = random.uniform((0, 0, 2.5), (side, side, 7), (count, 3))
     return 0.75 - 0.5 * np.minimum(1, sum(np.exp(-((x - a) ** 2 + (y - b) ** 2) / (2 * c**2)) for a, b, c in sites))
 
 
 def blocks(seed, side, count):
-    random, field = np.random.default_rng([seed, 78]), np.full((side, side), 0.7)
+    random = np.random.default_rng([seed, 78])
+    field = np.full((side, side), 0.7)
     for x, y, width, height in random.integers((0, 0, 5, 5), (side - 6, side - 6, 18, 18), (count, 4)):
         field[y : y + height, x : x + width] = random.uniform(0.2, 0.45)
     return field
@@ -147,7 +151,8 @@ def other_priors():
 
 
 def mishaps():
-    flip, loss = "changes = [{at_s = 1500}]", 'faults = [{kind = "loss", robot = 2, at_s = 1000}]'
+    flip = "changes = [{at_s = 1500}]"
+    loss = 'faults = [{kind = "loss", robot = 2, at_s = 1000}]'
     starts = "starts = [[10, 10], [25, 40], [40, 15]]"
     groups = {
         f"{name}, {method}: score": [partial(patrol, 0.5 + 0.25 * waves(), 0, method, more=f"{starts}\n{more}")]

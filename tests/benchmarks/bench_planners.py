@@ -57,7 +57,9 @@ def sampled(path, budget_m, stride_m):
 
 
 def race(path, peer, seed):
-    scenario, replans_s, plan = load_scenario(path), [], Planner.plan
+    scenario = load_scenario(path)
+    replans_s = []
+    plan = Planner.plan
 
     def timed_plan(self, request):
         started = time.process_time()
@@ -68,7 +70,9 @@ def race(path, peer, seed):
     with patch.object(Planner, "plan", timed_plan):
         run = simulate(scenario, seed=seed)
     points, truth = known_truth(run)
-    mission, noise, origin = scenario.mission, scenario.world.noise, np.array(scenario.area.origin)
+    mission = scenario.mission
+    noise = scenario.world.noise
+    origin = np.array(scenario.area.origin)
     budget_m, stride_m = mission.fleet.speed_m_s * np.array([mission.mission.end_s, mission.sensor.period_s])
     problem = {"points": points - origin, "truth": truth, "starts": scenario.world.starts - origin, "noise": noise}
 

@@ -42,7 +42,8 @@ def figures():
         yield f"{name}: broken rules", score["broken"], "== 0"
     (path,) = shared("coast-lost-boat")
     case = load_scenario(path)
-    patient, (loss,) = {"max_silence_s": case.mission.mission.end_s}, case.world.faults
+    patient = {"max_silence_s": case.mission.mission.end_s}
+    (loss,) = case.world.faults
     remove = {"at_s": loss.at_s + 60, "action": "remove", "robot": loss.robot}
     for title, commands, target in ("", [], "<= 0.95"), (", removed a minute later", [remove], "<= 0.75"):
         (score,) = judged([path], fleet=patient, commands=commands).values()

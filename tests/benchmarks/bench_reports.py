@@ -37,7 +37,8 @@ def volumes(count=150, first=500):
     for seed, bed in beds(count, first):
         run = bed.survey(seed, lanes=6 + seed % 11)
         found = measure_map(result_on(run, map_cells(bed.area, 1)), run.mission.sensor, [])
-        known, points = (run.samples.points, run.samples.values), free_centres(bed.area)
+        known = (run.samples.points, run.samples.values)
+        points = free_centres(bed.area)
         linear, nearest = (griddata(*known, points, way) for way in ("linear", "nearest"))
         theirs = np.where(np.isnan(linear), nearest, linear).sum() * bed.area.cell_m**2
         stage = found["stage_storage"][len(found["stage_storage"]) // 2]
@@ -63,14 +64,14 @@ def volumes(count=150, first=500):
 
 def changes(count=20, first=500):
     """The second survey has other lanes, and the water is 0.4 m higher."""
-    errors, levels, alarms = [], [], []
+    errors = []
+    levels = []
+    alarms = []
     for seed, bed in beds(count, first):
         silted = Bed(silt(bed.grid, seed))
-        before, again, after = (
-            bed.survey(seed, 24),
-            bed.survey(seed + 1000, 24, 0.4),
-            silted.survey(seed + 1000, 24, 0.4),
-        )
+        before = bed.survey(seed, 24)
+        again = bed.survey(seed + 1000, 24, 0.4)
+        after = silted.survey(seed + 1000, 24, 0.4)
         found = find_change(before, after).figures
         errors.append(abs(found["volume_lost_m3"] / (bed.volume_m3() - silted.volume_m3()) - 1))
         levels.append(found["level_change"] - 0.4)
@@ -145,7 +146,8 @@ def planted(count=60, seed=3):
 def write_logs(folder, rows):
     """The same lanes, as a bare table in metres and as a dated one in degrees."""
     along = np.linspace(0, 1, rows)
-    x_m, y_m = 500 + 500 * np.sin(along * np.sqrt(rows)), 1000 * along
+    x_m = 500 + 500 * np.sin(along * np.sqrt(rows))
+    y_m = 1000 * along
     depth_m = 10 + np.sin(x_m / 70) * np.cos(y_m / 45) + np.random.default_rng(0).normal(0, 0.05, rows)
     tables = {
         "metres": ("x_m,y_m,depth_m", [x_m, y_m, depth_m], "%.3f"),

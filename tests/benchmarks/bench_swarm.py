@@ -64,10 +64,13 @@ class ScriptedPeers:
     """One robot that keeps its live map as a daemon does, and hears the samples of 19 wandering scripts."""
 
     def __init__(self, channels):
-        self.simulator, self.random, self.channels = fast_fleet(1, channels), np.random.default_rng(0), channels
+        self.simulator = fast_fleet(1, channels)
+        self.random = np.random.default_rng(0)
+        self.channels = channels
         with mock.patch.object(simulation, "Identity", lambda *head, simulated, **keys: Identity(*head, **keys)):
             self.simulator.run_until(1)
-        self.mission, self.steps = self.simulator.computers[0].robot.mission, 0
+        self.mission = self.simulator.computers[0].robot.mission
+        self.steps = 0
         self.places, self.courses = self.random.uniform(0, 1000, (19, 1, 2)), self.random.uniform(0, 6.3, 19)
 
     def chunks(self):
@@ -77,16 +80,21 @@ class ScriptedPeers:
         self.places = self.places[:, -1:] + 0.2 * np.arange(1, 6)[:, None] * ahead
         x_m, y_m = np.moveaxis(np.abs((self.places + 1000) % 2000 - 1000), 2, 0)
         records = np.zeros((self.channels, 19, 5), RECORD)
-        records["time_s"], records["x_m"], records["y_m"] = self.steps / 2 + np.arange(5) / 10, x_m, y_m
-        records["channel"], records["confidence"] = np.arange(self.channels)[:, None, None], np.nan
+        records["time_s"] = self.steps / 2 + np.arange(5) / 10
+        records["x_m"] = x_m
+        records["y_m"] = y_m
+        records["channel"] = np.arange(self.channels)[:, None, None]
+        records["confidence"] = np.nan
         records["value"] = 10 + 2 * np.sin(x_m / 70 + records["channel"]) * np.cos(y_m / 45)
         records["value"] += self.random.normal(0, 0.05, records.shape)
-        first, self.steps = 5 * self.channels * self.steps, self.steps + 1
+        first = 5 * self.channels * self.steps
+        self.steps = self.steps + 1
         return [Chunk(MISSION_ID, f"peer-{n}", 1, first, 0, records[:, n].T.tobytes()) for n in range(19)]
 
     def cost(self, duration_s):
         """Processor time for each second of the mission."""
-        simulator, total_s = self.simulator, 0.0
+        simulator = self.simulator
+        total_s = 0.0
         for _ in range(2 * duration_s):
             heard = [Received(chunk.robot, "swarm", encode(chunk)) for chunk in self.chunks()]
             began_s = time.process_time()
@@ -107,11 +115,13 @@ class ScriptedPeers:
 
 def million_samples():
     """It runs in a process of its own, for the memory figure."""
-    peers, costs = ScriptedPeers(1), []
+    peers = ScriptedPeers(1)
+    costs = []
     for samples in (50_000, 970_000):
         peers.skip_to(samples)
         costs.append(peers.cost(150))
-    log, mission = peers.mission.replica.log, peers.simulator.scenario.mission
+    log = peers.mission.replica.log
+    mission = peers.simulator.scenario.mission
     Adaptive.estimate_map(mission, FIELD, log.samples(), log.tracks(), free_centres(map_cells(FIELD)))
     most_mb = peak_mb()
     (three := ScriptedPeers(3)).skip_to(150_000)
@@ -154,7 +164,9 @@ def tenth_of_a_core():
 
 def throttled(duration_s=150):
     """In real time, where the machine's own pauses hardly count. Each daemon is stopped for 9 tenths of every 20 ms."""
-    case, ended, begin = load_scenario(SCENARIOS / "lake.toml"), threading.Event(), Daemons.begin
+    case = load_scenario(SCENARIOS / "lake.toml")
+    ended = threading.Event()
+    begin = Daemons.begin
 
     def throttle(process):
         while not ended.is_set():

@@ -78,7 +78,8 @@ def user_s():
 
 
 def main(name, samples, side, out):
-    table, steps = np.loadtxt(samples, delimiter=",", skiprows=1), (np.arange(side) + 0.5) * 100 / side
+    table = np.loadtxt(samples, delimiter=",", skiprows=1)
+    steps = (np.arange(side) + 0.5) * 100 / side
     cells = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
     block_m, tool, *told = GRIDDERS[name]
     learn, predict = tool(*told)

@@ -27,7 +27,8 @@ def meets(value, target):
 def shortfalls(topic):
     """Prints a topic's figures. A topic that breaks down counts as one shortfall, and the others still run."""
     print(f"\n{topic}", flush=True)
-    short, began_s = 0, time.monotonic()
+    short = 0
+    began_s = time.monotonic()
     try:
         for name, value, target in import_module(f"bench_{topic}").figures():
             met = meets(value, target)

@@ -43,7 +43,8 @@ class Timed(NamedTuple):
 def python(*words, program=sys.executable):
     """Modules are compiled only the first time that any run loads them, as in an installed package."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _BYTECODE.name}
-    before_s, began_s = _children_s(), time.perf_counter()
+    before_s = _children_s()
+    began_s = time.perf_counter()
     output = subprocess.run([program, *map(str, words)], env=environment, check=True, capture_output=True).stdout
     return Timed(_children_s() - before_s, time.perf_counter() - began_s, output.decode())
 

@@ -13,7 +13,8 @@ from fieldswarm.swarm.topics import CHANNELS
 
 @pytest.fixture
 def broker(program, tmp_path, capsys):
-    port, out = free_port(), tmp_path / "fleet"
+    port = free_port()
+    out = tmp_path / "fleet"
     assert main(["provision", "ada", "=1+1", "--host", "127.0.0.1", "--port", str(port), "--out", str(out)]) == 0
     assert (out / "robots/ada/password").read_text().strip() not in capsys.readouterr().out
     config = out / "broker/mosquitto.conf"

@@ -16,7 +16,8 @@ STARTS = [(10, 8), (22, 8), (34, 8)]
 
 
 def boats(*faults, hull=(), duration_s=200, method="random", starts=STARTS, **world):
-    mission, world = {"duration_s": duration_s, "method": method}, {"current_m_s": (0.25, 0.15)} | world
+    mission = {"duration_s": duration_s, "method": method}
+    world = {"current_m_s": (0.25, 0.15)} | world
     area = Area(np.ones((50, 70), bool), (0.0, 0.0), 2.0)
     return fleet(*faults, area=area, fleet=GNSS | dict(hull), mission=mission, starts=starts, **world)
 

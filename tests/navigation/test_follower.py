@@ -14,8 +14,11 @@ def test_a_rudder_boat_with_room_to_swing_turns_under_way(turn_radius_m, heading
     fleet = FleetTable(
         drive="boat", speed_m_s=1.0, radius_m=0.7, turn_rate_rad_s=0.5, response_s=1.5, turn_radius_m=turn_radius_m
     )
-    vehicle, poses, path = Vehicle(fleet, 0.1, loiter_m=3.5), PoseBuffer(), [(0.0, 0.0), (50.0, 0.0)]
-    follower, pose = Follower(vehicle, poses), Pose(0.0, 0.0, 0.0, math.radians(heading_deg))
+    vehicle = Vehicle(fleet, 0.1, loiter_m=3.5)
+    poses = PoseBuffer()
+    path = [(0.0, 0.0), (50.0, 0.0)]
+    follower = Follower(vehicle, poses)
+    pose = Pose(0.0, 0.0, 0.0, math.radians(heading_deg))
     while pose.time_s < 25:
         poses.update(pose.time_s, pose)
         path = split(path, project(path, pose[1:3], 5))[1]

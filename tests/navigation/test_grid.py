@@ -74,7 +74,8 @@ def test_routes_keep_their_clearance_and_are_nearly_taut():
 
 
 def test_routes_around_traffic_and_stops_short_of_a_covered_goal():
-    grid, traffic = InflatedGrid.of(Area.rectangle(10, 10), 0.2), Ground([(5.0, 3.0), (5.0, 7.0)], 0.8)
+    grid = InflatedGrid.of(Area.rectangle(10, 10), 0.2)
+    traffic = Ground([(5.0, 3.0), (5.0, 7.0)], 0.8)
     route = grid.route((4.0, 5.0), (9.0, 5.0), traffic)
     assert route[-1] == (9.0, 5.0) and traffic.gap(Ground(route, 0.199)) > 0
     assert 1 <= math.dist(grid.route((1.0, 5.0), (5.0, 5.0), traffic)[-1], (5, 5)) < 1.3
@@ -124,14 +125,16 @@ def test_nearest_true_is_exact():
 
 def test_a_ring_of_corridor_is_followed_the_short_way_and_left_when_it_leads_nowhere():
     free = np.ones((7, 9), bool)
-    free[1:-1, 1:-1], free[3, 4] = False, True
+    free[1:-1, 1:-1] = False
+    free[3, 4] = True
     assert path_length(shortest_path(free, (0, 3), (6, 2))) == 11
     assert len(shortest_path(free, (0, 3), (3, 4))) == 0
 
 
 def test_finding_the_reachable_ground_lets_other_threads_run():
     grid = InflatedGrid.of(Area(np.ones((3000, 3000), bool), (0.0, 0.0), 0.05), 0.3)
-    interval_s, turns = sys.getswitchinterval(), []
+    interval_s = sys.getswitchinterval()
+    turns = []
     job = threading.Thread(target=lambda: turns.append(grid.reachable((5.0, 5.0))))
     sys.setswitchinterval(60)  # so that only a release gives this thread a turn
     try:

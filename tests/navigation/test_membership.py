@@ -82,7 +82,8 @@ def test_ground_already_granted_is_given_up_to_a_robot_that_is_switched_on_there
         simulator.run_until(60)
         return simulator
 
-    unaware, times_s = switched_on_at(1000), np.arange(0, 60, 0.25)
+    unaware = switched_on_at(1000)
+    times_s = np.arange(0, 60, 0.25)
     nearly_there_s = times_s[place_at(track_so_far(unaware, 1), times_s)[:, 0] > 17].item(0)
     assert gap_m(unaware) < 1 < gap_m(switched_on_at(nearly_there_s))
 

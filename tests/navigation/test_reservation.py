@@ -15,7 +15,8 @@ REACH_M = 0.5
 
 class Node:
     def __init__(self, name, place, several_brokers):
-        self.name, self.beats = name, 0
+        self.name = name
+        self.beats = 0
         self.membership = Membership(name, 1000 * ord(name), several_brokers)
         self.membership.join("m")
         self.ground = Reservation(self.membership)
@@ -145,7 +146,9 @@ def test_a_robot_that_is_alone_can_drive_back_along_the_path_that_it_held():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_no_ground_is_held_twice_whatever_is_asked_and_lost(seed):
-    chance, air, driven_m = random.Random(seed), Air((0, 0), (8, 0), (0, 8), (8, 8)), 0.0
+    chance = random.Random(seed)
+    air = Air((0, 0), (8, 0), (0, 8), (8, 8))
+    driven_m = 0.0
 
     def anywhere():
         return chance.uniform(0, 8), chance.uniform(0, 8)

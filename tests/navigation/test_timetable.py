@@ -29,7 +29,8 @@ from simulated import fleet, start_again, tamper, track_so_far
 # Two rooms, and a passage one robot wide.
 ROOMS = area_of(*["......######......"] * 3, *["." * 18] * 2, *["......######......"] * 3)
 LAUNCH = [(1.5, 1.5), (1.5, 4.0), (1.5, 6.5)]
-NEAR, FAR = 6, 12  # the passage's ends
+NEAR = 6  # the passage's ends
+FAR = 12
 
 
 def rooms(*faults, duration_s=100, **world):

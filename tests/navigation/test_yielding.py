@@ -12,7 +12,8 @@ from missions import area_of
 from ordeal import broken_by_driving
 
 REACH_M = 0.3
-WEST, EAST = (0.5, 0.5), (11.5, 0.5)
+WEST = (0.5, 0.5)
+EAST = (11.5, 0.5)
 
 
 def neighbour(name, place, rank=NO_RANK, goal=None):
@@ -35,13 +36,15 @@ def test_only_a_senior_that_wants_this_place_can_push():
 
 
 def test_a_junior_keeps_off_a_wanted_route_and_a_senior_does_not():
-    around, ahead = traffic(neighbour("a", WEST, 10.0, EAST)), [(5, 3), (5, -3)]
+    around = traffic(neighbour("a", WEST, 10.0, EAST))
+    ahead = [(5, 3), (5, -3)]
     assert around.to_keep_off(ahead, 11.0, 10).clear_length(ahead, REACH_M) == pytest.approx(1.9, abs=0.01)
     assert around.to_keep_off(ahead, 9.0, 10).clear_length(ahead, REACH_M) > 6
 
 
 def test_a_pushed_robot_inherits_the_rank_and_so_moves_the_one_behind_it():
-    senior, behind = neighbour("a", WEST, 10.0, EAST), neighbour("b", (5, 0.5), 20.0, WEST)
+    senior = neighbour("a", WEST, 10.0, EAST)
+    behind = neighbour("b", (5, 0.5), 20.0, WEST)
     route, rank = traffic(senior, behind).find_refuge(corridor(bay_at=8), (3, 0.5), senior, 5.0)
     assert 8 < route[-1][0] < 9 and route[-1][1] > 1 and senior.rank < rank < behind.rank
 

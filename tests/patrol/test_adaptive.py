@@ -38,7 +38,8 @@ def test_it_beats_the_papers_method_and_maps_the_weak_ground(noise):
 
 def test_it_does_not_depend_on_the_readings_units():
     def learnt(unit, offset):
-        random, waits = np.random.default_rng(0), CellWaits(20, 13)
+        random = np.random.default_rng(0)
+        waits = CellWaits(20, 13)
         for shares in random.uniform(0, 0.5, (100, 20)):
             waits.learn(np.arange(20), offset + unit * np.ceil(np.linspace(3, 6, 20) + 7 * shares), shares)
         assert waits.is_stepped
@@ -83,7 +84,8 @@ def test_without_the_radio_each_robot_patrols_on_and_none_meets_another(method):
 @pytest.mark.parametrize("method", ["adaptive", "lawnmower", "random"])
 def test_nobody_keeps_aiming_into_a_zone(method):
     commands = [{"at_s": 30, "action": "keep-out", "at": [7, 20], "radius_m": 6}]
-    simulator, aims = Simulator(patrol(TWO_WELLS, method, 200, commands=commands)), []
+    simulator = Simulator(patrol(TWO_WELLS, method, 200, commands=commands))
+    aims = []
     for time_s in range(90, 200, 2):
         simulator.run_until(time_s)
         aims += [goal for robot in simulator.survivors().values() for goal in robot.mission.executor.navigator.goals]
@@ -123,7 +125,8 @@ def test_it_beats_the_lawnmower_where_one_corner_changes_fastest(kind, rates, no
 def test_a_methods_memory_does_not_grow_with_age(method, readings):
     rehearsal = Simulator(patrol(TWO_WELLS, method, table={"readings": readings}))
     rehearsal.run_until(5.0)
-    patroller, random = rehearsal.survivors()["robot-1"].mission.executor.method, np.random.default_rng(0)
+    patroller = rehearsal.survivors()["robot-1"].mission.executor.method
+    random = np.random.default_rng(0)
     held = []
     tracemalloc.start()
     for period in range(6, 1507):
@@ -162,7 +165,8 @@ def test_the_worlds_score_is_the_outside_scorers(shared, tmp_path, monkeypatch):
 
 
 def test_real_daemons_patrol_an_office_floor_without_contact(shared, mosquitto, tmp_path):
-    path, out = tmp_path / "floor.toml", tmp_path / "run"
+    path = tmp_path / "floor.toml"
+    out = tmp_path / "run"
     path.write_text(f"""
         mission = {{kind = "patrol", duration_s = 60, return_home = false}}
         area = {{occupancy = "{shared}/data/maps/diag_labs/DIAG_labs.yaml"}}
@@ -172,7 +176,8 @@ def test_real_daemons_patrol_an_office_floor_without_contact(shared, mosquitto, 
     """)
     assert main(["emulate", str(path), "--broker", mosquitto, "--speedup", "3", "--no-browser", "--out", str(out)]) == 0
     rows = np.genfromtxt(out / "tracks.csv", delimiter=",", names=True, dtype=None, encoding="utf-8-sig")
-    times_s, floor = np.arange(0, 60, 0.1), Area.load(shared / "data/maps/diag_labs/DIAG_labs.yaml")
+    times_s = np.arange(0, 60, 0.1)
+    floor = Area.load(shared / "data/maps/diag_labs/DIAG_labs.yaml")
     tracks = [rows[rows["robot"] == name] for name in np.unique(rows["robot"])]
     places = np.array(
         [np.transpose([np.interp(times_s, own["time_s"], own[axis]) for axis in ("x_m", "y_m")]) for own in tracks]

@@ -52,14 +52,16 @@ def test_the_best_way_goes_round_walls_and_leaves_what_cannot_be_reached():
 
 def test_a_smooth_surface_recovers_a_slope_from_rounded_readings():
     cells = cells_of(Area(np.ones((30, 30), bool), (0.0, 0.0), 1.0))
-    truth, surface = cells.centres @ [0.21, 0.13], Surface(cells)
+    truth = cells.centres @ [0.21, 0.13]
+    surface = Surface(cells)
     surface.relax(np.floor(truth), np.floor(truth) + 1, np.ones(900), np.zeros(900), 2000)
     assert np.abs(surface.values - truth).reshape(30, 30)[6:-6, 6:-6].max() < 0.08
 
 
 def test_whole_logs_are_merged_in_the_order_of_time():
     cells = cells_of(Area(np.ones((9, 9), bool), (0.0, 0.0), 1.0))
-    periods, effort = Periods(cells, 1.0), Effort(cells)
+    periods = Periods(cells, 1.0)
+    effort = Effort(cells)
     for robot in "ab":
         rows = [(100 + step, 4, 4, step, 1, 0, kind) for step in range(3) for kind in (Kind.TRACK, Kind.SAMPLE)]
         periods.add(robot, np.array(rows[:3], RECORD))

@@ -27,7 +27,8 @@ def test_the_c_core_has_no_way_to_allocate(program):
 
 
 def test_a_robot_is_due_to_move_after_an_event_or_ten_idle_steps():
-    method, idle = method_with(), ffi.new("int *")
+    method = method_with()
+    idle = ffi.new("int *")
     events = [np.nan] * 3 + [4.1] + [np.nan] * 20
     due = [step for step, event in enumerate(events) if lib.coverage_observe(method.loop.c, 0, step + 1, event, idle)]
     assert due == [3, 13, 23]

@@ -37,7 +37,8 @@ def test_a_sparse_dictionary_stays_near_the_exact_answer(make):
     order = np.argsort(inputs[:, 0])  # a robot meets the ground bit by bit
     sparse = make()
     sparse.update(inputs[order], values[order])
-    (mean, variance), (exact_mean, exact_variance) = sparse.predict(PROBES), batch(inputs, values, PROBES)
+    (mean, variance) = sparse.predict(PROBES)
+    (exact_mean, exact_variance) = batch(inputs, values, PROBES)
     assert len(sparse) < 300
     assert np.abs(mean - exact_mean).max() < 0.03 and np.abs(variance - exact_variance).max() < 0.003
 

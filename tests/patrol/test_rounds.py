@@ -22,7 +22,8 @@ def test_the_lawnmower_watches_every_cell_in_every_lap(shape, footprint_m, fleet
     area.free[:18, 12] = area.free[8:11, 3:7] = not has_walls
     table = {"kind": "patrol", "method": "lawnmower", "duration_s": 4 * lap_s, "return_home": False}
     case = scenario(area, mission=table, fleet=fleet, sensor={"footprint_m": footprint_m}, kind="intruders", robots=2)
-    run, cells = simulate(case), Cells.of(case.mission, area)
+    run = simulate(case)
+    cells = Cells.of(case.mission, area)
     for lap in (1, 2, 3):
         counts = np.zeros(len(cells))
         for name in run.robots:

@@ -31,7 +31,8 @@ def farthest_m(run, points):
 
 def test_it_beats_the_lawnmower_and_dwells_on_rough_ground():
     field = half_rough(0)
-    ours, lawnmower = survey(field), survey(field, method="lawnmower")
+    ours = survey(field)
+    lawnmower = survey(field, method="lawnmower")
     assert error(ours, field) < 0.9 * error(lawnmower, field)
     assert error(ours, field, 100) < error(lawnmower, field, 100)
     assert np.mean(ours.samples.points[:, 0] > 60) > 0.47
@@ -63,7 +64,8 @@ def test_only_a_large_zone_calls_for_a_plan_at_once(monkeypatch, radius_m, plans
 
 
 def test_it_goes_where_earlier_samples_left_doubt():
-    field, points = waves(0), lanes(20, 40)
+    field = waves(0)
+    points = lanes(20, 40)
     points = points[points[:, 1] < 55]
     earlier = Samples(np.arange(len(points), dtype=float), np.zeros(len(points), int), points, field(points), ("old",))
     run = survey(field, 120, earlier=earlier)

@@ -130,7 +130,9 @@ def test_spare_time_goes_to_the_lines_that_lower_the_variance_most_and_are_in_re
 
     site = Site(Area.rectangle(400, 100), scenario().mission.fleet, 10)
     track = np.concatenate([dots([(0, y), (400, y)], 0.5) for y in range(0, 101, 10)])
-    south, north, far = [(10, 35), (50, 35)], [(10, 65), (50, 65)], [(350, 75), (399, 75)]
+    south = [(10, 35), (50, 35)]
+    north = [(10, 65), (50, 65)]
+    far = [(350, 75), (399, 75)]
     worth = falls([south, north, far], site, track, [RoughInTheNorth()])
     driver = Driver((0, 50), (0, 50))
     assert worthiest([south, north, far], worth, [driver], 120) == [north]

@@ -15,7 +15,9 @@ def chunk(start, end, robot="ada", log=1):
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(1, 30)), max_size=40))
 def test_any_overlapping_chunks_and_then_repair_give_the_whole_stream(pieces):
-    whole, log, joined = Log.restore("m", [chunk(0, 100)]), Log("m"), []
+    whole = Log.restore("m", [chunk(0, 100)])
+    log = Log("m")
+    joined = []
     for start, size in pieces:
         joined += log.add(chunk(start, min(100, start + size)))
     while gaps := log.gaps("ada", whole.digest()):

@@ -44,7 +44,8 @@ ATOMS = st.sampled_from(
 
 def running_fleet():
     simulator = Simulator(scenario(faults=[{"kind": "packet-loss", "share": 0.2}]))
-    heard, broadcast = {}, simulator._broadcast
+    heard = {}
+    broadcast = simulator._broadcast
     simulator._broadcast = lambda sender, message: (
         heard.update({type(decode(message.payload)): message}),
         broadcast(sender, message),
@@ -88,7 +89,8 @@ def test_a_damaged_peer_message_never_crashes_a_robot(data):
 def test_a_damaged_start_is_answered_and_never_crashes_a_robot(data):
     simulator = Simulator(scenario())
     simulator.run_until(0.5)
-    robot, payload = simulator.computers[0].robot, json.loads(simulator.computers[0].robot.mission.payload)
+    robot = simulator.computers[0].robot
+    payload = json.loads(simulator.computers[0].robot.mission.payload)
     robot.handle(0.5, Received("", "command", b'{"action": "stop"}'))
     robot.handle(0.6, simulator.plant.sense(0, 0.6))
     start = mutate(payload | {"id": "next", "tickets": None, "robots": []}, data)

@@ -216,7 +216,9 @@ class CommandHandler:
 
     def _serve(self, now_s: float, command: Command, payload: bytes) -> str | None:
         """The operator cannot write as a peer, so asks for data with commands."""
-        missions, mission, action = self._missions, self._missions.current, command.action
+        missions = self._missions
+        mission = self._missions.current
+        action = command.action
         if action == "start":
             return self._start(now_s, command, payload)
         if action == "piece" and command.piece is not None:
@@ -236,7 +238,8 @@ class CommandHandler:
         return "" if action == "status" else None
 
     def _start(self, now_s: float, command: Command, payload: bytes) -> str:
-        missions, mission = self._missions, self._missions.current
+        missions = self._missions
+        mission = self._missions.current
         mission_id = command.id or _digest(payload)
         fresh = self._quoted(now_s, command) is not None
         if mission is not None and mission.id == mission_id and not mission.finished:

@@ -135,7 +135,8 @@ class Outbox:
         return partial(self.waiting.__contains__, self._jobs)
 
     def take(self) -> Outputs:
-        outputs, self.outputs = self.outputs, Outputs()
+        outputs = self.outputs
+        self.outputs = Outputs()
         return outputs
 
 
@@ -143,7 +144,8 @@ def shifted(sensed: Sensed, shift_s: float) -> Sensed:
     """The same, on another clock."""
     if abs(shift_s) < 1e-9:
         return sensed
-    pose, readings = sensed.pose, sensed.readings
+    pose = sensed.pose
+    readings = sensed.readings
     return Sensed(
         pose and Pose(pose.time_s + shift_s, *pose[1:]),
         readings and tuple(reading._replace(time_s=reading.time_s + shift_s) for reading in readings),

@@ -276,10 +276,12 @@ class MissionExecutor:
         return budget > 0
 
     def _steer(self, pose: Pose, goal: Point, work_left_s: float, end_s: float) -> None:
-        navigator, time_s = self.navigator, self._time_s
+        navigator = self.navigator
+        time_s = self._time_s
         team = [me := Teammate(self._context.name, pose[1:3], pose.heading_rad, goal, tuple(navigator.goals))]
         for name, peer in () if navigator.confined else self._membership.heard(ABSENT_S).items():
-            beat, holding = peer.beat, peer.holding
+            beat = peer.beat
+            holding = peer.holding
             if beat.working and holding is not None:
                 team.append(Teammate(name, holding.path[0], holding.heading_rad, holding.home, peer.waypoints()))
                 lacks_plan = beat.plan_left and (peer.plan is None or peer.plan.version != beat.plan_version)

@@ -42,11 +42,18 @@ class HazardWatch:
         zones: Zones,
         outbox: Outbox,
     ) -> None:
-        self._context, self._navigator, self._reservation = context, navigator, reservation
-        self._membership, self._poses, self._zones, self._outbox = membership, poses, zones, outbox
+        self._context = context
+        self._navigator = navigator
+        self._reservation = reservation
+        self._membership = membership
+        self._poses = poses
+        self._zones = zones
+        self._outbox = outbox
         self._from: tuple[Point, Point] | None = None  # where it last got on, and where it should be by now
-        self._trouble, self._trouble_until_s = "", -math.inf
-        self._count, self._mapped_at_s = 0, 0.0
+        self._trouble = ""
+        self._trouble_until_s = -math.inf
+        self._count = 0
+        self._mapped_at_s = 0.0
         self._sounder: Sounder | None = None
         self._searching: Callable[[], bool] = bool
         if context.mission.fleet.min_depth_m:
@@ -81,8 +88,11 @@ class HazardWatch:
             self._outbox.send(ZoneList(self._membership.mission, (zone,)))
 
     def _sound(self, sounder: "Sounder", time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
-        navigator, table, here = self._navigator, self._context.mission.channels[self._channel], pose[1:3]
-        vehicle, names = navigator.vehicle, {(table.source or table.name).casefold(), *([] if self._channel else [""])}
+        navigator = self._navigator
+        table = self._context.mission.channels[self._channel]
+        here = pose[1:3]
+        vehicle = navigator.vehicle
+        names = {(table.source or table.name).casefold(), *([] if self._channel else [""])}
         moved = advance(pose, self._poses.motion, self._poses.current, vehicle.period_s)
         depths = (reading for reading in sensed.readings if reading.channel.casefold() in names)
         sounder.vehicle = vehicle
@@ -103,7 +113,8 @@ class HazardWatch:
         self._map_shallows(time_s, home)
         speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
         if speed_m_s < vehicle.fleet.speed_m_s / 20:
-            self._trouble, self._trouble_until_s = "it waits for a depth that it can trust", time_s + vehicle.delay_s
+            self._trouble = "it waits for a depth that it can trust"
+            self._trouble_until_s = time_s + vehicle.delay_s
         return speed_m_s
 
     def _keep_to_travelled_water(self) -> float:
@@ -125,7 +136,8 @@ class HazardWatch:
             if len(set(rings) ^ set(known)) > len(known) / 10:
                 self._close(Zone("shallows", time_s, "shallows", rings))
 
-        live_map, membership = self._context.live_map, self._membership
+        live_map = self._context.live_map
+        membership = self._membership
         period_s = 0.0 if at_once else max(SHALLOWS_PERIOD_S, SHALLOWS_GROWTH * time_s)
         if live_map is None or time_s - self._mapped_at_s < period_s:
             return
@@ -143,8 +155,10 @@ class HazardWatch:
 
     def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:
         """A robot that drives and gets nowhere has met something, just ahead."""
-        vehicle, route = self._navigator.vehicle, self._reservation.route
-        fleet, step_m = vehicle.fleet, self._navigator.follower.intended_m_s * vehicle.period_s
+        vehicle = self._navigator.vehicle
+        route = self._reservation.route
+        fleet = vehicle.fleet
+        step_m = self._navigator.follower.intended_m_s * vehicle.period_s
         if not (step_m and route[1:]):
             return []
         self._from = self._from or (pose[1:3], pose[1:3])
@@ -155,14 +169,16 @@ class HazardWatch:
         if self._from is None or math.dist(start, expected) < enough_m:
             return []
         # If it has met something here before, that is larger than it thought.
-        radius_m, spot = 2 * fleet.radius_m, Ground([pose[1:3]], 2 * vehicle.reach_m)
+        radius_m = 2 * fleet.radius_m
+        spot = Ground([pose[1:3]], 2 * vehicle.reach_m)
         radius_m *= (
             1
             + min(2, sum(zone.source == "obstacle" and zone_edges([zone]).gap(spot) < 0 for zone in self._zones.all))
             / 2
         )
         centre = towards(pose[1:3], bearing(start, expected), fleet.radius_m + radius_m)
-        self._from, self._trouble_until_s = None, time_s + 5 * PUSH_S
+        self._from = None
+        self._trouble_until_s = time_s + 5 * PUSH_S
         self._trouble = "something blocks it at ({:.1f}, {:.1f}); it is trying another way".format(*centre)
         if not vehicle.drifts:  # any way but back may meet the same thing again
             behind = towards(pose[1:3], bearing(expected, start), fleet.radius_m)
@@ -171,7 +187,8 @@ class HazardWatch:
 
     def _seen(self, sensed: Sensed) -> list[tuple[Point, float]]:
         """A scanner also sees walls, peers and what is already known."""
-        vehicle, found = self._navigator.vehicle, list[tuple[Point, float]]()
+        vehicle = self._navigator.vehicle
+        found = list[tuple[Point, float]]()
         known = [
             Ground(zone.rings[0], zone.radius_m) for zone in self._zones.all if zone.source == "obstacle" and zone.rings
         ]

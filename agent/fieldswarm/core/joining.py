@@ -36,7 +36,9 @@ class MissionManager:
         reservation: Reservation,
         outbox: Outbox,
     ) -> None:
-        self._identity, self._log_id, self._outbox = identity, saved.log, outbox
+        self._identity = identity
+        self._log_id = saved.log
+        self._outbox = outbox
         self._swarm = membership, reservation, outbox
         self.current: MissionState | None = None
         self.ever_joined = dict.fromkeys(saved.missions_run)  # in order
@@ -52,14 +54,16 @@ class MissionManager:
             try:
                 self.join(saved.checkpoint.mission, saved.start, saved).recall(saved.checkpoint, host_now_s)
             except MalformedError as error:
-                self.current, self.refusal = None, f"it cannot take up its last mission: {error}"
+                self.current = None
+                self.refusal = f"it cannot take up its last mission: {error}"
 
     def may_join(self, mission_id: str) -> bool:
         free = self.current is None or self.current.finished or not self.current.sure
         return free and mission_id not in ("", self._closed_mission) and mission_id not in self.ever_joined
 
     def join(self, mission_id: str, payload: bytes, saved: Saved | None = None) -> MissionState:
-        start, outbox = parse_json(payload, Start), self._outbox
+        start = parse_json(payload, Start)
+        outbox = self._outbox
         table = start.mission.mission
         try:  # a start need not come from our own command line, which makes the same checks
             check_method(table.kind, table.method, self._identity.methods)
@@ -69,7 +73,10 @@ class MissionManager:
             raise MalformedError(str(error)) from error
         self.ever_joined[mission_id] = None
         self.left_behind = tuple(self.ever_joined)[-3:-1]
-        self.assembly, self.refusal, self._packed, self._wanted_offsets = Assembly(), "", b"", {}
+        self.assembly = Assembly()
+        self.refusal = ""
+        self._packed = b""
+        self._wanted_offsets = {}
         outbox.waiting.clear()
         outbox.bytes_sent = 0
         stored = saved.chunks if saved else None

@@ -50,7 +50,8 @@ class Standing(NamedTuple):
     reason: str = ""
 
 
-_hold, _return_only = partial(Standing, Permit.HOLD_POSITION), partial(Standing, Permit.RETURN_ONLY)
+_hold = partial(Standing, Permit.HOLD_POSITION)
+_return_only = partial(Standing, Permit.RETURN_ONLY)
 
 
 class MissionState:
@@ -67,8 +68,13 @@ class MissionState:
         stored: Iterable[Chunk] | None = None,
     ) -> None:
         """It begins unsure of the clock and waiting for `resume`; `stored` is None for a new mission."""
-        self.id, self.start, self.payload = mission_id, start, payload
-        self._identity, self._membership, self._reservation, self._outbox = identity, membership, reservation, outbox
+        self.id = mission_id
+        self.start = start
+        self.payload = payload
+        self._identity = identity
+        self._membership = membership
+        self._reservation = reservation
+        self._outbox = outbox
         self._table = start.mission.mission
         membership.join(mission_id, start.removed)
         membership.call_roll(start.robots, ABSENT_S, SILENT_S)
@@ -82,7 +88,8 @@ class MissionState:
         self.zones = Zones()
         self.timetable = Timetable(membership)
         self.time_s = 0.0
-        self.sure, self.awaits_resume = False, True
+        self.sure = False
+        self.awaits_resume = True
         self.finished_at_s: float | None = None
         self.home: Point | None = None
         self.last_home: Point | None = None  # from an earlier mission; it stays home if this area has it
@@ -125,12 +132,14 @@ class MissionState:
 
     def begin(self) -> None:
         """On the operator's own fresh `start`."""
-        self.sure, self.awaits_resume = True, False
+        self.sure = True
+        self.awaits_resume = False
         self._membership.call_roll(self.start.robots, _ROLL_CALL_S, 0.0 if self.start.robots else SILENT_S)
 
     def recall(self, checkpoint: Checkpoint, host_now_s: float) -> None:
         crashed_only = checkpoint.machine_boot == self._identity.machine_boot
-        self.awaits_resume, self.home = checkpoint.awaits_resume or not crashed_only, checkpoint.home
+        self.awaits_resume = checkpoint.awaits_resume or not crashed_only
+        self.home = checkpoint.home
         self.last_home = checkpoint.last_home
         running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
         self.time_s = max(self.last_logged_s(), running_s)
@@ -269,7 +278,8 @@ class MissionState:
         self._sensed = sensed
         self.poses.update(now_s, sensed.pose)
         self.zones.lapse(self.time_s)
-        pose, context = self.poses.pose, self.context
+        pose = self.poses.pose
+        context = self.context
         if self.executor is None and pose and context and not self.error and context.grid.admits(pose[1:3]):
             self._set_out(context, pose)
         self._preparation.review(now_s, sensed, self.executor, self.finished)
@@ -288,7 +298,8 @@ class MissionState:
 
     def regate(self, now_s: float) -> bool:
         """After an order, between control periods. Returns whether it must halt."""
-        before, self.standing = self.standing.permit, self._gate(now_s, self._sensed)
+        before = self.standing.permit
+        self.standing = self._gate(now_s, self._sensed)
         return self.standing.permit < min(before, Permit.RETURN_ONLY)
 
     def notices(self, now_s: float) -> list[str]:
@@ -303,7 +314,10 @@ class MissionState:
 
     def _gate(self, now_s: float, sensed: Sensed) -> Standing:
         """The table of mission states. The first row that applies decides."""
-        orders, executor, pose, membership = self.orders, self.executor, self.poses.pose, self._membership
+        orders = self.orders
+        executor = self.executor
+        pose = self.poses.pose
+        membership = self._membership
         if orders.stopped:
             return Standing(Permit.MOTORS_OFF, "stopped", self.failure)
         if self._identity.name in orders.removed:
@@ -364,7 +378,9 @@ class MissionState:
         )
 
     def _drive(self, now_s: float, sensed: Sensed) -> Velocity:
-        executor, pose, permit = self.executor, self.poses.pose, self.standing.permit
+        executor = self.executor
+        pose = self.poses.pose
+        permit = self.standing.permit
         if executor is None:
             return OFF if permit == Permit.MOTORS_OFF else STILL
         if not self.finished:

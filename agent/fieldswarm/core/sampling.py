@@ -85,7 +85,8 @@ class Sampler:
             self._unplaced.popleft()
             if (place := self._poses.at(reading.time_s)) is None:
                 continue
-            x_m, y_m = place[0] + reading.offset_m[0], place[1] + reading.offset_m[1]
+            x_m = place[0] + reading.offset_m[0]
+            y_m = place[1] + reading.offset_m[1]
             confidence = reading.confidence if 0 <= reading.confidence <= 1 else math.nan
             for index in self._fed_by(reading.channel):
                 direction = self._channels[index].direction

@@ -57,7 +57,8 @@ class Sounder:
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
         if onward and (not self._track or math.dist(place, self._track[-1][0]) > self.vehicle.reach_m / 2):
             self._track.append((place, self.depth_m))
-        self._since_m, self._since_last_m = self._since_m + driven_m, self._since_last_m + driven_m
+        self._since_m = self._since_m + driven_m
+        self._since_last_m = self._since_last_m + driven_m
         self._doubted_s += self.vehicle.period_s
         for reading in readings:
             if time_s - self._at_s > SOONEST * self._period_s:

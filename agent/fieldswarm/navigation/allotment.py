@@ -155,7 +155,8 @@ class Allotter:
         return self._grounds.get(robot.name, NO_GROUND).gap(Ground(robot.path[-1:], 0.0)) < -robot.reach_m
 
     def _needs(self, applicants: Sequence[Applicant]) -> Needs:
-        mission, speed_m_s = self._mission, self._navigator.vehicle.fleet.speed_m_s
+        mission = self._mission
+        speed_m_s = self._navigator.vehicle.fleet.speed_m_s
         soon_m = speed_m_s * (HORIZON_S + self._period_s)
         silent_m = speed_m_s * (mission.silence_s + self._period_s)
         swath_m = self._navigator.site.area.free_m2 / (len(applicants) * speed_m_s * mission.mission.end_s)
@@ -220,7 +221,9 @@ class _Layout:
     """Lines for all robots that keep clear of each other."""
 
     def __init__(self, grid: InflatedGrid, applicants: Sequence[Applicant], keep_off: Ground) -> None:
-        self._grid, self._applicants, self._keep_off = grid, applicants, keep_off
+        self._grid = grid
+        self._applicants = applicants
+        self._keep_off = keep_off
         self._ways: dict[str, list[Point]] = {}
         self.routes = {robot.name: list(robot.path) for robot in applicants}
         self._goals = {robot.name: _beyond_path(robot) for robot in applicants}
@@ -250,7 +253,9 @@ class _Layout:
 
     def extend_route(self, robot: Applicant, until_m: float) -> None:
         """Along its plan, leaving out the waypoints that lie behind another's line."""
-        route, goals, others = self.routes[robot.name], self._goals[robot.name], None
+        route = self.routes[robot.name]
+        goals = self._goals[robot.name]
+        others = None
         while goals and (room_m := until_m - length(route)) > self._grid.cell_m:
             others = others or self._others(robot)
             direct = self._grid.route(route[-1], goals[0]) or route[-1:]
@@ -266,7 +271,8 @@ class _Layout:
 
 def _beyond_path(robot: Applicant) -> list[Point]:
     """The waypoints that its held path does not already pass."""
-    goals, path = list(robot.plan), Ground(robot.path, robot.reach_m)
+    goals = list(robot.plan)
+    path = Ground(robot.path, robot.reach_m)
     while goals and path.gap(Ground(goals[:1], 0.0)) < 0:
         goals.pop(0)
     return goals or list(robot.plan[-1:])

@@ -54,7 +54,8 @@ class InflatedGrid:
         # Coarse cells are divided, so that robots can pass each other in a corridor one cell wide.
         wanted = math.ceil(CELLS_PER_CLEARANCE * area.cell_m / clearance_m - 1e-9)
         parts = max(1, min(wanted, math.isqrt(MAX_REFINED_CELLS // area.free.size)))
-        fine, cell_m = area.free.repeat(parts, 0).repeat(parts, 1) if parts > 1 else area.free, area.cell_m / parts
+        fine = area.free.repeat(parts, 0).repeat(parts, 1) if parts > 1 else area.free
+        cell_m = area.cell_m / parts
         return cls(area, clearance_m, cell_m, _native.SearchGrid(fine, area.origin, cell_m, clearance_m))
 
     @property
@@ -77,7 +78,8 @@ class InflatedGrid:
     def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
         """A robot that finds itself in a zone may cross it to leave, unless it marks something solid."""
         solid, others = ([zone for zone in zones if (zone.source == "obstacle") == wanted] for wanted in (True, False))
-        rings, edges = [ring for zone in others for ring in zone.rings if len(ring) > 2], zone_edges(others)
+        rings = [ring for zone in others for ring in zone.rings if len(ring) > 2]
+        edges = zone_edges(others)
         return (replace(self, cells=self.cells.without(edges, rings, False)) if edges else self).without(
             zone_edges(solid)
         )
@@ -105,7 +107,8 @@ class InflatedGrid:
         """Whether a robot can set out from here. From further off, its way to the free cells might cross anything."""
         if self.fits(point):
             return True
-        limit_m, area = 2 * (self.clearance_m + self.cell_m), self.area
+        limit_m = 2 * (self.clearance_m + self.cell_m)
+        area = self.area
         if not all(-limit_m <= point[axis] - area.origin[axis] <= area.size_m[axis] + limit_m for axis in (0, 1)):
             return False
         nearest = self.snap(point)

@@ -79,7 +79,10 @@ class Peer:
 
     def free_ground(self) -> None:
         """It drives no more, so all that it keeps is its path, on which it lies."""
-        self.removed, self.spare_id, self.spare, self.asked_spare = True, 0, Ground(), Ground()
+        self.removed = True
+        self.spare_id = 0
+        self.spare = Ground()
+        self.asked_spare = Ground()
 
     def claimed(self, silent: bool) -> Ground:
         """The ground that it will not give up. A silent robot may have been granted all that it asked for."""
@@ -98,7 +101,9 @@ class Peer:
 class Membership:
     def __init__(self, name: str, boot: int, several_brokers: bool = False) -> None:
         self._several_brokers = several_brokers
-        self.name, self.boot, self.mission = name, boot, ""
+        self.name = name
+        self.boot = boot
+        self.mission = ""
         self.peers: dict[str, Peer] = {}
         self.link_s = 0.0
         self.echo_at_s = -math.inf
@@ -111,7 +116,9 @@ class Membership:
         self._removed: frozenset[str] = frozenset()
 
     def join(self, mission: str, taken_away: Iterable[str] = ()) -> None:
-        self.mission, self.awaited, self._removed = mission, {}, frozenset()
+        self.mission = mission
+        self.awaited = {}
+        self._removed = frozenset()
         for name in taken_away:
             self.peers.pop(name, None)
         for peer in self.peers.values():
@@ -171,7 +178,8 @@ class Membership:
         """Wait to learn the positions of the crew, and of any peer without one; and `listen_s` for unknown robots."""
         unplaced = (name for name, peer in self.peers.items() if peer.holding is None)
         self.awaited = {name: self.link_s + within_s for name in (*crew, *unplaced) if name != self.name}
-        self._relinked_s, self._listens_until_s = self.link_s, self.link_s + listen_s
+        self._relinked_s = self.link_s
+        self._listens_until_s = self.link_s + listen_s
 
     def overdue(self) -> list[str]:
         return sorted(name for name, due_s in self.awaited.items() if self.link_s > due_s)
@@ -212,7 +220,8 @@ class Membership:
         return peer
 
     def hear_relayed(self, relayed: RelayedHeartbeat) -> Peer | None:
-        name, beat = relayed.robot, relayed.beat
+        name = relayed.robot
+        beat = relayed.beat
         if name == self.name or beat.holding is None:
             return None
         peer = self.peers.get(name) or self._admit(name, beat, -math.inf)
@@ -241,7 +250,8 @@ class Membership:
         """Whether the broker and every peer that is not silent have seen one of this run of tokens."""
         if not first <= self._echoed_token <= last:
             return False
-        since_s, tokens = self.link_s - SILENT_S, range(last, max(first, last - _IN_FLIGHT) - 1, -1)
+        since_s = self.link_s - SILENT_S
+        tokens = range(last, max(first, last - _IN_FLIGHT) - 1, -1)
         for peer in self.peers.values():
             if peer.heard_link_s > since_s and not (peer.beat.linked and has_seen(peer.beat, tokens)):
                 return False
@@ -278,7 +288,8 @@ class Membership:
                 self.awaited |= dict.fromkeys(lately, self.link_s + ABSENT_S)
                 self._relinked_s = self.link_s
             self.link_s += min(now_s - self.echo_at_s, 2 * BEAT_PERIOD_S)
-            self.echo_at_s, self._echoed_number = now_s, beat.number
+            self.echo_at_s = now_s
+            self._echoed_number = beat.number
             self._echoed_token = beat.holding.token if beat.holding else -1
 
     def _admit(self, name: str, beat: Beat, heard_link_s: float) -> Peer:
@@ -298,7 +309,9 @@ class Membership:
         if before is None or before.token != holding.token:
             self.owes_acknowledgement |= bool(holding.asked or peer.asked_spare)
         peer.lapsed = Ground()
-        peer.placed_by, peer.holding, peer.reach_m = beat, holding, holding.reach_m or self._usual_reach_m
+        peer.placed_by = beat
+        peer.holding = holding
+        peer.reach_m = holding.reach_m or self._usual_reach_m
         return True
 
     def _age(self, beat: Beat) -> tuple[bool, float, int, int]:

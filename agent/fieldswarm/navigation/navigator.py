@@ -48,7 +48,10 @@ class Navigator:
         search: Search,
     ) -> None:
         self._timetable = timetable
-        self._reservation, self._membership, self._poses, self._search = reservation, membership, poses, search
+        self._reservation = reservation
+        self._membership = membership
+        self._poses = poses
+        self._search = search
         self.goals: list[Point] = []
         self.rank = NO_RANK
         self._turn_lasts_m = 0.0  # on the odometer; its rank ends at the first goal beyond, so that nobody starves
@@ -68,7 +71,8 @@ class Navigator:
         self._yield_rank: float | None = None  # set while the route leads to a refuge
         self._rejoins_m = -math.inf  # on the odometer: the end of the way back from where it was pushed
         self._pushed = False  # if not, it goes back of its own accord
-        self._now_s, self._search_s = 0.0, 0.0
+        self._now_s = 0.0
+        self._search_s = 0.0
         self._waiting_since_s = math.inf
         self._review_at_s = self._detour_at_s = -math.inf
         self._offshore = site.inset(vehicle.launch_room_m - vehicle.reach_m)
@@ -76,7 +80,9 @@ class Navigator:
         self.refit(vehicle, site)
 
     def refit(self, vehicle: Vehicle, site: InflatedGrid) -> None:
-        self.vehicle, self.site, self.follower = vehicle, site, Follower(vehicle, self._poses)
+        self.vehicle = vehicle
+        self.site = site
+        self.follower = Follower(vehicle, self._poses)
         self.zoned = self.grid = site  # without zones; and the part of that which it can use now
         self._closures: Closures | None = None  # what `grid` was made for
         self.confined = False  # `grid` is its own ground alone
@@ -119,8 +125,11 @@ class Navigator:
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
         """Replace the waypoints. Unless it must arrive, the robot skips one that stays out of reach."""
-        self.goals, self._marks_m, self._must_arrive = list(waypoints), [], must_arrive
-        self._stale, self._review_at_s = True, -math.inf
+        self.goals = list(waypoints)
+        self._marks_m = []
+        self._must_arrive = must_arrive
+        self._stale = True
+        self._review_at_s = -math.inf
 
     def retrace(self, track: Sequence[Point]) -> None:
         """Go back through these places before anything else."""
@@ -128,7 +137,8 @@ class Navigator:
         reservation.redirect(reservation.odometer_m, [reservation.route[0], *track])
         self._pushed = False
         self.follower = Follower(self.vehicle, self._poses)  # one that has stalled is ready to stray
-        self._rejoins_m, self._yield_rank = reservation.odometer_m + length(reservation.route), None
+        self._rejoins_m = reservation.odometer_m + length(reservation.route)
+        self._yield_rank = None
         self.drive(self.goals, self._must_arrive)
 
     @property
@@ -145,7 +155,10 @@ class Navigator:
         keeps_station &= self.vehicle.drifts
         if not (self._halted and keeps_station):
             self._reservation.release(self.vehicle.fleet.response_s * abs(self._poses.motion.forward_m_s))
-        self._halted, self._waiting_since_s, self.rank, self._yield_rank = True, math.inf, NO_RANK, None
+        self._halted = True
+        self._waiting_since_s = math.inf
+        self.rank = NO_RANK
+        self._yield_rank = None
         self._stale = True
         self.follower.intended_m_s = 0.0
         if pose is None:
@@ -210,7 +223,9 @@ class Navigator:
         return self.follower.follow(path, pose, limit_m_s, further_m)
 
     def _locate(self, pose: Pose, steering: bool) -> None:
-        reservation, vehicle, here = self._reservation, self.vehicle, (pose.x_m, pose.y_m)
+        reservation = self._reservation
+        vehicle = self.vehicle
+        here = (pose.x_m, pose.y_m)
         stride_m = vehicle.fleet.speed_m_s * vehicle.steering_s
         if reservation.held_m:
             route = reservation.route
@@ -239,12 +254,17 @@ class Navigator:
                 self._pushed = True
             else:
                 reservation.stand_at(here)
-                self._marks_m, self._rejoins_m, self._stale, self._yield_rank = [], -math.inf, True, None
+                self._marks_m = []
+                self._rejoins_m = -math.inf
+                self._stale = True
+                self._yield_rank = None
 
     def _room_to_run_on_m(self, path: list[Point]) -> float:
         """If its computer died now, the robot would go straight on. It must stop short of walls and peers."""
-        reservation, vehicle = self._reservation, self.vehicle
-        run_m, course_rad = 1.5 * vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s, bearing(path[0], path[1])
+        reservation = self._reservation
+        vehicle = self.vehicle
+        run_m = 1.5 * vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s
+        course_rad = bearing(path[0], path[1])
         if (clear_m := dist(path[0], path[1])) < run_m:
             ray = path[1], towards(path[0], course_rad, run_m)
             if reservation.alone and not self.lane:
@@ -257,7 +277,9 @@ class Navigator:
         return clear_m + vehicle.margin_m
 
     def _review(self, pose: Pose, home: Point, zones: Collection[Zone]) -> None:
-        reservation, membership, vehicle = self._reservation, self._membership, self.vehicle
+        reservation = self._reservation
+        membership = self._membership
+        vehicle = self.vehicle
         fixed = [peer for _, peer, _ in membership.placed() if self._closes_ground(peer)]
         taken = Ground.join(peer.claimed(membership.silent(peer)) for peer in fixed)
         self._lapsed = Ground.join(peer.lapsed for peer in fixed)
@@ -322,10 +344,13 @@ class Navigator:
 
     def _give_way(self, traffic: Traffic) -> bool:
         """Returns whether it has begun to search for a refuge."""
-        reservation, vehicle = self._reservation, self.vehicle
+        reservation = self._reservation
+        vehicle = self.vehicle
         arrived = length(reservation.route) <= vehicle.arrival_m
         if self._yield_rank is not None and (arrived or self.waited_s > _BLOCKED_S):
-            self._yield_rank, self._stale, self._waiting_since_s = None, True, math.inf
+            self._yield_rank = None
+            self._stale = True
+            self._waiting_since_s = math.inf
         if self.retracing and self.waited_s > _BLOCKED_S:  # the way back has closed, and a route may find another
             self._rejoins_m = -math.inf
             self._stale = True
@@ -351,7 +376,9 @@ class Navigator:
         if found is None:
             self._review_at_s = self._now_s + REVIEW_S
         elif self._reservation.redirect(from_m, found[0]):
-            self._marks_m, self._waiting_since_s, self._yield_rank = [], math.inf, found[1]
+            self._marks_m = []
+            self._waiting_since_s = math.inf
+            self._yield_rank = found[1]
             self._rejoins_m = min(self._rejoins_m, from_m)
             self.retreats += 1
 
@@ -361,7 +388,9 @@ class Navigator:
         return speed_m_s * (self.vehicle.delay_s + self.vehicle.period_s + self._search_s)
 
     def _go_on(self, pose: Pose, traffic: Traffic, taken: Ground) -> None:
-        reservation, vehicle, yielding = self._reservation, self.vehicle, self._yield_rank is not None
+        reservation = self._reservation
+        vehicle = self.vehicle
+        yielding = self._yield_rank is not None
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
         if not yielding and (self._stale or runs_short):
             self._route(pose, traffic)
@@ -384,7 +413,8 @@ class Navigator:
         self._waiting_since_s = min(self._waiting_since_s, self._now_s) if free_m <= 2 * vehicle.arrival_m else math.inf
         if self.waited_s > GIVE_UP_S and self.goals and not self._must_arrive:
             self.drive(self.goals[1:])
-            self._waiting_since_s, self.rank = math.inf, NO_RANK
+            self._waiting_since_s = math.inf
+            self.rank = NO_RANK
         elif self.waited_s >= PATIENCE_S:
             self.rank = min(self.rank, self._now_s)
         if free_m < RENEWAL * self._horizon_m and not yielding and self._now_s >= self._detour_at_s:
@@ -407,15 +437,20 @@ class Navigator:
 
     def _route(self, pose: Pose, traffic: Traffic, in_the_way: Ground = NO_GROUND) -> None:
         """Add to the route; or make it anew, if it is stale or there is traffic to go round."""
-        reservation, vehicle, odometer_m = self._reservation, self.vehicle, self._reservation.odometer_m
+        reservation = self._reservation
+        vehicle = self.vehicle
+        odometer_m = self._reservation.odometer_m
         if self._stale or in_the_way:
-            keep_m, first = min(reservation.held_m, self._lead_m()), 0
+            keep_m = min(reservation.held_m, self._lead_m())
+            first = 0
         else:  # from before its last corner, so that this can be rounded
-            keep_m, first = max(reservation.held_m, length(reservation.route[:-1])), max(0, len(self._marks_m) - 1)
+            keep_m = max(reservation.held_m, length(reservation.route[:-1]))
+            first = max(0, len(self._marks_m) - 1)
         kept = split(reservation.route, max(keep_m, self._rejoins_m - odometer_m))[0]
         if reservation.alone and not (self.lane or self.grid.fits(kept[-1])):
             kept = max(kept, reservation.path, key=length)  # which leads onto its ground, and to the start of its way
-        from_m, passed = odometer_m + length(kept), Ground(kept, vehicle.cruising_radius_m)
+        from_m = odometer_m + length(kept)
+        passed = Ground(kept, vehicle.cruising_radius_m)
         first = max(first, sum(mark_m < from_m - vehicle.arrival_m for mark_m in self._marks_m))
         # Going back for a waypoint that it has all but passed would cost a robot that steers a whole turn.
         while first + 1 < len(self.goals) and passed.gap(Ground([self.goals[first]])) < 0:
@@ -448,9 +483,8 @@ class Navigator:
         first = len(self.goals) - goals_left
         if route and goals is self.goals and first >= 0 and self._reservation.redirect(from_m, route.points):
             self._marks_m = (self._marks_m + [from_m] * first)[:first] + [from_m + mark_m for mark_m in route.marks_m]
-            self._stale, self._rejoins_m = bool(goals_left and not route.marks_m), min(self._rejoins_m, from_m)
+            self._stale = bool(goals_left and not route.marks_m)
+            self._rejoins_m = min(self._rejoins_m, from_m)
             if self._stale:  # there is no way out from here
-                self._review_at_s, self._waiting_since_s = (
-                    self._now_s + PATIENCE_S,
-                    min(self._waiting_since_s, self._now_s),
-                )
+                self._review_at_s = self._now_s + PATIENCE_S
+                self._waiting_since_s = min(self._waiting_since_s, self._now_s)

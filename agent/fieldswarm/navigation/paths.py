@@ -51,9 +51,12 @@ def split(path: Sequence[Point], along_m: float) -> tuple[list[Point], list[Poin
 
 def project(path: Sequence[Point], point: Point, within_m: float) -> float:
     """How far along the path's first `within_m` it comes nearest to the point. Of equals, the furthest."""
-    along_m, best_m, least_m = 0.0, 0.0, math.inf
+    along_m = 0.0
+    best_m = 0.0
+    least_m = math.inf
     for index in range(1, len(path)):
-        (ax, ay), (bx, by) = path[index - 1], path[index]
+        (ax, ay) = path[index - 1]
+        (bx, by) = path[index]
         if piece_m := math.hypot(bx - ax, by - ay):
             foot_m = ((point[0] - ax) * (bx - ax) + (point[1] - ay) * (by - ay)) / piece_m
             foot_m = max(0.0, min(foot_m, piece_m, within_m - along_m))
@@ -61,7 +64,8 @@ def project(path: Sequence[Point], point: Point, within_m: float) -> float:
                 ax + (bx - ax) * foot_m / piece_m - point[0], ay + (by - ay) * foot_m / piece_m - point[1]
             )
             if away_m <= least_m + 1e-9:
-                best_m, least_m = along_m + foot_m, away_m
+                best_m = along_m + foot_m
+                least_m = away_m
         if (along_m := along_m + piece_m) >= within_m:
             break
     return best_m

@@ -37,7 +37,8 @@ class Reservation:
         self.linked = False  # it may be alone all the same, for lack of news of some peer
         # For a simulation to check the invariant by.
         self.grants = self.displaced_token = 0
-        self.newly_taken, self.newly_taken_from = NO_GROUND, list[Point]()
+        self.newly_taken = NO_GROUND
+        self.newly_taken_from = list[Point]()
         self.reset()
 
     def reset(self) -> None:
@@ -82,7 +83,9 @@ class Reservation:
 
     def stand_at(self, place: Point) -> None:
         """The robot is here, whatever it held."""
-        self.route, self.held_m, self.asked_m = [place], 0.0, 0.0
+        self.route = [place]
+        self.held_m = 0.0
+        self.asked_m = 0.0
         self.displaced_token = self.token = self.token + 1
 
     def resize(self, reach_m: float, slack_m: float) -> None:
@@ -101,17 +104,16 @@ class Reservation:
         """The robot was pushed here from its path."""
         self.route.insert(0, place)
         away_m = length(self.route[:2])
-        self.odometer_m, self.held_m, self.asked_m = (
-            self.odometer_m - away_m,
-            self.held_m + away_m,
-            self.asked_m + away_m,
-        )
+        self.odometer_m = self.odometer_m - away_m
+        self.held_m = self.held_m + away_m
+        self.asked_m = self.asked_m + away_m
         self.displaced_token = self.token = self.token + 1
 
     def advance(self, driven_m: float) -> None:
         self.route = split(self.route, driven_m)[1]
         self.odometer_m += driven_m
-        self.held_m, self.asked_m = max(0.0, self.held_m - driven_m), max(0.0, self.asked_m - driven_m)
+        self.held_m = max(0.0, self.held_m - driven_m)
+        self.asked_m = max(0.0, self.asked_m - driven_m)
 
     def release(self, keep_m: float) -> None:
         if keep_m < self.asked_m:
@@ -162,7 +164,9 @@ class Reservation:
         self._offered = spare
 
     def set_spare(self, spare: Ground, asked: Ground = NO_GROUND) -> None:
-        self.spare, self._asked_spare, self._spare_bytes = spare, asked, (bytes(spare), bytes(asked))
+        self.spare = spare
+        self._asked_spare = asked
+        self._spare_bytes = (bytes(spare), bytes(asked))
         self.working_ground = spare
         if self.widened_m > 0:  # the peers may have grown as much
             others = self._membership.claims()
@@ -172,7 +176,9 @@ class Reservation:
 
     def set_alone(self, alone: bool) -> None:
         if alone != self.alone:
-            self.alone, self.asked_m, self._offered = alone, self.held_m, NO_GROUND
+            self.alone = alone
+            self.asked_m = self.held_m
+            self._offered = NO_GROUND
             if self.licence_m is not None:  # its path was taken without asking
                 self.licence_m = None
                 self.displaced_token = self.token + 1
@@ -202,12 +208,15 @@ class Reservation:
                 self._take_spare(peers)
         if self._offered and not (self.asking or self.alone):
             self.set_spare(self.spare, self._offered)
-            self._asked_token, self._offered = self.token, NO_GROUND
+            self._asked_token = self.token
+            self._offered = NO_GROUND
 
     def _take_path(self, clear_m: float) -> None:
         more = split(split(self.route, self.held_m)[1], min(clear_m, self.asked_m - self.held_m))[0]
         self.held_m = self.asked_m = self.held_m + length(more)
-        self.grants, self.newly_taken, self.newly_taken_from = self.grants + 1, Ground(more, self.reach_m), more[:1]
+        self.grants = self.grants + 1
+        self.newly_taken = Ground(more, self.reach_m)
+        self.newly_taken_from = more[:1]
 
     def _take_spare(self, peers: list[tuple[Peer, bool, bool]]) -> None:
         taken = Ground.join(
@@ -217,7 +226,9 @@ class Reservation:
         )
         self.widened_m = 0.0
         self.set_spare(self._asked_spare.without(taken))
-        self.grants, self.newly_taken, self.newly_taken_from = self.grants + 1, self.spare, []
+        self.grants = self.grants + 1
+        self.newly_taken = self.spare
+        self.newly_taken_from = []
 
 
 def _most_held(peer: Peer, silent: bool, first: bool, own: Ground) -> Ground:

@@ -49,7 +49,9 @@ class RouteRequest:
             around = Ground.join([self.parked, self.doubtful])
             has_way = all(self.grid.route(self.start, goal, around) for goal in self.goals[:1])
             return replace(self, parked=around if has_way else self.parked, doubtful=NO_GROUND).search()
-        points, ends, detoured = [self.start], [], False
+        points = [self.start]
+        ends = []
+        detoured = False
         # Only home is driven to where the robot does not quite fit, since it has stood there.
         snapped = len(self.goals) - self.must_arrive
         for goal in [*map(self.grid.snap, self.goals[:snapped]), *self.goals[snapped:]]:
@@ -59,7 +61,8 @@ class RouteRequest:
                 detour = self._detour(leg)
                 if detour is None and not detoured:
                     return None
-                leg, detoured = detour or leg, True
+                leg = detour or leg
+                detoured = True
             points += [point for before, point in pairwise(leg) if point != before]
             ends.append(len(points) - 1)
         points, along_m = self._rounded(points)
@@ -87,13 +90,15 @@ class RouteRequest:
 
     def _rounded(self, corners: list[Point]) -> tuple[list[Point], list[float]]:
         """With arcs wherever there is room, so that the robot keeps its speed; and how far along each corner is."""
-        radius_m, others = self.vehicle.cruising_radius_m, Ground.join([self.parked, self.traffic])
+        radius_m = self.vehicle.cruising_radius_m
+        others = Ground.join([self.parked, self.traffic])
 
         def is_clear(line: list[Point]) -> bool:
             visible = all(self.grid.visible(a, b) for a, b in pairwise(line))
             return visible and others.clear_length(line, self.vehicle.reach_m) == math.inf
 
-        points, along_m = corners[:1], [0.0]
+        points = corners[:1]
+        along_m = [0.0]
         for index in range(len(corners) - 1):
             corner, after = corners[index : index + 2]
             heading_rad = bearing(*points[-2:]) if points[1:] else self.heading_rad
@@ -109,7 +114,8 @@ class RouteRequest:
 
 
 def _arc(start: Point, heading_rad: float, turn_rad: float, radius_m: float) -> list[Point]:
-    side_rad, steps = math.copysign(math.pi / 2, turn_rad), math.ceil(abs(turn_rad) / ARC_STEP_RAD)
+    side_rad = math.copysign(math.pi / 2, turn_rad)
+    steps = math.ceil(abs(turn_rad) / ARC_STEP_RAD)
     centre = towards(start, heading_rad + side_rad, radius_m)
     return [towards(centre, heading_rad - side_rad + turn_rad * step / steps, radius_m) for step in range(1, steps + 1)]
 

@@ -62,7 +62,8 @@ class Vehicle:
     @cached_property
     def margin_m(self) -> float:
         """How far from its path the follower lets the robot get."""
-        fleet, speed_m_s = self.fleet, self.fleet.speed_m_s
+        fleet = self.fleet
+        speed_m_s = self.fleet.speed_m_s
         lag_m = speed_m_s * (self.steering_s / 2 if fleet.drive == "holonomic" else 0.3 * self.delay_s)
         # A current carries a boat this far while it turns a right angle.
         drift_m = USUAL_FLOW * speed_m_s * math.pi / 2 / fleet.turn_rate_rad_s if self.drifts else 0.0
@@ -123,8 +124,11 @@ class Vehicle:
 
     def ground_speed(self, heading_rad: float, current: Point) -> float:
         """The most that it makes good along this course, leaning into the current."""
-        cos, sin, top_m_s = math.cos(heading_rad), math.sin(heading_rad), self.fleet.speed_m_s
-        along, across = current[0] * cos + current[1] * sin, current[1] * cos - current[0] * sin
+        cos = math.cos(heading_rad)
+        sin = math.sin(heading_rad)
+        top_m_s = self.fleet.speed_m_s
+        along = current[0] * cos + current[1] * sin
+        across = current[1] * cos - current[0] * sin
         return max(top_m_s / 10, along + math.sqrt(max(0.0, top_m_s**2 - across**2)))
 
     def turning_s(self, angle_rad: float) -> float:
@@ -147,7 +151,8 @@ class Vehicle:
 
 def advance(pose: Pose, motion: Velocity, current: Point, duration_s: float) -> Pose:
     heading_rad = pose.heading_rad + motion.turn_rad_s * duration_s / 2
-    cos, sin = math.cos(heading_rad), math.sin(heading_rad)
+    cos = math.cos(heading_rad)
+    sin = math.sin(heading_rad)
     return Pose(
         pose.time_s + duration_s,
         pose.x_m + (motion.forward_m_s * cos - motion.left_m_s * sin + current[0]) * duration_s,

@@ -31,7 +31,8 @@ class Traffic:
     """The peers nearby that are heard, at one moment."""
 
     def __init__(self, name: str, neighbours: Sequence[Neighbour], parked: Ground, reach_m: float) -> None:
-        self._name, self._reach_m = name, reach_m
+        self._name = name
+        self._reach_m = reach_m
         self.neighbours = sorted(neighbours, key=lambda other: other[:2])  # which will give way, most senior first
         self.parked = parked  # the ground of those that will not
         self.paths = Ground.join([parked, *(other.path for other in neighbours)])
@@ -66,7 +67,8 @@ class Traffic:
 
     def to_keep_off(self, ahead: Sequence[Point], rank: float, within_m: float) -> Ground:
         """Every path, the seniors' wants, and the way on of a robot that it will have to wait for in any case."""
-        spot, soon = Ground(ahead[:1], BARELY * self._reach_m), split(ahead, within_m)[0]
+        spot = Ground(ahead[:1], BARELY * self._reach_m)
+        soon = split(ahead, within_m)[0]
         ways = [Ground(other.want, (1 + EXACT) * other.reach_m) for other in self.seniors(rank)] + [
             Ground(split(other.intent, 2 * within_m)[0], other.reach_m)
             for other in self.neighbours
@@ -86,7 +88,8 @@ class Traffic:
     ) -> tuple[list[Point], float] | None:
         """A route and its rank: nearby and round everyone, or else through juniors, or else through seniors."""
         above, wanted = self._above(pusher)
-        inherited, first = pusher.rank + NEXT_RANK, self.neighbours[0].rank - NEXT_RANK
+        inherited = pusher.rank + NEXT_RANK
+        first = self.neighbours[0].rank - NEXT_RANK
         for around, reach_m, rank in (
             (self.paths, near_m, inherited),
             (above, math.inf, inherited),

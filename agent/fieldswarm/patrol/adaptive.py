@@ -18,7 +18,8 @@ class AdaptivePatrol(SteppingPatrol):
         super().__init__(context, host)
         mission = context.mission
         self.belief = new_belief(mission, self.cells)
-        self._period_s, self._window_s = mission.sensor.period_s, window_s(mission)
+        self._period_s = mission.sensor.period_s
+        self._window_s = window_s(mission)
         self._lawnmower = Lawnmower(context, host)
         self._aim: int | None = None
         self._missed: deque[int] = deque(maxlen=_REMEMBERED_MISSES)
@@ -27,7 +28,9 @@ class AdaptivePatrol(SteppingPatrol):
         self.belief.absorb(observations)
 
     def decide(self, situation: Situation) -> None:
-        cells, me, here = self.cells, situation.me, self.cells.at(situation.me.position)
+        cells = self.cells
+        me = situation.me
+        here = self.cells.at(situation.me.position)
         self.belief.smooth(_SWEEPS_A_STEP)
         steps_left = min(situation.work_left_s, self._window_s) / self._period_s
         need = self.belief.need(steps_left)

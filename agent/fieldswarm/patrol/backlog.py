@@ -37,11 +37,13 @@ class BacklogBelief(Belief):
         is_first = np.isinf(gaps)
         gaps[is_first] = self.effort.steps
         back = gaps > 1
-        gains, revisited = (values - self._left(cells))[back], cells[back]
+        gains = (values - self._left(cells))[back]
+        revisited = cells[back]
         kept = np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
         self._gained[revisited] = kept * self._gained[revisited] + gains
         self._waited[revisited] = kept * self._waited[revisited] + gaps[back]
-        self._found[cells[gaps >= 0]], self._seen_at[cells[gaps >= 0]] = values[gaps >= 0], period
+        self._found[cells[gaps >= 0]] = values[gaps >= 0]
+        self._seen_at[cells[gaps >= 0]] = period
 
     def _left(self, cells: Ints | slice) -> Floats:
         return np.maximum(self._found[cells] - self._cleared, 0)
@@ -51,9 +53,12 @@ class BacklogBelief(Belief):
         self._growth.draw_to(rates, (self._waited / (_FIRM_TOURS * self.tour_steps)) ** 2, sweeps)
 
     def need(self, steps_left: float) -> Need:
-        cells, effort, growth = self.cells, self.effort, self._growth.values
+        cells = self.cells
+        effort = self.effort
+        growth = self._growth.values
         # A watched cell is cleared whether or not the sensor says anything of it.
-        self._watched_at[effort.counts > self._counted], self._counted = effort.latest, effort.counts.copy()
+        self._watched_at[effort.counts > self._counted] = effort.latest
+        self._counted = effort.counts.copy()
         self._found[self._watched_at > self._seen_at + 1] = 0
         growth = np.maximum(growth, _LEAST_GROWTH * max(growth[cells.watchable].max(), 0))
         backlog = self._left(slice(None)) + growth * (self._absence() + _AHEAD_TOURS * self.tour_steps)

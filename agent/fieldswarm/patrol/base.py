@@ -47,8 +47,10 @@ class PatrolMethod(Method):
         cls, mission: Mission, area: Area, samples: Samples, tracks: Samples, points: Floats
     ) -> MapEstimate:
         """The field as it stood at the last record, and the effort spent on it."""
-        cells, period_s = Cells.of(mission, area), mission.sensor.period_s
-        belief, periods = new_belief(mission, cells), Periods(cells, period_s)
+        cells = Cells.of(mission, area)
+        period_s = mission.sensor.period_s
+        belief = new_belief(mission, cells)
+        periods = Periods(cells, period_s)
         for robot, name in enumerate(tracks.names):
             own = samples.robots == (samples.names.index(name) if name in samples.names else -1)
             periods.add(name, _as_logged(samples.select(own), tracks.select(tracks.robots == robot), period_s))
@@ -101,7 +103,8 @@ class SteppingPatrol(PatrolMethod):
 
     def steer(self, situation: Situation) -> None:
         if situation.grid is not self._grid and not self._is_restricting:
-            self._grid, self._is_restricting = situation.grid, True
+            self._grid = situation.grid
+            self._is_restricting = True
             self.host.run_job(partial(self.cells.stands_on, self._grid), self._restrict)
         if self._has_observed:
             self._catch_up()

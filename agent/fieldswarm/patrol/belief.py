@@ -23,7 +23,8 @@ class Belief:
     """Its state is a few numbers for each cell, whatever the patrol's age."""
 
     def __init__(self, cells: Cells) -> None:
-        self.cells, self.effort = cells, Effort(cells)
+        self.cells = cells
+        self.effort = Effort(cells)
 
     @property
     def tour_steps(self) -> float:

@@ -16,7 +16,8 @@ from fieldswarm.patrol._native import ffi, lib
 
 MAX_CELLS = 12_000
 _SUBCELLS = 4  # along a cell's side, to find a place to stand in one that is partly closed
-_MIN_REACH, _MAX_REACH = 2, 6  # cells in the footprint's radius
+_MIN_REACH = 2  # cells in the footprint's radius
+_MAX_REACH = 6
 _DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))  # as patrol.h orders them
 _C_TYPES: dict[Any, Any] = {np.dtype(np.float64): ffi.typeof("double[]"), np.dtype(np.intc): ffi.typeof("int[]")}
 
@@ -39,14 +40,16 @@ class Struct:
 
 def patrol_area(mission: Mission, area: Area) -> Area:
     """The area in the patrol's cells: a period's drive, or the multiple or share of it that suits the footprint."""
-    cell_m, footprint_m = mission.fleet.speed_m_s * mission.sensor.period_s, mission.sensor.footprint_m
+    cell_m = mission.fleet.speed_m_s * mission.sensor.period_s
+    footprint_m = mission.sensor.footprint_m
     if footprint_m:
         multiple = math.ceil(footprint_m / _MAX_REACH / cell_m - 1e-9)
         cell_m *= multiple / math.ceil(_MIN_REACH * cell_m / footprint_m - 1e-9)
     rows, columns = (np.flatnonzero(area.free.any(axis)) for axis in (1, 0))
     fewest = math.ceil(math.sqrt((np.ptp(rows) + 1) * (np.ptp(columns) + 1) / MAX_CELLS))
     merged = max(fewest, round((mission.patrol.cell_m or cell_m) / area.cell_m))
-    south, west = rows[0] // merged * merged, columns[0] // merged * merged
+    south = rows[0] // merged * merged
+    west = columns[0] // merged * merged
     free = area.free[south : rows[-1] + 1, west : columns[-1] + 1]
     for axis, side in enumerate(free.shape):
         free = np.logical_or.reduceat(free, np.arange(0, side, merged), axis)
@@ -57,14 +60,16 @@ def patrol_area(mission: Mission, area: Area) -> Area:
 class Cells:
     def __init__(self, area: Area, mission: Mission) -> None:
         """`area` is already in the patrol's cells."""
-        self.area, self.free = area, area.free.ravel()
+        self.area = area
+        self.free = area.free.ravel()
         self.rows, self.columns = area.free.shape
         self.reach = min(round((mission.sensor.footprint_m or 0) / area.cell_m), self.rows + self.columns)
         self.footprint = 2 * self.reach * (self.reach + 1) + 1
         self.stride = mission.fleet.speed_m_s * mission.sensor.period_s / area.cell_m  # cells driven in a period
         self.free_count = int(np.count_nonzero(self.free))
         self._links = np.full((len(self), len(_DIRECTIONS)), np.inf)
-        self._stands, self._watched_from = self.centres, np.arange(len(self))
+        self._stands = self.centres
+        self._watched_from = np.arange(len(self))
         self._site = self._links, self._stands, self._watched_from  # before any ground closed
         self.usable = self.watchable = self.free  # where a robot can stand now, and what it sees from there
         floats = {name: np.zeros(len(self)) for name in ("distances", "earnings")}
@@ -89,14 +94,18 @@ class Cells:
 
     def at(self, point: Point) -> int:
         """The nearest cell, for a point outside too."""
-        (west_m, south_m), cell_m = self.area.origin, self.area.cell_m
-        column, row = (point[0] - west_m) // cell_m, (point[1] - south_m) // cell_m
+        (west_m, south_m) = self.area.origin
+        cell_m = self.area.cell_m
+        column = (point[0] - west_m) // cell_m
+        row = (point[1] - south_m) // cell_m
         return int(min(max(row, 0), self.rows - 1) * self.columns + min(max(column, 0), self.columns - 1))
 
     def holding(self, x_m: float, y_m: float) -> int | None:
         """The cell of a point, if it has one."""
-        (west_m, south_m), cell_m = self.area.origin, self.area.cell_m
-        column, row = (x_m - west_m) // cell_m, (y_m - south_m) // cell_m
+        (west_m, south_m) = self.area.origin
+        cell_m = self.area.cell_m
+        column = (x_m - west_m) // cell_m
+        row = (y_m - south_m) // cell_m
         return int(row * self.columns + column) if 0 <= row < self.rows and 0 <= column < self.columns else None
 
     def under(self, points: Floats) -> Ints:
@@ -105,7 +114,8 @@ class Cells:
 
     def within(self, point: Point, radius_cells: float) -> Bools:
         east, north = (np.subtract(point, self.area.origin) / self.area.cell_m - 0.5).tolist()
-        across, up = (np.arange(self.columns) - east) ** 2, (np.arange(self.rows) - north) ** 2
+        across = (np.arange(self.columns) - east) ** 2
+        up = (np.arange(self.rows) - north) ** 2
         return np.asarray(across < radius_cells**2 - up[:, None]).ravel()
 
     def as_grid(self, values: Floats, masked: bool = True) -> Grid:
@@ -133,7 +143,8 @@ class Cells:
         self._lay_lanes(grid, stands)
         for cell in range(len(self)):
             for direction, (up, across) in enumerate(_DIRECTIONS):
-                row, column = cell // self.columns + up, cell % self.columns + across
+                row = cell // self.columns + up
+                column = cell % self.columns + across
                 other = row * self.columns + column
                 if not (0 <= row < self.rows and 0 <= column < self.columns and fits[other]):
                     continue
@@ -159,7 +170,9 @@ class Cells:
         """A step into a closed cell counts `detour` times its length."""
         links, _, watched_from = self._site
         seen = self.free & (self.footprint_sums(usable.astype(float)) > 0)
-        self._stands, self.usable, self.watchable = stands, usable, seen if seen.any() else self.free
+        self._stands = stands
+        self.usable = usable
+        self.watchable = seen if seen.any() else self.free
         ends = np.arange(len(self))[:, None] + np.dot(_DIRECTIONS, (self.columns, 1))
         self._links[:] = links * np.where(usable.take(ends, mode="clip"), 1, detour)
         self._watched_from = np.where(np.append(usable, True)[watched_from], watched_from, np.arange(len(self)))
@@ -169,7 +182,8 @@ class Cells:
         lanes = math.ceil(self.rows / (2 * self.reach + 1))
         rows, columns = np.divmod(np.arange(len(self)), self.columns)
         lane_rows = ((np.floor((rows + 0.5) * lanes / self.rows) + 0.5) * self.rows / lanes).astype(int)
-        on_lane, nearest = lane_rows * self.columns + columns, self.under(self._stands)
+        on_lane = lane_rows * self.columns + columns
+        nearest = self.under(self._stands)
         sees = [grid.visible(stand, stands[other]) for stand, other in zip(stands, on_lane.tolist(), strict=True)]
         watched_from = np.where((nearest[on_lane] == on_lane) & sees, on_lane, nearest)
         gaps = np.abs(watched_from // self.columns - rows) + np.abs(watched_from % self.columns - columns)

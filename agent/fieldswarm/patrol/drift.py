@@ -14,12 +14,14 @@ _MEMORY_TOURS = 20.0
 _NOISE_MEMORY_FOOTPRINTS = 1000
 _OVERALL_TOURS = 0.3  # how much the whole area's rate counts in each cell's, as time spent waiting there
 _LEAST_RATE = 0.05  # of the overall one, so that ground which starts to drift is noticed
-_REFRESH_WATCHED, _REFRESH_AROUND = 0.3, 7.0  # what a step of watching takes off the logarithm of staleness
+_REFRESH_WATCHED = 0.3  # what a step of watching takes off the logarithm of staleness
+_REFRESH_AROUND = 7.0
 _BEND_SPREADS = 0.1  # how much the field is expected to bend from cell to cell
 _MAP_SWEEPS = 300
 _RATE_POWER = 0.8  # below 1, since the rates are known only roughly
 _DWELL_REACHES = 3.5
-_LEFTOVER, _CLAIM_FOOTPRINTS = 0.1, 3.0
+_LEFTOVER = 0.1
+_CLAIM_FOOTPRINTS = 3.0
 
 
 class DriftBelief(Belief):
@@ -40,10 +42,12 @@ class DriftBelief(Belief):
             squares = np.sum((values - self._last_value[cells])[gaps <= 1] ** 2) / 2
             self._repeats = min(self._repeats + repeats, _NOISE_MEMORY_FOOTPRINTS * self.cells.footprint)
             self._noise_variance += (squares - repeats * self._noise_variance) / self._repeats
-        is_first, misses = np.isinf(gaps), values - self._mean[cells]
+        is_first = np.isinf(gaps)
+        misses = values - self._mean[cells]
         gaps[is_first] = 0
         back = gaps > 1
-        revisited, kept = cells[back], np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
+        revisited = cells[back]
+        kept = np.exp(-gaps[back] / (_MEMORY_TOURS * self.tour_steps))
         # After a short absence the noise hides the drift, so longer ones count for more.
         moved = misses[back] ** 2 - self._noise_variance - self._variance[revisited]
         weight = gaps[back] / (gaps[back] + self.tour_steps)
@@ -54,17 +58,21 @@ class DriftBelief(Belief):
         gains = np.where(is_first, 1, doubt / (doubt + self._noise_variance))
         self._mean[cells] += gains * misses
         self._variance[cells] = gains * self._noise_variance
-        self._last_value[cells], self._seen_at[cells] = values, np.maximum(self._seen_at[cells], period)
+        self._last_value[cells] = values
+        self._seen_at[cells] = np.maximum(self._seen_at[cells], period)
 
     def smooth(self, sweeps: int) -> None:
-        moved, waited = self.cells.blur(self._moved), self.cells.blur(self._waited)
+        moved = self.cells.blur(self._moved)
+        waited = self.cells.blur(self._waited)
         overall = max(moved.sum(), 0) / (waited.sum() + 1)
         trust = _OVERALL_TOURS * self.tour_steps
         self._rates = np.maximum((moved + overall * trust) / (waited + trust), _LEAST_RATE * overall)
 
     def need(self, steps_left: float) -> Need:
-        cells, effort = self.cells, self.effort
-        watched, self._counted = effort.counts - self._counted, effort.counts.copy()
+        cells = self.cells
+        effort = self.effort
+        watched = effort.counts - self._counted
+        self._counted = effort.counts.copy()
         refreshed = _REFRESH_WATCHED * watched + _REFRESH_AROUND * cells.footprint_sums(watched) / cells.footprint
         self._staleness = (self._staleness + effort.latest - self._aged_at) * np.exp(-refreshed)
         self._aged_at = effort.latest

@@ -18,7 +18,8 @@ class KernelFilter:
             raise InputError(f"a filter needs at least one dimension, and room for 2 to {MAX_STORED} samples")
         if not (bandwidth > 0 and settings.get("regulariser", 1) > 0 and 0 < settings.get("step_size", 1) < 2):
             raise InputError("the bandwidth and the regulariser must be above 0, and the step size between 0 and 2")
-        self._dimensions, self._bandwidth = dimensions, bandwidth
+        self._dimensions = dimensions
+        self._bandwidth = bandwidth
         entries = lib.triangle_entries(slots)
         self.struct = Struct(
             "filter",
@@ -39,7 +40,8 @@ class KernelFilter:
 
     def update(self, inputs: ArrayLike, values: ArrayLike) -> None:
         """Learn from one sample, or from rows of them in order."""
-        rows, wanted = self._scaled(inputs), np.ascontiguousarray(values, float).ravel()
+        rows = self._scaled(inputs)
+        wanted = np.ascontiguousarray(values, float).ravel()
         if len(rows) != len(wanted) or not np.isfinite(wanted).all():
             raise InputError(f"{len(rows)} inputs need as many finite values")
         learnt = lib.filter_update(self.struct.c, pointer(rows), pointer(wanted), len(rows))

@@ -39,7 +39,8 @@ class Lawnmower(PatrolMethod):
     def steer(self, situation: Situation) -> None:
         team = [mate.name for mate in situation.team]
         if (team, situation.grid) != self._seen and not self._planning:
-            self._seen, self._planning = (team, situation.grid), True
+            self._seen = (team, situation.grid)
+            self._planning = True
             self.host.run_job(partial(self._share, situation, team, self._planned_for), self._follow)
         elif len(situation.me.plan) < 2 and len(self._round) > 1:
             self.host.drive([*situation.me.plan, *self._next_part()])
@@ -47,7 +48,8 @@ class Lawnmower(PatrolMethod):
     def _follow(self, planned: tuple[object, list[Point]] | None) -> None:
         self._planning = False
         if planned is not None:
-            self._planned_for, self._round = planned[0], deque(planned[1])
+            self._planned_for = planned[0]
+            self._round = deque(planned[1])
             self.host.drive(self._next_part())
 
     def _next_part(self) -> list[Point]:
@@ -57,7 +59,8 @@ class Lawnmower(PatrolMethod):
 
     def _share(self, situation: Situation, team: list[str], planned_for: object) -> tuple[object, list[Point]] | None:
         """This robot's round, unless the team and the ground are in fact as they were."""
-        me, grid = situation.me, situation.grid
+        me = situation.me
+        grid = situation.grid
         ground = grid.reachable(me.position)
         if (key := (team, zlib.crc32(np.packbits(ground.free).tobytes()))) == planned_for:
             return None
@@ -72,8 +75,11 @@ class Rounds:
     """Closed rounds, one for each robot, that between them watch every cell in every lap."""
 
     def __init__(self, context: Context, grid: InflatedGrid, ground: Area) -> None:
-        cells, fleet = Cells.of(context.mission, context.area), context.mission.fleet
-        self._cells, self._grid, self._ground = cells, grid, ground
+        cells = Cells.of(context.mission, context.area)
+        fleet = context.mission.fleet
+        self._cells = cells
+        self._grid = grid
+        self._ground = ground
         self._turn_m = fleet.speed_m_s / fleet.turn_rate_rad_s if fleet.drive != "holonomic" else 0.0
         vehicle = self._vehicle = Vehicle(fleet, _CONTROL_PERIOD_S)
         self._cut_m = fleet.speed_m_s * vehicle.steering_s + 1.5 * vehicle.margin_m  # how early it turns back on a spur
@@ -92,7 +98,8 @@ class Rounds:
         if not lanes:
             return []
         rest = min((self._mended([self._joined(pieces)])[0] for pieces in lanes), key=length)
-        share_m, rounds = length(rest) / robots, []
+        share_m = length(rest) / robots
+        rounds = []
         for _ in range(robots):
             share, rest = split(rest, share_m)
             rounds.append(share + (self._grid.route(share[-1], share[0]) or share[::-1])[1:])
@@ -108,8 +115,10 @@ class Rounds:
 
     def _lanes(self, axis: int) -> list[Path]:
         """Along x (axis 0) or y (axis 1), through the middle of rows or columns of cells."""
-        ground, pieces = self._ground, []
-        rows, drivable = self._places[self._wanted, axis], np.flatnonzero(ground.free.any(1 - axis))
+        ground = self._ground
+        pieces = []
+        rows = self._places[self._wanted, axis]
+        drivable = np.flatnonzero(ground.free.any(1 - axis))
         if not len(rows):
             return []
         breadth = np.ptp(rows) + 1
@@ -142,7 +151,8 @@ class Rounds:
         if not routes:
             return [(x, y)]
         whole_m, at, route = min(routes)
-        (path, index), window_m = segments[at], self._window_cells * self._cells.area.cell_m
+        (path, index) = segments[at]
+        window_m = self._window_cells * self._cells.area.cell_m
         before = split([route[0], *path[index - 1 :: -1]], window_m)[0][::-1]
         after = split([route[0], *path[index:]], window_m)[0]
 
@@ -158,7 +168,8 @@ class Rounds:
 
     def _surely_watched(self, path: Path) -> Bools:
         """The cells that stay in view for a whole sensor period, and so are seen whenever the periods begin."""
-        cells, window = self._cells, max(1, round(self._window_cells * _DOTS_A_CELL))
+        cells = self._cells
+        window = max(1, round(self._window_cells * _DOTS_A_CELL))
         track = cells.under(_dots(path, cells.area.cell_m / _DOTS_A_CELL, self._turn_m))
         watched = np.zeros(len(cells), bool)
         if len(track) >= window:
@@ -190,7 +201,8 @@ def _without_repeats(path: Path) -> Path:
 
 def _feet(segments: Floats, point: Point) -> list[tuple[int, Point]]:
     """The numbers of the nearest segments, each with its nearest place."""
-    starts, runs = segments[:, 0], segments[:, 1] - segments[:, 0]
+    starts = segments[:, 0]
+    runs = segments[:, 1] - segments[:, 0]
     shares = ((point - starts) * runs).sum(1) / np.maximum((runs**2).sum(1), 1e-18)
     feet = starts + shares.clip(0, 1)[:, None] * runs
     nearest = np.argsort(np.hypot(*(feet - point).T), kind="stable")[:_BRANCHES_TRIED]

@@ -26,7 +26,8 @@ class Periods:
     """Sorts observations by time, since a catch-up brings one robot's whole log after another's."""
 
     def __init__(self, cells: Cells, period_s: float) -> None:
-        self._cells, self._period_s = cells, period_s
+        self._cells = cells
+        self._period_s = period_s
         self._waiting: list[tuple[int, int, Observation]] = []
         self._order = itertools.count()
 
@@ -54,7 +55,8 @@ class Periods:
         for _ in range(most):
             if not self._waiting:
                 return
-            observations, period = [], self._waiting[0][0]
+            observations = []
+            period = self._waiting[0][0]
             while self._waiting and self._waiting[0][0] == period:
                 observations.append(heapq.heappop(self._waiting)[2])
             yield observations

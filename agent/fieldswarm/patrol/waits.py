@@ -19,8 +19,10 @@ _FRESH_TOURS = 20.0
 _PATIENCE_READINGS = 4.0
 # It plans for the field at a later time, so that a robot finishes one weak region before it drives to the next.
 _LOOK_AHEAD = 0.66  # of the patrol's age, and of the time left
-_TEMPERATURE_NOW, _TEMPERATURE_AHEAD = 0.08, 2.5  # of the mean rise that the team's effort brings
-_DWELL_REACHES, _DWELL_AHEAD = 1.3, 0.04
+_TEMPERATURE_NOW = 0.08  # of the mean rise that the team's effort brings
+_TEMPERATURE_AHEAD = 2.5
+_DWELL_REACHES = 1.3
+_DWELL_AHEAD = 0.04
 _LEFTOVER = 0.22
 _MAX_REMEMBERED = 100  # readings in a cell's mean
 _SURPRISE_DEVIATIONS = 4.0
@@ -36,9 +38,12 @@ class CellWaits:
         self.counts, self._mean_wait, self._mean_share, self._last_wait = np.zeros((4, cells))
         # The (wait, share) readings that bound each base most tightly.
         self._floors, self._ceilings = np.zeros((2, 2, cells))
-        self._share_squares, self._share_products = _SLOPE_PRIOR, 0.0
-        self._repeats, self._alarm = 0, 0.0
-        self.noise_variance, self.resolution = 0.0, np.inf
+        self._share_squares = _SLOPE_PRIOR
+        self._share_products = 0.0
+        self._repeats = 0
+        self._alarm = 0.0
+        self.noise_variance = 0.0
+        self.resolution = np.inf
 
     @property
     def slope(self) -> float:
@@ -68,7 +73,8 @@ class CellWaits:
         steps = np.abs(waits - self._last_wait[cells])[counts > 0]
         self.resolution = steps.min(initial=self.resolution, where=steps > 1e-6 * np.abs(waits).max())
         self._last_wait[cells] = waits
-        share_gaps, wait_gaps = shares - self._mean_share[cells], waits - self._mean_wait[cells]
+        share_gaps = shares - self._mean_share[cells]
+        wait_gaps = waits - self._mean_wait[cells]
         slope_doubt = np.sqrt(self.noise_variance / self._share_squares)
         surprises = self._surprises(counts, wait_gaps - self.slope * share_gaps, slope_doubt * np.abs(share_gaps))
         counts[surprises] = 0
@@ -84,11 +90,13 @@ class CellWaits:
             drift = shares - old_shares[cells]
             gain = side * (waits - old_waits[cells] - self.slope * drift) + slope_doubt * np.abs(drift)
             tighter = (counts == 0) | (gain >= 0)
-            old_waits[cells[tighter]], old_shares[cells[tighter]] = waits[tighter], shares[tighter]
+            old_waits[cells[tighter]] = waits[tighter]
+            old_shares[cells[tighter]] = shares[tighter]
 
     def forget(self) -> None:
         """What is known of each cell. The slope and the noise are kept."""
-        self.counts[:], self._alarm = 0, 0.0
+        self.counts[:] = 0
+        self._alarm = 0.0
 
     def _surprises(self, counts: Floats, misses: Floats, doubts: Floats) -> Bools:
         """The readings that contradict their cell's past. It counts them, and learns the noise."""
@@ -110,10 +118,12 @@ class CellWaits:
 class WaitBelief(Belief):
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
-        self.waits, self._base = CellWaits(len(cells), cells.footprint), Surface(cells)
+        self.waits = CellWaits(len(cells), cells.footprint)
+        self._base = Surface(cells)
         self._counts_when_seen, self._lows, self._highs = np.zeros((3, len(cells)))
         self._seen_at = np.full(len(cells), -np.inf)
-        self._spread, self._readings = 0.0, 0
+        self._spread = 0.0
+        self._readings = 0
 
     def learn(self, period: int, cells: Ints, values: Floats) -> None:
         # The intruder chose to go at some time between the last step and this one.
@@ -126,10 +136,12 @@ class WaitBelief(Belief):
             self._seen_at[:] = -np.inf
 
     def _note_seen(self, cells: Ints, period: int) -> None:
-        self._seen_at[cells], self._counts_when_seen[cells] = period, self.effort.counts[cells]
+        self._seen_at[cells] = period
+        self._counts_when_seen[cells] = self.effort.counts[cells]
 
     def smooth(self, sweeps: int) -> None:
-        waits, known = self.waits, np.sign(self.waits.counts)
+        waits = self.waits
+        known = np.sign(self.waits.counts)
         if not known.any():
             return
         bases = waits.bases()
@@ -142,11 +154,14 @@ class WaitBelief(Belief):
             self._base.relax(self._lows, self._highs, known, pull, sweeps)
         else:
             deviations = np.sqrt((waits.noise_variance + (1e-3 * self._spread) ** 2) / np.maximum(waits.counts, 1))
-            self._lows, self._highs = bases - deviations, bases + deviations
+            self._lows = bases - deviations
+            self._highs = bases + deviations
             self._base.draw_to(bases, known * (_BEND_SPREADS * self._spread / deviations) ** 2, sweeps)
 
     def need(self, steps_left: float) -> Need:
-        cells, effort, known = self.cells, self.effort, self.waits.counts > 0
+        cells = self.cells
+        effort = self.effort
+        known = self.waits.counts > 0
         if not known[cells.watchable].any():
             return Need(1 / (1 + effort.counts) ** 2, cells.reach + 1, _LEFTOVER)
         ahead = _LOOK_AHEAD * min(effort.steps + self.tour_steps, steps_left)
@@ -168,7 +183,8 @@ class WaitBelief(Belief):
 
     def _unexplored(self) -> Floats:
         """From 0 where cells have been read lately to 1 far from any."""
-        cells, effort = self.cells, self.effort
+        cells = self.cells
+        effort = self.effort
         # Where intruders are rare, a cell is given up on once it has had several readings' worth of watching.
         patience = _PATIENCE_READINGS * effort.counts.sum() / (self._readings + 1)
         in_vain = effort.counts - self._counts_when_seen > patience

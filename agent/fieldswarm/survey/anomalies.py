@@ -179,14 +179,16 @@ class _Readings:
     def fit(self, peak: int, rows: Ints, width_m: float, explained: Floats) -> tuple[Floats, float, Floats]:
         """The source's x, y and depth, the deviation of its place, and the amounts of its fields."""
         rows = rows[:: len(rows) // MOST_FITTED + 1]
-        places, values = self.places[rows], self.departures[rows] - explained[rows]
+        places = self.places[rows]
+        values = self.departures[rows] - explained[rows]
         best = np.array([self.places[peak].real, self.places[peak].imag, 0.9 * width_m])
         reach = np.array([width_m, width_m, 0.5 * width_m])
         # The nearest readings count most, and a level takes up what the neighbours and the background leave.
         weights = 1 / (1 + (np.abs(places - self.places[peak]) / max(width_m, self.spacing_m)) ** 2)
         shares = weights**2 / (weights @ weights)
         values = weights * (values - shares @ values)
-        low, high = best - 1.2 * reach, best + 1.2 * reach
+        low = best - 1.2 * reach
+        high = best + 1.2 * reach
         tried = []
         for _ in range(4):
             sources = np.clip(best + _SEARCH * reach, low, high)
@@ -212,7 +214,8 @@ class _Readings:
 def _fields(places: Complexes, sources: Floats) -> Floats:
     """For each source and place, the five fields that add up to that of any dipole, in any direction."""
     offsets = (places - (sources[:, :1] + 1j * sources[:, 1:2])) / sources[:, 2:]
-    x, y = offsets.real, offsets.imag
+    x = offsets.real
+    y = offsets.imag
     squares = x * x + y * y
     return np.asarray(
         np.stack([1 - squares / 2, 3 * x, 3 * y, 3 * x * y, x * x - y * y], -1) * (1 + squares[..., None]) ** -2.5
@@ -226,7 +229,8 @@ def _spread(values: Floats) -> float:
 def _trend(places: Complexes, values: Floats) -> Floats:
     """A quadratic surface that anomalies do not pull."""
     scaled = (places - places.mean()) / (places.std() or 1.0)
-    x, y = scaled.real, scaled.imag
+    x = scaled.real
+    y = scaled.imag
     terms = np.column_stack([np.ones(len(x)), x, y, x * x, x * y, y * y])
     trend = np.full(len(values), np.median(values))
     for _ in range(4):

@@ -59,7 +59,8 @@ class Flow:
             u = (x - column) * (east + west)[at] - west[at]
             v = (y - row) * (north + south)[at] - south[at]
             scale = STEP / (np.hypot(u, v) + 1e-30)
-            x, y = x + scale * u, y + scale * v
+            x = x + scale * u
+            y = y + scale * v
             entered = self._numbers[(y + 1).astype(int), (x + 1).astype(int)]
             x = np.where(entered < 0, x.clip(column + 0.05, column + 0.95), x)
             y = np.where(entered < 0, y.clip(row + 0.05, row + 0.95), y)

@@ -41,10 +41,12 @@ class Job:
         self._context = context
         self._open = open_ground
         self._usable = usable
-        mission, situation = context.mission, request.situation
+        mission = context.mission
+        situation = request.situation
         lead_m = mission.fleet.speed_m_s * request.lead_s
         self.kept = {mate.name: [mate.position, *mate.plan] for mate in situation.team}
-        self.drivers, self.so_far = [], {}
+        self.drivers = []
+        self.so_far = {}
         for mate in request.movers:
             kept, self.so_far[mate.name] = split(self.kept[mate.name], lead_m)
             self.kept[mate.name] = kept
@@ -56,7 +58,8 @@ class Job:
         self._soundings = snapshot.samples(mission.depth_channel)[0] if mission.fleet.min_depth_m else Samples()
 
     def progress(self, survey: Survey) -> Progress:
-        site, channel = survey.site, self._context.mission.planned_channels[0]
+        site = survey.site
+        channel = self._context.mission.planned_channels[0]
         samples = _believed(self._samples.of_channel(channel), self.request.snapshot, channel, site.spacing_m / 6)
         stride_m = site.fleet.speed_m_s * self._context.mission.channels[channel].period_s
         promised = [dots(path, site.cell_m / 2) for path in self.kept.values() if path[1:]]
@@ -128,7 +131,8 @@ class Job:
         return worthiest(lines, worth, drivers, range_m / CAUTION)
 
     def needed_s(self, survey: Survey, lines: list[Line]) -> float:
-        situation, vehicle = self.request.situation, Vehicle(self._context.mission.fleet)
+        situation = self.request.situation
+        vehicle = Vehicle(self._context.mission.fleet)
         found = routes_over(lines, survey.site, situation.grid, self.drivers, list(self.so_far.values()), effort=0.3)
         routes = zip(found, self.drivers, strict=True)
         whole = [with_way_home(situation.grid, route, driver.home) for route, driver in routes]

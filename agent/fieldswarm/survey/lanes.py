@@ -150,7 +150,8 @@ def _lane_ends(sides: Complexes, directions: Complexes) -> Floats:
 
 def _crosses_ray(starts: Complexes, ends: Complexes, points: Complexes) -> Bools:
     """For each side and point, whether the side crosses the ray that runs east from the point."""
-    a, b = starts[..., None] - points, ends[..., None] - points
+    a = starts[..., None] - points
+    b = ends[..., None] - points
     return np.asarray(((a.imag > 0) != (b.imag > 0)) & (((a.conj() * b).imag > 0) == (b.imag > 0)))
 
 
@@ -172,7 +173,8 @@ def _cut(ring: Complexes, holes: list[Complexes], pitch_m: float) -> list[tuple[
     chords = _lane_ends(ring[last] - ring[first], directions)
     saved = (whole.min() - (one + chords).min(1) - (whole - one + chords).min(1)) / (2 * pitch_m)
     for best in np.argsort(-saved)[: min(MOST_CUTS_TRIED, np.count_nonzero(saved > CUT_GAIN))]:
-        i, j = first[best], last[best]
+        i = first[best]
+        j = last[best]
         if _lies_inside(ring, ring[i], ring[j]):
             halves = np.r_[ring[i : j + 1], ring[i]], np.r_[ring[j:-1], ring[: i + 1], ring[j]]
             return [part for half in halves for part in _cut(half, holes, pitch_m)]

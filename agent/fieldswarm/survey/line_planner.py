@@ -154,7 +154,8 @@ class LinePlanner:
         return sharing.mingled(lines or [[nearest]])
 
     def _look_at_ground(self, situation: Situation) -> None:
-        grid, home = situation.grid, situation.me.home
+        grid = situation.grid
+        home = situation.me.home
         if grid is self._grid:
             return
         site = self._context.grid

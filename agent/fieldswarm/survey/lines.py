@@ -101,7 +101,8 @@ class Survey:
 
     def _without_tails(self, progress: Progress) -> Area:
         """Where a region tapers along a bank, one shoal would shut its boat in. That is left until the boats meet."""
-        site, usable = self.site, progress.usable
+        site = self.site
+        usable = progress.usable
         workable = progress.workable.cells
         own = site.where(resampled(usable, site.cells) & workable.free)
         if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.free_m2:
@@ -203,7 +204,8 @@ class Survey:
         return replace(missed, centres=own[nearest]).bends(chosen, site.spacing_m / 5) if chosen.any() else []
 
     def _edges(self, progress: Progress) -> list[Floats]:
-        site, workable = self.site, progress.workable
+        site = self.site
+        workable = progress.workable
         deep = workable.depths_m >= EDGE_DEPTH * (site.fleet.min_depth_m or 0.0)
         within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m / 2))
         within &= deep | (site.offshore_m > site.edge_band_m + self._reach_m)
@@ -226,7 +228,8 @@ class Survey:
 
     def _undriven(self, lanes: Lanes, progress: Progress) -> list[Line]:
         """Of lines that are wanted for their own sake, however near other tracks may pass."""
-        site, workable = self.site, progress.workable
+        site = self.site
+        workable = progress.workable
         ground = site.where(workable.inside_m > site.edge_band_m)
         laid = lanes.lay(ground, site.cell_m)
         stretches = laid.stretches(np.ones(len(laid.feet), bool), ground)

@@ -44,12 +44,16 @@ CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turnin
 class Planner:
     def __init__(self, context: Context, home: Point, grid: InflatedGrid) -> None:
         """For the ground that the robot can use just now, which may be a part of the site."""
-        self._area, self._mission, self.grid = context.area, context.mission, grid
-        self._seed, self._vehicle = context.seed, Vehicle(context.mission.fleet)
+        self._area = context.area
+        self._mission = context.mission
+        self.grid = grid
+        self._seed = context.seed
+        self._vehicle = Vehicle(context.mission.fleet)
         self._site = site = context.grid.reachable(home)
         self._reachable = reachable = grid.reachable(home)
         self._search = _native.RouteSearch(reachable.free)
-        self._origin, self._cell_m = np.array(reachable.origin), reachable.cell_m
+        self._origin = np.array(reachable.origin)
+        self._cell_m = reachable.cell_m
         self._share = min(1.0, reachable.free_m2 / (site.free_m2 or 1.0))
         site_m2 = max(min(self._area.free_m2, 2 * site.free_m2), self._area.free_m2 / 20)
         self._ground_m2 = site_m2 * self._share
@@ -59,7 +63,9 @@ class Planner:
         self._stride_m = min(self._strides_m.values())  # between samples
 
     def plan(self, request: Request) -> Proposal:
-        situation, snapshot, table = request.situation, request.snapshot, self._mission.mission
+        situation = request.situation
+        snapshot = request.snapshot
+        table = self._mission.mission
         if self._share < LEAST_SHARE:
             return request.unchanged()
         random = np.random.default_rng([self._seed % 2**63, int(abs(situation.time_s) * 1000)])
@@ -95,7 +101,8 @@ class Planner:
         moves = self._moves(
             len(movers) * horizon_m / spacing_m, driven_m + horizon_m * len(situation.team), request.afresh
         )
-        scale, seed = self._ground_m2 / spacing_m**2, int(random.integers(2**62))
+        scale = self._ground_m2 / spacing_m**2
+        seed = int(random.integers(2**62))
         found = self._search.improve(
             horizons, route_requests, self._turn_costs(), scale, moves, TEMPERATURE[request.afresh], seed
         )
@@ -113,7 +120,8 @@ class Planner:
 
     def _range_m(self, situation: Situation, homing: Teammate | None) -> float:
         """How far a robot can yet drive. A current slows any round trip, and helps or hinders the way home."""
-        current, time_s = np.array(situation.current_m_s), situation.work_left_s
+        current = np.array(situation.current_m_s)
+        time_s = situation.work_left_s
         if homing is not None:
             time_s += (
                 current
@@ -134,7 +142,8 @@ class Planner:
             points = points[near] if near.sum() >= LEAST else points
             foreign = ~within_reach(points, self._reachable, 2 * self.grid.clearance_m + spacing_m / 4)
         weights = quadrature.weigh(points, spacing_m, self._area, self._reachable, maps)
-        least_m, planned = self._mission.fleet.min_depth_m, self._mission.planned_channels
+        least_m = self._mission.fleet.min_depth_m
+        planned = self._mission.planned_channels
         if (
             least_m
             and self._mission.depth_channel in planned
@@ -150,11 +159,13 @@ class Planner:
     ) -> dict[str, list[Point]]:
         """The one route that can take in one of the lines most cheaply, leaving it within a stretch; or none."""
         starts, ends = np.concatenate([revisit.lines, revisit.lines[:, ::-1]]).swapaxes(0, 1)
-        lengths_m, options = np.hypot(*(ends - starts).T), []
+        lengths_m = np.hypot(*(ends - starts).T)
+        options = []
         for name in [name for name in routes if revisit.robot in (None, name)]:
             last_m = min(stretch_m[1], length(routes[name])) - spacing_m
             for leaves_m in np.linspace(stretch_m[0], last_m, 12 * (last_m > stretch_m[0])).tolist():
-                before, after = split(routes[name], leaves_m)[0], split(routes[name], leaves_m + spacing_m)[1]
+                before = split(routes[name], leaves_m)[0]
+                after = split(routes[name], leaves_m + spacing_m)[1]
                 costs_m = np.hypot(*(starts - before[-1]).T) + lengths_m + np.hypot(*(ends - after[0]).T)
                 options.append((costs_m.min(), int(costs_m.argmin()), name, before, after))
         for _, line, name, before, after in sorted(options)[:4]:
@@ -169,7 +180,8 @@ class Planner:
     def _tracks(self, samples: Samples, every: int) -> Floats:
         """Rows of (x, y, x, y). A jump, as between robots or among scattered samples, counts as one stride."""
         points = samples.points[np.argsort(samples.robots, kind="stable")]
-        starts, steps = points[:-1], np.diff(points, axis=0)
+        starts = points[:-1]
+        steps = np.diff(points, axis=0)
         steps *= np.minimum(1, every * self._stride_m / (np.hypot(*steps.T) + 1e-12))[:, None]
         return np.column_stack([starts, starts + steps])
 

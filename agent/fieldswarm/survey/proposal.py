@@ -93,7 +93,8 @@ class Request:
     @property
     def movers(self) -> list[Teammate]:
         """The robots whose routes may change."""
-        grid, me = self.situation.grid, self.situation.me
+        grid = self.situation.grid
+        me = self.situation.me
         near_m = 2 * (grid.clearance_m + grid.cell_m)
         return [
             mate

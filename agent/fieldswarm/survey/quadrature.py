@@ -40,7 +40,8 @@ def weigh(
 
 
 def _weights(points: Floats, spacing_m: float, edge: Floats, surface: UpdatedSurface | None, stride_m: float) -> Floats:
-    weights, rim = np.ones(len(points)), RIM
+    weights = np.ones(len(points))
+    rim = RIM
     if surface is not None:
         between, beyond, noiseless = lane_variances(surface.model.kernel, spacing_m, stride_m)
         rim = min(RIM_GAIN * (beyond / between - 1), MOST_RIM)
@@ -51,9 +52,11 @@ def _weights(points: Floats, spacing_m: float, edge: Floats, surface: UpdatedSur
 
 def _variability(points: Floats, spacing_m: float, surface: UpdatedSurface) -> Floats:
     """How much the field may vary between tracks at each point, up to a common factor."""
-    model, ring = surface.model, points[:, None] + RELIEF_RING * spacing_m * COMPASS[::2]
+    model = surface.model
+    ring = points[:, None] + RELIEF_RING * spacing_m * COMPASS[::2]
     mean, deviation = np.reshape(surface.predict(ring.reshape(-1, 2)), (2, len(points), -1)) / model.spread
-    relief, unknown = mean.var(1), 1 - np.exp(-2 * deviation.mean(1) ** 2)
+    relief = mean.var(1)
+    unknown = 1 - np.exp(-2 * deviation.mean(1) ** 2)
     weights = np.exp(ROUGHNESS_POWER * model.kernel.departures(points - model.corner)[Hyper.ROUGHNESS])
     weights *= (relief / (relief.mean() + 1e-12) + 0.3) ** RELIEF_POWER
     weights *= (1 + (mean.mean(1) - np.median(mean)) ** 2) ** EXTREMITY_POWER
@@ -68,7 +71,9 @@ def lane_variances(kernel: Kernel, spacing_m: float, stride_m: float) -> tuple[f
     points = np.column_stack([np.r_[x.ravel(), 0, 2 * spacing_m], np.r_[y.ravel(), 0, 0]])
     round_ = np.zeros((3, len(points))) - [[0], *kernel.overall[[Hyper.STRETCH_X, Hyper.STRETCH_DIAGONAL], None]]
     sites = kernel.field_sites(points, round_)
-    lanes, targets, nothing = sites[:, :-2], sites[:, -2:], np.zeros(len(points) - 2)
+    lanes = sites[:, :-2]
+    targets = sites[:, -2:]
+    nothing = np.zeros(len(points) - 2)
     lanes[-1] = LEAST_NOISE_VARIANCE
     noiseless = _native.condition(lanes, nothing, targets, False)[1][0]
     lanes[-1] += (kernel.variance_of(Hyper.NOISE) + 0.75 * kernel.variance_of(Hyper.DRIFT)) * stride_m / step_m

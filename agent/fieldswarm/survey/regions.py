@@ -68,7 +68,8 @@ def share_apart(
         if (cost_m := _cost_m(lines, shares)) >= least_m:
             steps_m /= 2  # far lines bring a long trip with them, and a thin basin breaks off, so a step can overshoot
             continue
-        best, least_m = shares, cost_m
+        best = shares
+        least_m = cost_m
         lengths_m = np.array([share.length_m for share in shares])
         if lengths_m.max() <= EVEN * lengths_m.mean():
             break
@@ -170,7 +171,8 @@ class _Regions:
             owners[cell_of(passable, self._starts)] = np.arange(len(self._starts))
             owners = spread_owners(np.pad(owners, 1, constant_values=-2))[1:-1, 1:-1]
             grids = [self._region(owners, robot) for robot in range(len(self._starts))]
-            before_m2, reached_m2 = reached_m2, sum(grid.free_m2 for grid in grids)
+            before_m2 = reached_m2
+            reached_m2 = sum(grid.free_m2 for grid in grids)
             if reached_m2 <= 1.01 * before_m2 or reached_m2 > 0.99 * self._grid.free_m2:
                 return grids
             owners = nobody.copy()
@@ -179,7 +181,8 @@ class _Regions:
 
     def _by_lanes(self, robots: Ints, may_change: Bools) -> Ints:
         """Each cell goes with its stretch of lane, so that borders run between lanes. Narrow ways stay as they are."""
-        squares, laid = self._squares, self._laid
+        squares = self._squares
+        laid = self._laid
         owners = np.full(squares.free.shape, -1)
         owners[squares.free] = robots
         wide = np.zeros_like(squares.free)
@@ -208,7 +211,8 @@ class _Regions:
 
     def _region(self, owners: Owners, robot: int) -> InflatedGrid:
         """Near its start it may come closer to the others, if it could not get out otherwise."""
-        grid, start = self._grid, self._starts[robot]
+        grid = self._grid
+        start = self._starts[robot]
         fan_m = len(self._starts) * (self._apart_m + self._squares.cell_m)
         (south, north), (west, east) = cell_of(self._passable, np.array([start - fan_m, start + fan_m]))
         near = np.s_[south : north + 1, west : east + 1]

@@ -119,7 +119,8 @@ def finest_that_fits(load: Callable[[float], float], area: Area, swath_m: float)
     least_m = max(finest_spacing_m(area), math.sqrt(area.free_m2) / MOST_LANES)
     # If the far ground is out of reach in the time, no spacing fits, and the near ground should still get lanes.
     most_m = max(least_m, min(math.hypot(*area.size_m), WIDEST * swath_m))
-    too_fine_m, enough_m = 0.0, math.inf
+    too_fine_m = 0.0
+    enough_m = math.inf
     spacing_m = 1.25 * swath_m
     for _ in range(SPACINGS_TRIED):
         spacing_m = float(min(max(spacing_m, least_m), most_m))

@@ -58,13 +58,16 @@ class TeamPlanning(MappingMethod):
                 self._consider(sender, proposal)
 
     def steer(self, situation: Situation) -> None:
-        time_s, team = situation.time_s, [mate.name for mate in situation.team]
+        time_s = situation.time_s
+        team = [mate.name for mate in situation.team]
         self._link = (self._link or Link(situation.me.home)).after(situation, self._linked)
         if self._regions and self._team[:1] == [self.context.name] and set(team) - set(self._team):
             self._repeat_regions()
         if team != self._team or situation.linked != self._linked:
             self._linked = situation.linked
-            self._team, self._afresh, self._due_s = team, True, min(self._due_s, time_s + GATHER_S)
+            self._team = team
+            self._afresh = True
+            self._due_s = min(self._due_s, time_s + GATHER_S)
             self._changed_s, self._idle_until_s = time_s, time_s + GATHER_S + self._timeout_s()
         if not math.isclose(situation.grid.free_m2, self._ground_m2, rel_tol=GROUND_CHANGE):
             self._ground_m2 = situation.grid.free_m2
@@ -109,7 +112,8 @@ class TeamPlanning(MappingMethod):
         request = Request(
             situation, snapshot, alone, self._afresh or alone, lead_s, self._spacing_m, self._regions, self._link
         )
-        self._planning, self._left_out = True, False
+        self._planning = True
+        self._left_out = False
         self.host.run_job(partial(self.plan, request), partial(self._planned, request))
 
     def _planned(self, request: Request, proposal: Proposal) -> None:
@@ -126,14 +130,17 @@ class TeamPlanning(MappingMethod):
 
     def _consider(self, author: str, proposal: Proposal) -> None:
         if (proposal.time_s, author) > self._latest:
-            self._latest, self._offer = (proposal.time_s, author), proposal
+            self._latest = (proposal.time_s, author)
+            self._offer = proposal
             # One that was made for another team does not put off the next.
             self._afresh = sorted(proposal.routes) != self._team and proposal.time_s < self._changed_s
             self._due_s = -math.inf if self._afresh else proposal.renew_s
 
     def _take(self, proposal: Proposal, situation: Situation) -> None:
-        me, age_s = situation.me, max(0.0, situation.time_s - proposal.time_s)
-        self._offer, self._delay_s = None, min(age_s, situation.end_s / 20)
+        me = situation.me
+        age_s = max(0.0, situation.time_s - proposal.time_s)
+        self._offer = None
+        self._delay_s = min(age_s, situation.end_s / 20)
         self._idle_until_s = situation.time_s + self._timeout_s()
         self._due_s = max(self._due_s, situation.time_s)
         self._spacing_m = proposal.spacing_m or self._spacing_m

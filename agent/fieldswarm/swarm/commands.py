@@ -97,7 +97,9 @@ class Assembly:
     """Puts a `start` command together from its pieces, which come in order."""
 
     def __init__(self) -> None:
-        self._mission, self._size, self._packed = "", 0, bytearray()
+        self._mission = ""
+        self._size = 0
+        self._packed = bytearray()
 
     def received(self, mission: str) -> int:
         return len(self._packed) if mission == self._mission else 0
@@ -105,7 +107,9 @@ class Assembly:
     def add(self, mission: str, piece: Piece) -> bool:
         """Returns whether it was the next one."""
         if piece.offset == 0 and (mission, piece.size) != (self._mission, self._size):
-            self._mission, self._size, self._packed = mission, piece.size, bytearray()
+            self._mission = mission
+            self._size = piece.size
+            self._packed = bytearray()
         follows = (mission, piece.size, piece.offset) == (self._mission, self._size, len(self._packed))
         if follows := follows and piece.offset < piece.size:
             self._packed += piece.content

@@ -68,8 +68,10 @@ def parse_topic(root: str, topic: str) -> tuple[str, Channel] | None:
 
 class TokenBucket:
     def __init__(self, per_s: float, burst: float) -> None:
-        self._per_s, self._burst = per_s, burst
-        self._left, self._at_s = burst, 0.0
+        self._per_s = per_s
+        self._burst = burst
+        self._left = burst
+        self._at_s = 0.0
 
     def spend(self, now_s: float, amount: float) -> bool:
         self._left = min(self._burst, self._left + max(0.0, now_s - self._at_s) * self._per_s)

@@ -14,7 +14,8 @@ torch.set_num_threads(1)
 torch.manual_seed(0)
 random = np.random.RandomState(0)
 points, truth, budget_m, stride_m = (problem[key] for key in ("points", "truth", "budget_m", "stride_m"))
-scale, cells = 20 / points.max(), KDTree(points)  # its controller suits a 20 m square
+scale = 20 / points.max()  # its controller suits a 20 m square
+cells = KDTree(points)
 
 
 def read(places):
@@ -30,7 +31,8 @@ for start in problem["starts"]:
     heading = np.arctan2(*(10 - start * scale)[::-1])
     boat = pypolo.robots.USV(np.r_[start * scale, heading], 20.0, 1.0, 0.1, 1 / float(stride_m * scale))
     planners.append(pypolo.strategies.MyopicPlanning([0, 20, 0, 20], random, 1000, boat))
-paths, driven_m = [start[None] for start in problem["starts"]], np.zeros(len(planners))
+paths = [start[None] for start in problem["starts"]]
+driven_m = np.zeros(len(planners))
 while driven_m.min() < budget_m:
     robot = driven_m.argmin()
     places = planners[robot].get(model)

@@ -10,7 +10,8 @@ from sgptools.utils.gpflow import get_model_params
 from sgptools.utils.misc import get_inducing_pts
 from sgptools.utils.tsp import run_tsp
 
-PILOT_SAMPLES, SIDE = 300, 50.0
+PILOT_SAMPLES = 300
+SIDE = 50.0
 
 problem = np.load(sys.argv[1])
 np.random.seed(problem["seed"])

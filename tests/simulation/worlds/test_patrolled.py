@@ -62,7 +62,8 @@ def test_a_field_drifts_only_where_its_rate_says_and_watching_lowers_the_error()
     before = world.review().truth.values
     for step in range(200):
         world.sense(float(step), {robot: tuple(world.random.uniform(0, 40, 2)) for robot in range(3)})
-    change, figures = world.review().truth.values - before, world.review().figures
+    change = world.review().truth.values - before
+    figures = world.review().figures
     assert np.abs(change[:, :4]).max() < 0.01 and change[:, 25:].std() > 0.5
     assert figures["score"] < 0.6 * figures["baseline"]
 

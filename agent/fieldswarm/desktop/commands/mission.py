@@ -138,7 +138,8 @@ def _keep_out(arguments: argparse.Namespace) -> int:
             if not console.lock.wait_for(lambda: console.fleet.area, _BRIEF_S) or (area := console.fleet.area) is None:
                 raise InputError("the robots did not send their mission; check the link, and try again")
         # A long message would hold up heartbeats and a stop, so fine detail gives way to a margin of its size.
-        drawn, margin_m = read_keep_out(arguments.file, area), area.cell_m / 2
+        drawn = read_keep_out(arguments.file, area)
+        margin_m = area.cell_m / 2
         rings = [np.round(shapely.LinearRing(ring).simplify(margin_m).coords[:-1], 3).tolist() for ring in drawn]
         margin_m *= sum(map(len, rings)) < sum(map(len, drawn))
         if (corners := sum(map(len, rings))) > MAX_RING_POINTS or len(rings) > MAX_ZONES:
@@ -167,7 +168,8 @@ def _start(arguments: argparse.Namespace) -> int:
         if busy := [name for name in list(commander.heard_at_s) if commander.statuses[name].state in ACTIVE]:
             raise InputError(f"{', '.join(sorted(busy))}: a mission is still running; `resume` it, or `stop` it first")
         check_log_size(scenario.mission, len(present))
-        mission_id, tickets = secrets.token_hex(6), {name: reply.status.ticket for name, reply in present.items()}
+        mission_id = secrets.token_hex(6)
+        tickets = {name: reply.status.ticket for name, reply in present.items()}
         payload = start_command(
             scenario.mission,
             scenario.area,

@@ -49,7 +49,8 @@ def run(arguments: Namespace) -> None:
     given = _with_launches(load_scenario(arguments.mission, rehearsal=False), arguments.launch)
     scenario = prepare(given, 0)
     folder = new_run_folder(arguments.out, f"{Path(arguments.mission).stem}-plan")
-    mission, world = scenario.mission, scenario.world
+    mission = scenario.mission
+    world = scenario.world
     forecast = Forecast(mission, scenario.area, scenario.earlier, world.starts, world.current_m_s)
     routes = dict(zip(robot_names(len(world.starts)), forecast.separate_routes(), strict=True))
     summary = _summarise(scenario, forecast, routes)
@@ -79,7 +80,8 @@ def _with_launches(scenario: Scenario, launches: list[list[float]]) -> Scenario:
     """A rehearsal's faults and commands are no part of a plan."""
     if scenario.mission.mission.kind != "map":
         raise InputError(f"{scenario.path}: only a map has a plan; `simulate` shows a patrol's routes")
-    world, frame = replace(scenario.world, faults=(), commands=()), scenario.area.frame
+    world = replace(scenario.world, faults=(), commands=())
+    frame = scenario.area.frame
     if launches:
         if frame is None:
             raise InputError("--launch needs an area with a place on the Earth; give `starts` in [world] instead")
@@ -94,7 +96,8 @@ def _with_launches(scenario: Scenario, launches: list[list[float]]) -> Scenario:
 
 
 def _summarise(scenario: Scenario, forecast: Forecast, routes: dict[str, Line]) -> dict[str, Any]:
-    mission, range_m = scenario.mission, scenario.world.radio_range_m
+    mission = scenario.mission
+    range_m = scenario.world.radio_range_m
     shapes = [shapely.LineString(route + route[-1:]) for route in routes.values()]
     silence_s = forecast.longest_silence_s(range_m) if range_m else min(mission.max_silence_s, mission.mission.end_s)
     return {
@@ -116,7 +119,8 @@ def _summarise(scenario: Scenario, forecast: Forecast, routes: dict[str, Line]) 
 
 
 def _warnings(scenario: Scenario, summary: dict[str, Any], starts_given: bool) -> Iterator[str]:
-    mission, frame = scenario.mission, scenario.area.frame
+    mission = scenario.mission
+    frame = scenario.area.frame
     fleet = mission.fleet
     yield from summary["warnings"]
     if summary["longest_silence_s"] > mission.max_silence_s:
@@ -147,7 +151,8 @@ def _warnings(scenario: Scenario, summary: dict[str, Any], starts_given: bool) -
 def _write(
     folder: Path, scenario: Scenario, forecast: Forecast, routes: dict[str, Line], summary: dict[str, Any]
 ) -> None:
-    mission, frame = scenario.mission, scenario.area.frame
+    mission = scenario.mission
+    frame = scenario.area.frame
     folder.mkdir(parents=True, exist_ok=True)
     rows = [f"{name},{x_m:.3f},{y_m:.3f}\n" for name, route in routes.items() for x_m, y_m in route]
     (folder / "routes.csv").write_text("".join(["robot,x_m,y_m\n", *rows]), encoding="utf-8")

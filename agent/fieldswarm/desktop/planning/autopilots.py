@@ -8,10 +8,16 @@ import msgspec
 from fieldswarm.arrays import Floats
 
 MOST_ITEMS = 650  # that most of ArduPilot's boards hold
-_WAYPOINT, _CHANGE_SPEED = 16, 178  # MAV_CMD
-_ABOVE_SEA, _NO_PLACE, _ABOVE_HOME = 0, 2, 3  # MAV_FRAME
-_GROUND_SPEED, _SAME_THROTTLE = 1, -1
-_ARDUPILOT, _ROVER, _BOAT = 3, 10, 11  # MAV_AUTOPILOT and MAV_TYPE
+_WAYPOINT = 16  # MAV_CMD
+_CHANGE_SPEED = 178
+_ABOVE_SEA = 0  # MAV_FRAME
+_NO_PLACE = 2
+_ABOVE_HOME = 3
+_GROUND_SPEED = 1
+_SAME_THROTTLE = -1
+_ARDUPILOT = 3  # MAV_AUTOPILOT
+_ROVER = 10  # MAV_TYPE
+_BOAT = 11
 
 
 def write_missions(degrees: Floats, speed_m_s: float, boat: bool, stem: Path) -> None:

@@ -40,7 +40,8 @@ class Forecast:
         self._lay_out(mission.mission.line_spacing_m or finest_that_fits(self._load, area, swath_m))
 
     def _lay_out(self, spacing_m: float) -> None:
-        mission, earlier = self.mission, self._earlier
+        mission = self.mission
+        earlier = self._earlier
         self.survey = Survey(mission, self.grid.area, self._reachable, earlier, spacing_m)
         site = self.survey.site
         workable = site.workable(self._reachable, earlier.of_channel(mission.depth_channel))
@@ -132,7 +133,8 @@ class Forecast:
 
     def separate_routes(self) -> list[Line]:
         """Each keeps to a region of its own, from its start and back, so they may be driven at any pace."""
-        site, drivers = self.survey.site, self._drivers(self.starts)
+        site = self.survey.site
+        drivers = self._drivers(self.starts)
         if not self.lines:
             return [[start] for start in self.starts]
         shares = share_apart(self.survey, self.lines, self.grid, drivers, 2 * self.grid.clearance_m)

@@ -219,7 +219,9 @@ def _one_a_square(readings: _Readings, ends: Ints, side_m: float, most: int) -> 
     square_of = np.unique(squares(readings.points[ends].mean(1), side_m), return_inverse=True)[1]
     order = np.lexsort((gaps_m, square_of))
     bounds = np.r_[0, np.cumsum(np.bincount(square_of))]
-    closest, values, scatter = [], [], []
+    closest = []
+    values = []
+    scatter = []
     for start, stop in pairwise(bounds):
         rows = order[start:stop]
         apart_m = np.abs(readings.along_m[ends[rows]] - readings.along_m[ends[rows[0]]]).max(1)

@@ -39,7 +39,8 @@ def contours(grid: Grid, interval: float) -> dict[float, list[Floats]]:
         return {}
     y, x = ((np.arange(side) + 0.5) * grid.cell_m for side in grid.values.shape)
     tracer = contourpy.contour_generator(x + grid.origin[0], y + grid.origin[1], np.ma.masked_invalid(grid.values))
-    low, high = np.nanmin(grid.values), np.nanmax(grid.values)
+    low = np.nanmin(grid.values)
+    high = np.nanmax(grid.values)
     return {
         level: list(map(np.asarray, tracer.lines(level))) for level in multiples(low, high, interval) if level > low
     }

@@ -43,8 +43,10 @@ def measure_map(
 
     Those of a depth are taken at the `soundings`, since a bank or a hole beside them is drawn and not measured.
     """
-    estimate, points = result.estimate, free_centres(result.cells)
-    mean, cell_m2 = estimate.mean, result.cells.cell_m**2
+    estimate = result.estimate
+    points = free_centres(result.cells)
+    mean = estimate.mean
+    cell_m2 = result.cells.cell_m**2
     down = metres_down(sensor, mean)
     seen = np.flatnonzero(result.surveyed)
 
@@ -72,10 +74,12 @@ def measure_map(
     chances = (1 + np.tanh(0.85 * beyond / deviation)) / 2
     slopes = 1.7 * chances * (1 - chances) / deviation
     if down:  # all that is mapped is under water
-        chances[levels.index(0)], slopes[levels.index(0)] = 1, 0
+        chances[levels.index(0)] = 1
+        slopes[levels.index(0)] = 0
     deviations = cell_m2 * result.deviation_of_sums(np.vstack([slopes, chances] if down else [slopes]))
     # An area also errs by whole cells, and by as much as its expected size differs from the one on the chart.
-    expected, drawn = chances.sum(1, dtype=float), np.count_nonzero((beyond > 0) | (chances == 1), axis=1)
+    expected = chances.sum(1, dtype=float)
+    drawn = np.count_nonzero((beyond > 0) | (chances == 1), axis=1)
     edge_variance = (chances * (1 - chances)).sum(1) + (expected - drawn) ** 2
     deviations[: len(levels)] = np.hypot(deviations[: len(levels)], cell_m2 * np.sqrt(edge_variance))
     rows = []

@@ -201,7 +201,8 @@ class Kriged:
 
     def at(self, points: Floats) -> tuple[Floats, Floats]:
         """The change and its deviation."""
-        means, variances = [], []
+        means = []
+        variances = []
         for part in np.array_split(points, len(points) // _POINTS_AT_ONCE + 1):
             shared = self._with_places(part)
             heights, amplitudes = _heights(self.shapes, part)

@@ -24,8 +24,11 @@ from fieldswarm_bridge.protocols import Pose, Reading, Sensed, Velocity
 class Plant:
     def __init__(self, scenario: Scenario, seed: int, timeout_s: float) -> None:
         """`timeout_s` is the drives' own, if they have no longer run-on."""
-        table, mission = scenario.world, rehearsed_mission(scenario)
-        self._table, self._mission, self._timeout_s = table, mission, timeout_s
+        table = scenario.world
+        mission = rehearsed_mission(scenario)
+        self._table = table
+        self._mission = mission
+        self._timeout_s = timeout_s
         kind: type[World] = import_module(f"fieldswarm.desktop.simulation.worlds.{table.kind}").WORLD
         self.world = kind(table, mission, scenario.area, scenario.fields, scenario.folder, seed)
         self.names = robot_names(len(table.starts))
@@ -49,14 +52,16 @@ class Plant:
         self._sensors = [
             SensorFaults(table.faults, robot, seed, mission.mission.end_s) for robot in range(len(self.names))
         ]
-        self._period_s, self._periods = min(channel.period_s for channel in mission.channels), 0
+        self._period_s = min(channel.period_s for channel in mission.channels)
+        self._periods = 0
 
     def lost(self, robot: int, time_s: float) -> bool:
         return time_s >= self.bodies[robot].lost_at_s
 
     def outage(self, robot: int, time_s: float) -> tuple[bool, int]:
         """Whether the robot's daemon is down, and how many times its power has been cut."""
-        down, power_cuts = self.lost(robot, time_s), 0
+        down = self.lost(robot, time_s)
+        power_cuts = 0
         for fault in self._outages[robot]:
             down |= time_s < fault.at_s if fault.kind == "late-join" else fault.strikes(robot, time_s)
             power_cuts += fault.kind == "power-cut" and time_s >= fault.at_s

@@ -15,7 +15,9 @@ class Radio:
     def __init__(self, faults: Sequence[Fault], seed: int) -> None:
         self._faults = [fault for fault in faults if fault.kind in _RADIO_FAULTS]
         self._random = random.Random(seed)
-        self._in_force, self._since_s, self._until_s = list[Fault](), math.inf, math.inf
+        self._in_force = list[Fault]()
+        self._since_s = math.inf
+        self._until_s = math.inf
 
     def delays_s(self, sender: int | None, receiver: int, time_s: float) -> list[float]:
         """The extra delay of each copy that arrives; none if it is lost. The operator is sender None."""
@@ -23,7 +25,8 @@ class Radio:
             changes_s = [
                 at_s for fault in self._faults for at_s in (fault.at_s, fault.at_s + (fault.for_s or math.inf))
             ]
-            self._since_s, self._until_s = time_s, min((at_s for at_s in changes_s if at_s > time_s), default=math.inf)
+            self._since_s = time_s
+            self._until_s = min((at_s for at_s in changes_s if at_s > time_s), default=math.inf)
             self._in_force = [fault for fault in self._faults if fault.strikes((fault.robot or 1) - 1, time_s)]
         copies = [0.0]
         for fault in self._in_force:

@@ -20,11 +20,15 @@ class SensorFaults:
 
     def __init__(self, faults: Sequence[Fault], robot: int, seed: int, end_s: float) -> None:
         self._faults = sorted((f for f in faults if f.kind in _ORDER), key=lambda fault: _ORDER.index(fault.kind))
-        self._robot, self._random = robot, np.random.default_rng([seed, 2, robot])
+        self._robot = robot
+        self._random = np.random.default_rng([seed, 2, robot])
         self._end_s = end_s
         self._history: deque[tuple[float, float]] = deque()  # times and values, for the lag
         self._smoothed: Reading | None = None
-        self._run_kind, self._run_left, self._run_value, self._last_value = "", 0, 0.0, 0.0
+        self._run_kind = ""
+        self._run_left = 0
+        self._run_value = 0.0
+        self._last_value = 0.0
 
     def spoil(self, reading: Reading, heading_rad: float) -> Reading:
         for fault in self._faults:
@@ -34,7 +38,9 @@ class SensorFaults:
         return reading
 
     def _spoilt(self, fault: Fault, reading: Reading, heading_rad: float) -> float:
-        time_s, value, size = reading.time_s, reading.value, fault.value or 0.0
+        time_s = reading.time_s
+        value = reading.value
+        size = fault.value or 0.0
         match fault.kind:
             case "offset":
                 return value + size
@@ -60,7 +66,8 @@ class SensorFaults:
         return self._in_runs(fault, value)
 
     def _in_runs(self, fault: Fault, value: float) -> float:
-        random, share = self._random, fault.share or 0.0
+        random = self._random
+        share = fault.share or 0.0
         if not self._run_left and random.random() * (1 - share) < share / np.mean(RUN_READINGS):
             self._run_kind = _RUNS[random.integers(len(_RUNS))] if fault.kind == "bad-runs" else fault.kind
             self._run_left = int(random.integers(*RUN_READINGS, endpoint=True))

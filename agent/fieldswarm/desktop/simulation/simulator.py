@@ -84,7 +84,9 @@ class Computer:
 class Simulator:
     def __init__(self, scenario: Scenario, seed: int = 0, method: str | None = None) -> None:
         self.scenario = scenario = prepare(scenario, seed, method)
-        self._seed, self._step_s, self._faults = seed, control_period_s(scenario), scenario.world.faults
+        self._seed = seed
+        self._step_s = control_period_s(scenario)
+        self._faults = scenario.world.faults
         self.plant = Plant(scenario, seed, timeout_s=self._step_s * 1.001)
         self._radio = Radio(self._faults, seed)
         self._random = random.Random(seed)
@@ -114,7 +116,8 @@ class Simulator:
         return self.result()
 
     def run_until(self, time_s: float) -> None:
-        everyone, queue = range(len(self.computers)), self._queue
+        everyone = range(len(self.computers))
+        queue = self._queue
         while (tick_s := self._steps * self._step_s) <= time_s:
             while queue and queue[0][0] <= tick_s:
                 self.time_s, _, receivers, meant_for, event = heapq.heappop(queue)
@@ -195,21 +198,22 @@ class Simulator:
             self._handle(index, Received("", "command", payload))
 
     def _power(self, index: int) -> None:
-        computer, time_s = self.computers[index], self.time_s
+        computer = self.computers[index]
+        time_s = self.time_s
         down, power_cuts = self.plant.outage(index, time_s)
         if power_cuts != computer.machine_boot:
-            down, computer.machine_boot, computer.clock_offset_s = True, power_cuts, -time_s
+            down = True
+            computer.machine_boot = power_cuts
+            computer.clock_offset_s = -time_s
         for fault in self._faults:
             if fault.kind == "clock-jump" and fault.robot == index + 1 and 0 <= time_s - fault.at_s < self._step_s:
                 computer.clock_offset_s += fault.value or 0.0
         if down:
             computer.robot = None
         elif computer.robot is None:
-            name, boot, method = (
-                self.plant.names[index],
-                self._random.getrandbits(40),
-                self.scenario.mission.mission.method,
-            )
+            name = self.plant.names[index]
+            boot = self._random.getrandbits(40)
+            method = self.scenario.mission.mission.method
             identity = Identity(name, boot, str(computer.machine_boot), self._step_s, methods=(method,), simulated=True)
             computer.robot = computer.last_robot = Robot(
                 identity, computer.disk.read(), time_s + computer.clock_offset_s
@@ -218,11 +222,13 @@ class Simulator:
             self.plant.sense(index, time_s - self._step_s)  # readings that nobody collected are gone
 
     def _tick(self, index: int) -> None:
-        sensed, offset_s = self.plant.sense(index, self.time_s), self.computers[index].clock_offset_s
+        sensed = self.plant.sense(index, self.time_s)
+        offset_s = self.computers[index].clock_offset_s
         self._handle(index, shifted(sensed, offset_s))
 
     def _handle(self, index: int, event: Event) -> None:
-        computer, time_s = self.computers[index], self.time_s
+        computer = self.computers[index]
+        time_s = self.time_s
         if (robot := computer.robot) is None:
             return
         outputs = robot.handle(time_s + computer.clock_offset_s, event)
@@ -281,7 +287,9 @@ class Simulator:
                     )
 
     def _broadcast(self, sender: int | None, message: Received) -> None:
-        in_range, due_s, prompt = self.plant.in_range, self.time_s + self.scenario.world.latency_s, []
+        in_range = self.plant.in_range
+        due_s = self.time_s + self.scenario.world.latency_s
+        prompt = []
         receivers = [index for index in range(len(self.computers)) if in_range(index)]
         for receiver in receivers if sender is None or sender in receivers else ():
             for delay_s in self._radio.delays_s(sender, receiver, self.time_s):
@@ -307,7 +315,8 @@ def outcome(
 ) -> Run:
     """The true tracks, and the samples that the living robots hold; with none left, all disks are read."""
     logs = {index: log_of(index) for index in sorted(alive) or range(len(plant.names))}
-    merged, mission = Log(next(iter(logs.values())).mission), rehearsed_mission(scenario)
+    merged = Log(next(iter(logs.values())).mission)
+    mission = rehearsed_mission(scenario)
     for log in logs.values():
         merged.absorb(log)
     until_s = min(ended_s, max(mission.mission.end_s, plant.moving_until_s))

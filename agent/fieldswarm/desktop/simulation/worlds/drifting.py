@@ -27,7 +27,8 @@ class DriftingWorld(PatrolledWorld):
         self._design /= np.linalg.norm(self._design, axis=1, keepdims=True)
         self._sites = self.cells.under(grid.centres)
         self._weights = self.random.normal(size=len(grid))
-        self._believed, self._covariance = np.zeros(len(grid)), np.eye(len(grid))
+        self._believed = np.zeros(len(grid))
+        self._covariance = np.eye(len(grid))
 
     def advance(self, watchers: Floats) -> tuple[Floats, Bools]:
         kept = np.maximum(1 - self.values[self._sites], 0)

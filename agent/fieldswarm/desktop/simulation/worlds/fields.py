@@ -22,7 +22,8 @@ def fill_gaps(grid: Grid) -> Grid:
 def make_up_field(area: Area, unit: str, random: np.random.Generator) -> Grid:
     """Buried dipoles if the unit is magnetic, and otherwise a lake bed."""
     step = math.ceil(math.sqrt(area.free.size / _MAX_CELLS))
-    free, cell_m = area.free[step // 2 :: step, step // 2 :: step], area.cell_m * step
+    free = area.free[step // 2 :: step, step // 2 :: step]
+    cell_m = area.cell_m * step
     rows, columns = np.indices(free.shape)
     side = math.sqrt(max(1, int(free.sum())))
     points = np.stack([columns, rows], axis=-1) / side  # the free area is now about 1 by 1

@@ -44,7 +44,8 @@ class IntruderWorld(PatrolledWorld):
 
     def review(self) -> Review:
         weakest, bound, unguarded = self.scores()
-        prior, guarded = self.values[self.cells.free], self._guarded()
+        prior = self.values[self.cells.free]
+        guarded = self._guarded()
         variance = float(guarded[self.cells.free].var() / prior.var()) if np.ptp(prior) > 1e-9 else None
         return Review(
             # A wait is counted in whole steps, so on average it exceeds the difficulty by half of one.

@@ -60,7 +60,8 @@ class PatrolledWorld(World):
 
     def sense(self, time_s: float, positions: dict[int, Point]) -> dict[int, list[Reading]]:
         while self._changes and self._changes[0][0] <= time_s:
-            replacement, own = self._changes.pop(0)[1], self.values[self.cells.free]
+            replacement = self._changes.pop(0)[1]
+            own = self.values[self.cells.free]
             self.values = own.min() + own.max() - self.values if replacement is None else replacement
         footprints = np.zeros((len(positions), len(self.cells)))
         for footprint, position in zip(footprints, positions.values(), strict=True):
@@ -81,7 +82,8 @@ class PatrolledWorld(World):
         if self.steps % self._steps_a_score == 0:
             self._scores.append((time_s, *self.scores()))
             if len(self._scores) == _MAX_SCORES:
-                self._scores, self._steps_a_score = self._scores[1::2], 2 * self._steps_a_score
+                self._scores = self._scores[1::2]
+                self._steps_a_score = 2 * self._steps_a_score
         return readings
 
     def waves(self) -> Floats:

@@ -24,7 +24,8 @@ class StaticWorld(World):
         return [fill_gaps(truth) for truth in self._truths]
 
     def sense(self, time_s: float, positions: dict[int, Point]) -> dict[int, list[Reading]]:
-        places, channels = np.array(list(positions.values())).reshape(-1, 2), self.mission.channels
+        places = np.array(list(positions.values())).reshape(-1, 2)
+        channels = self.mission.channels
         step_s = min(channel.period_s for channel in channels)
         readings: dict[int, list[Reading]] = {robot: [] for robot in positions}
         for index, channel in enumerate(channels):

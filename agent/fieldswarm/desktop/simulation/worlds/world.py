@@ -19,7 +19,11 @@ class World:
         self, table: WorldTable, mission: Mission, area: Area, fields: Sequence[Grid | None], folder: Path, seed: int
     ) -> None:
         """`fields` has each channel's file, gaps and all; `folder` is where the table's other paths start."""
-        self.table, self.mission, self.area, self.fields, self.folder = table, mission, area, fields, folder
+        self.table = table
+        self.mission = mission
+        self.area = area
+        self.fields = fields
+        self.folder = folder
         self.noises = by_channel(table.noise, mission, 0.0)
         self.random = np.random.default_rng([seed, 1])
 
