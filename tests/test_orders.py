@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from fieldswarm.core.commands import CommandHandler, Known
+from fieldswarm.core.commands import CommandHandler, Counts
 from fieldswarm.core.events import Received
 from fieldswarm.core.robot import Robot
 from fieldswarm.swarm.messages import MAX_ORDERS
@@ -112,7 +112,7 @@ def test_no_robot_moves_against_the_operator_s_latest_order(monkeypatch):
 
 
 def test_that_check_fails_if_a_delayed_resume_passes_for_fresh(monkeypatch):
-    monkeypatch.setattr(CommandHandler, "_quoted", lambda *_: Known(1, math.inf, 0))
+    monkeypatch.setattr(CommandHandler, "_quoted", lambda *_: Counts(1, math.inf, 0))
     assert any(forbidden_motion(seed, monkeypatch)[0] for seed in range(20))
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from fieldswarm import Area
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.patrol.belief import Surface
+from fieldswarm.patrol.belief import SmoothField
 from fieldswarm.patrol.cells import MAX_CELLS, Cells
 from fieldswarm.patrol.observations import Effort, Periods
 from fieldswarm.swarm.records import RECORD, Kind
@@ -53,7 +53,7 @@ def test_the_best_way_goes_round_walls_and_leaves_what_cannot_be_reached():
 def test_a_smooth_surface_recovers_a_slope_from_rounded_readings():
     cells = cells_of(Area(np.ones((30, 30), bool), (0.0, 0.0), 1.0))
     truth = cells.centres @ [0.21, 0.13]
-    surface = Surface(cells)
+    surface = SmoothField(cells)
     surface.relax(np.floor(truth), np.floor(truth) + 1, np.ones(900), np.zeros(900), 2000)
     assert np.abs(surface.values - truth).reshape(30, 30)[6:-6, 6:-6].max() < 0.08
 

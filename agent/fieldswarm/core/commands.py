@@ -52,7 +52,7 @@ def parse_command(payload: bytes) -> Command:
         return Command(action="stop" if (halt[1] or halt[2]).lower() == b"stop" else "pause", id=halt_id)
 
 
-class Known(NamedTuple):
+class Counts(NamedTuple):
     """How many of each."""
 
     missions: int
@@ -168,16 +168,16 @@ class CommandHandler:
             mission.take_orders([mission.orders.make(action, robot, command.id if once else "")])
         return answer
 
-    def _quoted(self, now_s: float, command: Command) -> Known | None:
+    def _quoted(self, now_s: float, command: Command) -> Counts | None:
         """What it knew when it gave the command's ticket; None if that has lapsed."""
         ticket = self.ticket(now_s) if command.tickets is None else command.tickets.get(self._identity.name, "")
-        counts = r"\.".join(r"(\d{1,12})" for _ in ("age", *Known._fields))
+        counts = r"\.".join(r"(\d{1,12})" for _ in ("age", *Counts._fields))
         found = re.fullmatch(f"{self._identity.boot:x}-{self._halts}-{counts}", ticket)
         if found is None or now_s // TICKET_LIFE_S - int(found[1]) not in (0, 1):
             return None
-        return Known(*map(int, found.groups()[1:]))
+        return Counts(*map(int, found.groups()[1:]))
 
-    def _order(self, command: Command, mission: MissionState | None, quoted: Known) -> Answer:
+    def _order(self, command: Command, mission: MissionState | None, quoted: Counts) -> Answer:
         if mission is None:
             return Answer("no mission is running") if self._is_meant(command) else _NOTHING_TO_DO
         if command.action == "keep-out":

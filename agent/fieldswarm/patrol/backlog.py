@@ -6,7 +6,7 @@ Each cell's growth is learnt from what is found after each absence, and what a v
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.patrol.belief import Belief, Need, Surface
+from fieldswarm.patrol.belief import Belief, Need, SmoothField
 from fieldswarm.patrol.cells import Cells
 
 _MEMORY_TOURS = 5.0
@@ -24,7 +24,7 @@ _OVERDUE_TOURS = 3.0
 class BacklogBelief(Belief):
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
-        self._growth = Surface(cells)
+        self._growth = SmoothField(cells)
         self._found, self._gained, self._waited = np.zeros((3, len(cells)))
         self._seen_at, self._watched_at = np.full((2, len(cells)), -np.inf)
         self._counted = np.zeros(len(cells))

@@ -54,7 +54,7 @@ class Belief:
         raise NotImplementedError
 
 
-class Surface:
+class SmoothField:
     """A smooth field through what is known of single cells. A sweep costs the same however much has been seen."""
 
     def __init__(self, cells: Cells) -> None:

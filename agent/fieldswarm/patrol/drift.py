@@ -7,7 +7,7 @@ have moved after an absence. A field is smooth, so an observation also refreshes
 import numpy as np
 
 from fieldswarm.arrays import Floats, Ints
-from fieldswarm.patrol.belief import Belief, Need, Surface
+from fieldswarm.patrol.belief import Belief, Need, SmoothField
 from fieldswarm.patrol.cells import Cells
 
 _MEMORY_TOURS = 20.0
@@ -27,7 +27,7 @@ _CLAIM_FOOTPRINTS = 3.0
 class DriftBelief(Belief):
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
-        self._field = Surface(cells)
+        self._field = SmoothField(cells)
         self._mean, self._variance, self._last_value, self._moved, self._waited = np.zeros((5, len(cells)))
         self._seen_at = np.full(len(cells), -np.inf)
         self._rates = np.zeros(len(cells))  # variance gained in a step

@@ -7,7 +7,7 @@ lengths by the footprint, and times by a tour of the area or by the patrol's age
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
-from fieldswarm.patrol.belief import Belief, Need, Surface
+from fieldswarm.patrol.belief import Belief, Need, SmoothField
 from fieldswarm.patrol.cells import Cells
 
 _MIDDLE_PULL = 0.007  # towards the middle of a cell's bounds, where smoothness leaves a choice
@@ -119,7 +119,7 @@ class WaitBelief(Belief):
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
         self.waits = CellWaits(len(cells), cells.footprint)
-        self._base = Surface(cells)
+        self._base = SmoothField(cells)
         self._counts_when_seen, self._lows, self._highs = np.zeros((3, len(cells)))
         self._seen_at = np.full(len(cells), -np.inf)
         self._spread = 0.0

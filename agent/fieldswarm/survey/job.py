@@ -30,7 +30,7 @@ EXTRA_SPACINGS = 4.0  # the longest piece of a lane that is chosen or left as a 
 SECOND_PASS_S = 60.0
 
 
-class Job:
+class SurveyJob:
     """It holds what does not depend on the spacing."""
 
     def __init__(self, context: Context, request: Request, open_ground: Area, usable: Area, uses_map: bool) -> None:

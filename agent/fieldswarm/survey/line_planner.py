@@ -15,7 +15,7 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, through
 from fieldswarm.survey.cells import resampled
-from fieldswarm.survey.job import Job
+from fieldswarm.survey.job import SurveyJob
 from fieldswarm.survey.lines import WHOLE_SITE, Progress, Survey
 from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LEAST_SHARE, PLANS, Proposal, Request
 from fieldswarm.survey.routes import finest_that_fits, round_shoals
@@ -49,7 +49,7 @@ class LinePlanner:
         self._look_at_ground(situation)
         if situation.me.plan and self._is_too_soon(request):
             return request.unchanged()
-        job = Job(self._context, request, self._open, self._usable, self._uses_map)
+        job = SurveyJob(self._context, request, self._open, self._usable, self._uses_map)
         survey = self._survey_at(self._spacing_m(request, job))
         progress = job.progress(survey)
         regions, routes, *_ = self._divide(job, survey, progress)
@@ -73,7 +73,7 @@ class LinePlanner:
         packed = {name: bytes(region) for name, region in regions.items() if name in routes}
         return Proposal(2, time_s, time_s + max(wait_s, LEAST_RENEWAL_S), routes, survey.site.spacing_m, packed)
 
-    def _divide(self, job: Job, survey: Survey, progress: Progress) -> Division:
+    def _divide(self, job: SurveyJob, survey: Survey, progress: Progress) -> Division:
         """The lines that are asked for come first. Then come those that tell most, near the link if others need it."""
         request = job.request
         time_s = request.situation.time_s
@@ -124,7 +124,7 @@ class LinePlanner:
         confined = self._usable.free_m2 < WHOLE_SITE * self._open.free_m2
         return self._meets and confined and unseen_m2 > survey.site.spacing_m**2 / 8
 
-    def _near_the_link(self, job: Job, survey: Survey, progress: Progress, awaits: bool) -> Division:
+    def _near_the_link(self, job: SurveyJob, survey: Survey, progress: Progress, awaits: bool) -> Division:
         """Robots wait for each other there, since one that comes back learns all from those that it meets."""
         request = job.request
         situation = request.situation
@@ -173,7 +173,7 @@ class LinePlanner:
             self._survey = Survey(self._mission, context.area, self._site, context.earlier, spacing_m)
         return self._survey
 
-    def _spacing_m(self, request: Request, job: Job) -> float:
+    def _spacing_m(self, request: Request, job: SurveyJob) -> float:
         situation = request.situation
         if asked_m := self._mission.mission.line_spacing_m:
             return asked_m
@@ -191,7 +191,7 @@ class LinePlanner:
         range_m = self._mission.fleet.speed_m_s * time_s * len(situation.team)
         return finest_that_fits(load, self._context.area, self._site.free_m2 / range_m)
 
-    def _load(self, job: Job, time_s: float, spacing_m: float) -> float:
+    def _load(self, job: SurveyJob, time_s: float, spacing_m: float) -> float:
         survey = self._survey_at(spacing_m)
         return job.needed_s(survey, survey.left(job.progress(survey))) / time_s
 

@@ -57,18 +57,18 @@ class Proposal(msgspec.Struct, frozen=True, array_like=True):
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkRange:
     """What a robot has learnt of its radio."""
 
     launch: Point
     range_m: float = 0.0  # from there: where it last lost the link, or any further that it has had it since
     lost_s: float | None = None  # when that was
 
-    def after(self, situation: Situation, was_linked: bool) -> "Link":
+    def after(self, situation: Situation, was_linked: bool) -> "LinkRange":
         away_m = math.dist(self.launch, situation.me.position)
         if situation.linked:
-            return Link(situation.me.home, max(self.range_m, away_m), self.lost_s)
-        return Link(self.launch, away_m, situation.time_s) if was_linked else self
+            return LinkRange(situation.me.home, max(self.range_m, away_m), self.lost_s)
+        return LinkRange(self.launch, away_m, situation.time_s) if was_linked else self
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Request:
     lead_s: float  # they stay as they are for this long, while the search runs and its result travels
     spacing_m: float  # of the last proposal
     regions: Mapping[str, Ground]  # of the latest proposals
-    link: Link
+    link: LinkRange
 
     def unchanged(self) -> Proposal:
         """The answer that leaves all routes as they are."""

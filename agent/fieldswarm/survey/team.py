@@ -15,7 +15,7 @@ from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import zone_edges
 from fieldswarm.survey.base import MappingMethod
-from fieldswarm.survey.proposal import LEAST_RENEWAL_S, Link, Proposal, Request
+from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LinkRange, Proposal, Request
 from fieldswarm.swarm.messages import Zone
 
 GATHER_S = 0.5  # after a change in the team, for further changes
@@ -39,7 +39,7 @@ class TeamPlanning(MappingMethod):
         self._left_out = False  # of the last proposal, since its author cannot reach this robot's ground
         self._spacing_m = 0.0
         self._linked = True
-        self._link: Link | None = None
+        self._link: LinkRange | None = None
         self._regions: dict[str, Ground] = {}
         self._regions_s = -math.inf  # the time of the proposal that last gave any
         self._zones: Collection[Zone] = ()  # as they were for its route
@@ -60,7 +60,7 @@ class TeamPlanning(MappingMethod):
     def steer(self, situation: Situation) -> None:
         time_s = situation.time_s
         team = [mate.name for mate in situation.team]
-        self._link = (self._link or Link(situation.me.home)).after(situation, self._linked)
+        self._link = (self._link or LinkRange(situation.me.home)).after(situation, self._linked)
         if self._regions and self._team[:1] == [self.context.name] and set(team) - set(self._team):
             self._repeat_regions()
         if team != self._team or situation.linked != self._linked:

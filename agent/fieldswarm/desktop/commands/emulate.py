@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fieldswarm.desktop.commands.terminal import (
-    Progress,
+    ProgressBar,
     add_broker_arguments,
     add_rehearsal_arguments,
     announce,
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
             try:
                 where = f"{len(daemons.plant.names)} robots on {', '.join(table.urls)}"
                 print(f"{where}, at {speedup:.3g}x real time", flush=True)
-                emulator.watch(Progress())
+                emulator.watch(ProgressBar())
             except KeyboardInterrupt:
                 interrupted = True
                 print("\nInterrupted; writing what there is", file=sys.stderr)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fieldswarm.config.settings import suggest
-from fieldswarm.desktop.commands.terminal import Progress, add_broker_arguments, broker_table
+from fieldswarm.desktop.commands.terminal import ProgressBar, add_broker_arguments, broker_table
 from fieldswarm.desktop.operator.commander import Commander
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.commands import ACTIVE, Command, Reply, Status
@@ -180,7 +180,7 @@ def _start(arguments: argparse.Namespace) -> int:
             utc_s=time.time(),
             home_here=arguments.home_here,
         )
-        bar = Progress()
+        bar = ProgressBar()
         replies = commander.start(mission_id, payload, tickets, lambda share: bar(share, "of the mission sent"))
         bar.end()
         # Whether a robot can really set out shows only once it has unpacked the area and has a pose in it.

@@ -48,7 +48,7 @@ def seed(text: str) -> int:
     return int(text)
 
 
-class Progress:
+class ProgressBar:
     """A bar on a terminal, and elsewhere a line for each tenth."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Progress:
 
 
 def announce(summary: dict[str, Any], folder: Path, mishaps: Collection[str] = ()) -> None:
-    Progress.end()
+    ProgressBar.end()
     for mishap in mishaps:
         print(f"Unsafe: {mishap}")
     error = f", error {summary['error']:.3f} of the field's spread" if "error" in summary else ""

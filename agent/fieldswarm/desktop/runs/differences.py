@@ -44,7 +44,7 @@ class Differences:
 
 
 @dataclass(frozen=True)
-class _Readings:
+class _Tracks:
     """Of both surveys, track after track."""
 
     points: Floats
@@ -128,12 +128,12 @@ def aligned(before: Samples, after: Samples, ground: Grid, width_m: float) -> tu
     return *moved, rms(np.hypot(*shifts.T))
 
 
-def _by_level(readings: _Readings, ends: Ints) -> Floats:
+def _by_level(readings: _Tracks, ends: Ints) -> Floats:
     """How each difference depends on the level of each file."""
     return np.diff(np.eye(readings.files)[readings.sources[ends]], axis=1)[:, 0]
 
 
-def _by_shift(readings: _Readings, ends: Ints, ground: Grid) -> Floats:
+def _by_shift(readings: _Tracks, ends: Ints, ground: Grid) -> Floats:
     """The same for each file's error east and north."""
     slopes = _slopes(ground, readings.points[ends].mean(1))
     return np.reshape(_by_level(readings, ends)[:, :, None] * slopes[:, None], (len(ends), -1))
@@ -155,7 +155,7 @@ def distances_m(points: Floats, others: Floats) -> Floats:
     return np.asarray(np.abs(np.subtract.outer(points @ (1, 1j), others @ (1, 1j))))
 
 
-def _readings(before: Samples, after: Samples, ground: Grid, width_m: float) -> _Readings:
+def _readings(before: Samples, after: Samples, ground: Grid, width_m: float) -> _Tracks:
     both = Samples.join([before, after])
     both = both.select(np.lexsort((both.times_s, both.robots)))
     residuals = both.values - read_map(ground, both.points)
@@ -167,7 +167,7 @@ def _readings(before: Samples, after: Samples, ground: Grid, width_m: float) -> 
     if len(moved):  # a position that is repeated keeps the heading
         nearest = moved[np.minimum(np.searchsorted(moved, np.arange(len(steps))), len(moved) - 1)]
         headings = steps[nearest] / strides_m[nearest, None]
-    return _Readings(
+    return _Tracks(
         points=both.points,
         residuals=residuals[np.isfinite(residuals)],
         later=both.robots >= len(before.names),
@@ -180,7 +180,7 @@ def _readings(before: Samples, after: Samples, ground: Grid, width_m: float) -> 
     )
 
 
-def _nearest(readings: _Readings, firsts: Ints, seconds: Ints, reach_m: float) -> Ints:
+def _nearest(readings: _Tracks, firsts: Ints, seconds: Ints, reach_m: float) -> Ints:
     """Each reading of either group with the nearest of the other, unless that is too far or has a much nearer one."""
     if not (len(firsts) and len(seconds)):
         return np.empty((0, 2), np.int64)
@@ -194,7 +194,7 @@ def _nearest(readings: _Readings, firsts: Ints, seconds: Ints, reach_m: float) -
     return np.asarray(ends[gaps_m <= np.minimum(reach_m, _AS_CLOSE * least_m[ends].min(1) + 2 * readings.stride_m)])
 
 
-def _closest(readings: _Readings, ends: Ints, least_m: float) -> tuple[Ints, float]:
+def _closest(readings: _Tracks, ends: Ints, least_m: float) -> tuple[Ints, float]:
     """The closest pairs, and how close they are. Where lines run side by side and never meet, wider pairs stand in."""
     gaps_m = _gaps_m(readings, ends)
     reach_m = max(least_m, _AS_CLOSE * float(np.quantile(gaps_m, 0.25)))
@@ -205,7 +205,7 @@ def _closest(readings: _Readings, ends: Ints, least_m: float) -> tuple[Ints, flo
     return ends[(gaps_m <= reach_m) | standing_in], reach_m
 
 
-def _gaps_m(readings: _Readings, ends: Ints) -> Floats:
+def _gaps_m(readings: _Tracks, ends: Ints) -> Floats:
     return np.asarray(np.hypot(*(readings.points[ends[:, 1]] - readings.points[ends[:, 0]]).T))
 
 
@@ -213,7 +213,7 @@ def squares(points: Floats, side_m: float) -> Floats:
     return np.asarray(np.floor(points / side_m) @ (1, 1j))
 
 
-def _one_a_square(readings: _Readings, ends: Ints, side_m: float, most: int) -> _Pairs:
+def _one_a_square(readings: _Tracks, ends: Ints, side_m: float, most: int) -> _Pairs:
     """The closest pair in each square. Its value is the median of the pairs of those passes that are about as close."""
     gaps_m = _gaps_m(readings, ends)
     square_of = np.unique(squares(readings.points[ends].mean(1), side_m), return_inverse=True)[1]
@@ -234,13 +234,13 @@ def _one_a_square(readings: _Readings, ends: Ints, side_m: float, most: int) -> 
     return _Pairs(ends[closest][kept], np.array(values)[kept], np.array(scatter)[kept])
 
 
-def _with_own_crossings(readings: _Readings, ends: Ints, spacing_m: float, most_own: int) -> _Pairs:
+def _with_own_crossings(readings: _Tracks, ends: Ints, spacing_m: float, most_own: int) -> _Pairs:
     parts = [_one_a_square(readings, ends, spacing_m, _MOST_PLACES)]
     parts += [_own_crossings(readings, rows, spacing_m, most_own) for rows in readings.surveys]
     return _Pairs(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("ends", "values", "scatter")))
 
 
-def _own_crossings(readings: _Readings, rows: Ints, spacing_m: float, most: int) -> _Pairs:
+def _own_crossings(readings: _Tracks, rows: Ints, spacing_m: float, most: int) -> _Pairs:
     """The track is cut into stretches, and alternate ones are searched for each other, which finds half of them."""
     pass_m = _PASS_SPACINGS * spacing_m
     odd = readings.along_m[rows] // pass_m % 2 == 1
@@ -249,7 +249,7 @@ def _own_crossings(readings: _Readings, rows: Ints, spacing_m: float, most: int)
     return _one_a_square(readings, ends, spacing_m, most)
 
 
-def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float, exact: bool) -> Floats:
+def _errors(readings: _Tracks, pairs: _Pairs, ground: Grid, spacing_m: float, exact: bool) -> Floats:
     ends = pairs.ends
     middles = readings.points[ends].mean(1)
     slopes = _slopes(ground, middles)
@@ -289,7 +289,7 @@ def _errors(readings: _Readings, pairs: _Pairs, ground: Grid, spacing_m: float, 
     return np.array([*of_readings, *of_levels, *of_positions, of_cliffs, lag, *of_the_ground_between])
 
 
-def _unmapped_relief(readings: _Readings, ends: Ints, reach_m: float) -> Floats:
+def _unmapped_relief(readings: _Tracks, ends: Ints, reach_m: float) -> Floats:
     """How far the rougher of each pair's tracks departs from the map nearby, as it does at a cliff."""
     windows = np.searchsorted(readings.along_m, readings.along_m[ends.ravel(), None] + (-reach_m, reach_m), "right")
     reliefs = [readings.residuals[start:stop].std() for start, stop in windows]

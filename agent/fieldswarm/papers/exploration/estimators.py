@@ -37,7 +37,7 @@ class Agent(NamedTuple):
     agents: int
 
 
-class Progress(NamedTuple):
+class AdmmState(NamedTuple):
     """Where an ADMM stopped, in terms that stay meaningful when measurements are added."""
 
     weights: Floats
@@ -82,7 +82,7 @@ class ExampleSplit:
     def keys(self) -> Ints:
         return np.arange(len(self.gram))
 
-    def start(self, penalties: Floats, earlier: Progress | None) -> ExampleAdmm:
+    def start(self, penalties: Floats, earlier: AdmmState | None) -> ExampleAdmm:
         weights, dual = earlier[:2] if earlier else np.zeros((2, len(penalties)))
         state = self.metric @ weights + dual
         return ExampleAdmm(self.metric, self.response, self.moments, self.agents, penalties, weights, state)
@@ -132,7 +132,7 @@ class FeatureSplit:
 
         return (yield from job(factorise))
 
-    def start(self, penalties: Floats, earlier: Progress | None) -> FeatureAdmm:
+    def start(self, penalties: Floats, earlier: AdmmState | None) -> FeatureAdmm:
         weights = np.zeros(len(penalties))
         dual = np.zeros(len(self.keys))
         if earlier:
@@ -155,7 +155,7 @@ class Estimate:
     gram: Floats | None  # D, which no agent of a split over features has
     rounds: int = 0  # of ADMM, over all passes
     converged: bool = True
-    progress: tuple[Progress, ...] = field(default=(), repr=False)  # one for each pass
+    progress: tuple[AdmmState, ...] = field(default=(), repr=False)  # one for each pass
 
     def predict(self, points: Floats) -> Floats:
         return self.units.offset + self.units.scale * (self.bases.design(points) @ self.weights)
@@ -207,14 +207,14 @@ class Estimator:
         return run_in_lockstep(team)
 
     def as_agent(
-        self, bases: Bases, known: Measurements, member: Agent, earlier: Sequence[Progress], max_rounds: int
+        self, bases: Bases, known: Measurements, member: Agent, earlier: Sequence[AdmmState], max_rounds: int
     ) -> Steps[Estimate]:
         """Algorithms 1 and 2. Each pass carries on from the same pass of the earlier estimate, if there is one."""
         kind = FeatureSplit if self.splits_features else ExampleSplit
         split: FeatureSplit | ExampleSplit = yield from kind.agree(bases, known, member, self.preconditioned)
         passes = self.passes if self.is_bayesian else 1
         penalties = np.full(len(split.gram), np.sqrt(HYPERPRIOR) if self.is_bayesian else LASSO_PENALTY)
-        progress: list[Progress] = []
+        progress: list[AdmmState] = []
         rounds = 0
         converged = True
         for number in range(passes):
@@ -224,7 +224,7 @@ class Estimator:
             used, settled = yield from _iterate(admm, split.weight_tolerance, allowed)
             rounds = rounds + used
             converged = converged and settled
-            progress.append(Progress(admm.weights(), admm.dual(), split.keys))
+            progress.append(AdmmState(admm.weights(), admm.dual(), split.keys))
             variances = np.abs(admm.weights()) / penalties
             if number + 1 < passes:
                 penalties = np.sqrt((yield from job(partial(unexplained, split.gram, variances))) + HYPERPRIOR)
