@@ -476,7 +476,7 @@ def test_a_run_plays_back_on_fixed_scales_over_the_users_image_and_names_stay_te
 
 def test_playback_has_each_robots_state_at_that_time_and_a_patrols_effort(tmp_path):
     (tmp_path / "mission.toml").write_text(
-        'mission = {kind = "patrol", duration_s = 60, method = "lawnmower"}\narea.size_m = [30, 20]\n'
+        'mission = {kind = "patrol", duration_s = 90, method = "lawnmower"}\narea.size_m = [30, 20]\n'
         "fleet = {speed_m_s = 1, radius_m = 0.2}\nsensor = {period_s = 1, footprint_m = 2}\n"
         'world = {kind = "sweeping", robots = 2, faults = [{kind = "loss", robot = 2, at_s = 20}]}'
     )
