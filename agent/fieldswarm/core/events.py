@@ -40,7 +40,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     spare: bytes = b""  # its spare ground; stored only without the radio, when it no longer changes
     obeyed: dict[str, tuple[int, ...]] = {}  # the ids of the latest commands, in any mission
     last_home: Spot | None = None  # from an earlier mission, until it has set out on this one
-    turns: tuple[Turn, ...] = ()  # the silent peers'; or while it is alone, the whole timetable
+    turns: tuple[Turn, ...] = ()  # the silent peers'; or while it is alone, its own and all that the peers may hold
     timetable: tuple[Turn, ...] = ()  # the last agreed while it had the link: the peers count on its keeping to that
 
 

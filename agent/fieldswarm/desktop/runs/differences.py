@@ -115,9 +115,8 @@ def aligned(before: Samples, after: Samples, ground: Grid, width_m: float) -> tu
         by_level = _by_level(readings, pairs.ends) * span
         by_shift = _by_shift(readings, pairs.ends, ground)
         misfits.append(_robust_fit(by_level, pairs.values, span)[1])
-        amounts = _robust_fit(np.hstack([by_shift * near_m, by_level]), pairs.values + by_shift @ shifts.ravel(), span)[
-            0
-        ]
+        unmoved = pairs.values + by_shift @ shifts.ravel()
+        amounts, _ = _robust_fit(np.hstack([by_shift * near_m, by_level]), unmoved, span)
         shifts = near_m * amounts[: shifts.size].reshape(-1, 2)
         moved = (
             replace(before, points=before.points + shifts[before.robots]),

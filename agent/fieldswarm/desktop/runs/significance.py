@@ -140,13 +140,14 @@ class Evidence:
         rows = self._rows
         meetings = self._meetings
         weights = ((rows @ precision) * rows).sum(1)
-        meeting_weights = ((meetings @ precision) * meetings).sum(1)
+        weighted_meetings = meetings @ precision
+        meeting_weights = (weighted_meetings * meetings).sum(1)
         tiny = 1e-6 * np.abs(weights) + 1e-300
         shapes: list[Shape] = []
         while len(shapes) < _MOST_SHAPES:
             sums = rows @ loads
             tried = np.flatnonzero(sums**2 > self.threshold**2 * np.maximum(weights, tiny))
-            overlaps = rows[tried] @ (precision @ meetings.T)
+            overlaps = rows[tried] @ weighted_meetings.T
             shares = overlaps / meeting_weights
             rest = (sums[tried, None] - shares * (meetings @ loads)) * np.sign(sums[tried, None])
             rest_weights = np.maximum(weights[tried, None] - shares * overlaps, tiny[tried, None])
@@ -161,6 +162,7 @@ class Evidence:
             precision = precision - np.outer(step, step)
             weights = weights - (rows @ step) ** 2
             meeting_weights = meeting_weights - (meetings @ step) ** 2
+            weighted_meetings -= np.outer(meetings @ step, step)
         return shapes
 
     def kriged(self, values: Floats, covariance: Floats) -> "Kriged":
