@@ -127,7 +127,8 @@ class MissionExecutor:
     def spent(self) -> bool:
         """Whether it is home with too little charge to give way and come back."""
         returning = self._returning
-        return self.needs_battery and self._time_s >= returning.due_s and self.at_home and not returning.queues
+        parked = self.at_home and self.navigator.idle and not returning.queues
+        return parked and self.needs_battery and self._time_s >= returning.due_s
 
     @property
     def at_home(self) -> bool:
