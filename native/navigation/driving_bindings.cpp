@@ -16,6 +16,15 @@ Triple as_tuple(Velocity velocity) {
     return {velocity.linear.real(), velocity.linear.imag(), velocity.turn_rad_s};
 }
 
+// How far a place lies from the grid's open cells.
+std::function<double(Vector)> distance_beyond(const SearchGrid* grid) {
+    return [grid](Vector place) {
+        if (!grid) return 0.0;
+        const Point point = grid->frame.in(Pair{place.real(), place.imag()});
+        return distance_to_free(*grid->open, point, 2 * grid->clearance) * grid->frame.cell_m;
+    };
+}
+
 }  // namespace
 
 void bind_driving(py::module_& module) {
@@ -52,25 +61,29 @@ void bind_driving(py::module_& module) {
 
     py::class_<Follower>(module, "Follower")
         .def(py::init<>())
-        .def("follow",
-             [](Follower& self, const Learner& learner, double time_s, const std::vector<Pair>& path,
-                double further_m, double limit_m_s, double margin_m, double steering_s, double window_m,
-                double period_s, double size_m, const Ground& others, const SearchGrid* grid) {
-                 if (path.empty() || !(limit_m_s > 0))
-                     throw py::value_error("it needs a path, and leave to move");
-                 const auto inshore_m = [grid](Vector place) {
-                     if (!grid) return 0.0;
-                     const Point point = grid->frame.in(Pair{place.real(), place.imag()});
-                     return distance_to_free(*grid->open, point, 2 * grid->clearance) * grid->frame.cell_m;
-                 };
-                 Task task{{}, further_m, limit_m_s, margin_m, steering_s, window_m, period_s, {}, inshore_m};
-                 for (const auto& [x_m, y_m] : path) task.path.emplace_back(x_m, y_m);
-                 const Ground near = around(Frame().in(path), size_m + 3 * margin_m);
-                 for (const Capsule& other : others)
-                     if (gap(near, {other}) < 0)
-                         task.others.push_back({other.a, other.b, other.radius + size_m});
-                 return as_tuple(self.follow(task, learner, learner.motion(time_s)));
-             });
+        .def("follow", [](Follower& self, const Learner& learner, double time_s,
+                          const std::vector<Pair>& path, double further_m, double limit_m_s, double margin_m,
+                          double steering_s, double window_m, double period_s, double run_on_s, double size_m,
+                          const Ground& others, const SearchGrid* grid, const SearchGrid* bounds) {
+            if (path.empty() || !(limit_m_s > 0)) throw py::value_error("it needs a path, and leave to move");
+            Task task{{},
+                      further_m,
+                      limit_m_s,
+                      margin_m,
+                      steering_s,
+                      window_m,
+                      period_s,
+                      run_on_s,
+                      {},
+                      distance_beyond(grid),
+                      distance_beyond(bounds)};
+            for (const auto& [x_m, y_m] : path) task.path.emplace_back(x_m, y_m);
+            const double run_on_m = run_on_s * learner.stated().speed_m_s;
+            const Ground near = around(Frame().in(path), size_m + 3 * margin_m + run_on_m);
+            for (const Capsule& other : others)
+                if (gap(near, {other}) < 0) task.others.push_back({other.a, other.b, other.radius + size_m});
+            return as_tuple(self.follow(task, learner, learner.motion(time_s)));
+        });
 }
 
 }  // namespace navigation

@@ -4,6 +4,7 @@ namespace navigation {
 namespace {
 
 constexpr int kSteps = Plan::kSteps;
+constexpr int kRunOnSteps = 2;
 constexpr int kTries = 24;           // variations of the plan, in each control period
 constexpr double kHorizonRad = 2.5;  // it looks ahead for as long as this turn takes, and twice its response
 // Costs are times to go. These weights are in horizons.
@@ -30,6 +31,7 @@ struct Leg {
 struct Outcome {
     double cost;
     double worst_m;  // from the path
+    bool overruns;
     Velocity first;
 };
 
@@ -48,6 +50,7 @@ class Foresight {
           stopping_s_(hull_.response_s + learner.deviation(Learner::kResponse)),
           lag_(hull_.response_s,
                std::max(task.period_s, (2 * hull_.response_s + kHorizonRad * radian_s_) / kSteps)),
+          running_on_(hull_.response_s, std::max(0.0, task.run_on_s - stated_.response_s) / kRunOnSteps),
           steering_s_(std::max({task.steering_s, lag_.step_s, hull_.response_s / 2})) {
         const double pace_m_s = std::min(task.limit_m_s, hull_.speed_m_s);
         lead_m_ = pace_m_s * (hull_.response_s + steering_s_) + (hull_.holonomic ? 0 : task.margin_m);
@@ -78,7 +81,7 @@ class Foresight {
     Outcome drive(const Plan& plan, double bound) const {
         const double horizon_s = kSteps * lag_.step_s;
         const double pace_m_s = made_good(legs_[0].direction, astern_);
-        Outcome outcome{0, 0, {}};
+        Outcome outcome{0, 0, false, {}};
         Motion motion = start_;
         Place place = locate(motion.place, {});
         for (int step = 0;; ++step) {
@@ -94,11 +97,14 @@ class Foresight {
             if (step == 0) outcome.first = command;
             outcome.cost += horizon_s * kDepartureWeight *
                             (square(plan.throttle[step]) + square(plan.bearing[step])) / kSteps;
+            const double overrun =
+                task_.run_on_s > 0 ? overrun_m(motion, place, command) / task_.margin_m : 0;
+            outcome.cost += horizon_s * kStrayingWeight * kDangerWeight * square(overrun) / kSteps;
+            outcome.overruns |= overrun > 0;
             motion = lag_.apply(motion, attainable(hull_, command, motion.velocity.linear.real()), flow_);
             place = locate(motion.place, place);
         }
-        const Vector ground = motion.velocity.linear * std::polar(1.0, motion.heading_rad) + flow_;
-        const Vector stop = motion.place + ground * stopping_s_;
+        const Vector stop = stopping_place(motion);
         outcome.cost += horizon_s * straying(stop, locate(stop, place).away_m) / kSteps;
         return outcome;
     }
@@ -156,14 +162,41 @@ class Foresight {
         return best;
     }
 
+    Vector stopping_place(const Motion& motion) const {
+        const Vector ground = motion.velocity.linear * std::polar(1.0, motion.heading_rad) + flow_;
+        return motion.place + ground * stopping_s_;
+    }
+
+    double among_peers_m(Vector point) const {
+        double depth_m = 0;
+        for (const auto& [a, b, radius] : task_.others)
+            depth_m = std::max(depth_m, radius - distance({point.real(), point.imag()}, a, b));
+        return depth_m;
+    }
+
+    // How far into danger it would get, if this command were the last that its drive heard.
+    double overrun_m(Motion motion, Place place, Velocity command) const {
+        const double free_m = kFreeShare * task_.margin_m;
+        double worst_m = 0;
+        for (int step = 0; step <= kRunOnSteps; ++step) {
+            if (step < kRunOnSteps)
+                motion = running_on_.apply(motion, attainable(hull_, command, motion.velocity.linear.real()),
+                                           flow_);
+            const Vector point = step < kRunOnSteps ? motion.place : stopping_place(motion);
+            const double trespass_m = std::max(task_.out_of_bounds_m(point) - free_m, among_peers_m(point));
+            place = locate(point, place);
+            worst_m = std::max(worst_m, std::min(trespass_m, place.away_m - free_m));
+        }
+        return worst_m;
+    }
+
     double straying(Vector point, double away_m) const {
         const double share = away_m / task_.margin_m;
         if (share <= kFreeShare) return kOffsetWeight * square(share);
         // The path itself may lie inshore, as at a launch.
         double trespass_m = std::min(task_.inshore_m(point), away_m - kFreeShare * task_.margin_m);
         // A peer has a margin of its own, so a boat that is hemmed in prefers that side to the shore.
-        for (const auto& [a, b, radius] : task_.others)
-            trespass_m = std::max(trespass_m, (radius - distance({point.real(), point.imag()}, a, b)) / 2);
+        trespass_m = std::max(trespass_m, among_peers_m(point) / 2);
         const double excess =
             strictness_ * square(share - kFreeShare) + square(trespass_m / task_.margin_m) * kDangerWeight;
         return kOffsetWeight * square(share) + kStrayingWeight * excess;
@@ -216,7 +249,7 @@ class Foresight {
     const Motion start_;
     const double radian_s_;    // that a turn takes
     const double stopping_s_;  // longer while it is unsure of its response
-    const Lag lag_;
+    const Lag lag_, running_on_;
     const double steering_s_;
     double lead_m_ = 0;  // of the point that it pursues
     double length_m_ = 0;
@@ -270,7 +303,7 @@ Velocity Follower::follow(const Task& task, const Learner& learner, const Motion
         return true;
     };
     // On a straight, or in keeping its place, plain pursuit is as good as any plan, and smoother.
-    if (consider({}) && best.worst_m < kFreeShare * task.margin_m) {
+    if (consider({}) && best.worst_m < kFreeShare * task.margin_m && !best.overruns) {
         const bool cruising = size(best.first.linear) > (1 - kSlowest) * learner.stated().speed_m_s;
         if (cruising || task.path.size() == 1) return best.first;
     }

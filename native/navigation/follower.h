@@ -1,8 +1,8 @@
 // Follows a path by looking ahead. In every step it drives the learnt hull through the next few seconds, and
 // takes the quickest plan that stays near the path and ends where the robot can still stop there.
 //
-// A plan is a list of departures from plain pursuit of a point ahead. Slowing for corners, three-point turns
-// and keeping station all come from the search, and have no rule of their own.
+// A plan is a list of departures from plain pursuit of a point ahead. Slowing for corners, three-point turns,
+// keeping station and leaving room to run on all come from the search, and have no rule of their own.
 #pragma once
 
 #include <functional>
@@ -22,9 +22,12 @@ struct Task {
     double steering_s;         // over which an error is steered out
     double window_m;           // how far along the path a robot may be found, from where it last was
     double period_s;
-    Ground others;  // that peers nearby hold, widened by this robot's own size and error
+    double run_on_s;  // for which it may keep moving, if its computer dies
+    Ground others;    // that peers nearby hold, widened by this robot's own size and error
     // How far a place lies beyond those that are a whole margin from any shore or zone.
     std::function<double(Vector)> inshore_m;
+    // The same for the ground that it may use just now, which in silence is less.
+    std::function<double(Vector)> out_of_bounds_m;
 };
 
 struct Plan {

@@ -199,10 +199,10 @@ def test_a_boat_sounds_a_drawn_pond_and_delivers_a_geotiff(mosquitto, tmp_path, 
     link = {"driver": "mavlink", "port": f"udp:127.0.0.1:{boat.port}"}
     with boat.socket, Fleet(mosquitto, tmp_path, boat.advance, speedup=12) as fleet:
         fleet.launch("boat", {"sensor": link, "pose": link | {"error_m": 0.5}, "drive": link | {"driver": "ardupilot"}})
-        fleet.start(mission(180) | {"area": {"boundary": "pond.geojson"}, "fleet": fleet_table})
+        fleet.start(mission(270) | {"area": {"boundary": "pond.geojson"}, "fleet": fleet_table})
         wait_for(lambda: fleet.all_in("done"), 90)
         run = fleet.export()
-    assert pond.contains(shapely.LineString(boat.wake)) and GEOD.line_length(*np.transpose(boat.wake)) > 100
+    assert pond.contains(shapely.LineString(boat.wake)) and GEOD.line_length(*np.transpose(boat.wake)) > 150
     passed = boat.wake[len(boat.wake) // 2]
     with rasterio.open(run / "map.tif") as tiff:
         (point,) = zip(*rasterio.warp.transform("EPSG:4326", tiff.crs, *zip(passed)), strict=True)

@@ -97,7 +97,9 @@ class Follower:
         steering_s: float,
         window_m: float,
         period_s: float,
+        run_on_s: float,
         size_m: float,
         others: Ground,
         grid: SearchGrid | None,
+        bounds: SearchGrid | None,
     ) -> tuple[float, float, float]: ...

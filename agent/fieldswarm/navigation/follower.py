@@ -20,6 +20,7 @@ class Follower:
         self._planner = _native.Follower()
         self._waiting_at: Point | None = None
         self.grid: InflatedGrid | None = None  # if it must stray, it keeps to this and off the peers' ground
+        self.bounds: InflatedGrid | None = None  # that it must not run out of, if its computer dies
         self.others = NO_GROUND
         self.intended_m_s = 0.0  # along the path
 
@@ -40,7 +41,8 @@ class Follower:
                 return STILL
         learner = self._poses.learner_for(vehicle)
         margins = vehicle.tolerance_m, vehicle.steering_s, vehicle.window_m, vehicle.period_s
-        dangers = vehicle.reach_m - vehicle.margin_m, self.others, self.grid.cells if self.grid else None
+        grids = (grid.cells if grid else None for grid in (self.grid, self.bounds))
+        dangers = vehicle.fleet.run_on_s, vehicle.reach_m - vehicle.margin_m, self.others, *grids
         velocity = Velocity(*self._planner.follow(learner, pose.time_s, path, further_m, limit_m_s, *margins, *dangers))
         if not arrived:
             moved = advance(Pose(0.0, 0.0, 0.0, pose.heading_rad), Velocity(*velocity[:2]), self._poses.current, 1.0)

@@ -179,8 +179,6 @@ class Navigator:
         path = self._reservation.path
         if self._lapsed and self._lapsed.gap(Ground(path[:1], self.vehicle.reach_m)) < 0:
             limit_m_s = min(limit_m_s, SLOW * self.vehicle.fleet.speed_m_s)
-        if self.vehicle.fleet.run_on_s and path[1:]:
-            limit_m_s = min(limit_m_s, self._room_to_run_on_m(path) / self.vehicle.fleet.run_on_s)
         if measuring:
             limit_m_s = 0.0
         elif self.goals and not self.lane:
@@ -218,7 +216,9 @@ class Navigator:
 
     def _follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
         # The zone that it has just closed lies where it guessed the hazard, and only its own track is known to be safe.
-        self.follower.grid = self.site if self._backs_off_m < math.inf else self.zoned
+        backs_off = self._backs_off_m < math.inf
+        self.follower.grid = self.site if backs_off else self.zoned
+        self.follower.bounds = self.follower.grid if backs_off or self.lane else self.grid
         self.follower.others = self._others
         return self.follower.follow(path, pose, limit_m_s, further_m)
 
@@ -245,7 +245,7 @@ class Navigator:
         if dist(here, place) > vehicle.tolerance_m + stride_m:
             self._rejoins_m = max(self._rejoins_m, reservation.odometer_m)
             way_back_m = dist(here, place) + self._rejoins_m - reservation.odometer_m
-            nudged = steering and self.site.visible(here, place)
+            nudged = steering and self.site.visible(here, self.site.snap(place))
             if way_back_m < 2 * PASSING * vehicle.reach_m and (nudged or not self.site.fits(here)):
                 onward_m = min(reservation.held_m, vehicle.window_m)
                 if nudged and self.zoned.visible(here, split(reservation.route, onward_m)[1][0]):
@@ -258,23 +258,6 @@ class Navigator:
                 self._rejoins_m = -math.inf
                 self._stale = True
                 self._yield_rank = None
-
-    def _room_to_run_on_m(self, path: list[Point]) -> float:
-        """If its computer died now, the robot would go straight on. It must stop short of walls and peers."""
-        reservation = self._reservation
-        vehicle = self.vehicle
-        run_m = 1.5 * vehicle.fleet.speed_m_s * vehicle.fleet.run_on_s
-        course_rad = bearing(path[0], path[1])
-        if (clear_m := dist(path[0], path[1])) < run_m:
-            ray = path[1], towards(path[0], course_rad, run_m)
-            if reservation.alone and not self.lane:
-                beyond_m = reservation.spare.inside_length(*ray, vehicle.reach_m)
-            else:
-                beyond_m = min(run_m - clear_m, self._others.clear_length(ray, vehicle.reach_m))
-            grid = self.zoned if self.lane else self.grid
-            for step_m in beyond_m / 2, beyond_m / 4, beyond_m / 4:
-                clear_m += step_m * grid.visible(path[1], towards(path[0], course_rad, clear_m + step_m))
-        return clear_m + vehicle.margin_m
 
     def _review(self, pose: Pose, home: Point, zones: Collection[Zone]) -> None:
         reservation = self._reservation
