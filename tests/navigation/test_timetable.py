@@ -76,7 +76,7 @@ def test_of_two_turns_that_clash_the_older_waits_aside(made_s, start_s, waits):
 
     ours = turn("a", 10, ((5, 15), (25, 15)), 100)
     theirs = turn("b", made_s, ((15, 5), (15, 25)), start_s)
-    taker = TurnTaker(ours, [theirs], Ground(), {}, InflatedGrid.of(Area.rectangle(30, 30), 0.6))
+    taker = TurnTaker(ours, [theirs], Ground(), {}, InflatedGrid.of(Area.rectangle(30, 30), 0.6), ours.way[0])
     taker.set_out_if_due(100, 0.0)
     assert taker.under_way != waits
     taker.set_out_if_due(160, 0.0)

@@ -169,7 +169,8 @@ class Returning:
 
     def _taker_of(self, turn: Turn) -> TurnTaker:
         claims = {name: peer.claimed(True) for name, peer, _ in self._membership.placed()}
-        return TurnTaker(turn, self._timetable.of_the_others(), self._reservation.spare, claims, self._navigator.grid)
+        own = self._reservation
+        return TurnTaker(turn, self._timetable.of_the_others(), own.spare, claims, self._navigator.grid, own.route[0])
 
     def _is_left_out(self) -> bool:
         return self._time_s >= self._end_s and self.due_s < NEVER_S and not self._homing.at_home

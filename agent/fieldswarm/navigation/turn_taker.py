@@ -20,7 +20,13 @@ from fieldswarm.swarm.messages import Turn
 
 class TurnTaker:
     def __init__(
-        self, turn: Turn, others: Collection[Turn], spare: Ground, claims: Mapping[str, Ground], grid: InflatedGrid
+        self,
+        turn: Turn,
+        others: Collection[Turn],
+        spare: Ground,
+        claims: Mapping[str, Ground],
+        grid: InflatedGrid,
+        place: Point,
     ) -> None:
         """`others` are all the turns that the peers may hold, `claims` their ground, and `grid` its own."""
         self.turn = turn
@@ -38,7 +44,9 @@ class TurnTaker:
         self.under_way = False
         newer = [other for other in others if other.made_s > turn.made_s]
         clashes = any(clash(turn, other) for other in newer)
-        if aside := clashes and grid.refuge(turn.way[0], NO_GROUND, _ways(others)):
+        ways = _ways(others)
+        stays = [place] if ways.gap(Ground([place], turn.reach_m)) >= 0 else None
+        if aside := clashes and (grid.refuge(turn.way[0], NO_GROUND, ways) or stays):
             self.waiting_place = aside[-1]
             self._tries += 1
             # The newer queue may last longer than its own.
