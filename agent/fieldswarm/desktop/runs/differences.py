@@ -5,7 +5,6 @@ offset or a wrong position from a change of the ground.
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -214,23 +213,27 @@ def squares(points: Floats, side_m: float) -> Floats:
 
 def _one_a_square(readings: _Tracks, ends: Ints, side_m: float, most: int) -> _Pairs:
     """The closest pair in each square. Its value is the median of the pairs of those passes that are about as close."""
+    if not len(ends):
+        return _Pairs(ends, np.empty(0), np.empty(0))
     gaps_m = _gaps_m(readings, ends)
     square_of = np.unique(squares(readings.points[ends].mean(1), side_m), return_inverse=True)[1]
-    order = np.lexsort((gaps_m, square_of))
-    bounds = np.r_[0, np.cumsum(np.bincount(square_of))]
-    closest = []
-    values = []
-    scatter = []
-    for start, stop in pairwise(bounds):
-        rows = order[start:stop]
-        apart_m = np.abs(readings.along_m[ends[rows]] - readings.along_m[ends[rows[0]]]).max(1)
-        rows = rows[(apart_m <= side_m) & (gaps_m[rows] <= gaps_m[rows[0]] + 2 * readings.stride_m)]
-        differences = np.diff(readings.residuals[ends[rows]])
-        closest.append(rows[0])
-        values.append(np.median(differences))
-        scatter.append(differences.std())
-    kept = evenly(len(closest), most) if closest else np.empty(0, np.int64)
-    return _Pairs(ends[closest][kept], np.array(values)[kept], np.array(scatter)[kept])
+    counts = np.bincount(square_of)
+    closest = np.lexsort((gaps_m, square_of))[np.cumsum(counts) - counts]
+    rivals = closest[square_of]
+    apart_m = np.abs(readings.along_m[ends] - readings.along_m[ends[rivals]]).max(1)
+    alike = (apart_m <= side_m) & (gaps_m <= gaps_m[rivals] + 2 * readings.stride_m)
+    values, scatter = _medians_and_deviations(np.diff(readings.residuals[ends[alike]]).ravel(), square_of[alike])
+    kept = evenly(len(closest), most)
+    return _Pairs(ends[closest][kept], values[kept], scatter[kept])
+
+
+def _medians_and_deviations(values: Floats, groups: Ints) -> tuple[Floats, Floats]:
+    counts = np.bincount(groups)
+    firsts = np.cumsum(counts) - counts
+    ordered = values[np.lexsort((values, groups))]
+    medians = (ordered[firsts + (counts - 1) // 2] + ordered[firsts + counts // 2]) / 2
+    means = np.bincount(groups, values) / counts
+    return medians, np.sqrt(np.bincount(groups, (values - means[groups]) ** 2) / counts)
 
 
 def _with_own_crossings(readings: _Tracks, ends: Ints, spacing_m: float, most_own: int) -> _Pairs:

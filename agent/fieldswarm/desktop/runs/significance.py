@@ -33,6 +33,8 @@ _SURROUNDINGS = 1.5
 _UNEVENNESS = 0.5
 _SMOOTHNESS = 4.0
 _POINTS_AT_ONCE = 600
+_SHAPES_AT_ONCE = 100
+_COLUMNS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ class Evidence:
         precision = precision[:count, :count]
         rows = self._rows
         meetings = self._meetings
-        weights = ((rows @ precision) * rows).sum(1)
+        weights = _quadratic_forms(rows, precision)
         weighted_meetings = meetings @ precision
         meeting_weights = (weighted_meetings * meetings).sum(1)
         tiny = 1e-6 * np.abs(weights) + 1e-300
@@ -147,14 +149,18 @@ class Evidence:
         while len(shapes) < _MOST_SHAPES:
             sums = rows @ loads
             tried = np.flatnonzero(sums**2 > self.threshold**2 * np.maximum(weights, tiny))
-            overlaps = rows[tried] @ weighted_meetings.T
-            shares = overlaps / meeting_weights
-            rest = (sums[tried, None] - shares * (meetings @ loads)) * np.sign(sums[tried, None])
-            rest_weights = np.maximum(weights[tried, None] - shares * overlaps, tiny[tried, None])
-            tried = tried[(rest > self.threshold * np.sqrt(rest_weights)).all(1)]  # without each meeting in turn
-            if not len(tried):
+            tried = tried[np.argsort(-(sums[tried] ** 2) / weights[tried], kind="stable")]
+            for batch in np.array_split(tried, len(tried) // _SHAPES_AT_ONCE + 1):  # the first seldom fails
+                overlaps = rows[batch] @ weighted_meetings.T
+                shares = overlaps / meeting_weights
+                rest = (sums[batch, None] - shares * (meetings @ loads)) * np.sign(sums[batch, None])
+                rest_weights = np.maximum(weights[batch, None] - shares * overlaps, tiny[batch, None])
+                passed = batch[(rest > self.threshold * np.sqrt(rest_weights)).all(1)]  # without each meeting in turn
+                if len(passed):
+                    break
+            else:
                 break
-            best = tried[(sums[tried] ** 2 / weights[tried]).argmax()]
+            best = passed[0]
             shapes.append(replace(self._candidates[best], height=sums[best] / weights[best]))
             # The shape's height becomes free, though not quite, so that no weight falls to 0.
             step = precision @ rows[best] / np.sqrt(weights[best] * (1 + 1 / _FREE**2))
@@ -174,9 +180,9 @@ class Evidence:
         count = len(self.places)
         precision = np.linalg.inv(covariance)[:count, :count]
         shapes = _ovals(self.places, self.places, USUAL_RADIUS * self.found.spacing_m)
-        weights = ((shapes @ precision) * shapes).sum(1)
+        weights = _quadratic_forms(shapes, precision)
         overlaps = shapes @ precision @ self._meetings.T
-        lost = (overlaps**2 / ((self._meetings @ precision) * self._meetings).sum(1)).max(1)
+        lost = (overlaps**2 / _quadratic_forms(self._meetings, precision)).max(1)
         rest = weights - lost
         met_once = rest < weights / _FREE
         return np.where(met_once, np.inf, 1 / np.sqrt(np.abs(rest) + 1e-300))
@@ -210,7 +216,7 @@ class Kriged:
             heights, amplitudes = _heights(self.shapes, part)
             means.append(shared @ self.loads)
             prior = (heights**2).sum(0) + amplitudes**2 + self._usual**2
-            variances.append(prior - ((shared @ self.precision) * shared).sum(1))
+            variances.append(prior - _quadratic_forms(shared, self.precision))
         return np.concatenate(means), np.sqrt(np.maximum(np.concatenate(variances), 0))
 
     def deviation_of_mean(self, points: Floats) -> float:
@@ -221,11 +227,22 @@ class Kriged:
         return float(np.sqrt(max(self._between(points, points).mean() - shared @ self.precision @ shared, 0)))
 
 
+def _quadratic_forms(rows: Floats, matrix: Floats) -> Floats:
+    """Each row times the matrix times that row. Folding the matrix on its diagonal saves nearly half of the work."""
+    forms = np.zeros(len(rows))
+    for start in range(0, len(matrix), _COLUMNS_AT_ONCE):
+        band = slice(start, start + _COLUMNS_AT_ONCE)
+        folded = np.vstack([matrix[:start, band] + matrix[band, :start].T, matrix[band, band]])
+        forms += np.einsum("ij,ij->i", rows[:, : band.stop] @ folded, rows[:, band])
+    return forms
+
+
 def _ovals(centres: Floats, points: Floats, radius_m: float, axis: complex = 1) -> Floats:
     """A row for each centre: 1 inside, and 0 outside, with a soft edge."""
     to_disc = np.array([1, 1j]) / axis
     to_disc = np.column_stack([to_disc.real, to_disc.imag * abs(axis) ** 2]) / radius_m
-    return np.asarray(1 / (1 + distances_m(centres @ to_disc, points @ to_disc) ** 6))
+    squared = distances_m(centres @ to_disc, points @ to_disc) ** 2
+    return np.asarray(1 / (1 + squared * squared * squared))  # NumPy's powers above 2 are slow
 
 
 def _heights(shapes: list[Shape], points: Floats) -> tuple[Floats, Floats]:
