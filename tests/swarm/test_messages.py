@@ -17,6 +17,7 @@ from fieldswarm.swarm.start import PackedArea
 from fieldswarm.swarm.topics import parse_topic, topic_of
 from missions import scenario
 
+HEADER = bytes([messages.VERSION])
 ATOMS = st.sampled_from(
     [
         None,
@@ -66,7 +67,7 @@ def mutate(tree, data):
 @given(st.binary(max_size=200))
 def test_the_decoder_refuses_noise_in_one_way(payload):
     try:
-        message = decode(b"\x01" + payload)
+        message = decode(HEADER + payload)
     except MalformedError:
         return
     assert decode(encode(message)) == message
@@ -78,7 +79,7 @@ def test_a_damaged_peer_message_never_crashes_a_robot(data):
     simulator, payloads = running_fleet()
     robot = simulator.computers[0].robot
     for payload in payloads * 3:
-        damaged = b"\x01" + msgspec.msgpack.encode(mutate(msgspec.msgpack.decode(payload[1:]), data))
+        damaged = HEADER + msgspec.msgpack.encode(mutate(msgspec.msgpack.decode(payload[1:]), data))
         robot.handle(8.0, Received(data.draw(st.sampled_from(["robot-2", "stranger"])), "swarm", damaged))
     simulator.run_until(16)
     assert robot.status().mission == MISSION_ID and robot.mission.error is None
@@ -104,8 +105,8 @@ def test_a_damaged_start_is_answered_and_never_crashes_a_robot(data):
     "payload",
     [
         b"",
-        b"\x01" + b"\x91" * 100_000,
-        b"\x01\x80\x04cos\nsystem\n",
+        HEADER + b"\x91" * 100_000,
+        HEADER + b"\x80\x04cos\nsystem\n",
         encode(messages.MethodNote(MISSION_ID, bytes(300_000))),
         encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, b"short")),
         encode(messages.Chunk(MISSION_ID, "x", 1, 0, 0, RECORD_LAYOUT.pack(0, math.nan, 0, 0, 1, 0, 0))),
