@@ -388,7 +388,8 @@ def test_depths_that_are_negative_downwards_are_turned_before_the_level_is_taken
 
 
 def test_the_files_that_users_reported(shared, tmp_path, monkeypatch):
-    monkeypatch.setattr("fieldswarm.desktop.report.report.render_report", lambda *_: "")  # most of the time
+    monkeypatch.setattr("fieldswarm.desktop.report.report.render_report", lambda *_: "")
+    monkeypatch.setattr("fieldswarm.desktop.formats.extent._CELLS", 70)  # only the samples are checked
     folder = shared / "data/reported"
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         if "area_m2" in expected:

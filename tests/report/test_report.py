@@ -253,12 +253,14 @@ def surveys(tmp_path_factory):
         ("first", bed.survey(0, 24)),
         ("again", bed.survey(1, 24, 0.4)),
         ("silted", silted.survey(2, 24, -0.2)),
+        ("sparse", bed.survey(0, 10)),
+        ("sparse again", bed.survey(1, 10, 0.4)),
     ):
         write_run(run, folder / name, report=False)
     return folder, bed.volume_m3() - silted.volume_m3()
 
 
-def test_diff_tells_silt_from_a_change_of_level(surveys, tmp_path, capsys):
+def test_diff_tells_silt_from_a_change_of_level_and_says_where_and_how_thick(surveys, tmp_path, capsys):
     folder, silt_m3 = surveys
     assert main(["diff", str(folder / "again"), str(folder / "silted"), "--out", str(tmp_path)]) == 0
     found = summary(tmp_path)
@@ -267,7 +269,18 @@ def test_diff_tells_silt_from_a_change_of_level(surveys, tmp_path, capsys):
         found["level_change"] == pytest.approx(-0.6, abs=0.02)
         and np.nanmin(read_grid(tmp_path / "significant.asc").values) == -1
     )
-    assert "of water was lost" in capsys.readouterr().out and "lower the second time" in words(tmp_path)
+    said = capsys.readouterr().out
+    assert "of water was lost" in said and "lower the second time" in words(tmp_path)
+
+    (change,) = found["changes"]
+    mound = dataclasses.replace(bowl(3), values=silt(bowl(3), 3).values - bowl(3).values)
+    thickest = np.nanmin(mound.values)
+    assert mound.at(np.array([change["x_m"], change["y_m"]])) < 0.9 * thickest
+    assert change["largest_change"] == pytest.approx(thickest, rel=0.15)
+    assert change["volume_m3"] == pytest.approx(-found["volume_lost_m3"]) and change["area_m2"] == found["decreased_m2"]
+    assert np.nanmedian(read_grid(tmp_path / "detectable.asc").values) == pytest.approx(found["detectable_change"])
+    for text in (said, words(tmp_path)):
+        assert re.search(r"At x [\d.]+, y [\d.]+, the bed rose by .* over .* m²", text) and "the least that" in text
 
 
 def test_diff_finds_nothing_between_two_surveys_of_one_bed(surveys, tmp_path):
@@ -280,30 +293,17 @@ def test_diff_refuses_surveys_of_two_sites(surveys, cone, tmp_path, capsys):
     assert "do not overlap" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_diff_says_where_and_how_thick_and_what_it_could_have_missed(surveys, tmp_path, capsys):
-    assert main(["diff", str(surveys[0] / "first"), str(surveys[0] / "silted"), "--out", str(tmp_path)]) == 0
-    found = summary(tmp_path)
-    (change,) = found["changes"]
-    mound = dataclasses.replace(bowl(3), values=silt(bowl(3), 3).values - bowl(3).values)
-    thickest = np.nanmin(mound.values)
-    assert mound.at(np.array([change["x_m"], change["y_m"]])) < 0.9 * thickest
-    assert change["largest_change"] == pytest.approx(thickest, rel=0.15)
-    assert change["volume_m3"] == pytest.approx(-found["volume_lost_m3"]) and change["area_m2"] == found["decreased_m2"]
-    assert np.nanmedian(read_grid(tmp_path / "detectable.asc").values) == pytest.approx(found["detectable_change"])
-    for text in (capsys.readouterr().out, words(tmp_path)):
-        assert re.search(r"At x [\d.]+, y [\d.]+, the bed rose by .* over .* m²", text) and "the least that" in text
-
-
 @pytest.mark.parametrize(("level", "warned"), [("0.4", False), ("-0.4", True)])
 def test_diff_warns_of_a_level_with_the_wrong_sign(surveys, tmp_path, level, warned):
-    folders = [str(surveys[0] / name) for name in ("first", "again")]
+    folders = [str(surveys[0] / name) for name in ("sparse", "sparse again")]
     assert main(["diff", *folders, "--level", level, "--out", str(tmp_path)]) == 0
     assert ("its sign is wrong" in words(tmp_path)) == summary(tmp_path)["significant"] == warned
 
 
-def test_diff_warns_of_the_wrong_order_and_gives_degrees(tmp_path):
+def test_diff_warns_of_the_wrong_order_and_gives_degrees(tmp_path, monkeypatch):
+    monkeypatch.setattr("fieldswarm.desktop.formats.extent._CELLS", 70)  # a finer map only takes longer
     for name, day, across in (("spring", 0, False), ("autumn", 150, True)):
-        points = lanes(20, 60, across)
+        points = lanes(12, 60, across)
         depths = 5 + points[:, 0] / 50 - 0.5 * across * (np.hypot(*(points - 40).T) < 15)
         depths += np.random.default_rng(day).normal(0, 0.02, len(points))
         times_s = 1748959170 + 86_400 * day + np.arange(len(points))
