@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Floats
@@ -227,7 +228,7 @@ class Kriged:
         return float(np.sqrt(max(self._between(points, points).mean() - shared @ self.precision @ shared, 0)))
 
 
-def _quadratic_forms(rows: Floats, matrix: Floats) -> Floats:
+def _quadratic_forms(rows: NDArray[np.floating], matrix: NDArray[np.floating]) -> Floats:
     """Each row times the matrix times that row. Folding the matrix on its diagonal saves nearly half of the work."""
     forms = np.zeros(len(rows))
     for start in range(0, len(matrix), _COLUMNS_AT_ONCE):
