@@ -12,7 +12,7 @@ import numpy as np
 
 from fieldswarm import Area
 from fieldswarm.area.grid import Grid
-from fieldswarm.config.world import Obstacle, WorldTable
+from fieldswarm.config.world import TrueObstacle, WorldTable
 from fieldswarm.core.method import find_method
 from fieldswarm.core.mission import Permit
 from fieldswarm.desktop.simulation.simulator import MISSION_ID, Simulator
@@ -104,7 +104,9 @@ def offshore_places(case, random):
 
 
 def with_obstacles(case, random):
-    things = [Obstacle(at=tuple(at), radius_m=random.uniform(0.2, 1)) for at in offshore_places(case, random).tolist()]
+    things = [
+        TrueObstacle(at=tuple(at), radius_m=random.uniform(0.2, 1)) for at in offshore_places(case, random).tolist()
+    ]
     return replace(case, world=msgspec.structs.replace(case.world, obstacles=tuple(things)))
 
 

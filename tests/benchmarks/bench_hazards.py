@@ -14,7 +14,7 @@ from every_core import side_by_side
 from crowds import RADIUS_M, crowd
 from fieldswarm import Area, simulate
 from fieldswarm.area.grid import Grid
-from fieldswarm.config.world import Obstacle
+from fieldswarm.config.world import TrueObstacle
 from fieldswarm.desktop.runs.result import estimate_at, known_truth, read_map
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
@@ -42,7 +42,7 @@ def over_shoals(seed):
 def among_obstacles(seed):
     """The errors with ten obstacles and with none, on the ground that stays in reach; and the broken rules."""
     clear = crowd(Area.load(SHARED / "data/maps/warehouse/map.yaml"), 3, "differential", "adaptive", 600)
-    things = msgspec.convert(obstacles(clear.area, clear.world.starts, seed, 10, 0.4), tuple[Obstacle, ...])
+    things = msgspec.convert(obstacles(clear.area, clear.world.starts, seed, 10, 0.4), tuple[TrueObstacle, ...])
     blocked = replace(clear, world=msgspec.structs.replace(clear.world, obstacles=things))
     runs = simulate(blocked, seed=seed), simulate(clear, seed=seed)
     solid = Ground.join(Ground([thing.at], thing.radius_m) for thing in things)

@@ -55,14 +55,14 @@ class Fault(Table, frozen=True, kw_only=True):
         return self.robot in (None, robot + 1) and self.at_s <= time_s < self.at_s + (self.for_s or float("inf"))
 
 
-class Change(Table, frozen=True, kw_only=True):
+class FieldChange(Table, frozen=True, kw_only=True):
     """[[world.changes]]: a patrol world's field is replaced in mid-run."""
 
     at_s: NonNegative
     field: str | None = None  # without it the field is flipped: its highs become its lows
 
 
-class Obstacle(Table, frozen=True, kw_only=True):
+class TrueObstacle(Table, frozen=True, kw_only=True):
     """Something that stops a robot, and that the area's file lacks."""
 
     at: Place
@@ -118,9 +118,9 @@ class WorldTable(Table, frozen=True, kw_only=True):
     vehicle: TrueVehicle = msgspec.field(default_factory=TrueVehicle)
     battery_s: Positive | None = None  # that a full battery lasts at cruising speed
     radio_range_m: Positive | None = None  # from the first start
-    obstacles: Annotated[tuple[Obstacle, ...], Meta(max_length=1000)] = ()
+    obstacles: Annotated[tuple[TrueObstacle, ...], Meta(max_length=1000)] = ()
     commands: Annotated[tuple[Scripted, ...], Meta(max_length=1000)] = ()
-    changes: tuple[Change, ...] = ()
+    changes: tuple[FieldChange, ...] = ()
     cleaning: Positive = 5.0  # what a sweeping robot takes off each cell of its footprint in one sensor period
 
     def __post_init__(self) -> None:
