@@ -140,13 +140,13 @@ def long_survey():
             spent_s += drive(400 if size != 100_000 else 8000)
         costs.append(spent_s / (len(growing) - size))
         errors.append(rms(growing.predict(CELLS)[0] - field(CELLS)))
-    return costs, errors, len(growing._surface.model.bases), peak_mb()
+    return costs, errors, len(growing._surface.model.blocks), peak_mb()
 
 
 def scale():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        costs, errors, bases, most_mb = pool.submit(long_survey).result()
-    yield "a million samples: bases", bases, ">= 40000"
+        costs, errors, blocks, most_mb = pool.submit(long_survey).result()
+    yield "a million samples: blocks", blocks, ">= 40000"
     yield "a million samples: peak memory, MB", most_mb, "<= 512"
     yield "a million samples: µs a sample, refit included", 1e6 * costs[2], ""
     yield "a million samples: cost of a sample over that at 10,000", costs[2] / costs[0], "<= 1.5"

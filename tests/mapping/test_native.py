@@ -6,14 +6,14 @@ from scipy.spatial.distance import cdist
 
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import Hyper, Kernel, coarse_to_fine, predict_last
-from fieldswarm.mapping.readings import Bases
+from fieldswarm.mapping.readings import Blocks
 
 
 def along_track(points, values, robots):
     odometer_m = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()]
     ones = np.ones(len(points))
     odometer_m += 1000 * robots
-    return Bases(points, values, robots, odometer_m, odometer_m, ones, ones > 0, 0 * ones, np.sin(points))
+    return Blocks(points, values, robots, odometer_m, odometer_m, ones, ones > 0, 0 * ones, np.sin(points))
 
 
 @pytest.mark.parametrize("density", [1.0, 0.02])

@@ -34,8 +34,8 @@ class Blend:
         self._model = model
         overall = np.array([PLAIN.get(which, 0.0) for which in Hyper])
         self._kernel = replace(model.kernel, overall=overall, local=np.zeros_like(model.kernel.local))
-        self._learnt_sites = model.kernel.reading_sites(model.bases)
-        self._plain_sites = self._kernel.reading_sites(model.bases)
+        self._learnt_sites = model.kernel.reading_sites(model.blocks)
+        self._plain_sites = self._kernel.reading_sites(model.blocks)
         self.shares = self._choose()
 
     def _choose(self) -> Floats:
@@ -44,13 +44,13 @@ class Blend:
         The best mix may owe its place to a few stretches. So they are weighted at random, and the winners averaged.
         """
         model = self._model
-        bases = model.bases
+        blocks = model.blocks
         count = int(model.used.sum())
         rows = np.arange(0, count, count // MOST_TESTS + 1)
         own = 0 if model.tracks.scattered else count // MOST_PASSES // 2
         near = model.tree.nearest_apart(rows, own, model.kernel.reference_m, FIT_NEIGHBOURS)
-        errors = np.abs(_MIXES @ self._estimates(bases.points[rows], near) - bases.values[rows])
-        losses = np.sqrt(errors) * bases.counts[rows]  # in which the few wrong readings count little
+        errors = np.abs(_MIXES @ self._estimates(blocks.points[rows], near) - blocks.values[rows])
+        losses = np.sqrt(errors) * blocks.counts[rows]  # in which the few wrong readings count little
         by_stretch = losses @ np.eye(STRETCHES)[rows * STRETCHES // count]
         usual = (by_stretch @ np.random.default_rng(0).exponential(size=(STRETCHES, DRAWS))) ** 2
         winners = (usual * (1 + LEAST_GAIN * (1 - _MIXES[:, :1]))).argmin(0)
@@ -69,15 +69,15 @@ class Blend:
 
     def _estimates(self, places: Floats, near: Ints) -> Floats:
         """The process; the mean under close weights; and the middle half under the process's, close and wide ones."""
-        bases = self._model.bases
-        near = np.take_along_axis(near, bases.values[near].argsort(1), 1)
+        blocks = self._model.blocks
+        near = np.take_along_axis(near, blocks.values[near].argsort(1), 1)
         weights = [_weights(self._learnt_sites, self._model.kernel.field_sites(places), near)]
         targets = self._kernel.field_sites(places, np.zeros((len(self._kernel.local), len(places))))
         sites = self._plain_sites.copy()
         for noise in NOISES:
-            sites[Row.NOISE] = noise * bases.counts.mean() / bases.counts
+            sites[Row.NOISE] = noise * blocks.counts.mean() / blocks.counts
             weights.append(_weights(sites, targets, near))
-        values = bases.values[near]
+        values = blocks.values[near]
         process, close = (np.einsum("ij,ij->i", own, values) for own in weights[:2])
         close /= weights[1].sum(1) + 1e-300
         return np.array([process, close, *(_mean_of_middle_half(values, own) for own in weights)])

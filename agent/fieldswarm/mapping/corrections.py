@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldswarm.arrays import Bools, Floats
 from fieldswarm.mapping.passes import HeldOut
-from fieldswarm.mapping.readings import Bases, Tracks, lengths, rates
+from fieldswarm.mapping.readings import Blocks, Tracks, lengths, rates
 
 USUAL_SIZE = 0.2  # of an error, in the field's spread
 TIDE_WAVES = np.arange(1, 9)  # half waves over the survey's time
@@ -34,21 +34,21 @@ class Correction:
     applied: bool  # if not, the passes show it, but it explains too little
 
 
-def sensor_columns(tracks: Tracks, bases: Bases, trusted: Bools) -> dict[str, Floats]:
-    """The errors that add to a reading, with a row for each basis. Their amounts are about 1."""
+def sensor_columns(tracks: Tracks, blocks: Blocks, trusted: Bools) -> dict[str, Floats]:
+    """The errors that add to a reading, with a row for each block. Their amounts are about 1."""
     found: dict[str, Floats] = {}
     if 1 < len(trusted) <= MOST_ROBOTS:
-        found["offset"] = np.diag(np.where(trusted, 0, USUAL_SIZE))[bases.robots]
+        found["offset"] = np.diag(np.where(trusted, 0, USUAL_SIZE))[blocks.robots]
     if tracks.timed:
-        angles = np.pi * np.outer(_phases(bases.times_s), TIDE_WAVES)
+        angles = np.pi * np.outer(_phases(blocks.times_s), TIDE_WAVES)
         waves = USUAL_SIZE * np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(TIDE_WAVES, 2) ** 2
-        marks_s = np.unique(bases.times_s)
+        marks_s = np.unique(blocks.times_s)
         resumed_s = marks_s[1:][np.diff(marks_s) > PAUSE_S][: len(TIDE_WAVES)]  # the level may be another by then
-        waves = np.hstack([waves, USUAL_SIZE * (bases.times_s[:, None] >= resumed_s)])
-        datum = bases.counts * (trusted[bases.robots] | (not trusted[bases.robots].any()))
+        waves = np.hstack([waves, USUAL_SIZE * (blocks.times_s[:, None] >= resumed_s)])
+        datum = blocks.counts * (trusted[blocks.robots] | (not trusted[blocks.robots].any()))
         found["tide"] = waves - np.average(waves, 0, datum)
     if not tracks.scattered:
-        velocities = rates(bases.points, bases.times_s, bases.joined[1:])
+        velocities = rates(blocks.points, blocks.times_s, blocks.joined[1:])
         slow_m_s = tracks.stride_m / tracks.period_s / 2
         found["heading"] = USUAL_SIZE * velocities / np.maximum(lengths(velocities), slow_m_s)[:, None]
     return found
@@ -73,17 +73,19 @@ def _freedom(name: str, amounts: Floats) -> float:
 class Trial:
     """Least squares on the errors of held-out passes, in units of their deviations."""
 
-    def __init__(self, held: HeldOut, tracks: Tracks, bases: Bases, values: Floats, columns: dict[str, Floats]) -> None:
+    def __init__(
+        self, held: HeldOut, tracks: Tracks, blocks: Blocks, values: Floats, columns: dict[str, Floats]
+    ) -> None:
         self._held = held
         self._errors = held.errors(values) / held.deviations
         self._columns = {name: held.errors(own) / held.deviations[:, None] for name, own in columns.items()}
-        passes = (bases.odometer_m // tracks.pass_m).astype(np.int64)[held.groups]
+        passes = (blocks.odometer_m // tracks.pass_m).astype(np.int64)[held.groups]
         self._passes = np.unique(passes[:, -1], return_inverse=True)[1]
         self._folds = passes[:, -1] % FOLDS
         # A held-out pass must not come back as the neighbour of another.
         self._learnt_from = [held.weight_of(passes % FOLDS == fold) < 0.5 for fold in range(FOLDS)]
         # Lanes are driven in order, so away from crossings a tide is just one more shape that the field may have.
-        robots = bases.robots[held.groups]
+        robots = blocks.robots[held.groups]
         self._showing = {
             "tide": held.apart_m < max(tracks.spacing_m / 4, tracks.stride_m / 2),
             "offset": held.weight_of(robots != robots[:, -1:]) > 0.5,
@@ -116,7 +118,7 @@ class Trial:
         return found
 
     def risks(self, columns: dict[str, Floats], applied: Collection[str]) -> dict[str, Floats]:
-        """The square of what may be left of each error at each basis. It is large while a hint awaits more passes."""
+        """The square of what may be left of each error at each block. It is large while a hint awaits more passes."""
         return {name: self._risk(name, own, name in applied) for name, own in columns.items()}
 
     def _risk(self, name: str, columns: Floats, applied: bool) -> Floats:

@@ -62,15 +62,15 @@ def estimate_map(
 
 
 def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -> tuple[Floats, Floats]:
-    """Uses only the bases up to a time, but the kernel, corrections and rejections that were learnt from all."""
-    bases = model.bases.select(np.flatnonzero(times_s <= time_s))
-    if not len(bases):
+    """Uses only the blocks up to a time, but the kernel, corrections and rejections that were learnt from all."""
+    blocks = model.blocks.select(np.flatnonzero(times_s <= time_s))
+    if not len(blocks):
         return np.full(len(points), np.nan), np.full(len(points), np.nan)
-    early = replace(model, bases=bases, tree=_native.PointTree(bases.points))
+    early = replace(model, blocks=blocks, tree=_native.PointTree(blocks.points))
     places = points - model.corner
-    sites = np.hstack([model.kernel.reading_sites(bases), model.kernel.field_sites(places)])
-    groups = np.column_stack([around(model.kernel, early.tree, places), len(bases) + np.arange(len(places))])
-    mean, variance = predict_last(sites, bases.values, groups)
+    sites = np.hstack([model.kernel.reading_sites(blocks), model.kernel.field_sites(places)])
+    groups = np.column_stack([around(model.kernel, early.tree, places), len(blocks) + np.arange(len(places))])
+    mean, variance = predict_last(sites, blocks.values, groups)
     distances_m = early.nearest(places)[1]
     return early.in_sensor_units(places, distances_m, mean, variance, early.unseen_variance(distances_m))
 
@@ -78,18 +78,18 @@ def _map_at_time(model: Model, times_s: Floats, time_s: float, points: Floats) -
 def _deviation_of_sums(model: Model, points: Floats, deviation: Floats, weights: Floats) -> Floats:
     """For each row of weights on the points, the standard deviation of the map's weighted sum.
 
-    Some of the points stand for those around them. Each of these is conditioned on the nearest bases and on
+    Some of the points stand for those around them. Each of these is conditioned on the nearest blocks and on
     the coarser ones among them, which gives a sparse factor of the errors' covariance.
     """
     weights = np.atleast_2d(weights)
     kernel = model.kernel
-    bases = model.bases
+    blocks = model.blocks
     places = points[np.random.default_rng(0).choice(len(points), min(len(points), SUM_POINTS), False)] - model.corner
     tree = _native.PointTree(places)
     count = len(places)
     coarser = tree.nearest_coarser(FIT_NEIGHBOURS // 2)
     near = around(kernel, model.tree, places)
-    sites = np.hstack([kernel.field_sites(places), kernel.reading_sites(bases)])
+    sites = np.hstack([kernel.field_sites(places), kernel.reading_sites(blocks)])
     sites[Row.NOISE, :count] = LEAST_NOISE_VARIANCE
     groups = np.column_stack([np.where(near < 0, -1, near + count), np.arange(count)])
     factors, innovations = _native.regress(sites, np.column_stack([coarser, groups]))

@@ -1,17 +1,17 @@
-"""What the samples show before there is a map: their tracks, their bases, and which of those jumped."""
+"""What the samples show before there is a map: their tracks, their blocks, and which of those jumped."""
 
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import screening
-from fieldswarm.mapping.readings import Bases, Tracks, means, median
+from fieldswarm.mapping.readings import Blocks, Tracks, means, median
 from fieldswarm.swarm.records import Samples
 
 WILD_SHARE = 0.005  # at either end, that does not count in the field's spread
 
 
 class FirstLook:
-    """Places count from `corner`, and values from `level` in units of `spread`. Flags are for each basis."""
+    """Places count from `corner`, and values from `level` in units of `spread`. Flags are for each block."""
 
     def __init__(self, samples: Samples, corner: Floats, is_depth: bool, screened: bool) -> None:
         logged = samples.values + samples.levels
@@ -28,10 +28,10 @@ class FirstLook:
         out = unwanted if out.all() else out
         self.left_out: dict[str, Ints] = {cause: rows[flags & out] for cause, flags in causes.items()}
         self.tracks = Tracks(samples, rows[~out], corner)
-        self._make_bases(logged[self.tracks.rows], kept[self.tracks.rows])
+        self._make_blocks(logged[self.tracks.rows], kept[self.tracks.rows])
 
-    def _make_bases(self, logged: Floats, kept: Bools) -> None:
-        """No basis reaches over a jump, so that each is good or bad as a whole."""
+    def _make_blocks(self, logged: Floats, kept: Bools) -> None:
+        """No block reaches over a jump, so that each is good or bad as a whole."""
         tracks = self.tracks
         spikes, coded = (flags & ~kept for flags in screening.find_spikes(logged))
         sound = np.flatnonzero(~spikes)
@@ -41,7 +41,7 @@ class FirstLook:
         leaps[sound[1:]] = np.diff(logged[sound])
         leaps *= jumps > screening.SWITCH_COST / 2
 
-        self.starts = starts = tracks.basis_starts((leaps[1:] != 0) | np.diff(kept) | np.diff(spikes))
+        self.starts = starts = tracks.block_starts((leaps[1:] != 0) | np.diff(kept) | np.diff(spikes))
         self.step_m = tracks.length_m / len(starts)
         self.spikes = spikes[starts]
         self.coded = coded[starts]
@@ -59,8 +59,8 @@ class FirstLook:
             self.spread = abs(self.level) or 1.0
         scatter = np.zeros(len(tracks))
         scatter[sound] = screening.scatter(logged[sound] / self.spread)
-        self.bases = Bases.of(tracks, starts, (tracks.values - self.level) / self.spread, scatter * ~kept)
-        self.range = np.quantile(self.bases.values[self.believed], [0, 1])
+        self.blocks = Blocks.of(tracks, starts, (tracks.values - self.level) / self.spread, scatter * ~kept)
+        self.range = np.quantile(self.blocks.values[self.believed], [0, 1])
         self.leaps = leaps[starts] / self.spread  # from the reading before, where that is a jump, and otherwise 0
 
     def suspects(self, against: Floats) -> Bools:

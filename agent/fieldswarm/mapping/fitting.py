@@ -20,7 +20,7 @@ from fieldswarm.swarm.records import Samples
 
 REFIT_GROWTH = 1.15  # of a growing log; refitting at a fixed ratio keeps the cost per sample flat
 PADDING = 0.02  # of the area's longer side
-LAG_STEPS = 4  # a lag moves the bases, so it is found by several linear steps
+LAG_STEPS = 4  # a lag moves the blocks, so it is found by several linear steps
 COVERED = 0.95, 1.96  # this share of held-out passes is to lie within so many deviations
 
 
@@ -54,69 +54,69 @@ class _Fitting:
         self.size_m = np.array(area.size_m) + 2 * padding_m
         self.first = first = FirstLook(samples, self.corner, is_depth, "screening" not in known.without)
         self.tracks = tracks = first.tracks
-        self.bases = first.bases
+        self.blocks = first.blocks
         self.believed = first.believed
         self.doubts = Doubts()
 
         trusted = [robot for robot, name in enumerate(tracks.names) if name in known.trusted]
         self.trusted = np.isin(np.arange(tracks.robots.max() + 1), trusted)
-        self.columns = sensor_columns(tracks, self.bases, self.trusted)
+        self.columns = sensor_columns(tracks, self.blocks, self.trusted)
         has_shore = is_depth and not area.free.all()
-        self.outline = shore.blurred_outline(area, self.corner, self.bases.points) if has_shore else None
+        self.outline = shore.blurred_outline(area, self.corner, self.blocks.points) if has_shore else None
         self.trend: shore.Trend | None = None
         self.corrections: dict[str, Correction] = {}
         self.errors: dict[str, Floats] = {}
         self.risks: Callable[[], dict[str, Floats]] = lambda: {}
         self.lag_s = 0.0
 
-        self.kernel = Kernel.first(self.bases.points, self.size_m, np.sqrt(tracks.spacing_m * first.step_m))
+        self.kernel = Kernel.first(self.blocks.points, self.size_m, np.sqrt(tracks.spacing_m * first.step_m))
         self._group()
 
     def _group(self) -> None:
-        """For each basis: the coarser ones near it, all near it, and those of other passes."""
-        tree = _native.PointTree(self.bases.points)
+        """For each block: the coarser ones near it, all near it, and those of other passes."""
+        tree = _native.PointTree(self.blocks.points)
         self.coarser = coarse_to_fine(tree)
-        self.near = np.column_stack([around(self.kernel, tree, self.bases.points), self.coarser[:, -1]])
-        self.others = other_passes(self.tracks, tree, len(self.bases), self.kernel)
+        self.near = np.column_stack([around(self.kernel, tree, self.blocks.points), self.coarser[:, -1]])
+        self.others = other_passes(self.tracks, tree, len(self.blocks), self.kernel)
 
     def _terms(self, groups: Ints, most: int) -> Ints:
-        """An even selection of the believed bases' groups."""
+        """An even selection of the believed blocks' groups."""
         rows = np.arange(0, len(groups), -(-len(groups) // most))  # the same, whichever are believed
         rows = rows[self.believed[rows]] if self.believed[rows].any() else np.flatnonzero(self.believed)
         return among(groups[rows], self.believed)
 
     def _held_out(self) -> HeldOut:
         groups = self._terms(self.others, UNMERGED)
-        return HeldOut.of(self.kernel, self.bases, groups, self.tracks.length_m / len(groups))
+        return HeldOut.of(self.kernel, self.blocks, groups, self.tracks.length_m / len(groups))
 
     def _with_trend(self) -> Floats:
-        return self.bases.values + self.trend.at(self.bases.points) if self.trend else self.bases.values
+        return self.blocks.values + self.trend.at(self.blocks.points) if self.trend else self.blocks.values
 
     def learn(self, overall_steps: int, local_steps: int) -> None:
         near = among(self.near, self.believed)[:, :-1]
-        self.bases = replace(self.bases, slopes=slopes(self.kernel, self.bases, self._with_trend(), near))
+        self.blocks = replace(self.blocks, slopes=slopes(self.kernel, self.blocks, self._with_trend(), near))
         groups = self._terms(self.coarser, UNMERGED)
         for _ in range(overall_steps):
-            self.kernel = improve_overall(self.kernel, self.bases, groups)
-        groups = self._terms(self.coarser, len(self.bases))
+            self.kernel = improve_overall(self.kernel, self.blocks, groups)
+        groups = self._terms(self.coarser, len(self.blocks))
         for _ in range(local_steps):
-            self.kernel = improve_local(self.kernel, self.bases, groups)
+            self.kernel = improve_local(self.kernel, self.blocks, groups)
 
     def screen(self, provisional: bool) -> None:
         first = self.first
-        bases = self.bases
+        blocks = self.blocks
         if first.believed.all() and first.jumps.max(initial=0) < screening.SWITCH_COST:
             return
-        held = HeldOut.of(self.kernel, bases, among(self.others, self.believed), first.step_m)
-        errors = held.errors(bases.values)
-        # A basis's own scatter is no excuse for it.
-        deviations = np.sqrt(np.maximum(held.deviations**2 - bases.scatter / bases.counts, 1e-12))
+        held = HeldOut.of(self.kernel, blocks, among(self.others, self.believed), first.step_m)
+        errors = held.errors(blocks.values)
+        # A block's own scatter is no excuse for it.
+        deviations = np.sqrt(np.maximum(held.deviations**2 - blocks.scatter / blocks.counts, 1e-12))
         suspects = first.suspects(held.shares * screening.evidence(errors / deviations) * ~first.spikes)
-        witnesses = Witnesses(first, self.others, gaps_m(bases, self.others), errors, deviations)
+        witnesses = Witnesses(first, self.others, gaps_m(blocks, self.others), errors, deviations)
         believed, unconfirmed = witnesses.judge(suspects, self.is_depth)
         believed &= ~(suspects & provisional)
         self.believed = believed if believed.any() else self.believed
-        self.doubts = witnesses.doubts(believed, unconfirmed, bases.points, self._with_trend(), self.is_depth)
+        self.doubts = witnesses.doubts(believed, unconfirmed, blocks.points, self._with_trend(), self.is_depth)
 
     def correct(self, provisional: bool) -> None:
         for _ in range(LAG_STEPS):
@@ -127,7 +127,7 @@ class _Fitting:
             self._group()
 
     def _correct_once(self, provisional: bool) -> None:
-        raw = self.first.bases
+        raw = self.first.blocks
         columns = dict(self.columns)
         values = raw.values
         usual_lag_s = 2 * max(self.tracks.period_s, 1.0)
@@ -136,11 +136,11 @@ class _Fitting:
             columns["lag"] = -usual_lag_s * changes
             values = values - self.lag_s * changes[:, 0]
         if self.outline:
-            columns["shore"] = self.outline.at(self.bases.points)[:, None]
+            columns["shore"] = self.outline.at(self.blocks.points)[:, None]
         if self.known.steady_level and "tide" not in self.known.forced:
             columns.pop("tide", None)
 
-        trial = Trial(self._held_out(), self.tracks, self.bases, values, columns)
+        trial = Trial(self._held_out(), self.tracks, self.blocks, values, columns)
         given = set(self.known.forced)
         if self.trusted.any():  # to trust some logs is to doubt the rest
             given.add("offset")
@@ -160,23 +160,23 @@ class _Fitting:
             self.trend = replace(self.outline, values=self.outline.values * applied["shore"])
         values = raw.values - sum(self.errors[name] for name in applied)
         points = means(self.tracks.places_before(self.lag_s), self.first.starts)
-        self.bases = replace(self.bases, values=values, points=points)
+        self.blocks = replace(self.blocks, values=values, points=points)
 
     def model(self, samples: Samples) -> Model:
         first = self.first
-        bases = self.bases.select(self.believed)
+        blocks = self.blocks.select(self.believed)
         if self.known.shoreline:
             pitch_m = self.kernel.reference_m / 2
-            edge = shore.water_edge(self.area, self.corner, pitch_m, -first.level / first.spread, bases)
-            bases = bases.join(replace(edge, values=edge.values - self.trend.at(edge.points)) if self.trend else edge)
-            groups = coarse_to_fine(_native.PointTree(bases.points))
+            edge = shore.water_edge(self.area, self.corner, pitch_m, -first.level / first.spread, blocks)
+            blocks = blocks.join(replace(edge, values=edge.values - self.trend.at(edge.points)) if self.trend else edge)
+            groups = coarse_to_fine(_native.PointTree(blocks.points))
             for step in (improve_overall,) * 3 + (improve_local,):
-                self.kernel = step(self.kernel, bases, groups)
+                self.kernel = step(self.kernel, blocks, groups)
         held = self._held_out()
-        errors = held.errors(self.bases.values)
+        errors = held.errors(self.blocks.values)
         shortfall = float(np.quantile(np.abs(errors) / held.deviations, COVERED[0])) / COVERED[1]
         passes = self.tracks.length_m / self.tracks.pass_m
-        jumped = self.tracks.rows[~self.believed.repeat(first.bases.counts.astype(np.int64))]
+        jumped = self.tracks.rows[~self.believed.repeat(first.blocks.counts.astype(np.int64))]
         left_out = first.left_out | {"they jumped away from the readings before, after and beside them": jumped}
         return Model(
             corner=self.corner,
@@ -187,7 +187,7 @@ class _Fitting:
             usual_confidence=dict(zip(self.tracks.names, first.usual_confidence.tolist(), strict=False)),
             has_datum=bool(self.trusted.any()),
             tracks=self.tracks,
-            raw=first.bases,
+            raw=first.blocks,
             used=self.believed,
             left_out=left_out,
             left_out_points=samples.points[np.concatenate(list(left_out.values()))],
@@ -197,8 +197,8 @@ class _Fitting:
             risks=self.risks(),
             lag_s=self.lag_s,
             trend=self.trend,
-            bases=bases,
-            tree=_native.PointTree(bases.points),
+            blocks=blocks,
+            tree=_native.PointTree(blocks.points),
             kernel=self.kernel,
             scale=max(shortfall, 1) * (1 + passes**-0.5),  # few passes prove little
             held_out_error=float(np.sqrt(np.mean(errors**2))),

@@ -1,7 +1,7 @@
 """What is believed about a field before its values are seen: how rough it is, where, and in which direction.
 
 The kernel is a trend plus four scales of detail, each a third of the one before. It is learnt by Fisher
-scoring on Vecchia's likelihood: each basis is predicted from its nearest coarser ones, which costs the same for
+scoring on Vecchia's likelihood: each block is predicted from its nearest coarser ones, which costs the same for
 each however many there are. Every term belongs to a place, so the terms near a place give the values there.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 from fieldswarm.arrays import Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping._native import SCALES
-from fieldswarm.mapping.readings import Bases
+from fieldswarm.mapping.readings import Blocks
 
 
 class Hyper(IntEnum):
@@ -146,14 +146,14 @@ class Kernel:
         sites[Row.TREND : Row.DRIFT] *= trend_length
         return sites
 
-    def reading_sites(self, bases: Bases, departures: Floats | None = None) -> Floats:
+    def reading_sites(self, blocks: Blocks, departures: Floats | None = None) -> Floats:
         """The same for readings, which also have errors."""
-        sites = self.field_sites(bases.points, departures)
+        sites = self.field_sites(blocks.points, departures)
         fading_m = self.reference_m * np.exp(self.overall[Hyper.DRIFT_LENGTH])
         sites[Row.DRIFT] = np.exp(self.overall[Hyper.DRIFT])
-        sites[Row.SLOPE] = np.exp(self.overall[Hyper.POSITION]) * self.reference_m * bases.slopes.T
-        sites[Row.ODOMETER] = bases.odometer_m / fading_m + bases.robots  # no two robots share a drift
-        sites[Row.NOISE] = (self.variance_of(Hyper.NOISE) + bases.scatter) / bases.counts + LEAST_NOISE_VARIANCE
+        sites[Row.SLOPE] = np.exp(self.overall[Hyper.POSITION]) * self.reference_m * blocks.slopes.T
+        sites[Row.ODOMETER] = blocks.odometer_m / fading_m + blocks.robots  # no two robots share a drift
+        sites[Row.NOISE] = (self.variance_of(Hyper.NOISE) + blocks.scatter) / blocks.counts + LEAST_NOISE_VARIANCE
         return sites
 
     def chain_rule(self) -> tuple[Floats, Floats]:
@@ -187,22 +187,22 @@ class Kernel:
 
 
 def coarse_to_fine(tree: _native.PointTree) -> Ints:
-    """For each basis a row of its nearest coarser bases, and then itself."""
+    """For each block a row of its nearest coarser blocks, and then itself."""
     neighbours = tree.nearest_coarser(FIT_NEIGHBOURS)
     return np.column_stack([neighbours, np.arange(len(neighbours))])
 
 
 def around(kernel: Kernel, tree: _native.PointTree, places: Floats) -> Ints:
-    """The bases that say most about each place."""
+    """The blocks that say most about each place."""
     return tree.around(np.column_stack([places, np.zeros(len(places))]), kernel.reference_m, FIT_NEIGHBOURS)
 
 
-def slopes(kernel: Kernel, bases: Bases, values: Floats, near: Ints) -> Floats:
-    """The gradient of the values at each basis, from those near it."""
-    sites = kernel.reading_sites(bases)
+def slopes(kernel: Kernel, blocks: Blocks, values: Floats, near: Ints) -> Floats:
+    """The gradient of the values at each block, from those near it."""
+    sites = kernel.reading_sites(blocks)
     field = sites.copy()
     field[Row.DRIFT :] = 0
-    groups = np.column_stack([near, len(bases) + np.arange(len(bases))])
+    groups = np.column_stack([near, len(blocks) + np.arange(len(blocks))])
     rises = _native.rises(np.hstack([sites, field]), np.tile(values, 2), groups, SLOPE_STEP)
     return rises / (2 * SLOPE_STEP * kernel.reference_m)
 
@@ -213,8 +213,8 @@ def predict_last(sites: Floats, values: Floats, groups: Ints) -> tuple[Floats, F
     return np.einsum("ij,ij->i", weights, values[groups[:, :-1]]), variance
 
 
-def improve_overall(kernel: Kernel, bases: Bases, groups: Ints) -> Kernel:
-    residuals, jacobian = _linearise(kernel.reading_sites(bases), bases.values, groups, kernel.chain_rule()[0])
+def improve_overall(kernel: Kernel, blocks: Blocks, groups: Ints) -> Kernel:
+    residuals, jacobian = _linearise(kernel.reading_sites(blocks), blocks.values, groups, kernel.chain_rule()[0])
     jacobian = jacobian.reshape(len(Hyper), -1)
     expected, deviation = np.array([PRIORS[which] for which in Hyper]).T
     pull = jacobian @ residuals.ravel() + (expected - kernel.overall) / deviation**2
@@ -225,11 +225,11 @@ def improve_overall(kernel: Kernel, bases: Bases, groups: Ints) -> Kernel:
     return replace(kernel, overall=kernel.overall + step)
 
 
-def improve_local(kernel: Kernel, bases: Bases, groups: Ints) -> Kernel:
-    departures = kernel.departures(bases.points)
-    sites = kernel.reading_sites(bases, departures)
-    residuals, jacobian = _linearise(sites, bases.values, groups, kernel.chain_rule()[1])
-    stencil = kernel.lattice.stencil(bases.points[groups[:, -1]])
+def improve_local(kernel: Kernel, blocks: Blocks, groups: Ints) -> Kernel:
+    departures = kernel.departures(blocks.points)
+    sites = kernel.reading_sites(blocks, departures)
+    residuals, jacobian = _linearise(sites, blocks.values, groups, kernel.chain_rule()[1])
+    stencil = kernel.lattice.stencil(blocks.points[groups[:, -1]])
     departures = departures[:, groups[:, -1]]
 
     def pooled(terms: Floats, width: float) -> Floats:

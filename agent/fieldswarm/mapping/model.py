@@ -9,7 +9,7 @@ from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.corrections import Correction
 from fieldswarm.mapping.kernel import Hyper, Kernel
-from fieldswarm.mapping.readings import Bases, Tracks, lengths, median
+from fieldswarm.mapping.readings import Blocks, Tracks, lengths, median
 from fieldswarm.mapping.shore import Trend
 
 
@@ -26,7 +26,7 @@ class Known:
 
 @dataclass(frozen=True, eq=False)
 class Doubts:
-    """The bases that might be real or a fault, in the order of the tracks."""
+    """The blocks that might be real or a fault, in the order of the tracks."""
 
     rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     points: Floats = field(default_factory=lambda: np.empty((0, 2)))
@@ -53,35 +53,35 @@ class Model:
     has_datum: bool  # some source is known to have no offset
     tracks: Tracks
 
-    raw: Bases  # all, as they were logged
+    raw: Blocks  # all, as they were logged
     used: Bools
     left_out: dict[str, Ints]  # rows of the samples, by cause
     left_out_points: Floats  # in the user's frame
     doubts: Doubts
     corrections: dict[str, Correction]  # those that the passes show
-    errors: dict[str, Floats]  # the size of each of those at each raw basis
+    errors: dict[str, Floats]  # the size of each of those at each raw block
     risks: dict[str, Floats]  # the square of what may be left there, of each that was looked for
     lag_s: float
     trend: Trend | None
 
-    bases: Bases  # those that are used, corrected and without the trend; then any on the water's edge
+    blocks: Blocks  # those that are used, corrected and without the trend; then any on the water's edge
     tree: _native.PointTree
     kernel: Kernel
     scale: float  # of the kernel's deviations, so that they cover held-out passes
     held_out_error: float  # root-mean-square
     plain_error: float  # the mean difference from the nearest reading of another pass
-    step_m: float  # between bases, and at least a cell
+    step_m: float  # between blocks, and at least a cell
 
     @property
     def radius_m(self) -> float:
-        """Of the ground that one basis speaks for."""
+        """Of the ground that one block speaks for."""
         return 2 * self.step_m
 
     def trend_at(self, places: Floats) -> Floats:
         return self.trend.at(places) if self.trend else np.zeros(len(places))
 
     def applied(self, name: str) -> Floats:
-        """What a correction took from each raw basis."""
+        """What a correction took from each raw block."""
         return self.errors[name] if name in self.errors and self.corrections[name].applied else np.zeros(len(self.raw))
 
     @cached_property
@@ -94,7 +94,7 @@ class Model:
     @cached_property
     def track_variance(self) -> float:
         """Of the error that readings along a track share, on the usual slope."""
-        rise = self.kernel.reference_m**2 * np.mean(lengths(self.bases.slopes) ** 2)
+        rise = self.kernel.reference_m**2 * np.mean(lengths(self.blocks.slopes) ** 2)
         return float(self.kernel.variance_of(Hyper.DRIFT) + self.kernel.variance_of(Hyper.POSITION) * rise)
 
     @property
@@ -114,8 +114,8 @@ class Model:
         return float(np.mean((self.applied("lag") / 3) ** 2))
 
     def nearest(self, places: Floats) -> tuple[Ints, Floats]:
-        """The basis nearest to each place, and its distance."""
-        return nearest(self.tree, self.bases.points, places)
+        """The block nearest to each place, and its distance."""
+        return nearest(self.tree, self.blocks.points, places)
 
     def unseen_variance(self, distances_m: Floats) -> Floats:
         """Further out than any pass was tested, the field may range as widely as it did over as much ground."""
@@ -124,13 +124,15 @@ class Model:
     @cached_property
     def _extent_m(self) -> float:
         """The radius of the ground over which the field's spread was seen."""
-        across, along = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(self.bases.points.T, bias=True))))
+        across, along = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(self.blocks.points.T, bias=True))))
         return float(max(np.sqrt(along * max(across, along / 10)), self.size_m.max() / 1000))
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
         """The readings' range, and how far the map may go beyond: as their last tenth does, so not through a floor."""
-        low, lowish, highish, high = np.quantile(self.bases.values + self.trend_at(self.bases.points), [0, 0.1, 0.9, 1])
+        low, lowish, highish, high = np.quantile(
+            self.blocks.values + self.trend_at(self.blocks.points), [0, 0.1, 0.9, 1]
+        )
         dry = -self.level / self.spread
         below = low - lowish
         if low >= dry:  # no reading is negative, so neither is the map; a bed may shoal all the way

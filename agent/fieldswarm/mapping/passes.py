@@ -1,4 +1,4 @@
-"""Each basis as the other passes predict it. The screening, the corrections and the deviation are all judged by this.
+"""Each block as the other passes predict it. The screening, the corrections and the deviation are all judged by this.
 
 Readings that follow one another share their errors, so they say little about whether a map is right.
 """
@@ -10,11 +10,11 @@ import numpy as np
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.mapping.kernel import FIT_NEIGHBOURS, Kernel
-from fieldswarm.mapping.readings import Bases, Tracks
+from fieldswarm.mapping.readings import Blocks, Tracks
 
 
 def other_passes(tracks: Tracks, tree: _native.PointTree, count: int, kernel: Kernel) -> Ints:
-    """For each of the bases a row of those on other passes that say most about it, and then itself."""
+    """For each of the blocks a row of those on other passes that say most about it, and then itself."""
     own = tracks.own_pass(count)
     rows = np.arange(count)
     return np.column_stack([tree.nearest_apart(rows, own, kernel.reference_m, FIT_NEIGHBOURS), rows])
@@ -27,15 +27,15 @@ def among(groups: Ints, believed: Bools) -> Ints:
     return kept
 
 
-def gaps_m(bases: Bases, groups: Ints) -> Floats:
-    """From the last basis of each group to the others."""
-    x, y = (side[groups[:, :-1]] - side[groups[:, -1:]] for side in bases.points.T.copy())
+def gaps_m(blocks: Blocks, groups: Ints) -> Floats:
+    """From the last block of each group to the others."""
+    x, y = (side[groups[:, :-1]] - side[groups[:, -1:]] for side in blocks.points.T.copy())
     return np.where(groups[:, :-1] < 0, np.inf, np.sqrt(x * x + y * y))
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """The last basis of each group, predicted from the others."""
+    """The last block of each group, predicted from the others."""
 
     groups: Ints
     weights: Floats  # that give the error of the prediction
@@ -45,10 +45,10 @@ class HeldOut:
     shares: Floats  # of an independent test, since predictions from far away err alike over a long stretch
 
     @classmethod
-    def of(cls, kernel: Kernel, bases: Bases, groups: Ints, step_m: float) -> "HeldOut":
+    def of(cls, kernel: Kernel, blocks: Blocks, groups: Ints, step_m: float) -> "HeldOut":
         """`step_m` is the length of track that each group stands for."""
-        weights, variances = _native.regress(kernel.reading_sites(bases), groups)
-        gaps = gaps_m(bases, groups)
+        weights, variances = _native.regress(kernel.reading_sites(blocks), groups)
+        gaps = gaps_m(blocks, groups)
         apart_m = gaps.min(1)
         nearest = groups[np.arange(len(groups)), gaps.argmin(1)]
         weights = np.column_stack([-weights, np.ones(len(groups))])
@@ -63,6 +63,6 @@ class HeldOut:
         return np.asarray(values[self.groups[:, -1]] - values[self.nearest])
 
     def errors(self, columns: Floats) -> Floats:
-        """For one value of each basis, or for a row of values."""
+        """For one value of each block, or for a row of values."""
         errors = _native.combine_rows(columns.reshape(len(columns), -1), self.groups, self.weights)
         return errors.reshape(len(errors), *columns.shape[1:])

@@ -1,4 +1,4 @@
-"""Samples as the estimator sees them: in order along their tracks, and merged into as many bases as it can afford."""
+"""Samples as the estimator sees them: in order along their tracks, and merged into as many blocks as it can afford."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.mapping import _native
 from fieldswarm.swarm.records import Samples
 
-UNMERGED = 3500  # up to this many samples are each a basis; beyond, bases grow as the root of their number
-BASES_A_SPACING = 4  # along lanes, detail much finer than the distance between them adds little
+UNMERGED = 3500  # up to this many samples are each a block; beyond, blocks grow as the root of their number
+BLOCKS_A_SPACING = 4  # along lanes, detail much finer than the distance between them adds little
 GAP_STRIDES = 4  # a longer step between two samples is a break in the track
 PASS_SPACINGS = 4
 FEWEST_PASSES = 10
@@ -98,10 +98,10 @@ class Tracks:
         places = np.column_stack([np.interp(known_s, clock_s, side) for side in self.points.T])
         return np.asarray(places + rates(self.points, self.times_s, self.joined) * (clock_s - lag_s - known_s)[:, None])
 
-    def basis_starts(self, cuts: Bools) -> Ints:
-        """The first reading of each basis. None reaches over a break, or over one of the steps in `cuts`."""
+    def block_starts(self, cuts: Bools) -> Ints:
+        """The first reading of each block. None reaches over a break, or over one of the steps in `cuts`."""
         budget = _budget(len(self))
-        along_lanes = BASES_A_SPACING * self.length_m / self.spacing_m
+        along_lanes = BLOCKS_A_SPACING * self.length_m / self.spacing_m
         budget = max(UNMERGED, np.clip(along_lanes, budget / 2, budget))
         cells = self.odometer_m // (self.length_m / budget)
         return np.flatnonzero(np.r_[True, (np.diff(cells) > 0) | cuts | ~self.joined])
@@ -138,7 +138,7 @@ def rates(columns: Floats, times_s: Floats, joined: Bools) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Bases:
+class Blocks:
     """Each is the mean of one or more readings that follow one another. They are in the order of the tracks."""
 
     points: Floats
@@ -152,7 +152,7 @@ class Bases:
     slopes: Floats  # the field's gradient there, once it is known
 
     @classmethod
-    def of(cls, tracks: Tracks, starts: Ints, values: Floats, scatter: Floats) -> "Bases":
+    def of(cls, tracks: Tracks, starts: Ints, values: Floats, scatter: Floats) -> "Blocks":
         return cls(
             means(tracks.points, starts),
             _middles(values, starts),
@@ -168,20 +168,20 @@ class Bases:
     def __len__(self) -> int:
         return len(self.values)
 
-    def select(self, which: Bools | Ints | slice) -> "Bases":
-        return Bases(*(column[which] for column in vars(self).values()))
+    def select(self, which: Bools | Ints | slice) -> "Blocks":
+        return Blocks(*(column[which] for column in vars(self).values()))
 
-    def join(self, other: "Bases") -> "Bases":
-        return Bases(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+    def join(self, other: "Blocks") -> "Blocks":
+        return Blocks(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 def _middles(values: Floats, starts: Ints) -> Floats:
     """The means. Where a robot lingered, readings are many and some are odd, so there the median is taken."""
     middles = means(values, starts)
     counts = np.diff(starts, append=len(values))
-    for basis in np.flatnonzero(counts > 3 * np.median(counts)).tolist():
-        ordered = np.sort(values[starts[basis] : starts[basis] + counts[basis]])
-        middles[basis] = ordered[len(ordered) // 2]
+    for block in np.flatnonzero(counts > 3 * np.median(counts)).tolist():
+        ordered = np.sort(values[starts[block] : starts[block] + counts[block]])
+        middles[block] = ordered[len(ordered) // 2]
     return middles
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Floats
 from fieldswarm.mapping.kernel import Lattice, blur
-from fieldswarm.mapping.readings import Bases
+from fieldswarm.mapping.readings import Blocks
 
 MOST_NODES = 160  # along a side
 WIDTH = 0.7  # over which the outline is blurred, in units of the area over its perimeter
@@ -44,8 +44,8 @@ def blurred_outline(area: Area, corner: Floats, places: Floats) -> Trend:
     return Trend(lattice, values - Trend(lattice, values).at(places).mean())
 
 
-def water_edge(area: Area, corner: Floats, pitch_m: float, value: float, after: Bases) -> Bases:
-    """Bases on the edges between free cells and the rest. They share no error with any track."""
+def water_edge(area: Area, corner: Floats, pitch_m: float, value: float, after: Blocks) -> Blocks:
+    """Blocks on the edges between free cells and the rest. They share no error with any track."""
     free = np.pad(area.free, 1)
     edges = [np.argwhere(np.diff(free, axis=axis)) - 1 + 0.5 * np.eye(2)[axis] for axis in (0, 1)]
     points = area.origin + (np.concatenate(edges)[:, ::-1] + 0.5) * area.cell_m - corner
@@ -54,4 +54,4 @@ def water_edge(area: Area, corner: Floats, pitch_m: float, value: float, after: 
     ones = np.ones(len(points))
     odometer_m = (after.odometer_m.max() + max(area.size_m)) * (ones.cumsum() + 1)
     robots = np.zeros(len(points), np.int64)
-    return Bases(points, value * ones, robots, 0 * ones, odometer_m, ones, ones < 0, EDGE_NOISE**2 * ones, 0 * points)
+    return Blocks(points, value * ones, robots, 0 * ones, odometer_m, ones, ones < 0, EDGE_NOISE**2 * ones, 0 * points)

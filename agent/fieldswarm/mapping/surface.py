@@ -1,4 +1,4 @@
-"""The posterior over the whole area, as tiles that each depend on a bounded number of bases."""
+"""The posterior over the whole area, as tiles that each depend on a bounded number of blocks."""
 
 from array import array
 from collections import defaultdict
@@ -16,8 +16,8 @@ from fieldswarm.mapping.model import Model, Spots
 from fieldswarm.mapping.readings import lengths
 
 WILD = 5.0  # deviations
-BASES_IN_TILE = 40
-BASES_PER_SOLVE = 96
+BLOCKS_IN_TILE = 40
+BLOCKS_PER_SOLVE = 96
 TILES_AT_ONCE = 32
 SAMPLES_AT_ONCE = 1024
 _STEPS = np.arange(-_native.TILE_MARGIN, _native.TILE_STEPS + _native.TILE_MARGIN + 1) / _native.TILE_STEPS
@@ -29,14 +29,14 @@ class Surface:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        bases = model.bases
+        blocks = model.blocks
         size_m = model.size_m
         # Empty ground is tiled too, finely enough to take the samples that may come before the next fit.
-        largest_side_m = max(size_m.max() / 64, 10 * np.sqrt(size_m.prod() / len(bases)))
-        self.tree = _native.TileTree((size_m[0], size_m[1]), bases.points, BASES_IN_TILE, largest_side_m)
+        largest_side_m = max(size_m.max() / 64, 10 * np.sqrt(size_m.prod() / len(blocks)))
+        self.tree = _native.TileTree((size_m[0], size_m[1]), blocks.points, BLOCKS_IN_TILE, largest_side_m)
         self.tiles = self.tree.tiles()
-        self._members = model.tree.around(self.tiles, 0.0, min(BASES_PER_SOLVE, len(bases)))
-        self._sites = model.kernel.reading_sites(bases)
+        self._members = model.tree.around(self.tiles, 0.0, min(BLOCKS_PER_SOLVE, len(blocks)))
+        self._sites = model.kernel.reading_sites(blocks)
 
     @cached_property
     def lattices(self) -> Floats:
@@ -58,10 +58,10 @@ class Surface:
 
     @cached_property
     def misses(self) -> Floats:
-        """How far the blend lies from each basis that it was made of."""
-        bases = self.model.bases
-        mean = self.read(bases.points)[0]
-        return np.asarray(bases.values - mean - self.blend.departures(bases.points, np.zeros(len(bases)), mean))
+        """How far the blend lies from each block that it was made of."""
+        blocks = self.model.blocks
+        mean = self.read(blocks.points)[0]
+        return np.asarray(blocks.values - mean - self.blend.departures(blocks.points, np.zeros(len(blocks)), mean))
 
     @cached_property
     def contradicts(self) -> bool:
@@ -74,17 +74,17 @@ class Surface:
     def _spots(self) -> tuple[Spots, ...]:
         """What is too sharp for the kernel and is drawn as it was read, and what the deviation must cover."""
         model = self.model
-        bases = model.bases
+        blocks = model.blocks
         doubts = model.doubts
         missed = np.abs(self.misses) > WILD * model.scale * model.error_variance**0.5
-        drawn = missed & (self.misses**2 > WILD * bases.scatter)
+        drawn = missed & (self.misses**2 > WILD * blocks.scatter)
         drawn[np.isin(np.flatnonzero(model.used), doubts.rows).nonzero()] = True
         rows = np.flatnonzero(drawn)
-        others = model.tree.nearest_apart(rows, model.tracks.own_pass(len(bases)), np.inf, 1)[:, 0]
-        drawn[rows] = (others < 0) | (lengths(bases.points[others] - bases.points[rows]) > model.radius_m)
+        others = model.tree.nearest_apart(rows, model.tracks.own_pass(len(blocks)), np.inf, 1)[:, 0]
+        drawn[rows] = (others < 0) | (lengths(blocks.points[others] - blocks.points[rows]) > model.radius_m)
         return (
-            Spots(bases.points[drawn], self.misses[drawn], model.step_m),
-            Spots(bases.points[missed], self.misses[missed], model.radius_m),
+            Spots(blocks.points[drawn], self.misses[drawn], model.step_m),
+            Spots(blocks.points[missed], self.misses[missed], model.radius_m),
             Spots(doubts.points, doubts.errors, model.radius_m),
         )
 
@@ -98,7 +98,7 @@ class Surface:
         mean, variance = self.read(places)
         unseen = model.unseen_variance(distances_m) / (variance**2 + 1e-30)
         if self.contradicts:
-            plain = model.bases.values[nearest] - mean
+            plain = model.blocks.values[nearest] - mean
             return np.array(np.broadcast_arrays(plain, 0, model.held_out_error**2, unseen, distances_m))
         drawn, missed, doubted = self._spots
         covered = np.maximum(missed.at(places) ** 2, doubted.at(places) ** 2)
@@ -125,7 +125,7 @@ class Surface:
 
     def _solve(self, tile: int, nodes: Floats, joint: bool) -> tuple[Floats, Floats]:
         members = self._members[tile]
-        return _native.condition(self._sites.take(members, 1), self.model.bases.values[members], nodes, joint)
+        return _native.condition(self._sites.take(members, 1), self.model.blocks.values[members], nodes, joint)
 
 
 class UpdatedSurface:

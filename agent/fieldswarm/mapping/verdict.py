@@ -17,7 +17,7 @@ CONFIRMED = 0.8  # of the other passes' say, that bears a run out
 ALONE = 1 / 3  # with less, no other pass saw the like
 SHEER = 3  # a fault's jumps and its error are of one size, within this factor
 WRONG = 3  # deviations
-SLACK = 3  # bases, by which a run's ends are uncertain
+SLACK = 3  # blocks, by which a run's ends are uncertain
 ECHO_SHARE = 0.4  # of a sounding: an error of this size is far likelier an echo than a sheer hole
 HAZARD_SHARE = 0.15  # of the depth, by which a sounding must be shallower than its surroundings to be a hazard
 CHANCE = 0.01  # that faults make such a row across the passes
@@ -36,45 +36,45 @@ class Finding(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Witnesses:
-    """What the other passes say of each basis."""
+    """What the other passes say of each block."""
 
     first: FirstLook
-    groups: Ints  # for each, the bases of other passes around it, and then itself
+    groups: Ints  # for each, the blocks of other passes around it, and then itself
     gaps_m: Floats  # to each of those
     errors: Floats  # against the other passes, without their own suspects
     deviations: Floats
 
     @cached_property
     def _alike(self) -> Bools:
-        """Which of those around each basis are off in the same way."""
+        """Which of those around each block are off in the same way."""
         own = self.errors[:, None]
         return (self.groups[:, :-1] >= 0) & (self.errors[self.groups[:, :-1]] * own > own**2 / SHEER)
 
     @cached_property
     def support(self) -> Floats:
-        """The share of those around each basis that bear it out. The nearest have the most say."""
+        """The share of those around each block that bear it out. The nearest have the most say."""
         weights = (self.gaps_m + self.first.step_m / 2) ** -4
         return np.asarray((weights * self._alike).sum(1) / (weights.sum(1) + 1e-300))
 
     @cached_property
     def clear_m(self) -> Floats:
-        """How near another pass came to each basis without seeing the like."""
+        """How near another pass came to each block without seeing the like."""
         return np.where(self.support < ALONE, self.gaps_m.min(1), np.inf)
 
     def in_rows(self, odd: Bools) -> Bools:
-        """Which odd bases line up with like ones on pass after pass, as on a narrow trench or a pipeline.
+        """Which odd blocks line up with like ones on pass after pass, as on a narrow trench or a pipeline.
 
         The more runs a log has, the longer a row must be.
         """
-        bases = self.first.bases
+        blocks = self.first.blocks
         spacing_m = self.first.tracks.spacing_m
         runs = stretches(odd)
         by_chance = len(runs) * spacing_m / self.first.tracks.length_m  # that a run lies where a row would go on
         if len(runs) < 3 or by_chance > 0.5:
             return np.zeros(len(odd), bool)
-        centres = np.array([bases.points[first:after].mean(0) for first, after in runs])
+        centres = np.array([blocks.points[first:after].mean(0) for first, after in runs])
         sizes = np.array([np.median(self.errors[first:after]) for first, after in runs])
-        along_m = bases.odometer_m[runs[:, 0]]
+        along_m = blocks.odometer_m[runs[:, 0]]
         tree = _native.PointTree(centres)
 
         def follows(one: Ints, other: Ints) -> Bools:
@@ -108,24 +108,24 @@ class Witnesses:
         if support > CONFIRMED:
             return Finding.SEEN_TWICE if others else Finding.REAL
         alone = support < ALONE and surprise > WRONG
-        hidden = ~self.first.bases.joined.take([first, after], mode="wrap")
+        hidden = ~self.first.blocks.joined.take([first, after], mode="wrap")
         if not (hidden | (leaps > errors[[0, -1]] / SHEER)).all():
             return Finding.HALF_SHEER if alone else Finding.REAL
         # One reading at a break has no neighbour on that side. It may be of a cliff, if the field reaches that far.
         low, high = self.first.range
-        if self.first.bases.counts[run].sum() == 1 and not (
-            hidden.any() and low < self.first.bases.values[first] < high
+        if self.first.blocks.counts[run].sum() == 1 and not (
+            hidden.any() and low < self.first.blocks.values[first] < high
         ):
             return Finding.SPIKE
         if not alone:
             return Finding.UNCLEAR
         # A feature is about as wide as it is long, so passes this near should have seen it.
-        along_m = self.first.bases.odometer_m[run]
+        along_m = self.first.blocks.odometer_m[run]
         near = self.clear_m[run] < np.minimum(along_m - along_m[0], along_m[-1] - along_m) / 2
         return Finding.CONTRADICTED if near.any() else Finding.ALONE
 
     def judge(self, suspects: Bools, is_depth: bool) -> tuple[Bools, Bools]:
-        """Which bases are believed, and which might be real or a fault."""
+        """Which blocks are believed, and which might be real or a fault."""
         kept = self.first.kept
         findings: dict[tuple[int, int], Finding] = {}
         lined_up = self.in_rows(suspects | self.first.by_jumps | self.first.spikes)
@@ -142,7 +142,7 @@ class Witnesses:
                     found[first:after] = True
 
         # A spike is real if the other passes predict it, or have it too.
-        values = self.first.bases.values
+        values = self.first.blocks.values
         sound = np.flatnonzero(self.first.believed)
         heights = np.abs(values - np.interp(np.arange(len(values)), sound, values[sound]))
         believed = ~self.first.spikes | (self.support > ALONE) | (np.abs(self.errors) < heights / SHEER)
@@ -150,7 +150,7 @@ class Witnesses:
 
         # What might be either is left out only if the sensor has like faults elsewhere. A proven one counts twice.
         # An unproven one counts only against a sounder, which can follow weed or an echo.
-        counts = np.array([self.first.bases.counts[first:after].sum() for first, after in findings])
+        counts = np.array([self.first.blocks.counts[first:after].sum() for first, after in findings])
         sizes = np.array([np.abs(self.errors[first:after]).max() for first, after in findings])
         weights = {Finding.CONTRADICTED: 2, Finding.ALONE: int(is_depth)}
         faults = np.array([weights.get(finding, 0) for finding in findings.values()])
@@ -169,7 +169,7 @@ class Witnesses:
         return believed & ~self.first.coded, unconfirmed
 
     def doubts(self, believed: Bools, unconfirmed: Bools, points: Floats, values: Floats, is_depth: bool) -> Doubts:
-        """What is listed: the unconfirmed, and what was left out but might be real. The bases are as corrected."""
+        """What is listed: the unconfirmed, and what was left out but might be real. The blocks are as corrected."""
         first = self.first
         tracks = first.tracks
         shallow = is_depth & (-self.errors > HAZARD_SHARE * (values - self.errors + first.level / first.spread))
