@@ -26,7 +26,7 @@ from fieldswarm.desktop import scenario
 from manual import PAGES, blocks, commands, type_in
 
 DURATION_S = 30
-WITH_A_ROBOT = ("boat", "rover", "network", "viewing", "safety")
+WITH_A_ROBOT = ("guide", "boat", "rover", "network", "fleet", "safety")
 SITE = """<kml><Placemark><Polygon><outerBoundaryIs><LinearRing><coordinates>
 12,60 12.002,60 12.002,60.001 12,60.001 12,60
 </coordinates></LinearRing></outerBoundaryIs></Polygon></Placemark></kml>"""
@@ -97,7 +97,7 @@ def test_the_rover_page_and_those_that_need_a_fleet(mosquitto, program, tmp_path
 
     with Fleet(mosquitto, tmp_path, advance) as fleet:
         follow("rover", fleet, lambda: edit("robot.toml", "[pose]", f'[pose]\nport = "udp:127.0.0.1:{port}"'), bus)
-        for command in [*commands("viewing"), *commands("network")]:
+        for command in [*commands("fleet"), *commands("network")]:
             type_in(command, mosquitto)
         wait_for(lambda: fleet.all_in("stopped"))
     shutil.copytree(tmp_path / "data", "DATA_FOLDER")
@@ -105,7 +105,7 @@ def test_the_rover_page_and_those_that_need_a_fleet(mosquitto, program, tmp_path
         type_in(command)
 
 
-def test_the_boat_page(mosquitto, tmp_path, short_missions):
+def test_the_boat_page_and_the_usual_day(mosquitto, tmp_path, short_missions):
     boat = Boat(12.001, 60.0005, lambda longitude, _: 3 + 2000 * (longitude - 12))
 
     def prepare():
@@ -115,11 +115,19 @@ def test_the_boat_page(mosquitto, tmp_path, short_missions):
 
     with boat.socket, Fleet(mosquitto, tmp_path, boat.advance) as fleet:
         follow("boat", fleet, prepare)
+        follow("guide", fleet, prepare)
     assert Path("RUN/map.tif").exists() and json.loads(Path("RUN/contours.geojson").read_text())
 
 
+def test_the_usual_day_s_mission_fits_its_time():
+    Path("mission.toml").write_text(*blocks("guide", "toml"))
+    Path("lake.kml").write_text(SITE)
+    type_in(commands("guide")[0])
+    assert json.loads(Path("PLAN/plan.json").read_text())["fits"]
+
+
 def test_the_example_mission_runs():
-    mission, script = blocks("missions", "toml")
+    mission, script = *blocks("missions", "toml"), *blocks("rehearsals", "toml")
     Path("mission.toml").write_text(mission + script.removeprefix("[world]"))
     type_in("fieldswarm simulate mission.toml --method lawnmower --out run")
     assert json.loads(Path("run/summary.json").read_text())["error"] < 0.5
