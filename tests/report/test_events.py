@@ -24,6 +24,7 @@ from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Beat, Chunk
 from fieldswarm.swarm.records import Kind, LoggedEvent
 from missions import scenario
+from simulated import start_again
 
 FAULTS = [
     {"kind": "loss", "robot": 2, "at_s": 30},
@@ -95,11 +96,30 @@ def test_a_redrawn_run_keeps_its_story(rehearsal, tmp_path):
     assert states(tmp_path / "third", 36) == states(folder, 36)
 
 
-def test_a_robots_disk_has_the_events_of_its_peers(rehearsal, tmp_path):
-    saved = rehearsal[0].computers[0].disk.read()
-    with closing(Store(tmp_path / "data")) as store:
+def export_the_first_disk(simulator, folder):
+    saved = simulator.computers[0].disk.read()
+    with closing(Store(folder / "data")) as store:
         store.write(Batch(saved.checkpoint, saved.start, list(saved.chunks), None))
-    assert main(["mission", "export", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "run")]) == 0
+    assert main(["mission", "export", "--data", str(folder / "data"), "--out", str(folder / "run")]) == 0
+
+
+def test_a_robot_that_began_and_ended_far_from_its_launch_is_not_called_home(tmp_path):
+    simulator = Simulator(scenario(starts=[(2, 2)]))
+    simulator.run_until(20)
+    simulator.command(b'{"action": "stop"}')
+    simulator.run_until(22)
+    simulator.command(start_again(simulator, "second"))
+    simulator.run_until(24)
+    simulator.command(b'{"action": "stop"}')
+    simulator.run_until(27)
+    export_the_first_disk(simulator, tmp_path)
+    robot = read_run(tmp_path / "run").robots["robot-1"]
+    assert math.dist((robot["x_m"], robot["y_m"]), (2, 2)) > 5 and robot["from_home_m"] < 2
+    assert robot["home"] is False and "robot-1 did not come home" in str(warnings_of(tmp_path / "run"))
+
+
+def test_a_robots_disk_has_the_events_of_its_peers(rehearsal, tmp_path):
+    export_the_first_disk(rehearsal[0], tmp_path)
     assert read_run(tmp_path / "run").events == [own for own in read_run(rehearsal[1]).events if own.event != "lost"]
     assert states(tmp_path / "run", 60)[1] == "No record"
 

@@ -141,8 +141,9 @@ def run_from_log(start: Start, area: Area, log: Log, statuses: Mapping[str, Stat
         robots[name] = robot_figures(tracks, name, status, bool(statuses) and status.state == "offline", mission.fleet)
         if status.state in ENDS and name not in ended:
             unsent.append(LoggedEvent(status.time_s, name, "state", status.state, status.reason))
-        if status.state in ENDS and status.at_home:  # though the end of its track may be missing
-            robots[name]["home"] = True
+        # The end of its track may be missing, and its home may be an earlier mission's launch.
+        if status.state in ENDS and status.at_home is not None:
+            robots[name]["home"] = status.at_home
     events = fleet_events(log, [name for name, robot in robots.items() if robot["lost"]], unsent)
     return Run(mission, area, log.samples(start.utc_s), tracks, robots, earlier=start.earlier_samples(), events=events)
 
