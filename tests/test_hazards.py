@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fieldswarm import Area, simulate
+from fieldswarm import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.config.mission import FleetTable
 from fieldswarm.config.world import Fault
@@ -13,6 +13,7 @@ from fieldswarm.core.hazards import OBSTACLE_LIFE_S
 from fieldswarm.core.shallows import Sounder
 from fieldswarm.desktop.runs.result import read_map
 from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
+from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm_bridge.protocols import Reading
 from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, shoal_bed
@@ -75,11 +76,15 @@ def test_boats_keep_off_shoals_that_they_would_otherwise_run_onto(seed, faults):
             starts=LAUNCH,
             faults=faults,
         )
-        run = simulate(replace(case, fields=(bed,)), seed=seed)
-        return run, read_map(bed, run.tracks.points).min()
+        return Simulator(replace(case, fields=(bed,)), seed)
 
-    run, least_m = survey(min_depth_m=MIN_DEPTH_M)
-    assert survey()[1] < MIN_DEPTH_M / 2 < least_m
+    careless = survey()
+    careless.run_until(10)
+    while read_map(bed, careless.plant.tracks(careless.time_s).points).min() >= MIN_DEPTH_M / 2:
+        assert careless.time_s < 300
+        careless.run_until(careless.time_s + 10)
+    run = survey(min_depth_m=MIN_DEPTH_M).run()
+    assert read_map(bed, run.tracks.points).min() > MIN_DEPTH_M / 2
     assert broken_by_driving(run) == [] and work_done(run) > 0.5 * 3
 
 
