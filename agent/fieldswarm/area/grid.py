@@ -26,9 +26,9 @@ class Grid:
         last = np.array(self.values.shape[::-1]) - 1
         place = np.clip((points - self.origin) / self.cell_m - 0.5, 0, last)
         low = place.astype(np.int64)
-        (left, bottom) = low.T
-        (right, top) = np.minimum(low + 1, last).T
-        (east, north) = (place - low).T
+        left, bottom = low.T
+        right, top = np.minimum(low + 1, last).T
+        east, north = (place - low).T
         south_row = self.values[bottom, left] * (1 - east) + self.values[bottom, right] * east
         north_row = self.values[top, left] * (1 - east) + self.values[top, right] * east
         return np.asarray(south_row * (1 - north) + north_row * north)

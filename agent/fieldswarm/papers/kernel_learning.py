@@ -23,7 +23,8 @@ class Coverage(SteppingPatrol):
         super().__init__(context, host)
         mission = context.mission
         table = context.mission.patrol
-        self._effort, self.filter = Effort(self.cells), self.new_filter(table)
+        self._effort = Effort(self.cells)
+        self.filter = self.new_filter(table)
         self.loop = Struct(
             "coverage",
             grid=self.cells.struct,

@@ -49,7 +49,7 @@ def _magnetic_field(payload: bytes) -> tuple[float, ...] | None:
     while at + 3 <= len(payload):
         identifier, size = struct.unpack_from(">HB", payload, at)
         data = payload[at + 3 : at + 3 + size]
-        at = at + 3 + size
+        at += 3 + size
         if identifier & 0xFFF0 != _MAGNETIC_FIELD:
             continue
         match identifier & 0x3, len(data):

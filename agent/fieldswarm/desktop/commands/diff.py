@@ -10,13 +10,14 @@ import numpy as np
 
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.config.settings import suggest
+from fieldswarm.desktop.formats.summaries import FORMAT
 from fieldswarm.desktop.formats.tables import METRES_PER, usual_unit
 from fieldswarm.desktop.report.change import findings, render_change
 from fieldswarm.desktop.runs.change import find_change
 from fieldswarm.desktop.runs.folder import new_run_folder, read_run
 from fieldswarm.desktop.runs.gis import write_grids
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.summary import FORMAT, dates, write_summary
+from fieldswarm.desktop.runs.summary import dates, write_summary
 from fieldswarm.desktop.runs.wording import bounded, when
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import Samples

@@ -33,14 +33,8 @@ def read_boundary(path: Path, choice: str | None, radius_m: float | None) -> Are
     zones = _chosen(path, read_zones(path), choice)
     if not _in_degrees(zones):
         raise InputError(f"{path}: its coordinates are not longitude, latitude; export it with its coordinate system")
-    crs = utm_crs(
-        *np.quantile(
-            shapely.get_coordinates(next(zone.shape for zone in zones if zone.role != "exclusion")),
-            0.5,
-            axis=0,
-            method="nearest",
-        )
-    )
+    corners = shapely.get_coordinates(next(zone.shape for zone in zones if zone.role != "exclusion"))
+    crs = utm_crs(*np.quantile(corners, 0.5, axis=0, method="nearest"))
     project = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform
     zones = [zone.in_metres(lambda degrees: np.column_stack(project(*degrees.T))) for zone in zones]
     _check_one_site(path, zones)

@@ -80,8 +80,8 @@ def chart(
     """A full-width map, with coordinates, north and a scale. `hatched` and `outlined` are 1 where they apply."""
     figure, axes = _map(grid, colours, limits, 9.0, (0.5, 1.3, 0.5, 0.45), 6.8)
     keys = [(mark.symbol, mark.colour, mark.meaning) for mark in marks if len(mark.points)]
-    (west, east) = axes.get_xlim()
-    (south, north) = axes.get_ylim()
+    west, east = axes.get_xlim()
+    south, north = axes.get_ylim()
     _edge_ticks(axes, frame)
     inside = Grid(
         np.pad(1.0 * np.isfinite(grid.values), 1),
@@ -282,8 +282,8 @@ def _map(
 
 def _edge_ticks(axes: Axes, frame: Frame | None) -> None:
     """Metres below and on the left; longitude and latitude above and on the right."""
-    (west, east) = axes.get_xlim()
-    (south, north) = axes.get_ylim()
+    west, east = axes.get_xlim()
+    south, north = axes.get_ylim()
     span = max(east - west, north - south)
     for axis, low, high in ((axes.xaxis, west, east), (axes.yaxis, south, north)):
         ticks = multiples(low + span / 25, high - span / 25, round_step(span, 7.5))

@@ -1,13 +1,15 @@
 """report.html: the answer first, then what went wrong, then the engineering, on one page that opens offline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldswarm.area.grid import fill, free_centres
+from fieldswarm.arrays import Point
 from fieldswarm.desktop.report.colours import PATROL_SCHEMES
 from fieldswarm.desktop.report.page import gallery, heading, page, paragraph, table, tiles, warning_list
 from fieldswarm.desktop.report.plots import Mark, chart, gap_map, line_plot, small_map, track_map
@@ -72,16 +74,10 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
     patrol = run.mission.mission.kind == "patrol"
     team = counted(len(run.robots), "robot" if run.by_fleet else "source")
     time = f" in {duration(summary['duration_s'])}" if summary["duration_s"] else ""
-    today = f"{(now := datetime.now(UTC)).day} {now:%B %Y}"
-    date = (
-        f"Rehearsed on {today}"
-        if run.rehearsal
-        else when(summary)
-        if summary["started_utc"]
-        else f"Undated samples, mapped on {today}"
-    )
     site = f", {where(frame)}" if frame else ""
-    parts = [paragraph(f"{date}{site}. {counted(len(run.samples), 'sample')} from {team}{time}.", "answer")]
+    parts = [
+        paragraph(f"{_date(run, summary)}{site}. {counted(len(run.samples), 'sample')} from {team}{time}.", "answer")
+    ]
     for channel in channels:
         parts += _specification(channel, len(channels) > 1)
     lost = [name for name, robot in summary["robots"].items() if robot.get("lost")]
@@ -90,9 +86,7 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
         parts.append(warning_list([f"{gist}See {counted(count, 'warning')} under “What went wrong”."]))
     for channel in channels:
         parts += [heading(channel.run.mission.sensor.name)] * (len(channels) > 1)
-        parts += (
-            _answer(channel, summary) if channel.result else [paragraph("No sample was taken, so there is no map.")]
-        )
+        parts += _answer(channel, summary)
     for channel in channels:
         if "peaks" in channel.summary:
             parts += [heading(f"Tables of {channel.run.mission.sensor.name}")] * (len(channels) > 1)
@@ -112,6 +106,14 @@ def render_report(run: Run, channels: Sequence[Channel]) -> str:
     return page(
         page_title(f"{'patrol' if patrol else 'survey'} of {names}", run.mission), *parts, rehearsal=run.rehearsal
     )
+
+
+def _date(run: Run, summary: dict[str, Any]) -> str:
+    now = datetime.now(UTC)
+    today = f"{now.day} {now:%B %Y}"
+    if run.rehearsal:
+        return f"Rehearsed on {today}"
+    return when(summary) if summary["started_utc"] else f"Undated samples, mapped on {today}"
 
 
 def coordinates_note(run: Run) -> str:
@@ -168,74 +170,63 @@ def _anomalies(channel: Channel) -> str:
 
 
 def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
+    run, result, summary, _ = channel
+    if result is None:
+        yield paragraph("No sample was taken, so there is no map.")
+        return
+    lost = [robot for robot in whole["robots"].values() if robot.get("lost") and robot.get("x_m") is not None]
+    marks = [Mark("last place of a lost robot", "●", _RED, _points(lost))]
+    zones = [line for zone in zones_in(run.events) if zone.rings for line in zone_outlines(zone)]
+    draw = partial(chart, grid=result.mean, frame=run.area.frame, zones=zones, stamp="REHEARSAL" * run.rehearsal)
+    if run.mission.mission.kind == "map":
+        yield from _survey(channel, marks, draw)
+        return
+    if score := run.review.score:
+        others = [(name, amount(value, score.unit), "") for name, value in score.beside.items()]
+        yield tiles([(score.name, amount(summary["score"], score.unit), score.better), *others])
+        yield paragraph(score.meaning)
+    yield draw(patrol_caption(run.mission), colours=PATROL_SCHEMES[run.mission.patrol.readings or "waits"], marks=marks)
+    yield paragraph(coordinates_note(run), "note")
+
+
+def _points(spots: Iterable[dict[str, Any]]) -> list[Point]:
+    return [(spot["x_m"], spot["y_m"]) for spot in spots]
+
+
+def _survey(channel: Channel, marks: list[Mark], draw: Callable[..., str]) -> Iterator[str]:
     run, result, summary, check = channel
     assert result is not None
     sensor = run.mission.sensor
-    frame = run.area.frame
     unit = sensor.unit
-    in_unit = f" ({sensor.unit})" * bool(sensor.unit)
-    lost = [robot for robot in whole["robots"].values() if robot.get("lost") and robot.get("x_m") is not None]
-    marks = [Mark("last place of a lost robot", "●", _RED, [(robot["x_m"], robot["y_m"]) for robot in lost])]
-    zones = [line for zone in zones_in(run.events) if zone.rings for line in zone_outlines(zone)]
-    stamp = "REHEARSAL" * run.rehearsal
-    if run.mission.mission.kind == "patrol":
-        if score := run.review.score:
-            yield tiles(
-                [
-                    (score.name, amount(summary["score"], score.unit), score.better),
-                    *((name, amount(value, score.unit), "") for name, value in score.beside.items()),
-                ]
-            )
-            yield paragraph(score.meaning)
-        caption = patrol_caption(run.mission)
-        scheme = PATROL_SCHEMES[run.mission.patrol.readings or "waits"]
-        yield chart(caption, result.mean, scheme, frame, zones=zones, marks=marks, stamp=stamp)
-        yield paragraph(coordinates_note(run), "note")
-        return
-
     depth = "volume_m3" in summary
     accuracy = summary["accuracy_95"]
     upside_down = depth and summary["peaks"][0]["value"] < 0
     top, bottom = (summary[key] for key in ("highest", "lowest")[:: -1 if upside_down else 1])
-    extremes = {"Deepest" if depth else "Highest": top, "Shallowest" if depth else "Lowest": bottom}
-    spelt = {name: amount(spot["value"], unit, 3 * accuracy) for name, spot in extremes.items()}
-    figures = [(name, spelt[name], place(spot, frame)) for name, spot in extremes.items()]
-    share = summary.get("surveyed_share", 1)
-    figures.append(
-        (
-            "Area" if run.outline_given else "Area mapped",
-            amount(summary["area_m2"], "m²"),
-            f"{share:.0%} of it surveyed",
-        )
-    )
-    if depth and not run.outline_given:
-        figures.insert(0, ("Volume", "Not known", "no outline was given"))
-    elif depth:
-        bound = 1.96 * summary["volume_deviation_m3"]
-        figures.insert(
-            0, ("Volume", amount(summary["volume_m3"], "m³", bound), f"± {amount(bound, 'm³', bound)} at 95 %")
-        )
+    extremes = [("Deepest", "▼", top), ("Shallowest", "▲", bottom)]
+    if not depth:
+        extremes = [("Highest", "▲", top), ("Lowest", "▼", bottom)]
+    figures = [_volume_tile(summary)] if depth else []
+    for name, symbol, spot in extremes:
+        spelt = amount(spot["value"], unit, 3 * accuracy)
+        figures.append((name, spelt, place(spot, run.area.frame)))
+        marks.append(Mark(name.lower(), symbol, _BLACK, _points([spot]), [spelt.removesuffix(unit).strip()]))
+    surveyed = f"{summary.get('surveyed_share', 1):.0%} of it surveyed"
+    figures.append(("Area" if run.outline_given else "Area mapped", amount(summary["area_m2"], "m²"), surveyed))
     yield tiles([*figures, ("Accuracy", f"± {amount(accuracy, unit, accuracy)}", "at 95 %")])
-    for (name, spot), symbol in zip(extremes.items(), "▼▲" if depth else "▲▼", strict=True):
-        marks.append(
-            Mark(name.lower(), symbol, _BLACK, [(spot["x_m"], spot["y_m"])], [spelt[name].removesuffix(unit).strip()])
-        )
-    hazards = summary.get("hazards", [])
-    marks.append(Mark("possible hazard", "✕", _ORANGE, [(spot["x_m"], spot["y_m"]) for spot in hazards]))
-    unconfirmed = [(spot["x_m"], spot["y_m"]) for spot in summary.get("unconfirmed", [])]
-    marks.append(Mark("seen by one pass only", "◆", _ORANGE, unconfirmed))
+
+    marks.append(Mark("possible hazard", "✕", _ORANGE, _points(summary.get("hazards", []))))
+    marks.append(Mark("seen by one pass only", "◆", _ORANGE, _points(summary.get("unconfirmed", []))))
     places = [(own.place.real, own.place.imag) for own in (check.anomalies[:_MOST_ANOMALIES] if check else [])]
-    marks.append(
-        Mark("anomaly", "·", _RED, places, [str(number + 1) for number in range(min(len(places), _MOST_ROWS))])
-    )
+    marks.append(Mark("anomaly", "·", _RED, places, [str(number + 1) for number in range(_MOST_ROWS)]))
     interval = summary["contour_interval"]
     near = f" (no reading within {amount(within_m, 'm')})" if (within_m := summary.get("surveyed_within_m")) else ""
-    unsurveyed = fill(result.cells, np.where(result.surveyed, 0.0, 1.0))
-    yield chart(
-        f"{sensor.name}{in_unit}, with contours every {interval:.12g} {unit}", result.mean,
-        "water upside down" if upside_down else "water" if depth else "field", frame, interval=interval,
-        hatched=(f"not surveyed{near}: the map is a guess", unsurveyed), zones=zones, marks=marks, stamp=stamp,
-    )  # fmt: skip
+    yield draw(
+        sensor.name + f" ({unit})" * bool(unit) + f", with contours every {interval:.12g} {unit}",
+        colours="water upside down" if upside_down else "water" if depth else "field",
+        interval=interval,
+        hatched=(f"not surveyed{near}: the map is a guess", fill(result.cells, np.where(result.surveyed, 0.0, 1.0))),
+        marks=marks,
+    )
     if depth and not run.outline_given:
         yield paragraph(volume(summary))
     yield paragraph(
@@ -243,16 +234,15 @@ def _answer(channel: Channel, whole: dict[str, Any]) -> Iterator[str]:
         f"{amount(accuracy, unit, accuracy)} of the truth. An error that all readings share, such as a wrong "
         "calibration, cannot be seen in them and is not included."
     )
-    yield paragraph(
-        " ".join(
-            [
-                *run.notes,
-                *["The depths have no unit, and are taken as metres."] * (depth and not unit),
-                coordinates_note(run),
-            ]
-        ),
-        "note",
-    )
+    assumed = ["The depths have no unit, and are taken as metres."] if depth and not unit else []
+    yield paragraph(" ".join([*run.notes, *assumed, coordinates_note(run)]), "note")
+
+
+def _volume_tile(summary: dict[str, Any]) -> tuple[str, str, str]:
+    if not summary["outline_given"]:
+        return "Volume", "Not known", "no outline was given"
+    bound = 1.96 * summary["volume_deviation_m3"]
+    return "Volume", amount(summary["volume_m3"], "m³", bound), f"± {amount(bound, 'm³', bound)} at 95 %"
 
 
 def _tables(run: Run, summary: dict[str, Any]) -> Iterator[str]:
@@ -314,21 +304,20 @@ def _robots(run: Run, summary: dict[str, Any]) -> str:
     for name, robot in summary["robots"].items():
         rows.append([name, f"{taken.get(name, 0):,}", amount(robot.get("distance_m", np.nan), "m")])
         if run.by_fleet:
-            end = (
-                "lost"
-                if robot.get("lost")
-                else "home"
-                if robot["home"]
-                else "out"
-                if run.mission.mission.return_home
-                else "stayed, as planned"
-            )
-            rows[-1] += [amount(robot.get("bytes_sent", 0) / 1000, "kB"), end]
+            rows[-1] += [amount(robot.get("bytes_sent", 0) / 1000, "kB"), _ending(run, robot)]
     if not run.by_fleet:
         return table("Sources", "", ["Source", "Samples", "Track"], rows[:40])
     note = f"Method: {run.mission.mission.method}. " * (not run.from_logs)
     note += "A lost robot's samples are kept, as far as they reached another robot."
     return table("Robots", note, ["Robot", "Samples", "Driven", "Sent by radio", "At the end"], rows)
+
+
+def _ending(run: Run, robot: dict[str, Any]) -> str:
+    if robot.get("lost"):
+        return "lost"
+    if robot["home"]:
+        return "home"
+    return "out" if run.mission.mission.return_home else "stayed, as planned"
 
 
 def _appendix(channel: Channel, named: bool, first: bool) -> Iterator[str]:

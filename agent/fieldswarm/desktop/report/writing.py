@@ -13,12 +13,7 @@ from fieldswarm.desktop.runs.folder import check_unused
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.result import Result, result_on
 from fieldswarm.desktop.runs.run import Run
-from fieldswarm.desktop.runs.sheets import (
-    write_anomalies,
-    write_rows,
-    write_samples,
-    write_tracks,
-)
+from fieldswarm.desktop.runs.sheets import write_anomalies, write_rows, write_samples, write_tracks
 from fieldswarm.desktop.runs.specification import Check, check_specification, failures
 from fieldswarm.desktop.runs.summary import fleet_warnings, summarise, write_summary
 from fieldswarm.swarm.records import LoggedEvent
@@ -93,7 +88,8 @@ def _map(
     if result and frame:
         surveyed = fill(result.cells, np.where(result.surveyed, result.estimate.mean, np.nan))
         gis.write_contours(surveyed, summary["contour_interval"], folder / "contours.geojson", frame, sensor)
-        gis.write_tracks(run.tracks, folder / "tracks.geojson", frame)
+        tracks = [(run.tracks.of_robot(name).points, {"robot": name}) for name in run.tracks.names]
+        gis.write_lines(folder / "tracks.geojson", frame, tracks)
     if rows := summary.get("stage_storage"):
         lines = [",".join(rows[0]), *(",".join(f"{value:.8g}" for value in row.values()) for row in rows)]
         (folder / "stage_storage.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -14,10 +14,7 @@ from fieldswarm.desktop.formats.areas import read_area
 from fieldswarm.desktop.formats.depths import positive_down
 from fieldswarm.desktop.formats.summaries import Summary, read_summary, summary_in
 from fieldswarm.desktop.runs.run import Run, last_place
-from fieldswarm.desktop.runs.sheets import (
-    read_rows,
-    read_sheet,
-)
+from fieldswarm.desktop.runs.sheets import read_rows, read_sheet
 from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import LoggedEvent, Samples
 
@@ -52,17 +49,15 @@ def read_run(folder: Path) -> Run:
     maps = [place / "map.asc" for place in places if (place / "map.asc").exists()]
     if not maps:
         raise InputError(f"{folder}: this run has no map, since it took no sample")
+    samples = [read_sheet(place / "samples.csv") for place in places]
+    earlier = [read_sheet(path) if (path := place / "earlier.csv").exists() else Samples() for place in places]
     return Run(
         summary.mission,
         read_area(maps[0]),
-        _all_channels(summary.mission, [read_sheet(place / "samples.csv") for place in places], folder),
+        _all_channels(summary.mission, samples, folder),
         read_sheet(folder / "tracks.csv"),
         summary.robots,
-        earlier=_all_channels(
-            summary.mission,
-            [read_sheet(path) if (path := p / "earlier.csv").exists() else Samples() for p in places],
-            folder,
-        ),
+        earlier=_all_channels(summary.mission, earlier, folder),
         from_logs=summary.from_logs,
         redrawn=summary.redrawn,
         outline_given=summary.outline_given,

@@ -14,7 +14,6 @@ from fieldswarm.arrays import Floats
 from fieldswarm.config.mission import SensorTable
 from fieldswarm.desktop.runs.quantities import multiples, round_step
 from fieldswarm.swarm.messages import Zone
-from fieldswarm.swarm.records import Samples
 
 _USUAL_CONTOURS = 12
 MOST_CONTOURS = 500
@@ -106,10 +105,6 @@ def zone_outlines(zone: Zone) -> list[Floats]:
     shapes = [shapely.Polygon(ring) if len(ring) > 2 else shapely.MultiPoint(ring).convex_hull for ring in zone.rings]
     widened = shapely.buffer(shapely.make_valid(shapes), max(zone.radius_m, 0.01), quad_segs=3)
     return [np.array(part.exterior.coords) for part in shapely.get_parts(widened)]
-
-
-def write_tracks(tracks: Samples, path: Path, frame: Frame) -> None:
-    write_lines(path, frame, [(tracks.of_robot(name).points, {"robot": name}) for name in tracks.names])
 
 
 def write_lines(path: Path, frame: Frame, lines: list[tuple[Floats, dict[str, Any]]]) -> None:

@@ -63,9 +63,8 @@ def measure_map(
     figures["peaks"] = list(map(spot, peaks[:_MOST_PEAKS]))
     figures["peaks_found"] = len(peaks)
     low, high = (min(mean.min(), 0), max(mean.max(), 0)) if down else (mean.min(), mean.max())
-    levels = sorted({*multiples(low, high, round_step(high - low, _MOST_LEVELS)), *thresholds, *[0.0] * bool(down)})[
-        ::sign
-    ]
+    wanted = {*multiples(low, high, round_step(high - low, _MOST_LEVELS)), *thresholds}
+    levels = sorted(wanted | {0.0} if down else wanted, reverse=sign < 0)
 
     # The chance that each cell is beyond a level, and how fast it grows with the map there: to first order these
     # are the weights of the map's errors in the volume and in the area. tanh is within 0.02 of the normal curve.
@@ -94,11 +93,8 @@ def measure_map(
         rows.append({key: float(value) for key, value in row.items()})
     if not down:
         return figures | {"areas_above": rows}
-    return (
-        figures
-        | {key: rows[levels.index(0)][key] for key in ("volume_m3", "volume_deviation_m3")}
-        | {"stage_storage": rows}
-    )
+    full = rows[levels.index(0)]
+    return figures | {key: full[key] for key in ("volume_m3", "volume_deviation_m3")} | {"stage_storage": rows}
 
 
 def _accuracy_95(deviations: Floats) -> float:

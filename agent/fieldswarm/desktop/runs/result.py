@@ -61,8 +61,8 @@ def estimate_at(run: Run, points: Floats, until_s: float = np.inf) -> MapEstimat
     return method.estimate_map(run.mission, run.area, own.after(run.earlier), tracks, points)
 
 
-def result_on(run: Run, cells: Area, until_s: float = np.inf) -> Result:
-    estimate = estimate_at(run, free_centres(cells), until_s)
+def result_on(run: Run, cells: Area) -> Result:
+    estimate = estimate_at(run, free_centres(cells))
     rejected = None if estimate.rejected is None else estimate.rejected[len(run.earlier) :]
     return Result(replace(estimate, rejected=rejected), cells)
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from fieldswarm.arrays import Bools, Floats
-from fieldswarm.desktop.formats.summaries import FORMAT as FORMAT
+from fieldswarm.desktop.formats.summaries import FORMAT
 from fieldswarm.desktop.runs.events import latest
 from fieldswarm.desktop.runs.gis import Wishes
 from fieldswarm.desktop.runs.quantities import measure_map

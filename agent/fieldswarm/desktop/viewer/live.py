@@ -67,7 +67,7 @@ class Live:
         with console.lock:
             view = self._follow()
             fleet = console.fleet
-            records = console.fleet.log.by_robot()
+            records = fleet.log.by_robot()
             words = self._fleet()
             self._names |= dict.fromkeys(words)
             colours = robot_colours(self._names)

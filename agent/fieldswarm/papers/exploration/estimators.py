@@ -222,8 +222,8 @@ class Estimator:
             admm = split.start(penalties, start)
             allowed = max(1, (max_rounds - rounds) // (passes - number))
             used, settled = yield from _iterate(admm, split.weight_tolerance, allowed)
-            rounds = rounds + used
-            converged = converged and settled
+            rounds += used
+            converged &= settled
             progress.append(AdmmState(admm.weights(), admm.dual(), split.keys))
             variances = np.abs(admm.weights()) / penalties
             if number + 1 < passes:

@@ -204,7 +204,7 @@ class Explorer(Method):
             consensus.tick(situation.time_s)
             return
         self._team = team
-        self._attempts = self._attempts + 1
+        self._attempts += 1
         if is_stalled or self._attempts > _MAX_ATTEMPTS:
             # The robots disagree on the team or on the log. One estimate made alone keeps this one moving.
             team = [self.context.name]
