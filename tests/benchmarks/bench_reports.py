@@ -1,5 +1,6 @@
 """Volumes, the change between two surveys, and the time that `map` takes with its report."""
 
+import os
 import tempfile
 from itertools import combinations
 from pathlib import Path
@@ -162,11 +163,15 @@ def write_logs(folder, rows):
 
 
 def speed():
+    """With FIELDSWARM_RELEASE naming the Python of an installed 0.1.0, also the speed over that release's."""
     with tempfile.TemporaryDirectory() as folder:
         for rows in (1000, 1_000_000):
             for name, log in write_logs(Path(folder), rows):
                 ours_s = best_run(folder, "map", log, turns=2)[0].user_s
                 yield f"map of {rows:,} rows in {name}, with its report: CPU s", ours_s, ""
+                if release := os.environ.get("FIELDSWARM_RELEASE"):
+                    theirs_s = best_run(folder, "map", log, turns=2, program=release)[0].user_s
+                    yield "  speed over release 0.1.0's", theirs_s / ours_s, ">= 3" * (rows > 1000)
 
 
 def figures():

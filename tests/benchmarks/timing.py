@@ -49,10 +49,10 @@ def python(*words, program=sys.executable):
     return Timed(_children_s() - before_s, time.perf_counter() - began_s, output.decode())
 
 
-def best_run(folder, *words, turns=3):
+def best_run(folder, *words, turns=3, program=sys.executable):
     """The quickest of some runs of a command that writes a run folder, and that folder."""
     outs = [Path(tempfile.mkdtemp(dir=folder)) for _ in range(turns)]
-    return min((python("-m", "fieldswarm", *words, "--out", out), out) for out in outs)
+    return min((python("-m", "fieldswarm", *words, "--out", out, program=program), out) for out in outs)
 
 
 def _children_s():
