@@ -228,7 +228,7 @@ class CommandHandler:
         if action == "brief":
             missions.queue_brief(command.offset)
         elif mission and action == "zones":
-            mission.send_zones(now_s)
+            mission.zone_sender.send(now_s)
         elif mission and action == "orders":
             mission.owes_orders = True
         elif mission and mission.executor and action == "plan":

@@ -4,6 +4,7 @@ import math
 import zlib
 from functools import partial
 
+from fieldswarm.core.checkpoints import recall
 from fieldswarm.core.events import Identity, Outbox, Saved
 from fieldswarm.core.method import check_method
 from fieldswarm.core.mission import MissionState
@@ -52,7 +53,8 @@ class MissionManager:
         self._brief_budget = TokenBucket(BRIEF_BYTES_PER_S, 2 * PIECE_BYTES)
         if saved.checkpoint is not None:
             try:
-                self.join(saved.checkpoint.mission, saved.start, saved).recall(saved.checkpoint, host_now_s)
+                mission = self.join(saved.checkpoint.mission, saved.start, saved)
+                recall(mission, saved.checkpoint, host_now_s)
             except MalformedError as error:
                 self.current = None
                 self.refusal = f"it cannot take up its last mission: {error}"

@@ -15,14 +15,15 @@ from fieldswarm.core.method import Context
 from fieldswarm.core.preparation import Preparation
 from fieldswarm.core.recording import Recording
 from fieldswarm.core.sampling import Sampler
+from fieldswarm.core.zone_sender import ZoneSender
 from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.handling import Handling
-from fieldswarm.navigation.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership, parse_ground
+from fieldswarm.navigation.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
-from fieldswarm.swarm.commands import PIECE_BYTES, State
-from fieldswarm.swarm.messages import Beat, Chunk, Order, Zone, ZoneList
+from fieldswarm.swarm.commands import State
+from fieldswarm.swarm.messages import Beat, Chunk, Order
 from fieldswarm.swarm.orders import Orders, checksum_of
 from fieldswarm.swarm.replica import Replica
 from fieldswarm.swarm.start import Start
@@ -32,8 +33,6 @@ from fieldswarm_bridge.protocols import OFF, Pose, Sensed, Velocity
 OVERTIME_S = 600.0  # that a late robot may go on making for home
 CLOCK_TOLERANCE_S = 0.5
 _ROLL_CALL_S = 2.0
-_ZONE_REPAIR_S = 2.0
-_ZONE_BYTES_PER_S = 8_000  # from the whole fleet, so that large zones never crowd out the beats
 _CLEAR_THE_WAY = "see to that, or clear the way and `resume`"
 
 
@@ -71,9 +70,9 @@ class MissionState:
         self.id = mission_id
         self.start = start
         self.payload = payload
-        self._identity = identity
-        self._membership = membership
-        self._reservation = reservation
+        self.identity = identity
+        self.membership = membership
+        self.reservation = reservation
         self._outbox = outbox
         self._table = start.mission.mission
         membership.join(mission_id, start.removed)
@@ -86,6 +85,7 @@ class MissionState:
         self.orders = Orders(identity.name, identity.boot)
         self.owes_orders = False  # to a peer or the operator, who lacks some
         self.zones = Zones()
+        self.zone_sender = ZoneSender(self.zones, membership, outbox)
         self.timetable = Timetable(membership)
         self.time_s = 0.0
         self.sure = False
@@ -106,8 +106,6 @@ class MissionState:
         self._launch_notices: list[str] = []
         self._let_go = False  # of its place after the mission, since someone has lifted it from the water
         self._handling: Handling | None = None
-        self._unsent_zones: list[tuple[Zone, ...]] = []
-        self._zones_due_s = -math.inf
         self._knows_launch = False
 
     @property
@@ -134,73 +132,30 @@ class MissionState:
         """On the operator's own fresh `start`."""
         self.sure = True
         self.awaits_resume = False
-        self._membership.call_roll(self.start.robots, _ROLL_CALL_S, 0.0 if self.start.robots else SILENT_S)
+        self.membership.call_roll(self.start.robots, _ROLL_CALL_S, 0.0 if self.start.robots else SILENT_S)
 
-    def recall(self, checkpoint: Checkpoint, host_now_s: float) -> None:
-        crashed_only = checkpoint.machine_boot == self._identity.machine_boot
-        self.awaits_resume = checkpoint.awaits_resume or not crashed_only
-        self.home = checkpoint.home
-        self.last_home = checkpoint.last_home
-        running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
-        self.time_s = max(self.last_logged_s(), running_s)
-        self.finished_at_s = self.time_s if checkpoint.finished else None
-        self._membership.call_roll((*self.start.robots, *checkpoint.heard_peers), ABSENT_S, SILENT_S)
-        for relayed in checkpoint.silent_peers:
-            self._membership.hear_relayed(relayed)
-            if relayed.robot not in checkpoint.heard_peers and (crashed_only or checkpoint.finished):
-                self._membership.awaited.pop(relayed.robot, None)
-        self.orders.merge(checkpoint.orders)
-        self._membership.remove(self.orders.removed)
-        self.zones.merge(checkpoint.zones, self.time_s)
-        self._reservation.set_spare(parse_ground(checkpoint.spare))
-        self.timetable.restore(tuple(dict.fromkeys([*checkpoint.timetable, *checkpoint.turns])))
-        # A robot that was working alone could not have heard a `stop` anyway.
-        self.sure = checkpoint.finished or (crashed_only and self._was_alone(checkpoint))
-
-    def _is_alone(self, now_s: float) -> bool:
+    def is_alone(self, now_s: float) -> bool:
         """Only its turn lets it be on a silent peer's ground, so it keeps to that until it is off."""
         driving = self.standing.permit >= Permit.RETURN_ONLY
-        return not self._membership.informed(now_s) or bool(driving and self.executor and self.executor.trespasses)
+        return not self.membership.informed(now_s) or bool(driving and self.executor and self.executor.trespasses)
 
-    def _was_alone(self, checkpoint: Checkpoint) -> bool:
+    def was_alone(self, checkpoint: Checkpoint) -> bool:
         return bool(checkpoint.spare or self.timetable.own(checkpoint.turns))
-
-    def checkpoint(self, host_now_s: float, now_s: float) -> Checkpoint:
-        membership = self._membership
-        executor = self.executor
-        alone = self._is_alone(now_s)
-        heard = {name for name, peer, _ in membership.placed() if not membership.silent(peer)}
-        return Checkpoint(
-            self.id,
-            self._identity.machine_boot,
-            0.0 if self.finished else round(host_now_s - self.time_s, 1),
-            self.orders.all,
-            self.awaits_resume or bool(executor and executor.needs_battery and executor.resting),
-            self.finished,
-            self.home,
-            tuple(membership.silent_beats()),
-            tuple(sorted({*heard, *membership.awaited})),
-            self.zones.all,
-            bytes(self._reservation.spare) if alone else b"",
-            last_home=self.last_home,
-            turns=self.timetable.to_follow() if alone else self.timetable.of_the_silent(),
-            timetable=() if alone else self.timetable.agreed,
-        )
 
     def take_orders(self, orders: Iterable[Order]) -> None:
         table = self.orders
         arrived = table.arrived
         calls_home = table.times_given("home")
         removals = table.times_given("remove")
-        was_removed = self._identity.name in table.removed
+        was_removed = self.identity.name in table.removed
         table.merge(orders)
-        self._membership.remove(table.removed)
+        self.membership.remove(table.removed)
         if table.arrived > arrived:
             self.owes_orders = True
             self.writer.hurry()  # or a crash could forget a halt
         if table.times_given("remove") > removals:
-            self._reservation.set_spare(NO_GROUND)  # its peers have shared that out
-        if self.executor is None or table.stopped or self._identity.name in table.removed:
+            self.reservation.set_spare(NO_GROUND)  # its peers have shared that out
+        if self.executor is None or table.stopped or self.identity.name in table.removed:
             return
         if table.times_given("home") > calls_home or (was_removed and table.home):
             self.finished_at_s = None
@@ -219,7 +174,7 @@ class MissionState:
     def wake(self) -> None:
         """On the operator's own fresh `resume` or `home`, which no peer can pass on."""
         if self._asks_to_excuse():
-            self._membership.excuse_overdue()
+            self.membership.excuse_overdue()
         self.sure = True
         self.awaits_resume = False
         if self.executor is not None:
@@ -231,7 +186,7 @@ class MissionState:
 
     def _confinement(self) -> list[str]:
         """A robot that works has no reason in its status to name the overdue peers in."""
-        return [self._why_overdue()] if self.standing.state == "working" and self._membership.overdue() else []
+        return [self._why_overdue()] if self.standing.state == "working" and self.membership.overdue() else []
 
     def orders_to_tell(self) -> tuple[Order, ...]:
         """For the next beat."""
@@ -245,7 +200,7 @@ class MissionState:
             self.take_orders(beat.orders)
             self.owes_orders = True
         if beat.zones != self.zones.checksum:
-            self.send_zones(now_s)
+            self.zone_sender.send(now_s)
         # Without the peer's extensions, its clock could seem to be past the end.
         if beat.time_s is None or beat.all_orders not in (self.orders.checksum, checksum_of(beat.orders)):
             return
@@ -253,17 +208,6 @@ class MissionState:
             self.sure, self.time_s = True, max(beat.time_s, self.last_logged_s())
         elif beat.time_s > self.time_s + CLOCK_TOLERANCE_S:
             self.time_s = beat.time_s
-
-    def send_zones(self, now_s: float) -> None:
-        """All of them, a batch at each call that finds the last one paid for."""
-        if now_s < self._zones_due_s:
-            return
-        self._unsent_zones = self._unsent_zones or self.zones.in_batches(PIECE_BYTES)
-        if self._unsent_zones:
-            before = self._outbox.bytes_sent
-            self._outbox.send(ZoneList(self.id, self._unsent_zones.pop()))
-            fleet_bytes = (self._outbox.bytes_sent - before) * (len(self._membership.heard()) + 1)
-            self._zones_due_s = now_s + fleet_bytes / _ZONE_BYTES_PER_S + _ZONE_REPAIR_S * (not self._unsent_zones)
 
     def fail(self, error: Exception) -> None:
         """The method broke. Driving does not depend on it, so the robot can still come home."""
@@ -289,8 +233,8 @@ class MissionState:
             self._knows_launch = True
         # Ground that is on the disk could be used after a crash, so it cannot be given away yet.
         stored = self.writer.safe_checkpoint
-        self._reservation.linked = self._membership.linked(now_s)
-        self._reservation.set_alone(self._is_alone(now_s) or bool(stored and self._was_alone(stored)))
+        self.reservation.linked = self.membership.linked(now_s)
+        self.reservation.set_alone(self.is_alone(now_s) or bool(stored and self.was_alone(stored)))
         self._check_end()
         self.standing = self._gate(now_s, sensed)
         self._log(now_s, sensed)
@@ -317,10 +261,10 @@ class MissionState:
         orders = self.orders
         executor = self.executor
         pose = self.poses.pose
-        membership = self._membership
+        membership = self.membership
         if orders.stopped:
             return Standing(Permit.MOTORS_OFF, "stopped", self.failure)
-        if self._identity.name in orders.removed:
+        if self.identity.name in orders.removed:
             return _hold("stopped", "the operator removed it from this mission")
         if self.finished:
             shortfall = self.failure or (executor.shortfall if executor else "")
@@ -331,8 +275,8 @@ class MissionState:
             return _hold("held", f"it restarted or joined late, and waits for `resume`{unplaced or ''}")
         if not self.sure:
             return _hold("held", "it restarted, and waits for a peer to say that the mission still runs, or `resume`")
-        if now_s - membership.rivals.get(self._identity.name, -math.inf) < UNLINKED_S:
-            return _hold("held", f"another robot is also named {self._identity.name}; rename one")
+        if now_s - membership.rivals.get(self.identity.name, -math.inf) < UNLINKED_S:
+            return _hold("held", f"another robot is also named {self.identity.name}; rename one")
         if pose is None:
             return _hold("held", "it has no fresh pose") if self._fitting.limits else _hold("preparing")
         if executor.navigator.is_lost(pose) if executor else self.context and not self.context.grid.admits(pose[1:3]):
@@ -345,8 +289,8 @@ class MissionState:
         disk_fault = self.writer.fault(now_s)
         if executor is None or not self.writer.has_mission:
             return _hold("held" if disk_fault else "preparing", disk_fault)
-        has_ground = self._reservation.spare or self._reservation.held_m
-        if self._reservation.alone and not has_ground and self.time_s < self.end_s:
+        has_ground = self.reservation.spare or self.reservation.held_m
+        if self.reservation.alone and not has_ground and self.time_s < self.end_s:
             why = self._why_alone(now_s)
             if not (why and self.timetable.agreed):
                 return _hold("held" if why else "preparing", why)
@@ -362,17 +306,17 @@ class MissionState:
 
     def _why_overdue(self) -> str:
         """With a turn it can get home without new ground, so it is not let onto ground that a peer may hold."""
-        overdue = self._membership.overdue()
+        overdue = self.membership.overdue()
         keeps = f"it keeps to its own ground until {overdue[0]} is heard or removed"
         advice = keeps if self.timetable.own(self.timetable.agreed) else _CLEAR_THE_WAY
         return f"it does not know where {', '.join(overdue)} is; {advice}"
 
     def _why_alone(self, now_s: float) -> str:
-        if self._membership.overdue():
+        if self.membership.overdue():
             return self._why_overdue()
-        if not self._membership.linked(now_s):
+        if not self.membership.linked(now_s):
             return "it cannot hear the broker"
-        others = ", ".join(self._membership.outvoted_by())
+        others = ", ".join(self.membership.outvoted_by())
         return (
             others and f"{others} may be at work on another broker; it keeps to its own ground until you `remove` them"
         )
@@ -399,17 +343,17 @@ class MissionState:
         steers = permit == Permit.HOLD_POSITION and pose is not None and not (ashore or sensed.drive_fault or lost)
         velocity = executor.navigator.halt(pose, steers)
         if pose and self.finished and self.vehicle.drifts:
-            self._handling = self._handling or Handling(self.vehicle, self._reservation.path[-1])
+            self._handling = self._handling or Handling(self.vehicle, self.reservation.path[-1])
             self._let_go |= lost or self._handling.is_lifted(pose[1:3], velocity)
         return OFF if permit == Permit.MOTORS_OFF or self._let_go else velocity
 
     def _set_out(self, context: Context, pose: Pose) -> None:
         kept = self.last_home if self.last_home and context.grid.admits(self.last_home) else None
         self.home = self.home or kept or (pose.x_m, pose.y_m)
-        self._reservation.stand_at((pose.x_m, pose.y_m))
+        self.reservation.stand_at((pose.x_m, pose.y_m))
         if not self.distance_m:
-            self._launch_notices = lack_of_room(self.vehicle, context.area, (pose.x_m, pose.y_m), self._membership)
-        swarm = self._membership, self._reservation, self.orders, self.zones, self.timetable, self._outbox
+            self._launch_notices = lack_of_room(self.vehicle, context.area, (pose.x_m, pose.y_m), self.membership)
+        swarm = self.membership, self.reservation, self.orders, self.zones, self.timetable, self._outbox
         try:
             self.executor = MissionExecutor(
                 self._preparation.method, context, self.vehicle, self.poses, self.home, *swarm
@@ -433,7 +377,7 @@ class MissionState:
 
     def _check_end(self) -> None:
         executor = self.executor
-        dismissed = self.orders.stopped or self._identity.name in self.orders.removed
+        dismissed = self.orders.stopped or self.identity.name in self.orders.removed
         if self.finished or not (self.sure or dismissed):
             return
         returning = executor is not None and (self._table.return_home or bool(executor.homeward) or self.orders.home)
@@ -441,7 +385,7 @@ class MissionState:
         over = dismissed or self.time_s >= last_s
         if not over and executor and executor.resting and not self.orders.paused:
             # It stays ready to give way until nobody else is on the move.
-            waits = executor.may_work_again or self._reservation.alone
+            waits = executor.may_work_again or self.reservation.alone
             over = not executor.may_be_in_the_way and (self.time_s >= self.end_s or not waits)
         if over:
             self.finished_at_s = self.time_s

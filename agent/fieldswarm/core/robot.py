@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from fieldswarm.core.checkpoints import checkpoint_of
 from fieldswarm.core.commands import Answer, CommandHandler, parse_command
 from fieldswarm.core.events import (
     Batch,
@@ -171,7 +172,8 @@ class Robot:
         return problems
 
     def _checkpoint(self, mission: MissionState) -> Checkpoint:
-        return msgspec.structs.replace(mission.checkpoint(self._host_now_s, self._now_s), obeyed=self._commands.obeyed)
+        checkpoint = checkpoint_of(mission, self._host_now_s, self._now_s)
+        return msgspec.structs.replace(checkpoint, obeyed=self._commands.obeyed)
 
     def _advance_clock(self, host_now_s: float) -> None:
         step_s = host_now_s - self._host_now_s
