@@ -4,6 +4,7 @@ import math
 import zlib
 from bisect import bisect_left
 from collections import deque
+from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
 
@@ -14,10 +15,11 @@ from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length, split
-from fieldswarm.navigation.sweep import Driver, as_line, runs, share_lines
+from fieldswarm.navigation.sweep import Driver, as_line, share_lines
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.patrol.base import PatrolMethod
 from fieldswarm.patrol.cells import Cells
+from fieldswarm.survey.lanes import Lanes
 
 _WAYPOINTS_A_PLAN = 500  # a plan holds a limited number, so a longer round is given out in parts
 Path = list[Point]
@@ -94,7 +96,7 @@ class Rounds:
 
     def share_out(self, robots: int) -> list[Path]:
         """Each ends where it begins. There are none if a robot fits nowhere."""
-        lanes = [pieces for axis in (0, 1) if (pieces := self._lanes(axis))]
+        lanes = [pieces for direction in (1, 1j) if (pieces := self._lanes(direction))]
         if not lanes:
             return []
         rest = min((self._mended([self._joined(pieces)])[0] for pieces in lanes), key=length)
@@ -113,23 +115,15 @@ class Rounds:
         gap_m = self._vehicle.cruising_radius_m / 4
         return path[:1] + [point for a, b in pairwise(path) for point in split([b, a], gap_m)[0][::-1]]
 
-    def _lanes(self, axis: int) -> list[Path]:
-        """Along x (axis 0) or y (axis 1), through the middle of rows or columns of cells."""
-        ground = self._ground
-        pieces = []
-        rows = self._places[self._wanted, axis]
-        drivable = np.flatnonzero(ground.free.any(1 - axis))
-        if not len(rows):
-            return []
-        breadth = np.ptp(rows) + 1
-        count = math.ceil(breadth / (2 * self._side + 1))
-        lanes = rows.min() + (2 * np.arange(count) + 1) * breadth // (2 * count)
-        lines = ground.cells(self._cells.area.centres(np.column_stack([lanes, lanes])))[:, axis]
-        for line in np.unique(lines.clip(drivable[0], drivable[-1])).tolist():
-            for run in runs(ground.free.take(line, axis)):
-                ends = np.roll([[line, run.start], [line, run.stop - 1]], axis, 1)
-                pieces.append(as_line(ground.centres(ends)))
-        return pieces
+    def _lanes(self, direction: complex) -> list[Path]:
+        """Through the middle of rows or columns of cells, since a robot's footprint goes with the cell under it."""
+        cells = self._cells
+        wanted = replace(cells.area, free=self._wanted.reshape(cells.rows, cells.columns))
+        laid = Lanes.over(wanted, (2 * self._side + 1) * wanted.cell_m, direction).lay(wanted)
+        under = cells.under(laid.feet)
+        centred = replace(laid, feet=cells.centres[under])
+        stretches = centred.stretches(self._fits[under], self._ground, overrun_m=2 * wanted.cell_m)
+        return [as_line(stretch[[0, -1]]) for stretch in stretches]
 
     def _mended(self, paths: list[Path]) -> list[Path]:
         """With a spur for each cell that they may miss."""
