@@ -1,21 +1,90 @@
-"""Searches of made-up fields of buried iron, by three rovers on lanes 2.5 m apart."""
+"""A day's survey of large waters, as the outside judge scores it; and searches of made-up fields of buried iron."""
 
+import json
+import subprocess
+import sys
+import tempfile
+import tomllib
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import tomli_w
+from bench_mapping import SEEDS, SHARED
 from every_core import side_by_side
 
 from fieldswarm import Area, simulate
+from fieldswarm.desktop.report.writing import write_run
+from fieldswarm.desktop.runs.sheets import write_tracks
 from fieldswarm.desktop.runs.specification import check_specification
 from iron import buried_iron
 from missions import scenario
+from waters import JOBS, write_job
 
 FIELDS = range(100, 150)
+WATERS = {water.__name__: water for water in JOBS}
+
+
+def with_a_loss(path, folder, seed):
+    """A boat dies after half of the usual time, and is removed five minutes later. The time is half as long again."""
+    tables = tomllib.loads(path.read_text())
+    world = tables["world"]
+    at_s = tables["mission"]["duration_s"] / 2
+    robot = 1 + seed % len(world["starts"])
+    tables["mission"]["duration_s"] = 3 * at_s
+    tables["area"]["raster"] = world["field"] = str(path.parent / world["field"])
+    world["faults"] = [{"kind": "loss", "robot": robot, "at_s": at_s}]
+    world["commands"] = [{"action": "remove", "robot": robot, "at_s": at_s + 300}]
+    (folder / "loss.toml").write_text(tomli_w.dumps(tables))
+    return folder / "loss.toml", robot - 1, at_s
+
+
+def verdict(path, folder):
+    command = [sys.executable, SHARED / "tools/job.py", path, folder]
+    return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+
+
+def job(site, seed, loss, folder):
+    """The judge takes a dead boat's drift for driving, so only touches are judged with that part of its track."""
+    path = write_job(folder, WATERS[site], seed) if site in WATERS else SHARED / f"scenarios/{site}.toml"
+    if loss:
+        path, lost, at_s = with_a_loss(path, folder, seed)
+    run = simulate(path, seed=seed)
+    out = folder / "run"
+    summary = write_run(run, out, report=False)
+    score = verdict(path, out)
+    if loss:
+        touches = [rule for rule in score["broken"] if rule.endswith("touched")]
+        driven = run.tracks.select((run.tracks.robots != lost) | (run.tracks.times_s <= at_s))
+        write_tracks(out / "tracks.csv", driven, None)
+        score = verdict(path, out)
+        score["broken"] = touches + [rule for rule in score["broken"] if not rule.endswith("touched")]
+    return score | {"failed": [key for key, outcome in summary["specification"].items() if not outcome["passed"]]}
+
+
+def job_alone(site, seed, loss):
+    with tempfile.TemporaryDirectory() as folder:
+        return job(site, seed, loss, Path(folder))
+
+
+def jobs():
+    groups = {
+        site + ", one lost" * loss: [partial(job_alone, site, seed, loss) for seed in SEEDS]
+        for site in ("reservoir", *WATERS)
+        for loss in (False, True)
+    }
+    for name, scores in side_by_side(groups).items():
+        yield f"{name}: worst gaps", max(score["gaps"] for score in scores), "<= 0.002"
+        yield f"{name}: longest idle, s", max(score["longest_idle"] for score in scores), "<= 120"
+        yield f"{name}: broken rules", sum(len(score["broken"]) for score in scores), "<= 0"
+        yield f"{name}: requirements that the report fails", sum(len(score["failed"]) for score in scores), "<= 0"
+        for key, target in ("edge", ">= 0.95"), ("straight", ">= 0.70"), ("error_95", "<= 0.15"):
+            yield f"{name}: {key}", np.mean([score[key] for score in scores]), target * (name == "reservoir")
 
 
 def search(seed):
-    """The targets, those missed by over 1 m, the entries, and whether the spacing was met."""
+    """By three rovers: the targets, those missed by over 1 m, the entries, and whether the spacing was met."""
     field, targets = buried_iron(seed, (40, 25), 6)
     plain = scenario(
         Area.rectangle(40, 25),
@@ -31,6 +100,7 @@ def search(seed):
 
 
 def figures():
+    yield from jobs()
     targets, missed, listed, spaced = np.sum(side_by_side({"": [partial(search, seed) for seed in FIELDS]})[""], 0)
     yield f"targets missed, of {targets}", missed, "<= 0"
     yield "share of false entries", (listed - targets + missed) / listed, "<= 0.1"
