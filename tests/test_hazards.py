@@ -153,3 +153,4 @@ def test_a_shoal_is_closed_without_the_deep_water_that_the_boat_came_by():
     assert sounder.off_its_track((15, 20), (20, 20), 10) == (15, 20)
     assert sounder.off_its_track((15, 4), (20, 4), 10)[1] == pytest.approx(10, abs=0.5)
     assert sounder.off_its_track((20, 2), (20, 4), 10) == (20, 2)  # or it would lie behind the boat
+    assert sounder.off_its_track((13, 0.5), (20.4, 0.6), 10)[1] == pytest.approx(10)  # on its way back

@@ -17,12 +17,17 @@ from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, dots
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
-from fieldswarm.survey.routes import round_shoals, routes_over
+from fieldswarm.survey.routes import home_in_time, round_shoals, routes_over
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario
 
 ELL = area_of(*["..########"] * 8, *[".........."] * 2, cell_m=20.0)
+BOATS = scenario(
+    mission={"duration_s": 3600, "line_spacing_m": 25},
+    fleet={"drive": "boat", "min_depth_m": 0.6, "response_s": 1.5},
+    sensor={"name": "depth"},
+).mission
 
 
 def pond(seed):
@@ -154,3 +159,52 @@ def test_a_route_passes_a_zone_on_the_side_away_from_a_shoal():
     route = grid.route((60, 18), (140, 18))
     assert min(y_m for _, y_m in route) < 15
     assert min(y_m for _, y_m in round_shoals(route, grid, shoals, 60)) > 15
+
+
+def shelving(places):
+    """Soundings of a bed that falls from the south shore at 1 in 25."""
+    return replace(as_samples(places), values=places[:, 1] / 25)
+
+
+def test_one_track_along_a_bank_keeps_lines_off_it_but_closes_nothing():
+    area = Area.rectangle(400, 200)
+    workable = Site(area, BOATS.fleet, 25).workable(area, shelving(dots([(100, 26), (300, 26)], 1.0)))
+    assert workable.cells.free.all()
+    assert workable.near_shoals(4.0).contains(np.array([(200, 18), (200, 30)])).tolist() == [True, False]
+
+
+def test_a_shoal_is_foreseen_in_open_water_where_the_bed_rises_towards_it():
+    area = Area.rectangle(400, 200)
+    places = dots([(100, 100), (200, 100)], 1.0)
+    soundings = replace(as_samples(places), values=1.0 + (200 - places[:, 0]) / 25)
+    workable = Site(area, BOATS.fleet, 25).workable(area, soundings)
+    assert workable.cells.contains(np.array([(198, 100), (212, 100)])).tolist() == [True, False]
+
+
+def test_a_boat_turns_for_home_sooner_in_shallow_water():
+    area = Area.rectangle(400, 200)
+    site = Site(area, BOATS.fleet, 25)
+    grid = InflatedGrid.of(area, 2.0)
+    route = [(50.0, 100.0), (350.0, 100.0)]
+
+    def furthest_m(depth_m):
+        workable = site.workable(area, as_samples(dots(route, 1.0), depth_m))
+        found = home_in_time(route, route[0], 700, grid, site, workable)
+        return max(x_m for x_m, _ in found)
+
+    assert furthest_m(5.0) == 350
+    assert 100 < furthest_m(1.0) < 250
+
+
+def test_soundings_of_shallow_water_lengthen_the_forecast():
+    area = Area.rectangle(200, 100)
+    places = free_centres(area)[::7]
+    deep, shallow = (Forecast(BOATS, area, Samples(), [(9, 9)], soundings=as_samples(places, m)) for m in (9.0, 1.2))
+    assert shallow.needed_s > 1.5 * deep.needed_s
+
+
+def test_two_boats_that_mind_the_depth_do_not_share_narrows():
+    area = area_of(*["....###...."] * 2, "...........", *["....###...."] * 2, cell_m=28.0)
+    plan = Forecast(BOATS, area, Samples(), [(20, 55), (20, 85)])
+    assert sorted(max(x_m for x_m, _ in route) > 200 for route in plan.fleet_routes) == [False, True]
+    assert np.mean(away_m(plan.fleet_routes, free_centres(plan.grid.passable)[::97]) > 16) < 0.02

@@ -4,10 +4,11 @@ import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from statistics import median
 
 import numpy as np
 
-from fieldswarm.arrays import Point
+from fieldswarm.arrays import Floats, Point
 from fieldswarm.core.sampling import SOONEST
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
@@ -15,9 +16,10 @@ from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import SQUARES
 from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
-from fieldswarm.navigation.paths import bearing, towards
+from fieldswarm.navigation.paths import bearing, project, split, towards
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.log import Log
+from fieldswarm.swarm.records import Kind
 from fieldswarm_bridge.protocols import Reading
 
 STEEPEST = 0.5  # the slope of the bed that a boat is ready for
@@ -129,10 +131,27 @@ class Sounder:
         deep = [place for place, depth_m in earlier if depth_m >= COMFORT * self._least_m]
         if not (covered := [place for place in deep if math.dist(place, centre) < room_m]):
             return centre
-        nearest = min(covered, key=lambda place: math.dist(place, here))
-        moved = towards(nearest, bearing(nearest, here), room_m)
-        is_behind = np.dot(np.subtract(moved, here), np.subtract(centre, here)) < 0
+        leg = sorted(covered, key=lambda place: math.dist(place, here))[:2]
+        abreast = split(leg, project(leg, here, math.inf))[1][0]
+        moved = towards(abreast, bearing(abreast, here), room_m)
+        is_behind = math.cos(bearing(here, moved) - bearing(here, centre)) < -0.5
         return centre if is_behind else moved
+
+
+def latest_depth_m(log: Log, robot: str, channel: int) -> float:
+    """The middle one of the robot's last few soundings; infinite if it has none."""
+    tails = [own.between(max(own.first, own.end - 8), own.end) for key, own in log.streams.items() if key[0] == robot]
+    rows = sorted(row for tail in tails for row in tail[["time_s", "kind", "channel", "value"]].tolist())
+    depths_m = [value for _, kind, own, value in rows if kind == Kind.SAMPLE and own == channel and value > 0]
+    return median(depths_m[-3:] or [math.inf])
+
+
+def speed_shares(vehicle: Vehicle, depths_m: Floats) -> Floats:
+    """Of its speed, that `Sounder` leaves a boat in still water of these depths, with a reading every second."""
+    fleet = vehicle.fleet
+    room_m = (depths_m - FLOOR * (fleet.min_depth_m or 0.0)) / STEEPEST
+    stopping_s = vehicle.delay_s + vehicle.period_s + 0.5
+    return np.clip(room_m / stopping_s / fleet.speed_m_s, CREEP, 1)
 
 
 def shallow_places(

@@ -8,9 +8,12 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
+from fieldswarm.area.scatter import COMPASS
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.config.mission import FleetTable
+from fieldswarm.core.shallows import speed_shares
 from fieldswarm.errors import InputError
+from fieldswarm.navigation.sweep import Line, dots
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.cells import cell_of, covering, depth_inside, nearest_point, outlines, patches, resampled
 from fieldswarm.swarm.records import Samples
@@ -22,6 +25,7 @@ FEWEST_CELLS_A_SPACING = 2
 ENOUGH = 0.95  # of the rim that has a track beside it, and of the ground that has a crossing nearby
 SHOAL = 1.4  # of `min_depth_m`: a boat turns back in about this much water
 FORESIGHT = 8  # spacings from a sounding, within which lines keep off a bank that is likely to be as shallow
+SLOPE_DOUBT = 0.15  # the weight of an assumed slope, where a sounding across that slope has up to 1
 CORNER_CUT = math.sqrt(2) - 1  # of the radius with which a robot rounds a right angle
 
 
@@ -94,23 +98,32 @@ class Site:
         sounded_m = soundings.values[nearest]
         offshore_m = self.offshore_m[cells.free]
         likely_m = sounded_m * offshore_m / self.offshore_m[cell_of(cells, soundings.points[nearest])]
-        shallow = np.flatnonzero((likely_m < SHOAL * least_m) & (away_m < FORESIGHT * self.spacing_m))
-        beside = away_m[shallow] <= self.spacing_m
-        # The bed may be level up to the shore, so soundings have to show that it rises that far.
-        shown_m = np.fmin(sounded_m[shallow], self._extrapolated_m(soundings, nearest[shallow], centres[shallow]))
-        shown = beside & (shown_m < SHOAL * least_m)
-        foreseen = ~beside & (offshore_m[shallow] < 2 * self.spacing_m)
+        shoal_m = SHOAL * least_m
+        foreseen = (away_m < FORESIGHT * self.spacing_m) & (offshore_m < 2 * self.spacing_m)
+        # A slope in deep water is no sign of a shoal.
+        beside = (away_m <= self.spacing_m) & (likely_m < SHOAL * shoal_m)
+        shown_m = np.full(len(centres), np.inf)
+        fitted_m = self._extrapolated_m(soundings, nearest[beside], centres[beside])
+        # A bank steepens towards the shore: it is taken to rise evenly if the soundings show half of that slope.
+        steeper_m = np.maximum(likely_m[beside], 2 * fitted_m - sounded_m[beside])
+        shown_m[beside], likely_m[beside] = np.minimum(fitted_m, steeper_m)
         depths_m = np.zeros(cells.free.shape)
         depths_m[cells.free] = likely_m
         shoal, suspect = np.zeros((2, *cells.free.shape), bool)
-        shoal[cell_of(cells, centres[shallow[shown]])] = True
-        suspect[cell_of(cells, centres[shallow[shown | foreseen]])] = True
+        shoal[cells.free] = np.maximum(shown_m, likely_m) < shoal_m
+        suspect[cells.free] = (beside | foreseen) & (likely_m < shoal_m)
         if shoal.any():
             shoal |= self._slivers(cells.free & ~shoal, shoal)
         rest = self.where(cells.free & ~shoal)
         if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= SHOAL * least_m])):
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))
         return Workable(rest, depths_m, suspect | shoal)
+
+    def slowing(self, route: Line, workable: "Workable") -> float:
+        """The factor by which the likely depths lengthen a boat's time. It will go round the shallowest."""
+        depths_m = workable.depths_m[cell_of(self.cells, dots(route, self.cell_m))]
+        shares = speed_shares(Vehicle(self.fleet), np.maximum(depths_m, SHOAL * (self.fleet.min_depth_m or 0.0)))
+        return float(np.mean(np.where(depths_m == 0, 1, 1 / shares)))
 
     def _slivers(self, water: Bools, shoal: Bools) -> Bools:
         """Noise leaves strips a cell or two wide amid a shoal, and a boat would spend minutes feeling for each."""
@@ -122,16 +135,26 @@ class Site:
         return slivers
 
     def _extrapolated_m(self, soundings: Samples, nearest: Ints, places: Floats) -> Floats:
-        """The depths at places, in line with their nearest soundings and with one beyond each, if there is one."""
-        first = soundings.points[nearest]
-        away_m = np.hypot(*(first - places).T) + 1e-9
-        ways = (first - places) / away_m[:, None]
-        second = nearest_point(self.cells, soundings.points, first + ways * self.spacing_m)[0]
-        apart_m = ((soundings.points[second] - first) * ways).sum(1)
-        slopes = (soundings.values[second] - soundings.values[nearest]) / np.where(
-            apart_m > self.spacing_m / 3, apart_m, np.nan
-        )
-        return np.asarray(soundings.values[nearest] - slopes * away_m)
+        """Two depths for each place, from its nearest sounding and the slopes that fit the soundings around that.
+
+        Where those show no slope, the bed is level for the first, and rises evenly to the shore for the second.
+        """
+
+        def position(points: Floats) -> Floats:
+            return np.column_stack([self.offshore_m[cell_of(self.cells, points)], points])
+
+        used, rows = np.unique(nearest, return_inverse=True)
+        origins = position(soundings.points[used])
+        depths_m = soundings.values[used]
+        rings = np.concatenate([share * self.spacing_m * COMPASS for share in (0.25, 0.5, 1)])
+        around = nearest_point(self.cells, soundings.points, (origins[:, None, 1:] + rings).reshape(-1, 2))[0]
+        steps = position(soundings.points[around]).reshape(-1, len(rings), 3) - origins[:, None]
+        falls_m = soundings.values[around].reshape(-1, len(rings)) - depths_m[:, None]
+        weighted = (steps / ((steps[..., 1:] ** 2).sum(2, keepdims=True) + (self.spacing_m / 4) ** 2)).swapaxes(1, 2)
+        if_level = weighted @ falls_m[..., None]
+        if_rising = if_level + SLOPE_DOUBT * np.outer(depths_m / origins[:, 0], (1, 0, 0))[..., None]
+        slopes = np.linalg.solve(weighted @ steps + SLOPE_DOUBT * np.eye(3), np.dstack([if_level, if_rising]))
+        return np.asarray(depths_m[rows] + np.einsum("pa,pak->kp", position(places) - origins[rows], slopes[rows]))
 
 
 class Workable:
@@ -140,14 +163,13 @@ class Workable:
         self.depths_m = depths_m  # if the bed falls evenly from the shore to the nearest sounding; else 0
         self.suspect = suspect  # shown to be shallow, or likely to be once a boat comes near
 
-    @cached_property
-    def shoals(self) -> Area:
-        """With the closed cells beside them, in parts of which a robot fits."""
-        shown = self.suspect & ~self.cells.free
-        if shown.any():
-            around = np.pad(~shown, 2, constant_values=True)
-            shown = depth_inside(replace(self.cells, free=around))[2:-2, 2:-2] < 2 * self.cells.cell_m
-        return replace(self.cells, free=shown & ~self.cells.free)
+    def near_shoals(self, room_m: float) -> Area:
+        """The cells that are likely to be shallow, and those within this distance of them."""
+        if not self.suspect.any():
+            return replace(self.cells, free=self.suspect)
+        margin = math.ceil(room_m / self.cells.cell_m)  # so that the grid's own edge is no shoal
+        clear_m = depth_inside(replace(self.cells, free=np.pad(~self.suspect, margin, constant_values=True)))
+        return replace(self.cells, free=clear_m[margin:-margin, margin:-margin] < room_m)
 
     @cached_property
     def clear_m(self) -> Floats:

@@ -18,7 +18,7 @@ from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.job import SurveyJob
 from fieldswarm.survey.lines import WHOLE_SITE, Progress, Survey
 from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LEAST_SHARE, PLANS, Proposal, Request
-from fieldswarm.survey.routes import finest_that_fits, round_shoals
+from fieldswarm.survey.routes import finest_that_fits, home_in_time, round_shoals
 from fieldswarm.survey.sharing import Division, Sharing
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS
 
@@ -64,10 +64,14 @@ class LinePlanner:
         if request.afresh and situation.linked and not request.alone and time_s > SETTLING_S:
             wait_s = min(wait_s, SETTLING_S)
         step_m = WAYPOINT_SPACINGS * survey.site.spacing_m
+        shoals = progress.workable.near_shoals(survey.site.edge_band_m / 2)
+        shoals = replace(shoals, free=shoals.free | survey.tails(progress).free)
+        homes = {name: driver.home for name, driver in zip(job.so_far, job.drivers, strict=True)}
         for name, route in routes.items():
             whole = job.kept[name] + route[1:]
-            if (shoals := progress.workable.shoals).free.any():
+            if self._mission.fleet.min_depth_m:
                 grid = situation.grid.within(regions[name]) if regions.get(name) else situation.grid
+                whole = home_in_time(whole, homes[name], situation.work_left_s, grid, survey.site, progress.workable)
                 whole = round_shoals(whole, grid, shoals, survey.site.spacing_m)
             routes[name] = _with_waypoints(whole, step_m)
         packed = {name: bytes(region) for name, region in regions.items() if name in routes}
@@ -110,7 +114,8 @@ class LinePlanner:
             return True
         if not situation.linked:
             # At the edge of the radio's range, two plans that lead opposite ways would keep it there.
-            return situation.time_s - (request.link.lost_s or 0.0) < situation.end_s / PLANS / 3
+            just_lost = situation.time_s - (request.link.lost_s or 0.0) < situation.end_s / PLANS / 3
+            return just_lost and not request.for_hazard
         streams = request.snapshot.streams
         current = {
             key[0] for key, rows in streams.items() if (rows["time_s"][-1:] > situation.time_s - SETTLING_S).any()
@@ -141,13 +146,21 @@ class LinePlanner:
             trip_s = length(through(situation.grid, [situation.me.position, nearest])) / self._mission.fleet.speed_m_s
             self._stays_until_s = situation.time_s + trip_s + PATIENCE * max(0.0, situation.work_left_s - trip_s)
             self._returns_at_s = self._stays_until_s + PATIENCE * (situation.end_s - self._stays_until_s)
+
+        def is_room(lines: list[Line]) -> bool:
+            """On less, it would only turn round and round in one place."""
+            return sum(map(length, lines)) > 2 * spacing_m
+
         least_m = max(RADIO_SHARE * request.link.range_m, math.dist(launch, nearest) + 2 * spacing_m)
-        for radius_m in np.geomspace(least_m, least_m + math.hypot(*grid.area.size_m), 6).tolist():
+        for radius_m in (
+            least_m + np.geomspace(spacing_m, spacing_m + math.hypot(*grid.area.size_m), 6) - spacing_m
+        ).tolist():
             near = grid.within(Ground([launch], radius_m + grid.clearance_m))
             around = replace(progress, usable=near.passable)
             lines = job.extras(survey, around, job.drivers, job.range_m + 2 * radius_m)
-            lines = lines or survey.between(replace(around, track=np.empty((0, 2))))
-            if lines or near.free_m2 == grid.free_m2:
+            if not is_room(lines):
+                lines += survey.between(replace(around, track=np.empty((0, 2))))
+            if is_room(lines) or near.free_m2 == grid.free_m2:
                 break
         is_there = all(grid.fits(driver.start) for driver in job.drivers)
         sharing = Sharing(survey, grid if is_there else situation.grid, job.drivers, job.so_far)

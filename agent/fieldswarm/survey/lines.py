@@ -77,7 +77,9 @@ class Survey:
 
     def left(self, progress: Progress) -> list[Line]:
         site = self.site
-        progress = replace(progress, usable=self._without_tails(progress))
+        usable = progress.usable
+        if (tails := self.tails(progress)).free.any():
+            progress = replace(progress, usable=replace(usable, free=usable.free & ~resampled(tails, usable)))
         edges = self._edges(progress) if self.table.edge_line else []
         wanted = self.gaps(progress)
         wanted.free[progress.workable.suspect] = False
@@ -99,14 +101,13 @@ class Survey:
             lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
         return self._untried(lines, progress.track)
 
-    def _without_tails(self, progress: Progress) -> Area:
+    def tails(self, progress: Progress) -> Area:
         """Where a region tapers along a bank, one shoal would shut its boat in. That is left until the boats meet."""
         site = self.site
-        usable = progress.usable
         workable = progress.workable.cells
-        own = site.where(resampled(usable, site.cells) & workable.free)
+        own = site.where(resampled(progress.usable, site.cells) & workable.free)
         if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.free_m2:
-            return usable
+            return site.where(np.zeros_like(own.free))
 
         def roomy(ground: Area) -> Bools:
             cores = patches(site.where(depth_inside(ground) > site.edge_band_m / 2))
@@ -115,8 +116,7 @@ class Survey:
                 large |= core.free & (core.free_m2 > site.spacing_m**2)
             return np.asarray(depth_inside(site.where(~large)) < site.edge_band_m + site.cell_m)
 
-        tails = site.where(roomy(workable) & ~roomy(own))
-        return replace(usable, free=usable.free & ~resampled(tails, usable))
+        return site.where(roomy(workable) & ~roomy(own))
 
     def _untried(self, lines: list[Line], track: Floats) -> list[Line]:
         """A line that has been driven as well as a robot can, and is still wanted, is given up."""
@@ -213,18 +213,28 @@ class Survey:
             within &= ~progress.deserted | (depth_inside(site.where(within)) > site.spacing_m / 8)
         if not (rings := outlines(site.where(within))):
             return []
+        places = np.concatenate(rings)
+        firsts = np.cumsum([len(ring) for ring in rings])[:-1]
+
+        def stretches(driven: Bools, least_m: float) -> list[Floats]:
+            pairs = zip(rings, np.split(driven, firsts), strict=True)
+            return [own for ring, done in pairs for own in self._open_stretches(ring, done, progress.usable, least_m)]
+
         passed = site.distances_m(progress.track, workable.rim) <= site.edge_within_m
-        driven = passed[nearest_point(site.cells, workable.rim, np.concatenate(rings))[0]]
+        driven = passed[nearest_point(site.cells, workable.rim, places)[0]]
         # Soundings move the rim a little. While it is missed seldom, that is not worth a second trip.
-        nearly = ~driven & (site.distances_m(progress.track, np.concatenate(rings)) < site.edge_within_m / 2)
+        nearly = ~driven & (site.distances_m(progress.track, places) < site.edge_within_m / 2)
         if np.count_nonzero(nearly) < (1 - ENOUGH) / 2 * np.count_nonzero(driven):
             driven |= nearly
-        firsts = np.cumsum([len(ring) for ring in rings])
-        return [
-            stretch
-            for ring, done in zip(rings, np.split(driven, firsts[:-1]), strict=True)
-            for stretch in self._open_stretches(ring, done, progress.usable, 2 * site.edge_within_m)
-        ]
+        if found := stretches(driven, 2 * site.edge_within_m):
+            return found
+        # Short pieces come last, and only if together they might fail the edge.
+        beside = nearest_point(site.cells, places, workable.rim)[0]
+        own = progress.usable.contains(places)[beside]
+        missed = beside[own & ~passed]
+        if len(missed) <= 0.7 * (1 - ENOUGH) * np.count_nonzero(own):
+            return []
+        return stretches(~np.isin(np.arange(len(places)), [missed - 1, missed, missed + 1]), site.cell_m)
 
     def _undriven(self, lanes: Lanes, progress: Progress) -> list[Line]:
         """Of lines that are wanted for their own sake, however near other tracks may pass."""

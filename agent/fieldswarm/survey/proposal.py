@@ -81,6 +81,7 @@ class Request:
     spacing_m: float  # of the last proposal
     regions: Mapping[str, Ground]  # of the latest proposals
     link: LinkRange
+    for_hazard: bool  # the robot has found one on its route
 
     def unchanged(self) -> Proposal:
         """The answer that leaves all routes as they are."""

@@ -15,8 +15,8 @@ from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, runs, simplified
 from fieldswarm.survey.basins import Flow
-from fieldswarm.survey.cells import cell_of, depth_inside, nearest_point, outlines, resampled
-from fieldswarm.survey.coverage import Site
+from fieldswarm.survey.cells import cell_of, depth_inside, nearest_point, outlines, patches, resampled
+from fieldswarm.survey.coverage import SHOAL, Site
 from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.routes import routes_over, with_way_home
 
@@ -24,6 +24,7 @@ SQUARES = 4000  # that the ground is cut into
 IDLE_WORK = 0.02  # of the mean, in a square without lines, so that it too belongs to somebody
 ROUNDS = 5
 TAIL = 1.5  # spacings: the least room that a region needs beside its neighbours
+GENTLE_BANK = 0.05  # the slope that regions allow for, where a boat has to pass along a bank
 EVEN = 1.04  # the longest route over the mean, at which the shares are left as they are
 
 Owners = NDArray[np.int32]  # of the grid's cells: a robot's number, -1 for nobody, or -2 if closed
@@ -124,7 +125,8 @@ def _box(cells: Bools, margin: int) -> tuple[slice, ...]:
 
 class _Regions:
     def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, survey: Survey) -> None:
-        site = survey.site
+        self._site = site = survey.site
+        self._bank_m = SHOAL * (site.fleet.min_depth_m or 0.0) / GENTLE_BANK
         self._spacing_m = site.spacing_m
         self._tail_m = TAIL * site.spacing_m
         # Hulls never touch, unless the starts themselves are that close.
@@ -139,6 +141,7 @@ class _Regions:
         free = np.pad(passable.free, [(0, -side % merge) for side in passable.free.shape])
         free = np.asarray(free.reshape(len(free) // merge, merge, -1, merge).any(axis=(1, 3)))
         self._squares = replace(passable, free=free, cell_m=merge * grid.cell_m)
+        self._fan_m = len(starts) * (apart_m + self._squares.cell_m)  # within which the robots spread out
         self._centres = centres = free_centres(self._squares)
         springs: list[int] = []
         for start in starts:
@@ -168,8 +171,9 @@ class _Regions:
         )[seeded]
         reached_m2 = 0.0
         while True:
-            owners[cell_of(passable, self._starts)] = np.arange(len(self._starts))
-            owners = spread_owners(np.pad(owners, 1, constant_values=-2))[1:-1, 1:-1]
+            owners = self._spread(owners)
+            if self._bank_m and (kept := self._without_ledges(owners)) is not owners:
+                owners = self._spread(kept)
             grids = [self._region(owners, robot) for robot in range(len(self._starts))]
             before_m2 = reached_m2
             reached_m2 = sum(grid.free_m2 for grid in grids)
@@ -178,6 +182,35 @@ class _Regions:
             owners = nobody.copy()
             for robot, grid in enumerate(grids):
                 owners[grid.cells.mask()] = robot
+
+    def _spread(self, owners: Owners) -> Owners:
+        owners[cell_of(self._passable, self._starts)] = np.arange(len(self._starts))
+        return spread_owners(np.pad(owners, 1, constant_values=-2))[1:-1, 1:-1]
+
+    def _without_ledges(self, owners: Owners) -> Owners:
+        """A boat gets no ground that it could reach only between a neighbour and a bank, since a shoal may bar that."""
+        site = self._site
+        centres = self._laid.centres
+        cells = cell_of(site.cells, centres)
+        robots = owners[cell_of(self._passable, centres)]
+        half_m = self._apart_m / 2
+        for robot, start in enumerate(self._starts):
+            own = robots == robot
+            room_m = site.distances_m(centres[(robots >= 0) & ~own], centres)
+            offshore_m = site.offshore_m[cells] - np.maximum(half_m - room_m, 0)  # once it keeps its distance
+            ledge = (offshore_m < self._bank_m) & (room_m < self._bank_m + half_m)
+            launch = np.hypot(*(centres - start).T) < self._fan_m
+            ways = np.zeros_like(site.cells.free)
+            ways[cells] = own & (launch | ~ledge)
+            sure = np.zeros_like(ways)
+            for patch in patches(site.where(ways), centres[own & launch]):
+                sure |= patch.free
+            # It keeps a corner where a border meets a bank, and ground that no neighbour could take over.
+            beyond = own & (site.distances_m(free_centres(site.where(sure)), centres) > 2 * self._bank_m)
+            if sure.any() and (room_m[beyond] < 2 * site.cell_m).any():
+                robots[own & ~sure[cells]] = -1
+                owners = np.where((owners == robot) & ~resampled(site.where(sure), self._passable), -1, owners)
+        return owners
 
     def _by_lanes(self, robots: Ints, may_change: Bools) -> Ints:
         """Each cell goes with its stretch of lane, so that borders run between lanes. Narrow ways stay as they are."""
@@ -213,8 +246,7 @@ class _Regions:
         """Near its start it may come closer to the others, if it could not get out otherwise."""
         grid = self._grid
         start = self._starts[robot]
-        fan_m = len(self._starts) * (self._apart_m + self._squares.cell_m)
-        (south, north), (west, east) = cell_of(self._passable, np.array([start - fan_m, start + fan_m]))
+        (south, north), (west, east) = cell_of(self._passable, np.array([start - self._fan_m, start + self._fan_m]))
         near = np.s_[south : north + 1, west : east + 1]
         around = _box(owners == robot, math.ceil(self._apart_m / grid.cell_m))
         free = np.zeros(owners.shape, bool)

@@ -12,6 +12,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from fieldswarm.core.method import Context, Host, Situation
+from fieldswarm.core.shallows import latest_depth_m
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import zone_edges
 from fieldswarm.survey.base import MappingMethod
@@ -21,7 +22,9 @@ from fieldswarm.swarm.messages import Zone
 GATHER_S = 0.5  # after a change in the team, for further changes
 # The share of its ground that must close or open to call for a plan at once. Until the next, it drives round less.
 GROUND_CHANGE = 0.1
-ZONE_REVIEW_S = 20.0  # at least, between plans for a robot whose lines a small zone may have moved
+REVIEW_S = 20.0  # at least, between plans for a robot whose lines a hazard may have moved
+WARY = 2.0  # of `min_depth_m`, under which a rising bed calls for a plan
+SHOALING = 0.85  # of the greatest depth since it last did
 
 
 class TeamPlanning(MappingMethod):
@@ -44,6 +47,7 @@ class TeamPlanning(MappingMethod):
         self._regions_s = -math.inf  # the time of the proposal that last gave any
         self._zones: Collection[Zone] = ()  # as they were for its route
         self._taken_s = 0.0
+        self._deepest_m = math.inf
 
     def plan(self, request: Request) -> Proposal:
         """It runs as a job."""
@@ -81,12 +85,30 @@ class TeamPlanning(MappingMethod):
             self._start_plan(situation, alone=False)
         elif (self._left_out or not situation.me.plan) and time_s >= self._idle_until_s:
             self._start_plan(situation, alone=True)
-        elif self._spacing_m and situation.zones is not self._zones and time_s >= self._taken_s + ZONE_REVIEW_S:
-            new = [zone for zone in situation.zones if zone not in self._zones]
-            self._zones = situation.zones
-            route = [situation.me.position, *situation.me.plan]
-            if zone_edges(new).clear_length(route, situation.grid.clearance_m) < math.inf:
-                self._start_plan(situation, alone=False)  # a route made alone would cut through the others' regions
+        elif self._spacing_m and time_s >= self._taken_s + REVIEW_S and (self._shoals() or self._is_barred(situation)):
+            # A route made alone would cut through the others' regions.
+            self._start_plan(situation, alone=False, for_hazard=True)
+
+    def _is_barred(self, situation: Situation) -> bool:
+        """Whether a new zone lies on its route."""
+        if situation.zones is self._zones:
+            return False
+        new = [zone for zone in situation.zones if zone not in self._zones]
+        self._zones = situation.zones
+        route = [situation.me.position, *situation.me.plan]
+        return zone_edges(new).clear_length(route, situation.grid.clearance_m) < math.inf
+
+    def _shoals(self) -> bool:
+        """Whether the bed rises under it. A plan that knows this moves the line before the boat has to back off."""
+        mission = self.context.mission
+        if not (least_m := mission.fleet.min_depth_m):
+            return False
+        depth_m = latest_depth_m(self.context.log, self.context.name, mission.depth_channel)
+        if depth_m < min(WARY * least_m, SHOALING * self._deepest_m):
+            self._deepest_m = depth_m
+            return True
+        self._deepest_m = max(self._deepest_m, depth_m)
+        return False
 
     def _repeat_regions(self) -> None:
         """For a robot that has been away. A proposal that is due again at once brings nothing else."""
@@ -105,12 +127,13 @@ class TeamPlanning(MappingMethod):
     def _place_in_queue(self) -> int:
         return sorted(self._team, key=lambda name: name <= self._latest[1]).index(self.context.name)
 
-    def _start_plan(self, situation: Situation, alone: bool) -> None:
+    def _start_plan(self, situation: Situation, alone: bool, for_hazard: bool = False) -> None:
         assert self.context.live_map is not None and self._link is not None
         snapshot = self.context.live_map.snapshot()
         lead_s = 1.25 * self._delay_s + 0.75
+        afresh = self._afresh or alone
         request = Request(
-            situation, snapshot, alone, self._afresh or alone, lead_s, self._spacing_m, self._regions, self._link
+            situation, snapshot, alone, afresh, lead_s, self._spacing_m, self._regions, self._link, for_hazard
         )
         self._planning = True
         self._left_out = False
@@ -144,11 +167,11 @@ class TeamPlanning(MappingMethod):
         self._idle_until_s = situation.time_s + self._timeout_s()
         self._due_s = max(self._due_s, situation.time_s)
         self._spacing_m = proposal.spacing_m or self._spacing_m
-        self._taken_s = situation.time_s
         self._left_out = bool(proposal.routes) and me.name not in proposal.routes
         if self._left_out:  # it waits to hear the others' new routes, or all would go for the same line
             self._idle_until_s = situation.time_s + (1 + self._place_in_queue()) * (self._delay_s + GATHER_S)
         if me.name in proposal.routes:
+            self._taken_s = situation.time_s
             self.host.drive(
                 proposal.waypoints(me.name, me.position, self.context.mission.fleet.speed_m_s * (age_s + 1))
             )

@@ -26,8 +26,16 @@ MENDING_ROUNDS = 2
 
 class Forecast:
     def __init__(
-        self, mission: Mission, area: Area, earlier: Samples, starts: Sequence[Point], current: Point = (0.0, 0.0)
+        self,
+        mission: Mission,
+        area: Area,
+        earlier: Samples,
+        starts: Sequence[Point],
+        current: Point = (0.0, 0.0),
+        soundings: Samples | None = None,
     ) -> None:
+        """`soundings` show the shallows, which boats go round or are slow in. By default the earlier ones do."""
+        self._soundings = earlier.of_channel(mission.depth_channel) if soundings is None else soundings
         self.mission = mission
         self._earlier = earlier
         self._current = current
@@ -44,7 +52,7 @@ class Forecast:
         earlier = self._earlier
         self.survey = Survey(mission, self.grid.area, self._reachable, earlier, spacing_m)
         site = self.survey.site
-        workable = site.workable(self._reachable, earlier.of_channel(mission.depth_channel))
+        workable = site.workable(self._reachable, self._soundings)
         self.progress = Progress(workable, self._reachable, site.track(earlier.of_channel(mission.planned_channels[0])))
         self.lines = self.survey.left(self.progress)
 
@@ -63,7 +71,8 @@ class Forecast:
     def _longest_s(self, routes: Sequence[Line]) -> float:
         """A search takes only so many lines, and the rest take their time too."""
         left_out = max(1.0, sum(map(length, self.lines)) / (sum(map(length, routes)) or math.inf))
-        return max(map(self.driving_s, routes)) * left_out
+        site = self.survey.site
+        return max(self.driving_s(route) * site.slowing(route, self.progress.workable) for route in routes) * left_out
 
     def driving_s(self, route: Line) -> float:
         return driving_s(self._vehicle, route, self._current)

@@ -81,12 +81,17 @@ def failures(run: Run, check: Check) -> list[str]:
     sentences = [
         f"The specification is not met. {name}: asked, {asked}; reached, {reached}." for name, asked, reached in failed
     ]
-    return sentences + (too_short(run.mission, run.area, run.earlier, _starts(run)) if failed else [])
+    soundings = run.samples.after(run.earlier) if run.mission.sensor.is_depth else None
+    return sentences + (too_short(run.mission, run.area, run.earlier, _starts(run), soundings) if failed else [])
 
 
-def too_short(mission: Mission, area: Area, earlier: Samples, starts: Sequence[Point]) -> list[str]:
+def too_short(
+    mission: Mission, area: Area, earlier: Samples, starts: Sequence[Point], soundings: Samples | None = None
+) -> list[str]:
     """A warning, if the lines that were asked for do not fit the time."""
-    return shortfall(Forecast(mission, area, earlier, starts)) if mission.mission.line_spacing_m and starts else []
+    if not (mission.mission.line_spacing_m and starts):
+        return []
+    return shortfall(Forecast(mission, area, earlier, starts, soundings=soundings))
 
 
 def shortfall(forecast: Forecast) -> list[str]:
