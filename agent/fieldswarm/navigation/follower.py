@@ -39,11 +39,23 @@ class Follower:
             there = self._waiting_at or dist(pose[1:3], path[0]) <= vehicle.arrival_m
             if vehicle.loiter_m is not None if vehicle.drifts else there:
                 return STILL
-        learner = self._poses.learner_for(vehicle)
-        margins = vehicle.tolerance_m, vehicle.steering_s, vehicle.window_m, vehicle.period_s
-        grids = (grid.cells if grid else None for grid in (self.grid, self.bounds))
-        dangers = vehicle.fleet.run_on_s, vehicle.reach_m - vehicle.margin_m, self.others, *grids
-        velocity = Velocity(*self._planner.follow(learner, pose.time_s, path, further_m, limit_m_s, *margins, *dangers))
+        command = self._planner.follow(
+            self._poses.learner_for(vehicle),
+            pose.time_s,
+            path,
+            further_m,
+            limit_m_s,
+            vehicle.tolerance_m,
+            vehicle.steering_s,
+            vehicle.window_m,
+            vehicle.period_s,
+            vehicle.fleet.run_on_s,
+            vehicle.reach_m - vehicle.margin_m,
+            self.others,
+            self.grid.cells if self.grid else None,
+            self.bounds.cells if self.bounds else None,
+        )
+        velocity = Velocity(*command)
         if not arrived:
             moved = advance(Pose(0.0, 0.0, 0.0, pose.heading_rad), Velocity(*velocity[:2]), self._poses.current, 1.0)
             course_rad = bearing(path[0], path[1])
