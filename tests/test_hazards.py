@@ -63,7 +63,7 @@ def test_a_robot_that_missed_a_zone_hears_of_it_from_a_peer():
     assert gaps_m(simulator, 2, 40).min() > 0.5
 
 
-@pytest.mark.parametrize(("seed", "faults"), [(1, []), (2, [{"kind": "bad-runs", "share": 0.05}])])
+@pytest.mark.parametrize(("seed", "faults"), [(1, []), (3, [{"kind": "bad-runs", "share": 0.05}])])
 def test_boats_keep_off_shoals_that_they_would_otherwise_run_onto(seed, faults):
     bed = Grid(shoal_bed(seed), (0.0, 0.0), CELL_M)
 

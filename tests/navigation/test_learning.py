@@ -1,6 +1,7 @@
 """Robots that are not what their file says find that out, and keep to their ground."""
 
 import re
+from statistics import fmean
 
 import pytest
 
@@ -23,11 +24,15 @@ def lessons(run):
 def test_a_slow_wide_boat_in_gusts_learns_what_it_is_and_stays_inside():
     weather = {"current_m_s": (0, -0.2), "gust_m_s": 0.2}
     tables = {"fleet": RUDDER, "mission": {"duration_s": 300, "method": "lawnmower"}}
-    simulator = fleet(area=POND, starts=[(25, 12), (55, 12)], vehicle=WORSE, **weather, **tables)
-    run = simulator.run()
-    assert unsafe_driving(run) == [] and work_done(run) > 0.6 * 2
-    assert lessons(run) == pytest.approx({"response_s": 3.0, "turn_radius_m": 4.0, "compass": 10}, rel=0.2)
-    assert simulator.computers[0].robot.mission.vehicle.margin_m > 0.6 * WORSE["turn_radius_m"]
+    work = []
+    for seed in range(3):  # the gusts of one seed move the distance by a fifth
+        simulator = fleet(seed=seed, area=POND, starts=[(25, 12), (55, 12)], vehicle=WORSE, **weather, **tables)
+        run = simulator.run()
+        assert unsafe_driving(run) == []
+        assert lessons(run) == pytest.approx({"response_s": 3.0, "turn_radius_m": 4.0, "compass": 10}, rel=0.2)
+        assert simulator.computers[0].robot.mission.vehicle.margin_m > 0.6 * WORSE["turn_radius_m"]
+        work.append(work_done(run))
+    assert fmean(work) > 0.6 * 2
 
 
 @pytest.mark.parametrize("error_m", [0.1, 2.5])

@@ -143,7 +143,7 @@ def latest_depth_m(log: Log, robot: str, channel: int) -> float:
     tails = [own.between(max(own.first, own.end - 8), own.end) for key, own in log.streams.items() if key[0] == robot]
     rows = sorted(row for tail in tails for row in tail[["time_s", "kind", "channel", "value"]].tolist())
     depths_m = [value for _, kind, own, value in rows if kind == Kind.SAMPLE and own == channel and value > 0]
-    return median(depths_m[-3:] or [math.inf])
+    return float(median(depths_m[-3:] or [math.inf]))
 
 
 def speed_shares(vehicle: Vehicle, depths_m: Floats) -> Floats:
