@@ -161,6 +161,15 @@ def test_a_route_passes_a_zone_on_the_side_away_from_a_shoal():
     assert min(y_m for _, y_m in round_shoals(route, grid, shoals, 60)) > 15
 
 
+def test_a_route_goes_the_long_way_round_an_island_whose_near_side_is_shallow():
+    y_m, x_m = np.mgrid[:200, :200]
+    area = Area(np.hypot(x_m - 100, y_m - 60) > 40, (0.0, 0.0), 1.0)
+    shoals = replace(area, free=np.hypot(x_m - 100, y_m - 60) < 65)
+    grid = InflatedGrid.of(area, 2.0)
+    route = round_shoals(grid.route((40, 20), (160, 20)), grid, shoals, 20)
+    assert not shoals.contains(dots(route, 1.0)).any() and route[-1] == (160, 20)
+
+
 def shelving(places):
     """Soundings of a bed that falls from the south shore at 1 in 25."""
     return replace(as_samples(places), values=places[:, 1] / 25)

@@ -11,6 +11,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import SearchGrid
+from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.sweep import MOST_LINES, Driver, Line, dots, share_lines, through
@@ -84,12 +85,20 @@ def round_shoals(route: Line, grid: InflatedGrid, shoals: Area, spacing_m: float
         return route
     deep = replace(grid, cells=SearchGrid(free, ground.origin, ground.cell_m, 0.0))
     found = route[:1]
+    stops = []  # since the last that it kept
     for stop, after in pairwise(route[1:] + route[-1:]):
-        if not deep.fits(stop) and math.dist(stop, found[-1]) < spacing_m and 0 < math.dist(stop, after) < spacing_m:
-            continue  # it is only a corner
-        way = deep.route(found[-1], deep.snap(stop)) or []
-        arrives = way and math.dist(way[-1], stop) < spacing_m / 3
-        found += way[1:] if arrives and length(way) < math.dist(found[-1], stop) + 3 * spacing_m else [stop]
+        stops.append(stop)
+        goal = deep.snap(stop)
+        is_close = max(math.dist(stop, found[-1]), math.dist(stop, after)) < spacing_m
+        is_corner = math.dist(goal, stop) > spacing_m / 3 or (is_close and not deep.fits(stop))
+        if is_corner and stop != after:
+            continue
+        direct = [found[-1], *stops]
+        creeping_m = np.count_nonzero(shoals.contains(dots(direct, shoals.cell_m))) * shoals.cell_m
+        way = deep.route(found[-1], goal) or []
+        arrives = way and math.dist(way[-1], goal) < spacing_m / 3
+        found += way[1:] if arrives and length(way) < length(direct) + creeping_m / CREEP + 3 * spacing_m else stops
+        stops = []
     return found
 
 
