@@ -17,6 +17,7 @@ from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, dots
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
+from fieldswarm.survey.regions import Share, grounds_of
 from fieldswarm.survey.routes import home_in_time, round_shoals, routes_over
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
@@ -126,6 +127,15 @@ def test_each_robot_can_hold_its_whole_region_and_drive_its_route_on_it():
     for name, route in routes.items():
         assert all(plan.grid.within(regions[name]).visible(*leg) for leg in pairwise(route))
     assert longest_m < 1.1 * mean_m
+
+
+def test_a_new_region_does_not_reach_along_the_shore_of_a_silent_robot_s_ground():
+    site = InflatedGrid.of(pond(4), 1.0)
+    silent = Ground([(220, 0), (220, 200)], 100)
+    grid = site.without(silent)
+    taken = site.passable.free & ~grid.passable.free
+    (region,) = grounds_of([Share(grid, [], [], 0.0)], grid, taken)
+    assert not site.within(region.widened(10)).passable.contains(dots([(140, 0), (140, 200)], 0.5)).any()
 
 
 def test_spare_time_goes_to_the_lines_that_lower_the_variance_most_and_are_in_reach():

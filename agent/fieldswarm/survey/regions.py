@@ -102,7 +102,10 @@ def grounds_of(shares: Sequence[Share], grid: InflatedGrid, taken: Bools) -> lis
     owners = np.pad(owners, margin, constant_values=-1)
     owners = owners.ravel()[nearest_true(owners >= 0)]
     x_m, y_m = np.subtract(fine.origin, margin * grid.cell_m).tolist()
-    clear = depth_inside(replace(fine, free=~np.pad(taken, margin))) > pitch_m / 2 + 2 * grid.cell_m
+    # Ground reaches over the shore, so the land beside taken cells is taken too.
+    taken = np.pad(taken, margin)
+    taken = taken.ravel()[nearest_true(taken | np.pad(fine.free, margin))]
+    clear = depth_inside(replace(fine, free=~taken)) > pitch_m / 2 + 2 * grid.cell_m
     grounds = []
     for robot, share in enumerate(shares):
         own = replace(fine, free=owners == robot, origin=(x_m, y_m))
