@@ -78,8 +78,10 @@ class Survey:
     def left(self, progress: Progress) -> list[Line]:
         site = self.site
         usable = progress.usable
-        if (tails := self.tails(progress)).free.any():
-            progress = replace(progress, usable=replace(usable, free=usable.free & ~resampled(tails, usable)))
+        tails = self.tails(progress).free
+        short_m = self._short_m(progress, tails)
+        if (barred := site.where(tails | (short_m > site.spacing_m / 4))).free.any():
+            progress = replace(progress, usable=replace(usable, free=usable.free & ~resampled(barred, usable)))
         edges = self._edges(progress) if self.table.edge_line else []
         wanted = self.gaps(progress)
         wanted.free[progress.workable.suspect] = False
@@ -99,7 +101,17 @@ class Survey:
             lines += [simplified(edge[cuts[i] : cuts[i + 1] + 1], 0.8 * site.cell_m) for i in range(len(cuts) - 1)]
         if spacing_m := self.table.cross_line_spacing_m:
             lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
-        return self._untried(lines, progress.track)
+        return self._untried(lines, progress.track, short_m)
+
+    def _short_m(self, progress: Progress, tails: Bools) -> Floats:
+        """How far short of each cell a route will stop, since it keeps off the shoals."""
+        site = self.site
+        short_m = np.zeros(tails.shape)
+        own = resampled(progress.usable, site.cells)
+        shoals = progress.workable.near_shoals(site.edge_band_m / 2)
+        if shoals.free.any() and (deep := site.where(own & ~shoals.free & ~tails)).free.any():
+            short_m[shoals.free] = site.distances_m(free_centres(deep), free_centres(shoals))
+        return short_m
 
     def tails(self, progress: Progress) -> Area:
         """Where a region tapers along a bank, one shoal would shut its boat in. That is left until the boats meet."""
@@ -118,11 +130,12 @@ class Survey:
 
         return site.where(roomy(workable) & ~roomy(own))
 
-    def _untried(self, lines: list[Line], track: Floats) -> list[Line]:
+    def _untried(self, lines: list[Line], track: Floats, short_m: Floats) -> list[Line]:
         """A line that has been driven as well as a robot can, and is still wanted, is given up."""
         site = self.site
         dotted = [dots(line, site.cell_m) for line in lines]
-        away_m = site.distances_m(track, np.concatenate([np.empty((0, 2)), *dotted]))
+        places = np.concatenate([np.empty((0, 2)), *dotted])
+        away_m = site.distances_m(track, places) - short_m[cell_of(site.cells, places)]
         parts = np.split(away_m, np.cumsum([len(own) for own in dotted], dtype=int))
         return [
             line
@@ -197,7 +210,7 @@ class Survey:
         own = free_centres(site.where(resampled(progress.usable, site.cells) & workable.free))
         nearest, away_m = nearest_point(site.cells, own, missed.centres)
         chosen = away_m < site.spacing_m / 2
-        if len(own) < WHOLE_SITE * np.count_nonzero(workable.free):
+        if len(own) < WHOLE_SITE * np.count_nonzero(workable.free & ~progress.workable.suspect):
             # A neighbour sees to its half of the strip between them, and to the lanes well within its ground.
             chosen &= away_m < self._border_m / 2
             chosen &= ~workable.contains(missed.feet) | (site.distances_m(own, missed.feet) < self._border_m)
