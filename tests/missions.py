@@ -32,9 +32,9 @@ def scenario(area=None, *, mission=(), fleet=(), sensor=(), **world):
 
 
 def track_of(run, name):
-    """Rows of (time, x, y)."""
-    own = run.tracks.select(run.tracks.robots == run.tracks.names.index(name))
-    return np.column_stack([own.times_s, own.points])
+    """Rows of (time, x, y), with its drift if it was lost."""
+    parts = run.tracks.of_robot(name), run.drift.of_robot(name)
+    return np.vstack([np.column_stack([own.times_s, own.points]) for own in parts])
 
 
 def place_at(track, time_s):

@@ -16,10 +16,10 @@ from every_core import side_by_side
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.report.writing import write_run
-from fieldswarm.desktop.runs.sheets import write_tracks
 from fieldswarm.desktop.runs.specification import check_specification
 from iron import buried_iron
 from missions import scenario
+from ordeal import contacts
 from waters import JOBS, write_job
 
 FIELDS = range(100, 150)
@@ -37,7 +37,7 @@ def with_a_loss(path, folder, seed):
     world["faults"] = [{"kind": "loss", "robot": robot, "at_s": at_s}]
     world["commands"] = [{"action": "remove", "robot": robot, "at_s": at_s + 300}]
     (folder / "loss.toml").write_text(tomli_w.dumps(tables))
-    return folder / "loss.toml", robot - 1, at_s
+    return folder / "loss.toml"
 
 
 def verdict(path, folder):
@@ -46,20 +46,14 @@ def verdict(path, folder):
 
 
 def job(site, seed, loss, folder):
-    """The judge takes a dead boat's drift for driving, so only touches are judged with that part of its track."""
+    """The judge does not read where a lost boat drifted, so touches of that are added."""
     path = write_job(folder, WATERS[site], seed) if site in WATERS else SHARED / f"scenarios/{site}.toml"
     if loss:
-        path, lost, at_s = with_a_loss(path, folder, seed)
+        path = with_a_loss(path, folder, seed)
     run = simulate(path, seed=seed)
-    out = folder / "run"
-    summary = write_run(run, out, report=False)
-    score = verdict(path, out)
-    if loss:
-        touches = [rule for rule in score["broken"] if rule.endswith("touched")]
-        driven = run.tracks.select((run.tracks.robots != lost) | (run.tracks.times_s <= at_s))
-        write_tracks(out / "tracks.csv", driven, None)
-        score = verdict(path, out)
-        score["broken"] = touches + [rule for rule in score["broken"] if not rule.endswith("touched")]
+    summary = write_run(run, folder / "run", report=False)
+    score = verdict(path, folder / "run")
+    score["broken"] += [f"{one} met {other} at {at_s} s" for one, other, at_s in contacts(run)]
     return score | {"failed": [key for key, outcome in summary["specification"].items() if not outcome["passed"]]}
 
 

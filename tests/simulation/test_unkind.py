@@ -7,10 +7,12 @@ import msgspec
 import numpy as np
 import pytest
 
-from fieldswarm import Area
+from fieldswarm import Area, simulate
 from fieldswarm.area.grid import Grid
 from fieldswarm.cli import main
 from fieldswarm.config.world import WorldTable
+from fieldswarm.desktop.runs.folder import read_run
+from fieldswarm.desktop.runs.sheets import read_sheet
 from fieldswarm.desktop.simulation.plant import Plant
 from fieldswarm.desktop.simulation.water import Water
 from fieldswarm_bridge.protocols import OFF, Velocity
@@ -82,6 +84,15 @@ def test_a_boat_whose_battery_is_flat_drifts_to_the_edge():
     assert plant.lost(0, 51)
     assert mishaps(plant, 100)[0].startswith("robot-1, with no power, left the area")
     assert plant.bodies[0].pose.y_m == pytest.approx(0, abs=0.2)
+
+
+def test_a_lost_boat_s_track_ends_and_its_drift_is_not_counted_as_driving(tmp_path):
+    tables = {"fleet": BOAT, "mission": {"duration_s": 60}, "starts": [(30, 30), (50, 30)], "current_m_s": (0, 0.3)}
+    simulate(scenario(Area.rectangle(80, 80), faults=[{"kind": "loss", "robot": 2, "at_s": 5}], **tables), out=tmp_path)
+    track, drift = (read_sheet(tmp_path / f"{name}.csv").of_robot("robot-2") for name in ("tracks", "drift"))
+    assert track.times_s.max() <= 5 < drift.times_s.min()
+    assert drift.points[-1, 1] - drift.points[0, 1] > 5
+    assert read_run(tmp_path).robots["robot-2"]["distance_m"] < 8
 
 
 def test_a_battery_that_would_not_last_brings_the_robots_home_early():

@@ -37,6 +37,8 @@ def write_run(
         if not run.from_logs:  # whose samples are safe in the logs until the fit has marked them
             write_samples(place / "samples.csv", channel.samples, frame)
         write_tracks(place / "tracks.csv", run.tracks, frame)
+        if len(run.drift):
+            write_tracks(place / "drift.csv", run.drift, frame)
         if run.events:
             rows = (event._replace(time_s=round(event.time_s, 2)) for event in run.events)
             write_rows(place / "events.csv", LoggedEvent._fields, rows)

@@ -19,7 +19,7 @@ from fieldswarm.errors import InputError
 from fieldswarm.swarm.records import LoggedEvent, Samples
 
 _RUN_FILES = (
-    "samples.csv", "tracks.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
+    "samples.csv", "tracks.csv", "drift.csv", "earlier.csv", "left_out.csv", "summary.json", "report.html",
     "contours.geojson", "tracks.geojson", "channels", "map.xyz", "stage_storage.csv", "anomalies.csv", "events.csv",
     *(f"{name}.{kind}" for name in ("map", "uncertainty") for kind in ("asc", "tif", "prj")),
 )  # fmt: skip

@@ -70,6 +70,7 @@ class Run:
     outline_given: bool = True  # if not, the area was drawn around the samples
     timed: bool = True  # if not, the times only number the samples
     rehearsal: bool = False  # the world was simulated
+    drift: Samples = field(default_factory=Samples)  # in a rehearsal, of lost robots, whose tracks have ended
     warnings: tuple[str, ...] = ()  # plain sentences, on what went wrong in the mission
     mishaps: tuple[str, ...] = ()  # plain sentences, on what touched, grounded or left the area in a rehearsal
     notes: tuple[str, ...] = ()  # plain sentences, on how the map was made

@@ -320,7 +320,10 @@ def outcome(
     for log in logs.values():
         merged.absorb(log)
     until_s = min(ended_s, max(mission.mission.end_s, plant.moving_until_s))
-    tracks = plant.tracks(until_s)
+    places = plant.tracks(until_s)
+    lost_at_s = np.array([plant.bodies[plant.names.index(name)].lost_at_s for name in places.names])
+    adrift = places.times_s > lost_at_s[places.robots]
+    tracks = places.select(~adrift)
     robots = {}
     for index, name in enumerate(plant.names):
         status = statuses.get(name, Status(state="offline"))
@@ -339,6 +342,7 @@ def outcome(
         review,
         scenario.earlier,
         rehearsal=True,
+        drift=places.select(adrift),
         warnings=warnings,
         mishaps=plant.mishaps(until_s, review),
         events=fleet_events(merged, [name for name, robot in robots.items() if robot["lost"]]),
