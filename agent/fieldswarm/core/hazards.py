@@ -54,6 +54,7 @@ class HazardWatch:
         self._trouble_until_s = -math.inf
         self._count = 0
         self._mapped_at_s = 0.0
+        self._checked_grid = navigator.grid
         self._sounder: Sounder | None = None
         self._searching: Callable[[], bool] = bool
         if context.mission.fleet.min_depth_m:
@@ -110,12 +111,23 @@ class HazardWatch:
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
             navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)
+        elif navigator.grid is not self._checked_grid and not (navigator.retracing or navigator.lane):
+            self._leave_if_shut_in(sounder)
         self._map_shallows(time_s, home)
         speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
         if speed_m_s < vehicle.fleet.speed_m_s / 20:
             self._trouble = "it waits for a depth that it can trust"
             self._trouble_until_s = time_s + vehicle.delay_s
         return speed_m_s
+
+    def _leave_if_shut_in(self, sounder: "Sounder") -> None:
+        """It came through that water, so it may go back through it, though not through any other zone."""
+        navigator = self._navigator
+        self._checked_grid = navigator.grid
+        if way := sounder.way_out(navigator.zoned, navigator.grid):
+            others = zone_edges([zone for zone in self._zones.all if zone.source != "shallows"])
+            if others.clear_length(way, navigator.vehicle.reach_m) == math.inf:
+                navigator.retrace(way)
 
     def _keep_to_travelled_water(self) -> float:
         from fieldswarm.core.shallows import travelled_water

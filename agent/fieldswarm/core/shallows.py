@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median
 
 import numpy as np
@@ -30,6 +30,7 @@ LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
 _NOISE = 0.15  # of the least depth: what noise may add to the change between readings
 _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
 _TRACK_POINTS = 16  # over which it may back off
+_WAY_OUT_POINTS = 200
 _MOST_REMEMBERED = 5000
 
 
@@ -94,8 +95,10 @@ class Sounder:
         self._since_last_m = 0.0
         self._doubted = doubted
         if believed:
-            slope = (self.depth_m - depth_m) / max(self._since_m, 4 * noise_m)
-            self._slope = (self._slope + min(slope, STEEPEST)) / 2
+            # Over the distance that it looks ahead, since noise is most of the change between a slow boat's readings.
+            rise_m = min(self.depth_m - depth_m, STEEPEST * self._since_m + noise_m) if self.depth_m else 0.0
+            baseline_m = 2 * max(self._since_m, self.vehicle.margin_m)
+            self._slope = min(STEEPEST, self._slope + (rise_m - self._slope * self._since_m) / baseline_m)
             self.depth_m = depth_m
             self.launch_depth_m = self.launch_depth_m or depth_m
             self._since_m = 0.0
@@ -124,6 +127,14 @@ class Sounder:
         for _ in range(count):
             self._track.pop()
         return [place for place, _ in track[:count]]
+
+    def way_out(self, zoned: InflatedGrid, reached: InflatedGrid) -> list[Point]:
+        """Along its track to the far side of zones that have shut it in; otherwise empty."""
+        track = [place for place, _ in islice(reversed(self._track), _WAY_OUT_POINTS)]
+        for count, (place, before) in enumerate(pairwise(track), 2):
+            if not zoned.fits(place) and zoned.fits(before) and not reached.fits(before):
+                return [self._track.pop()[0] for _ in range(count)]
+        return []
 
     def off_its_track(self, centre: Point, here: Point, room_m: float) -> Point:
         """The centre of a shoal, moved off the deep water that it passed earlier, which may be its only way back."""
