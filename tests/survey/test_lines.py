@@ -208,7 +208,7 @@ def test_a_boat_turns_for_home_sooner_in_shallow_water():
 
     def furthest_m(depth_m):
         workable = site.workable(area, as_samples(dots(route, 1.0), depth_m))
-        found = home_in_time(route, route[0], 700, grid, site, workable)
+        found = home_in_time(route, route[0], 700, grid, site, workable, (0, 0))
         return max(x_m for x_m, _ in found)
 
     assert furthest_m(5.0) == 350

@@ -157,12 +157,12 @@ def latest_depth_m(log: Log, robot: str, channel: int) -> float:
     return float(median(depths_m[-3:] or [math.inf]))
 
 
-def speed_shares(vehicle: Vehicle, depths_m: Floats) -> Floats:
-    """Of its speed, that `Sounder` leaves a boat in still water of these depths, with a reading every second."""
+def speed_shares(vehicle: Vehicle, depths_m: Floats, flow_m_s: float) -> Floats:
+    """Of its speed, that `Sounder` leaves a boat in water of these depths, with a reading every second."""
     fleet = vehicle.fleet
     room_m = (depths_m - FLOOR * (fleet.min_depth_m or 0.0)) / STEEPEST
     stopping_s = vehicle.delay_s + vehicle.period_s + 0.5
-    return np.clip(room_m / stopping_s / fleet.speed_m_s, CREEP, 1)
+    return np.clip((room_m / stopping_s - flow_m_s) / fleet.speed_m_s, CREEP, 1)
 
 
 def shallow_places(

@@ -9,7 +9,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.area.scatter import COMPASS
-from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.config.mission import FleetTable
 from fieldswarm.core.shallows import speed_shares
 from fieldswarm.errors import InputError
@@ -119,10 +119,11 @@ class Site:
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))
         return Workable(rest, depths_m, suspect | shoal)
 
-    def slowing(self, route: Line, workable: "Workable") -> float:
+    def slowing(self, route: Line, workable: "Workable", current: Point) -> float:
         """The factor by which the likely depths lengthen a boat's time. It will go round the shallowest."""
         depths_m = workable.depths_m[cell_of(self.cells, dots(route, self.cell_m))]
-        shares = speed_shares(Vehicle(self.fleet), np.maximum(depths_m, SHOAL * (self.fleet.min_depth_m or 0.0)))
+        driven_m = np.maximum(depths_m, SHOAL * (self.fleet.min_depth_m or 0.0))
+        shares = speed_shares(Vehicle(self.fleet), driven_m, math.hypot(*current))
         return float(np.mean(np.where(depths_m == 0, 1, 1 / shares)))
 
     def _slivers(self, water: Bools, shoal: Bools) -> Bools:

@@ -82,7 +82,7 @@ class SurveyJob:
         away_m = max(link.range_m, (self.range_m - reserve_m) / CAUTION / 2)
         return [line for line in lines if min(math.dist(link.launch, point) for point in line) < away_m]
 
-    def share(self, survey: Survey, lines: list[Line], lines_on: LinesOn, awaits: bool) -> Division:
+    def share(self, survey: Survey, progress: Progress, lines: list[Line], lines_on: LinesOn, awaits: bool) -> Division:
         """`lines` are all that there are, and `lines_on` gives those that some robots should drive on some ground."""
         request = self.request
         situation = request.situation
@@ -100,10 +100,13 @@ class SurveyJob:
                 return sharing.within(regions, lines, lines_on)
         wanted = lines_on(self._usable, self.drivers)
         division = sharing.mingled(wanted)
-        if wanted and division.longest_m * PACE > self.range_m and self._context.mission.mission.specification:
+        current = situation.current_m_s
+        slowings = (survey.site.slowing(route, progress.workable, current) for route in division.routes.values())
+        range_m = self.range_m / max(slowings, default=1.0)
+        if wanted and division.longest_m * PACE > range_m and self._context.mission.mission.specification:
             # No robot should go far for a scrap while whole lanes are left.
             lengths_m = np.array([length(line) + survey.site.spacing_m for line in wanted])
-            return sharing.mingled(worthiest(wanted, lengths_m, self.drivers, self.range_m) or wanted)
+            return sharing.mingled(worthiest(wanted, lengths_m, self.drivers, range_m / PACE) or wanted)
         return division
 
     @cached_property

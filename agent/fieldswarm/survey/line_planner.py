@@ -56,6 +56,8 @@ class LinePlanner:
         if not routes:
             return None
         wait_s = min(situation.end_s / PLANS, min(map(length, routes.values())) / self._mission.fleet.speed_m_s)
+        if self._mission.fleet.min_depth_m:  # so that the turn for home allows for the pace in the shallows
+            wait_s = min(wait_s, situation.work_left_s / 3)
         if time_s < self._stays_until_s:
             wait_s = min(wait_s, self._stays_until_s - time_s)
         # Regions are hard to make even while the robots crowd the launch, and must be before the link is lost.
@@ -71,7 +73,15 @@ class LinePlanner:
             whole = job.kept[name] + route[1:]
             if self._mission.fleet.min_depth_m:
                 grid = situation.grid.within(regions[name]) if regions.get(name) else situation.grid
-                whole = home_in_time(whole, homes[name], situation.work_left_s, grid, survey.site, progress.workable)
+                whole = home_in_time(
+                    whole,
+                    homes[name],
+                    situation.work_left_s,
+                    grid,
+                    survey.site,
+                    progress.workable,
+                    situation.current_m_s,
+                )
                 whole = round_shoals(whole, grid, shoals, survey.site.spacing_m)
             routes[name] = _with_waypoints(whole, step_m)
         packed = {name: bytes(region) for name, region in regions.items() if name in routes}
@@ -95,13 +105,15 @@ class LinePlanner:
         def extras(range_m: float, usable: Area, drivers: Sequence[Driver]) -> list[Line]:
             return job.extras(survey, replace(progress, usable=usable), drivers, range_m)
 
-        if (division := job.share(survey, lines + crossings, asked, awaits)).routes:
+        if (division := job.share(survey, progress, lines + crossings, asked, awaits)).routes:
             self._stays_until_s = self._returns_at_s = -math.inf
             return division
         left_out = request.alone and len(request.situation.team) > 1
         worth_leaving = job.range_m > 3 * reserve_m or not request.situation.linked
         if not self._meets or (worth_leaving and not (awaits or left_out)):
-            division = job.share(survey, survey.between(progress), partial(extras, job.range_m - reserve_m), False)
+            division = job.share(
+                survey, progress, survey.between(progress), partial(extras, job.range_m - reserve_m), False
+            )
         if division.routes or not self._meets:
             return division
         return self._near_the_link(job, survey, progress, awaits)

@@ -103,13 +103,13 @@ def round_shoals(route: Line, grid: InflatedGrid, shoals: Area, spacing_m: float
 
 
 def home_in_time(
-    route: Line, home: Point | None, left_s: float, grid: InflatedGrid, site: Site, workable: Workable
+    route: Line, home: Point | None, left_s: float, grid: InflatedGrid, site: Site, workable: Workable, current: Point
 ) -> Line:
     """It turns for home where it must. A boat's own reserve allows for its pace so far, not for the shallows ahead."""
 
     def is_late(driven_m: float) -> bool:
         whole = with_way_home(grid, split(route, driven_m)[0], home)
-        return length(whole) * site.slowing(whole, workable) * PACE > left_s * site.fleet.speed_m_s
+        return length(whole) * site.slowing(whole, workable, current) * PACE > left_s * site.fleet.speed_m_s
 
     if home is None or not is_late(length(route)):
         return route

@@ -72,7 +72,8 @@ class Forecast:
         """A search takes only so many lines, and the rest take their time too."""
         left_out = max(1.0, sum(map(length, self.lines)) / (sum(map(length, routes)) or math.inf))
         site = self.survey.site
-        return max(self.driving_s(route) * site.slowing(route, self.progress.workable) for route in routes) * left_out
+        workable = self.progress.workable
+        return max(self.driving_s(route) * site.slowing(route, workable, self._current) for route in routes) * left_out
 
     def driving_s(self, route: Line) -> float:
         return driving_s(self._vehicle, route, self._current)
