@@ -15,6 +15,7 @@ from fieldswarm.desktop.runs.result import read_map
 from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
 from fieldswarm.desktop.simulation.simulator import Simulator
 from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.swarm.messages import Zone
 from fieldswarm_bridge.protocols import Reading
 from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, shoal_bed
 from missions import scenario
@@ -144,6 +145,32 @@ def test_a_boat_does_not_drive_on_by_the_scatter_of_a_lost_bottom(seed):
 
 def test_one_fish_does_not_stop_a_boat_with_a_coarse_sounder_for_good():
     assert sounded(lambda time_s: {5: 4.1, 20: 2.0}.get(time_s, 4.0), 200)[1] == 1.5
+
+
+def test_noise_is_not_taken_for_a_rising_bed_by_a_slow_boat():
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=0.6)), 1.0)
+    noise_m = np.random.default_rng(0).normal(0, 0.03, 300)
+    for time_s, depth_m in enumerate(np.maximum(1.5 - np.arange(300) / 100, 0.85) + noise_m):
+        sounder.update(time_s, (0.3 * time_s, 0.0), 0.3, [Reading(time_s, depth_m)], True)
+        assert not sounder.way_back(0.6, 0.1)
+
+
+@pytest.mark.parametrize(("source", "leaves"), [("shallows", True), ("operator", False)])
+def test_a_boat_that_shallows_have_shut_in_goes_back_the_way_that_it_came(source, leaves):
+    case = scenario(
+        Area.rectangle(200, 16),
+        mission={"duration_s": 400, "method": "lawnmower"},
+        fleet=BOAT | {"min_depth_m": MIN_DEPTH_M},
+        sensor={"name": "depth"},
+        starts=[(10, 8)],
+    )
+    simulator = Simulator(replace(case, fields=(Grid(np.full((16, 200), 5.0), (0.0, 0.0), 1.0),)), 0)
+    while simulator.plant.bodies[0].pose.x_m < 120:
+        simulator.run_until(simulator.time_s + 1)
+    barrier = Zone("barrier", simulator.time_s, source, (((90.0, 8.0),),), 8.0)
+    simulator.survivors()["robot-1"].mission.zones.merge([barrier], simulator.time_s)
+    simulator.run_until(400)
+    assert (simulator.plant.bodies[0].pose.x_m < 20) == leaves
 
 
 def test_a_shoal_is_closed_without_the_deep_water_that_the_boat_came_by():

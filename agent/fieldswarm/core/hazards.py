@@ -54,7 +54,8 @@ class HazardWatch:
         self._trouble_until_s = -math.inf
         self._count = 0
         self._mapped_at_s = 0.0
-        self._checked_grid = navigator.grid
+        self._checked_grid = navigator.grid  # for whether shallows have shut it in
+        self._leaving = False
         self._sounder: Sounder | None = None
         self._searching: Callable[[], bool] = bool
         if context.mission.fleet.min_depth_m:
@@ -111,7 +112,7 @@ class HazardWatch:
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
             navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)
-        elif navigator.grid is not self._checked_grid and not (navigator.retracing or navigator.lane):
+        elif not navigator.retracing:
             self._leave_if_shut_in(sounder)
         self._map_shallows(time_s, home)
         speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
@@ -123,11 +124,17 @@ class HazardWatch:
     def _leave_if_shut_in(self, sounder: "Sounder") -> None:
         """It came through that water, so it may go back through it, though not through any other zone."""
         navigator = self._navigator
+        if self._leaving:
+            self._leaving = False
+            navigator.renew_ground()
+        if navigator.grid is self._checked_grid or navigator.lane:
+            return
         self._checked_grid = navigator.grid
         if way := sounder.way_out(navigator.zoned, navigator.grid):
             others = zone_edges([zone for zone in self._zones.all if zone.source != "shallows"])
             if others.clear_length(way, navigator.vehicle.reach_m) == math.inf:
                 navigator.retrace(way)
+                self._leaving = True
 
     def _keep_to_travelled_water(self) -> float:
         from fieldswarm.core.shallows import travelled_water

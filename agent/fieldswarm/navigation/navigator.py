@@ -141,6 +141,10 @@ class Navigator:
         self._yield_rank = None
         self.drive(self.goals, self._must_arrive)
 
+    def renew_ground(self) -> None:
+        """For a robot that has crossed a zone, since `grid` holds only what it could reach before."""
+        self._closures = None
+
     @property
     def retracing(self) -> bool:
         return self._rejoins_m > self._reservation.odometer_m + self.vehicle.arrival_m
