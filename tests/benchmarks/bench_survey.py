@@ -46,14 +46,14 @@ def verdict(path, folder):
 
 
 def job(site, seed, loss, folder):
-    """The judge does not read where a lost boat drifted, so touches of that are added."""
+    """The judge does not read where a lost boat drifted, so touches are also counted with that."""
     path = write_job(folder, WATERS[site], seed) if site in WATERS else SHARED / f"scenarios/{site}.toml"
     if loss:
         path = with_a_loss(path, folder, seed)
     run = simulate(path, seed=seed)
     summary = write_run(run, folder / "run", report=False)
     score = verdict(path, folder / "run")
-    score["broken"] += [f"{one} met {other} at {at_s} s" for one, other, at_s in contacts(run)]
+    score["touches"] = len(list(contacts(run)))
     return score | {"failed": [key for key, outcome in summary["specification"].items() if not outcome["passed"]]}
 
 
@@ -72,6 +72,7 @@ def jobs():
         yield f"{name}: worst gaps", max(score["gaps"] for score in scores), "<= 0.002"
         yield f"{name}: longest idle, s", max(score["longest_idle"] for score in scores), "<= 120"
         yield f"{name}: broken rules", sum(len(score["broken"]) for score in scores), "<= 0"
+        yield f"{name}: touches, with a drifting boat's", sum(score["touches"] for score in scores), "<= 0"
         yield f"{name}: requirements that the report fails", sum(len(score["failed"]) for score in scores), "<= 0"
         for key, target in ("edge", ">= 0.95"), ("straight", ">= 0.70"), ("error_95", "<= 0.15"):
             yield f"{name}: {key}", np.mean([score[key] for score in scores]), target * (name == "reservoir")

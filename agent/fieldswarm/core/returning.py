@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
 from fieldswarm.navigation.hindrances import silent_peer_in_the_way
-from fieldswarm.navigation.homing import BATTERY_CAUTION, Homing
+from fieldswarm.navigation.homing import BATTERY_CAUTION, TOO_FAR_ROUND, Homing
 from fieldswarm.navigation.membership import UNLINKED_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
@@ -107,7 +107,9 @@ class Returning:
         reserve_s = parking_s
         turn = self._timetable.own(self._timetable.latest)
         if turn and turn.made_s > self._alone_at_s and turn.due_s > self.due_s - parking_s and turn.leave_s < NEVER_S:
-            if homing.trip_s > HORIZON_S:  # from nearer, one reservation takes it home ahead of the queue
+            if homing.trip_s > TOO_FAR_ROUND * max(left_s, turn.times_s[-1] - time_s):
+                spare_s = turn.leave_s - time_s
+            elif homing.trip_s > HORIZON_S:  # from nearer, one reservation takes it home ahead of the queue
                 spare_s = min(spare_s, turn.leave_s - time_s)
             reserve_s = max(turn.slack_s, end_s - turn.times_s[-1] if self.due_s == end_s else 0.0)
         if not self.reserve_low and spare_s <= 0:

@@ -17,6 +17,7 @@ from fieldswarm_bridge.protocols import Pose
 
 BATTERY_RESERVE = 0.15
 BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
+TOO_FAR_ROUND = 2.0  # times the time left: rather than go this far round a silent peer, a robot awaits its turn
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _SAG_S = 60.0  # in which a fall says too little to turn back for
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.arrays import Bools, Floats
+from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.core.method import Context
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.surface import UpdatedSurface
+from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.homing import TOO_FAR_ROUND
 from fieldswarm.navigation.paths import bearing, length, split
-from fieldswarm.navigation.sweep import Driver, Line, as_line, dots
+from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, through
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import find_anomalies
 from fieldswarm.survey.cells import resampled
@@ -51,11 +53,19 @@ class SurveyJob:
             kept, self.so_far[mate.name] = split(self.kept[mate.name], lead_m)
             self.kept[mate.name] = kept
             heading_rad = bearing(*kept[-2:]) if kept[1:] else mate.heading_rad
-            self.drivers.append(Driver(kept[-1], mate.home if mission.mission.return_home else None, heading_rad))
+            end = self._end(kept[-1], mate.home) if mission.mission.return_home else None
+            self.drivers.append(Driver(kept[-1], end, heading_rad))
         snapshot = request.snapshot
         by_stream = {f"{key}": rows for key, rows in snapshot.streams.items()}
         self._samples = Samples.gather(by_stream, Kind.SAMPLE).after(snapshot.earlier)
         self._soundings = snapshot.samples(mission.depth_channel)[0] if mission.fleet.min_depth_m else Samples()
+
+    def _end(self, start: Point, home: Point) -> Point:
+        """One that a silent peer has cut off from home works where it is, until its turn."""
+        situation = self.request.situation
+        is_cut_off = situation.linked and length(through(situation.grid, [start, home])) > self.range_m
+        is_near = length(through(self._context.grid, [start, home])) < self.range_m / TOO_FAR_ROUND
+        return start if is_cut_off and is_near else home
 
     def progress(self, survey: Survey) -> Progress:
         site = survey.site
@@ -70,9 +80,12 @@ class SurveyJob:
         """The regions that others have lost. A robot that died out of touch most likely lies on a lane of its own."""
         situation = self.request.situation
         absent = self.request.regions.keys() - {mate.name for mate in situation.team}
-        freed = [situation.grid.within(self.request.regions[name]) for name in absent]
-        cells = [resampled(grid.passable, site.cells) for grid in freed if grid.free_m2 > (2 * site.spacing_m) ** 2]
-        return np.asarray(np.any(cells, 0)) if cells else None
+        regions = (self.request.regions[name] for name in absent)
+        freed = Ground.join(own for own in regions if situation.grid.within(own).free_m2 > (2 * site.spacing_m) ** 2)
+        if not freed:
+            return None
+        # The gaps just outside a region would be closed from a lane within it.
+        return resampled(self._context.grid.within(freed.widened(site.spacing_m)).passable, site.cells)
 
     def in_reach(self, lines: list[Line], reserve_m: float) -> list[Line]:
         """No robot leaves the link for a line from which it would be called back before it got there."""

@@ -168,6 +168,8 @@ class LinePlanner:
             least_m + np.geomspace(spacing_m, spacing_m + math.hypot(*grid.area.size_m), 6) - spacing_m
         ).tolist():
             near = grid.within(Ground([launch], radius_m + grid.clearance_m))
+            if not job.drivers[1:] and near.fits(job.drivers[0].start):  # the rest may lie beyond a silent peer
+                near = near.reached_from(job.drivers[0].start)
             around = replace(progress, usable=near.passable)
             lines = job.extras(survey, around, job.drivers, job.range_m + 2 * radius_m)
             if not is_room(lines):
