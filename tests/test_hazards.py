@@ -155,8 +155,8 @@ def test_noise_is_not_taken_for_a_rising_bed_by_a_slow_boat():
         assert not sounder.way_back(0.6, 0.1)
 
 
-@pytest.mark.parametrize(("source", "leaves"), [("shallows", True), ("operator", False)])
-def test_a_boat_that_shallows_have_shut_in_goes_back_the_way_that_it_came(source, leaves):
+@pytest.mark.parametrize("keep_out_after_s", [None, 0, 3])
+def test_a_boat_that_shallows_have_shut_in_goes_back_the_way_that_it_came_unless_told_not_to(keep_out_after_s):
     case = scenario(
         Area.rectangle(200, 16),
         mission={"duration_s": 400, "method": "lawnmower"},
@@ -167,10 +167,20 @@ def test_a_boat_that_shallows_have_shut_in_goes_back_the_way_that_it_came(source
     simulator = Simulator(replace(case, fields=(Grid(np.full((16, 200), 5.0), (0.0, 0.0), 1.0),)), 0)
     while simulator.plant.bodies[0].pose.x_m < 120:
         simulator.run_until(simulator.time_s + 1)
-    barrier = Zone("barrier", simulator.time_s, source, (((90.0, 8.0),),), 8.0)
-    simulator.survivors()["robot-1"].mission.zones.merge([barrier], simulator.time_s)
+
+    def close(source):
+        barrier = Zone(source, simulator.time_s, source, (((90.0, 8.0),),), 8.0)
+        simulator.survivors()["robot-1"].mission.zones.merge([barrier], simulator.time_s)
+
+    close("shallows")
+    if keep_out_after_s is not None:
+        simulator.run_until(simulator.time_s + keep_out_after_s)
+        close("operator")
+    closed_s = simulator.time_s
     simulator.run_until(400)
-    assert (simulator.plant.bodies[0].pose.x_m < 20) == leaves
+    track = track_so_far(simulator, 1)
+    westmost_m = track[track[:, 0] > closed_s, 1].min()
+    assert westmost_m < 20 if keep_out_after_s is None else westmost_m > 90
 
 
 def test_a_shoal_is_closed_without_the_deep_water_that_the_boat_came_by():

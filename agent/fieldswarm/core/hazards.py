@@ -11,7 +11,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.core.events import Outbox
 from fieldswarm.core.method import Context
 from fieldswarm.navigation._native import Ground
-from fieldswarm.navigation.grid import zone_edges
+from fieldswarm.navigation.grid import InflatedGrid, zone_edges
 from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
@@ -112,29 +112,42 @@ class HazardWatch:
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
             navigator.retrace(way)
             self._map_shallows(time_s, home, at_once=True)
-        elif not navigator.retracing:
-            self._leave_if_shut_in(sounder)
+        self._leave_if_shut_in(sounder, home)
         self._map_shallows(time_s, home)
-        speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * navigator.retracing)
+        backs_off = navigator.retracing and not self._leaving
+        speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * backs_off)
         if speed_m_s < vehicle.fleet.speed_m_s / 20:
             self._trouble = "it waits for a depth that it can trust"
             self._trouble_until_s = time_s + vehicle.delay_s
         return speed_m_s
 
-    def _leave_if_shut_in(self, sounder: "Sounder") -> None:
-        """It came through that water, so it may go back through it, though not through any other zone."""
+    def _leave_if_shut_in(self, sounder: "Sounder", home: Point) -> None:
+        """It came through the water that it has since closed, so it may go back through that."""
         navigator = self._navigator
+        reservation = self._reservation
         if self._leaving:
-            self._leaving = False
-            navigator.renew_ground()
-        if navigator.grid is self._checked_grid or navigator.lane:
+            if self._barred().clear_length(reservation.path, navigator.vehicle.reach_m) < math.inf:
+                navigator.retrace([])
+            if not navigator.retracing:
+                self._leaving = False
+                navigator.renew_ground()
+        if navigator.grid is self._checked_grid or navigator.retracing or navigator.lane or self._searching():
             return
         self._checked_grid = navigator.grid
-        if way := sounder.way_out(navigator.zoned, navigator.grid):
-            others = zone_edges([zone for zone in self._zones.all if zone.source != "shallows"])
-            if others.clear_length(way, navigator.vehicle.reach_m) == math.inf:
+
+        def leave(homeward: InflatedGrid) -> None:
+            is_shut_in = not homeward.fits(navigator.grid.snap(reservation.route[0]))
+            is_free = not (navigator.retracing or navigator.lane)
+            if is_shut_in and is_free and (way := sounder.way_to(homeward, self._barred())):
                 navigator.retrace(way)
                 self._leaving = True
+
+        if any(zone.source == "shallows" for zone in self._zones.all):
+            own = reservation.spare if navigator.confined else None
+            self._searching = self._outbox.search(partial(_homeward, navigator.zoned, own, home), leave)
+
+    def _barred(self) -> Ground:
+        return zone_edges([zone for zone in self._zones.all if zone.source != "shallows"])
 
     def _keep_to_travelled_water(self) -> float:
         from fieldswarm.core.shallows import travelled_water
@@ -222,3 +235,9 @@ class HazardWatch:
                 found.append(((x_m, y_m), radius_m + vehicle.margin_m))
                 known.append(Ground([found[-1][0]], found[-1][1]))
         return found
+
+
+def _homeward(zoned: InflatedGrid, own: Ground | None, home: Point) -> InflatedGrid:
+    """The part of a robot's ground that comes nearest to its home."""
+    ground = zoned if own is None else zoned.within(own)
+    return ground.reached_from(ground.snap(home))

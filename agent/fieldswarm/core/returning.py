@@ -107,7 +107,8 @@ class Returning:
         reserve_s = parking_s
         turn = self._timetable.own(self._timetable.latest)
         if turn and turn.made_s > self._alone_at_s and turn.due_s > self.due_s - parking_s and turn.leave_s < NEVER_S:
-            if homing.trip_s > TOO_FAR_ROUND * max(left_s, turn.times_s[-1] - time_s):
+            too_far = homing.trip_s > TOO_FAR_ROUND * max(left_s, turn.times_s[-1] - time_s)
+            if too_far and self.due_s == end_s and any(self._timetable.unseen()):
                 spare_s = turn.leave_s - time_s
             elif homing.trip_s > HORIZON_S:  # from nearer, one reservation takes it home ahead of the queue
                 spare_s = min(spare_s, turn.leave_s - time_s)

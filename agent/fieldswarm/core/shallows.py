@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 from statistics import median
 
 import numpy as np
@@ -17,7 +17,7 @@ from fieldswarm.navigation.allotment import SQUARES
 from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, project, split, towards
-from fieldswarm.navigation.vehicle import Vehicle
+from fieldswarm.navigation.vehicle import PASSING, Vehicle
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Kind
 from fieldswarm_bridge.protocols import Reading
@@ -58,6 +58,8 @@ class Sounder:
         return self._doubted_s > LONGEST_DOUBT_S + 5 * self._period_s
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
+        if onward and self._track and math.dist(place, self._track[-1][0]) > PASSING * self.vehicle.reach_m:
+            self._track.clear()  # it gave up a way back, and knows nothing of the straight line to there
         if onward and (not self._track or math.dist(place, self._track[-1][0]) > self.vehicle.reach_m / 2):
             self._track.append((place, self.depth_m))
         self._since_m = self._since_m + driven_m
@@ -95,7 +97,7 @@ class Sounder:
         self._since_last_m = 0.0
         self._doubted = doubted
         if believed:
-            # Over the distance that it looks ahead, since noise is most of the change between a slow boat's readings.
+            # The slope is averaged over twice the margin, since a slow boat's readings differ mostly by noise.
             rise_m = min(self.depth_m - depth_m, STEEPEST * self._since_m + noise_m) if self.depth_m else 0.0
             baseline_m = 2 * max(self._since_m, self.vehicle.margin_m)
             self._slope = min(STEEPEST, self._slope + (rise_m - self._slope * self._since_m) / baseline_m)
@@ -128,13 +130,13 @@ class Sounder:
             self._track.pop()
         return [place for place, _ in track[:count]]
 
-    def way_out(self, zoned: InflatedGrid, reached: InflatedGrid) -> list[Point]:
-        """Along its track to the far side of zones that have shut it in; otherwise empty."""
+    def way_to(self, grid: InflatedGrid, barred: Ground) -> list[Point]:
+        """Back along its track as far as this grid, which uses that track up; empty if that is far or barred."""
         track = [place for place, _ in islice(reversed(self._track), _WAY_OUT_POINTS)]
-        for count, (place, before) in enumerate(pairwise(track), 2):
-            if not zoned.fits(place) and zoned.fits(before) and not reached.fits(before):
-                return [self._track.pop()[0] for _ in range(count)]
-        return []
+        count = next((count for count, place in enumerate(track, 1) if grid.fits(place)), 0)
+        if barred.clear_length(track[:count], self.vehicle.reach_m) < math.inf:
+            return []
+        return [self._track.pop()[0] for _ in range(count)]
 
     def off_its_track(self, centre: Point, here: Point, room_m: float) -> Point:
         """The centre of a shoal, moved off the deep water that it passed earlier, which may be its only way back."""

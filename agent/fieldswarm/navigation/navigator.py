@@ -142,7 +142,7 @@ class Navigator:
         self.drive(self.goals, self._must_arrive)
 
     def renew_ground(self) -> None:
-        """For a robot that has crossed a zone, since `grid` holds only what it could reach before."""
+        """Work `grid` out again. It holds only what the robot could reach before it crossed a zone."""
         self._closures = None
 
     @property

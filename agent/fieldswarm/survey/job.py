@@ -63,9 +63,10 @@ class SurveyJob:
     def _end(self, start: Point, home: Point) -> Point:
         """One that a silent peer has cut off from home works where it is, until its turn."""
         situation = self.request.situation
-        is_cut_off = situation.linked and length(through(situation.grid, [start, home])) > self.range_m
-        is_near = length(through(self._context.grid, [start, home])) < self.range_m / TOO_FAR_ROUND
-        return start if is_cut_off and is_near else home
+        if not situation.linked or length(through(situation.grid, [start, home])) <= self.range_m:
+            return home
+        direct = through(self._context.grid.without_zones(situation.zones), [start, home])
+        return start if length(direct) < self.range_m / TOO_FAR_ROUND else home
 
     def progress(self, survey: Survey) -> Progress:
         site = survey.site
