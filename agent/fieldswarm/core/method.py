@@ -43,7 +43,7 @@ BUILT_IN = {
     },
     "patrol": {
         "adaptive": "patrol.adaptive:AdaptivePatrol",
-        "lawnmower": "patrol.lawnmower:Lawnmower",
+        "lawnmower": "patrol.lawnmower:LawnmowerPatrol",
         "random": "patrol.base:RandomPatrol",
         "klms": "papers.kernel_learning:KlmsCoverage",
         "krls": "papers.kernel_learning:KrlsCoverage",

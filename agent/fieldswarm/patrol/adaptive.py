@@ -5,7 +5,7 @@ from collections import deque
 
 from fieldswarm.core.method import Context, Host, Situation
 from fieldswarm.patrol.base import SteppingPatrol, new_belief, window_s
-from fieldswarm.patrol.lawnmower import Lawnmower
+from fieldswarm.patrol.lawnmower import LawnmowerPatrol
 from fieldswarm.patrol.observations import Observation
 
 _SWEEPS_A_STEP = 2
@@ -20,7 +20,7 @@ class AdaptivePatrol(SteppingPatrol):
         self.belief = new_belief(mission, self.cells)
         self._period_s = mission.sensor.period_s
         self._window_s = window_s(mission)
-        self._lawnmower = Lawnmower(context, host)
+        self._lawnmower = LawnmowerPatrol(context, host)
         self._aim: int | None = None
         self._missed: deque[int] = deque(maxlen=_REMEMBERED_MISSES)
 

@@ -30,7 +30,7 @@ _ROLLING_TURN_RAD = 0.5  # a differential drive stands still for the rest of a t
 _BRANCHES_TRIED = 4  # of the places on the paths that are nearest as the crow flies
 
 
-class Lawnmower(PatrolMethod):
+class LawnmowerPatrol(PatrolMethod):
     def __init__(self, context: Context, host: Host) -> None:
         super().__init__(context, host)
         self._seen: tuple[list[str], InflatedGrid] | None = None  # the team and the ground, as last looked at
