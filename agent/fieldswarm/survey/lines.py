@@ -223,7 +223,7 @@ class Survey:
         within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m / 2))
         within &= deep | (site.offshore_m > site.edge_band_m + self._reach_m)
         if progress.deserted is not None:  # by as much as the report allows
-            within &= ~progress.deserted | (depth_inside(site.where(within)) > site.spacing_m / 5)
+            within &= ~progress.deserted | (depth_inside(site.where(within)) > site.spacing_m / 8)
         if not (rings := outlines(site.where(within))):
             return []
         places = np.concatenate(rings)
