@@ -162,6 +162,20 @@ def test_an_agent_runs_a_method_that_its_file_allows_and_is_dated_by_the_start(m
     assert began_s - 1 < datetime.fromisoformat(summary["started_utc"]).timestamp() < time.time()
 
 
+def test_start_says_that_the_time_is_too_short_for_the_specification(mosquitto, tmp_path, capsys):
+    (tmp_path / "homemade.py").write_text(USERS_DEVICES)
+    mission = {
+        "mission": {"duration_s": 60, "line_spacing_m": 1.0},
+        "area": {"size_m": [20, 20]},
+        "fleet": {"speed_m_s": 1.0, "radius_m": 0.5},
+        "sensor": {"period_s": 0.2},
+    }
+    with Fleet(mosquitto, tmp_path, None) as fleet:
+        fleet.launch("ada", {role: {"driver": "homemade:Devices"} for role in ("sensor", "pose", "drive")})
+        fleet.start(mission)
+    assert "The time is too short" in capsys.readouterr().out
+
+
 def stored_samples(folder):
     with closing(Store(folder)) as store:
         return Log.restore("", store.read().chunks).samples_held
