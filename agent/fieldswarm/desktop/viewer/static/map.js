@@ -24,7 +24,8 @@ export function spell(value, { limits: [low, high] }) {
 export class FleetMap {
   constructor(onChoose, onLift) {
     const options = { crs: L.CRS.Simple, minZoom: -12, maxZoom: 10, zoomSnap: 0, attributionControl: false };
-    this.map = L.map("map", { ...options, doubleClickZoom: false }).setView([0, 0], 0);
+    // Leaflet drops any change of view that is asked for while it animates a zoom.
+    this.map = L.map("map", { ...options, doubleClickZoom: false, zoomAnimation: false }).setView([0, 0], 0);
     L.control.scale({ imperial: false }).addTo(this.map);
     this.map.createPane("photo").style.zIndex = 300;
     this.map.createPane("field").style.zIndex = 350;
