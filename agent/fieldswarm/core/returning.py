@@ -26,6 +26,11 @@ RETRY_S = 2.0
 _SHORTEST_OUTING_S = 60.0
 
 
+def _outing_s(trip_s: float) -> float:
+    """The least time to spare for which a robot that turned back too soon goes to work again."""
+    return trip_s + _SHORTEST_OUTING_S
+
+
 class Returning:
     def __init__(
         self,
@@ -98,7 +103,8 @@ class Returning:
             start = taker.waiting_place
             left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
-            taker.recalled |= homing.trip_s >= left_s
+            needed_s = homing.trip_s + taker.recalled * _outing_s(homing.trip_s)
+            taker.recalled = needed_s >= left_s
             return start, min(left_s, end_s - time_s)
         left_s = self.due_s - parking_s - time_s
         if self.due_s < NEVER_S or homeward:
@@ -115,7 +121,7 @@ class Returning:
             reserve_s = max(turn.slack_s, end_s - turn.times_s[-1] if self.due_s == end_s else 0.0)
         if not self.reserve_low and spare_s <= 0:
             self.reserve_low = self._why_due()
-        elif self.reserve_low == OUT_OF_TIME and spare_s > homing.trip_s + _SHORTEST_OUTING_S:
+        elif self.reserve_low == OUT_OF_TIME and spare_s > _outing_s(homing.trip_s):
             self.reserve_low = ""  # what made the way home look long has passed
         return homing.home, end_s - time_s - (reserve_s if returns else 0.0)
 

@@ -34,7 +34,7 @@ from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Reply, Status
 from fieldswarm.swarm.messages import Beat, Holding, MalformedError, WrongVersionError
 from fieldswarm.swarm.replica import LAST_DIGEST_PERIOD_S
-from fieldswarm.swarm.topics import MAX_BYTES
+from fieldswarm.swarm.topics import BETWEEN_ROBOTS, MAX_BYTES
 from fieldswarm_bridge.protocols import OFF, Sensed
 
 STATUS_PERIOD_S = 2.0
@@ -61,7 +61,7 @@ class Robot:
         self._sensed = Sensed(None)
         self._idle_poses = PoseBuffer()
         self._status_at_s = self._beat_at_s = self._relayed_at_s = -math.inf
-        self._beats = self._beat_token = 0
+        self._beats = self._beat_token = self._retained_grants = 0
         self._described: tuple[object, ...] = ()
         self._writing: MissionState | None = None  # whose batch the host holds
         self._journal: Journal | None = None
@@ -247,22 +247,33 @@ class Robot:
         permit = mission.standing.permit
         # A pause changes nobody's share of the work, unless it is for this robot alone.
         pausing = mission.standing.state == "paused" and mission.orders.fleet_paused
-        self.outbox.send(
-            Beat(
-                *head,
-                *news,
-                time_s,
-                mission.orders_to_tell(),
-                mission.zones.checksum,
-                self._missions.left_behind,
-                working=bool(executor and executor.working) and (permit == Permit.WORK or pausing),
-                movable=permit >= Permit.RETURN_ONLY,
-                resting=mission.finished or bool(executor and executor.resting),
-                plan_version=executor.plan.version if executor else 0,
-                plan_left=len(executor.navigator.goals) if executor else 0,
-                all_orders=mission.orders.checksum,
-            )
+        beat = Beat(
+            *head,
+            *news,
+            time_s,
+            mission.orders_to_tell(),
+            mission.zones.checksum,
+            self._missions.left_behind,
+            working=bool(executor and executor.working) and (permit == Permit.WORK or pausing),
+            movable=permit >= Permit.RETURN_ONLY,
+            resting=mission.finished or bool(executor and executor.resting),
+            plan_version=executor.plan.version if executor else 0,
+            plan_left=len(executor.navigator.goals) if executor else 0,
+            all_orders=mission.orders.checksum,
         )
+        self.outbox.send(beat)
+        self._retain(beat)
+
+    def _retain(self, beat: Beat) -> None:
+        """Leave its new ground with the broker for the peers out of range, in case it dies before they are back."""
+        reservation = self.reservation
+        unsaid = reservation.grants != self._retained_grants
+        if unsaid and beat.linked and beat.holding and self.membership.misses_a_peer():
+            self._retained_grants = reservation.grants
+            holding = msgspec.structs.replace(beat.holding, spare=reservation.spare_bytes)
+            whole = msgspec.structs.replace(beat, holding=holding)
+            last = messages.RelayedHeartbeat(beat.mission, self.identity.name, whole)
+            self.outbox.publish("last", messages.encode(last))
 
     def _finish_job(self, finished: Finished) -> None:
         then = self.outbox.waiting.pop(finished.number, None)
@@ -280,7 +291,7 @@ class Robot:
         try:
             if channel in ("command", "halt"):
                 self._command(payload, retained=channel == "halt")
-            elif channel in ("swarm", "brief"):
+            elif channel in BETWEEN_ROBOTS:
                 message = messages.decode(payload, MAX_BYTES[channel])
                 if isinstance(message, Beat):
                     self._hear_beat(sender, message)

@@ -1,6 +1,6 @@
 """MQTT to several brokers at once. Nothing is queued offline: peers repair gaps, and an old command is a hazard.
 
-The one thing that a broker keeps for a robot is the latest halt of each kind.
+All that a broker keeps for a robot is the latest halt of each kind, and the ground that its peers last took.
 """
 
 import socket
@@ -20,6 +20,7 @@ from fieldswarm.swarm.topics import (
     MAX_BYTES,
     MAX_BYTES_PER_S,
     MAX_MESSAGES_PER_S,
+    RETAINED,
     Channel,
     TokenBucket,
     filters_of,
@@ -92,7 +93,7 @@ class Link:
         topic = topic_of(self.table.root, self._name, channel)
         for client in self._clients:
             if client.is_connected():
-                client.publish(topic, payload, retain=channel == "status")
+                client.publish(topic, payload, retain=channel in RETAINED)
 
     def leave_halt(self, action: str, robot: str, payload: bytes) -> None:
         """For the brokers to keep. A broker need not keep what comes at QoS 0."""
@@ -100,11 +101,11 @@ class Link:
             if client.is_connected():
                 client.publish(halt_topic(self.table.root, action, robot), payload, qos=1, retain=True)
 
-    def fetch_halts(self) -> None:
+    def fetch_retained(self) -> None:
         """After messages were lost on a connection that lasted. Subscribing again brings what a broker retains."""
         for client in self._clients:
             if client.is_connected():
-                self._subscribe(client, ["halt"])
+                self._subscribe(client, [channel for channel in self._channels if channel in RETAINED])
 
     def take(self) -> Delivery | None:
         queue = self._halts or self._commands or self._inbox
@@ -150,12 +151,8 @@ class Link:
 
     def _received(self, _client: Client, url: str, message: MQTTMessage) -> None:
         source = parse_topic(self.table.root, message.topic)
-        # Only a status or a halt may be old: a retained command was meant for another day.
-        if (
-            source is None
-            or source[1] not in self._channels
-            or (message.retain and source[1] not in ("status", "halt"))
-        ):
+        # A retained command was meant for another day.
+        if source is None or source[1] not in self._channels or (message.retain and source[1] not in RETAINED):
             return
         sender, channel = source
         size = len(message.payload)

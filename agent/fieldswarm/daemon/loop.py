@@ -28,11 +28,11 @@ from fieldswarm.daemon.recorder import Recorder
 from fieldswarm.daemon.store import Store
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.membership import BEAT_PERIOD_S
-from fieldswarm.swarm.topics import Channel
+from fieldswarm.swarm.topics import BETWEEN_ROBOTS, Channel
 from fieldswarm_bridge.protocols import OFF, Sensed, Velocity
 from fieldswarm_bridge.rig import Project
 
-ROBOT_CHANNELS: tuple[Channel, ...] = ("halt", "command", "swarm", "brief")
+ROBOT_CHANNELS: tuple[Channel, ...] = ("halt", "command", *BETWEEN_ROBOTS)
 CONTROL_PERIOD_S = 0.1
 _HOUSEKEEPING_S = 0.5
 _M_MMAP_THRESHOLD = -3  # malloc.h
@@ -234,7 +234,7 @@ class Daemon:
                         dropped = link.dropped
                     deaf = robot.unheard_s > 2 * BEAT_PERIOD_S
                     if was_deaf and not deaf:
-                        link.fetch_halts()
+                        link.fetch_retained()
                     was_deaf = deaf
                     system_log.update(robot, link.troubles)
                     writer.submit(partial(recorder.write, recorder.take()))

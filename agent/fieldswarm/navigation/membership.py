@@ -163,6 +163,9 @@ class Membership:
         since_s = self.link_s - within_s
         return {n: p for n, p in self.peers.items() if p.heard_link_s > since_s and p.beat.mission == self.mission}
 
+    def misses_a_peer(self) -> bool:
+        return any(self.silent(peer) and not peer.removed for peer in self.peers.values())
+
     def in_earshot(self) -> list[Peer]:
         """Just after a cut no peer counts as silent yet, but what it knows of the awaited ones is old."""
         return [peer for name, peer in self.peers.items() if not (self.silent(peer) or name in self.awaited)]
@@ -226,7 +229,7 @@ class Membership:
             return None
         peer = self.peers.get(name) or self._admit(name, beat, -math.inf)
         known = peer.placed_by
-        if known is None or (self.link_s - peer.heard_link_s > UNLINKED_S and self._age(beat) > self._age(known)):
+        if known is None or self._is_newer(beat, known, peer):
             self._place(peer, beat, beat.holding)
         return peer
 
@@ -313,6 +316,12 @@ class Membership:
         peer.holding = holding
         peer.reach_m = holding.reach_m or self._usual_reach_m
         return True
+
+    def _is_newer(self, beat: Beat, known: Beat, peer: Peer) -> bool:
+        """Across a restart only the mission's clock tells, and a peer that is heard knows better."""
+        if beat.boot == known.boot:
+            return beat.number > known.number
+        return self.link_s - peer.heard_link_s > UNLINKED_S and self._age(beat) > self._age(known)
 
     def _age(self, beat: Beat) -> tuple[bool, float, int, int]:
         return beat.mission == self.mission, beat.time_s or 0, beat.boot, beat.number

@@ -75,7 +75,7 @@ class Reservation:
             reach_m=self.reach_m,
             room_m=max(self.room_m, self.slack_m if self.asked_m else 0.0),
             spare_id=self._spare_id,
-            spare=None if known else self._spare_bytes,
+            spare=None if known else self.spare_bytes,
             heading_rad=heading_rad,
             home=path[0],
             alone=self.alone,
@@ -166,12 +166,12 @@ class Reservation:
     def set_spare(self, spare: Ground, asked: Ground = NO_GROUND) -> None:
         self.spare = spare
         self._asked_spare = asked
-        self._spare_bytes = (bytes(spare), bytes(asked))
+        self.spare_bytes = (bytes(spare), bytes(asked))
         self.working_ground = spare
         if self.widened_m > 0:  # the peers may have grown as much
             others = self._membership.claims()
             self.working_ground = spare.without(others.widened(self.widened_m))
-        self._spare_id = zlib.crc32(b" ".join(self._spare_bytes)) if spare or asked else 0
+        self._spare_id = zlib.crc32(b" ".join(self.spare_bytes)) if spare or asked else 0
         self._spare_token = self.token = self.token + 1
 
     def set_alone(self, alone: bool) -> None:

@@ -129,7 +129,7 @@ class Beat(Message, frozen=True, tag=0):
 
 
 class RelayedHeartbeat(Message, frozen=True, tag=1):
-    """The last that was heard of a silent robot, for a peer that missed it."""
+    """A robot's last heartbeat, for a peer that missed it. Another robot passes it on, or the broker retains it."""
 
     robot: Name
     beat: Beat

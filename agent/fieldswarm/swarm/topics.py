@@ -9,13 +9,16 @@ DEFAULT_ROOT = "fieldswarm"
 Name = Annotated[str, Meta(min_length=1, max_length=40, pattern=r"^[^\x00-\x1f\x7f]+\Z")]
 
 # The operator writes `command`, and the retained topics under halt/. A robot writes the rest, under robot/<name>/.
-Channel = Literal["command", "halt", "reply", "status", "swarm", "brief"]
+Channel = Literal["command", "halt", "reply", "status", "swarm", "brief", "last"]
 CHANNELS: tuple[Channel, ...] = get_args(Channel)
+RETAINED: tuple[Channel, ...] = ("halt", "status", "last")
+BETWEEN_ROBOTS: tuple[Channel, ...] = ("swarm", "brief", "last")
 MAX_BYTES: dict[Channel, int] = {
     "command": 8_000_000,  # `start` carries the area and any earlier samples
     "brief": 16_000,  # a piece of that, passed on to a late joiner
     "halt": 16_000,
     "swarm": 270_000,
+    "last": 270_000,  # a robot's ground, for the peers that are out of range
     "reply": 8_000,
     "status": 16_000,
 }

@@ -28,6 +28,7 @@ from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command
+from fieldswarm.swarm.topics import BETWEEN_ROBOTS
 
 MISSION_ID = "simulation"
 JOB_S = {False: 0.2, True: 0.01}  # what a plan or a refit costs, and a route search
@@ -99,7 +100,7 @@ class Simulator:
         self._finished_at_s: float | None = None
         self._traffic: list[list[float]] = []
         self._script = script(scenario)
-        self._kept_halts: dict[object, bytes] = {}  # as a broker retains them
+        self._retained: dict[object, Received] = {}  # by the broker
 
     def run(self, progress: Callable[[float, str], None] | None = None) -> Run:
         end_s = rehearsed_mission(self.scenario).mission.end_s
@@ -132,8 +133,8 @@ class Simulator:
             while self._script and self._script[0][0] <= tick_s:
                 self.order(self._script.pop(0)[1])
             if tick_s % 1.0 < self._step_s:  # as often as a robot that has lost the link would get them
-                for payload in self._kept_halts.values():
-                    self._broadcast(None, Received("", "halt", payload))
+                for message in self._retained.values():
+                    self._broadcast(None, message)
             for index in everyone:
                 self._tick(index)
             self._steps += 1
@@ -146,7 +147,7 @@ class Simulator:
         """As `fieldswarm mission` sends it, which leaves a halt with the broker."""
         self.command(payload)
         if (command := parse_json(payload, Command)).standing:
-            self._kept_halts[command.action, command.robots] = payload
+            self._retained[command.action, command.robots] = Received("", "halt", payload)
 
     def survivors(self) -> dict[str, Robot]:
         return {name: one.robot for name, one in zip(self.plant.names, self.computers, strict=True) if one.robot}
@@ -236,8 +237,12 @@ class Simulator:
             self.plant.command(index, time_s, outputs.velocity)
         for channel, payload in outputs.messages:
             computer.bytes_sent += len(payload)
-            if channel in ("swarm", "brief"):
-                self._broadcast(index, Received(robot.identity.name, channel, payload))
+            message = Received(robot.identity.name, channel, payload)
+            if channel == "last":
+                if self.plant.in_range(index) and self._radio.delays_s(None, index, time_s):
+                    self._retained[index] = message
+            elif channel in BETWEEN_ROBOTS:
+                self._broadcast(index, message)
         if outputs.batch is not None:
             full = any(fault.kind == "full-disk" and fault.strikes(index, time_s) for fault in self._faults)
             if not full:
@@ -267,7 +272,7 @@ class Simulator:
             theirs = other.reservation
             # Spare ground outlasts a crash only if it was stored, which it is while a robot is alone.
             held = theirs.held if computer.robot or theirs.alone else Ground(theirs.path, theirs.reach_m)
-            if own.licence_m is not None or theirs.licence_m is not None or peer.gone:
+            if own.licence_m is not None or theirs.licence_m is not None or peer.lapsed:
                 # The way home leads over spare ground, and past robots that lie still. But no two paths may meet,
                 # beyond the grid's slack, by which a route may cut the corners of its lane.
                 drives = computer.robot and other.mission and other.mission.standing.permit >= Permit.RETURN_ONLY
