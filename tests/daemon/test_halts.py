@@ -10,11 +10,14 @@ import pytest
 from brokers import Relay, wait_for
 from fieldswarm.cli import main
 from fieldswarm.daemon.broker_table import BrokerTable
+from fieldswarm.daemon.link import Link
 from fieldswarm.desktop.emulation.broker import embedded_broker
 from fieldswarm.desktop.emulation.daemons import Daemons
 from fieldswarm.desktop.emulation.emulator import Emulator
 from fieldswarm.desktop.operator.console import Console
 from fieldswarm.desktop.simulation.rehearsal import prepare
+from fieldswarm.swarm.messages import decode
+from fieldswarm.swarm.topics import MAX_BYTES
 from missions import mission_file, scenario
 
 
@@ -82,6 +85,19 @@ def test_a_pause_reaches_a_robot_that_lost_messages_and_kept_its_connection(brok
         await_all(console, "paused")
         assert console.command("resume")["robot-1"].changed
         await_all(console, "working")
+
+
+def test_the_broker_keeps_the_ground_of_a_robot_whose_peer_is_out_of_range(broker, tmp_path):
+    with behind_a_relay(broker, tmp_path, [(2, 2), (25, 25)], 3) as (_, daemons, console):
+        await_all(console, "working")
+        daemons.plant.in_range = lambda index: index == 0
+        with Link(BrokerTable(urls=(broker,)), "ada", ("last",)) as listener:
+            wait_for(listener.take)
+        daemons.kill(0)
+        with Link(BrokerTable(urls=(broker,)), "bob", ("last",)) as latecomer:
+            sender, _, payload, retained = wait_for(latecomer.take)
+        ground = decode(payload, MAX_BYTES["last"]).beat.holding
+        assert (sender, retained) == ("robot-1", True) and ground.path and ground.spare
 
 
 def test_a_removal_waits_for_a_robot_in_range(mosquitto, tmp_path, capsys):

@@ -114,6 +114,19 @@ def test_back_from_an_outage_it_keeps_to_its_own_ground_until_it_learns_where_a_
     assert gap_m(simulator) > 1 and ("where robot-2 is" in status(simulator).reason) == (state == "held")
 
 
+def test_the_broker_tells_it_where_a_peer_died_that_no_robot_heard():
+    outage = {"kind": "partition", "robot": 1, "at_s": 10, "for_s": 60}
+    loss = {"kind": "loss", "robot": 2, "at_s": 60}
+    simulator = fleet(outage, loss, starts=[(2, 2), (5, 2)], mission={"duration_s": 300})
+    simulator.run_until(10)
+    peer = simulator.computers[0].robot.membership.peers["robot-2"]
+    simulator.run_until(69)
+    lies = Ground([simulator.plant.bodies[1].pose[1:3]], 0.0)
+    assert peer.last_seen.gap(lies) > 0
+    simulator.run_until(75)
+    assert peer.last_seen.gap(lies) < 0
+
+
 def test_a_robot_that_is_no_member_does_not_join():
     simulator = fleet({"kind": "late-join", "robot": 3, "at_s": 10})
     simulator.run_until(1)
