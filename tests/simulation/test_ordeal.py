@@ -19,6 +19,7 @@ ONCE_FAILED_UNKIND = (
     *(20276, 20295, 20847, 21975, 22448, 23250, 24734),
     *(20030, 20071, 20287, 20415, 20489, 20557, 20601, 20704, 20962, 21291, 21366, 21590, 22024, 22083),
     *(20216, 22986, 23000, 23068, 23072, 25004, 26050, 26989, 27091, 40074, 40103, 40220),
+    *(21231, 23238, 26672, 50096, 50166, 100387),
 )
 # These were unsafe, and run only until then.
 UNSAFE_BY_S = {1022: 100, 1104: 60, 2027: 80, 2652: 210, 2814: 125, 2826: 150, 3189: 45, 3531: 60, 3549: 190, 3687: 10}
@@ -26,6 +27,7 @@ SLOW = (
     *(177, 197, 403, 452, 566, 1042),
     *(20030, 20071, 20287, 20415, 20489, 20557, 20601, 20704, 20962, 21291, 21366, 21590, 22024, 22083),
     *(20216, 22986, 23000, 23068, 23072, 25004, 26050, 26989, 27091, 40074, 40103, 40220),
+    *(21231, 23238, 26672, 50096, 50166, 100387),
 )
 
 
@@ -38,9 +40,8 @@ def test_every_promise_holds(seed):
     assert broken_promises(*endure(draw_scenario(seed), seed)) == [], f"seed {seed}"
 
 
-# These still fail. They are not run, since that would take long and show nothing new.
-OPEN = pytest.mark.xfail(run=False, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 21231, 21846, 23238, 26672, 50096, 50166, 51169
+OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
+UNMENDED = 21846, 51169
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])

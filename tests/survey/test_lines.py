@@ -17,6 +17,7 @@ from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, dots
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
+from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.regions import Share, grounds_of
 from fieldswarm.survey.routes import home_in_time, round_shoals, routes_over
 from fieldswarm.survey.sharing import Sharing
@@ -127,6 +128,28 @@ def test_each_robot_can_hold_its_whole_region_and_drive_its_route_on_it():
     for name, route in routes.items():
         assert all(plan.grid.within(regions[name]).visible(*leg) for leg in pairwise(route))
     assert longest_m < 1.1 * mean_m
+
+
+def test_a_robot_that_goes_alone_for_the_last_gaps_holds_the_straight_way_back():
+    plan = forecast(Area.rectangle(600, 600), [(20, 20), (20, 200)])
+    drivers = [Driver(start, start) for start in plan.starts]
+    lines = [[(200, 20), (560, 20)], [(560, 40), (560, 500)]]
+    sharing = Sharing(plan.survey, plan.grid, drivers, {str(n): [start] for n, start in enumerate(plan.starts)})
+    taken = np.zeros_like(plan.grid.passable.free)
+    (region,) = sharing.best({}, lines, lambda *_: lines, 5000, False, taken).regions.values()
+    assert plan.grid.within(region).visible((560, 500), (20, 20))
+    assert not plan.grid.within(region).fits((20, 200))
+
+
+def test_where_a_robot_may_lie_dead_lines_keep_off_its_own_and_none_is_driven_for_spare_time():
+    area = Area.rectangle(400, 200)
+    mission = scenario(area, mission={"duration_s": 3600, "line_spacing_m": 25, "cross_line_spacing_m": 200}).mission
+    survey = Survey(mission, area, area, Samples(), 25)
+    usual = Progress(survey.site.workable(area, Samples()), area, np.empty((0, 2)))
+    deserted = replace(usual, deserted=usual.workable.cells.free)
+    own = np.concatenate([dots(line, 0.5) for line in survey.left(usual)])
+    assert np.mean(away_m(survey.left(deserted), own) < 1.5) < 0.05
+    assert survey.between(usual) and not survey.between(deserted)
 
 
 def test_a_new_region_does_not_reach_along_the_shore_of_a_silent_robot_s_ground():

@@ -78,7 +78,7 @@ class SurveyJob:
         return Progress(site.workable(self._open, self._soundings), self._usable, track, self._deserted(site))
 
     def _deserted(self, site: Site) -> Bools | None:
-        """The regions that others have lost. A robot that died out of touch most likely lies on a lane of its own."""
+        """What lost robots held out of the radio's range. One that died there likely lies on one of its own lines."""
         situation = self.request.situation
         absent = self.request.regions.keys() - {mate.name for mate in situation.team}
         regions = (self.request.regions[name] for name in absent)
@@ -86,7 +86,9 @@ class SurveyJob:
         if not freed:
             return None
         # The gaps just outside a region would be closed from a lane within it.
-        return resampled(self._context.grid.within(freed.widened(site.spacing_m)).passable, site.cells)
+        grid = self._context.grid.within(freed.widened(site.spacing_m))
+        link = self.request.link
+        return resampled(grid.without(Ground([link.launch], link.range_m)).passable, site.cells)
 
     def in_reach(self, lines: list[Line], reserve_m: float) -> list[Line]:
         """No robot leaves the link for a line from which it would be called back before it got there."""

@@ -38,6 +38,10 @@ class Progress:
     track: Floats  # dots, in the order in which they were driven
     deserted: Bools | None = None  # the cells on whose usual lines a robot may lie dead
 
+    def without(self, barred: Area) -> "Progress":
+        usable = self.usable
+        return replace(self, usable=replace(usable, free=usable.free & ~resampled(barred, usable)))
+
 
 def direction_of(bearing_deg: float, area: Area) -> complex:
     frame = area.frame
@@ -59,6 +63,7 @@ class Survey:
         vehicle = Vehicle(mission.fleet)
         self._reach_m = vehicle.reach_m
         self._border_m = 3 * vehicle.reach_m + site.cell_m  # the strip between two robots' grounds
+        self._near_m = spacing_m / 8 + min(site.tolerance_m, spacing_m / 10)  # a track this near has driven a line
         # Neighbouring lanes may each be steered a little wide.
         self._pitch_m = spacing_m - min(vehicle.margin_m, spacing_m / 20)
         self._direction = None if table.line_bearing_deg is None else direction_of(table.line_bearing_deg, area)
@@ -77,11 +82,10 @@ class Survey:
 
     def left(self, progress: Progress) -> list[Line]:
         site = self.site
-        usable = progress.usable
         tails = self.tails(progress).free
         short_m = self._short_m(progress, tails)
         if (barred := site.where(tails | (short_m > site.spacing_m / 4))).free.any():
-            progress = replace(progress, usable=replace(usable, free=usable.free & ~resampled(barred, usable)))
+            progress = progress.without(barred)
         edges = self._edges(progress) if self.table.edge_line else []
         wanted = self.gaps(progress)
         wanted.free[progress.workable.suspect] = False
@@ -100,7 +104,10 @@ class Survey:
             cuts = np.linspace(0, len(edge) - 1, int(pieces) + 1).astype(int)
             lines += [simplified(edge[cuts[i] : cuts[i + 1] + 1], 0.8 * site.cell_m) for i in range(len(cuts) - 1)]
         if spacing_m := self.table.cross_line_spacing_m:
-            lines += self._undriven(self._first_day_lanes.across(spacing_m), progress)
+            across = self._first_day_lanes.across(spacing_m)
+            if progress.deserted is not None:  # by so little that those which have been driven still count
+                across = replace(across, firsts_m=across.firsts_m + 0.8 * self._near_m)
+            lines += self._undriven(across, progress)
         return self._untried(lines, progress.track, short_m)
 
     def _short_m(self, progress: Progress, tails: Bools) -> Floats:
@@ -173,7 +180,9 @@ class Survey:
         return wanted
 
     def between(self, progress: Progress) -> list[Line]:
-        """Lanes between the lanes, for the time that is left."""
+        """Lanes between the lanes, for the time that is left. They are not worth the risk of hitting a dead robot."""
+        if progress.deserted is not None:
+            progress = progress.without(self.site.where(progress.deserted))
         for shares in (1 / 2,), (1 / 4, 3 / 4):
             if lines := [line for share in shares for line in self._undriven(self.lanes.shifted(share), progress)]:
                 return lines
@@ -259,8 +268,7 @@ class Survey:
         if not stretches:
             return []
         along = progress.track[_runs_along(lanes, site, progress.track, courses(progress.track))]
-        near_m = site.spacing_m / 8 + min(site.tolerance_m, site.spacing_m / 10)
-        driven = site.distances_m(along, np.concatenate(stretches)) < near_m
+        driven = site.distances_m(along, np.concatenate(stretches)) < self._near_m
         firsts = np.cumsum([len(stretch) for stretch in stretches])
         return [
             as_line(piece[[0, -1]])

@@ -14,7 +14,7 @@ from fieldswarm.arrays import Bools
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
-from fieldswarm.navigation.sweep import Driver, Line, dots
+from fieldswarm.navigation.sweep import Driver, Line, as_line, dots
 from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.regions import Share, grounds_of, share_apart, strip_m
@@ -131,6 +131,9 @@ class Sharing:
             zip(self.so_far, self.drivers, strict=True), key=lambda own: math.dist(own[1].start, lines[0][0])
         )
         share = Share.within(grid, lines, site, driver)
-        around = Ground(share.route, strip_m(grid) + site.spacing_m)
+        # With the straight way back from each part of the route, or one shoal on that would shut it in.
+        places = as_line(dots(share.route, site.spacing_m))
+        ways = [share.route, *([driver.start, place] for place in places)]
+        around = Ground.join(Ground(way, strip_m(grid) + site.spacing_m) for way in ways)
         shares = [replace(share, grid=grid.within(around)), Share(grid.without(around), [], [], 0.0)]
         return {name: grounds_of(shares, grid, taken)[0]}
