@@ -13,6 +13,7 @@ import numpy as np
 import tomli_w
 from bench_mapping import SEEDS, SHARED
 from every_core import side_by_side
+from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.report.writing import write_run
@@ -45,6 +46,20 @@ def verdict(path, folder):
     return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
 
 
+def exposure(path, folder):
+    """The share of a lost boat's last time out of range in which it could have died, lain still and been hit."""
+    tables = tomllib.loads(path.read_text())
+    world = tables["world"]
+    (loss,) = world["faults"]
+    rows = np.genfromtxt(folder / "tracks.csv", delimiter=",", names=True, dtype=None, encoding="utf-8")
+    points = np.column_stack([rows["x_m"], rows["y_m"]])
+    lost = rows["robot"] == f"robot-{loss['robot']}"
+    in_range = np.hypot(*(points[lost] - np.mean(world["starts"], 0)).T) <= world["radio_range_m"]
+    silent = points[lost][np.flatnonzero(in_range)[-1] + 1 :]
+    away_m = KDTree(points[~lost & (rows["time_s"] > loss["at_s"])]).query(silent)[0]
+    return np.mean(away_m < 2 * tables["fleet"]["radius_m"]) if len(silent) else 0.0
+
+
 def job(site, seed, loss, folder):
     """The judge does not read where a lost boat drifted, so touches are also counted with that."""
     path = write_job(folder, WATERS[site], seed) if site in WATERS else SHARED / f"scenarios/{site}.toml"
@@ -54,6 +69,7 @@ def job(site, seed, loss, folder):
     summary = write_run(run, folder / "run", report=False)
     score = verdict(path, folder / "run")
     score["touches"] = len(list(contacts(run)))
+    score["exposure"] = exposure(path, folder / "run") if loss else 0.0
     return score | {"failed": [key for key, outcome in summary["specification"].items() if not outcome["passed"]]}
 
 
@@ -73,6 +89,7 @@ def jobs():
         yield f"{name}: longest idle, s", max(score["longest_idle"] for score in scores), "<= 120"
         yield f"{name}: broken rules", sum(len(score["broken"]) for score in scores), "<= 0"
         yield f"{name}: touches, with a drifting boat's", sum(score["touches"] for score in scores), "<= 0"
+        yield f"{name}: worst chance of hitting a lost boat", max(score["exposure"] for score in scores), ""
         yield f"{name}: requirements that the report fails", sum(len(score["failed"]) for score in scores), "<= 0"
         for key, target in ("edge", ">= 0.95"), ("straight", ">= 0.70"), ("error_95", "<= 0.15"):
             yield f"{name}: {key}", np.mean([score[key] for score in scores]), target * (name == "reservoir")
