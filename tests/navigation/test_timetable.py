@@ -10,6 +10,7 @@ import pytest
 from fieldswarm import Area
 from fieldswarm.area.grid import Grid
 from fieldswarm.config.mission import FleetTable
+from fieldswarm.core.returning import OUT_OF_TIME
 from fieldswarm.desktop.runs.result import read_map
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
@@ -88,6 +89,15 @@ def test_when_the_broker_dies_they_take_the_passage_in_turn():
     simulator.run_until(45)
     assert len(behind_the_passage(simulator)) >= 2
     assert broken_by_driving(simulator.run()) == []
+
+
+def test_a_robot_that_loses_the_link_on_a_long_way_round_works_until_its_turn():
+    simulator = rooms(cut(30), duration_s=300)
+    simulator.run_until(40)
+    robot = simulator.survivors()["robot-1"]
+    robot.mission.executor._returning.reserve_low = OUT_OF_TIME
+    simulator.run_until(50)
+    assert robot.mission.executor.working
 
 
 def test_a_robot_that_misses_its_turn_has_a_later_one():

@@ -103,8 +103,10 @@ class Returning:
             start = taker.waiting_place
             left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
-            needed_s = homing.trip_s + taker.recalled * _outing_s(homing.trip_s)
-            taker.recalled = needed_s >= left_s
+            turned_back = taker.recalled or self.reserve_low == OUT_OF_TIME
+            taker.recalled = homing.trip_s + turned_back * _outing_s(homing.trip_s) >= left_s
+            if self.reserve_low == OUT_OF_TIME and not taker.recalled:
+                self.reserve_low = ""  # it could only wait for its turn
             return start, min(left_s, end_s - time_s)
         left_s = self.due_s - parking_s - time_s
         if self.due_s < NEVER_S or homeward:
