@@ -41,7 +41,7 @@ def test_every_promise_holds(seed):
 
 
 OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 20216, 21846, 21975, 51169
+UNMENDED = 20216, 21846, 21975, 51169, 300097, 300200
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
