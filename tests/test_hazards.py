@@ -125,6 +125,15 @@ def test_in_a_flow_a_boat_goes_slower_over_a_rising_bed_and_turns_back_sooner():
     assert turns_back_m(0.5) < turns_back_m(0.0) - 1
 
 
+def test_a_boat_that_sets_out_in_the_shallows_does_not_creep_on_into_less():
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M, position_error_m=2.5)), 1.0)
+    time_s = 0
+    while not sounder.way_back(MIN_DEPTH_M):
+        time_s += 1
+        sounder.update(time_s, (0.2 * time_s, 0.0), 0.2, [Reading(time_s, 1.6 - 0.1 * time_s)], True)
+        assert sounder.depth_m > MIN_DEPTH_M / 2
+
+
 def sounded(read, seconds):
     """How far a boat drives, and its last speed. `read` gives the sounding at each time."""
     sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)

@@ -58,16 +58,21 @@ class Sounder:
         return self._doubted_s > LONGEST_DOUBT_S + 5 * self._period_s
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
-        if onward and self._track and math.dist(place, self._track[-1][0]) > PASSING * self.vehicle.reach_m:
-            self._track.clear()  # it gave up a way back, and knows nothing of the straight line to there
-        if onward and (not self._track or math.dist(place, self._track[-1][0]) > self.vehicle.reach_m / 2):
-            self._track.append((place, self.depth_m))
-        self._since_m = self._since_m + driven_m
-        self._since_last_m = self._since_last_m + driven_m
+        if onward and self.depth_m:
+            self.extend_track(place, self.depth_m)
+        self._since_m += driven_m
+        self._since_last_m += driven_m
         self._doubted_s += self.vehicle.period_s
         for reading in readings:
             if time_s - self._at_s > SOONEST * self._period_s:
                 self._take(reading, time_s)
+
+    def extend_track(self, place: Point, depth_m: float) -> None:
+        step_m = math.dist(place, self._track[-1][0]) if self._track else math.inf
+        if step_m > PASSING * self.vehicle.reach_m:
+            self._track.clear()  # it knows nothing of the straight line to there
+        if step_m > self.vehicle.reach_m / 2:
+            self._track.append((place, depth_m))
 
     def _take(self, reading: Reading, time_s: float) -> None:
         """It is screened as for the map. The prediction is the last depth, to within what the steepest bed can do."""
@@ -121,7 +126,8 @@ class Sounder:
         least_m += slope * flow_m_s * self.vehicle.quarter_turn_s  # the flow carries it on while it turns to face that
         if self._since_m or self.depth_m - slope * 2 * self.vehicle.margin_m >= least_m:
             return []
-        track = list(islice(reversed(self._track), 1, _TRACK_POINTS))
+        track = list(islice(reversed(self._track), _TRACK_POINTS))
+        track = track[1:] or track  # the last point is hardly a step back
         wanted_m = min(COMFORT * least_m, max((depth_m for _, depth_m in track), default=0.0))
         if wanted_m < self.depth_m + _NOISE * least_m:  # it was launched in the shallows, and has met nothing better
             return []
@@ -151,11 +157,19 @@ class Sounder:
         return centre if is_behind else moved
 
 
+def latest_soundings(log: Log, robot: str, channel: int, records: int = _MOST_REMEMBERED) -> list[tuple[Point, float]]:
+    """The places and depths among this many of the robot's last records, oldest first."""
+    tails = [own.between(own.end - records, own.end) for key, own in log.streams.items() if key[0] == robot]
+    return [
+        ((x_m, y_m), value)
+        for _, x_m, y_m, value, _, own, kind in sorted(row for tail in tails for row in tail.tolist())
+        if kind == Kind.SAMPLE and own == channel and value > 0
+    ]
+
+
 def latest_depth_m(log: Log, robot: str, channel: int) -> float:
     """The middle one of the robot's last few soundings; infinite if it has none."""
-    tails = [own.between(max(own.first, own.end - 8), own.end) for key, own in log.streams.items() if key[0] == robot]
-    rows = sorted(row for tail in tails for row in tail[["time_s", "kind", "channel", "value"]].tolist())
-    depths_m = [value for _, kind, own, value in rows if kind == Kind.SAMPLE and own == channel and value > 0]
+    depths_m = [depth_m for _, depth_m in latest_soundings(log, robot, channel, 8)]
     return float(median(depths_m[-3:] or [math.inf]))
 
 
