@@ -241,17 +241,21 @@ def _is_coming_home(robot):
 
 
 def _answer(simulator, time_s):
-    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving."""
+    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving.
+
+    The operator removes a robot only after the end, unless the others cannot work until then.
+    """
     names = simulator.plant.names
     dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
     parked = [name for name, reason in simulator.last_reasons.items() if reason.startswith(("home:", "done:"))]
+    halted = [name for name in names if _waits_for_resume(simulator, name)]
     for name in _in_touch(simulator):
         reason = simulator.last_reasons.get(name, "")
         asks = "`resume`" in reason or reason.startswith("paused")
         to_clear = simulator.survivors()[name].membership.overdue() if "clear the way" in reason else ()
         if asks and set(to_clear) <= {*dead, *parked}:
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
-        for peer in dead if time_s > DURATION_S else ():
+        for peer in dead + halted if time_s > DURATION_S or "keeps to its own ground" in reason else ():
             if f"until {peer} is heard or removed" in reason:
                 simulator.command(json.dumps({"action": "remove", "id": peer, "robots": [peer]}).encode())
 

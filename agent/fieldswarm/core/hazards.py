@@ -191,13 +191,14 @@ class HazardWatch:
     def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:
         """A robot that drives and gets nowhere has met something, just ahead."""
         vehicle = self._navigator.vehicle
-        route = self._reservation.route
         fleet = vehicle.fleet
-        step_m = self._navigator.follower.intended_m_s * vehicle.period_s
-        if not (step_m and route[1:]):
+        if not (driving := self._navigator.follower.driving):
             return []
-        self._from = self._from or (pose[1:3], pose[1:3])
-        start, expected = self._from = self._from[0], towards(self._from[1], bearing(*route[:2]), step_m)
+        start, expected = self._from or (pose[1:3], pose[1:3])
+        expected = advance(Pose(time_s, *expected, pose.heading_rad), driving, self._poses.current, vehicle.period_s)[
+            1:3
+        ]
+        self._from = start, expected
         enough_m = fleet.speed_m_s * (PUSH_S + 2 * vehicle.delay_s) + 2 * fleet.position_error_m
         if math.dist(start, pose[1:3]) > enough_m / 4:
             self._from = None

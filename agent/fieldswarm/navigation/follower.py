@@ -1,13 +1,12 @@
 """Turns a path and a pose into a velocity. native/navigation/follower.h says how."""
 
-import math
 from math import dist
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation import _native
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
-from fieldswarm.navigation.paths import bearing, length
-from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle, advance
+from fieldswarm.navigation.paths import length
+from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
 from fieldswarm_bridge.protocols import Pose, Velocity
 
 CREEP = 1 / 6  # of its speed, at which a boat that may not go on keeps its place
@@ -22,12 +21,12 @@ class Follower:
         self.grid: InflatedGrid | None = None  # if it must stray, it keeps to this and off the peers' ground
         self.bounds: InflatedGrid | None = None  # that it must not run out of, if its computer dies
         self.others = NO_GROUND
-        self.intended_m_s = 0.0  # along the path
+        self.driving: Velocity | None = None  # what it last commanded, unless that was only to keep its place
 
     def follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
         """The path begins abreast of the robot, which stops at its end and stays there. Its route may go further."""
         vehicle = self._vehicle
-        self.intended_m_s = 0.0
+        self.driving = None
         self._waiting_at = None if limit_m_s > 0 else self._waiting_at or path[0]
         if self._waiting_at:
             path = [self._waiting_at]
@@ -56,8 +55,5 @@ class Follower:
             self.bounds.cells if self.bounds else None,
         )
         velocity = Velocity(*command)
-        if not arrived:
-            moved = advance(Pose(0.0, 0.0, 0.0, pose.heading_rad), Velocity(*velocity[:2]), self._poses.current, 1.0)
-            course_rad = bearing(path[0], path[1])
-            self.intended_m_s = moved.x_m * math.cos(course_rad) + moved.y_m * math.sin(course_rad)
+        self.driving = None if arrived else velocity
         return velocity

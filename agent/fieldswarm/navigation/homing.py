@@ -105,6 +105,11 @@ class Homing:
     def _measured(self, found: tuple[float, list[Point]]) -> None:
         driving_s, self.barred = found
         self.trip_s = driving_s / (PACE * self._navigator.speed_share)
+        if self.home != self.launch and self.barred[-1:] == [self.home]:
+            # In place of its launch, any place that is about as near to that will do.
+            further_m = math.dist(self.barred[0], self.launch) - math.dist(self.home, self.launch)
+            if further_m < self._navigator.vehicle.reach_m:
+                self.home = self.barred[0]
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> tuple[float, float]:
         """Until the battery is down to its reserve, at the drain seen so far; and the same, if that is only a sag."""

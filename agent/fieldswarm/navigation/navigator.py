@@ -164,7 +164,7 @@ class Navigator:
         self.rank = NO_RANK
         self._yield_rank = None
         self._stale = True
-        self.follower.intended_m_s = 0.0
+        self.follower.driving = None
         if pose is None:
             return STILL
         self._locate(pose, keeps_station)
