@@ -8,7 +8,8 @@ namespace {
 // Costs are in units of what one spacing of track is roughly worth.
 constexpr double kFinalTemperature = 0.003;
 constexpr double kSoft = 0.005, kStiff = 0.5;  // how hard a route is held to its budget, at first and at last
-constexpr double kPriceRate = 30;              // how many times in a run the price of length can settle
+constexpr double kRigid = 20;      // at last, if it has a fixed end: any other route can just be cut short
+constexpr double kPriceRate = 30;  // how many times in a run the price of length can settle
 constexpr double kTurnPenalty = 0.04,
                  kCornerPenalty = 0.015;  // these keep tracks plain where little is at stake
 constexpr double kMostGain = 4;           // of any move, for each spacing that it adds
@@ -32,6 +33,7 @@ class Annealer {
           spacing_(spacing),
           scale_(scale),
           prices_(requests.size(), 1.0),
+          stiffnesses_(requests.size(), 1.0),
           moves_(grid, routes_, requests, horizons_, spacing, seed) {
         for (const RouteRequest& request : requests)
             routes_.push_back({request.path[0], request.path[0], {}});
@@ -56,11 +58,12 @@ class Annealer {
             if (move % 32 == 0) {
                 const double done = double(move) / moves;
                 temperature_ = temperature * std::pow(kFinalTemperature / temperature, done);
-                stiffness_ = kSoft * std::pow(kStiff / kSoft, done * done);
-                for (size_t r = 0; r < routes_.size(); ++r)
-                    prices_[r] =
-                        std::clamp(prices_[r] + kPriceRate * 32 / moves * (slope(r, routes_[r]) - prices_[r]),
-                                   0.0, 10.0);
+                for (size_t r = 0; r < routes_.size(); ++r) {
+                    const double last = requests_[r].fixed_end ? kRigid : kStiff;
+                    stiffnesses_[r] = kSoft * std::pow(last / kSoft, done * done);
+                    const double rise = kPriceRate * 32 / moves * (slope(r, routes_[r]) - prices_[r]);
+                    prices_[r] = std::clamp(prices_[r] + rise, 0.0, 10.0);
+                }
             }
             const int r = move % routes_.size();
             moves_.propose(r, slope(r, routes_[r]) == 0);
@@ -81,15 +84,15 @@ class Annealer {
     double excess(int r, const Route& route) const { return (route.effort - requests_[r].budget) / spacing_; }
 
     double slope(int r, const Route& route) const {
-        return std::max(0.0, prices_[r] + 2 * stiffness_ * excess(r, route));
+        return std::max(0.0, prices_[r] + 2 * stiffnesses_[r] * excess(r, route));
     }
 
     // An augmented Lagrangian holds each route to its budget, and never pays for driving to no purpose.
     double penalty(int r, const Route& route) const {
-        const double over = std::max(excess(r, route), -prices_[r] / (2 * stiffness_));
+        const double over = std::max(excess(r, route), -prices_[r] / (2 * stiffnesses_[r]));
         // A route much shorter than a spacing gains so little that full penalties would keep the robot still.
         const double stake = std::min(1.0, requests_[r].budget / spacing_);
-        return over * (prices_[r] + stiffness_ * over) +
+        return over * (prices_[r] + stiffnesses_[r] * over) +
                stake * stake * (kTurnPenalty * route.turning + kCornerPenalty * route.size());
     }
 
@@ -220,9 +223,10 @@ class Annealer {
     double spacing_, scale_;
     std::vector<Route> routes_;
     std::vector<double> prices_;  // of a spacing of length, for each route
+    std::vector<double> stiffnesses_;
     Moves moves_;
     std::vector<int> due_[2];
-    double cost_ = 0, trial_cost_ = 0, temperature_ = 0, stiffness_ = 1;
+    double cost_ = 0, trial_cost_ = 0, temperature_ = 0;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ from fieldswarm.mapping import _native
 from fieldswarm.mapping.surface import UpdatedSurface
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
+from fieldswarm.navigation.scheduling import PACE
 from fieldswarm.navigation.sweep import TURN_COST, as_line
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey import quadrature
@@ -35,9 +36,8 @@ MOST_MOVES = 250_000
 MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short one is not held up
 TEMPERATURE = {True: 3.0, False: 0.2}
 BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
-HOMING_SLACK = 1.06  # or the robot, which allows for detours, would cut the route short to be home in time
 HEDGE = 0.4
-CROSSING_COST = 1.0
+CROSSING_COST = 5.0
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
 
@@ -130,7 +130,12 @@ class Planner:
             )
         courses_rad = np.linspace(0, math.tau, 12, endpoint=False).tolist()
         pace_s_m = np.mean([1 / self._vehicle.ground_speed(course, situation.current_m_s) for course in courses_rad])
-        return float(time_s / pace_s_m / (HOMING_SLACK if self._mission.mission.return_home else 1))
+        range_m = float(time_s / pace_s_m)
+        if not self._mission.mission.return_home:
+            return range_m
+        # From the far end of its route, a robot allows for a way home at `PACE`, and would cut a longer route short.
+        away_m = math.dist(homing.position, homing.home) if homing else 0.0
+        return (2 * PACE * range_m - (1 - PACE) * away_m) / (1 + PACE)
 
     def _weigh(
         self, points: Floats, spacing_m: float, maps: list[tuple[UpdatedSurface | None, float]]
