@@ -241,10 +241,7 @@ def _is_coming_home(robot):
 
 
 def _answer(simulator, time_s):
-    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving.
-
-    The operator removes a robot only after the end, unless the others cannot work until then.
-    """
+    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving."""
     names = simulator.plant.names
     dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
     parked = [name for name, reason in simulator.last_reasons.items() if reason.startswith(("home:", "done:"))]
@@ -255,7 +252,7 @@ def _answer(simulator, time_s):
         to_clear = simulator.survivors()[name].membership.overdue() if "clear the way" in reason else ()
         if asks and set(to_clear) <= {*dead, *parked}:
             simulator.command(json.dumps({"action": "resume", "robots": [name]}).encode())
-        for peer in dead + halted if time_s > DURATION_S or "keeps to its own ground" in reason else ():
+        for peer in dead + halted if time_s > DURATION_S else ():
             if f"until {peer} is heard or removed" in reason:
                 simulator.command(json.dumps({"action": "remove", "id": peer, "robots": [peer]}).encode())
 

@@ -185,8 +185,8 @@ class MissionState:
         return any(_CLEAR_THE_WAY in text for text in (self.standing.reason, *self._confinement()))
 
     def _confinement(self) -> list[str]:
-        """A robot that works has no reason in its status to name the overdue peers in."""
-        return [self._why_overdue()] if self.standing.state == "working" and self.membership.overdue() else []
+        """While a robot may work, the reason in its status does not name the overdue peers."""
+        return [self._why_overdue()] if self.standing.permit == Permit.WORK and self.membership.overdue() else []
 
     def orders_to_tell(self) -> tuple[Order, ...]:
         """For the next beat."""

@@ -12,7 +12,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.config.mission import USUAL_SILENCE_S, Mission
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
-from fieldswarm.navigation.membership import BEAT_PERIOD_S, Membership, parse_ground
+from fieldswarm.navigation.membership import BEAT_PERIOD_S, Membership, Peer, parse_ground
 from fieldswarm.navigation.navigator import Navigator, Search
 from fieldswarm.navigation.paths import length, split
 from fieldswarm.navigation.reservation import Reservation
@@ -121,10 +121,7 @@ class Allotter:
         absent = {name: peer for name, peer, _ in self._membership.placed() if name not in names}
         unseen = {name: turns for name, _, turns in self._timetable.unseen() if name in absent}
         kept = [turn for name, peer in absent.items() for turn in self._timetable.turns_of(name, peer)]
-        absentees = [
-            Absentee(turns, Ground.join([absent[name].claimed(True), absent[name].lapsed]), absent[name].last_seen)
-            for name, turns in unseen.items()
-        ]
+        absentees = [_absentee(absent[name], turns) for name, turns in unseen.items()]
         parked = Ground.join(peer.claimed(False) for name, peer in absent.items() if name not in unseen or peer.halted)
         silent = Ground.join(absent[name].claimed(True) for name in unseen)
         keep_off = Ground.join(peer.claimed(False) for peer in absent.values())
@@ -176,6 +173,14 @@ class Allotter:
 
 def _applicant(name: str, held: Holding, plan: Sequence[Point], works: bool, spare: Ground) -> Applicant:
     return Applicant(name, held.path, plan, held.home, held.reach_m, works, held.due_s, held.speed_m_s, spare)
+
+
+def _absentee(peer: Peer, turns: Sequence[Turn]) -> Absentee:
+    """If it has lost the ground at the start of its way, it will cross to there all the same."""
+    held = Ground.join([peer.claimed(True), peer.lapsed])
+    place = peer.holding.path[-1:] if peer.holding else ()
+    steps = (Ground([*place, turn.way[0]], peer.reach_m) for turn in turns if held.gap(Ground(turn.way[:1])) > 0)
+    return Absentee(turns, Ground.join([held, *steps]), peer.last_seen)
 
 
 def allot(
