@@ -179,7 +179,7 @@ class MissionExecutor:
             want=tuple(want),
             rank=rank,
             due_s=0.0 if self._wants_home() else self._returning.planned_s,
-            speed_m_s=navigator.vehicle.fleet.speed_m_s * navigator.speed_share,
+            speed_m_s=navigator.vehicle.fleet.speed_m_s * self.homing.speed_share,
             timetable_s=self._timetable.made_s,
             agreed_s=self._timetable.agreed_s,
         )
@@ -240,7 +240,9 @@ class MissionExecutor:
     def move(self, time_s: float, pose: Pose, sensed: Sensed, measuring: bool) -> Velocity:
         navigator = self.navigator
         limit_m_s = self._hazards.watch(time_s, pose, sensed, self.homing.home)
-        velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, limit_m_s, measuring)
+        velocity = navigator.move(time_s, pose, self.homing.home, self._zones.all, 0.0 if measuring else limit_m_s)
+        if not measuring:
+            self.homing.note_pace()
         self.allotter.tick(time_s, self.holding, self.working, self._poses.current)
         self._reservation.settle()
         # A patrol may watch from one place, and a robot in the queue waits for its time.

@@ -23,24 +23,23 @@ from fieldswarm.core.events import (
     Saved,
     shifted,
 )
+from fieldswarm.core.heartbeat import Heartbeat
 from fieldswarm.core.joining import MissionManager
 from fieldswarm.core.journal import Journal
 from fieldswarm.core.mission import MissionState, Permit
 from fieldswarm.navigation.grid import NO_GROUND
-from fieldswarm.navigation.membership import BEAT_PERIOD_S, Membership, Peer, has_seen
+from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer
 from fieldswarm.swarm import messages
 from fieldswarm.swarm.commands import Reply, Status
-from fieldswarm.swarm.messages import Beat, Holding, MalformedError, WrongVersionError
+from fieldswarm.swarm.messages import Beat, MalformedError, WrongVersionError
 from fieldswarm.swarm.replica import LAST_DIGEST_PERIOD_S
 from fieldswarm.swarm.topics import BETWEEN_ROBOTS, MAX_BYTES
 from fieldswarm_bridge.protocols import OFF, Sensed
 
 STATUS_PERIOD_S = 2.0
 PROBLEM_LIFE_S = 10.0
-_SPACING_PER_PEER_S = 0.012  # between urgent beats: every peer answers every request, so large fleets batch them
-_RELAY_PERIOD_S = 1.0
 _MOST_NAMED = 8  # problems or zones, in a status
 _LONGEST_REASON = 500
 _OF_THE_LOG = (messages.Chunk, messages.Digest, messages.AskRecords)
@@ -60,8 +59,8 @@ class Robot:
         self._problems: dict[str, float] = {}
         self._sensed = Sensed(None)
         self._idle_poses = PoseBuffer()
-        self._status_at_s = self._beat_at_s = self._relayed_at_s = -math.inf
-        self._beats = self._beat_token = self._retained_grants = 0
+        self._heartbeat = Heartbeat(self._missions, self.membership, self.reservation, self._idle_poses, self.outbox)
+        self._status_at_s = -math.inf
         self._described: tuple[object, ...] = ()
         self._writing: MissionState | None = None  # whose batch the host holds
         self._journal: Journal | None = None
@@ -92,11 +91,7 @@ class Robot:
         elif self._writing is not None:
             self._writing.writer.stored(event.error)
             self._writing = None
-        since_s = self._now_s - self._beat_at_s
-        reservation = self.reservation
-        urgent = self.membership.owes_acknowledgement or (reservation.token != self._beat_token and reservation.asking)
-        if since_s >= (_SPACING_PER_PEER_S * (len(self.membership.peers) - 3) if urgent else BEAT_PERIOD_S - 1e-6):
-            self._beat()
+        self._heartbeat.send_if_due(self._now_s)
         return self.outbox.take()
 
     def shut_down(self) -> Batch | None:
@@ -212,7 +207,7 @@ class Robot:
         # A robot that is not under way says where it stands, so that those that are keep clear.
         pose = (mission.poses if mission else self._idle_poses).pose
         if pose is not None and not placed:
-            self._beat_at_s = -math.inf
+            self._heartbeat.hurry()
         if pose is not None and not (mission and mission.executor):
             self.reservation.route = [(pose.x_m, pose.y_m)]
         described = mission.standing[1:] if mission else ()
@@ -220,60 +215,6 @@ class Robot:
             self._described = described
             self._status_at_s = now_s
             self.outbox.publish("status", msgspec.json.encode(self.status()))
-
-    def _holding(self, linked: bool) -> Holding | None:
-        mission = self.mission
-        if not self.reservation.route:
-            return None
-        if mission and mission.executor:
-            return mission.executor.holding(linked)
-        pose = (mission.poses if mission else self._idle_poses).pose
-        return self.reservation.announce(linked, pose.heading_rad if pose else 0.0)
-
-    def _beat(self) -> None:
-        membership = self.membership
-        mission = self.mission
-        linked = self.membership.linked(self._now_s)
-        self._beats += 1
-        self._beat_token = self.reservation.token
-        self._beat_at_s = self._now_s
-        head = membership.mission, membership.boot, self._beats, linked, self._holding(linked)
-        news = *membership.acknowledge(), tuple(sorted(membership.awaited))
-        if mission is None:
-            self.outbox.send(Beat(*head, *news))
-            return
-        time_s = mission.time_s if mission.sure else None
-        executor = mission.executor
-        permit = mission.standing.permit
-        # A pause changes nobody's share of the work, unless it is for this robot alone.
-        pausing = mission.standing.state == "paused" and mission.orders.fleet_paused
-        beat = Beat(
-            *head,
-            *news,
-            time_s,
-            mission.orders_to_tell(),
-            mission.zones.checksum,
-            self._missions.left_behind,
-            working=bool(executor and executor.working) and (permit == Permit.WORK or pausing),
-            movable=permit >= Permit.RETURN_ONLY,
-            resting=mission.finished or bool(executor and executor.resting),
-            plan_version=executor.plan.version if executor else 0,
-            plan_left=len(executor.navigator.goals) if executor else 0,
-            all_orders=mission.orders.checksum,
-        )
-        self.outbox.send(beat)
-        self._retain(beat)
-
-    def _retain(self, beat: Beat) -> None:
-        """Leave its new ground with the broker for the peers out of range, in case it dies before they are back."""
-        reservation = self.reservation
-        unsaid = reservation.grants != self._retained_grants
-        if unsaid and beat.linked and beat.holding and self.membership.misses_a_peer():
-            self._retained_grants = reservation.grants
-            holding = msgspec.structs.replace(beat.holding, spare=reservation.spare_bytes)
-            whole = msgspec.structs.replace(beat, holding=holding)
-            last = messages.RelayedHeartbeat(beat.mission, self.identity.name, whole)
-            self.outbox.publish("last", messages.encode(last))
 
     def _finish_job(self, finished: Finished) -> None:
         then = self.outbox.waiting.pop(finished.number, None)
@@ -317,20 +258,11 @@ class Robot:
                 arrived = mission.orders.arrived
                 mission.learn(self._now_s, beat)
                 self._commands.note_relayed(mission.orders.since(arrived))
-                self._relay_to(peer)
+                self._heartbeat.relay_to(self._now_s, peer)
             if mission and mission.orders.checksum != orders:
                 self._halt_at_once()
         if self.reservation.asking:
             self.reservation.settle()
-
-    def _relay_to(self, peer: Peer) -> None:
-        """Tell it what it missed of the silent robots."""
-        due = self._now_s - self._relayed_at_s >= _RELAY_PERIOD_S and peer.beat.linked
-        if due and peer.beat.silent_tokens != self.membership.silent_tokens():
-            for relayed in self.membership.silent_beats():
-                if relayed.beat.holding and not has_seen(peer.beat, [relayed.beat.holding.token]):
-                    self._relayed_at_s = self._now_s
-                    self.outbox.send(relayed)
 
     def _hear(self, sender: str, message: messages.AnyMessage) -> None:
         mission = self.mission
@@ -366,7 +298,7 @@ class Robot:
             made_s = mission.timetable.made_s
             mission.executor.allotter.hear(message)
             if mission.timetable.made_s > made_s:
-                self._beat_at_s = -math.inf  # so that all agree on it at nearly the same moment
+                self._heartbeat.hurry()  # so that all agree on it at nearly the same moment
         elif isinstance(message, messages.MethodNote) and not (mission.finished or mission.failure):
             try:
                 mission.executor.method.receive(mission.time_s, sender, message.payload)
@@ -391,7 +323,7 @@ class Robot:
         self._halt_at_once()
         if answer is not None:
             self._reply(command.id, command.action, answer)
-            self._beat_at_s = -math.inf  # so that peers that missed the command learn of it
+            self._heartbeat.hurry()  # so that peers that missed the command learn of it
 
     def _halt_at_once(self) -> None:
         """An order to halt does not wait for the next control period."""

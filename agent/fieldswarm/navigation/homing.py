@@ -12,7 +12,7 @@ from fieldswarm.navigation.navigator import Navigator, Search
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import PACE
 from fieldswarm.navigation.timetable import Timetable
-from fieldswarm.navigation.vehicle import PoseBuffer, Vehicle
+from fieldswarm.navigation.vehicle import SLOW, PoseBuffer, Vehicle
 from fieldswarm_bridge.protocols import Pose
 
 BATTERY_RESERVE = 0.15
@@ -20,6 +20,8 @@ BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work d
 TOO_FAR_ROUND = 2.0  # times the time left: rather than go this far round a silent peer, a robot awaits its turn
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _SAG_S = 60.0  # in which a fall says too little to turn back for
+_PACE_MEMORY_S = 120.0
+_SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -41,6 +43,8 @@ class Homing:
         self._poses = poses
         self._search = search
         self.launch = self.home = home
+        self._best_share = _SOUNDING_SHARE if navigator.vehicle.fleet.min_depth_m else 1.0
+        self.speed_share = self._best_share  # that traffic, shallows and the like have lately left it
         self.trip_s = 0.0
         self._trip_at_s = -math.inf
         self.barred: list[Point] = []  # the end of the way, where that is beyond the ground that it can use
@@ -59,6 +63,15 @@ class Homing:
     def launch_from(self, place: Point) -> None:
         if place != self.launch:
             self.launch = self.home = place
+
+    def note_pace(self) -> None:
+        """In each control period in which it means to drive."""
+        navigator = self._navigator
+        vehicle = navigator.vehicle
+        if navigator.goals and not navigator.lane:
+            share = min(self._best_share, navigator.free_speed_m_s / vehicle.fleet.speed_m_s)
+            self.speed_share += (share - self.speed_share) * vehicle.period_s / _PACE_MEMORY_S
+            self.speed_share = max(self.speed_share, SLOW)
 
     def update(self, now_s: float, pose: Pose, current: Point, goal: Point, available_s: float) -> None:
         """Keep `trip_s`, which is to the goal, fresh enough; and `home` clear of the peers' homes."""
@@ -104,7 +117,7 @@ class Homing:
 
     def _measured(self, found: tuple[float, list[Point]]) -> None:
         driving_s, self.barred = found
-        self.trip_s = driving_s / (PACE * self._navigator.speed_share)
+        self.trip_s = driving_s / (PACE * self.speed_share)
         if self.home != self.launch and self.barred[-1:] == [self.home]:
             # In place of its launch, any place that is about as near to that will do.
             further_m = math.dist(self.barred[0], self.launch) - math.dist(self.home, self.launch)

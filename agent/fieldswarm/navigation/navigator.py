@@ -28,8 +28,6 @@ RENEWAL = 0.7  # of the horizon, under which it asks for more path
 REVIEW_S = 0.4
 PATIENCE_S = 1.5  # before a waiting robot takes a rank, and between its tries at a way round
 _BLOCKED_S = 4 * PATIENCE_S  # before it gives up a refuge, or a way back
-PACE_MEMORY_S = 120.0
-_SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 GIVE_UP_S = 45.0  # before it skips the waypoint
 _COMPASS_RAD = np.linspace(0, math.tau, 8, endpoint=False).tolist()
 
@@ -58,8 +56,7 @@ class Navigator:
         self.retreats = 0
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.parked = NO_GROUND  # of the peers nearby that will not give way
-        self._best_share = _SOUNDING_SHARE if vehicle.fleet.min_depth_m else 1.0
-        self.speed_share = self._best_share  # that traffic, shallows and the like have lately left it
+        self.free_speed_m_s = math.inf  # at which traffic and hazards let it get on just now
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
         self.lane: Lane | None = None  # while it takes its turn on the way home
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
@@ -170,9 +167,7 @@ class Navigator:
         self._locate(pose, keeps_station)
         return self._follow(self._reservation.path, pose, math.inf) if keeps_station else STILL
 
-    def move(
-        self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float, measuring: bool
-    ) -> Velocity:
+    def move(self, now_s: float, pose: Pose, home: Point, zones: Collection[Zone], limit_m_s: float) -> Velocity:
         self._now_s = now_s
         self._halted = False
         self._driven_s += self.vehicle.period_s
@@ -183,13 +178,8 @@ class Navigator:
         path = self._reservation.path
         if self._lapsed and self._lapsed.gap(Ground(path[:1], self.vehicle.reach_m)) < 0:
             limit_m_s = min(limit_m_s, SLOW * self.vehicle.fleet.speed_m_s)
-        if measuring:
-            limit_m_s = 0.0
-        elif self.goals and not self.lane:
-            held_up = self.retracing or self._yield_rank is not None or self._waiting_since_s < math.inf
-            share = 0.0 if held_up else min(self._best_share, limit_m_s / self.vehicle.fleet.speed_m_s)
-            self.speed_share += (share - self.speed_share) * self.vehicle.period_s / PACE_MEMORY_S
-            self.speed_share = max(self.speed_share, SLOW)
+        held_up = self.retracing or self._yield_rank is not None or self._waiting_since_s < math.inf
+        self.free_speed_m_s = 0.0 if held_up else limit_m_s
         further_m = max(0.0, length(self._reservation.route) - self._reservation.held_m)
         return self._follow(path, pose, limit_m_s, further_m)
 

@@ -86,7 +86,7 @@ class Reservation:
         self.route = [place]
         self.held_m = 0.0
         self.asked_m = 0.0
-        self.displaced_token = self.token = self.token + 1
+        self.displaced_token = self._new_token()
 
     def resize(self, reach_m: float, slack_m: float) -> None:
         """One that finds itself wider keeps its ground. It may then be on another's, as if it had been pushed."""
@@ -98,16 +98,16 @@ class Reservation:
         self.reach_m = reach_m
         self.slack_m = slack_m
         self.asked_m = self.held_m  # the peers' answers would be for a narrower robot
-        self.displaced_token = self.token = self.token + 1
+        self.displaced_token = self._new_token()
 
     def lead_back_from(self, place: Point) -> None:
         """The robot was pushed here from its path."""
         self.route.insert(0, place)
         away_m = length(self.route[:2])
-        self.odometer_m = self.odometer_m - away_m
-        self.held_m = self.held_m + away_m
-        self.asked_m = self.asked_m + away_m
-        self.displaced_token = self.token = self.token + 1
+        self.odometer_m -= away_m
+        self.held_m += away_m
+        self.asked_m += away_m
+        self.displaced_token = self._new_token()
 
     def advance(self, driven_m: float) -> None:
         self.route = split(self.route, driven_m)[1]
@@ -147,7 +147,7 @@ class Reservation:
         elif self.widened_m <= 0 and self._on_spare_m(with_room_m) >= self.asked_m - self.held_m:
             self._take_path(more_m)
         elif self.asking:
-            self._asked_token = self.token = self.token + 1
+            self._asked_token = self._new_token()
 
     def _on_spare_m(self, width_m: float) -> float:
         """How much of the route, beyond its path, lies on its spare ground."""
@@ -172,7 +172,7 @@ class Reservation:
             others = self._membership.claims()
             self.working_ground = spare.without(others.widened(self.widened_m))
         self._spare_id = zlib.crc32(b" ".join(self.spare_bytes)) if spare or asked else 0
-        self._spare_token = self.token = self.token + 1
+        self._spare_token = self._new_token()
 
     def set_alone(self, alone: bool) -> None:
         if alone != self.alone:
@@ -211,10 +211,15 @@ class Reservation:
             self._asked_token = self.token
             self._offered = NO_GROUND
 
+    def _new_token(self) -> int:
+        self.token += 1
+        return self.token
+
     def _take_path(self, clear_m: float) -> None:
         more = split(split(self.route, self.held_m)[1], min(clear_m, self.asked_m - self.held_m))[0]
-        self.held_m = self.asked_m = self.held_m + length(more)
-        self.grants = self.grants + 1
+        self.held_m += length(more)
+        self.asked_m = self.held_m
+        self.grants += 1
         self.newly_taken = Ground(more, self.reach_m)
         self.newly_taken_from = more[:1]
 
@@ -226,7 +231,7 @@ class Reservation:
         )
         self.widened_m = 0.0
         self.set_spare(self._asked_spare.without(taken))
-        self.grants = self.grants + 1
+        self.grants += 1
         self.newly_taken = self.spare
         self.newly_taken_from = []
 

@@ -11,7 +11,7 @@ from fieldswarm.area.grid import free_centres
 from fieldswarm.area.scatter import COMPASS
 from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.config.mission import FleetTable
-from fieldswarm.core.shallows import speed_shares
+from fieldswarm.core.shallows import COMFORT, speed_shares
 from fieldswarm.errors import InputError
 from fieldswarm.navigation.sweep import Line, dots
 from fieldswarm.navigation.vehicle import Vehicle
@@ -23,7 +23,6 @@ FEWEST_CELLS = 5_000  # of free ground, so that wide lines still follow a narrow
 MOST_CELLS = 1_500_000
 FEWEST_CELLS_A_SPACING = 2
 ENOUGH = 0.95  # of the rim that has a track beside it, and of the ground that has a crossing nearby
-SHOAL = 1.4  # of `min_depth_m`: a boat turns back in about this much water
 FORESIGHT = 8  # spacings from a sounding, within which lines keep off a bank that is likely to be as shallow
 SLOPE_DOUBT = 0.15  # the weight of an assumed slope, where a sounding across that slope has up to 1
 CORNER_CUT = math.sqrt(2) - 1  # of the radius with which a robot rounds a right angle
@@ -98,10 +97,10 @@ class Site:
         sounded_m = soundings.values[nearest]
         offshore_m = self.offshore_m[cells.free]
         likely_m = sounded_m * offshore_m / self.offshore_m[cell_of(cells, soundings.points[nearest])]
-        shoal_m = SHOAL * least_m
+        shoal_m = COMFORT * least_m
         foreseen = (away_m < FORESIGHT * self.spacing_m) & (offshore_m < 2 * self.spacing_m)
         # A slope in deep water is no sign of a shoal.
-        beside = (away_m <= self.spacing_m) & (likely_m < SHOAL * shoal_m)
+        beside = (away_m <= self.spacing_m) & (likely_m < COMFORT * shoal_m)
         shown_m = np.full(len(centres), np.inf)
         fitted_m = self._extrapolated_m(soundings, nearest[beside], centres[beside])
         # A bank steepens towards the shore: it is taken to rise evenly if the soundings show half of that slope.
@@ -115,14 +114,14 @@ class Site:
         if shoal.any():
             shoal |= self._slivers(cells.free & ~shoal, shoal)
         rest = self.where(cells.free & ~shoal)
-        if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= SHOAL * least_m])):
+        if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= COMFORT * least_m])):
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))
         return Workable(rest, depths_m, suspect | shoal)
 
     def slowing(self, route: Line, workable: "Workable", current: Point) -> float:
         """The factor by which the likely depths lengthen a boat's time. It will go round the shallowest."""
         depths_m = workable.depths_m[cell_of(self.cells, dots(route, self.cell_m))]
-        driven_m = np.maximum(depths_m, SHOAL * (self.fleet.min_depth_m or 0.0))
+        driven_m = np.maximum(depths_m, COMFORT * (self.fleet.min_depth_m or 0.0))
         shares = speed_shares(Vehicle(self.fleet), driven_m, math.hypot(*current))
         return float(np.mean(np.where(depths_m == 0, 1, 1 / shares)))
 

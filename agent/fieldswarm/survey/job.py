@@ -23,7 +23,7 @@ from fieldswarm.survey.extras import falls, worthiest
 from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.proposal import Request
 from fieldswarm.survey.revisits import doubted_lines
-from fieldswarm.survey.routes import PACE, cut, driving_s, routes_over, with_way_home
+from fieldswarm.survey.routes import OVERHEAD, cut, driving_s, routes_over, with_way_home
 from fieldswarm.survey.sharing import CAUTION, Division, LinesOn, Sharing
 from fieldswarm.swarm.records import Kind, Samples
 
@@ -119,10 +119,10 @@ class SurveyJob:
         current = situation.current_m_s
         slowings = (survey.site.slowing(route, progress.workable, current) for route in division.routes.values())
         range_m = self.range_m / max(slowings, default=1.0)
-        if wanted and division.longest_m * PACE > range_m and self._context.mission.mission.specification:
+        if wanted and division.longest_m * OVERHEAD > range_m and self._context.mission.mission.specification:
             # No robot should go far for a scrap while whole lanes are left.
             lengths_m = np.array([length(line) + survey.site.spacing_m for line in wanted])
-            return sharing.mingled(worthiest(wanted, lengths_m, self.drivers, range_m / PACE) or wanted)
+            return sharing.mingled(worthiest(wanted, lengths_m, self.drivers, range_m / OVERHEAD) or wanted)
         return division
 
     @cached_property

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Floats, Ints
+from fieldswarm.core.shallows import COMFORT
 from fieldswarm.navigation._native import Ground, SearchGrid, nearest_true, spread_owners
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, runs, simplified
 from fieldswarm.survey.basins import Flow
 from fieldswarm.survey.cells import cell_of, depth_inside, nearest_point, outlines, patches, resampled
-from fieldswarm.survey.coverage import SHOAL, Site
+from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.routes import routes_over, with_way_home
 
@@ -129,7 +130,7 @@ def _box(cells: Bools, margin: int) -> tuple[slice, ...]:
 class _Regions:
     def __init__(self, grid: InflatedGrid, starts: Floats, apart_m: float, survey: Survey) -> None:
         self._site = site = survey.site
-        self._bank_m = SHOAL * (site.fleet.min_depth_m or 0.0) / GENTLE_BANK
+        self._bank_m = COMFORT * (site.fleet.min_depth_m or 0.0) / GENTLE_BANK
         self._spacing_m = site.spacing_m
         self._tail_m = TAIL * site.spacing_m
         # Hulls never touch, unless the starts themselves are that close.

@@ -20,7 +20,7 @@ from fieldswarm.survey.cells import nearest_point, resampled
 from fieldswarm.survey.coverage import Site, Workable, finest_spacing_m
 
 PIECES_A_ROBOT = 6  # at least, so that the shares can be made even
-PACE = 1.1  # the time that a fleet takes for its routes, with detours and second tries, over that at full speed
+OVERHEAD = 1.1  # the time that a fleet takes for its routes, with detours and second tries, over that at full speed
 SPACINGS_TRIED = 6
 WIDEST = 2.5  # times the spacing that robots could reach if they lost no time between lanes
 MOST_LANES = 200  # across the area, if the spacing is left to the planner
@@ -109,7 +109,7 @@ def home_in_time(
 
     def is_late(driven_m: float) -> bool:
         whole = with_way_home(grid, split(route, driven_m)[0], home)
-        return length(whole) * site.slowing(whole, workable, current) * PACE > left_s * site.fleet.speed_m_s
+        return length(whole) * site.slowing(whole, workable, current) * OVERHEAD > left_s * site.fleet.speed_m_s
 
     if home is None or not is_late(length(route)):
         return route

@@ -18,7 +18,7 @@ from fieldswarm.navigation.sweep import Driver, Line, as_line, dots
 from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.regions import Share, grounds_of, share_apart, strip_m
-from fieldswarm.survey.routes import PACE, routes_over, with_way_home
+from fieldswarm.survey.routes import OVERHEAD, routes_over, with_way_home
 
 CAUTION = 1.2  # on the time that routes need, before they are counted on
 UNEVEN = 0.06  # of the distance that a robot can yet drive: by how much a route may be longer than the mean
@@ -81,7 +81,7 @@ class Sharing:
         apart_m = strip_m(self.grid) - 2 * self._overlap_m
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
-        if self.survey.table.specification and apart.longest_m * PACE < range_m:
+        if self.survey.table.specification and apart.longest_m * OVERHEAD < range_m:
             return apart
         mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
         return apart if apart.longest_m < self._apart_worth * mingled.longest_m else mingled

@@ -17,7 +17,7 @@ from fieldswarm.navigation.sweep import Driver, Line, dots, runs, simplified, th
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.regions import share_apart, strip_m
-from fieldswarm.survey.routes import PACE, driving_s, finest_that_fits, routes_over, with_way_home
+from fieldswarm.survey.routes import OVERHEAD, driving_s, finest_that_fits, routes_over, with_way_home
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 
@@ -87,7 +87,7 @@ class Forecast:
             return mingled
         # They try again and again for even regions, first at the launch and then once they have room.
         routes = self._in_regions([route[:1] for route in mingled])
-        if routes and max(map(length, routes)) < PACE * max(map(length, mingled)):
+        if routes and max(map(length, routes)) < OVERHEAD * max(map(length, mingled)):
             return routes
         later = self._in_regions([split(route, len(mingled) * strip_m(self.grid))[0] for route in mingled])
         apart = [own for own in (routes, later) if own]
@@ -113,7 +113,7 @@ class Forecast:
 
     @cached_property
     def needed_s(self) -> float:
-        return self._longest_s(self.fleet_routes) * (PACE if self.mission.mission.line_spacing_m else 1.0)
+        return self._longest_s(self.fleet_routes) * (OVERHEAD if self.mission.mission.line_spacing_m else 1.0)
 
     @cached_property
     def robots_needed(self) -> int | None:

@@ -28,7 +28,7 @@ from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.messages import Chunk
 from fieldswarm.swarm.records import last_time_s
 from fieldswarm.swarm.start import start_command
-from fieldswarm.swarm.topics import BETWEEN_ROBOTS
+from fieldswarm.swarm.topics import BETWEEN_ROBOTS, RETAINED
 
 MISSION_ID = "simulation"
 JOB_S = {False: 0.2, True: 0.01}  # what a plan or a refit costs, and a route search
@@ -238,7 +238,7 @@ class Simulator:
         for channel, payload in outputs.messages:
             computer.bytes_sent += len(payload)
             message = Received(robot.identity.name, channel, payload)
-            if channel == "last":
+            if channel in BETWEEN_ROBOTS and channel in RETAINED:
                 if self.plant.in_range(index) and self._radio.delays_s(None, index, time_s):
                     self._retained[index] = message
             elif channel in BETWEEN_ROBOTS:
