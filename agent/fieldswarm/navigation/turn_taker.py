@@ -38,6 +38,7 @@ class TurnTaker:
         self._moves = [move for move in moves_of(turn) if move[0][1:]] or moves_of(turn)[:1]
         self._along_m = 0.0
         self._tries = 1
+        self._fell_behind = False  # and so waits wherever it is
         self._lane: tuple[object, Lane] | None = None  # with what it was made for
         self.waiting_place = turn.way[0]
         self.recalled = False  # to its waiting place
@@ -58,19 +59,19 @@ class TurnTaker:
         return not (self._moves and (self.under_way or self.turn.way[1:] or self._tries > 1))
 
     def set_out_if_due(self, time_s: float, stranded_s: float) -> None:
-        """`stranded_s` is the drive to the start of its way, if its own ground does not lead there."""
-        if stranded_s and self._tries == 1:
+        """`stranded_s` is the drive to its waiting place, if its own ground does not lead there."""
+        if stranded_s:
             self.under_way = time_s + stranded_s >= self.turn.back_s
         else:
             self.under_way = not self.done and self._by_this_try(time_s) >= self.turn.times_s[0]
 
     def is_early(self, time_s: float) -> bool:
-        """Whether it may only get to the start of its move."""
-        return self._tries == 1 and time_s < self._moves[0][1][0]
+        """Whether it may only get to its waiting place."""
+        return not self._fell_behind and self._by_this_try(time_s) < self._moves[0][1][0]
 
     def waypoints(self, time_s: float) -> Sequence[Point]:
         way = self._moves[0][0]
-        return way[:1] if self.is_early(time_s) else split(way, self._along_m)[1][1:] or way[-1:]
+        return [self.waiting_place] if self.is_early(time_s) else split(way, self._along_m)[1][1:] or way[-1:]
 
     def place_aside(self, time_s: float, grid: InflatedGrid, place: Point) -> Point:
         """Where to wait while its way is closed: clear of the others' ways, or beside those that have shut it out."""
@@ -104,7 +105,7 @@ class TurnTaker:
         return self._lane[1]
 
     def finish_move(self) -> None:
-        del self._moves[:1]
+        self.waiting_place = self._moves.pop(0)[0][-1]
         self._along_m = 0.0
 
     def licence_m(self, time_s: float, place: Point, reach_m: float) -> float:
@@ -126,6 +127,7 @@ class TurnTaker:
         room = Ground([place], 2 * reach_m - turn.reach_m)
         if late and not nearly_there and (queued or self._tries < TRIES) and self._shared.gap(room) > 0:
             self._tries += 1
+            self._fell_behind = True
             return 0.0
         if time_s >= times_s[-1]:
             return math.inf
