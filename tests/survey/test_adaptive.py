@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from fieldswarm import Area, simulate
 from fieldswarm.desktop.runs.result import estimate_at
+from fieldswarm.navigation.paths import length
 from fieldswarm.survey.planner import Planner, Proposal
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario, track_of
@@ -27,6 +28,14 @@ def error(run, field, until_s=np.inf):
 
 def farthest_m(run, points):
     return KDTree(run.samples.points).query(points)[0].max()
+
+
+def test_no_route_home_is_longer_than_the_time_allows_however_much_lies_beyond():
+    starts = [(3, 3), (6, 3), (9, 3)]
+    simulator = fleet(area=Area.rectangle(330, 100), mission={"duration_s": 600, "method": "adaptive"}, starts=starts)
+    simulator.run_until(4)
+    for robot in simulator.survivors().values():
+        assert 500 < length([robot.reservation.route[0], *robot.mission.executor.navigator.goals]) < 600
 
 
 def test_it_beats_the_lawnmower_and_dwells_on_rough_ground():
