@@ -37,7 +37,9 @@ MOST_SPACINGS_PER_S = 0.6  # of the mission, that earn moves, so that a short on
 TEMPERATURE = {True: 3.0, False: 0.2}
 BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HEDGE = 0.4
-CROSSING_COST = 5.0
+# Routes that cross tangle the robots' ways home, but show an offset between their sensors.
+CROSSING_COST = 1.0
+CROSSING_COST_IN_SILENCE = 5.0  # where the later route ends at the crossing
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
 
@@ -242,8 +244,9 @@ class Planner:
 
     def _turn_costs(self) -> tuple[float, float, float]:
         """In cells, for a radian and for a corner; and in spacings, for crossing a peer's route."""
-        # Routes that cross tangle the robots' ways home, and their shares.
-        crossing = CROSSING_COST if self._mission.mission.return_home or self._mission.silence_s == math.inf else 0.0
+        crossing = CROSSING_COST if self._mission.mission.return_home else 0.0
+        if self._mission.silence_s == math.inf:
+            crossing = CROSSING_COST_IN_SILENCE
         fleet = self._mission.fleet
         corner_m = 0.0 if fleet.drive == "holonomic" else fleet.speed_m_s * CORNER_S
         return TURN_COST * self._vehicle.cruising_radius_m / self._cell_m, corner_m / self._cell_m, crossing
