@@ -117,7 +117,9 @@ class Sounder:
         vehicle = self.vehicle
         bound_m = min(self.depth_m - STEEPEST * self._since_m, self._latest_m if self._doubted else math.inf)
         fresh = self.depth_m and not self._doubted and self._since_m < vehicle.margin_m / 4
-        speed_m_s = (bound_m - FLOOR * least_m) / STEEPEST / (vehicle.delay_s + vehicle.period_s)
+        # If its computer dies it runs on for longer, which is allowed for on the slope that it has lately sounded.
+        rise_s = max(STEEPEST * vehicle.delay_s, abs(self._slope) * (vehicle.fleet.run_on_s + vehicle.fleet.response_s))
+        speed_m_s = (bound_m - FLOOR * least_m) / (rise_s + STEEPEST * vehicle.period_s)
         return max(speed_m_s - flow_m_s, CREEP * vehicle.fleet.speed_m_s if fresh else 0.0)
 
     def way_back(self, least_m: float, flow_m_s: float = 0.0) -> list[Point]:
