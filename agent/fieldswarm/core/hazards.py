@@ -195,9 +195,9 @@ class HazardWatch:
         if not (driving := self._navigator.follower.driving):
             return []
         start, expected = self._from or (pose[1:3], pose[1:3])
-        expected = advance(Pose(time_s, *expected, pose.heading_rad), driving, self._poses.current, vehicle.period_s)[
-            1:3
-        ]
+        attainable = driving._replace(forward_m_s=min(driving.forward_m_s, fleet.speed_m_s))
+        reckoned = Pose(time_s, *expected, pose.heading_rad)
+        expected = advance(reckoned, attainable, self._poses.current, vehicle.period_s)[1:3]
         self._from = start, expected
         enough_m = fleet.speed_m_s * (PUSH_S + 2 * vehicle.delay_s) + 2 * fleet.position_error_m
         if math.dist(start, pose[1:3]) > enough_m / 4:
