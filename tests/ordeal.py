@@ -241,7 +241,10 @@ def _is_coming_home(robot):
 
 
 def _answer(simulator, time_s):
-    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving."""
+    """The operator can see that a robot is dead or parked, but cannot clear the way of one that is still driving.
+
+    After the end, the operator removes a robot that bars the way if it is dead, or halted where no order reaches it.
+    """
     names = simulator.plant.names
     dead = [name for index, name in enumerate(names) if simulator.plant.lost(index, time_s)]
     parked = [name for name, reason in simulator.last_reasons.items() if reason.startswith(("home:", "done:"))]

@@ -134,6 +134,14 @@ def test_a_boat_that_sets_out_in_the_shallows_does_not_creep_on_into_less():
         assert sounder.depth_m > MIN_DEPTH_M / 2
 
 
+def test_a_restarted_boat_goes_back_to_deep_water_and_not_into_the_shoal_that_it_had_left():
+    sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)
+    sounder.recall(((float(x_m), 0.0), 6 - 0.3 * x_m) for x_m in (*range(19), 17, 16))
+    sounder.update(0, (15.5, 0.0), 0.0, [Reading(0, 1.35)], True)
+    way_m = [x_m for x_m, _ in sounder.way_back(MIN_DEPTH_M)]
+    assert max(way_m) <= 15 and way_m[-1] <= 13
+
+
 def sounded(read, seconds):
     """How far a boat drives, and its last speed. `read` gives the sounding at each time."""
     sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M)), 1.0)

@@ -8,7 +8,7 @@ namespace {
 // Costs are in units of what one spacing of track is roughly worth.
 constexpr double kFinalTemperature = 0.003;
 constexpr double kSoft = 0.005, kStiff = 0.5;  // how hard a route is held to its budget, at first and at last
-constexpr double kRigid = 20;      // at last, if it has a fixed end: any other route can just be cut short
+constexpr double kRigid = 20;      // replaces kStiff for a route with a fixed end, which cannot be cut short
 constexpr double kPriceRate = 30;  // how many times in a run the price of length can settle
 constexpr double kTurnPenalty = 0.04,
                  kCornerPenalty = 0.015;  // these keep tracks plain where little is at stake

@@ -65,9 +65,7 @@ class HazardWatch:
             self._sounder = shallows.Sounder(
                 navigator.vehicle, min(1.0, context.mission.channels[self._channel].period_s)
             )
-            # After a restart it needs its way back to deep water.
-            for place, depth_m in shallows.latest_soundings(context.log, context.name, self._channel):
-                self._sounder.extend_track(place, depth_m)
+            self._sounder.recall(shallows.latest_soundings(context.log, context.name, self._channel))
 
     def trouble(self, time_s: float) -> str:
         return self._trouble if time_s < self._trouble_until_s else ""

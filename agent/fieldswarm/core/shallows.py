@@ -59,7 +59,7 @@ class Sounder:
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
         if onward and self.depth_m:
-            self.extend_track(place, self.depth_m)
+            self._extend_track(place, self.depth_m)
         self._since_m += driven_m
         self._since_last_m += driven_m
         self._doubted_s += self.vehicle.period_s
@@ -67,7 +67,13 @@ class Sounder:
             if time_s - self._at_s > SOONEST * self._period_s:
                 self._take(reading, time_s)
 
-    def extend_track(self, place: Point, depth_m: float) -> None:
+    def recall(self, soundings: Iterable[tuple[Point, float]]) -> None:
+        """After a restart it needs its way back to deep water, without the shallows that it backed out of."""
+        for place, depth_m in soundings:
+            if depth_m >= self._least_m:
+                self._extend_track(place, depth_m)
+
+    def _extend_track(self, place: Point, depth_m: float) -> None:
         step_m = math.dist(place, self._track[-1][0]) if self._track else math.inf
         if step_m > PASSING * self.vehicle.reach_m:
             self._track.clear()  # it knows nothing of the straight line to there
@@ -176,7 +182,7 @@ def latest_depth_m(log: Log, robot: str, channel: int) -> float:
 
 
 def speed_shares(vehicle: Vehicle, depths_m: Floats, flow_m_s: float) -> Floats:
-    """Of its speed, that `Sounder` leaves a boat in water of these depths, with a reading every second."""
+    """Of its speed, that `Sounder` leaves a boat over a gentle bed of these depths, with a reading every second."""
     fleet = vehicle.fleet
     room_m = (depths_m - FLOOR * (fleet.min_depth_m or 0.0)) / STEEPEST
     stopping_s = vehicle.delay_s + vehicle.period_s + 0.5

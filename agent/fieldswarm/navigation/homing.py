@@ -12,7 +12,7 @@ from fieldswarm.navigation.navigator import Navigator, Search
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import PACE
 from fieldswarm.navigation.timetable import Timetable
-from fieldswarm.navigation.vehicle import SLOW, PoseBuffer, Vehicle
+from fieldswarm.navigation.vehicle import PASSING, SLOW, PoseBuffer, Vehicle
 from fieldswarm_bridge.protocols import Pose
 
 BATTERY_RESERVE = 0.15
@@ -118,10 +118,11 @@ class Homing:
     def _measured(self, found: tuple[float, list[Point]]) -> None:
         driving_s, self.barred = found
         self.trip_s = driving_s / (PACE * self.speed_share)
-        if self.home != self.launch and self.barred[-1:] == [self.home]:
+        if self.home != self.launch and self.barred[-1:] == [self.home] and not self._navigator.confined:
             # In place of its launch, any place that is about as near to that will do.
-            further_m = math.dist(self.barred[0], self.launch) - math.dist(self.home, self.launch)
-            if further_m < self._navigator.vehicle.reach_m:
+            reach_m = self._navigator.vehicle.reach_m
+            near_m = min(math.dist(self.home, self.launch) + reach_m, PASSING * reach_m)
+            if math.dist(self.barred[0], self.launch) < near_m:
                 self.home = self.barred[0]
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> tuple[float, float]:

@@ -39,7 +39,7 @@ BLUR = 0.18  # of a spacing, within which getting nearer to a place gains little
 HEDGE = 0.4
 # Routes that cross tangle the robots' ways home, but show an offset between their sensors.
 CROSSING_COST = 1.0
-CROSSING_COST_IN_SILENCE = 5.0  # where the later route ends at the crossing
+CROSSING_COST_IN_SILENCE = 5.0  # a silent robot's ground ends where its route meets another's
 CORNER_S = 0.3  # what a differential drive loses at a corner, apart from turning
 
 
@@ -135,7 +135,7 @@ class Planner:
         range_m = float(time_s / pace_s_m)
         if not self._mission.mission.return_home:
             return range_m
-        # From the far end of its route, a robot allows for a way home at `PACE`, and would cut a longer route short.
+        # From the far end of its route, a robot counts on at most `PACE` for the way home, and drops the rest.
         away_m = math.dist(homing.position, homing.home) if homing else 0.0
         return (2 * PACE * range_m - (1 - PACE) * away_m) / (1 + PACE)
 
