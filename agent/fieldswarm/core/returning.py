@@ -14,7 +14,7 @@ from fieldswarm.navigation.membership import UNLINKED_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import Timetable, enters_s, from_own_ground, without_moves_made
+from fieldswarm.navigation.timetable import TRIES, Timetable, enters_s, from_own_ground, without_moves_made
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import HORIZON_S, SLOW
 from fieldswarm.swarm.messages import NEVER_S, Turn
@@ -51,6 +51,7 @@ class Returning:
         self._drive_to = drive_to
         self.due_s = NEVER_S  # at home
         self.planned_s = NEVER_S  # the same for its turn, which cannot be brought forward once the radio fails
+        self.drained = False  # its battery is down to the reserve
         self.reserve_low = ""  # for lack of time or charge, until the operator gives it more
         self.destination: Point | None = None  # set while the method is not in charge
         self._taker: TurnTaker | None = None  # while it is alone
@@ -93,10 +94,10 @@ class Returning:
         homing = self._homing
         returns = self._mission.mission.return_home
         parking_s = self._navigator.vehicle.parking_s
-        margin_s = (BATTERY_CAUTION - 1) * homing.trip_s
-        soonest_s, flat_s = (
-            max(0.0, time_s + left_s - margin_s) for left_s in homing.endurance_s(time_s, battery_share)
-        )
+        margin_s = 0.0 if battery_share is None else (BATTERY_CAUTION - 1) * homing.trip_s + self._longest_wait_s()
+        endurances_s = homing.endurance_s(time_s, battery_share)
+        soonest_s, flat_s = (max(0.0, time_s + left_s - margin_s) for left_s in endurances_s)
+        self.drained = endurances_s[1] <= parking_s
         self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
@@ -142,6 +143,11 @@ class Returning:
         navigator = self._navigator
         away = math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
         return away and ((navigator.grid, navigator.retreats) != self._attempt or not self._homing.at_home)
+
+    def _longest_wait_s(self) -> float:
+        """On the way home: for each peer to give way, and for every try that a silent one may make at its turn."""
+        tries_s = (TRIES * turn.again_s for turn in self._timetable.of_the_silent())
+        return len(self._membership.peers) * self._navigator.vehicle.slack_s + max(tries_s, default=0.0)
 
     def _why_due(self) -> str:
         return OUT_OF_TIME if self.due_s == self._end_s else LOW_BATTERY

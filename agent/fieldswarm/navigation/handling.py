@@ -22,7 +22,8 @@ class Handling:
         """Call it once in each control period."""
         vehicle = self._vehicle
         away_m = math.dist(place, self._station)
-        holds = away_m < vehicle.margin_m and command.forward_m_s < _HOLDING_SHARE * vehicle.fleet.speed_m_s
+        near_m = vehicle.margin_m + vehicle.fleet.turn_radius_m  # a rudder boat cannot edge sideways
+        holds = away_m < near_m and command.forward_m_s < _HOLDING_SHARE * vehicle.fleet.speed_m_s
         self._furthest_m = max(self._furthest_m, away_m)
         self._in_vain_s += vehicle.period_s
         if holds or not any(command) or away_m < self._furthest_m - vehicle.arrival_m:
