@@ -1,6 +1,7 @@
 """Ground that closes during a mission: the operator's zones, obstacles and shallows."""
 
 from dataclasses import replace
+from itertools import chain, repeat
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from fieldswarm.area.grid import Grid
 from fieldswarm.config.mission import FleetTable
 from fieldswarm.config.world import Fault
 from fieldswarm.core.hazards import OBSTACLE_LIFE_S
+from fieldswarm.core.method import Wandering
 from fieldswarm.core.shallows import Sounder
 from fieldswarm.desktop.runs.result import read_map
 from fieldswarm.desktop.simulation.sensor_faults import SensorFaults
@@ -18,8 +20,8 @@ from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.messages import Zone
 from fieldswarm_bridge.protocols import Reading
 from hazards import CELL_M, LAUNCH, MIN_DEPTH_M, shoal_bed
-from missions import scenario
-from ordeal import BOAT, broken_by_driving, work_done
+from missions import scenario, track_of
+from ordeal import BOAT, broken_by_driving, not_home, work_done
 from simulated import fleet, tamper, track_so_far
 
 PALLET = {"at": (15, 15), "radius_m": 3.0}
@@ -198,6 +200,37 @@ def test_a_boat_that_shallows_have_shut_in_goes_back_the_way_that_it_came_unless
     track = track_so_far(simulator, 1)
     westmost_m = track[track[:, 0] > closed_s, 1].min()
     assert westmost_m < 20 if keep_out_after_s is None else westmost_m > 90
+
+
+def shelving_lake(depths_m, duration_s, start, waypoints, monkeypatch):
+    """One boat drives these waypoints, and then between the last two until it has to turn for home."""
+    routes = chain([waypoints], repeat(waypoints[-2:]))
+    monkeypatch.setattr(Wandering, "steer", lambda self, now: now.me.plan or self.host.drive(next(routes)))
+    case = scenario(
+        Area(depths_m > 0, (0.0, 0.0), 2.0),
+        mission={"duration_s": duration_s},
+        fleet=BOAT | {"min_depth_m": 0.6},
+        sensor={"name": "depth"},
+        starts=[start],
+        noise=0.02,
+    )
+    return Simulator(replace(case, fields=(Grid(depths_m, (0.0, 0.0), 2.0),))).run()
+
+
+def test_a_boat_comes_home_round_the_shelf_of_an_island(monkeypatch):
+    y_m, x_m = 2 * np.mgrid[:150, :200] + 1
+    depths_m = np.minimum(0.04 * (np.hypot(x_m - 200, y_m - 150) - 30), 4)
+    run = shelving_lake(depths_m, 900, (60, 150), [(200, 250), (340, 170), (340, 130)], monkeypatch)
+    track = track_of(run, "robot-1")
+    assert track[:, 1].max() > 330 and not_home(run) == {}
+    assert np.hypot(*(track[:, 1:] - (200, 150)).T).min() > 60  # where it is 1.2 m deep
+
+
+def test_a_boat_turns_for_home_in_time_to_creep_back_over_a_bar(monkeypatch):
+    x_m = 2 * np.mgrid[:100, :300][1] + 1
+    depths_m = np.interp(x_m, (60, 120, 200, 260), (4, 1, 1, 4))
+    run = shelving_lake(depths_m, 1500, (40, 100), [(400, 100), (400, 40)], monkeypatch)
+    assert track_of(run, "robot-1")[:, 1].max() > 390 and not_home(run) == {}
 
 
 def test_a_shoal_is_closed_without_the_deep_water_that_the_boat_came_by():

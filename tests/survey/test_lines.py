@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations, pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
 from fieldswarm.survey.lines import Progress, Survey
 from fieldswarm.survey.regions import Share, grounds_of
-from fieldswarm.survey.routes import home_in_time, round_shoals, routes_over
+from fieldswarm.survey.routes import round_shoals, routes_over
 from fieldswarm.survey.sharing import Sharing
 from fieldswarm.swarm.records import Samples
 from missions import area_of, scenario
@@ -152,6 +153,30 @@ def test_where_a_robot_may_lie_dead_lines_keep_off_its_own_and_none_is_driven_fo
     assert survey.between(usual) and not survey.between(deserted)
 
 
+def test_the_edge_line_keeps_off_a_dead_robot_s_own_and_still_enters_a_narrow_arm():
+    area = area_of(*["..........#####"] * 4, "...............", *["..........#####"] * 4, cell_m=20.0)
+    mission = scenario(area, mission={"duration_s": 3600, "line_spacing_m": 25, "edge_line": True}).mission
+    survey = Survey(mission, area, area, Samples(), 25)
+    usual = Progress(survey.site.workable(area, Samples()), area, np.empty((0, 2)))
+    lines = survey.left(replace(usual, workable=usual.workable.without_banks(usual.workable.cells.free)))
+    shore = dots([(40, 0), (160, 0)], 1.0)
+    assert away_m(survey.left(usual), shore).max() < 4
+    assert away_m(lines, shore).min() > 9 and away_m(lines, shore).max() < 13.5
+    assert away_m(lines, np.array([(290, 90)])).max() < 12.5
+
+
+def test_no_robot_is_left_without_room_for_the_sake_of_one_last_gap():
+    starts = [(100, 100), (112, 100)]
+    plan = forecast(Area.rectangle(600, 600), starts, line_spacing_m=25)
+    drivers = [Driver(start, start) for start in starts]
+    sharing = Sharing(plan.survey, plan.grid, drivers, {str(n): [start] for n, start in enumerate(starts)})
+    nothing = [Share(plan.grid, [], [], 0.0), Share(plan.grid.within(Ground()), [], [], 0.0)]
+    lines = [[(300, 300), (302, 300)]]
+    with patch("fieldswarm.survey.sharing.share_apart", return_value=nothing):
+        division = sharing.afresh(lines, lambda *_: lines, np.zeros_like(plan.grid.passable.free), 5000)
+    assert division.routes and not division.regions
+
+
 def test_a_new_region_does_not_reach_along_the_shore_of_a_silent_robot_s_ground():
     site = InflatedGrid.of(pond(4), 1.0)
     silent = Ground([(220, 0), (220, 200)], 100)
@@ -212,7 +237,16 @@ def test_one_track_along_a_bank_keeps_lines_off_it_but_closes_nothing():
     area = Area.rectangle(400, 200)
     workable = Site(area, BOATS.fleet, 25).workable(area, shelving(dots([(100, 26), (300, 26)], 1.0)))
     assert workable.cells.free.all()
-    assert workable.near_shoals(4.0).contains(np.array([(200, 18), (200, 30)])).tolist() == [True, False]
+    assert workable.near_shoals.contains(np.array([(200, 18), (200, 30)])).tolist() == [True, False]
+
+
+def test_noisy_soundings_leave_the_rim_of_a_bank_smooth():
+    area = Area.rectangle(400, 200)
+    soundings = shelving(np.concatenate([dots([(0, y_m), (400, y_m)], 1.0) for y_m in (27, 45)]))
+    noisy = replace(soundings, values=soundings.values + np.random.default_rng(0).normal(0, 0.1, len(soundings)))
+    rim = Site(area, BOATS.fleet, 25).workable(area, noisy).rim
+    along = rim[(np.abs(rim[:, 0] - 200) < 150) & (rim[:, 1] < 100)]
+    assert len(along) < 1.25 * 300 / 2.5 and np.abs(along[:, 1] - 21).max() < 4
 
 
 def test_a_shoal_is_foreseen_in_open_water_where_the_bed_rises_towards_it():
@@ -221,21 +255,6 @@ def test_a_shoal_is_foreseen_in_open_water_where_the_bed_rises_towards_it():
     soundings = replace(as_samples(places), values=1.0 + (200 - places[:, 0]) / 25)
     workable = Site(area, BOATS.fleet, 25).workable(area, soundings)
     assert workable.cells.contains(np.array([(198, 100), (212, 100)])).tolist() == [True, False]
-
-
-def test_a_boat_turns_for_home_sooner_in_shallow_water():
-    area = Area.rectangle(400, 200)
-    site = Site(area, BOATS.fleet, 25)
-    grid = InflatedGrid.of(area, 2.0)
-    route = [(50.0, 100.0), (350.0, 100.0)]
-
-    def furthest_m(depth_m):
-        workable = site.workable(area, as_samples(dots(route, 1.0), depth_m))
-        found = home_in_time(route, route[0], 700, grid, site, workable, (0, 0))
-        return max(x_m for x_m, _ in found)
-
-    assert furthest_m(5.0) == 350
-    assert 100 < furthest_m(1.0) < 250
 
 
 def test_soundings_of_shallow_water_lengthen_the_forecast():

@@ -81,6 +81,10 @@ class HazardWatch:
             self._close(Zone(self._new_name(), time_s, "obstacle", ((centre,),), radius_m, time_s + OBSTACLE_LIFE_S))
         return self._sound(self._sounder, time_s, pose, sensed, home) if self._sounder else math.inf
 
+    @property
+    def _flow_m_s(self) -> float:
+        return max(0.0, self._poses.learner_for(self._navigator.vehicle).strongest_flow())
+
     def _new_name(self) -> str:
         self._count += 1
         return f"{self._context.name}/{self._membership.boot % 2**16:x}/{self._count}"
@@ -104,7 +108,7 @@ class HazardWatch:
             return self._keep_to_travelled_water()
         navigator.known_water = None
         least_m = vehicle.fleet.min_depth_m or 0.0
-        flow_m_s = max(0.0, self._poses.learner_for(vehicle).strongest_flow())
+        flow_m_s = self._flow_m_s
         if math.dist(here, home) < PASSING * vehicle.reach_m:  # it was launched here, however shallow that is
             least_m = min(least_m, 0.8 * (sounder.launch_depth_m or least_m))
         if not navigator.retracing and (way := sounder.way_back(least_m, flow_m_s)):
@@ -160,8 +164,8 @@ class HazardWatch:
         return SLOW * navigator.vehicle.fleet.speed_m_s if navigator.keeps_to_known_water else 0.0
 
     def _map_shallows(self, time_s: float, home: Point, at_once: bool = False) -> None:
-        """One robot does it now and then for all that it hears, and any that has just had to turn away."""
-        from fieldswarm.core.shallows import shallow_places
+        """Now and then, each works out the bed. One closes shallows for all, as does any that has just turned away."""
+        from fieldswarm.core.shallows import likely_bed, shallow_places
 
         def found(places: list[Point]) -> None:
             rings = tuple((place,) for place in places[:MAX_ZONES])
@@ -175,16 +179,19 @@ class HazardWatch:
         if live_map is None or time_s - self._mapped_at_s < period_s:
             return
         self._mapped_at_s = time_s
+        navigator = self._navigator
+        snapshot = live_map.snapshot()
+        bed = partial(likely_bed, snapshot, self._channel, navigator.site, navigator.vehicle, self._flow_m_s)
+        self._outbox.run_job(bed, partial(setattr, navigator, "bed"))
         if (
             at_once
             or self._reservation.alone
             or all(name > membership.name for name, peer in membership.heard().items() if peer.beat.working)
         ):
             homes = [home, *(held.home for _, _, held in membership.placed())]
-            least_m = self._navigator.vehicle.fleet.min_depth_m or 0.0
-            self._outbox.run_job(
-                partial(shallow_places, live_map.snapshot(), self._channel, self._navigator.site, least_m, homes), found
-            )
+            least_m = navigator.vehicle.fleet.min_depth_m or 0.0
+            places = partial(shallow_places, snapshot, self._channel, navigator.site, least_m, homes)
+            self._outbox.run_job(places, found)
 
     def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:
         """A robot that drives and gets nowhere has met something, just ahead."""

@@ -3,29 +3,36 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from statistics import median
 
 import numpy as np
 
-from fieldswarm.arrays import Floats, Point
+from fieldswarm.area.area import Area
+from fieldswarm.area.grid import fill, free_centres
+from fieldswarm.arrays import Floats, Ints, Point
 from fieldswarm.core.sampling import SOONEST
+from fieldswarm.mapping.cells import cell_of, covering, depth_inside, nearest_point, resampled
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import SQUARES
+from fieldswarm.navigation.bed import DEEP, UNSOUNDED_SHARE, Bed
 from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, project, split, towards
+from fieldswarm.navigation.sweep import as_line
 from fieldswarm.navigation.vehicle import PASSING, Vehicle
 from fieldswarm.swarm.log import Log
-from fieldswarm.swarm.records import Kind
+from fieldswarm.swarm.records import Kind, Samples
 from fieldswarm_bridge.protocols import Reading
 
 STEEPEST = 0.5  # the slope of the bed that a boat is ready for
 FLOOR = 0.65  # of the least depth, where it must have stopped
 COMFORT = 1.4  # of the least depth, under which a boat is slow: it backs off to there, and keeps off such a shelf
-SPEAKS_FOR = 3  # steps of the lattice, around a shallow sounding
+SPEAKS_FOR = 3  # steps of the lattice, around a sounding
+SHELVES = (0.8, 0.4)  # of its speed: a way home goes round water that leaves a boat less, if that is quicker
 LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
 _NOISE = 0.15  # of the least depth: what noise may add to the change between readings
 _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
@@ -187,6 +194,29 @@ def speed_shares(vehicle: Vehicle, depths_m: Floats, flow_m_s: float) -> Floats:
     room_m = (depths_m - FLOOR * (fleet.min_depth_m or 0.0)) / STEEPEST
     stopping_s = vehicle.delay_s + vehicle.period_s + 0.5
     return np.clip((room_m / stopping_s - flow_m_s) / fleet.speed_m_s, CREEP, 1)
+
+
+def sloping_m(cells: Area, offshore_m: Floats, soundings: Samples, nearest: Ints) -> Floats:
+    """The depth of each free cell, if the bed falls evenly from the shore to its nearest sounding."""
+    sounded_at_m = offshore_m[cell_of(cells, soundings.points[nearest])]
+    return np.asarray(soundings.values[nearest] * offshore_m[cells.free] / sounded_at_m)
+
+
+def likely_bed(snapshot: MapSnapshot, channel: int, site: InflatedGrid, vehicle: Vehicle, flow_m_s: float) -> Bed:
+    soundings = snapshot.all_samples(channel)[0]
+    soundings = soundings.select(soundings.values > 0)
+    if not len(soundings):
+        return DEEP
+    cells = covering(site.area, max(site.clearance_m, math.sqrt(site.area.free_m2 / SQUARES) / 2))
+    water = replace(cells, free=resampled(site.area, cells))
+    centres = free_centres(cells)
+    nearest, away_m = nearest_point(cells, soundings.points, centres)
+    depths_m = sloping_m(cells, depth_inside(water) + cells.cell_m / 2, soundings, nearest)
+    shares = speed_shares(vehicle, depths_m, flow_m_s)
+    shares = np.minimum(shares, np.where(away_m > SPEAKS_FOR * cells.cell_m, UNSOUNDED_SHARE, 1))
+    radius_m = max(0.0, cells.cell_m - site.clearance_m)
+    shelves = (as_line(centres[water.free.ravel() & (shares < share)]) for share in SHELVES)
+    return Bed(fill(cells, 1 / shares), [Ground.join(Ground([at], radius_m) for at in shelf) for shelf in shelves])
 
 
 def shallow_places(

@@ -126,7 +126,9 @@ class Allotter:
         silent = Ground.join(absent[name].claimed(True) for name in unseen)
         keep_off = Ground.join(peer.claimed(False) for peer in absent.values())
         grid = navigator.zoned
-        scheduler = partial(Scheduler, grid, navigator.vehicle, current, applicants, absentees, parked, time_s)
+        scheduler = partial(
+            Scheduler, grid, navigator.vehicle, current, applicants, absentees, parked, time_s, navigator.bed
+        )
         needs = self._needs(applicants)
         regions = self.regions
         known = self._grounds

@@ -6,6 +6,7 @@ from functools import partial
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.bed import UNSOUNDED_SHARE, Bed
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator, Search
@@ -21,7 +22,6 @@ TOO_FAR_ROUND = 2.0  # times the time left: rather than go this far round a sile
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _SAG_S = 60.0  # in which a fall says too little to turn back for
 _PACE_MEMORY_S = 120.0
-_SOUNDING_SHARE = 0.75  # of its speed, that a boat counts on where it may meet shoals that nobody has found yet
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
 
@@ -43,7 +43,7 @@ class Homing:
         self._poses = poses
         self._search = search
         self.launch = self.home = home
-        self._best_share = _SOUNDING_SHARE if navigator.vehicle.fleet.min_depth_m else 1.0
+        self._best_share = UNSOUNDED_SHARE if navigator.vehicle.fleet.min_depth_m else 1.0
         self.speed_share = self._best_share  # that traffic, shallows and the like have lately left it
         self.trip_s = 0.0
         self._trip_at_s = -math.inf
@@ -90,7 +90,8 @@ class Homing:
             refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, Ground.join([navigator.berths, taken]))
             self._searching = self._search(refuge, self._moved_home)
         else:
-            trip = partial(_trip, navigator.site, navigator.grid, self._standing(), vehicle, pose, current, goal)
+            grids = navigator.site, navigator.grid
+            trip = partial(_trip, grids, navigator.bed, self._standing(), vehicle, pose, current, goal)
             self._searching = self._search(trip, self._measured)
 
     def _standing(self) -> Ground:
@@ -115,9 +116,9 @@ class Homing:
     def _moved_home(self, route: list[Point] | None) -> None:
         self.home = route[-1] if route else self.home
 
-    def _measured(self, found: tuple[float, list[Point]]) -> None:
-        driving_s, self.barred = found
-        self.trip_s = driving_s / (PACE * self.speed_share)
+    def _measured(self, found: tuple[float, float, list[Point]]) -> None:
+        driving_s, slowing, self.barred = found
+        self.trip_s = driving_s * max(slowing, 1 / self.speed_share) / PACE
         if self.home != self.launch and self.barred[-1:] == [self.home] and not self._navigator.confined:
             # In place of its launch, any place that is about as near to that will do.
             reach_m = self._navigator.vehicle.reach_m
@@ -145,11 +146,20 @@ class Homing:
 
 
 def _trip(
-    site: InflatedGrid, grid: InflatedGrid, parked: Ground, vehicle: Vehicle, pose: Pose, current: Point, goal: Point
-) -> tuple[float, list[Point]]:
-    """The time that it takes, and the part of the way that is not on `grid`, or lies beyond parked robots."""
-    route = grid.route(pose[1:3], goal, parked) or [pose[1:3]]
+    grids: tuple[InflatedGrid, InflatedGrid],
+    bed: Bed,
+    parked: Ground,
+    vehicle: Vehicle,
+    pose: Pose,
+    current: Point,
+    goal: Point,
+) -> tuple[float, float, list[Point]]:
+    """The time in deep water, the bed's slowing, and the part of the way that is unusable or beyond parked robots."""
+    site, usable = grids
+    route = bed.quickest(usable, usable.route(pose[1:3], goal, parked) or [pose[1:3]], parked)
     barred = []
     if route[-1] != goal:  # the ground that it can use ends short of it, but it may yet be given the rest
         barred = site.route(route[-1], goal, parked) or site.route(route[-1], goal) or [route[-1], goal]
-    return vehicle.driving_s(route + barred[1:], pose.heading_rad, current), barred
+        barred = bed.quickest(site, barred, parked)
+    whole = route + barred[1:]
+    return vehicle.driving_s(whole, pose.heading_rad, current), bed.slowing(whole), barred

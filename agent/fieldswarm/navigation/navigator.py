@@ -10,6 +10,7 @@ import numpy as np
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.bed import DEEP
 from fieldswarm.navigation.follower import Follower
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid, zone_edges
 from fieldswarm.navigation.hindrances import first_met
@@ -58,6 +59,7 @@ class Navigator:
         self.parked = NO_GROUND  # of the peers nearby that will not give way
         self.free_speed_m_s = math.inf  # at which traffic and hazards let it get on just now
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
+        self.bed = DEEP  # until soundings show otherwise
         self.lane: Lane | None = None  # while it takes its turn on the way home
         self._marks_m: list[float] = []  # the odometer's reading at each goal that is on the route
         self._must_arrive = self._halted = False
@@ -449,6 +451,7 @@ class Navigator:
             detour_m,
             self._must_arrive,
             Ground.join(peer.last_seen for peer in self._membership.peers.values() if peer.gone),
+            self.bed if self._must_arrive and not self.lane else DEEP,
         )
         then = partial(self._routed, self.goals, len(self.goals) - first, from_m)
         if request.needs_search:

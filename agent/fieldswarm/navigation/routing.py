@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.bed import DEEP, Bed
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, towards, wrap
 from fieldswarm.navigation.vehicle import PASSING, Vehicle
 
 ARC_STEP_RAD = 0.35
-OFFSHORE_WORTH = 1.15  # how many times as long a way home may be, if it keeps off the banks
 SHUFFLING = 3.0  # how many times as long a turn takes by going ahead and astern, as along an arc
 
 
@@ -36,13 +36,14 @@ class RouteRequest:
     detour_m: float = 0.0
     must_arrive: bool = False
     doubtful: Ground = NO_GROUND  # where a silent robot may lie; it goes round that too, if there is a way
+    bed: Bed = DEEP
 
     @property
     def needs_search(self) -> bool:
         line = [self.start, *self.goals]
         in_the_way = Ground.join([self.parked, self.doubtful, self.berths])
         blocked = self.traffic or in_the_way.clear_length(line, self.vehicle.reach_m) < math.inf
-        return bool(blocked) or self._keeps_offshore or not all(self.grid.visible(a, b) for a, b in pairwise(line))
+        return bool(blocked or self.bed.shelves) or not all(self.grid.visible(a, b) for a, b in pairwise(line))
 
     def search(self) -> Route | None:
         """None if it was asked to go round traffic, and cannot."""
@@ -72,8 +73,7 @@ class RouteRequest:
     def _leg(self, start: Point, goal: Point) -> list[Point] | None:
         """Where a parked robot shuts the way, it leads up to that robot."""
         leg = self.grid.route(start, goal, self.parked) or self.grid.route(start, goal)
-        if leg and self._keeps_offshore:
-            leg = self._offshore(leg)
+        leg = leg and self.bed.quickest(self.grid, leg, self.parked)
         if leg and self.berths.clear_length(leg, self.vehicle.reach_m) < math.inf:
             around = self.grid.route(start, goal, Ground.join([self.parked, self.berths]))
             if (
@@ -82,23 +82,6 @@ class RouteRequest:
                 and (around[-1] == leg[-1] or not self.must_arrive)
             ):
                 return around
-        return leg
-
-    @property
-    def _keeps_offshore(self) -> bool:
-        return self.must_arrive and bool(self.vehicle.fleet.min_depth_m)
-
-    def _offshore(self, leg: list[Point]) -> list[Point]:
-        """The shortest way home grazes every bank, where a boat has to creep."""
-        for room_m in PASSING * self.vehicle.reach_m * 2, PASSING * self.vehicle.reach_m:
-            offshore = self.grid.inset(room_m)
-            middle = offshore.route(offshore.snap(leg[0]), offshore.snap(leg[-1]), self.parked) or leg
-            out = self.grid.route(leg[0], middle[0], self.parked) or leg
-            back = self.grid.route(middle[-1], leg[-1], self.parked) or leg
-            way = out + middle[1:] + back[1:]
-            joined = (out[-1], back[0], back[-1]) == (middle[0], middle[-1], leg[-1])
-            if joined and middle is not leg and length(way) < OFFSHORE_WORTH * length(leg):
-                return way
         return leg
 
     def _detour(self, leg: list[Point]) -> list[Point] | None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
+from fieldswarm.navigation.bed import DEEP, Bed
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.timetable import enters_s, time_at
@@ -64,7 +65,9 @@ class Scheduler:
         absentees: Sequence[Absentee],
         parked: Ground,
         now_s: float,
+        bed: Bed = DEEP,
     ) -> None:
+        self._bed = bed
         self._grid = grid
         self._offshore = grid.inset(vehicle.worse_fix_m)
         self._vehicle = vehicle
@@ -234,9 +237,10 @@ class Scheduler:
         wider_m = robot.reach_m - self._grid.clearance_m
         grids: list[InflatedGrid] = list(dict.fromkeys([self._offshore, self._grid]))
         for grid, ground in product(grids, preferences):
-            way = grid.route(self._places[robot], robot.home, Ground.join([self._closed, ground]).widened(wider_m))
+            closed = Ground.join([self._closed, ground]).widened(wider_m)
+            way = grid.route(self._places[robot], robot.home, closed)
             if way and self._is_home(robot, way[-1]):
-                return way
+                return self._bed.quickest(self._grid, way, closed)
         return None
 
     def _direct(self, robot: Applicant) -> list[Point]:
@@ -276,10 +280,11 @@ class Scheduler:
         return _Move(robot, way, steps_s.cumsum().tolist(), due_s)
 
     def _times_s(self, robot: Applicant, way: Sequence[Point]) -> list[float]:
-        slowness = self._vehicle.fleet.speed_m_s / (PACE * robot.speed_m_s)
+        usual = self._vehicle.fleet.speed_m_s / robot.speed_m_s
         times_s = [0.0]
         for index, leg in enumerate(pairwise(way)):
             heading_rad = bearing(*way[max(0, index - 1) :][:2])
+            slowness = max(usual, self._bed.slowing(leg)) / PACE
             times_s.append(times_s[-1] + slowness * self._vehicle.driving_s(leg, heading_rad, self._current))
         return times_s
 

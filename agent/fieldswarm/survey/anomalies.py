@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldswarm.arrays import Bools, Complexes, Floats, Ints
-from fieldswarm.survey.cells import courses
+from fieldswarm.mapping.cells import courses
 from fieldswarm.swarm.records import Samples
 
 SURROUNDINGS = 8  # spacings of track, or twice as many widths of an anomaly, whose median is the background

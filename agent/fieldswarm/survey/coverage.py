@@ -1,21 +1,30 @@
 """Which ground has to be surveyed, and how near the tracks have come. The planner and the report both judge by it."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fieldswarm.area.area import Area
-from fieldswarm.area.grid import free_centres
+from fieldswarm.area.grid import Grid, free_centres
 from fieldswarm.area.scatter import COMPASS
 from fieldswarm.arrays import Bools, Floats, Ints, Point
 from fieldswarm.config.mission import FleetTable
-from fieldswarm.core.shallows import COMFORT, speed_shares
+from fieldswarm.core.shallows import COMFORT, sloping_m, speed_shares
 from fieldswarm.errors import InputError
-from fieldswarm.navigation.sweep import Line, dots
+from fieldswarm.mapping.cells import (
+    cell_of,
+    covering,
+    depth_inside,
+    majority,
+    nearest_point,
+    outlines,
+    patches,
+    resampled,
+)
+from fieldswarm.navigation.bed import Bed
 from fieldswarm.navigation.vehicle import Vehicle
-from fieldswarm.survey.cells import cell_of, covering, depth_inside, nearest_point, outlines, patches, resampled
 from fieldswarm.swarm.records import Samples
 
 CELLS_A_SPACING = 10
@@ -56,6 +65,7 @@ class Site:
         self.corner_m = min(CORNER_CUT * Vehicle(fleet).cruising_radius_m, spacing_m / 4)
         # An edge line keeps further in where the bank may be too shallow.
         self.edge_band_m = spacing_m / 3 if fleet.min_depth_m else 0.0
+        self.shoal_room_m = self.edge_band_m / 2  # that routes leave between themselves and a shoal
         self.edge_within_m = max(self.edge_band_m, self.cell_m) + max(self.tolerance_m, spacing_m / 8)
 
     def where(self, free: Bools) -> Area:
@@ -91,12 +101,12 @@ class Site:
         cells = self.where(resampled(reachable, self.cells))
         least_m = self.fleet.min_depth_m
         if not (least_m and len(soundings)):
-            return Workable(cells, np.zeros(cells.free.shape), np.zeros_like(cells.free))
+            return Workable(self, cells, np.zeros(cells.free.shape), np.zeros_like(cells.free))
         centres = free_centres(cells)
         nearest, away_m = nearest_point(cells, soundings.points, centres)
         sounded_m = soundings.values[nearest]
         offshore_m = self.offshore_m[cells.free]
-        likely_m = sounded_m * offshore_m / self.offshore_m[cell_of(cells, soundings.points[nearest])]
+        likely_m = sloping_m(cells, self.offshore_m, soundings, nearest)
         shoal_m = COMFORT * least_m
         foreseen = (away_m < FORESIGHT * self.spacing_m) & (offshore_m < 2 * self.spacing_m)
         # A slope in deep water is no sign of a shoal.
@@ -111,28 +121,20 @@ class Site:
         shoal, suspect = np.zeros((2, *cells.free.shape), bool)
         shoal[cells.free] = np.maximum(shown_m, likely_m) < shoal_m
         suspect[cells.free] = (beside | foreseen) & (likely_m < shoal_m)
-        if shoal.any():
-            shoal |= self._slivers(cells.free & ~shoal, shoal)
+        # Noise leaves the rim ragged, and a boat would spend minutes feeling for each inlet.
+        suspect = majority(suspect | shoal, cells.free)
+        shoal = majority(shoal, cells.free)
         rest = self.where(cells.free & ~shoal)
         if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= COMFORT * least_m])):
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))
-        return Workable(rest, depths_m, suspect | shoal)
+        return Workable(self, rest, depths_m, suspect)
 
-    def slowing(self, route: Line, workable: "Workable", current: Point) -> float:
-        """The factor by which the likely depths lengthen a boat's time. It will go round the shallowest."""
-        depths_m = workable.depths_m[cell_of(self.cells, dots(route, self.cell_m))]
-        driven_m = np.maximum(depths_m, COMFORT * (self.fleet.min_depth_m or 0.0))
-        shares = speed_shares(Vehicle(self.fleet), driven_m, math.hypot(*current))
-        return float(np.mean(np.where(depths_m == 0, 1, 1 / shares)))
-
-    def _slivers(self, water: Bools, shoal: Bools) -> Bools:
-        """Noise leaves strips a cell or two wide amid a shoal, and a boat would spend minutes feeling for each."""
-        wide = depth_inside(self.where(water)) > self.cell_m
-        slivers = water & ~wide
-        places = free_centres(self.where(slivers))
-        apart = self.distances_m(free_centres(self.where(wide)), places) > 2 * self.cell_m
-        slivers[slivers] = apart & (self.distances_m(free_centres(self.where(shoal)), places) < 2 * self.cell_m)
-        return slivers
+    def roomy(self, ground: Area) -> Bools:
+        """The parts of this ground in which a boat can get round a shoal."""
+        large = np.zeros_like(ground.free)
+        for core in patches(self.where(depth_inside(ground) > self.shoal_room_m)):
+            large |= core.free & (core.free_m2 > self.spacing_m**2)
+        return np.asarray(depth_inside(self.where(~large)) < self.edge_band_m + self.cell_m)
 
     def _extrapolated_m(self, soundings: Samples, nearest: Ints, places: Floats) -> Floats:
         """Two depths for each place, from its nearest sounding and the slopes that fit the soundings around that.
@@ -157,19 +159,43 @@ class Site:
         return np.asarray(depths_m[rows] + np.einsum("pa,pak->kp", position(places) - origins[rows], slopes[rows]))
 
 
+@dataclass(frozen=True, eq=False)
 class Workable:
-    def __init__(self, cells: Area, depths_m: Floats, suspect: Bools) -> None:
-        self.cells = cells
-        self.depths_m = depths_m  # if the bed falls evenly from the shore to the nearest sounding; else 0
-        self.suspect = suspect  # shown to be shallow, or likely to be once a boat comes near
+    site: Site
+    cells: Area
+    depths_m: Floats  # if the bed falls evenly from the shore to the nearest sounding; else 0
+    suspect: Bools  # that routes keep out of, mostly since it is shallow, or likely to be once a boat comes near
 
-    def near_shoals(self, room_m: float) -> Area:
-        """The cells that are likely to be shallow, and those within this distance of them."""
+    def without_banks(self, where: Bools) -> "Workable":
+        """With its rim moved in there, so far that an edge line only just covers the real one."""
+        site = self.site
+        half_m = site.spacing_m / 2
+        banks = where & self.cells.free & (self.inside_m < half_m - max(site.cell_m, site.shoal_room_m))
+        # Where the ground is too narrow to have a core, a robot has to go in.
+        core = free_centres(site.where(self.inside_m > half_m))
+        banks[banks] = site.distances_m(core, free_centres(site.where(banks))) < half_m + 1.5 * site.cell_m
+        return replace(self, suspect=self.suspect | banks)
+
+    def bed(self, current: Point) -> Bed:
+        """For the time that routes take. They will go round the shallowest water."""
+        fleet = self.site.fleet
+        driven_m = np.maximum(self.depths_m, COMFORT * (fleet.min_depth_m or 0.0))
+        shares = speed_shares(Vehicle(fleet), driven_m, math.hypot(*current))
+        return Bed(Grid(np.where(self.depths_m == 0, 1, 1 / shares), self.cells.origin, self.cells.cell_m))
+
+    @cached_property
+    def near_shoals(self) -> Area:
+        """The cells that are suspect, and those within the room that routes leave."""
         if not self.suspect.any():
-            return replace(self.cells, free=self.suspect)
-        margin = math.ceil(room_m / self.cells.cell_m)  # so that the grid's own edge is no shoal
-        clear_m = depth_inside(replace(self.cells, free=np.pad(~self.suspect, margin, constant_values=True)))
-        return replace(self.cells, free=clear_m[margin:-margin, margin:-margin] < room_m)
+            return self.site.where(self.suspect)
+        room_m = self.site.shoal_room_m
+        margin = math.ceil(room_m / self.cells.cell_m) + 1  # so that the grid's own edge is no shoal
+        clear_m = depth_inside(self.site.where(np.pad(~self.suspect, margin, constant_values=True)))
+        return self.site.where(clear_m[margin:-margin, margin:-margin] <= room_m)
+
+    @cached_property
+    def roomy(self) -> Bools:
+        return self.site.roomy(self.cells)
 
     @cached_property
     def clear_m(self) -> Floats:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fieldswarm.arrays import Floats
+from fieldswarm.mapping.cells import nearest_point
 from fieldswarm.mapping.surface import UpdatedSurface
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, dots
-from fieldswarm.survey.cells import nearest_point
 from fieldswarm.survey.coverage import Site
 
 

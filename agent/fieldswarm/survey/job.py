@@ -9,6 +9,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Bools, Floats, Point
 from fieldswarm.core.method import Context
+from fieldswarm.mapping.cells import resampled
 from fieldswarm.mapping.live_map import MapSnapshot
 from fieldswarm.mapping.surface import UpdatedSurface
 from fieldswarm.navigation._native import Ground
@@ -17,7 +18,6 @@ from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, through
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import find_anomalies
-from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.extras import falls, worthiest
 from fieldswarm.survey.lines import Progress, Survey
@@ -75,7 +75,12 @@ class SurveyJob:
         stride_m = site.fleet.speed_m_s * self._context.mission.channels[channel].period_s
         promised = [dots(path, site.cell_m / 2) for path in self.kept.values() if path[1:]]
         track = np.concatenate([site.track(samples, stride_m), *promised])
-        return Progress(site.workable(self._open, self._soundings), self._usable, track, self._deserted(site))
+        workable = site.workable(self._open, self._soundings)
+        deserted = self._deserted(site)
+        # A boat spends longest along the banks, and once it is dead it drifts there.
+        if deserted is not None and survey.table.edge_line:
+            workable = workable.without_banks(deserted)
+        return Progress(workable, self._usable, track, deserted)
 
     def _deserted(self, site: Site) -> Bools | None:
         """What lost robots held out of the radio's range. One that died there likely lies on one of its own lines."""
@@ -116,9 +121,8 @@ class SurveyJob:
                 return sharing.within(regions, lines, lines_on)
         wanted = lines_on(self._usable, self.drivers)
         division = sharing.mingled(wanted)
-        current = situation.current_m_s
-        slowings = (survey.site.slowing(route, progress.workable, current) for route in division.routes.values())
-        range_m = self.range_m / max(slowings, default=1.0)
+        bed = progress.workable.bed(situation.current_m_s)
+        range_m = self.range_m / max(map(bed.slowing, division.routes.values()), default=1.0)
         if wanted and division.longest_m * OVERHEAD > range_m and self._context.mission.mission.specification:
             # No robot should go far for a scrap while whole lanes are left.
             lengths_m = np.array([length(line) + survey.site.spacing_m for line in wanted])

@@ -8,9 +8,9 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Complexes, Floats, Ints
+from fieldswarm.mapping.cells import enclosed, outlines
 from fieldswarm.navigation._native import nearest_true
 from fieldswarm.navigation.sweep import Line, dots, runs, simplified
-from fieldswarm.survey.cells import enclosed, outlines
 
 CUT_GAIN = 2.0  # the lanes that a cut must save
 MOST_CORNERS = 120  # of an outline, between which cuts are tried

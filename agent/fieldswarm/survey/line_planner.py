@@ -10,15 +10,15 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.core.method import Context, Situation
+from fieldswarm.mapping.cells import resampled
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, through
-from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.job import SurveyJob
 from fieldswarm.survey.lines import WHOLE_SITE, Progress, Survey
 from fieldswarm.survey.proposal import LEAST_RENEWAL_S, LEAST_SHARE, PLANS, Proposal, Request
-from fieldswarm.survey.routes import finest_that_fits, home_in_time, round_shoals
+from fieldswarm.survey.routes import finest_that_fits, round_shoals
 from fieldswarm.survey.sharing import Division, Sharing
 from fieldswarm.swarm.messages import MAX_PLAN_WAYPOINTS
 
@@ -56,8 +56,6 @@ class LinePlanner:
         if not routes:
             return None
         wait_s = min(situation.end_s / PLANS, min(map(length, routes.values())) / self._mission.fleet.speed_m_s)
-        if self._mission.fleet.min_depth_m:  # so that the turn for home allows for the pace in the shallows
-            wait_s = min(wait_s, situation.work_left_s / 3)
         if time_s < self._stays_until_s:
             wait_s = min(wait_s, self._stays_until_s - time_s)
         # Regions are hard to make even while the robots crowd the launch, and must be before the link is lost.
@@ -66,22 +64,12 @@ class LinePlanner:
         if request.afresh and situation.linked and not request.alone and time_s > SETTLING_S:
             wait_s = min(wait_s, SETTLING_S)
         step_m = WAYPOINT_SPACINGS * survey.site.spacing_m
-        shoals = progress.workable.near_shoals(survey.site.edge_band_m / 2)
+        shoals = progress.workable.near_shoals
         shoals = replace(shoals, free=shoals.free | survey.tails(progress).free)
-        homes = {name: driver.home for name, driver in zip(job.so_far, job.drivers, strict=True)}
         for name, route in routes.items():
             whole = job.kept[name] + route[1:]
             if self._mission.fleet.min_depth_m:
                 grid = situation.grid.within(regions[name]) if regions.get(name) else situation.grid
-                whole = home_in_time(
-                    whole,
-                    homes[name],
-                    situation.work_left_s,
-                    grid,
-                    survey.site,
-                    progress.workable,
-                    situation.current_m_s,
-                )
                 whole = round_shoals(whole, grid, shoals, survey.site.spacing_m)
             routes[name] = _with_waypoints(whole, step_m)
         packed = {name: bytes(region) for name, region in regions.items() if name in routes}

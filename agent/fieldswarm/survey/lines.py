@@ -13,10 +13,10 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Complexes, Floats
 from fieldswarm.config.mission import Mission
+from fieldswarm.mapping.cells import cell_of, courses, nearest_point, outlines, resampled
 from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
-from fieldswarm.survey.cells import cell_of, courses, depth_inside, nearest_point, outlines, patches, resampled
 from fieldswarm.survey.coverage import CELLS_A_SPACING, ENOUGH, Site, Workable
 from fieldswarm.survey.lanes import Laid, Lanes
 from fieldswarm.swarm.records import Samples
@@ -25,7 +25,7 @@ EDGE_DEPTH = 3.0  # of `min_depth_m`: the water that an edge line looks for, in 
 EDGE_PIECE = 8  # spacings, after which a route may leave the edge line
 CROSSING_REACH = 0.7  # spacings
 WHOLE_SITE = 0.9  # robots that can use this share of it have no neighbour to rely on
-ASIDE = 0.25  # spacings, by which lanes keep off those on which a robot may lie dead
+ASIDE = 0.25  # spacings, by which lines keep off those on which a robot may lie dead
 ALONG_RAD = 0.5  # a track at more than this to a line crosses it
 
 
@@ -105,9 +105,8 @@ class Survey:
             lines += [simplified(edge[cuts[i] : cuts[i + 1] + 1], 0.8 * site.cell_m) for i in range(len(cuts) - 1)]
         if spacing_m := self.table.cross_line_spacing_m:
             across = self._first_day_lanes.across(spacing_m)
-            if progress.deserted is not None:  # by so little that those which have been driven still count
-                across = replace(across, firsts_m=across.firsts_m + 0.8 * self._near_m)
-            lines += self._undriven(across, progress)
+            aside_m = 0.0 if progress.deserted is None else ASIDE * site.spacing_m
+            lines += self._undriven(replace(across, firsts_m=across.firsts_m + aside_m), progress, aside_m)
         return self._untried(lines, progress.track, short_m)
 
     def _short_m(self, progress: Progress, tails: Bools) -> Floats:
@@ -115,7 +114,7 @@ class Survey:
         site = self.site
         short_m = np.zeros(tails.shape)
         own = resampled(progress.usable, site.cells)
-        shoals = progress.workable.near_shoals(site.edge_band_m / 2)
+        shoals = progress.workable.near_shoals
         if shoals.free.any() and (deep := site.where(own & ~shoals.free & ~tails)).free.any():
             short_m[shoals.free] = site.distances_m(free_centres(deep), free_centres(shoals))
         return short_m
@@ -127,15 +126,7 @@ class Survey:
         own = site.where(resampled(progress.usable, site.cells) & workable.free)
         if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.free_m2:
             return site.where(np.zeros_like(own.free))
-
-        def roomy(ground: Area) -> Bools:
-            cores = patches(site.where(depth_inside(ground) > site.edge_band_m / 2))
-            large = np.zeros_like(ground.free)
-            for core in cores:
-                large |= core.free & (core.free_m2 > site.spacing_m**2)
-            return np.asarray(depth_inside(site.where(~large)) < site.edge_band_m + site.cell_m)
-
-        return site.where(roomy(workable) & ~roomy(own))
+        return site.where(progress.workable.roomy & ~site.roomy(own))
 
     def _untried(self, lines: list[Line], track: Floats, short_m: Floats) -> list[Line]:
         """A line that has been driven as well as a robot can, and is still wanted, is given up."""
@@ -229,10 +220,10 @@ class Survey:
         site = self.site
         workable = progress.workable
         deep = workable.depths_m >= EDGE_DEPTH * (site.fleet.min_depth_m or 0.0)
-        within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.edge_band_m / 2))
+        if progress.deserted is not None:
+            deep &= ~progress.deserted
+        within = workable.inside_m > np.where(deep, site.cell_m, max(site.cell_m, site.shoal_room_m))
         within &= deep | (site.offshore_m > site.edge_band_m + self._reach_m)
-        if progress.deserted is not None:  # by as much as the report allows
-            within &= ~progress.deserted | (depth_inside(site.where(within)) > site.spacing_m / 8)
         if not (rings := outlines(site.where(within))):
             return []
         places = np.concatenate(rings)
@@ -258,8 +249,8 @@ class Survey:
             return []
         return stretches(~np.isin(np.arange(len(places)), [missed - 1, missed, missed + 1]), site.cell_m)
 
-    def _undriven(self, lanes: Lanes, progress: Progress) -> list[Line]:
-        """Of lines that are wanted for their own sake, however near other tracks may pass."""
+    def _undriven(self, lanes: Lanes, progress: Progress, aside_m: float = 0.0) -> list[Line]:
+        """Of lines that are wanted for their own sake. They may have been driven before they were moved aside."""
         site = self.site
         workable = progress.workable
         ground = site.where(workable.inside_m > site.edge_band_m)
@@ -268,7 +259,7 @@ class Survey:
         if not stretches:
             return []
         along = progress.track[_runs_along(lanes, site, progress.track, courses(progress.track))]
-        driven = site.distances_m(along, np.concatenate(stretches)) < self._near_m
+        driven = site.distances_m(along, np.concatenate(stretches)) < self._near_m + aside_m
         firsts = np.cumsum([len(stretch) for stretch in stretches])
         return [
             as_line(piece[[0, -1]])

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Floats, Ints
 from fieldswarm.core.shallows import COMFORT
+from fieldswarm.mapping.cells import cell_of, depth_inside, nearest_point, outlines, patches, resampled
 from fieldswarm.navigation._native import Ground, SearchGrid, nearest_true, spread_owners
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots, runs, simplified
 from fieldswarm.survey.basins import Flow
-from fieldswarm.survey.cells import cell_of, depth_inside, nearest_point, outlines, patches, resampled
 from fieldswarm.survey.coverage import Site
 from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.routes import routes_over, with_way_home

@@ -1,7 +1,6 @@
 """Turns a survey's lines into a route for each robot, and finds the spacing that fits a time."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -10,14 +9,14 @@ import numpy as np
 
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Point
+from fieldswarm.mapping.cells import nearest_point, resampled
 from fieldswarm.navigation._native import SearchGrid
 from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
 from fieldswarm.navigation.sweep import MOST_LINES, Driver, Line, dots, share_lines, through
 from fieldswarm.navigation.vehicle import Vehicle
-from fieldswarm.survey.cells import nearest_point, resampled
-from fieldswarm.survey.coverage import Site, Workable, finest_spacing_m
+from fieldswarm.survey.coverage import Site, finest_spacing_m
 
 PIECES_A_ROBOT = 6  # at least, so that the shares can be made even
 OVERHEAD = 1.1  # the time that a fleet takes for its routes, with detours and second tries, over that at full speed
@@ -100,21 +99,6 @@ def round_shoals(route: Line, grid: InflatedGrid, shoals: Area, spacing_m: float
         found += way[1:] if arrives and length(way) < length(direct) + creeping_m / CREEP + 3 * spacing_m else stops
         stops = []
     return found
-
-
-def home_in_time(
-    route: Line, home: Point | None, left_s: float, grid: InflatedGrid, site: Site, workable: Workable, current: Point
-) -> Line:
-    """It turns for home where it must. A boat's own reserve allows for its pace so far, not for the shallows ahead."""
-
-    def is_late(driven_m: float) -> bool:
-        whole = with_way_home(grid, split(route, driven_m)[0], home)
-        return length(whole) * site.slowing(whole, workable, current) * OVERHEAD > left_s * site.fleet.speed_m_s
-
-    if home is None or not is_late(length(route)):
-        return route
-    marks_m = np.arange(0, length(route), site.cell_m).tolist()
-    return with_way_home(grid, split(route, bisect_left(marks_m, True, key=is_late) * site.cell_m)[0], home)
 
 
 def cut(line: Line, longest_m: float) -> list[Line]:

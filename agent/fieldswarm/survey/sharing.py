@@ -11,11 +11,11 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools
+from fieldswarm.mapping.cells import resampled
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Driver, Line, as_line, dots
-from fieldswarm.survey.cells import resampled
 from fieldswarm.survey.lines import Survey
 from fieldswarm.survey.regions import Share, grounds_of, share_apart, strip_m
 from fieldswarm.survey.routes import OVERHEAD, routes_over, with_way_home
@@ -81,10 +81,12 @@ class Sharing:
         apart_m = strip_m(self.grid) - 2 * self._overlap_m
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
-        if self.survey.table.specification and apart.longest_m * OVERHEAD < range_m:
+        # A robot with no room could not move at all, once the others had fallen silent.
+        has_room = all(share.grid.free_m2 > self.survey.site.spacing_m**2 for share in shares)
+        if has_room and self.survey.table.specification and apart.longest_m * OVERHEAD < range_m:
             return apart
         mingled = self.mingled(lines_on(self.grid.passable, self.drivers))
-        return apart if apart.longest_m < self._apart_worth * mingled.longest_m else mingled
+        return apart if has_room and apart.longest_m < self._apart_worth * mingled.longest_m else mingled
 
     def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
         site = self.survey.site

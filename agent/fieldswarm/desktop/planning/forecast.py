@@ -71,9 +71,8 @@ class Forecast:
     def _longest_s(self, routes: Sequence[Line]) -> float:
         """A search takes only so many lines, and the rest take their time too."""
         left_out = max(1.0, sum(map(length, self.lines)) / (sum(map(length, routes)) or math.inf))
-        site = self.survey.site
-        workable = self.progress.workable
-        return max(self.driving_s(route) * site.slowing(route, workable, self._current) for route in routes) * left_out
+        bed = self.progress.workable.bed(self._current)
+        return max(self.driving_s(route) * bed.slowing(route) for route in routes) * left_out
 
     def driving_s(self, route: Line) -> float:
         return driving_s(self._vehicle, route, self._current)

@@ -14,11 +14,11 @@ from fieldswarm.config.mission import Mission
 from fieldswarm.desktop.planning.forecast import Forecast
 from fieldswarm.desktop.runs.run import Run
 from fieldswarm.desktop.runs.wording import counted, duration, requirement
+from fieldswarm.mapping.cells import cell_of, courses, patches
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.sweep import as_line
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import MOST_ANOMALIES, Anomaly, find_anomalies
-from fieldswarm.survey.cells import cell_of, courses, patches
 from fieldswarm.survey.coverage import ENOUGH, Site, Workable, finest_spacing_m
 from fieldswarm.survey.lines import direction_of
 from fieldswarm.swarm.records import Samples

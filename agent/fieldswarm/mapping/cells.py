@@ -11,6 +11,8 @@ from fieldswarm.arrays import Bools, Complexes, Floats, Ints
 from fieldswarm.mapping._native import nearest_points
 from fieldswarm.navigation._native import SearchGrid, nearest_true
 
+MAJORITY_STEPS = 5  # of a sum over each cell's neighbours, which give a deviation of about two cells
+
 
 def covering(area: Area, cell_m: float) -> Area:
     """Free cells of this size over the area's whole rectangle."""
@@ -25,7 +27,7 @@ def resampled(area: Area, cells: Area) -> Bools:
         centres = cells.origin[axis] + (np.arange(cells.free.shape[1 - axis]) + 0.5) * cells.cell_m
         padded = (centres - area.origin[axis]) // area.cell_m + 1
         indices.append(np.clip(padded, 0, area.free.shape[1 - axis] + 1).astype(int))
-    return np.asarray(np.pad(area.free, 1)[np.ix_(*indices)])
+    return np.asarray(np.pad(area.free, 1).take(indices[0], 0).take(indices[1], 1))
 
 
 def cell_of(cells: Area, points: Floats) -> tuple[Ints, Ints]:
@@ -52,9 +54,23 @@ def nearest_point(cells: Area, points: Floats, places: Floats) -> tuple[Ints, Fl
 def depth_inside(cells: Area) -> Floats:
     """Of each cell's centre from the edge of the free cells; 0 for those that are not free."""
     free = np.pad(cells.free, 1)
-    rows, columns = np.divmod(nearest_true(~free), free.shape[1])
-    steps = np.hypot(rows - np.arange(free.shape[0])[:, None], columns - np.arange(free.shape[1]))
+    nearest = nearest_true(~free)
+    rows = nearest // free.shape[1]
+    columns = nearest - rows * free.shape[1]
+    rows -= np.arange(free.shape[0], dtype=np.int32)[:, None]
+    columns -= np.arange(free.shape[1], dtype=np.int32)
+    steps = np.sqrt(np.square(rows, dtype=float) + np.square(columns, dtype=float))
     return np.asarray(np.maximum(steps[1:-1, 1:-1] - 0.5, 0) * cells.cell_m)
+
+
+def majority(chosen: Bools, voters: Bools) -> Bools:
+    """The voters for which most of those within a few cells are chosen. Nearer ones count for more."""
+    votes = np.where(chosen, 1, -1).astype(np.int32) * voters
+    for _ in range(MAJORITY_STEPS):
+        votes = np.pad(votes, 1)
+        votes = votes[:-2] + votes[1:-1] + votes[2:]
+        votes = votes[:, :-2] + votes[:, 1:-1] + votes[:, 2:]
+    return np.asarray(voters & (votes > 0))
 
 
 def patches(cells: Area, seeds: Floats | None = None) -> list[Area]:
