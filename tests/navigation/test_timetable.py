@@ -13,6 +13,7 @@ from fieldswarm.config.mission import FleetTable
 from fieldswarm.core.returning import OUT_OF_TIME
 from fieldswarm.desktop.runs.result import read_map
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.bed import DEEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.homing import _trip
 from fieldswarm.navigation.routing import RouteRequest
@@ -209,7 +210,7 @@ def test_parked_robots_and_closed_ground_together_bar_the_way_home():
     site = InflatedGrid.of(Area.rectangle(30, 10), vehicle.reach_m)
     grid = site.without(Ground([(15, 3), (15, 10)], 1.0))
     for parked, barred in (Ground(), False), (Ground([(15, 1)], vehicle.reach_m), True):
-        assert bool(_trip(site, grid, parked, vehicle, Pose(0, 25, 5, 0), (0, 0), (5, 5))[1]) == barred
+        assert bool(_trip((site, grid), DEEP, parked, vehicle, Pose(0, 25, 5, 0), (0, 0), (5, 5))[2]) == barred
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])

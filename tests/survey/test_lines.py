@@ -249,6 +249,14 @@ def test_noisy_soundings_leave_the_rim_of_a_bank_smooth():
     assert len(along) < 1.25 * 300 / 2.5 and np.abs(along[:, 1] - 21).max() < 4
 
 
+def test_a_small_shoal_that_has_been_sounded_stays_closed():
+    area = Area.rectangle(400, 200)
+    places = dots([(100, 100), (300, 100)], 1.0)
+    soundings = replace(as_samples(places), values=np.where(np.abs(places[:, 0] - 200) < 6, 0.3, 4.0))
+    workable = Site(area, BOATS.fleet, 25).workable(area, soundings)
+    assert workable.cells.contains(np.array([(180, 100), (200, 100)])).tolist() == [True, False]
+
+
 def test_a_shoal_is_foreseen_in_open_water_where_the_bed_rises_towards_it():
     area = Area.rectangle(400, 200)
     places = dots([(100, 100), (200, 100)], 1.0)

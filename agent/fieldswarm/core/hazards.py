@@ -173,24 +173,24 @@ class HazardWatch:
             if len(set(rings) ^ set(known)) > len(known) / 10:
                 self._close(Zone("shallows", time_s, "shallows", rings))
 
-        live_map = self._context.live_map
+        context = self._context
         membership = self._membership
         period_s = 0.0 if at_once else max(SHALLOWS_PERIOD_S, SHALLOWS_GROWTH * time_s)
-        if live_map is None or time_s - self._mapped_at_s < period_s:
+        if time_s - self._mapped_at_s < period_s:
             return
         self._mapped_at_s = time_s
         navigator = self._navigator
-        snapshot = live_map.snapshot()
-        bed = partial(likely_bed, snapshot, self._channel, navigator.site, navigator.vehicle, self._flow_m_s)
+        soundings = context.log.snapshot(), context.earlier, self._channel
+        bed = partial(likely_bed, *soundings, navigator.site, navigator.vehicle, self._flow_m_s)
         self._outbox.run_job(bed, partial(setattr, navigator, "bed"))
-        if (
+        if context.live_map and (
             at_once
             or self._reservation.alone
             or all(name > membership.name for name, peer in membership.heard().items() if peer.beat.working)
         ):
             homes = [home, *(held.home for _, _, held in membership.placed())]
             least_m = navigator.vehicle.fleet.min_depth_m or 0.0
-            places = partial(shallow_places, snapshot, self._channel, navigator.site, least_m, homes)
+            places = partial(shallow_places, context.live_map.snapshot(), self._channel, navigator.site, least_m, homes)
             self._outbox.run_job(places, found)
 
     def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:

@@ -51,7 +51,7 @@ class Returning:
         self._drive_to = drive_to
         self.due_s = NEVER_S  # at home
         self.planned_s = NEVER_S  # the same for its turn, which cannot be brought forward once the radio fails
-        self.drained = False  # its battery is down to the reserve
+        self.drained = False  # its battery is all but down to the reserve
         self.reserve_low = ""  # for lack of time or charge, until the operator gives it more
         self.destination: Point | None = None  # set while the method is not in charge
         self._taker: TurnTaker | None = None  # while it is alone
@@ -93,16 +93,18 @@ class Returning:
         self._end_s = end_s
         homing = self._homing
         returns = self._mission.mission.return_home
-        parking_s = self._navigator.vehicle.parking_s
-        margin_s = 0.0 if battery_share is None else (BATTERY_CAUTION - 1) * homing.trip_s + self._longest_wait_s()
+        vehicle = self._navigator.vehicle
+        parking_s = vehicle.parking_s
+        # Each peer may have to give way to it.
+        margin_s = (BATTERY_CAUTION - 1) * homing.trip_s + len(self._membership.peers) * vehicle.slack_s
         endurances_s = homing.endurance_s(time_s, battery_share)
-        soonest_s, flat_s = (max(0.0, time_s + left_s - margin_s) for left_s in endurances_s)
+        soonest_s, flat_s = (self._ahead_of_the_silent(time_s + left_s - margin_s) for left_s in endurances_s)
         self.drained = endurances_s[1] <= parking_s
         self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
             start = taker.waiting_place
-            left_s = min(taker.turn.back_s, flat_s) - self._navigator.vehicle.delay_s - time_s
+            left_s = min(taker.turn.back_s, flat_s) - vehicle.delay_s - time_s
             homing.update(time_s, pose, current, start, math.inf if taker.recalled else left_s)
             turned_back = taker.recalled or self.reserve_low == OUT_OF_TIME
             taker.recalled = homing.trip_s + turned_back * _outing_s(homing.trip_s) >= left_s
@@ -144,10 +146,13 @@ class Returning:
         away = math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
         return away and ((navigator.grid, navigator.retreats) != self._attempt or not self._homing.at_home)
 
-    def _longest_wait_s(self) -> float:
-        """On the way home: for each peer to give way, and for every try that a silent one may make at its turn."""
-        tries_s = (TRIES * turn.again_s for turn in self._timetable.of_the_silent())
-        return len(self._membership.peers) * self._navigator.vehicle.slack_s + max(tries_s, default=0.0)
+    def _ahead_of_the_silent(self, flat_s: float) -> float:
+        """A battery cannot wait while a silent peer makes every try at its turn, so it has to be home before that."""
+        turns = self._timetable.of_the_silent() if flat_s < math.inf and not self._reservation.alone else ()
+        starts_s = (
+            turn.times_s[0] for turn in turns if turn.way[1:] and flat_s < turn.times_s[-1] + TRIES * turn.again_s
+        )
+        return max(0.0, min([flat_s, *starts_s]))
 
     def _why_due(self) -> str:
         return OUT_OF_TIME if self.due_s == self._end_s else LOW_BATTERY

@@ -14,7 +14,7 @@ from fieldswarm.area.grid import fill, free_centres
 from fieldswarm.arrays import Floats, Ints, Point
 from fieldswarm.core.sampling import SOONEST
 from fieldswarm.mapping.cells import cell_of, covering, depth_inside, nearest_point, resampled
-from fieldswarm.mapping.live_map import MapSnapshot
+from fieldswarm.mapping.live_map import MapSnapshot, streams_of, thinned_samples
 from fieldswarm.mapping.screening import FAULT_DEVIATIONS, RunningScreen
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import SQUARES
@@ -39,6 +39,7 @@ _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself
 _TRACK_POINTS = 16  # over which it may back off
 _WAY_OUT_POINTS = 200
 _MOST_REMEMBERED = 5000
+_BED_CELLS = 40_000  # at most
 
 
 class Sounder:
@@ -202,12 +203,12 @@ def sloping_m(cells: Area, offshore_m: Floats, soundings: Samples, nearest: Ints
     return np.asarray(soundings.values[nearest] * offshore_m[cells.free] / sounded_at_m)
 
 
-def likely_bed(snapshot: MapSnapshot, channel: int, site: InflatedGrid, vehicle: Vehicle, flow_m_s: float) -> Bed:
-    soundings = snapshot.all_samples(channel)[0]
+def likely_bed(log: Log, earlier: Samples, channel: int, site: InflatedGrid, vehicle: Vehicle, flow_m_s: float) -> Bed:
+    soundings = thinned_samples(streams_of(log), channel, earlier)[0]
     soundings = soundings.select(soundings.values > 0)
     if not len(soundings):
         return DEEP
-    cells = covering(site.area, max(site.clearance_m, math.sqrt(site.area.free_m2 / SQUARES) / 2))
+    cells = covering(site.area, max(site.clearance_m, math.sqrt(math.prod(site.area.size_m) / _BED_CELLS)))
     water = replace(cells, free=resampled(site.area, cells))
     centres = free_centres(cells)
     nearest, away_m = nearest_point(cells, soundings.points, centres)

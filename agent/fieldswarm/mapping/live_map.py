@@ -46,7 +46,12 @@ Streams = dict[StreamKey, Records]
 _surfaces: WeakValueDictionary[bytes, Surface] = WeakValueDictionary()
 
 
-def _samples(streams: Streams, channel: int, earlier: Samples, most: int) -> tuple[Samples, int]:
+def streams_of(log: Log) -> Streams:
+    """These are views, which stay valid because records never change."""
+    return {key: stream.between(stream.first, stream.end) for key, stream in log.streams.items()}
+
+
+def thinned_samples(streams: Streams, channel: int, earlier: Samples, most: int = MOST_SAMPLES) -> tuple[Samples, int]:
     """One channel's samples, thinned to at most about `most`, and one in how many was kept."""
     earlier = earlier.of_channel(channel)
     own = {key: (rows["kind"] == Kind.SAMPLE) & (rows["channel"] == channel) for key, rows in streams.items()}
@@ -116,7 +121,7 @@ class Fit:
     def surface(self, channel: int) -> Surface | None:
         if channel not in self._surfaces:
             most = MOST_SAMPLES_FOR_TARGET if self.mission.mission.target_uncertainty else MOST_SAMPLES
-            samples = _samples(self.streams, channel, self.earlier, most)[0]
+            samples = thinned_samples(self.streams, channel, self.earlier, most)[0]
             self._surfaces[channel] = self._shared_surface(samples, channel) if len(samples) else None
         return self._surfaces[channel]
 
@@ -158,7 +163,7 @@ class MapSnapshot:
 
     def all_samples(self, channel: int) -> tuple[Samples, int]:
         """With an earlier mission's, and thinned to one in this many."""
-        return _samples(self.streams, channel, self.earlier, MOST_SAMPLES)
+        return thinned_samples(self.streams, channel, self.earlier)
 
     def samples(self, channel: int) -> tuple[Samples, int]:
         """The same without those that the map rejects, so that their ground counts as not yet surveyed."""
@@ -214,7 +219,8 @@ class LiveMap:
         if until_s > self._fit_until_s and not self._fitting:
             self._fit_until_s = until_s
             self._fitting = True
-            streams = {key: rows[: bisect_right(rows["time_s"], until_s)] for key, rows in self._streams().items()}
+            whole = streams_of(self._log)
+            streams = {key: rows[: bisect_right(rows["time_s"], until_s)] for key, rows in whole.items()}
             fit = Fit(self._mission, self._area, self._earlier, streams, partial(grid.reachable, home))
             self._run_job((lambda: None) if self._on_demand else fit.work_out, partial(self._fitted, fit))
         self._ticks += 1
@@ -240,11 +246,7 @@ class LiveMap:
         return self._fit.target_met
 
     def snapshot(self) -> MapSnapshot:
-        return MapSnapshot(self._fit, self._earlier, self._streams())
-
-    def _streams(self) -> Streams:
-        """These are views, which stay valid because records never change."""
-        return {key: stream.between(stream.first, stream.end) for key, stream in self._log.streams.items()}
+        return MapSnapshot(self._fit, self._earlier, streams_of(self._log))
 
     def _fitted(self, fit: Fit, _: None) -> None:
         self._fit = fit

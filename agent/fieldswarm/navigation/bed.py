@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
 from fieldswarm.area.grid import Grid
 from fieldswarm.arrays import Point
@@ -27,7 +28,7 @@ class Bed:
 
     def quickest(self, grid: InflatedGrid, way: list[Point], traffic: Ground) -> list[Point]:
         """This way, or one with the same ends that keeps off a shelf. The shortest grazes every bank."""
-        if self.slowing(way) < WORTH_A_SEARCH:
+        if way[0] == way[-1] or self.slowing(way) < WORTH_A_SEARCH:
             return way
         ways = [way]
         for shelf in self.shelves:
@@ -36,7 +37,7 @@ class Bed:
                 out = grid.route(way[0], middle[0], traffic) or way
                 back = grid.route(middle[-1], way[-1], traffic) or way
                 if (out[-1], back[0], back[-1]) == (middle[0], middle[-1], way[-1]):
-                    ways.append(out + middle[1:] + back[1:])
+                    ways.append([point for point, _ in groupby(out + middle + back)])
         return min(ways, key=lambda own: length(own) * self.slowing(own))
 
 

@@ -7,6 +7,7 @@ from fieldswarm.navigation.vehicle import HORIZON_S, Vehicle
 from fieldswarm_bridge.protocols import Velocity
 
 _HOLDING_SHARE = 2 / 3  # of its speed; more than any current that it is made for
+_ABEAM_PATIENCE = 3  # times as long for a rudder boat beside its place, since it cannot edge sideways
 
 
 class Handling:
@@ -22,10 +23,11 @@ class Handling:
         """Call it once in each control period."""
         vehicle = self._vehicle
         away_m = math.dist(place, self._station)
-        near_m = vehicle.margin_m + vehicle.fleet.turn_radius_m  # a rudder boat cannot edge sideways
-        holds = away_m < near_m and command.forward_m_s < _HOLDING_SHARE * vehicle.fleet.speed_m_s
+        gentle = command.forward_m_s < _HOLDING_SHARE * vehicle.fleet.speed_m_s
+        holds = gentle and away_m < vehicle.margin_m
+        abeam = gentle and away_m < vehicle.margin_m + vehicle.fleet.turn_radius_m
         self._furthest_m = max(self._furthest_m, away_m)
-        self._in_vain_s += vehicle.period_s
+        self._in_vain_s += vehicle.period_s / (_ABEAM_PATIENCE if abeam else 1)
         if holds or not any(command) or away_m < self._furthest_m - vehicle.arrival_m:
             self._furthest_m = away_m
             self._in_vain_s = 0.0

@@ -343,7 +343,7 @@ class Navigator:
             pusher := traffic.pusher((reservation.route if yielding else reservation.path)[-1], rank)
         ):
             return False
-        if not yielding and traffic.leads_out(reservation.route, pusher):
+        if not yielding and self.waited_s <= _BLOCKED_S and traffic.leads_out(reservation.route, pusher):
             self.rank = pusher.rank + NEXT_RANK
             return False
         reservation.release(self._lead_m())

@@ -72,10 +72,9 @@ class RouteRequest:
 
     def _leg(self, start: Point, goal: Point) -> list[Point] | None:
         """Where a parked robot shuts the way, it leads up to that robot."""
-        leg = self.grid.route(start, goal, self.parked) or self.grid.route(start, goal)
-        leg = leg and self.bed.quickest(self.grid, leg, self.parked)
+        leg = self._way(start, goal, self.parked) or self._way(start, goal, NO_GROUND)
         if leg and self.berths.clear_length(leg, self.vehicle.reach_m) < math.inf:
-            around = self.grid.route(start, goal, Ground.join([self.parked, self.berths]))
+            around = self._way(start, goal, Ground.join([self.parked, self.berths]))
             if (
                 around
                 and length(around) < length(leg) + PASSING * self.vehicle.reach_m
@@ -84,8 +83,12 @@ class RouteRequest:
                 return around
         return leg
 
+    def _way(self, start: Point, goal: Point, traffic: Ground) -> list[Point] | None:
+        way = self.grid.route(start, goal, traffic)
+        return way and self.bed.quickest(self.grid, way, traffic)
+
     def _detour(self, leg: list[Point]) -> list[Point] | None:
-        detour = self.grid.route(leg[0], leg[-1], Ground.join([self.parked, self.traffic]))
+        detour = self._way(leg[0], leg[-1], Ground.join([self.parked, self.traffic]))
         if detour is None or (short_m := dist(detour[-1], leg[-1])) > (0 if self.must_arrive else self.detour_m):
             return None
         around_s, direct_s = (self.vehicle.driving_s(way, self.heading_rad, (0.0, 0.0)) for way in (detour, leg))

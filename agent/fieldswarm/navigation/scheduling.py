@@ -240,7 +240,7 @@ class Scheduler:
             closed = Ground.join([self._closed, ground]).widened(wider_m)
             way = grid.route(self._places[robot], robot.home, closed)
             if way and self._is_home(robot, way[-1]):
-                return self._bed.quickest(self._grid, way, closed)
+                return self._bed.quickest(grid, way, closed)
         return None
 
     def _direct(self, robot: Applicant) -> list[Point]:

@@ -122,8 +122,10 @@ class Site:
         shoal[cells.free] = np.maximum(shown_m, likely_m) < shoal_m
         suspect[cells.free] = (beside | foreseen) & (likely_m < shoal_m)
         # Noise leaves the rim ragged, and a boat would spend minutes feeling for each inlet.
-        suspect = majority(suspect | shoal, cells.free)
-        shoal = majority(shoal, cells.free)
+        sounded = np.zeros_like(shoal)
+        sounded[cells.free] = (away_m < self.cell_m) & (sounded_m < least_m)
+        suspect = majority(suspect | shoal, cells.free) | (shoal & sounded)
+        shoal = majority(shoal, cells.free) | (shoal & sounded)
         rest = self.where(cells.free & ~shoal)
         if shoal.any() and (entered := patches(rest, soundings.points[soundings.values >= COMFORT * least_m])):
             rest = self.where(np.asarray(np.any([patch.free for patch in entered], 0)))

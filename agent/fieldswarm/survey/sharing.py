@@ -77,7 +77,7 @@ class Sharing:
         return fresh
 
     def afresh(self, lines: list[Line], lines_on: LinesOn, taken: Bools, range_m: float = math.inf) -> Division:
-        """Routes mingle where there is too little room for regions, unless a specification has the range to spare."""
+        """Routes mingle if some robot gets no room, or if regions cost too much and the range cannot spare that."""
         apart_m = strip_m(self.grid) - 2 * self._overlap_m
         shares = share_apart(self.survey, lines, self.grid, self.drivers, apart_m)
         apart = self.within(dict(zip(self.so_far, grounds_of(shares, self.grid, taken), strict=True)), lines, lines_on)
