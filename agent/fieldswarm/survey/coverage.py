@@ -196,8 +196,13 @@ class Workable:
         return self.site.where(clear_m[margin:-margin, margin:-margin] <= room_m)
 
     @cached_property
+    def likely(self) -> Area:
+        """The cells that are not suspect."""
+        return self.site.where(self.cells.free & ~self.suspect)
+
+    @cached_property
     def roomy(self) -> Bools:
-        return self.site.roomy(self.cells)
+        return self.site.roomy(self.likely)
 
     @cached_property
     def clear_m(self) -> Floats:
@@ -206,8 +211,8 @@ class Workable:
     @cached_property
     def inside_m(self) -> Floats:
         """How far each cell lies within the likely rim."""
-        return depth_inside(replace(self.cells, free=self.cells.free & ~self.suspect))
+        return depth_inside(self.likely)
 
     @cached_property
     def rim(self) -> Floats:
-        return np.concatenate([np.empty((0, 2)), *outlines(replace(self.cells, free=self.inside_m > 0))])
+        return np.concatenate([np.empty((0, 2)), *outlines(self.likely)])

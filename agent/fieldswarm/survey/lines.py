@@ -122,11 +122,11 @@ class Survey:
     def tails(self, progress: Progress) -> Area:
         """Where a region tapers along a bank, one shoal would shut its boat in. That is left until the boats meet."""
         site = self.site
-        workable = progress.workable.cells
-        own = site.where(resampled(progress.usable, site.cells) & workable.free)
-        if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.free_m2:
+        workable = progress.workable
+        own = site.where(resampled(progress.usable, site.cells) & workable.likely.free)
+        if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.likely.free_m2:
             return site.where(np.zeros_like(own.free))
-        return site.where(progress.workable.roomy & ~site.roomy(own))
+        return site.where(workable.roomy & ~site.roomy(own))
 
     def _untried(self, lines: list[Line], track: Floats, short_m: Floats) -> list[Line]:
         """A line that has been driven as well as a robot can, and is still wanted, is given up."""
@@ -210,7 +210,7 @@ class Survey:
         own = free_centres(site.where(resampled(progress.usable, site.cells) & workable.free))
         nearest, away_m = nearest_point(site.cells, own, missed.centres)
         chosen = away_m < site.spacing_m / 2
-        if len(own) < WHOLE_SITE * np.count_nonzero(workable.free & ~progress.workable.suspect):
+        if len(own) < WHOLE_SITE * np.count_nonzero(progress.workable.likely.free):
             # A neighbour sees to its half of the strip between them, and to the lanes well within its ground.
             chosen &= away_m < self._border_m / 2
             chosen &= ~workable.contains(missed.feet) | (site.distances_m(own, missed.feet) < self._border_m)
