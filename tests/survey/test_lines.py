@@ -216,7 +216,7 @@ def test_a_route_passes_a_zone_on_the_side_away_from_a_shoal():
     shoals = replace(area, free=area.free & (np.arange(100)[:, None] < 15) & (np.abs(np.arange(200) - 100) < 10))
     route = grid.route((60, 18), (140, 18))
     assert min(y_m for _, y_m in route) < 15
-    assert min(y_m for _, y_m in round_shoals(route, grid, shoals, 60)) > 15
+    assert min(y_m for _, y_m in round_shoals(route, [], grid, shoals, 60)) > 15
 
 
 def test_a_route_goes_the_long_way_round_an_island_whose_near_side_is_shallow():
@@ -224,8 +224,17 @@ def test_a_route_goes_the_long_way_round_an_island_whose_near_side_is_shallow():
     area = Area(np.hypot(x_m - 100, y_m - 60) > 40, (0.0, 0.0), 1.0)
     shoals = replace(area, free=np.hypot(x_m - 100, y_m - 60) < 65)
     grid = InflatedGrid.of(area, 2.0)
-    route = round_shoals(grid.route((40, 20), (160, 20)), grid, shoals, 20)
+    route = round_shoals(grid.route((40, 20), (160, 20)), [], grid, shoals, 20)
     assert not shoals.contains(dots(route, 1.0)).any() and route[-1] == (160, 20)
+
+
+def test_a_join_that_a_shoal_bars_does_not_lead_up_to_it_first():
+    area = area_of(".....", ".###.", ".###.", ".....", cell_m=40.0)
+    shoals = area_of("##.##", "#####", "#####", "#####", cell_m=40.0)
+    grid = InflatedGrid.of(area, 2.0)
+    line = [(180, 100), (180, 90)]
+    route = round_shoals([*grid.route((20, 100), line[0]), line[1]], [line], grid, shoals, 40)
+    assert max(y_m for _, y_m in route) == 100 and route[-2:] == line
 
 
 def shelving(places):

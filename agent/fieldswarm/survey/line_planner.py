@@ -52,7 +52,7 @@ class LinePlanner:
         job = SurveyJob(self._context, request, self._open, self._usable, self._uses_map)
         survey = self._survey_at(self._spacing_m(request, job))
         progress = job.progress(survey)
-        regions, routes, *_ = self._divide(job, survey, progress)
+        regions, routes, *_, lines = self._divide(job, survey, progress)
         if not routes:
             return None
         wait_s = min(situation.end_s / PLANS, min(map(length, routes.values())) / self._mission.fleet.speed_m_s)
@@ -70,7 +70,7 @@ class LinePlanner:
             whole = job.kept[name] + route[1:]
             if self._mission.fleet.min_depth_m:
                 grid = situation.grid.within(regions[name]) if regions.get(name) else situation.grid
-                whole = round_shoals(whole, grid, shoals, survey.site.spacing_m)
+                whole = round_shoals(whole, lines, grid, shoals, survey.site.spacing_m)
             routes[name] = _with_waypoints(whole, step_m)
         packed = {name: bytes(region) for name, region in regions.items() if name in routes}
         return Proposal(2, time_s, time_s + max(wait_s, LEAST_RENEWAL_S), routes, survey.site.spacing_m, packed)

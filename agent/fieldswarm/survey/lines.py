@@ -13,7 +13,9 @@ from fieldswarm.area.area import Area
 from fieldswarm.area.grid import free_centres
 from fieldswarm.arrays import Bools, Complexes, Floats
 from fieldswarm.config.mission import Mission
+from fieldswarm.core.shallows import COMFORT
 from fieldswarm.mapping.cells import cell_of, courses, nearest_point, outlines, resampled
+from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.sweep import Line, as_line, dots, runs, simplified
 from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.survey.anomalies import Anomaly
@@ -107,7 +109,22 @@ class Survey:
             across = self._first_day_lanes.across(spacing_m)
             aside_m = 0.0 if progress.deserted is None else ASIDE * site.spacing_m
             lines += self._undriven(replace(across, firsts_m=across.firsts_m + aside_m), progress, aside_m)
+        if self._has_neighbours(progress):
+            lines = [line for line in lines if not self._is_shallow_scrap(line, progress.workable)]
         return self._untried(lines, progress.track, short_m)
+
+    def _has_neighbours(self, progress: Progress) -> bool:
+        """Whether these are boats that mind the depth, on a region of their own. They leave the awkward parts."""
+        if not (self.site.edge_band_m and self.table.specification):
+            return False
+        likely = progress.workable.likely
+        return bool(resampled(progress.usable, likely)[likely.free].mean() <= WHOLE_SITE) if likely.free_m2 else False
+
+    def _is_shallow_scrap(self, line: Line, workable: Workable) -> bool:
+        """It would cost two turns at a creep, and later soundings often close its ground."""
+        site = self.site
+        depths_m = workable.depths_m[cell_of(site.cells, np.array(line))]
+        return length(line) < site.spacing_m / 2 and 0 < depths_m.min() < COMFORT**2 * (site.fleet.min_depth_m or 0.0)
 
     def _short_m(self, progress: Progress, tails: Bools) -> Floats:
         """How far short of each cell a route will stop, since it keeps off the shoals."""
@@ -123,9 +140,9 @@ class Survey:
         """Where a region tapers along a bank, one shoal would shut its boat in. That is left until the boats meet."""
         site = self.site
         workable = progress.workable
+        if not self._has_neighbours(progress):
+            return site.where(np.zeros_like(site.cells.free))
         own = site.where(resampled(progress.usable, site.cells) & workable.likely.free)
-        if not (site.edge_band_m and self.table.specification) or own.free_m2 > WHOLE_SITE * workable.likely.free_m2:
-            return site.where(np.zeros_like(own.free))
         return site.where(workable.roomy & ~site.roomy(own))
 
     def _untried(self, lines: list[Line], track: Floats, short_m: Floats) -> list[Line]:

@@ -10,7 +10,7 @@ import numpy as np
 from fieldswarm.area.area import Area
 from fieldswarm.arrays import Point
 from fieldswarm.mapping.cells import nearest_point, resampled
-from fieldswarm.navigation._native import SearchGrid
+from fieldswarm.navigation._native import Ground, SearchGrid
 from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, length, split
@@ -74,8 +74,11 @@ def _off_the_banks(routes: list[Line], lines: list[Line], grid: InflatedGrid, ro
     return found
 
 
-def round_shoals(route: Line, grid: InflatedGrid, shoals: Area, spacing_m: float) -> Line:
-    """A zone closes only the spot where a boat turned away, and the shortest way may pass on its landward side."""
+def round_shoals(route: Line, lines: Sequence[Line], grid: InflatedGrid, shoals: Area, spacing_m: float) -> Line:
+    """A zone closes only the spot where a boat turned away, and the shortest way may pass on its landward side.
+
+    A join between two of the lines is replaced whole, since the way round may lead off in another direction.
+    """
     if not shoals.free.any():
         return route
     ground = grid.passable
@@ -83,18 +86,19 @@ def round_shoals(route: Line, grid: InflatedGrid, shoals: Area, spacing_m: float
     if not free.any():
         return route
     deep = replace(grid, cells=SearchGrid(free, ground.origin, ground.cell_m, 0.0))
+    on_lines = Ground.join(Ground(line, grid.cell_m) for line in lines)
     found = route[:1]
     stops = []  # since the last that it kept
     for stop, after in pairwise(route[1:] + route[-1:]):
         stops.append(stop)
         goal = deep.snap(stop)
         is_close = max(math.dist(stop, found[-1]), math.dist(stop, after)) < spacing_m
-        is_corner = math.dist(goal, stop) > spacing_m / 3 or (is_close and not deep.fits(stop))
-        if is_corner and stop != after:
+        is_shallow = math.dist(goal, stop) > spacing_m / 3 or (is_close and not deep.fits(stop))
+        if stop != after and (is_shallow or on_lines.gap(Ground([stop])) > 0):
             continue
         direct = [found[-1], *stops]
         creeping_m = np.count_nonzero(shoals.contains(dots(direct, shoals.cell_m))) * shoals.cell_m
-        way = deep.route(found[-1], goal) or []
+        way = (deep.route(found[-1], goal) if creeping_m else None) or []
         arrives = way and math.dist(way[-1], goal) < spacing_m / 3
         found += way[1:] if arrives and length(way) < length(direct) + creeping_m / CREEP + 3 * spacing_m else stops
         stops = []

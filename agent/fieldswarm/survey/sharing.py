@@ -35,6 +35,7 @@ class Division(NamedTuple):
     routes: dict[str, Line]  # of the robots that have work, without the way home
     longest_m: float = 0.0  # with it, and with a share of the lines that no region holds
     mean_m: float = 0.0
+    lines: Sequence[Line] = ()  # that the routes drive
 
 
 @dataclass
@@ -91,6 +92,7 @@ class Sharing:
     def within(self, regions: dict[str, Ground], lines: list[Line], lines_on: LinesOn) -> Division:
         site = self.survey.site
         routes = {}
+        driven = []
         lengths_m = []
         held = np.zeros_like(site.cells.free)
         for (name, so_far), driver in zip(self.so_far.items(), self.drivers, strict=True):
@@ -102,18 +104,19 @@ class Sharing:
                 held |= resampled(grid.passable, site.cells)
                 if share.route[1:]:
                     routes[name] = share.route
+                    driven += share.lines
                     lengths_m[-1] = share.length_m
         places = np.concatenate([dots(line, site.cell_m) for line in lines])
         outside = site.distances_m(free_centres(site.where(held)), places) > strip_m(self.grid)
         outside_m = 2 * np.count_nonzero(outside) * site.cell_m / len(self.drivers)
-        return Division(regions, routes, max(lengths_m) + float(outside_m), fmean(lengths_m))
+        return Division(regions, routes, max(lengths_m) + float(outside_m), fmean(lengths_m), driven)
 
     def mingled(self, lines: list[Line]) -> Division:
         found = routes_over(lines, self.survey.site, self.grid, self.drivers, list(self.so_far.values()))
         homes = (driver.home for driver in self.drivers)
         lengths_m = [length(with_way_home(self.grid, *own)) for own in zip(found, homes, strict=True)]
         routes = {name: route for name, route in zip(self.so_far, found, strict=True) if route[1:]}
-        return Division({}, routes, max(lengths_m), fmean(lengths_m))
+        return Division({}, routes, max(lengths_m), fmean(lengths_m), lines)
 
     @property
     def _apart_worth(self) -> float:
