@@ -122,7 +122,7 @@ def test_each_robot_can_hold_its_whole_region_and_drive_its_route_on_it():
     plan = forecast(pond(4), [(58, 86), (55, 98), (58, 110)])
     drivers = [Driver(start, start) for start in plan.starts]
     sharing = Sharing(plan.survey, plan.grid, drivers, {str(n): [start] for n, start in enumerate(plan.starts)})
-    regions, routes, longest_m, mean_m = sharing.afresh(
+    regions, routes, longest_m, mean_m, _ = sharing.afresh(
         plan.lines, lambda *_: plan.lines, np.zeros_like(plan.grid.passable.free)
     )
     assert len(regions) == 3 and min(a.gap(b) for a, b in combinations(regions.values(), 2)) > 0
