@@ -54,7 +54,7 @@ def exposure(path, folder):
     rows = np.genfromtxt(folder / "tracks.csv", delimiter=",", names=True, dtype=None, encoding="utf-8")
     points = np.column_stack([rows["x_m"], rows["y_m"]])
     lost = rows["robot"] == f"robot-{loss['robot']}"
-    in_range = np.hypot(*(points[lost] - np.mean(world["starts"], 0)).T) <= world["radio_range_m"]
+    in_range = np.hypot(*(points[lost] - world["starts"][0]).T) <= world["radio_range_m"]
     silent = points[lost][np.flatnonzero(in_range)[-1] + 1 :]
     away_m = KDTree(points[~lost & (rows["time_s"] > loss["at_s"])]).query(silent)[0]
     return np.mean(away_m < 2 * tables["fleet"]["radius_m"]) if len(silent) else 0.0

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -246,7 +247,10 @@ class Returning:
                 self._finish_move(taker)
         elif self.destination != end or (navigator.idle and not arrived):
             self.destination = end
-            self._drive_to(waypoints, True)
+            # Going round a zone, it would be drawn back to each corner of its way that lies behind that.
+            legs = (leg for leg in pairwise(lane.way) if navigator.site.visible(*leg))
+            barred = any(not navigator.zoned.visible(*leg) for leg in legs)
+            self._drive_to([end] if barred else waypoints, True)
         elif navigator.idle and not taker.is_early(self._time_s):
             self._finish_move(taker)
 

@@ -125,7 +125,7 @@ class TurnTaker:
         nearly_there = dist(place, way[-1]) < reach_m
         # If its own fix has got worse, so may the others' have.
         room = Ground([place], 2 * reach_m - turn.reach_m)
-        if late and not nearly_there and (queued or self._tries < TRIES) and self._shared.gap(room) > 0:
+        if late and not nearly_there and self._tries < TRIES and self._shared.gap(room) > 0:
             self._tries += 1
             self._fell_behind = True
             return 0.0
