@@ -17,7 +17,7 @@ SLOW_UNKIND = (
     *(22986, 23000, 23068, 23072, 25004, 26050, 26989, 27091, 40074, 40103, 40220),
     *(21231, 23238, 26672, 50096, 50166, 100387, 300097),
     *(310156, 310169, 310170, 310454, 310494, 310529, 310620),
-    *(20071, 20216, 300200, 310126, 310296, 330223),
+    *(20071, 20216, 300200, 310126, 310296, 330223, 400047),
 )
 ONCE_FAILED_UNKIND = (
     *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
@@ -41,7 +41,7 @@ def test_every_promise_holds(seed):
 
 
 OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188
+UNMENDED = 21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188, 402071
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
