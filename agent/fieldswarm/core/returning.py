@@ -264,9 +264,14 @@ class Returning:
 
     def _cross_lapsed_ground(self) -> None:
         """A silent peer that bars its way home does so only until that peer should have left."""
-        if self._reservation.alone or not self._homing.barred:
+        homing = self._homing
+        direct = [self._reservation.route[0], homing.home]
+        far_round = homing.trip_s * self._navigator.vehicle.fleet.speed_m_s > TOO_FAR_ROUND * math.dist(*direct)
+        # With a low battery, a long way round is no way.
+        barred = homing.barred or (direct if far_round and self.reserve_low == LOW_BATTERY else [])
+        if self._reservation.alone or not barred:
             return
-        name = silent_peer_in_the_way(self._membership, self._homing.barred, self._reservation.reach_m)
+        name = silent_peer_in_the_way(self._membership, barred, self._reservation.reach_m)
         for other, peer, turns in self._timetable.unseen():
             if other == name and peer.holding:
                 left_s = max((turn.back_s + turn.slack_s for turn in turns), default=peer.holding.due_s)
