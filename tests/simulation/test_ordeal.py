@@ -41,7 +41,10 @@ def test_every_promise_holds(seed):
 
 
 OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188, 402071
+UNMENDED = (
+    *(21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188, 402071),
+    *(420096, 420275, 420304, 422529, 422780),
+)
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
