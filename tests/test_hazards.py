@@ -233,6 +233,16 @@ def test_a_boat_turns_for_home_in_time_to_creep_back_over_a_bar(monkeypatch):
     assert track_of(run, "robot-1")[:, 1].max() > 390 and not_home(run) == {}
 
 
+def test_a_boat_turns_for_home_sooner_in_shallow_water(monkeypatch):
+    def furthest_m(depth_m):
+        run = shelving_lake(np.full((100, 200), depth_m), 700, (50, 100), [(350, 100), (350, 60)], monkeypatch)
+        assert not_home(run) == {}
+        return track_of(run, "robot-1")[:, 1].max()
+
+    assert round(furthest_m(5.0)) == 350
+    assert 100 < furthest_m(1.0) < 250
+
+
 def test_a_shoal_is_closed_without_the_deep_water_that_the_boat_came_by():
     sounder = Sounder(Vehicle(FleetTable(**BOAT, min_depth_m=MIN_DEPTH_M), 0.1), 1.0)
     for time_s in range(100):
