@@ -1,7 +1,7 @@
 """What a robot stores of its mission, and how it takes the mission up again after a restart."""
 
 from fieldswarm.core.events import Checkpoint
-from fieldswarm.core.mission import MissionState
+from fieldswarm.core.mission import OVERTIME_S, MissionState
 from fieldswarm.navigation.membership import ABSENT_S, SILENT_S, parse_ground
 
 
@@ -29,19 +29,21 @@ def checkpoint_of(mission: MissionState, host_now_s: float, now_s: float) -> Che
 
 
 def recall(mission: MissionState, checkpoint: Checkpoint, host_now_s: float) -> None:
-    crashed_only = checkpoint.machine_boot == mission.identity.machine_boot
+    mission.orders.merge(checkpoint.orders)
+    running_s = host_now_s - checkpoint.clock_offset_s
+    # After so long, either the clock is wrong or someone may be handling the robot, as after a power cycle.
+    is_stale = running_s > mission.end_s + OVERTIME_S and not checkpoint.finished
+    crashed_only = checkpoint.machine_boot == mission.identity.machine_boot and not is_stale
     mission.awaits_resume = checkpoint.awaits_resume or not crashed_only
     mission.home = checkpoint.home
     mission.last_home = checkpoint.last_home
-    running_s = host_now_s - checkpoint.clock_offset_s if crashed_only and not checkpoint.finished else 0.0
-    mission.time_s = max(mission.last_logged_s(), running_s)
+    mission.time_s = max(mission.last_logged_s(), running_s if crashed_only and not checkpoint.finished else 0.0)
     mission.finished_at_s = mission.time_s if checkpoint.finished else None
     mission.membership.call_roll((*mission.start.robots, *checkpoint.heard_peers), ABSENT_S, SILENT_S)
     for relayed in checkpoint.silent_peers:
         mission.membership.hear_relayed(relayed)
         if relayed.robot not in checkpoint.heard_peers and (crashed_only or checkpoint.finished):
             mission.membership.awaited.pop(relayed.robot, None)
-    mission.orders.merge(checkpoint.orders)
     mission.membership.remove(mission.orders.removed)
     mission.zones.merge(checkpoint.zones, mission.time_s)
     mission.reservation.set_spare(parse_ground(checkpoint.spare))

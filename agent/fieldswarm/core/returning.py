@@ -144,7 +144,8 @@ class Returning:
     def may_get_nearer(self, place: Point) -> bool:
         """Once near home, only if it has had to give way, or been given other ground, since its last try."""
         navigator = self._navigator
-        away = math.dist(self._reservation.route[0], place) > 2 * navigator.vehicle.arrival_m
+        near_m = min(2 * navigator.vehicle.arrival_m, self._mission.fleet.home_radius_m / 2)
+        away = math.dist(self._reservation.route[-1], place) > near_m
         return away and ((navigator.grid, navigator.retreats) != self._attempt or not self._homing.at_home)
 
     def _ahead_of_the_silent(self, flat_s: float) -> float:

@@ -291,8 +291,9 @@ class Navigator:
         return self._reservation.linked and peer.halted and not self._membership.silent(peer)
 
     def _unseen(self) -> list[Neighbour]:
-        """With enough notice to turn round and get out of their way."""
-        return list(self._timetable.neighbours(self._now_s, 2 * HORIZON_S + self.vehicle.turning_s(math.pi)))
+        """With enough notice to drive its path, turn round and get out of their way, even where it has to go slowly."""
+        driving_s = 2 * HORIZON_S / (SLOW if self._lapsed else 1.0)
+        return list(self._timetable.neighbours(self._now_s, driving_s + self.vehicle.turning_s(math.pi)))
 
     def _traffic(self) -> Traffic:
         reach_m = self.vehicle.reach_m
