@@ -18,6 +18,7 @@ SLOW_UNKIND = (
     *(21231, 23238, 26672, 50096, 50166, 100387, 300097),
     *(310156, 310169, 310170, 310454, 310494, 310529, 310620),
     *(20071, 20216, 300200, 310126, 310296, 330223, 400047, 410025, 420275, 420304, 422529),
+    *(402071, 600031, 701119),
 )
 ONCE_FAILED_UNKIND = (
     *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
@@ -41,7 +42,7 @@ def test_every_promise_holds(seed):
 
 
 OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188, 402071, 420096, 422780
+UNMENDED = 21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188, 420096, 422780
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])

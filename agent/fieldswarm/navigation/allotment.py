@@ -68,6 +68,7 @@ class Allotter:
 
     def hear(self, allotment: Allotment) -> None:
         if allotment.time_s <= self._timetable.made_s or self._reservation.alone:
+            self._timetable.note(allotment.turns)
             return
         self._timetable.hear(allotment.time_s, allotment.turns)
         if allotment.grounds:

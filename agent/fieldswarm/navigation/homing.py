@@ -91,13 +91,13 @@ class Homing:
             self._searching = self._search(refuge, self._moved_home)
         else:
             grids = navigator.site, navigator.grid
-            trip = partial(_trip, grids, navigator.bed, self._standing(), vehicle, pose, current, goal)
+            standing = Ground.join([navigator.parked, *self._resting()])
+            trip = partial(_trip, grids, navigator.bed, standing, vehicle, pose, current, goal)
             self._searching = self._search(trip, self._measured)
 
-    def _standing(self) -> Ground:
-        """The peers that will not give way, and those that would have to leave their homes."""
-        resting = (peer.last_seen for peer in self._membership.heard().values() if peer.beat.resting)
-        return Ground.join([self._navigator.parked, *resting])
+    def _resting(self) -> list[Ground]:
+        """The peers that would have to leave their homes to give way."""
+        return [peer.last_seen for peer in self._membership.heard().values() if peer.beat.resting]
 
     def _peers_places(self) -> tuple[Ground, Ground]:
         """Their homes; and the places to leave to them: earlier names' homes, and any that cannot give way."""
@@ -120,10 +120,10 @@ class Homing:
         driving_s, slowing, self.barred = found
         self.trip_s = driving_s * max(slowing, 1 / self.speed_share) / PACE
         if self.home != self.launch and self.barred[-1:] == [self.home] and not self._navigator.confined:
-            # In place of its launch, any place that is about as near to that will do.
+            # It takes the edge of the crowd, since robots that made each other leave their places might never settle.
             reach_m = self._navigator.vehicle.reach_m
-            near_m = min(math.dist(self.home, self.launch) + reach_m, PASSING * reach_m)
-            if math.dist(self.barred[0], self.launch) < near_m:
+            crowd_m = (PASSING + len(self._resting())) * reach_m
+            if math.dist(self.barred[0], self.launch) < crowd_m:
                 self.home = self.barred[0]
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> tuple[float, float]:

@@ -50,12 +50,16 @@ class Timetable:
     def hear(self, made_s: float, turns: tuple[Turn, ...]) -> None:
         self.made_s = made_s
         self.latest = turns
-        known = self._turns
         # Its maker may have restarted, and forgotten the turns of those that it cannot hear.
-        self._turns = {name: known[name] for name, _, _ in self.unseen() if name in known}
+        names = {turn.robot for turn in turns} | {name for name, _, _ in self.unseen()}
+        self._turns = {name: known for name, known in self._turns.items() if name in names}
+        self.note(turns)
+
+    def note(self, turns: Sequence[Turn]) -> None:
+        """A robot that can take no part in a timetable may yet have to keep clear of those that follow it."""
         for turn in turns:
-            earlier = (old for old in known.get(turn.robot, ()) if old.made_s < turn.made_s)
-            known[turn.robot] = self._turns[turn.robot] = [*earlier, turn][-_KEPT:]
+            known = {one.made_s: one for one in (*self._turns.get(turn.robot, ()), turn)}
+            self._turns[turn.robot] = [known[made_s] for made_s in sorted(known)[-_KEPT:]]
 
     def settle(self) -> None:
         if self.agreed_s < self.made_s:
