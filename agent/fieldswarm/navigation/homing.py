@@ -120,10 +120,12 @@ class Homing:
         driving_s, slowing, self.barred = found
         self.trip_s = driving_s * max(slowing, 1 / self.speed_share) / PACE
         if self.home != self.launch and self.barred[-1:] == [self.home] and not self._navigator.confined:
-            # It takes the edge of the crowd, since robots that made each other leave their places might never settle.
+            # In place of its launch, any place that is about as near to that will do. So will the edge of a crowd,
+            # since robots that made each other leave their places might never settle.
             reach_m = self._navigator.vehicle.reach_m
-            crowd_m = (PASSING + len(self._resting())) * reach_m
-            if math.dist(self.barred[0], self.launch) < crowd_m:
+            near_m = min(math.dist(self.home, self.launch) + reach_m, PASSING * reach_m)
+            crowd = sum(peer.gap(Ground(self.barred, reach_m)) < 0 for peer in self._resting())
+            if math.dist(self.barred[0], self.launch) < near_m + 2 * reach_m * crowd:
                 self.home = self.barred[0]
 
     def endurance_s(self, time_s: float, battery_share: float | None) -> tuple[float, float]:

@@ -49,7 +49,7 @@ class RouteRequest:
         """None if it was asked to go round traffic, and cannot."""
         if self.doubtful:
             around = Ground.join([self.parked, self.doubtful])
-            has_way = all(self.grid.route(self.start, goal, around) for goal in self.goals[:1])
+            has_way = all(self._gets_as_near(goal, around) for goal in self.goals[:1])
             return replace(self, parked=around if has_way else self.parked, doubtful=NO_GROUND).search()
         points = [self.start]
         ends = []
@@ -69,6 +69,14 @@ class RouteRequest:
             ends.append(len(points) - 1)
         points, along_m = self._rounded(points)
         return Route(points, [along_m[end] for end in ends])
+
+    def _gets_as_near(self, goal: Point, around: Ground) -> bool:
+        """Whether there is a way round this ground; and if it must arrive, one that ends no further from the goal."""
+        way = self.grid.route(self.start, goal, around)
+        if not (way and self.must_arrive):
+            return bool(way)
+        direct = self.grid.route(self.start, goal, self.parked) or way
+        return dist(way[-1], goal) <= dist(direct[-1], goal) + self.vehicle.arrival_m
 
     def _leg(self, start: Point, goal: Point) -> list[Point] | None:
         """Where a parked robot shuts the way, it leads up to that robot."""
