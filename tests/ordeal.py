@@ -297,14 +297,17 @@ def endings(simulator, run):
         in_time, at_last = place_at(
             track, np.minimum([run.mission.mission.duration_s, simulator.stopped_s], body.lost_at_s)
         )
+        is_parked = executor and math.dist(at_last, executor.homing.home) <= radius_m
         if any(f.kind == "loss" and f.strikes(index, body.lost_at_s) for f in simulator.scenario.world.faults):
             found[name] = "dead"
         elif math.dist(in_time, track[0, 1:]) <= radius_m:
             found[name] = "home in time"
         elif math.dist(at_last, track[0, 1:]) <= radius_m:
             found[name] = "home late"
-        elif executor and _is_crowded(simulator, index) and math.dist(at_last, executor.homing.home) <= radius_m:
+        elif is_parked and _is_crowded(simulator, index):
             found[name] = "at a place beside a crowded launch"
+        elif is_parked and _lies_dead_near(simulator, run, track[0, 1:], 2 * robot.reservation.reach_m):
+            found[name] = "at a place beside a launch on which a peer died"
         elif _waits_for_resume(simulator, name):
             found[name] = "waiting for a `resume` that cannot reach it"
         elif body.battery_share != 0 and not _has_a_way_home(
@@ -321,6 +324,12 @@ def _is_crowded(simulator, index):
     starts = simulator.scenario.world.starts
     widest_m = max(computer.last_robot.reservation.reach_m for computer in simulator.computers if computer.last_robot)
     return any(0 < math.dist(starts[index], start) < 4 * widest_m for start in starts)
+
+
+def _lies_dead_near(simulator, run, place, within_m):
+    losses = (fault for fault in simulator.scenario.world.faults if fault.kind == "loss")
+    places = (place_at(track_of(run, simulator.plant.names[loss.robot - 1]), loss.at_s) for loss in losses)
+    return any(math.dist(place, dead) < within_m for dead in places)
 
 
 def _waits_for_resume(simulator, name):

@@ -210,7 +210,7 @@ def test_parked_robots_and_closed_ground_together_bar_the_way_home():
     site = InflatedGrid.of(Area.rectangle(30, 10), vehicle.reach_m)
     grid = site.without(Ground([(15, 3), (15, 10)], 1.0))
     for parked, barred in (Ground(), False), (Ground([(15, 1)], vehicle.reach_m), True):
-        assert bool(_trip((site, grid), DEEP, parked, vehicle, Pose(0, 25, 5, 0), (0, 0), (5, 5))[2]) == barred
+        assert bool(_trip((grid, site), DEEP, parked, vehicle, Pose(0, 25, 5, 0), (0, 0), (5, 5))[2]) == barred
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])

@@ -1,8 +1,9 @@
 """Where home is, how far away, and how long the battery will last."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
@@ -90,7 +91,7 @@ class Homing:
             refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, Ground.join([navigator.berths, taken]))
             self._searching = self._search(refuge, self._moved_home)
         else:
-            grids = navigator.site, navigator.grid
+            grids = navigator.grid, navigator.zoned, navigator.site
             standing = Ground.join([navigator.parked, *self._resting()])
             trip = partial(_trip, grids, navigator.bed, standing, vehicle, pose, current, goal)
             self._searching = self._search(trip, self._measured)
@@ -148,7 +149,7 @@ class Homing:
 
 
 def _trip(
-    grids: tuple[InflatedGrid, InflatedGrid],
+    grids: Sequence[InflatedGrid],
     bed: Bed,
     parked: Ground,
     vehicle: Vehicle,
@@ -156,12 +157,18 @@ def _trip(
     current: Point,
     goal: Point,
 ) -> tuple[float, float, list[Point]]:
-    """The time in deep water, the bed's slowing, and the part of the way that is unusable or beyond parked robots."""
-    site, usable = grids
+    """The time in deep water, the bed's slowing, and the part of the way that is unusable or beyond parked robots.
+
+    The first grid is the usable ground, and each of the others closes less.
+    """
+    usable, *wider = grids
     route = bed.quickest(usable, usable.route(pose[1:3], goal, parked) or [pose[1:3]], parked)
     barred = []
     if route[-1] != goal:  # the ground that it can use ends short of it, but it may yet be given the rest
-        barred = site.route(route[-1], goal, parked) or site.route(route[-1], goal) or [route[-1], goal]
-        barred = bed.quickest(site, barred, parked)
+        barred = [route[-1], goal]
+        for grid, around in product(wider, (parked, NO_GROUND)):
+            if (way := grid.route(route[-1], goal, around)) and way[-1] == goal:
+                barred = bed.quickest(grid, way, parked)
+                break
     whole = route + barred[1:]
     return vehicle.driving_s(whole, pose.heading_rad, current), bed.slowing(whole), barred

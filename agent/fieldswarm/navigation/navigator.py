@@ -21,7 +21,7 @@ from fieldswarm.navigation.routing import Route, RouteRequest
 from fieldswarm.navigation.timetable import Lane, Timetable
 from fieldswarm.navigation.usable import Closures, usable_ground
 from fieldswarm.navigation.vehicle import HORIZON_S, PASSING, SLOW, STILL, USUAL_FLOW, PoseBuffer, Vehicle
-from fieldswarm.navigation.yielding import NEXT_RANK, Neighbour, Traffic
+from fieldswarm.navigation.yielding import FIRST_HEARD_RANK, NEXT_RANK, Neighbour, Traffic
 from fieldswarm.swarm.messages import MAX_PATH_POINTS, NO_RANK, Zone
 from fieldswarm_bridge.protocols import Pose, Velocity
 
@@ -349,11 +349,14 @@ class Navigator:
             return False
         reservation.release(self._lead_m())
         search = partial(traffic.find_refuge, self.grid, reservation.path[-1], pusher, self._horizon_m)
-        self._run(search, partial(self._retreat, reservation.odometer_m + reservation.held_m))
+        self._run(search, partial(self._retreat, pusher.name, reservation.odometer_m + reservation.held_m))
         return True
 
-    def _retreat(self, from_m: float, found: tuple[list[Point], float] | None) -> None:
+    def _retreat(self, pusher: str, from_m: float, found: tuple[list[Point], float] | None) -> None:
         if found is None:
+            peer = self._membership.peers.get(pusher)
+            if peer and self._membership.silent(peer):  # it will not stop, so its ground is safer than its way
+                peer.lapse()
             self._review_at_s = self._now_s + REVIEW_S
         elif self._reservation.redirect(from_m, found[0]):
             self._marks_m = []
@@ -387,7 +390,10 @@ class Navigator:
         ):
             self._waiting_since_s = math.inf
             return
-        in_the_way = traffic.to_keep_off(ahead, self.announced_want()[1], self._horizon_m)
+        rank = self.announced_want()[1]
+        if yielding and self.waited_s >= PATIENCE_S:  # the senior that bars its retreat may be waiting for it
+            rank = min(rank, FIRST_HEARD_RANK)
+        in_the_way = traffic.to_keep_off(ahead, rank, self._horizon_m)
         clear_m = Ground.join([in_the_way, taken]).clear_length(ahead, vehicle.reach_m)
         free_m = reservation.held_m + clear_m if clear_m < more_m else math.inf
         self._waiting_since_s = min(self._waiting_since_s, self._now_s) if free_m <= 2 * vehicle.arrival_m else math.inf

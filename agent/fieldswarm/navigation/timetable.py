@@ -18,11 +18,10 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.membership import Membership, Peer
 from fieldswarm.navigation.paths import distances, split
-from fieldswarm.navigation.yielding import Neighbour
+from fieldswarm.navigation.yielding import UNSEEN_RANK, Neighbour
 from fieldswarm.swarm.messages import MAX_STREAMS, Turn
 
 TRIES = 3  # at its turn, that the peers with the link allow for
-_FIRST_RANK = -1e9
 _PLACES_TRIED = 50
 _KEPT = 6  # of each robot's turns, since it may have missed the latest
 
@@ -34,7 +33,7 @@ class Lane(NamedTuple):
     turning_room: Ground  # of its spare ground, that no other way crosses by now
     parked: Ground  # of the peers that should be home, if it has missed its turn and so comes after them
     occupied: Ground  # where the peers may be meanwhile, which a detour keeps off
-    waiting: Sequence[Ground]  # the places where they stand before and after their turns
+    waiting: Sequence[Ground]  # where they stand before and after their turns, or if they have none
 
 
 class Timetable:
@@ -143,7 +142,7 @@ class Timetable:
                 for try_s in _tries_s(turn, time_s, ahead_s):
                     path = _stretch(turn, try_s - 2 * turn.slack_s, try_s + turn.slack_s / 2)
                     want = _stretch(turn, try_s - turn.slack_s, try_s + ahead_s)
-                    yield Neighbour(_FIRST_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
+                    yield Neighbour(UNSEEN_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
 
 
 def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:

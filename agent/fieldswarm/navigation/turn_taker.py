@@ -32,6 +32,8 @@ class TurnTaker:
         self.turn = turn
         self._others = others
         self._claims = claims
+        with_turns = {other.robot for other in others}
+        self._standing = [claim for name, claim in claims.items() if name not in with_turns]
         self._shared = _ways(other for other in others if other.way[1:])
         self._following = _ways(other for other in others if other.way[1:] and _follows(other, turn))
         self._spare = spare
@@ -101,7 +103,7 @@ class TurnTaker:
             parked = arrived if self._tries > 1 else NO_GROUND
             room = self._spare if still_own else self._spare.without(_ways(self._others))
             waiting = [Ground([end], one.reach_m) for one in self._others for end in (one.way[0], one.way[-1])]
-            self._lane = stage, Lane(self._moves[0][0], room, parked, occupied, waiting)
+            self._lane = stage, Lane(self._moves[0][0], room, parked, occupied, waiting + self._standing)
         return self._lane[1]
 
     def finish_move(self) -> None:
@@ -125,14 +127,16 @@ class TurnTaker:
         nearly_there = dist(place, way[-1]) < reach_m
         # If its own fix has got worse, so may the others' have.
         room = Ground([place], 2 * reach_m - turn.reach_m)
-        if late and not nearly_there and self._tries < TRIES and self._shared.gap(room) > 0:
+        off_m = dist(place, split(way, self._along_m)[1][0])
+        # On a detour it would be as late at every try, and nobody expects it there.
+        may_wait = self._tries < (TRIES if off_m < reach_m else 2)
+        if late and not nearly_there and may_wait and self._shared.gap(room) > 0:
             self._tries += 1
             self._fell_behind = True
             return 0.0
         if time_s >= times_s[-1]:
             return math.inf
         # One that is off its way, at the start or round a zone, may come back to it.
-        off_m = dist(place, split(way, self._along_m)[1][0])
         return front_m - self._along_m + off_m if front_m > self._along_m else 0.0
 
     def _by_this_try(self, time_s: float) -> float:

@@ -49,7 +49,7 @@ def _lane_or_detour(usable: InflatedGrid, lane: Lane, here: Point) -> InflatedGr
     waiting = Ground.join(place for place in lane.waiting if place.gap(onto) < 0)
     choices = (
         usable.within(own),
-        usable.without(lane.occupied.without(own)),
+        usable.without(Ground.join([lane.occupied.without(own), waiting])),
         usable.within(Ground.join([own, onto.widened(usable.clearance_m)])).without(waiting),
         usable.within(Ground.join([own, onto])),
     )

@@ -16,6 +16,8 @@ from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.paths import BARELY, EXACT, split
 
 NEXT_RANK = 1e-3
+UNSEEN_RANK = -1e9  # of a peer that follows its turn
+FIRST_HEARD_RANK = UNSEEN_RANK + NEXT_RANK / 2
 
 
 class Neighbour(NamedTuple):
@@ -25,6 +27,11 @@ class Neighbour(NamedTuple):
     reach_m: float
     want: Sequence[Point]
     intent: Sequence[Point]  # its path, and on through its waypoints
+
+    @property
+    def can_wait(self) -> bool:
+        """While the robot in its way waits for others to move."""
+        return self.rank != UNSEEN_RANK
 
 
 class Traffic:
@@ -79,9 +86,8 @@ class Traffic:
     def leads_out(self, route: Sequence[Point], pusher: Neighbour) -> bool:
         """Whether a robot can get out of the pusher's way just by driving on."""
         above, wanted = self._above(pusher)
-        return (
-            above.clear_length(route, self._reach_m) == math.inf and wanted.gap(Ground(route[-1:], self._reach_m)) > 0
-        )
+        is_clear = (above if pusher.can_wait else self.paths).clear_length(route, self._reach_m) == math.inf
+        return is_clear and wanted.gap(Ground(route[-1:], self._reach_m)) > 0
 
     def find_refuge(
         self, grid: InflatedGrid, start: Point, pusher: Neighbour, near_m: float
@@ -91,7 +97,7 @@ class Traffic:
         inherited = pusher.rank + NEXT_RANK
         first = self.neighbours[0].rank - NEXT_RANK
         for around, reach_m, rank in (
-            (self.paths, near_m, inherited),
+            (self.paths, near_m if pusher.can_wait else math.inf, inherited),
             (above, math.inf, inherited),
             (self.parked, math.inf, first),
         ):
