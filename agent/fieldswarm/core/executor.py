@@ -128,7 +128,7 @@ class MissionExecutor:
         """Whether it is home with too little charge to give way and come back."""
         returning = self._returning
         parked = self.at_home and self.navigator.idle and not returning.queues
-        return parked and self.needs_battery and returning.drained
+        return parked and self.needs_battery and returning.endurance_s <= self.navigator.vehicle.parking_s
 
     @property
     def at_home(self) -> bool:

@@ -52,7 +52,7 @@ class Returning:
         self._drive_to = drive_to
         self.due_s = NEVER_S  # at home
         self.planned_s = NEVER_S  # the same for its turn, which cannot be brought forward once the radio fails
-        self.drained = False  # its battery is all but down to the reserve
+        self.endurance_s = math.inf  # until its battery is down to the reserve
         self.reserve_low = ""  # for lack of time or charge, until the operator gives it more
         self.destination: Point | None = None  # set while the method is not in charge
         self._taker: TurnTaker | None = None  # while it is alone
@@ -100,7 +100,7 @@ class Returning:
         margin_s = (BATTERY_CAUTION - 1) * homing.trip_s + len(self._membership.peers) * vehicle.slack_s
         endurances_s = homing.endurance_s(time_s, battery_share)
         soonest_s, flat_s = (self._ahead_of_the_silent(time_s + left_s - margin_s) for left_s in endurances_s)
-        self.drained = endurances_s[1] <= parking_s
+        self.endurance_s = endurances_s[1]
         self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:
@@ -264,7 +264,7 @@ class Returning:
             homing.home = place
 
     def _cross_lapsed_ground(self) -> None:
-        """A silent peer that bars its way home does so only until that peer should have left."""
+        """A silent peer that bars its way home does so only until it should have left, or the battery cannot wait."""
         homing = self._homing
         direct = [self._reservation.route[0], homing.home]
         far_round = homing.trip_s * self._navigator.vehicle.fleet.speed_m_s > TOO_FAR_ROUND * math.dist(*direct)
@@ -276,7 +276,7 @@ class Returning:
         for other, peer, turns in self._timetable.unseen():
             if other == name and peer.holding:
                 left_s = max((turn.back_s + turn.slack_s for turn in turns), default=peer.holding.due_s)
-                if peer.removed or self._time_s > left_s:
+                if peer.removed or self._time_s > left_s or homing.trip_s > self.endurance_s:
                     peer.lapse()
 
     def _head_for(self, place: Point, must_arrive: bool = True) -> None:
