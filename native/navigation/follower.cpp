@@ -193,8 +193,10 @@ class Foresight {
     double straying(Vector point, double away_m) const {
         const double share = away_m / task_.margin_m;
         if (share <= kFreeShare) return kOffsetWeight * square(share);
-        // The path itself may lie inshore, as at a launch.
-        double trespass_m = std::min(task_.inshore_m(point), away_m - kFreeShare * task_.margin_m);
+        // The path itself may lie inshore, as at a launch. One that has stalled off a lee shore may use the
+        // free share of its margin there too, or it could never turn away.
+        const double free_m = kFreeShare * task_.margin_m;
+        double trespass_m = std::min(task_.inshore_m(point) - (1 - strictness_) * free_m, away_m - free_m);
         // A peer has a margin of its own, so a boat that is hemmed in prefers that side to the shore.
         trespass_m = std::max(trespass_m, among_peers_m(point) / 2);
         const double excess =
@@ -253,7 +255,7 @@ class Foresight {
     const double steering_s_;
     double lead_m_ = 0;  // of the point that it pursues
     double length_m_ = 0;
-    double strictness_ = 1;  // about straying into open water
+    double strictness_ = 1;  // about straying
     bool astern_ = false;
     std::vector<Leg> legs_;
 };
