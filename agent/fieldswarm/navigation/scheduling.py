@@ -157,10 +157,9 @@ class Scheduler:
             return robot.due_s, bool(self._met(self._places, robot, ways[robot], self._room_m))
 
         put_off: set[Applicant] = set()
+        displaced: set[frozenset[Applicant]] = set()  # pairs, or two that shut each other out would take turns for ever
         due_s = 0.0
-        for _ in range(3 * len(waiting)):  # robots that shut each other out would take turns for ever
-            if not waiting:
-                break
+        while waiting:
             robot = min(list(filterfalse(shuts_out, waiting)) or waiting[:1], key=urgency)
             waiting.remove(robot)
             due_s = max(due_s, robot.due_s)
@@ -173,9 +172,15 @@ class Scheduler:
                 way = self._way_home(robot, homes, waiting)
             way = self._short_of_neighbours(robot, way)
             for other in self._met(self._places, robot, way, self._room_m):
-                if aside := self._way_aside(other, Ground(way, robot.reach_m)):
+                pair = frozenset([robot, other])
+                returns = other in homes and other not in waiting
+                if not (returns and pair in displaced) and (
+                    aside := self._way_aside(other, Ground(way, robot.reach_m))
+                ):
                     moves.append(self._move(other, aside, due_s))
-                    waiting += [other] * (other in homes and other not in waiting)
+                    if returns:
+                        displaced.add(pair)
+                        waiting.append(other)
             if self._met(self._places, robot, way, 0.0) and waiting and robot not in put_off:
                 put_off.add(robot)
                 waiting.append(robot)
