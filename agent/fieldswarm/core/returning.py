@@ -145,8 +145,11 @@ class Returning:
         """Once near home, only if it has had to give way, or been given other ground, since its last try."""
         navigator = self._navigator
         near_m = min(2 * navigator.vehicle.arrival_m, self._mission.fleet.home_radius_m / 2)
-        away = math.dist(self._reservation.route[-1], place) > near_m
-        return away and ((navigator.grid, navigator.retreats) != self._attempt or not self._homing.at_home)
+        stop = self._reservation.route[-1]
+        is_home = self._homing.at_home and self._homing.is_home(stop)
+        return math.dist(stop, place) > near_m and (
+            (navigator.grid, navigator.retreats) != self._attempt or not is_home
+        )
 
     def _ahead_of_the_silent(self, flat_s: float) -> float:
         """A battery cannot wait while a silent peer makes every try at its turn, so it has to be home before that."""
@@ -266,10 +269,8 @@ class Returning:
     def _cross_lapsed_ground(self) -> None:
         """A silent peer that bars its way home does so only until it should have left, or the battery cannot wait."""
         homing = self._homing
-        direct = [self._reservation.route[0], homing.home]
-        far_round = homing.trip_s * self._navigator.vehicle.fleet.speed_m_s > TOO_FAR_ROUND * math.dist(*direct)
-        # With a low battery, a long way round is no way.
-        barred = homing.barred or (direct if far_round and self.reserve_low == LOW_BATTERY else [])
+        is_late = self._time_s + homing.trip_s > self.due_s
+        barred = homing.barred or (homing.shortcut if is_late else [])
         if self._reservation.alone or not barred:
             return
         name = silent_peer_in_the_way(self._membership, barred, self._reservation.reach_m)

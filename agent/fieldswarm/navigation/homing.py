@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
@@ -11,6 +12,7 @@ from fieldswarm.navigation.bed import UNSOUNDED_SHARE, Bed
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator, Search
+from fieldswarm.navigation.paths import length
 from fieldswarm.navigation.reservation import Reservation
 from fieldswarm.navigation.scheduling import PACE
 from fieldswarm.navigation.timetable import Timetable
@@ -19,11 +21,18 @@ from fieldswarm_bridge.protocols import Pose
 
 BATTERY_RESERVE = 0.15
 BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
-TOO_FAR_ROUND = 2.0  # times the time left: rather than go this far round a silent peer, a robot awaits its turn
+TOO_FAR_ROUND = 2.0  # rather than go round a silent peer this many times as far or as long, it waits or crosses
 _BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
 _SAG_S = 60.0  # in which a fall says too little to turn back for
 _PACE_MEMORY_S = 120.0
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
+
+
+class _Trip(NamedTuple):
+    driving_s: float  # in deep water
+    slowing: float  # by the bed
+    barred: list[Point]
+    shortcut: list[Point]
 
 
 class Homing:
@@ -49,6 +58,7 @@ class Homing:
         self.trip_s = 0.0
         self._trip_at_s = -math.inf
         self.barred: list[Point] = []  # the end of the way, where that is beyond the ground that it can use
+        self.shortcut: list[Point] = []  # over ground that it cannot use, if its own way is far round
         self._searching: Callable[[], bool] = bool
         self._first_battery: tuple[float, float] | None = None
         self._battery = 1.0
@@ -57,8 +67,10 @@ class Homing:
     @property
     def at_home(self) -> bool:
         pose = self._poses.pose
+        return self.is_home(pose[1:3] if pose else self._reservation.route[0])
+
+    def is_home(self, place: Point) -> bool:
         fleet = self._navigator.vehicle.told
-        place = pose[1:3] if pose else self._reservation.route[0]
         return math.dist(place, self.home) <= fleet.home_radius_m - fleet.position_error_m
 
     def launch_from(self, place: Point) -> None:
@@ -117,8 +129,8 @@ class Homing:
     def _moved_home(self, route: list[Point] | None) -> None:
         self.home = route[-1] if route else self.home
 
-    def _measured(self, found: tuple[float, float, list[Point]]) -> None:
-        driving_s, slowing, self.barred = found
+    def _measured(self, trip: _Trip) -> None:
+        driving_s, slowing, self.barred, self.shortcut = trip
         self.trip_s = driving_s * max(slowing, 1 / self.speed_share) / PACE
         if self.home != self.launch and self.barred[-1:] == [self.home] and not self._navigator.confined:
             # In place of its launch, any place that is about as near to that will do. So will the edge of a crowd,
@@ -156,19 +168,20 @@ def _trip(
     pose: Pose,
     current: Point,
     goal: Point,
-) -> tuple[float, float, list[Point]]:
-    """The time in deep water, the bed's slowing, and the part of the way that is unusable or beyond parked robots.
-
-    The first grid is the usable ground, and each of the others closes less.
-    """
+) -> _Trip:
+    """The first grid is the usable ground, and each of the others closes less."""
     usable, *wider = grids
-    route = bed.quickest(usable, usable.route(pose[1:3], goal, parked) or [pose[1:3]], parked)
-    barred = []
-    if route[-1] != goal:  # the ground that it can use ends short of it, but it may yet be given the rest
-        barred = [route[-1], goal]
+
+    def open_way(start: Point) -> list[Point]:
         for grid, around in product(wider, (parked, NO_GROUND)):
-            if (way := grid.route(route[-1], goal, around)) and way[-1] == goal:
-                barred = bed.quickest(grid, way, parked)
-                break
+            if (way := grid.route(start, goal, around)) and way[-1] == goal:
+                return bed.quickest(grid, way, parked)
+        return [start, goal]
+
+    here = pose[1:3]
+    route = bed.quickest(usable, usable.route(here, goal, parked) or [here], parked)
+    barred = open_way(route[-1]) if route[-1] != goal else []  # it may yet be given that ground
     whole = route + barred[1:]
-    return vehicle.driving_s(whole, pose.heading_rad, current), bed.slowing(whole), barred
+    fair_m = length(whole) / TOO_FAR_ROUND
+    shortcut = way if math.dist(here, goal) < fair_m and length(way := open_way(here)) < fair_m else []
+    return _Trip(vehicle.driving_s(whole, pose.heading_rad, current), bed.slowing(whole), barred, shortcut)

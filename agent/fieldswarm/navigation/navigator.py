@@ -327,7 +327,8 @@ class Navigator:
         reservation = self._reservation
         vehicle = self.vehicle
         arrived = length(reservation.route) <= vehicle.arrival_m
-        if self._yield_rank is not None and (arrived or self.waited_s > _BLOCKED_S):
+        patience_s = GIVE_UP_S if traffic.gives_way_to(self._yield_rank) else _BLOCKED_S
+        if self._yield_rank is not None and (arrived or self.waited_s > patience_s):
             self._yield_rank = None
             self._stale = True
             self._waiting_since_s = math.inf

@@ -21,7 +21,7 @@ from fieldswarm.navigation.paths import distances, split
 from fieldswarm.navigation.yielding import UNSEEN_RANK, Neighbour
 from fieldswarm.swarm.messages import MAX_STREAMS, Turn
 
-TRIES = 3  # at its turn, that the peers with the link allow for
+TRIES = 3  # at its turn. Peers with the link give way to all but the last, or a dead robot could keep them out
 _PLACES_TRIED = 50
 _KEPT = 6  # of each robot's turns, since it may have missed the latest
 
@@ -219,7 +219,7 @@ def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
     """The time now, by the clock of each try that the robot may be making."""
     if time_s + ahead_s >= turn.back_s:
         yield time_s
-    for missed in range(1, TRIES):
+    for missed in range(1, TRIES - 1):
         try_s = time_s - missed * turn.again_s
         if turn.times_s[0] - ahead_s < try_s < turn.times_s[-1]:
             yield try_s

@@ -65,6 +65,10 @@ class Traffic:
     def seniors(self, rank: float) -> list[Neighbour]:
         return [other for other in self.neighbours if other.want and other[:2] < (rank, self._name)]
 
+    def gives_way_to(self, rank: float | None) -> bool:
+        """Whether some neighbour has inherited this rank, and so is leaving its holder's way."""
+        return rank is not None and any(other.rank == rank + NEXT_RANK for other in self.neighbours)
+
     def pusher(self, place: Point, rank: float) -> Neighbour | None:
         """The most senior robot that wants to get through this place."""
         spot = Ground([place], self._reach_m)
