@@ -100,8 +100,9 @@ class Homing:
         if not navigator.confined and taken.gap(Ground([self.launch], vehicle.reach_m)) >= 0:
             self.home = self.launch
         if not navigator.confined and taken.gap(Ground([self.home], vehicle.reach_m)) < 0:
-            refuge = partial(navigator.site.refuge, self.launch, NO_GROUND, Ground.join([navigator.berths, taken]))
-            self._searching = self._search(refuge, self._moved_home)
+            closed = Ground.join([navigator.berths, taken])
+            beside = partial(_place_beside, self.launch, closed, navigator.site, vehicle)
+            self._searching = self._search(beside, self._moved_home)
         else:
             grids = navigator.grid, navigator.zoned, navigator.site
             standing = Ground.join([navigator.parked, *self._resting()])
@@ -126,8 +127,8 @@ class Homing:
         unseen = (Ground(turn.way[-1:], turn.reach_m) for *_, turns in self._timetable.unseen() for turn in turns)
         return Ground.join(homes.values()), Ground.join([*earlier, *lying, *unseen])
 
-    def _moved_home(self, route: list[Point] | None) -> None:
-        self.home = route[-1] if route else self.home
+    def _moved_home(self, place: Point | None) -> None:
+        self.home = place or self.home
 
     def _measured(self, trip: _Trip) -> None:
         driving_s, slowing, self.barred, self.shortcut = trip
@@ -158,6 +159,14 @@ class Homing:
             return (0.0, 0.0) if spare <= 0 else (math.inf, math.inf)
         drained_s = max(time_s - since_s - _BATTERY_SMOOTHING_S, _BATTERY_SMOOTHING_S)
         return spare * drained_s / used, spare * max(drained_s, _SAG_S) / used
+
+
+def _place_beside(launch: Point, closed: Ground, site: InflatedGrid, vehicle: Vehicle) -> Point | None:
+    """A boat needs as much room to keep its place as to be launched, so it takes that if any is near."""
+    offshore = site.inset(vehicle.launch_room_m - vehicle.reach_m)
+    near_m = PASSING * vehicle.reach_m
+    route = offshore.refuge(launch, NO_GROUND, closed, near_m) or site.refuge(launch, NO_GROUND, closed)
+    return route[-1] if route else None
 
 
 def _trip(

@@ -212,10 +212,13 @@ class Navigator:
 
     def _follow(self, path: list[Point], pose: Pose, limit_m_s: float, further_m: float = 0.0) -> Velocity:
         # The zone that it has just closed lies where it guessed the hazard, and only its own track is known to be safe.
+        # So it may be within its margin of that zone, but keeps its hull out, as it does of a peer's ground.
         backs_off = self._backs_off_m < math.inf
         self.follower.grid = self.site if backs_off else self.zoned
         self.follower.bounds = self.follower.grid if backs_off or self.lane else self.grid
         self.follower.others = self._others
+        if backs_off and self._closures:
+            self.follower.others = Ground.join([self._others, zone_edges(self._closures.zones)])
         return self.follower.follow(path, pose, limit_m_s, further_m)
 
     def _locate(self, pose: Pose, steering: bool) -> None:
