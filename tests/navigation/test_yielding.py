@@ -45,13 +45,13 @@ def test_a_junior_keeps_off_a_wanted_route_and_a_senior_does_not():
 def test_a_pushed_robot_inherits_the_rank_and_so_moves_the_one_behind_it():
     senior = neighbour("a", WEST, 10.0, EAST)
     behind = neighbour("b", (5, 0.5), 20.0, WEST)
-    route, rank = traffic(senior, behind).find_refuge(corridor(bay_at=8), (3, 0.5), senior, 5.0)
+    route, rank = traffic(senior, behind).find_refuge(corridor(bay_at=8), (3, 0.5), senior, 5.0, 0.05)
     assert 8 < route[-1][0] < 9 and route[-1][1] > 1 and senior.rank < rank < behind.rank
 
 
 def test_a_robot_in_a_dead_end_takes_precedence_until_it_is_out():
     senior = neighbour("a", (5, 0.5), 10.0, EAST)
-    route, rank = traffic(senior).find_refuge(corridor(), (8, 0.5), senior, 5.0)
+    route, rank = traffic(senior).find_refuge(corridor(), (8, 0.5), senior, 5.0, 0.05)
     assert route[-1][0] < 5 and rank < senior.rank
 
 

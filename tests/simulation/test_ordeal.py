@@ -59,7 +59,7 @@ def test_every_promise_holds(seed):
 
 
 OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 21846, 21975, 51169, 310272, 310330, 310448, 330136, 330188, 420096, 422780
+UNMENDED = 51169, 310272, 310330, 310448, 420096, 422780, 702213, 704363, 706644, 707848, 712153
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])

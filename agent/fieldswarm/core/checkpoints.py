@@ -9,6 +9,7 @@ def checkpoint_of(mission: MissionState, host_now_s: float, now_s: float) -> Che
     membership = mission.membership
     executor = mission.executor
     alone = mission.is_alone(now_s)
+    drained_s, used = mission.battery.drain
     heard = {name for name, peer, _ in membership.placed() if not membership.silent(peer)}
     return Checkpoint(
         mission.id,
@@ -25,6 +26,7 @@ def checkpoint_of(mission: MissionState, host_now_s: float, now_s: float) -> Che
         last_home=mission.last_home,
         turns=mission.timetable.to_follow() if alone else mission.timetable.of_the_silent(),
         timetable=() if alone else mission.timetable.agreed,
+        drain=(round(drained_s), round(used, 2)),
     )
 
 
@@ -35,6 +37,7 @@ def recall(mission: MissionState, checkpoint: Checkpoint, host_now_s: float) -> 
     is_stale = running_s > mission.end_s + OVERTIME_S and not checkpoint.finished
     crashed_only = checkpoint.machine_boot == mission.identity.machine_boot and not is_stale
     mission.awaits_resume = checkpoint.awaits_resume or not crashed_only
+    mission.battery.drain = checkpoint.drain
     mission.home = checkpoint.home
     mission.last_home = checkpoint.last_home
     mission.time_s = max(mission.last_logged_s(), running_s if crashed_only and not checkpoint.finished else 0.0)

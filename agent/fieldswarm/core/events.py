@@ -42,6 +42,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     last_home: Spot | None = None  # from an earlier mission, until it has set out on this one
     turns: tuple[Turn, ...] = ()  # the silent peers'; or while it is alone, its own and all that the peers may hold
     timetable: tuple[Turn, ...] = ()  # the last agreed while it had the link: the peers count on its keeping to that
+    drain: tuple[float, float] = (0.0, 0.0)  # of its battery: seconds, and the share used in them
 
 
 class Saved(msgspec.Struct, frozen=True):

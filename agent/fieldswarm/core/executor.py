@@ -14,6 +14,7 @@ from fieldswarm.core.method import Context, Method, Situation, Teammate
 from fieldswarm.core.returning import LOW_BATTERY, RETRY_S, Returning
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.allotment import Allotter
+from fieldswarm.navigation.battery import Battery
 from fieldswarm.navigation.homing import Homing
 from fieldswarm.navigation.membership import ABSENT_S, TOKENS, Membership
 from fieldswarm.navigation.navigator import Navigator
@@ -44,6 +45,7 @@ class MissionExecutor:
         context: Context,
         vehicle: Vehicle,
         poses: PoseBuffer,
+        battery: Battery,
         home: Point,
         membership: Membership,
         reservation: Reservation,
@@ -68,7 +70,9 @@ class MissionExecutor:
         self.homing = homing = Homing(navigator, reservation, membership, timetable, poses, home, outbox.search)
         self.allotter = Allotter(mission, navigator, reservation, membership, timetable, outbox.search, outbox.send)
         self._hazards = HazardWatch(context, navigator, reservation, membership, poses, zones, outbox)
-        self._returning = Returning(mission, navigator, homing, reservation, membership, timetable, self.drive_to)
+        self._returning = Returning(
+            mission, navigator, homing, battery, reservation, membership, timetable, self.drive_to
+        )
         self._headway = Headway(navigator, homing, self._hazards, reservation, membership, poses, zones)
         self.plan = Plan(membership.mission, membership.boot % TOKENS, ())
         self.failure = self.homeward = ""  # why

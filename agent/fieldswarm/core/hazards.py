@@ -115,7 +115,7 @@ class HazardWatch:
             centre = towards(here, bearing(way[0], here), 2 * vehicle.reach_m - vehicle.margin_m)
             centre = sounder.off_its_track(centre, here, 2 * (vehicle.reach_m + navigator.site.slack_m))
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
-            navigator.retrace(way)
+            navigator.retrace(way, Ground([centre], vehicle.reach_m))
             self._map_shallows(time_s, home, at_once=True)
         self._leave_if_shut_in(sounder, home)
         self._map_shallows(time_s, home)

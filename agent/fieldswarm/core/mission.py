@@ -16,6 +16,7 @@ from fieldswarm.core.preparation import Preparation
 from fieldswarm.core.recording import Recording
 from fieldswarm.core.sampling import Sampler
 from fieldswarm.core.zone_sender import ZoneSender
+from fieldswarm.navigation.battery import Battery
 from fieldswarm.navigation.grid import NO_GROUND
 from fieldswarm.navigation.handling import Handling
 from fieldswarm.navigation.membership import ABSENT_S, SILENT_S, UNLINKED_S, Membership
@@ -81,6 +82,7 @@ class MissionState:
         self.replica = Replica(mission_id, (identity.name, log_id), outbox.send, stored or ())
         self.writer = LogWriter(self.replica, payload if stored is None else None, self._table.keep_s)
         self.poses = PoseBuffer()
+        self.battery = Battery()
         self.sampler = Sampler(start.mission, self.poses)
         self.orders = Orders(identity.name, identity.boot)
         self.owes_orders = False  # to a peer or the operator, who lacks some
@@ -356,7 +358,7 @@ class MissionState:
         swarm = self.membership, self.reservation, self.orders, self.zones, self.timetable, self._outbox
         try:
             self.executor = MissionExecutor(
-                self._preparation.method, context, self.vehicle, self.poses, self.home, *swarm
+                self._preparation.method, context, self.vehicle, self.poses, self.battery, self.home, *swarm
             )
         except Exception as error:
             self.fail(error)

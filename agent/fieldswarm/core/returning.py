@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from fieldswarm.arrays import Point
 from fieldswarm.config.mission import Mission
+from fieldswarm.navigation.battery import BATTERY_CAUTION, Battery
 from fieldswarm.navigation.hindrances import silent_peer_in_the_way
-from fieldswarm.navigation.homing import BATTERY_CAUTION, TOO_FAR_ROUND, Homing
+from fieldswarm.navigation.homing import TOO_FAR_ROUND, Homing
 from fieldswarm.navigation.membership import UNLINKED_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
@@ -38,6 +39,7 @@ class Returning:
         mission: Mission,
         navigator: Navigator,
         homing: Homing,
+        battery: Battery,
         reservation: Reservation,
         membership: Membership,
         timetable: Timetable,
@@ -46,6 +48,7 @@ class Returning:
         self._mission = mission
         self._navigator = navigator
         self._homing = homing
+        self._battery = battery
         self._reservation = reservation
         self._membership = membership
         self._timetable = timetable
@@ -98,7 +101,7 @@ class Returning:
         parking_s = vehicle.parking_s
         # Each peer may have to give way to it.
         margin_s = (BATTERY_CAUTION - 1) * homing.trip_s + len(self._membership.peers) * vehicle.slack_s
-        endurances_s = homing.endurance_s(time_s, battery_share)
+        endurances_s = self._battery.endurance_s(time_s, battery_share)
         soonest_s, flat_s = (self._ahead_of_the_silent(time_s + left_s - margin_s) for left_s in endurances_s)
         self.endurance_s = endurances_s[1]
         self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)

@@ -1,4 +1,4 @@
-"""Where home is, how far away, and how long the battery will last."""
+"""Where home is, and how far away."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,11 +19,7 @@ from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import PASSING, SLOW, PoseBuffer, Vehicle
 from fieldswarm_bridge.protocols import Pose
 
-BATTERY_RESERVE = 0.15
-BATTERY_CAUTION = 1.5  # the way home may drain this much faster than the work did
 TOO_FAR_ROUND = 2.0  # rather than go round a silent peer this many times as far or as long, it waits or crosses
-_BATTERY_SMOOTHING_S = 5.0  # voltage sags under load
-_SAG_S = 60.0  # in which a fall says too little to turn back for
 _PACE_MEMORY_S = 120.0
 _REMEASURE_S = 5.0  # a peer that falls silent can lengthen the trip at a stroke
 
@@ -60,9 +56,6 @@ class Homing:
         self.barred: list[Point] = []  # the end of the way, where that is beyond the ground that it can use
         self.shortcut: list[Point] = []  # over ground that it cannot use, if its own way is far round
         self._searching: Callable[[], bool] = bool
-        self._first_battery: tuple[float, float] | None = None
-        self._battery = 1.0
-        self._battery_at_s = 0.0
 
     @property
     def at_home(self) -> bool:
@@ -141,24 +134,6 @@ class Homing:
             crowd = sum(peer.gap(Ground(self.barred, reach_m)) < 0 for peer in self._resting())
             if math.dist(self.barred[0], self.launch) < near_m + 2 * reach_m * crowd:
                 self.home = self.barred[0]
-
-    def endurance_s(self, time_s: float, battery_share: float | None) -> tuple[float, float]:
-        """Until the battery is down to its reserve, at the drain seen so far; and the same, if that is only a sag."""
-        if battery_share is None:
-            return math.inf, math.inf
-        if self._first_battery is None or battery_share > self._battery + 0.3:  # or a fresh one was fitted
-            self._first_battery = time_s, battery_share
-            self._battery = battery_share
-        weight = min(1.0, (time_s - self._battery_at_s) / _BATTERY_SMOOTHING_S)
-        self._battery += weight * (battery_share - self._battery)
-        self._battery_at_s = time_s
-        since_s, first = self._first_battery
-        spare = self._battery - BATTERY_RESERVE
-        used = first - self._battery
-        if spare <= 0 or used <= 0:
-            return (0.0, 0.0) if spare <= 0 else (math.inf, math.inf)
-        drained_s = max(time_s - since_s - _BATTERY_SMOOTHING_S, _BATTERY_SMOOTHING_S)
-        return spare * drained_s / used, spare * max(drained_s, _SAG_S) / used
 
 
 def _place_beside(launch: Point, closed: Ground, site: InflatedGrid, vehicle: Vehicle) -> Point | None:

@@ -70,6 +70,7 @@ class Navigator:
         self._yield_rank: float | None = None  # set while the route leads to a refuge
         self._rejoins_m = -math.inf  # on the odometer: the end of the way back from where it was pushed
         self._pushed = False  # if not, it goes back of its own accord
+        self._hazard = NO_GROUND  # that it goes back from
         self._now_s = 0.0
         self._search_s = 0.0
         self._waiting_since_s = math.inf
@@ -130,8 +131,9 @@ class Navigator:
         self._stale = True
         self._review_at_s = -math.inf
 
-    def retrace(self, track: Sequence[Point]) -> None:
+    def retrace(self, track: Sequence[Point], hazard: Ground = NO_GROUND) -> None:
         """Go back through these places before anything else."""
+        self._hazard = hazard
         reservation = self._reservation
         reservation.redirect(reservation.odometer_m, [reservation.route[0], *track])
         self._pushed = False
@@ -216,9 +218,7 @@ class Navigator:
         backs_off = self._backs_off_m < math.inf
         self.follower.grid = self.site if backs_off else self.zoned
         self.follower.bounds = self.follower.grid if backs_off or self.lane else self.grid
-        self.follower.others = self._others
-        if backs_off and self._closures:
-            self.follower.others = Ground.join([self._others, zone_edges(self._closures.zones)])
+        self.follower.others = Ground.join([self._others, self._hazard]) if backs_off else self._others
         return self.follower.follow(path, pose, limit_m_s, further_m)
 
     def _locate(self, pose: Pose, steering: bool) -> None:
@@ -294,8 +294,8 @@ class Navigator:
         return self._reservation.linked and peer.halted and not self._membership.silent(peer)
 
     def _unseen(self) -> list[Neighbour]:
-        """With enough notice to drive its path, turn round and get out of their way, even where it has to go slowly."""
-        driving_s = 2 * HORIZON_S / (SLOW if self._lapsed else 1.0)
+        """With enough notice to drive its path, even where it has to go slowly, turn round and get out of their way."""
+        driving_s = HORIZON_S / (SLOW if self._lapsed else 1.0) + HORIZON_S
         return list(self._timetable.neighbours(self._now_s, driving_s + self.vehicle.turning_s(math.pi)))
 
     def _traffic(self) -> Traffic:
@@ -352,7 +352,9 @@ class Navigator:
             self.rank = pusher.rank + NEXT_RANK
             return False
         reservation.release(self._lead_m())
-        search = partial(traffic.find_refuge, self.grid, reservation.path[-1], pusher, self._horizon_m)
+        search = partial(
+            traffic.find_refuge, self.grid, reservation.path[-1], pusher, self._horizon_m, vehicle.arrival_m
+        )
         self._run(search, partial(self._retreat, pusher.name, reservation.odometer_m + reservation.held_m))
         return True
 

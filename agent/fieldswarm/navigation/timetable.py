@@ -21,7 +21,9 @@ from fieldswarm.navigation.paths import distances, split
 from fieldswarm.navigation.yielding import UNSEEN_RANK, Neighbour
 from fieldswarm.swarm.messages import MAX_STREAMS, Turn
 
-TRIES = 3  # at its turn. Peers with the link give way to all but the last, or a dead robot could keep them out
+# At its turn. The last is only for one that would clash with a newer queue. Peers with the link do not wait for
+# that, or a dead robot could keep them out for very long.
+TRIES = 3
 _PLACES_TRIED = 50
 _KEPT = 6  # of each robot's turns, since it may have missed the latest
 

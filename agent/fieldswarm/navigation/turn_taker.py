@@ -127,16 +127,14 @@ class TurnTaker:
         nearly_there = dist(place, way[-1]) < reach_m
         # If its own fix has got worse, so may the others' have.
         room = Ground([place], 2 * reach_m - turn.reach_m)
-        off_m = dist(place, split(way, self._along_m)[1][0])
-        # On a detour it would be as late at every try, and nobody expects it there.
-        may_wait = self._tries < (TRIES if off_m < reach_m else 2)
-        if late and not nearly_there and may_wait and self._shared.gap(room) > 0:
+        if late and not nearly_there and self._tries == 1 and self._shared.gap(room) > 0:
             self._tries += 1
             self._fell_behind = True
             return 0.0
         if time_s >= times_s[-1]:
             return math.inf
         # One that is off its way, at the start or round a zone, may come back to it.
+        off_m = dist(place, split(way, self._along_m)[1][0])
         return front_m - self._along_m + off_m if front_m > self._along_m else 0.0
 
     def _by_this_try(self, time_s: float) -> float:

@@ -13,7 +13,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.membership import Membership
-from fieldswarm.navigation.paths import BARELY, EXACT, split
+from fieldswarm.navigation.paths import BARELY, EXACT, length, split
 
 NEXT_RANK = 1e-3
 UNSEEN_RANK = -1e9  # of a peer that follows its turn
@@ -94,7 +94,7 @@ class Traffic:
         return is_clear and wanted.gap(Ground(route[-1:], self._reach_m)) > 0
 
     def find_refuge(
-        self, grid: InflatedGrid, start: Point, pusher: Neighbour, near_m: float
+        self, grid: InflatedGrid, start: Point, pusher: Neighbour, near_m: float, arrival_m: float
     ) -> tuple[list[Point], float] | None:
         """A route and its rank: nearby and round everyone, or else through juniors, or else through seniors."""
         above, wanted = self._above(pusher)
@@ -106,6 +106,8 @@ class Traffic:
             (self.parked, math.inf, first),
         ):
             if route := grid.refuge(start, around, wanted, reach_m):
+                if length(route) <= arrival_m:  # it would count as there already, and never move
+                    route = grid.refuge(start, around, wanted.widened(arrival_m), reach_m) or route
                 return route, rank
         return None
 
