@@ -95,7 +95,7 @@ def test_ignoring_walls_shows_as_outside(monkeypatch):
 
 
 def test_ignoring_zones_shows(monkeypatch):
-    monkeypatch.setattr(InflatedGrid, "without_zones", lambda self, _: self)
+    monkeypatch.setattr(InflatedGrid, "without_zones", lambda self, *_: self)
     assert "zone" in broken()
 
 

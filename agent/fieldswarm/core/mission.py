@@ -271,7 +271,8 @@ class MissionState:
         if self.finished:
             shortfall = self.failure or (executor.shortfall if executor else "")
             let_go = "it could not keep its place, as if lifted out, so its motors are off" * self._let_go
-            return _hold("stopped" if shortfall else "done", "; ".join(filter(None, (shortfall, let_go))))
+            waits = "it restarted, and waits for `home`" * bool(shortfall and self.awaits_resume)
+            return _hold("stopped" if shortfall else "done", "; ".join(filter(None, (shortfall, waits, let_go))))
         if self.awaits_resume:
             unplaced = membership.overdue() and f"; {self._why_alone(now_s)}"
             return _hold("held", f"it restarted or joined late, and waits for `resume`{unplaced or ''}")

@@ -16,7 +16,7 @@ from fieldswarm.navigation.membership import UNLINKED_S, Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import distances
 from fieldswarm.navigation.reservation import Reservation
-from fieldswarm.navigation.timetable import TRIES, Timetable, enters_s, from_own_ground, without_moves_made
+from fieldswarm.navigation.timetable import Timetable, enters_s, from_own_ground, without_moves_made
 from fieldswarm.navigation.turn_taker import TurnTaker
 from fieldswarm.navigation.vehicle import HORIZON_S, SLOW
 from fieldswarm.swarm.messages import NEVER_S, Turn
@@ -155,11 +155,9 @@ class Returning:
         )
 
     def _ahead_of_the_silent(self, flat_s: float) -> float:
-        """A battery cannot wait while a silent peer makes every try at its turn, so it has to be home before that."""
+        """A battery cannot wait while a silent peer makes both tries at its turn, so it has to be home before that."""
         turns = self._timetable.of_the_silent() if flat_s < math.inf and not self._reservation.alone else ()
-        starts_s = (
-            turn.times_s[0] for turn in turns if turn.way[1:] and flat_s < turn.times_s[-1] + TRIES * turn.again_s
-        )
+        starts_s = (turn.times_s[0] for turn in turns if turn.way[1:] and flat_s < turn.times_s[-1] + 2 * turn.again_s)
         return max(0.0, min([flat_s, *starts_s]))
 
     def _why_due(self) -> str:
@@ -174,9 +172,9 @@ class Returning:
             self._linked_places.append(self._reservation.route[0])
             return
         self._alone_at_s = self._time_s
-        if self._taker and self._taker.done and self._taker.turn.made_s < self._end_s and self._is_left_out():
-            self._navigator.lane = None  # its turn ended short of home
-            self._taker = self._taker_of(self._last_turn())
+        turn = self._taker.turn if self._taker and self._taker.done else None
+        if turn and (turn.made_s < self._end_s or turn.times_s[-1] < self._time_s) and self._is_left_out():
+            self._taker = self._taker_of(self._last_turn())  # it ended short of home, and the way may have opened
         elif self._taker is None and self._navigator.confined:
             self._taker = self._find_turn()
             if self._taker:  # if it halts for good while it waits there, nobody will know
@@ -266,7 +264,8 @@ class Returning:
         taker.finish_move()
         homing = self._homing
         place = self._reservation.route[0]
-        if taker.done and not homing.at_home and taker.is_shut_out(place, homing.home, self._reservation.reach_m):
+        is_short = math.dist(place, homing.home) > self._mission.fleet.home_radius_m / 2
+        if taker.done and is_short and taker.is_shut_out(place, homing.home, self._reservation.reach_m):
             homing.home = place
 
     def _cross_lapsed_ground(self) -> None:

@@ -138,9 +138,10 @@ class Homing:
 
 def _place_beside(launch: Point, closed: Ground, site: InflatedGrid, vehicle: Vehicle) -> Point | None:
     """A boat needs as much room to keep its place as to be launched, so it takes that if any is near."""
-    offshore = site.inset(vehicle.launch_room_m - vehicle.reach_m)
-    near_m = PASSING * vehicle.reach_m
-    route = offshore.refuge(launch, NO_GROUND, closed, near_m) or site.refuge(launch, NO_GROUND, closed)
+    inset_m = vehicle.launch_room_m - vehicle.reach_m
+    route = site.inset(inset_m).refuge(launch, NO_GROUND, closed)
+    if not route or length(route) > PASSING * vehicle.reach_m + inset_m:
+        route = site.refuge(launch, NO_GROUND, closed)
     return route[-1] if route else None
 
 

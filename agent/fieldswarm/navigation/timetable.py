@@ -21,9 +21,6 @@ from fieldswarm.navigation.paths import distances, split
 from fieldswarm.navigation.yielding import UNSEEN_RANK, Neighbour
 from fieldswarm.swarm.messages import MAX_STREAMS, Turn
 
-# At its turn. The last is only for one that would clash with a newer queue. Peers with the link do not wait for
-# that, or a dead robot could keep them out for very long.
-TRIES = 3
 _PLACES_TRIED = 50
 _KEPT = 6  # of each robot's turns, since it may have missed the latest
 
@@ -221,10 +218,8 @@ def _tries_s(turn: Turn, time_s: float, ahead_s: float) -> Iterator[float]:
     """The time now, by the clock of each try that the robot may be making."""
     if time_s + ahead_s >= turn.back_s:
         yield time_s
-    for missed in range(1, TRIES - 1):
-        try_s = time_s - missed * turn.again_s
-        if turn.times_s[0] - ahead_s < try_s < turn.times_s[-1]:
-            yield try_s
+    if turn.times_s[0] - ahead_s < time_s - turn.again_s < turn.times_s[-1] + turn.slack_s:
+        yield time_s - turn.again_s
 
 
 def _stretch(turn: Turn, from_s: float, until_s: float) -> list[Point]:

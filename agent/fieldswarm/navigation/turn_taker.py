@@ -14,7 +14,7 @@ from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
 from fieldswarm.navigation.paths import distances, project, split
-from fieldswarm.navigation.timetable import TRIES, Lane, clash, moves_of
+from fieldswarm.navigation.timetable import Lane, clash, moves_of
 from fieldswarm.swarm.messages import Turn
 
 
@@ -52,9 +52,9 @@ class TurnTaker:
         if aside := clashes and (grid.refuge(turn.way[0], NO_GROUND, ways) or stays):
             self.waiting_place = aside[-1]
             self._tries += 1
-            # The newer queue may last longer than its own.
-            while self._tries < TRIES and any(clash(turn, other, self._tries - 1) for other in newer):
-                self._tries += 1
+            # The newer queue may last longer than its own. Peers with the link do not wait for a third try, or a
+            # dead robot could keep them out for very long.
+            self._tries += any(clash(turn, other, 1) for other in newer)
 
     @property
     def done(self) -> bool:

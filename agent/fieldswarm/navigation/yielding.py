@@ -67,7 +67,7 @@ class Traffic:
 
     def gives_way_to(self, rank: float | None) -> bool:
         """Whether some neighbour has inherited this rank, and so is leaving its holder's way."""
-        return rank is not None and any(other.rank == rank + NEXT_RANK for other in self.neighbours)
+        return rank is not None and any(other.can_wait and other.rank == rank + NEXT_RANK for other in self.neighbours)
 
     def pusher(self, place: Point, rank: float) -> Neighbour | None:
         """The most senior robot that wants to get through this place."""
