@@ -16,6 +16,7 @@ from fieldswarm.navigation.membership import Membership
 from fieldswarm.navigation.navigator import Navigator
 from fieldswarm.navigation.paths import bearing, towards
 from fieldswarm.navigation.reservation import Reservation
+from fieldswarm.navigation.track import Track
 from fieldswarm.navigation.vehicle import PASSING, SLOW, PoseBuffer, advance
 from fieldswarm.swarm.messages import MAX_ZONES, Zone, ZoneList
 from fieldswarm.swarm.zones import Zones
@@ -54,7 +55,9 @@ class HazardWatch:
         self._trouble_until_s = -math.inf
         self._count = 0
         self._mapped_at_s = 0.0
-        self._checked_grid = navigator.grid  # for whether shallows have shut it in
+        self._checked_grid = navigator.grid  # for whether its guesses have shut it in
+        self._felt_zones: set[str] = set()
+        self._track = Track()
         self._leaving = False
         self._sounder: Sounder | None = None
         self._searching: Callable[[], bool] = bool
@@ -66,6 +69,7 @@ class HazardWatch:
                 navigator.vehicle, min(1.0, context.mission.channels[self._channel].period_s)
             )
             self._sounder.recall(shallows.latest_soundings(context.log, context.name, self._channel))
+            self._track = self._sounder.track
 
     def trouble(self, time_s: float) -> str:
         return self._trouble if time_s < self._trouble_until_s else ""
@@ -77,9 +81,18 @@ class HazardWatch:
 
     def watch(self, time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
         """Close the ground that it finds, and return the speed that is safe here."""
-        for centre, radius_m in self._felt(time_s, pose) + (self._seen(sensed) if sensed.obstacles else []):
-            self._close(Zone(self._new_name(), time_s, "obstacle", ((centre,),), radius_m, time_s + OBSTACLE_LIFE_S))
-        return self._sound(self._sounder, time_s, pose, sensed, home) if self._sounder else math.inf
+        if felt := self._felt(time_s, pose):
+            self._felt_zones.add(self._close_obstacle(time_s, *felt))
+            if self._leaving:  # the way that it came by is open no more
+                self._track.points.clear()
+        for seen in self._seen(sensed) if sensed.obstacles else ():
+            self._close_obstacle(time_s, *seen)
+        if self._sounder:
+            return self._sound(self._sounder, time_s, pose, sensed, home)
+        if not self._navigator.retracing:
+            self._track.extend(pose[1:3], self._navigator.vehicle.reach_m)
+        self._leave_if_shut_in(home)
+        return math.inf
 
     @property
     def _flow_m_s(self) -> float:
@@ -88,6 +101,11 @@ class HazardWatch:
     def _new_name(self) -> str:
         self._count += 1
         return f"{self._context.name}/{self._membership.boot % 2**16:x}/{self._count}"
+
+    def _close_obstacle(self, time_s: float, centre: Point, radius_m: float) -> str:
+        name = self._new_name()
+        self._close(Zone(name, time_s, "obstacle", ((centre,),), radius_m, time_s + OBSTACLE_LIFE_S))
+        return name
 
     def _close(self, zone: Zone) -> None:
         if len(self._zones.all) < 0.9 * MAX_ZONES:  # the rest are the operator's
@@ -117,7 +135,7 @@ class HazardWatch:
             self._close(Zone(self._new_name(), time_s, "shallows", ((centre,),), vehicle.reach_m))
             navigator.retrace(way, Ground([centre], vehicle.reach_m))
             self._map_shallows(time_s, home, at_once=True)
-        self._leave_if_shut_in(sounder, home)
+        self._leave_if_shut_in(home)
         self._map_shallows(time_s, home)
         backs_off = navigator.retracing and not self._leaving
         speed_m_s = max(sounder.safe_speed_m_s(least_m, flow_m_s), SLOW * vehicle.fleet.speed_m_s * backs_off)
@@ -126,8 +144,8 @@ class HazardWatch:
             self._trouble_until_s = time_s + vehicle.delay_s
         return speed_m_s
 
-    def _leave_if_shut_in(self, sounder: "Sounder", home: Point) -> None:
-        """It came through the water that it has since closed, so it may go back through that."""
+    def _leave_if_shut_in(self, home: Point) -> None:
+        """It came through the ground that it has since closed on a guess, so it may go back through that."""
         navigator = self._navigator
         reservation = self._reservation
         if self._leaving:
@@ -143,16 +161,19 @@ class HazardWatch:
         def leave(homeward: InflatedGrid) -> None:
             is_shut_in = not homeward.fits(navigator.grid.snap(reservation.route[0]))
             is_free = not (navigator.retracing or navigator.lane)
-            if is_shut_in and is_free and (way := sounder.way_to(homeward, self._barred())):
+            if is_shut_in and is_free and (way := self._track.way_to(homeward, self._barred())):
                 navigator.retrace(way)
                 self._leaving = True
 
-        if any(zone.source == "shallows" for zone in self._zones.all):
+        if any(map(self._is_guess, self._zones.all)):
             own = reservation.spare if navigator.confined else None
             self._searching = self._outbox.search(partial(_homeward, navigator.zoned, own, home), leave)
 
+    def _is_guess(self, zone: Zone) -> bool:
+        return zone.source == "shallows" or zone.name in self._felt_zones
+
     def _barred(self) -> Ground:
-        return zone_edges([zone for zone in self._zones.all if zone.source != "shallows"])
+        return zone_edges([zone for zone in self._zones.all if not self._is_guess(zone)])
 
     def _keep_to_travelled_water(self) -> float:
         from fieldswarm.core.shallows import travelled_water
@@ -193,12 +214,12 @@ class HazardWatch:
             places = partial(shallow_places, context.live_map.snapshot(), self._channel, navigator.site, least_m, homes)
             self._outbox.run_job(places, found)
 
-    def _felt(self, time_s: float, pose: Pose) -> list[tuple[Point, float]]:
+    def _felt(self, time_s: float, pose: Pose) -> tuple[Point, float] | None:
         """A robot that drives and gets nowhere has met something, just ahead."""
         vehicle = self._navigator.vehicle
         fleet = vehicle.fleet
         if not (driving := self._navigator.follower.driving):
-            return []
+            return None
         start, expected = self._from or (pose[1:3], pose[1:3])
         attainable = driving._replace(forward_m_s=min(driving.forward_m_s, fleet.speed_m_s))
         reckoned = Pose(time_s, *expected, pose.heading_rad)
@@ -208,7 +229,7 @@ class HazardWatch:
         if math.dist(start, pose[1:3]) > enough_m / 4:
             self._from = None
         if self._from is None or math.dist(start, expected) < enough_m:
-            return []
+            return None
         # If it has met something here before, that is larger than it thought.
         radius_m = 2 * fleet.radius_m
         spot = Ground([pose[1:3]], 2 * vehicle.reach_m)
@@ -224,7 +245,7 @@ class HazardWatch:
         if not vehicle.drifts:  # any way but back may meet the same thing again
             behind = towards(pose[1:3], bearing(expected, start), fleet.radius_m)
             self._navigator.retrace([self._navigator.site.snap(behind)])
-        return [(centre, radius_m)]
+        return centre, radius_m
 
     def _seen(self, sensed: Sensed) -> list[tuple[Point, float]]:
         """A scanner also sees walls, peers and what is already known."""

@@ -196,9 +196,9 @@ class Returning:
         return self._taker_of(self._last_turn()) if self._is_left_out() else None
 
     def _taker_of(self, turn: Turn) -> TurnTaker:
-        claims = {name: peer.claimed(True) for name, peer, _ in self._membership.placed()}
+        peers = {name: peer for name, peer, _ in self._membership.placed()}
         own = self._reservation
-        return TurnTaker(turn, self._timetable.of_the_others(), own.spare, claims, self._navigator.grid, own.route[0])
+        return TurnTaker(turn, self._timetable.of_the_others(), own.spare, peers, self._navigator.grid, own.route[0])
 
     def _is_left_out(self) -> bool:
         return self._time_s >= self._end_s and self.due_s < NEVER_S and not self._homing.at_home
@@ -222,6 +222,15 @@ class Returning:
         stands = (halted or navigator.idle) and self._time_s > self._sent_at_s + RETRY_S
         # Peers may have taken some of its spare ground since the turn was made.
         stranded = stands and gap_m > navigator.site.slack_m + navigator.vehicle.arrival_m
+        turn = taker.turn
+        can_wait = turn.way[1:] and turn.times_s[-1] + turn.again_s < self._time_s + self.endurance_s
+        if (
+            stranded
+            and gap_m > 2 * turn.reach_m
+            and can_wait
+            and taker.go_last(navigator.grid, self._reservation.route[0])
+        ):
+            return
         taker.set_out_if_due(self._time_s, stranded * gap_m / (SLOW * navigator.vehicle.fleet.speed_m_s))
 
     def _take_turn(self, taker: TurnTaker, here: Point, halted: bool) -> None:

@@ -1,7 +1,6 @@
 """Keeps a boat in water of `min_depth_m`, by its own sounder and by the live map."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -23,7 +22,8 @@ from fieldswarm.navigation.follower import CREEP
 from fieldswarm.navigation.grid import InflatedGrid
 from fieldswarm.navigation.paths import bearing, project, split, towards
 from fieldswarm.navigation.sweep import as_line
-from fieldswarm.navigation.vehicle import PASSING, Vehicle
+from fieldswarm.navigation.track import MOST_REMEMBERED, Track
+from fieldswarm.navigation.vehicle import Vehicle
 from fieldswarm.swarm.log import Log
 from fieldswarm.swarm.records import Kind, Samples
 from fieldswarm_bridge.protocols import Reading
@@ -37,8 +37,6 @@ LONGEST_DOUBT_S = 45.0  # after which an unlikely depth is believed
 _NOISE = 0.15  # of the least depth: what noise may add to the change between readings
 _FINE_M = 0.02  # a sounder that shows changes this small does not repeat itself unless it is stuck
 _TRACK_POINTS = 16  # over which it may back off
-_WAY_OUT_POINTS = 200
-_MOST_REMEMBERED = 5000
 _BED_CELLS = 40_000  # at most
 
 
@@ -54,7 +52,7 @@ class Sounder:
         self._since_m = self._since_last_m = 0.0  # driven since then, and since the last reading
         self._latest_m = math.nan  # the last reading, believed or not
         self._screen = RunningScreen(is_depth=True, usual_confidence=1.0)
-        self._track: deque[tuple[Point, float]] = deque(maxlen=_MOST_REMEMBERED)  # with the depths
+        self.track = Track()
         self._slope = 0.0
         self._fine = self._coarse = self._doubted = False
         self._at_s = self._believed_at_s = -math.inf
@@ -67,7 +65,7 @@ class Sounder:
 
     def update(self, time_s: float, place: Point, driven_m: float, readings: Iterable[Reading], onward: bool) -> None:
         if onward and self.depth_m:
-            self._extend_track(place, self.depth_m)
+            self.track.extend(place, self.vehicle.reach_m, self.depth_m)
         self._since_m += driven_m
         self._since_last_m += driven_m
         self._doubted_s += self.vehicle.period_s
@@ -79,14 +77,7 @@ class Sounder:
         """After a restart it needs its way back to deep water, without the shallows that it backed out of."""
         for place, depth_m in soundings:
             if depth_m >= self._least_m:
-                self._extend_track(place, depth_m)
-
-    def _extend_track(self, place: Point, depth_m: float) -> None:
-        step_m = math.dist(place, self._track[-1][0]) if self._track else math.inf
-        if step_m > PASSING * self.vehicle.reach_m:
-            self._track.clear()  # it knows nothing of the straight line to there
-        if step_m > self.vehicle.reach_m / 2:
-            self._track.append((place, depth_m))
+                self.track.extend(place, self.vehicle.reach_m, depth_m)
 
     def _take(self, reading: Reading, time_s: float) -> None:
         """It is screened as for the map. The prediction is the last depth, to within what the steepest bed can do."""
@@ -142,27 +133,19 @@ class Sounder:
         least_m += slope * flow_m_s * self.vehicle.quarter_turn_s  # the flow carries it on while it turns to face that
         if self._since_m or self.depth_m - slope * 2 * self.vehicle.margin_m >= least_m:
             return []
-        track = list(islice(reversed(self._track), _TRACK_POINTS))
+        track = list(islice(reversed(self.track.points), _TRACK_POINTS))
         track = track[1:] or track  # the last point is hardly a step back
         wanted_m = min(COMFORT * least_m, max((depth_m for _, depth_m in track), default=0.0))
         if wanted_m < self.depth_m + _NOISE * least_m:  # it was launched in the shallows, and has met nothing better
             return []
         count = 1 + next(index for index, (_, depth_m) in enumerate(track) if depth_m >= wanted_m)
         for _ in range(count):
-            self._track.pop()
+            self.track.points.pop()
         return [place for place, _ in track[:count]]
-
-    def way_to(self, grid: InflatedGrid, barred: Ground) -> list[Point]:
-        """Back along its track as far as this grid, which uses that track up; empty if that is far or barred."""
-        track = [place for place, _ in islice(reversed(self._track), _WAY_OUT_POINTS)]
-        count = next((count for count, place in enumerate(track, 1) if grid.fits(place)), 0)
-        if barred.clear_length(track[:count], self.vehicle.reach_m) < math.inf:
-            return []
-        return [self._track.pop()[0] for _ in range(count)]
 
     def off_its_track(self, centre: Point, here: Point, room_m: float) -> Point:
         """The centre of a shoal, moved off the deep water that it passed earlier, which may be its only way back."""
-        earlier = islice(reversed(self._track), _TRACK_POINTS, None)
+        earlier = islice(reversed(self.track.points), _TRACK_POINTS, None)
         deep = [place for place, depth_m in earlier if depth_m >= COMFORT * self._least_m]
         if not (covered := [place for place in deep if math.dist(place, centre) < room_m]):
             return centre
@@ -173,7 +156,7 @@ class Sounder:
         return centre if is_behind else moved
 
 
-def latest_soundings(log: Log, robot: str, channel: int, records: int = _MOST_REMEMBERED) -> list[tuple[Point, float]]:
+def latest_soundings(log: Log, robot: str, channel: int, records: int = MOST_REMEMBERED) -> list[tuple[Point, float]]:
     """The places and depths among this many of the robot's last records, oldest first."""
     tails = [own.between(own.end - records, own.end) for key, own in log.streams.items() if key[0] == robot]
     return [

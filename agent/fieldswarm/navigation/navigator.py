@@ -66,6 +66,7 @@ class Navigator:
         self._searching: Callable[[], bool] = bool
         self._others = NO_GROUND  # that peers nearby hold
         self._lapsed = NO_GROUND  # where silent peers may lie
+        self._squeeze_m = 0.0  # how much nearer than usual it may pass the homes of silent peers, which shut it in
         self._stale = True  # the route was made for other goals or other ground
         self._yield_rank: float | None = None  # set while the route leads to a refuge
         self._rejoins_m = -math.inf  # on the odometer: the end of the way back from where it was pushed
@@ -127,6 +128,7 @@ class Navigator:
         """Replace the waypoints. Unless it must arrive, the robot skips one that stays out of reach."""
         self.goals = list(waypoints)
         self._marks_m = []
+        self._squeeze_m *= must_arrive
         self._must_arrive = must_arrive
         self._stale = True
         self._review_at_s = -math.inf
@@ -139,6 +141,7 @@ class Navigator:
         self._pushed = False
         self.follower = Follower(self.vehicle, self._poses)  # one that has stalled is ready to stray
         self._rejoins_m = reservation.odometer_m + length(reservation.route)
+        self._waiting_since_s = math.inf
         self._yield_rank = None
         self.drive(self.goals, self._must_arrive)
 
@@ -296,7 +299,8 @@ class Navigator:
     def _unseen(self) -> list[Neighbour]:
         """With enough notice to drive its path, even where it has to go slowly, turn round and get out of their way."""
         driving_s = HORIZON_S / (SLOW if self._lapsed else 1.0) + HORIZON_S
-        return list(self._timetable.neighbours(self._now_s, driving_s + self.vehicle.turning_s(math.pi)))
+        notice_s = driving_s + self.vehicle.turning_s(math.pi)
+        return list(self._timetable.neighbours(self._now_s, notice_s, self._squeeze_m))
 
     def _traffic(self) -> Traffic:
         reach_m = self.vehicle.reach_m
@@ -381,7 +385,9 @@ class Navigator:
         vehicle = self.vehicle
         yielding = self._yield_rank is not None
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
-        if not yielding and (self._stale or runs_short):
+        # It goes back whether or not there is a way on from there.
+        backs_first = reservation.held_m + vehicle.arrival_m < self._backs_off_m < math.inf
+        if not (yielding or backs_first) and (self._stale or runs_short):
             self._route(pose, traffic)
             if self._searching() or self._stale:
                 return
@@ -413,9 +419,18 @@ class Navigator:
             self._detour_at_s = self._now_s + PATIENCE_S
             # One that has parked since the route was made will not give way, so any way round it will do.
             self._stale |= traffic.parked.clear_length(ahead, vehicle.reach_m) <= clear_m
+            self._squeeze_if_shut_in()
             self._route(pose, traffic, NO_GROUND if self._stale else in_the_way)
         elif clear_m >= min(more_m, vehicle.arrival_m):
             reservation.extend(min(more_m, clear_m))
+
+    def _squeeze_if_shut_in(self) -> None:
+        """A silent peer stays at its home for good. Little by little, it gives up both their margins for steering."""
+        vehicle = self.vehicle
+        near = Ground(self._reservation.route[:1], vehicle.reach_m + 2 * vehicle.margin_m)
+        if self._must_arrive and self.waited_s > _BLOCKED_S and self._timetable.arrived(self._now_s).gap(near) < 0:
+            most_m = vehicle.margin_m + vehicle.told_margin_m
+            self._squeeze_m = min(most_m, self._squeeze_m + most_m * 2 * PATIENCE_S / GIVE_UP_S)
 
     def _is_too_soon_for(self, way: list[Point]) -> bool:
         """A gentle start: a boat keeps its launch's room until it knows the current, and in a strong one its hull."""

@@ -134,14 +134,22 @@ class Timetable:
         turns = (turn for _, _, turns in self.unseen() for turn in turns if time_s < turn.times_s[-1] + turn.slack_s)
         return [turn for turn in turns if turn.way[1:] and Ground(turn.way, turn.reach_m).gap(place) < 0]
 
-    def neighbours(self, time_s: float, ahead_s: float) -> Iterator[Neighbour]:
-        """Where the unseen peers should be by their turns. Each has the right of way."""
+    def arrived(self, time_s: float) -> Ground:
+        """The homes of the unseen peers whose turns are over."""
+        turns = (turn for _, _, turns in self.unseen() for turn in turns if time_s > turn.times_s[-1])
+        return Ground.join(Ground(turn.way[-1:], turn.reach_m) for turn in turns)
+
+    def neighbours(self, time_s: float, ahead_s: float, squeeze_m: float = 0.0) -> Iterator[Neighbour]:
+        """Where the unseen peers should be by their turns. Each has the right of way. One at home gets less room."""
         for name, _, turns in self.unseen():
             for turn in turns:
                 for try_s in _tries_s(turn, time_s, ahead_s):
                     path = _stretch(turn, try_s - 2 * turn.slack_s, try_s + turn.slack_s / 2)
                     want = _stretch(turn, try_s - turn.slack_s, try_s + ahead_s)
-                    yield Neighbour(UNSEEN_RANK, name, Ground(path, turn.reach_m), turn.reach_m, want, want)
+                    is_home = try_s > turn.times_s[-1] and not path[1:]
+                    yield Neighbour(
+                        UNSEEN_RANK, name, Ground(path, turn.reach_m - squeeze_m * is_home), turn.reach_m, want, want
+                    )
 
 
 def without_moves_made(turn: Turn, time_s: float, place: Point) -> Turn:

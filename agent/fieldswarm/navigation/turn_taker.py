@@ -1,7 +1,8 @@
 """Follows one robot's turn on the way home, a move at a time.
 
 A robot that cannot keep its turn waits clear of the others' ways, and takes the same turn after the whole queue.
-That is so when it falls behind, when its way is closed, and when a peer may hold a newer turn that clashes with it.
+That is so when it falls behind, when its own ground does not lead to its way, when that is closed, and when a peer
+may hold a newer turn that clashes with it.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from fieldswarm.arrays import Point
 from fieldswarm.navigation._native import Ground, time_differences
 from fieldswarm.navigation.grid import NO_GROUND, InflatedGrid
+from fieldswarm.navigation.membership import Peer
 from fieldswarm.navigation.paths import distances, project, split
 from fieldswarm.navigation.timetable import Lane, clash, moves_of
 from fieldswarm.swarm.messages import Turn
@@ -24,14 +26,15 @@ class TurnTaker:
         turn: Turn,
         others: Collection[Turn],
         spare: Ground,
-        claims: Mapping[str, Ground],
+        peers: Mapping[str, Peer],
         grid: InflatedGrid,
         place: Point,
     ) -> None:
-        """`others` are all the turns that the peers may hold, `claims` their ground, and `grid` its own."""
+        """`others` are all the turns that the peers may hold, and `grid` is its own ground."""
         self.turn = turn
         self._others = others
-        self._claims = claims
+        self._claims = claims = {name: peer.claimed(True) for name, peer in peers.items()}
+        self._halted = Ground.join(peer.last_seen for peer in peers.values() if peer.halted)
         with_turns = {other.robot for other in others}
         self._standing = [claim for name, claim in claims.items() if name not in with_turns]
         self._shared = _ways(other for other in others if other.way[1:])
@@ -45,16 +48,22 @@ class TurnTaker:
         self.waiting_place = turn.way[0]
         self.recalled = False  # to its waiting place
         self.under_way = False
-        newer = [other for other in others if other.made_s > turn.made_s]
-        clashes = any(clash(turn, other) for other in newer)
-        ways = _ways(others)
-        stays = [place] if ways.gap(Ground([place], turn.reach_m)) >= 0 else None
-        if aside := clashes and (grid.refuge(turn.way[0], NO_GROUND, ways) or stays):
+        self._newer = [other for other in others if other.made_s > turn.made_s]
+        if any(clash(turn, other) for other in self._newer):
+            self.go_last(grid, place)
+
+    def go_last(self, grid: InflatedGrid, place: Point) -> bool:
+        """Returns whether it had yet to choose this, and has room to wait aside."""
+        if self._tries > 1:
+            return False
+        ways = _ways(self._others)
+        stays = [place] if ways.gap(Ground([place], self.turn.reach_m)) >= 0 else None
+        if aside := grid.refuge(grid.snap(self.turn.way[0]), NO_GROUND, ways) or stays:
             self.waiting_place = aside[-1]
-            self._tries += 1
-            # The newer queue may last longer than its own. Peers with the link do not wait for a third try, or a
+            # A newer queue may last longer than its own. Peers with the link do not wait for a third try, or a
             # dead robot could keep them out for very long.
-            self._tries += any(clash(turn, other, 1) for other in newer)
+            self._tries = 2 + any(clash(self.turn, other, 1) for other in self._newer)
+        return bool(aside)
 
     @property
     def done(self) -> bool:
@@ -99,7 +108,7 @@ class TurnTaker:
         if self._lane is None or self._lane[0] != stage:
             arrived = Ground.join(Ground(one.way[-1:], one.reach_m) for one in self._others if one not in to_come)
             claims = (claim for name, claim in self._claims.items() if name in at_work)
-            occupied = Ground.join([arrived, _ways(to_come), *claims])
+            occupied = Ground.join([arrived, self._halted, _ways(to_come), *claims])
             parked = arrived if self._tries > 1 else NO_GROUND
             room = self._spare if still_own else self._spare.without(_ways(self._others))
             waiting = [Ground([end], one.reach_m) for one in self._others for end in (one.way[0], one.way[-1])]
