@@ -18,24 +18,9 @@ SLOW_UNKIND = (
     *(21231, 23238, 26672, 50096, 50166, 100387, 300097),
     *(310156, 310169, 310170, 310454, 310494, 310529, 310620),
     *(20071, 20216, 300200, 310126, 310296, 330223, 400047, 410025, 420275, 420304, 422529),
-    *(
-        402071,
-        600031,
-        602052,
-        604700,
-        605087,
-        607355,
-        607794,
-        609635,
-        611133,
-        614668,
-        701119,
-        713315,
-        703342,
-        704222,
-        704941,
-        705153,
-    ),
+    *(402071, 600031, 602052, 604700, 605087, 607355, 607794, 609635, 611133, 614668, 620166),
+    *(21846, 21975, 330136, 330188, 612334, 701119, 703342, 704222, 704941, 705153, 713315),
+    *(704363, 706644, 709248, 904582, 904808, 1000116, 1000344, 1000614),
 )
 ONCE_FAILED_UNKIND = (
     *(104, 117, 145, 162, 177, 180, 197, 226, 229, 278, 290, 331, 444, 452, 453, 500, 530),
@@ -59,12 +44,16 @@ def test_every_promise_holds(seed):
 
 
 OPEN = pytest.mark.slow, pytest.mark.xfail(strict=True, reason="docs/safety.md lists the failures that are not mended")
-UNMENDED = 51169, 310272, 310330, 310448, 420096, 422780, 702213, 704363, 706644, 707848, 712153
+UNMENDED = 51169, 310272, 310330, 310448, 420096, 422780, 702213, 707848, 712153, 905143, 1010336
 
 
 @pytest.mark.parametrize("seed", [*marked(ONCE_FAILED_UNKIND), *(pytest.param(seed, marks=OPEN) for seed in UNMENDED)])
 def test_every_promise_holds_in_an_unkind_world(seed):
     assert broken_promises(*endure(draw_unkind_scenario(seed), seed)) == [], f"seed {seed}"
+
+
+def test_a_rover_that_its_own_guess_has_shut_in_goes_back_along_its_track():
+    assert set(ordeal.endings(*endure(draw_unkind_scenario(1000416), 1000416)).values()) == {"home in time"}
 
 
 @pytest.mark.parametrize("seed", UNSAFE_BY_S)

@@ -218,18 +218,14 @@ class Returning:
         navigator = self._navigator
         if self.destination != taker.waiting_place:
             self._head_for(taker.waiting_place)
-        gap_m = math.dist(self._reservation.route[0], taker.waiting_place)
+        place = self._reservation.route[0]
+        gap_m = math.dist(place, taker.waiting_place)
         stands = (halted or navigator.idle) and self._time_s > self._sent_at_s + RETRY_S
         # Peers may have taken some of its spare ground since the turn was made.
         stranded = stands and gap_m > navigator.site.slack_m + navigator.vehicle.arrival_m
         turn = taker.turn
         can_wait = turn.way[1:] and turn.times_s[-1] + turn.again_s < self._time_s + self.endurance_s
-        if (
-            stranded
-            and gap_m > 2 * turn.reach_m
-            and can_wait
-            and taker.go_last(navigator.grid, self._reservation.route[0])
-        ):
+        if stranded and gap_m > 2 * turn.reach_m and can_wait and taker.go_last(navigator.grid, place, stranded=True):
             return
         taker.set_out_if_due(self._time_s, stranded * gap_m / (SLOW * navigator.vehicle.fleet.speed_m_s))
 

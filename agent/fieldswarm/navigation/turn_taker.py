@@ -50,15 +50,16 @@ class TurnTaker:
         self.under_way = False
         self._newer = [other for other in others if other.made_s > turn.made_s]
         if any(clash(turn, other) for other in self._newer):
-            self.go_last(grid, place)
+            self.go_last(grid, place, stranded=False)
 
-    def go_last(self, grid: InflatedGrid, place: Point) -> bool:
+    def go_last(self, grid: InflatedGrid, place: Point, stranded: bool) -> bool:
         """Returns whether it had yet to choose this, and has room to wait aside."""
         if self._tries > 1:
             return False
         ways = _ways(self._others)
         stays = [place] if ways.gap(Ground([place], self.turn.reach_m)) >= 0 else None
-        if aside := grid.refuge(grid.snap(self.turn.way[0]), NO_GROUND, ways) or stays:
+        refuge = grid.refuge(grid.snap(self.turn.way[0]), NO_GROUND, ways)
+        if aside := (stays or refuge) if stranded else (refuge or stays):
             self.waiting_place = aside[-1]
             # A newer queue may last longer than its own. Peers with the link do not wait for a third try, or a
             # dead robot could keep them out for very long.
