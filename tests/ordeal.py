@@ -214,7 +214,7 @@ class WatchedSimulator(Simulator):
                 self.on_a_turn_s[name].add(time_s)
 
 
-def endure(case, seed, until_s=math.inf):
+def endure(case, seed, until_s=math.inf, latest_s=None):
     """The operator gives only the orders that a status asks for, and stops the fleet once it has come to rest."""
     simulator = WatchedSimulator(case, seed)
     end_s = case.mission.mission.duration_s + sum(command.seconds or 0 for command in case.world.commands)
@@ -226,7 +226,7 @@ def endure(case, seed, until_s=math.inf):
             simulator.command(b'{"action": "stop"}')
         else:
             if any(map(_is_coming_home, simulator.survivors().values())):
-                stop_s = min(max(stop_s, time_s + AFTERMATH_S), end_s + LATEST_S)
+                stop_s = min(max(stop_s, time_s + AFTERMATH_S), end_s + (latest_s or LATEST_S))
             if time_s > HEALED_S:
                 _answer(simulator, time_s)
         # A robot that is halted out of the radio's reach hears no `stop`, and would never settle.

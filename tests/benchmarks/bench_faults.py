@@ -18,6 +18,7 @@ from timing import python
 from brokers import Mosquitto
 from crowds import crowd
 from fieldswarm import Area, simulate
+from fieldswarm.core.mission import OVERTIME_S
 from fleets import kill_at_random
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endings, endure, mishaps, work_done
 
@@ -25,6 +26,7 @@ MAPS = Path(__file__).parents[3] / "shared/data/maps"
 SEEDS = 5000
 CROWD_SEEDS = 5
 TIMED_SEEDS = 40
+NEVER_HOME = "not home, even if nobody stops them"
 
 
 def ordeal(seed, draw=draw_scenario):
@@ -33,6 +35,9 @@ def ordeal(seed, draw=draw_scenario):
     ends = Counter(ending.partition(":")[0] for ending in endings(simulator, run).values())
     if broken := broken_promises(simulator, run):
         print(f"    seed {seed}: {broken}", flush=True)
+    if ends["not home"]:  # the seed has failed, but the operator's `stop` may have cut a late return short
+        patient = endings(*endure(draw(seed), seed, latest_s=OVERTIME_S))
+        ends[NEVER_HOME] = sum(ending.startswith("not home") for ending in patient.values())
     return broken, ends + Counter(mishaps(simulator, run)[1]), work_done(run) / len(run.robots)
 
 
@@ -61,6 +66,7 @@ def fault_seeds():
     broken, ends, driven = zip(*side_by_side({"": calls})[""], strict=True)
     yield f"seeds of {SEEDS} that break a promise", sum(map(bool, broken)), "== 0"
     yield "share of their range that robots drove, mean", np.mean(driven), ""
+    yield f"robots: {NEVER_HOME}", sum(each.pop(NEVER_HOME, 0) for each in ends), "== 0"
     for end, count in sum(ends, Counter()).most_common():
         yield f"robots: {end}", count, ""
 

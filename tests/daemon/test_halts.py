@@ -44,7 +44,10 @@ def behind_a_relay(url, folder, starts, speedup):
 
 
 def await_all(console, state):
-    wait_for(lambda: {status.state for status in list(console.statuses.values())} == {state})
+    try:
+        wait_for(lambda: {status.state for status in list(console.statuses.values())} == {state})
+    except AssertionError:
+        pytest.fail(f"not all {state}: {[(each.state, each.reason) for each in console.statuses.values()]}")
 
 
 def run_mission_command(url, capsys, *words):

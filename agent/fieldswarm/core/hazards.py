@@ -55,8 +55,7 @@ class HazardWatch:
         self._trouble_until_s = -math.inf
         self._count = 0
         self._mapped_at_s = 0.0
-        self._checked_grid = navigator.grid  # for whether its guesses have shut it in
-        self._felt_zones: set[str] = set()
+        self._checked_grid = navigator.grid  # for whether guesses have shut it in
         self._track = Track()
         self._leaving = False
         self._sounder: Sounder | None = None
@@ -82,11 +81,13 @@ class HazardWatch:
     def watch(self, time_s: float, pose: Pose, sensed: Sensed, home: Point) -> float:
         """Close the ground that it finds, and return the speed that is safe here."""
         if felt := self._felt(time_s, pose):
-            self._felt_zones.add(self._close_obstacle(time_s, *felt))
+            self._close_obstacle(time_s, *felt, felt=True)
             if self._leaving:  # the way that it came by is open no more
                 self._track.points.clear()
+                if self._navigator.vehicle.drifts:
+                    self._navigator.retrace([])
         for seen in self._seen(sensed) if sensed.obstacles else ():
-            self._close_obstacle(time_s, *seen)
+            self._close_obstacle(time_s, *seen, felt=False)
         if self._sounder:
             return self._sound(self._sounder, time_s, pose, sensed, home)
         if not self._navigator.retracing:
@@ -102,10 +103,9 @@ class HazardWatch:
         self._count += 1
         return f"{self._context.name}/{self._membership.boot % 2**16:x}/{self._count}"
 
-    def _close_obstacle(self, time_s: float, centre: Point, radius_m: float) -> str:
-        name = self._new_name()
-        self._close(Zone(name, time_s, "obstacle", ((centre,),), radius_m, time_s + OBSTACLE_LIFE_S))
-        return name
+    def _close_obstacle(self, time_s: float, centre: Point, radius_m: float, felt: bool) -> None:
+        until_s = time_s + OBSTACLE_LIFE_S
+        self._close(Zone(self._new_name(), time_s, "obstacle", ((centre,),), radius_m, until_s, felt=felt))
 
     def _close(self, zone: Zone) -> None:
         if len(self._zones.all) < 0.9 * MAX_ZONES:  # the rest are the operator's
@@ -145,7 +145,7 @@ class HazardWatch:
         return speed_m_s
 
     def _leave_if_shut_in(self, home: Point) -> None:
-        """It came through the ground that it has since closed on a guess, so it may go back through that."""
+        """It came through the ground that has since been closed on a guess, so it may go back through that."""
         navigator = self._navigator
         reservation = self._reservation
         if self._leaving:
@@ -165,15 +165,13 @@ class HazardWatch:
                 navigator.retrace(way)
                 self._leaving = True
 
-        if any(map(self._is_guess, self._zones.all)):
-            own = reservation.spare if navigator.confined else None
+        if any(map(_is_guess, self._zones.all)):
+            # Shallows are worth leaving for the rest of its own ground; an obstacle only if it bars every way home.
+            own = reservation.spare if navigator.confined and self._sounder else None
             self._searching = self._outbox.search(partial(_homeward, navigator.zoned, own, home), leave)
 
-    def _is_guess(self, zone: Zone) -> bool:
-        return zone.source == "shallows" or zone.name in self._felt_zones
-
     def _barred(self) -> Ground:
-        return zone_edges([zone for zone in self._zones.all if not self._is_guess(zone)])
+        return zone_edges([zone for zone in self._zones.all if not _is_guess(zone)])
 
     def _keep_to_travelled_water(self) -> float:
         from fieldswarm.core.shallows import travelled_water
@@ -251,9 +249,7 @@ class HazardWatch:
         """A scanner also sees walls, peers and what is already known."""
         vehicle = self._navigator.vehicle
         found = list[tuple[Point, float]]()
-        known = [
-            Ground(zone.rings[0], zone.radius_m) for zone in self._zones.all if zone.source == "obstacle" and zone.rings
-        ]
+        known = [zone_edges([zone for zone in self._zones.all if zone.source == "obstacle" and not zone.felt])]
         peers = Ground.join(Ground(held.path[:2], peer.reach_m) for _, peer, held in self._membership.placed())
         discs = [disc for disc in sensed.obstacles[:1000] if abs(disc[0]) + abs(disc[1]) < 1e9 and 0 <= disc[2] < 1e4]
         error_m = vehicle.fleet.position_error_m + vehicle.margin_m
@@ -265,6 +261,10 @@ class HazardWatch:
                 found.append(((x_m, y_m), radius_m + vehicle.margin_m))
                 known.append(Ground([found[-1][0]], found[-1][1]))
         return found
+
+
+def _is_guess(zone: Zone) -> bool:
+    return zone.felt or zone.source == "shallows"
 
 
 def _homeward(zoned: InflatedGrid, own: Ground | None, home: Point) -> InflatedGrid:

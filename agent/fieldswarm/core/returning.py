@@ -224,7 +224,7 @@ class Returning:
         # Peers may have taken some of its spare ground since the turn was made.
         stranded = stands and gap_m > navigator.site.slack_m + navigator.vehicle.arrival_m
         turn = taker.turn
-        can_wait = turn.way[1:] and turn.times_s[-1] + turn.again_s < self._time_s + self.endurance_s
+        can_wait = turn.way[1:] and turn.times_s[-1] + 2 * turn.again_s < self._time_s + self.endurance_s
         if stranded and gap_m > 2 * turn.reach_m and can_wait and taker.go_last(navigator.grid, place, stranded=True):
             return
         taker.set_out_if_due(self._time_s, stranded * gap_m / (SLOW * navigator.vehicle.fleet.speed_m_s))

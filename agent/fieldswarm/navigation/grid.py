@@ -75,11 +75,9 @@ class InflatedGrid:
         """Routes keep this much further from the walls, except to get from their starts and to their goals."""
         return replace(self, cells=self.cells.inset(inset_m)) if inset_m else self
 
-    def without_zones(self, zones: Collection[Zone], robot: Ground = NO_GROUND) -> "InflatedGrid":
-        """A robot may cross a zone to leave it. An obstacle is solid, unless the robot's centre is inside it."""
-        solid = [zone for zone in zones if zone.source == "obstacle" and zone_edges([zone]).gap(robot) >= 0]
-        names = {zone.name for zone in solid}
-        others = [zone for zone in zones if zone.name not in names]
+    def without_zones(self, zones: Collection[Zone]) -> "InflatedGrid":
+        """A robot that finds itself in a zone may cross it to leave, unless it marks something solid."""
+        solid, others = ([zone for zone in zones if (zone.source == "obstacle") == wanted] for wanted in (True, False))
         rings = [ring for zone in others for ring in zone.rings if len(ring) > 2]
         edges = zone_edges(others)
         return (replace(self, cells=self.cells.without(edges, rings, False)) if edges else self).without(

@@ -128,7 +128,6 @@ class Navigator:
         """Replace the waypoints. Unless it must arrive, the robot skips one that stays out of reach."""
         self.goals = list(waypoints)
         self._marks_m = []
-        self._squeeze_m *= must_arrive
         self._must_arrive = must_arrive
         self._stale = True
         self._review_at_s = -math.inf
@@ -268,6 +267,8 @@ class Navigator:
         fixed = [peer for _, peer, _ in membership.placed() if self._closes_ground(peer)]
         taken = Ground.join(peer.claimed(membership.silent(peer)) for peer in fixed)
         self._lapsed = Ground.join(peer.lapsed for peer in fixed)
+        if self._squeeze_m or self.waited_s:
+            self._squeeze_if_shut_in()
         traffic = self._traffic()
         self.parked = traffic.parked
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
@@ -387,7 +388,7 @@ class Navigator:
         runs_short = len(self._marks_m) < len(self.goals) and length(reservation.route) < 3 * self._horizon_m
         # It goes back whether or not there is a way on from there.
         backs_first = reservation.held_m + vehicle.arrival_m < self._backs_off_m < math.inf
-        if not (yielding or backs_first) and (self._stale or runs_short):
+        if not (yielding or (backs_first and self.known_water is None)) and (self._stale or runs_short):
             self._route(pose, traffic)
             if self._searching() or self._stale:
                 return
@@ -419,18 +420,18 @@ class Navigator:
             self._detour_at_s = self._now_s + PATIENCE_S
             # One that has parked since the route was made will not give way, so any way round it will do.
             self._stale |= traffic.parked.clear_length(ahead, vehicle.reach_m) <= clear_m
-            self._squeeze_if_shut_in()
             self._route(pose, traffic, NO_GROUND if self._stale else in_the_way)
         elif clear_m >= min(more_m, vehicle.arrival_m):
             reservation.extend(min(more_m, clear_m))
 
     def _squeeze_if_shut_in(self) -> None:
-        """A silent peer stays at its home for good. Little by little, it gives up both their margins for steering."""
-        vehicle = self.vehicle
-        near = Ground(self._reservation.route[:1], vehicle.reach_m + 2 * vehicle.margin_m)
-        if self._must_arrive and self.waited_s > _BLOCKED_S and self._timetable.arrived(self._now_s).gap(near) < 0:
-            most_m = vehicle.margin_m + vehicle.told_margin_m
-            self._squeeze_m = min(most_m, self._squeeze_m + most_m * 2 * PATIENCE_S / GIVE_UP_S)
+        """A silent peer stays at its home for good. To get by, it gives up its own margin, little by little."""
+        margin_m = self.vehicle.margin_m
+        near = Ground(self._reservation.route[:1], self.vehicle.reach_m + 2 * margin_m)
+        if not self._must_arrive or self._timetable.arrived(self._now_s).gap(near) > 0:
+            self._squeeze_m = 0.0
+        elif self.waited_s > _BLOCKED_S:
+            self._squeeze_m = min(margin_m, self._squeeze_m + margin_m * REVIEW_S / _BLOCKED_S)
 
     def _is_too_soon_for(self, way: list[Point]) -> bool:
         """A gentle start: a boat keeps its launch's room until it knows the current, and in a strong one its hull."""

@@ -28,7 +28,7 @@ def usable_ground(
     """The ground that zones leave open, and the part of it that this robot can use."""
     known_water, zones, own, _ = closures
     here = path[0]
-    zoned = site.without_zones(zones, Ground([here]))
+    zoned = site.without_zones(zones)
     if own is None and site.fits(here) and not zoned.fits(here) and zoned.fits(site.snap(home)):
         zoned = zoned.reached_from(site.snap(home))  # so that it leaves a zone on the side of home
     usable = (zoned if known_water is None else zoned.within(known_water)).without(taken)

@@ -62,6 +62,7 @@ class Zone(Part, frozen=True):
     radius_m: Distance = 0.0
     until_s: Real | None = None
     carried: bool = False  # from an earlier mission, so that any word on it in this one is later
+    felt: bool = False  # an obstacle found by touch, whose place and size are guesses
 
 
 class Holding(Part, frozen=True, kw_only=True):
