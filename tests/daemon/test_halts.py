@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import pytest
@@ -136,3 +136,14 @@ def test_the_next_start_names_the_zones_and_the_launch_that_stay(mosquitto, tmp_
         assert code == 0 and "Still closed" not in said and "last launch" not in said
         status = console.command("status")["robot-1"].status
         assert math.dist((status.home_x_m, status.home_y_m), (2, 2)) > 1
+
+
+def test_robots_that_get_the_link_back_together_are_all_served(broker):
+    with Relay(broker) as relay, ExitStack() as stack:
+        table = BrokerTable(urls=(relay.url,))
+        links = [stack.enter_context(Link(table, f"robot-{number}", ("status", "halt"))) for number in range(8)]
+        for _ in range(8):
+            wait_for(lambda: all(link.connected for link in links))
+            relay.cut()
+            wait_for(lambda: not any(link.connected for link in links))
+            relay.mend()

@@ -35,10 +35,20 @@ def embedded_broker() -> Iterator[str]:
 
 async def _serve(port: int) -> None:
     from amqtt.broker import Broker
+    from amqtt.session import Session
+
+    class MendedBroker(Broker):
+        """amqtt 0.12 goes through everyone's subscriptions for a new client, and drops it unseen if they change."""
+
+        async def _publish_retained_messages_for_subscription(
+            self, subscription: tuple[str, int], session: Session
+        ) -> None:
+            if any(subscriber is session for subscriber, _ in self._subscriptions.get(subscription[0], ())):
+                await super()._publish_retained_messages_for_subscription(subscription, session)
 
     listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}}
     plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
-    await Broker({"listeners": listeners, "plugins": plugins}).start()
+    await MendedBroker({"listeners": listeners, "plugins": plugins}).start()
     print("ready", flush=True)
     await asyncio.to_thread(sys.stdin.read)
 
