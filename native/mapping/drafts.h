@@ -68,7 +68,8 @@ class Drafts {
         if (grid_.visible(draft_->end, to)) return step(to);
         const bool open_ground = may_route && searchable_ > 0 && grid_.holds(navigation::cell_of(to));
         searchable_ -= open_ground * cells();
-        const Path way = open_ground ? navigation::route({grid_, grid_, {}, 0}, draft_->end, to, {}) : Path{};
+        const Path way =
+            open_ground ? navigation::route({grid_, grid_, grid_, {}, 0}, draft_->end, to, {}) : Path{};
         for (Point point : way) step(point);
         valid = !way.empty();
     }

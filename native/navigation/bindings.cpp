@@ -124,7 +124,7 @@ PYBIND11_MODULE(_native, module) {
             const double clearance = clearance_m / cell_m;
             const auto cells =
                 std::make_shared<BitGrid>(shrink(BitGrid(bytes, free.shape(0), free.shape(1)), clearance));
-            return SearchGrid{cells, cells, {}, clearance, {origin, cell_m}};
+            return SearchGrid{cells, cells, cells, {}, clearance, {origin, cell_m}};
         }))
         .def("mask", [](const SearchGrid& self) { return unpack(*self.open); })
         .def("count_free", [](const SearchGrid& self) { return self.open->count_free(); })
@@ -143,14 +143,12 @@ PYBIND11_MODULE(_native, module) {
             beside_the_control_loop)
         .def(
             "without",
-            [](const SearchGrid& self, const Ground& ground, const std::vector<Pairs>& rings, bool is_solid) {
-                BitGrid cells = *self.open;
-                const Ground closed = self.frame.in(ground);
-                block(cells, closed, self.clearance + M_SQRT1_2);
-                for (const Pairs& ring : rings) block_inside(cells, self.frame.in(ring));
-                SearchGrid rest = self.with_open(std::move(cells));
-                if (is_solid) rest.closed.insert(rest.closed.end(), closed.begin(), closed.end());
-                return rest;
+            [](const SearchGrid& self, const Ground& solid) { return self.without(self.frame.in(solid)); },
+            beside_the_control_loop)
+        .def(
+            "without_zones",
+            [](const SearchGrid& self, const Ground& edges, const std::vector<Pairs>& rings) {
+                return self.without_zones(self.frame.in(edges), rings);
             },
             beside_the_control_loop)
         .def(

@@ -70,7 +70,7 @@ class Narrowed {
         open_->transpose();
     }
     Terrain terrain() const {
-        return {whole_.passable, open_ ? *open_ : whole_.open, closed_, whole_.clearance};
+        return {whole_.passable, whole_.unzoned, open_ ? *open_ : whole_.open, closed_, whole_.clearance};
     }
 
   private:
@@ -184,15 +184,16 @@ Path way_out(const Terrain& terrain, Point start) {
     if (terrain.open.holds(cell_of(start))) return {start};
     const std::optional<Point> passable = snap(terrain.passable, start), nearest = snap(terrain.open, start);
     if (!passable || !nearest) return {};
+    const BitGrid& crossed = terrain.unzoned.holds(cell_of(*passable)) ? terrain.unzoned : terrain.passable;
     const auto is_no_deeper = [&](const Path& path) {
         return std::isinf(clear_length(path, terrain.clearance, terrain.closed));
     };
     const int rings = int(distance(start, *nearest) + std::min(4 * terrain.clearance, 100.0)) + 3;
     const std::optional<Point> straight = nearest_free(terrain.open, start, rings, [&](Point out) {
-        return terrain.passable.visible(*passable, out) && is_no_deeper({start, out});
+        return crossed.visible(*passable, out) && is_no_deeper({start, out});
     });
     if (straight) return {start, *straight};
-    const Path winding = joined({start}, any_angle(terrain.passable, *passable, *nearest));
+    const Path winding = joined({start}, any_angle(crossed, *passable, *nearest));
     return is_no_deeper(winding) ? winding : Path{};
 }
 

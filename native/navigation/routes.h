@@ -22,9 +22,10 @@ double distance_to_free(const BitGrid& grid, Point point, double most);
 // Between two points in free cells; empty if there is no way.
 Path any_angle(const BitGrid& grid, Point start, Point goal);
 
-// Routes lie in `open`. A robot that is outside it may cross `passable` to get there.
+// Routes lie in `open`. A robot that is outside it may cross `unzoned` to get there, or `passable` if it is
+// in a zone already.
 struct Terrain {
-    const BitGrid &passable, &open;
+    const BitGrid &passable, &unzoned, &open;
     const Ground& closed;  // ground that was taken out of `open`, and that a way out must get no deeper into
     double clearance;      // the robot's radius and margin
 };

@@ -52,15 +52,31 @@ struct Frame {
 };
 
 struct SearchGrid {
-    std::shared_ptr<const BitGrid> passable, open;
+    std::shared_ptr<const BitGrid> passable, unzoned, open;
     Ground closed;
     double clearance;
     Frame frame;
 
-    Terrain terrain() const { return {*passable, *open, closed, clearance}; }
+    Terrain terrain() const { return {*passable, *unzoned, *open, closed, clearance}; }
     SearchGrid with_open(BitGrid cells) const {
         cells.transpose();
-        return {passable, std::make_shared<BitGrid>(std::move(cells)), closed, clearance, frame};
+        return {passable, unzoned, std::make_shared<BitGrid>(std::move(cells)), closed, clearance, frame};
+    }
+    SearchGrid without(const Ground& solid) const {
+        BitGrid cells = *open;
+        block(cells, solid, clearance + M_SQRT1_2);
+        SearchGrid rest = with_open(std::move(cells));
+        rest.closed.insert(rest.closed.end(), solid.begin(), solid.end());
+        return rest;
+    }
+    SearchGrid without_zones(const Ground& edges, const std::vector<Pairs>& rings) const {
+        const auto cut = [&](BitGrid cells, double margin) {
+            block(cells, edges, margin + M_SQRT1_2);
+            for (const Pairs& ring : rings) block_inside(cells, frame.in(ring));
+            cells.transpose();
+            return std::make_shared<BitGrid>(std::move(cells));
+        };
+        return {passable, cut(*unzoned, 0), cut(*open, clearance), closed, clearance, frame};
     }
 };
 

@@ -116,6 +116,14 @@ def test_a_zone_is_gone_round_and_left_by_the_nearest_side():
     assert grid.route((3.5, 5.0), (9.0, 5.0))[1][0] < 3
 
 
+def test_a_robot_in_the_margin_of_a_zone_does_not_cut_through_it_to_avoid_traffic():
+    zone = Zone("z", 0.0, "operator", (((5, 2), (5, 8)),), 0.1)
+    grid = InflatedGrid.of(Area.rectangle(10, 10), 0.5).without_zones([zone])
+    route = grid.route((4.7, 5.0), (9.0, 5.0), Ground([(3.5, 3.5), (3.5, 6.5)], 0.6))
+    assert route[-1] == (9.0, 5.0)
+    assert Ground(route).gap(Ground(zone.rings[0], zone.radius_m)) > 0
+
+
 def test_nearest_true_is_exact():
     mask = np.random.default_rng(0).random((40, 57)) < 0.01
     found = np.unravel_index(_native.nearest_true(mask), mask.shape)

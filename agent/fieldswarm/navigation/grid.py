@@ -80,12 +80,11 @@ class InflatedGrid:
         solid, others = ([zone for zone in zones if (zone.source == "obstacle") == wanted] for wanted in (True, False))
         rings = [ring for zone in others for ring in zone.rings if len(ring) > 2]
         edges = zone_edges(others)
-        return (replace(self, cells=self.cells.without(edges, rings, False)) if edges else self).without(
-            zone_edges(solid)
-        )
+        zoned = replace(self, cells=self.cells.without_zones(edges, rings)) if edges else self
+        return zoned.without(zone_edges(solid))
 
     def without(self, ground: Ground) -> "InflatedGrid":
-        return replace(self, cells=self.cells.without(ground, [], True)) if ground else self
+        return replace(self, cells=self.cells.without(ground)) if ground else self
 
     def within(self, ground: Ground) -> "InflatedGrid":
         return replace(self, cells=self.cells.within(ground))
