@@ -37,7 +37,7 @@ async def _serve(port: int) -> None:
     from amqtt.broker import Broker
     from amqtt.session import Session
 
-    class MendedBroker(Broker):
+    class MendedBroker(Broker):  # type: ignore[misc]  # amqtt ships no types
         """amqtt 0.12 goes through everyone's subscriptions for a new client, and drops it unseen if they change."""
 
         async def _publish_retained_messages_for_subscription(
