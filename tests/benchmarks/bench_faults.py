@@ -23,7 +23,7 @@ from fleets import kill_at_random
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endings, endure, mishaps, work_done
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
-SEEDS = 5000
+SEEDS = range(1_040_000, 1_045_000)
 CROWD_SEEDS = 5
 TIMED_SEEDS = 40
 NEVER_HOME = "not home, even if nobody stops them"
@@ -62,9 +62,9 @@ def beside_the_release(program):
 
 
 def fault_seeds():
-    calls = [partial(ordeal, seed, draw_unkind_scenario) for seed in range(SEEDS)]
+    calls = [partial(ordeal, seed, draw_unkind_scenario) for seed in SEEDS]
     broken, ends, driven = zip(*side_by_side({"": calls})[""], strict=True)
-    yield f"seeds of {SEEDS} that break a promise", sum(map(bool, broken)), "== 0"
+    yield f"seeds of {len(SEEDS)} that break a promise", sum(map(bool, broken)), "== 0"
     yield "share of their range that robots drove, mean", np.mean(driven), ""
     yield f"robots: {NEVER_HOME}", sum(each.pop(NEVER_HOME, 0) for each in ends), "== 0"
     for end, count in sum(ends, Counter()).most_common():

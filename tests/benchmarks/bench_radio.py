@@ -16,6 +16,7 @@ from surveys import mesh, waves
 
 FINALS = {"radio-dead": "<= 1.05", "radio-range": "<= 1.15", "field-day": "<= 1.3", "coast-lost-boat": "<= 0.72"}
 DEATHS = 50  # of the broker, on each site
+RTK_ERROR_M = 0.1
 
 
 def islands(folder):
@@ -24,11 +25,13 @@ def islands(folder):
     return write_boats(folder, "islands", waves(41, 12), [[113.0, 10.0], [125.0, 10.0], [137.0, 10.0]], free, 2.5, 600)
 
 
-def without_a_broker(path, seed):
+def without_a_broker(path, seed, loses_rtk):
     """Counts of robots: all, not home in time, not home three minutes later, and silent about it; and unsafe events."""
     end_s = load_scenario(path).mission.mission.end_s
     death = {"kind": "partition", "at_s": np.random.default_rng(seed).uniform(0, end_s), "for_s": FOR_GOOD_S}
-    simulator = Simulator(altered(path, faults=[death]), seed)
+    fleet = {"position_error_m": RTK_ERROR_M} if loses_rtk else {}
+    faults = [death, death | {"kind": "rtk-lost"}] if loses_rtk else [death]
+    simulator = Simulator(altered(path, fleet, faults=faults), seed)
     simulator.run_until(end_s + 180)
     run = simulator.result()
     out = [robot for robot in run.robots.values() if not robot["home"]]
@@ -49,9 +52,14 @@ def figures():
         (score,) = judged([path], fleet=patient, commands=commands).values()
         yield f"coast-lost-boat, any silence allowed{title}: final", score["final"], target
     with tempfile.TemporaryDirectory() as folder:
-        sites = [*shared("coast-home", "boats", "river", "neck"), islands(Path(folder))]
+        waters = [*shared("boats", "river"), islands(Path(folder))]
+        cases = {site.stem: (site, False) for site in (*shared("coast-home", "neck"), *waters)}
+        cases |= {f"{site.stem} with RTK lost": (site, True) for site in waters}
         deaths = side_by_side(
-            {site.stem: [partial(without_a_broker, site, n) for n in range(DEATHS)] for site in sites}
+            {
+                name: [partial(without_a_broker, site, seed, loses_rtk) for seed in range(DEATHS)]
+                for name, (site, loses_rtk) in cases.items()
+            }
         )
     for name, rows in deaths.items():
         robots, away, out, unsaid, unsafe = np.sum(rows, axis=0)
