@@ -1,9 +1,13 @@
 """Robots that are not at work in this mission are obstacles all the same."""
 
+import json
+
 import numpy as np
 import pytest
 
 from fieldswarm.navigation._native import Ground
+from fieldswarm.navigation.membership import Membership
+from fieldswarm.swarm.messages import RelayedHeartbeat
 from missions import area_of, place_at
 from ordeal import closest_approach_m
 from simulated import driven_m, fleet, start_again, states, tamper, track_so_far
@@ -165,3 +169,46 @@ def test_a_robot_removed_from_one_mission_keeps_its_ground_in_the_next():
     track = track_so_far(simulator, 1)
     assert driven_m(simulator, 2, 45, 110) > 30
     assert min(spare.gap(Ground([place], 0.0)) for place in track[track[:, 0] > 45, 1:].tolist()) > 0
+
+
+def waits_in_silence(*later_orders):
+    """Whether robot 1 expects robot 2 on the way home, after that was paused and then lost its radio."""
+    simulator = fleet({"kind": "partition", "robot": 2, "at_s": 25, "for_s": 1e6})
+    simulator.run_until(20)
+    simulator.command(b'{"action": "pause", "robots": ["robot-2"]}')
+    simulator.run_until(35)
+    for order in later_orders:
+        simulator.command(json.dumps(order).encode())
+    simulator.run_until(37)
+    ((name, _, turns),) = simulator.computers[0].robot.mission.timetable.unseen()
+    assert name == "robot-2"
+    return not turns
+
+
+def test_nobody_gives_way_to_a_silent_peer_that_only_an_order_could_move():
+    assert waits_in_silence()
+    assert waits_in_silence({"action": "resume", "robots": ["robot-1"]}, {"action": "extend", "seconds": 30})
+
+
+@pytest.mark.parametrize("order", [{"action": "resume"}, {"action": "home", "robots": ["robot-2"]}])
+def test_a_silent_peer_may_have_heard_an_order_to_move(order):
+    assert not waits_in_silence(order)
+
+
+def test_a_beat_from_before_a_restart_does_not_move_a_peer_that_is_still_unsure_of_the_clock():
+    simulator = fleet({"kind": "power-cut", "robot": 2, "at_s": 30, "for_s": 10})
+    simulator.run_until(10)
+    membership = simulator.computers[0].robot.membership
+    early = membership.peers["robot-2"].placed_by
+    for tenths in range(400, 430):
+        simulator.run_until(tenths / 10)
+        restarted = membership.peers["robot-2"].placed_by
+        if restarted.boot != early.boot:
+            break
+    assert restarted.time_s is None and restarted.holding.path[0] != early.holding.path[0]
+    for beats in (early, restarted), (restarted, early):
+        newcomer = Membership("robot-3", 1)
+        newcomer.join(early.mission)
+        for beat in beats:
+            newcomer.hear_relayed(RelayedHeartbeat(early.mission, "robot-2", beat))
+        assert newcomer.peers["robot-2"].holding == restarted.holding

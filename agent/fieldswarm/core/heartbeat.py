@@ -81,6 +81,8 @@ class Heartbeat:
             plan_version=executor.plan.version if executor else 0,
             plan_left=len(executor.navigator.goals) if executor else 0,
             all_orders=mission.orders.checksum,
+            awaits_order=mission.awaits_resume or mission.orders.paused,
+            unsure_time_s=0.0 if mission.sure else mission.time_s,
         )
         self._outbox.send(beat)
         self._retain(beat)

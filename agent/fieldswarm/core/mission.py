@@ -25,7 +25,7 @@ from fieldswarm.navigation.timetable import Timetable
 from fieldswarm.navigation.vehicle import STILL, PoseBuffer, Vehicle
 from fieldswarm.swarm.commands import State
 from fieldswarm.swarm.messages import Beat, Chunk, Order
-from fieldswarm.swarm.orders import Orders, checksum_of
+from fieldswarm.swarm.orders import FLEET, Orders, checksum_of
 from fieldswarm.swarm.replica import Replica
 from fieldswarm.swarm.start import Start
 from fieldswarm.swarm.zones import Zones
@@ -152,6 +152,9 @@ class MissionState:
         was_removed = self.identity.name in table.removed
         table.merge(orders)
         self.membership.remove(table.removed)
+        freed = {order.robot for order in table.since(arrived) if order.action in ("resume", "home")}
+        for name, peer in self.membership.peers.items():
+            peer.awaits_order &= freed.isdisjoint((FLEET, name))
         if table.arrived > arrived:
             self.owes_orders = True
             self.writer.hurry()  # or a crash could forget a halt

@@ -257,6 +257,7 @@ class Robot:
             else:
                 arrived = mission.orders.arrived
                 mission.learn(self._now_s, beat)
+                membership.note_wait(peer, mission.orders.checksum)
                 self._commands.note_relayed(mission.orders.since(arrived))
                 self._heartbeat.relay_to(self._now_s, peer)
             if mission and mission.orders.checksum != orders:

@@ -47,6 +47,7 @@ class Peer:
     replaced: dict[int, int] = field(default_factory=dict)  # earlier boots, and beats from each since
     reach_m: float = 0.0
     lapsed: Ground = field(default_factory=Ground)  # that it held before its turn, and where it may yet lie
+    awaits_order: bool = False  # it cannot take its turn, since no `resume` or `home` has been sent since it said so
 
     @property
     def halted(self) -> bool:
@@ -123,6 +124,7 @@ class Membership:
             self.peers.pop(name, None)
         for peer in self.peers.values():
             peer.plan = None
+            peer.awaits_order = False
 
     def assume_reach(self, reach_m: float) -> None:
         self._usual_reach_m = reach_m
@@ -135,6 +137,11 @@ class Membership:
             self.awaited.pop(name, None)
             if peer := self.peers.get(name):
                 peer.free_ground()
+
+    def note_wait(self, peer: Peer, orders_checksum: int) -> None:
+        """After its beat. It may yet hear an order that it lacks, or one that is sent to another broker."""
+        has_all = peer.beat.all_orders == orders_checksum
+        peer.awaits_order = peer.beat.awaits_order and has_all and not self._several_brokers
 
     def linked(self, now_s: float) -> bool:
         return now_s - self.echo_at_s < UNLINKED_S
@@ -312,6 +319,7 @@ class Membership:
         if before is None or before.token != holding.token:
             self.owes_acknowledgement |= bool(holding.asked or peer.asked_spare)
         peer.lapsed = Ground()
+        peer.awaits_order = False
         peer.placed_by = beat
         peer.holding = holding
         peer.reach_m = holding.reach_m or self._usual_reach_m
@@ -324,7 +332,7 @@ class Membership:
         return self.link_s - peer.heard_link_s > UNLINKED_S and self._age(beat) > self._age(known)
 
     def _age(self, beat: Beat) -> tuple[bool, float, int, int]:
-        return beat.mission == self.mission, beat.time_s or 0, beat.boot, beat.number
+        return beat.mission == self.mission, beat.time_s or beat.unsure_time_s, beat.boot, beat.number
 
 
 def parse_ground(raw: bytes) -> Ground:

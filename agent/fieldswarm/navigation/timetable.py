@@ -126,7 +126,8 @@ class Timetable:
         """The peers that follow their turns, whatever the others do."""
         for name, peer, holding in self._membership.placed():
             if holding.alone or self._membership.silent(peer):
-                taken = (_as_taken(turn, peer.announced_spare, peer.reach_m) for turn in self.turns_of(name, peer))
+                turns = () if peer.awaits_order else self.turns_of(name, peer)
+                taken = (_as_taken(turn, peer.announced_spare, peer.reach_m) for turn in turns)
                 yield name, peer, list(chain.from_iterable(taken))
 
     def due_through(self, time_s: float, place: Ground) -> list[Turn]:

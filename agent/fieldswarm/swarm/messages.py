@@ -127,6 +127,8 @@ class Beat(Message, frozen=True, tag=0):
     plan_version: Count = 0
     plan_left: Count = 0
     all_orders: Count = 0  # a checksum
+    awaits_order: bool = False  # only `resume` or `home` can move it
+    unsure_time_s: Real = 0.0  # by its own disk, while `time_s` is None
 
 
 class RelayedHeartbeat(Message, frozen=True, tag=1):
