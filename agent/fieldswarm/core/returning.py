@@ -104,6 +104,7 @@ class Returning:
         endurances_s = self._battery.endurance_s(time_s, battery_share)
         soonest_s, flat_s = (self._ahead_of_the_silent(time_s + left_s - margin_s) for left_s in endurances_s)
         self.endurance_s = endurances_s[1]
+        self._navigator.spare_charge_s = max(0.0, self.endurance_s - homing.trip_s)
         self.due_s = min(flat_s, end_s if returns else math.inf, NEVER_S)
         self.planned_s = min(soonest_s, self.due_s)
         if (taker := self._taker) and not taker.under_way:

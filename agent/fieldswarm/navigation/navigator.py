@@ -58,6 +58,7 @@ class Navigator:
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.parked = NO_GROUND  # of the peers nearby that will not give way
         self.free_speed_m_s = math.inf  # at which traffic and hazards let it get on just now
+        self.spare_charge_s = math.inf  # beyond the trip home; no detour may take longer
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
         self.bed = DEEP  # until soundings show otherwise
         self.lane: Lane | None = None  # while it takes its turn on the way home
@@ -467,7 +468,8 @@ class Navigator:
             first : first + max(2, len(split([kept[-1], *self.goals[first:]], 4 * self._horizon_m)[0]) - 1)
         ]
         heading_rad = bearing(*kept[-2:]) if length(kept) > vehicle.arrival_m else pose.heading_rad
-        detour_m = vehicle.fleet.speed_m_s * (2 * PATIENCE_S + self.waited_s) + PASSING * vehicle.reach_m
+        detour_s = 2 * PATIENCE_S + min(self.waited_s, self.spare_charge_s)
+        detour_m = vehicle.fleet.speed_m_s * detour_s + PASSING * vehicle.reach_m
         request = RouteRequest(
             vehicle,
             self.grid,
