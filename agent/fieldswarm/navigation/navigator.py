@@ -76,6 +76,7 @@ class Navigator:
         self._now_s = 0.0
         self._search_s = 0.0
         self._waiting_since_s = math.inf
+        self._waits_in_vain = False  # for long, and nobody is leaving its way
         self._review_at_s = self._detour_at_s = -math.inf
         self._offshore = site.inset(vehicle.launch_room_m - vehicle.reach_m)
         self._driven_s = 0.0
@@ -121,8 +122,10 @@ class Navigator:
             return [], rank
         turn_ends_m = next((mark_m for mark_m in self._marks_m if mark_m >= self._turn_lasts_m), math.inf)
         want_m = min(2 * self._horizon_m + PASSING * self.vehicle.reach_m, turn_ends_m - self._reservation.odometer_m)
-        # Beyond a robot that will not give way, it would only keep others off ground that it cannot get to.
+        # Beyond a robot that will not or cannot give way, it would only keep others off ground that it cannot reach.
         want_m = min(want_m, self.parked.clear_length(self._reservation.route, self.vehicle.reach_m))
+        if self._waits_in_vain:
+            want_m = min(want_m, 2 * self.vehicle.reach_m)
         return split(self._reservation.route, want_m)[0][:MAX_PATH_POINTS], rank
 
     def drive(self, waypoints: Sequence[Point], must_arrive: bool = False) -> None:
@@ -272,6 +275,7 @@ class Navigator:
             self._squeeze_if_shut_in()
         traffic = self._traffic()
         self.parked = traffic.parked
+        self._waits_in_vain = self.waited_s > GIVE_UP_S and not traffic.gives_way_to(self.rank)
         reservation.keep_clear(Ground.join([traffic.parked, taken]))
         reservation.room_m = vehicle.fleet.run_on_s * math.hypot(*self._poses.motion[:2])
         self._others = Ground.join([traffic.paths, taken])
