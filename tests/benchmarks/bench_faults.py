@@ -23,7 +23,7 @@ from fleets import kill_at_random
 from ordeal import broken_promises, draw_scenario, draw_unkind_scenario, endings, endure, mishaps, work_done
 
 MAPS = Path(__file__).parents[3] / "shared/data/maps"
-SEEDS = range(1_040_000, 1_045_000)
+SEEDS = range(1_100_000, 1_105_000)
 CROWD_SEEDS = 5
 TIMED_SEEDS = 40
 NEVER_HOME = "not home, even if nobody stops them"
