@@ -58,7 +58,7 @@ class Navigator:
         self.berths = NO_GROUND  # the peers' homes, which it goes round if it can
         self.parked = NO_GROUND  # of the peers nearby that will not give way
         self.free_speed_m_s = math.inf  # at which traffic and hazards let it get on just now
-        self.spare_charge_s = math.inf  # beyond the trip home; no detour may take longer
+        self.spare_charge_s = math.inf  # beyond the trip home; it limits a detour round traffic
         self.known_water: Ground | None = None  # that it must keep to, while it cannot sound
         self.bed = DEEP  # until soundings show otherwise
         self.lane: Lane | None = None  # while it takes its turn on the way home
